@@ -1,0 +1,25 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(VENV)/bin/rsclust kmeans sample_data/scene.tif -k 8 -o output/map.tif --overwrite
+
+test: $(VENV)/.installed-test
+	$(VENV)/bin/pytest -q -n auto
+
+lint: $(VENV)/.installed-test $(VENV)/.installed-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install -q -e .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(VENV)/bin/pip install -q -e ".[$*]"
+	touch $@

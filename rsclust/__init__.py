@@ -1,0 +1,1 @@
+"""Class maps and accuracy reports from satellite imagery."""

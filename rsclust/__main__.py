@@ -1,0 +1,3 @@
+from rsclust.cli.main import main
+
+main()

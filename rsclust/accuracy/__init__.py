@@ -1,0 +1,1 @@
+"""Confusion matrices, estimators, cluster matching and sample design."""

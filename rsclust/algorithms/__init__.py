@@ -1,0 +1,1 @@
+"""One method a module: a sample and settings in, a rule and diagnostics out."""

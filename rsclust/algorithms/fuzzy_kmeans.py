@@ -1,0 +1,102 @@
+"""Fuzzy k-means: Bezdek's updates from a k-means start."""
+
+import numpy as np
+
+from rsclust.algorithms.kmeans import (
+    Settled,
+    Solution,
+    shortfall_notes,
+    starting_centres,
+    stopping_test,
+)
+from rsclust.algorithms.problem import Fit, Problem, in_chunks, prefix
+from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.core.errors import InputError
+from rsclust.core.methods import FuzzyKMeans
+from rsclust.core.workers import Workers
+from rsclust.kernels.centres import squared_distances
+from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
+
+_FUZZIFIERS = (2.0, 1.7, 1.5, 1.3, 1.2, 1.1, 1.05, 1.01)
+_TRIAL_PIXELS = 16_384
+# Centres that end this much closer than they started have merged.
+_COLLAPSE = 0.1
+
+
+def fit(problem: Problem, settings: FuzzyKMeans) -> Fit:
+    wanted = problem.cluster_count(settings)
+    start = starting_centres(problem, wanted)
+    settled = stopping_test(problem, settings, _gains_little)
+    # Most of the way is covered on a part of the sample, which also shows a collapse cheaply.
+    part = prefix(problem.features, max(_TRIAL_PIXELS, 100 * wanted))
+    stages = [problem.features] if problem.start is not None else [part, problem.features]
+    for fuzzifier in [settings.fuzzifier] if settings.fuzzifier else _FUZZIFIERS:
+        centres = start
+        for features in stages:
+            centres, objectives, converged = bezdek(
+                features, centres, fuzzifier, settings.max_iterations, settled, problem.workers
+            )
+            if _closest_pair(centres) < _COLLAPSE * _closest_pair(start):
+                break
+        else:
+            break
+    else:
+        raise InputError(
+            f"With a fuzzifier of {fuzzifier:g} the centres collapse onto each other; "
+            "use a lower --fuzzifier, or leave it out to have one chosen."
+        )
+    notes = shortfall_notes(len(centres), wanted)
+    if settings.fuzzifier is None and fuzzifier != _FUZZIFIERS[0]:
+        notes.append(f"Centres collapsed with a fuzzifier of 2, so {fuzzifier:g} was used.")
+    diagnostics = Diagnostics(
+        iterations=len(objectives),
+        converged=converged,
+        figures={"fuzzifier": fuzzifier, "objective": objectives[-1]},
+        curves=[Curve.by_pass("fuzzy objective", objectives)],
+        notes=notes,
+    )
+    return Fit(Fuzzy(centres, fuzzifier), diagnostics)
+
+
+def _gains_little(before: np.ndarray, after: np.ndarray, gain: float) -> bool:
+    # Tighter than for k-means: centres drift together slowly, and a collapse must show.
+    return gain <= 1e-6
+
+
+def _closest_pair(centres: np.ndarray) -> float:
+    distances = squared_distances(centres.T.astype(np.float32), centres)
+    np.fill_diagonal(distances, np.inf)
+    return float(np.sqrt(distances.min()))
+
+
+def bezdek(
+    features: np.ndarray,
+    centres: np.ndarray,
+    fuzzifier: float,
+    passes: int,
+    settled: Settled,
+    workers: Workers,
+) -> Solution:
+    """Alternate memberships and centres. The solution's inertias are the mean fuzzy objective."""
+    origin = centres.mean(axis=0).astype(np.float32)
+
+    def weigh(chunk: np.ndarray) -> np.ndarray:
+        distances = squared_distances(chunk, centres)
+        weights = fuzzy_memberships(distances, fuzzifier)
+        weights **= fuzzifier
+        moments = weights @ (chunk.T - origin)
+        costs = np.einsum("ij,ij->i", weights, distances)
+        return np.column_stack([moments, weights.sum(axis=1), costs]).astype(np.float64)
+
+    objectives: list[float] = []
+    converged = False
+    while len(objectives) < passes and not converged:
+        totals = np.sum(list(workers.map(weigh, in_chunks(features, len(centres)))), axis=0)
+        mass, objective = totals[:, -2], totals[:, -1].sum()
+        means = origin + totals[:, :-2] / np.maximum(mass, 1e-300)[:, None]
+        updated = np.where(mass[:, None] > 0, means, centres)
+        gain = mass @ np.square(updated - centres).sum(axis=1) / max(objective, 1e-300)
+        converged = settled(centres, updated, gain)
+        objectives.append(float(objective) / features.shape[1])
+        centres = updated
+    return Solution(centres, objectives, converged)

@@ -1,0 +1,157 @@
+"""K-means: greedy k-means++ starts on part of the sample, then Lloyd passes on all of it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.algorithms.partition import Partition
+from rsclust.algorithms.problem import Fit, Problem, prefix
+from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.core.errors import InputError
+from rsclust.core.methods import CentreClustering, KMeans
+from rsclust.core.workers import Workers
+from rsclust.kernels.centres import squared_distances
+from rsclust.model.prototypes import Nearest
+
+# A pass that gains less than this share of the inertia is not worth another.
+SETTLED_GAIN = 2e-5
+_START_PIXELS = 16_384
+_START_PIXELS_A_CLUSTER = 100
+_RESTART_WORK = 400_000_000
+
+Settled = Callable[[np.ndarray, np.ndarray, float], bool]
+"""Takes the centres before and after a pass, and the share of the objective that it gained."""
+
+
+class Solution(NamedTuple):
+    centres: np.ndarray
+    inertias: list[float]
+    converged: bool
+
+
+def fit(problem: Problem, settings: KMeans) -> Fit:
+    wanted = problem.cluster_count(settings)
+    start = starting_centres(problem, wanted, settings.restarts)
+    partition = Partition(problem.features, problem.workers)
+    settled = stopping_test(problem, settings)
+    centres, inertias, converged = lloyd(partition, start, wanted, settings.max_iterations, settled)
+    diagnostics = Diagnostics(
+        iterations=len(inertias),
+        converged=converged,
+        figures={"inertia": inertias[-1]},
+        curves=[Curve.by_pass("mean squared distance", inertias)],
+        notes=shortfall_notes(len(centres), wanted),
+    )
+    return Fit(Nearest(centres), diagnostics)
+
+
+def shortfall_notes(found: int, wanted: int) -> list[str]:
+    if found >= wanted:
+        return []
+    return [f"The pixels have too few distinct values for {wanted} classes, so there are {found}."]
+
+
+def gains_little(before: np.ndarray, after: np.ndarray, gain: float) -> bool:
+    return gain <= SETTLED_GAIN
+
+
+def stopping_test(
+    problem: Problem, settings: CentreClustering, default: Settled = gains_little
+) -> Settled:
+    """PCI's movement test where a threshold is given, and otherwise `default`."""
+    threshold = settings.movement_threshold
+    if threshold is None:
+        return default
+
+    def moves_little(before: np.ndarray, after: np.ndarray, gain: float) -> bool:
+        before, after = problem.in_data_units(before), problem.in_data_units(after)
+        lengths = np.linalg.norm(after, axis=1)
+        # A centre at the origin has no length to measure its movement by.
+        allowed = threshold * np.maximum(lengths, 0.01 * lengths.max())
+        return bool((np.linalg.norm(after - before, axis=1) <= allowed).all())
+
+    return moves_little
+
+
+def starting_centres(problem: Problem, count: int, restarts: int | None = None) -> np.ndarray:
+    """The saved centres, or the best of several k-means runs on a part of the sample."""
+    if problem.start is not None:
+        if len(problem.start) != count:
+            raise InputError(
+                f"The --start model has {len(problem.start)} centres but -k asks for {count}; "
+                "leave -k out."
+            )
+        return problem.start
+    part = prefix(problem.features, max(_START_PIXELS, _START_PIXELS_A_CLUSTER * count))
+    if restarts is None:
+        most = 10 if problem.features.shape[1] < KMeans.default_sample_size else 4
+        restarts = min(most, max(1, _RESTART_WORK // (part.size * count)))
+    solutions = problem.workers.map(
+        lambda rng: quick_kmeans(part, count, rng), problem.rng.spawn(restarts)
+    )
+    tracked = problem.workers.track("Fitting", solutions, restarts)
+    # Rounding keeps the last bits, which differ with the data's units, from choosing the winner.
+    return min(tracked, key=lambda solution: float(f"{solution.inertias[-1]:.4e}")).centres
+
+
+def quick_kmeans(features: np.ndarray, count: int, rng: np.random.Generator) -> Solution:
+    """One k-means++ run on the calling thread."""
+    centres = spread_centres(features, count, rng)
+    # Between centres that are whole numbers many pixels tie, and rounding would settle the ties.
+    centres += 1e-4 * np.ptp(centres, axis=0) * rng.standard_normal(centres.shape)
+    return lloyd(Partition(features, Workers()), centres, count, 60, gains_little)
+
+
+def spread_centres(
+    features: np.ndarray, count: int, rng: np.random.Generator, given: np.ndarray | None = None
+) -> np.ndarray:
+    """Greedy k-means++, adding to `given`. Gives fewer when the distinct pixels run out."""
+    centres = list(features.T[[rng.integers(features.shape[1])]] if given is None else given)
+    nearest = squared_distances(features, np.array(centres)).min(axis=0)
+    trials = 2 + int(np.log(count))
+    while len(centres) < count and (weights := nearest.cumsum(dtype=np.float64))[-1] > 0:
+        candidates = features.T[np.searchsorted(weights, rng.random(trials) * weights[-1], "right")]
+        reach = np.minimum(squared_distances(features, candidates), nearest)
+        best = reach.sum(axis=1).argmin()
+        centres.append(candidates[best])
+        nearest = reach[best]
+    return np.array(centres, np.float64)
+
+
+def lloyd(
+    partition: Partition, centres: np.ndarray, count: int, passes: int, settled: Settled
+) -> Solution:
+    """Lloyd's passes. Empty or missing clusters restart from the worst-fitted pixels."""
+    size = partition.features.shape[1]
+    inertias: list[float] = []
+    converged = False
+    while len(inertias) < passes and not converged:
+        partition.assign(centres)
+        means, filled = partition.means(), partition.counts > 0
+        # Each pass's inertia follows from the sums and the first pass's, with no visit to pixels.
+        if not inertias:
+            origin = partition.sums.sum(axis=0) / size
+            scatter = partition.squared_errors(means).sum() + _pull(partition, means, origin)
+        inertias.append(max(0.0, scatter - _pull(partition, means, origin)) / size)
+        updated = means[filled]
+        if len(updated) < count:
+            updated = _reseeded(partition, means, count, 1e-12 * scatter / size)
+        if filled.all() and len(updated) == len(centres):
+            gain = _pull(partition, means, centres) / max(inertias[-1] * size, 1e-300)
+            converged = settled(centres, updated, gain)
+        centres = updated
+    return Solution(centres, inertias, converged)
+
+
+def _pull(partition: Partition, means: np.ndarray, points: np.ndarray) -> float:
+    return float(partition.counts @ np.square(means - points).sum(axis=1))
+
+
+def _reseeded(partition: Partition, means: np.ndarray, count: int, floor: float) -> np.ndarray:
+    centres = list(means[partition.counts > 0])
+    errors = partition.squared_errors(means)
+    while len(centres) < count and errors.max() > floor:
+        centres.append(partition.features[:, errors.argmax()])
+        errors = np.minimum(errors, squared_distances(partition.features, centres[-1][None])[0])
+    return np.array(centres, np.float64)

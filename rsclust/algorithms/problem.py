@@ -1,0 +1,59 @@
+"""What a fit function is given and what it returns.
+
+A method's module defines `fit(problem, settings) -> Fit`.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.methods import DEFAULT_CLASSES, Clustering
+from rsclust.core.workers import Workers
+from rsclust.model.model import AnyRule
+from rsclust.model.recipe import Projection
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A sample and the means to fit it.
+
+    `features` is float32 (features, pixels) in random order, so every prefix is a fair sample.
+    `projection` leads back to data units, and `start` holds saved centres (clusters, features).
+    """
+
+    features: np.ndarray
+    rng: np.random.Generator
+    workers: Workers = field(default_factory=Workers)
+    projection: Projection | None = None
+    start: np.ndarray | None = None
+
+    def cluster_count(self, settings: Clustering) -> int:
+        if settings.classes is not None:
+            return settings.classes
+        return DEFAULT_CLASSES if self.start is None else len(self.start)
+
+    def in_data_units(self, points: np.ndarray) -> np.ndarray:
+        return self.projection.undo(points) if self.projection else points
+
+    def unit_lengths(self) -> np.ndarray:
+        """How long one step along each feature is in data units."""
+        steps = np.eye(len(self.features))
+        return np.linalg.norm(self.in_data_units(steps) - self.in_data_units(0 * steps), axis=1)
+
+
+class Fit(NamedTuple):
+    rule: AnyRule
+    diagnostics: Diagnostics
+
+
+def prefix(features: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` pixels, laid out as the kernels need."""
+    return np.ascontiguousarray(features[:, :count])
+
+
+def in_chunks(features: np.ndarray, floats_per_pixel: int) -> list[np.ndarray]:
+    """Views of a sample in cache-sized pieces. Threads do not change them, nor so the sums."""
+    step = max(256, 200_000 // (floats_per_pixel + len(features)))
+    return [features[:, start : start + step] for start in range(0, features.shape[1], step)]

@@ -1,0 +1,1 @@
+"""The click commands: they parse, delegate to the pipeline and print."""

@@ -1,0 +1,68 @@
+"""The `rsclust` program: the command group, exit statuses and the process's own settings."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from rsclust.cli import classify, info
+from rsclust.core.errors import RsclustError
+from rsclust.core.version import __version__
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    commands=[*classify.COMMANDS, *info.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="rsclust")
+def rsclust() -> None:
+    """Turn satellite imagery into class maps and accuracy reports.
+
+    \b
+    Example:
+      rsclust kmeans scene.tif -k 12 -o map.tif
+    """
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status. An expected failure prints one sentence."""
+    try:
+        return rsclust.main(arguments, "rsclust", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        message, status = error.format_message(), error.exit_code
+    except RsclustError as error:
+        message, status = str(error), error.exit_status
+    except click.Abort:
+        message, status = "Interrupted; no unfinished output was kept.", 128 + signal.SIGINT
+    except MemoryError:
+        message, status = "Out of memory; use fewer --threads or a smaller --sample-size.", 1
+    except OSError as error:
+        message, status = f"{error.filename or 'The run'} failed: {error.strerror or error}.", 1
+    click.echo(f"Error: {' '.join(message.split())}", err=True)
+    return status
+
+
+def main() -> None:
+    # The run's pool uses the cores; BLAS threads beneath it would only spin.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = "1"
+    # Workers need the GIL for moments between long stretches of C, and must not wait 5 ms for it.
+    sys.setswitchinterval(1e-4)
+    # Collecting among the objects that imports create takes a tenth of a short run.
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Plain values and settings that every layer shares."""

@@ -1,0 +1,133 @@
+"""What a band is, and how users and saved models pick bands out of a scene."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from rsclust.core.errors import InputError
+
+MEANINGS = (
+    "coastal", "blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir", "nir08",
+    "vapour", "cirrus", "swir1", "swir2", "thermal",
+)  # fmt: skip
+_SYNONYMS = {"swir16": "swir1", "swir22": "swir2", "nearinfrared": "nir", "nir09": "vapour"}
+
+
+class Band(Struct, frozen=True, omit_defaults=True):
+    """One band. Its physical value is `stored * scale + offset`.
+
+    `named` tells a name that the data declares from one made of a file name or a position.
+    `number` counts from 1 among all the bands on offer, and `date` among stacked dates.
+    `shown` is the colour that the file displays it in.
+    """
+
+    name: str
+    number: int = 1
+    named: bool = False
+    meaning: str | None = None
+    unit: str | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+    date: int = 0
+    shown: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (date {self.date})" if self.date else self.name
+
+
+def name_key(name: str) -> str:
+    """A band name without the differences that carry no meaning: B02, b2 and B_2 are one."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]+", "", name.casefold()))
+
+
+def meaning_of(name: str) -> str | None:
+    key = _SYNONYMS.get(key := re.sub(r"[\W_]+", "", name.casefold()), key)
+    return key if key in MEANINGS else None
+
+
+def list_names(bands: Sequence[Band]) -> str:
+    names = [band.label for band in bands]
+    return ", ".join(names if len(names) <= 16 else [*names[:8], "...", *names[-2:]])
+
+
+def choose_bands(text: str, bands: Sequence[Band], scene: str) -> list[int]:
+    """The positions that a list such as `1,3-5,nir` picks. A name picks its band on every date."""
+    chosen: list[int] = []
+    for item in filter(None, (part.strip() for part in re.split(r"[,;]", text))):
+        found = _numbered(item, len(bands)) or _named(item, bands)
+        if not found and len(words := item.split()) > 1:
+            found = choose_bands(",".join(words), bands, scene)
+        if not found:
+            raise InputError(
+                f"{scene} has no band {item!r}: give --bands numbers from 1 to {len(bands)} "
+                f"or names from {list_names(bands)}."
+            )
+        chosen += found
+    if not chosen:
+        raise InputError("--bands is empty: give numbers, ranges or names, such as 1,2,4-6.")
+    return chosen
+
+
+def _numbered(item: str, count: int) -> list[int]:
+    match = re.fullmatch(r"([0-9]{1,6})(?:\s*[-\N{EN DASH}]\s*([0-9]{1,6}))?", item)
+    if not match:
+        return []
+    first, last = int(match[1]), int(match[2] or match[1])
+    return list(range(first - 1, last)) if 1 <= first <= last <= count else []
+
+
+def _named(item: str, bands: Sequence[Band]) -> list[int]:
+    key, meaning = name_key(item), meaning_of(item)
+    return [
+        position
+        for position, band in enumerate(bands)
+        if (key and not key.isdigit() and name_key(band.name) == key)
+        or (meaning and band.meaning == meaning)
+    ]
+
+
+def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> list[int] | None:
+    """Where a model's bands are in a scene, by meaning or name. None if names cannot tell."""
+    if all(band.meaning for band in wanted) and any(band.meaning for band in offered):
+        keys = [[(band.meaning, band.date) for band in side] for side in (wanted, offered)]
+    else:
+        keys = [[(name_key(band.name), band.date) for band in side] for side in (wanted, offered)]
+    wanted_keys, offered_keys = keys
+    if wanted_keys == offered_keys:
+        return list(range(len(wanted)))
+    if any(offered_keys.count(key) > 1 for key in wanted_keys):
+        return None
+    missing = [
+        band for band, key in zip(wanted, wanted_keys, strict=True) if key not in offered_keys
+    ]
+    if not missing:
+        return [offered_keys.index(key) for key in wanted_keys]
+    both_named = all(band.named for band in (*wanted, *offered))
+    if both_named or len(missing) < len(wanted):
+        raise InputError(
+            f"{scene} lacks the model's band {list_names(missing)} (it has {list_names(offered)}); "
+            f"add what is missing, or say which bands stand for {list_names(wanted)} with --bands."
+        )
+    return None
+
+
+def display_bands(bands: Sequence[Band]) -> tuple[int, int, int]:
+    """The positions to show as red, green and blue: true colour where the bands allow."""
+    meanings = [band.meaning for band in bands]
+    names = [name_key(band.name) for band in bands]
+    choices: list[tuple[Sequence[str | None], tuple[str, str, str]]] = [
+        (meanings, ("red", "green", "blue")),
+        (meanings, ("nir", "red", "green")),
+        ([band.shown for band in bands], ("red", "green", "blue")),
+    ]
+    if "b8" in names or "b8a" in names or "b1" not in names:
+        choices.append((names, ("b4", "b3", "b2")))
+    for keys, (red, green, blue) in choices:
+        if red in keys and green in keys and blue in keys:
+            return keys.index(red), keys.index(green), keys.index(blue)
+    count = len(bands)
+    if count > 30:  # An imaging spectrometer, which starts near 400 nm.
+        return count * 14 // 100, count * 8 // 100, count * 4 // 100
+    return min(2, count - 1), min(1, count - 1), 0

@@ -1,0 +1,74 @@
+"""A block of pixels, with the reason why each missing one is missing."""
+
+from collections import Counter
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.core.grid import Window
+
+
+class Status(IntEnum):
+    """Why a pixel is left out. Where several reasons hold, the highest is kept."""
+
+    VALID = 0
+    SATURATED = 1
+    SNOW = 2
+    SHADOW = 3
+    CLOUD = 4
+    NOT_FINITE = 5
+    ALL_ZERO = 6
+    NODATA = 7
+    MASKED = 8
+    OUTSIDE = 9
+
+    @property
+    def reason(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Block(NamedTuple):
+    """Stored values (bands, rows, columns) and a uint8 `Status` a pixel."""
+
+    pixels: np.ndarray
+    status: np.ndarray
+
+    @classmethod
+    def blank(cls, bands: int, shape: tuple[int, int], dtype: np.dtype, status: Status) -> "Block":
+        return cls(np.zeros((bands, *shape), dtype), np.full(shape, status, np.uint8))
+
+    @property
+    def valid(self) -> np.ndarray:
+        return self.status == 0
+
+    def cut(self, part: Window, whole: Window) -> "Block":
+        """A view of `part`, given that this block shows `whole`."""
+        index = part.within(whole)
+        return Block(self.pixels[index], self.status[index])
+
+    def copy(self) -> "Block":
+        return Block(self.pixels.copy(), self.status.copy())
+
+    def paste(self, other: "Block", part: Window, whole: Window) -> None:
+        index = part.within(whole)
+        self.pixels[index] = other.pixels
+        self.status[index] = other.status
+
+
+def flag(status: np.ndarray, where: np.ndarray, reason: Status) -> None:
+    """Mark the pixels of a boolean array as left out, in place."""
+    np.maximum(status, where.view(np.uint8) * np.uint8(reason), out=status)
+
+
+def count_reasons(status: np.ndarray) -> Counter[str]:
+    highest = int(status.max(initial=0))
+    counts = {
+        Status(code).reason: int(np.count_nonzero(status == code)) for code in range(1, highest + 1)
+    }
+    return +Counter(counts)
+
+
+def trim(array: np.ndarray, halo: int) -> np.ndarray:
+    """A view without `halo` pixels on each side of the last two axes."""
+    return array[..., halo:-halo, halo:-halo] if halo else array

@@ -1,0 +1,93 @@
+"""Pixel windows, and the grid that places them on the ground."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+
+class Window(NamedTuple):
+    """A rectangle of pixels. It may reach outside its grid."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.height
+
+    @property
+    def right(self) -> int:
+        return self.left + self.width
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width
+
+    def grown(self, halo: int) -> "Window":
+        top, left, height, width = self
+        return Window(top - halo, left - halo, height + 2 * halo, width + 2 * halo)
+
+    def moved(self, down: int, right: int) -> "Window":
+        return Window(self.top + down, self.left + right, self.height, self.width)
+
+    def overlap(self, other: "Window") -> "Window":
+        """The shared pixels, of size 0 when there are none."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Window(top, left, max(0, bottom - top), max(0, right - left))
+
+    def union(self, other: "Window") -> "Window":
+        top, left = min(self.top, other.top), min(self.left, other.left)
+        bottom, right = max(self.bottom, other.bottom), max(self.right, other.right)
+        return Window(top, left, bottom - top, right - left)
+
+    def within(self, outer: "Window") -> tuple[Any, slice, slice]:
+        """The index that cuts this window out of an array (..., rows, columns) of `outer`."""
+        top, left = self.top - outer.top, self.left - outer.left
+        return ..., slice(top, top + self.height), slice(left, left + self.width)
+
+    def tiles(self, height: int, width: int) -> Iterator["Window"]:
+        """The whole tiles, counted from pixel (0, 0), that this window touches, row by row."""
+        for top in range(self.top - self.top % height, self.bottom, height):
+            for left in range(self.left - self.left % width, self.right, width):
+                yield Window(top, left, height, width)
+
+
+class ControlPoint(NamedTuple):
+    row: float
+    column: float
+    x: float
+    y: float
+    z: float
+
+
+Transform = tuple[float, float, float, float, float, float]
+
+
+class Grid(Struct, frozen=True):
+    """A raster's size and placement: by a transform, control points, RPCs or nothing.
+
+    `transform` holds the affine coefficients a to f, and `crs` is WKT.
+    """
+
+    height: int
+    width: int
+    transform: Transform | None = None
+    crs: str | None = None
+    control_points: tuple[ControlPoint, ...] = ()
+    rpcs: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.transform or self.control_points or self.rpcs)

@@ -1,0 +1,45 @@
+"""The classes of a map: their codes, names and colours."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+MAX_CODE = 65_534
+
+
+class MapClass(Struct, frozen=True):
+    code: Annotated[int, Meta(ge=0, le=MAX_CODE)]
+    name: str
+    colour: Annotated[str, Meta(pattern="^#[0-9a-f]{6}$")]
+
+    @property
+    def rgb(self) -> tuple[int, int, int]:
+        red, green, blue = bytes.fromhex(self.colour[1:])
+        return red, green, blue
+
+
+class Legend(Struct, frozen=True):
+    """Classes in order of code, and the value that marks nodata.
+
+    `clusters` is true while the classes are raw clusters that nobody has named.
+    """
+
+    classes: tuple[MapClass, ...]
+    nodata: Annotated[int, Meta(ge=0, le=MAX_CODE + 1)] | None = 0
+    clusters: bool = False
+
+    @classmethod
+    def of(cls, classes: Sequence[MapClass], clusters: bool = False) -> "Legend":
+        """A legend whose nodata is 0 or, where 0 is a class, the top of its data type."""
+        ordered = tuple(sorted(classes, key=lambda entry: entry.code))
+        top = 255 if ordered[-1].code < 255 else MAX_CODE + 1
+        return cls(ordered, top if ordered[0].code == 0 else 0, clusters)
+
+    @property
+    def codes(self) -> list[int]:
+        return [entry.code for entry in self.classes]
+
+    @property
+    def dtype(self) -> str:
+        return "uint8" if max([*self.codes, self.nodata or 0]) <= 255 else "uint16"

@@ -1,0 +1,22 @@
+"""Stated limits, and the byte budgets that keep memory independent of a scene's size."""
+
+MIB = 1 << 20
+
+MAX_BANDS = 2_000
+MAX_CLASSES = 2_000
+MAX_WINDOW = 101
+MAX_SAMPLE_SIZE = 20_000_000
+MAX_SCENE_SIDE = 2_000_000
+MAX_MODEL_BYTES = 256 * MIB
+MAX_METADATA_BYTES = 16 * MIB
+
+# Larger magnitudes are fill values such as -3.4e38, and their squares would overflow float32.
+MAX_PIXEL_MAGNITUDE = 1e15
+
+SAMPLE_BYTES = 48 * MIB
+BLOCK_BYTES = 4 * MIB
+SLAB_BYTES = 3 * MIB
+DECODED_MEMORY_BYTES = 96 * MIB
+DECODED_DISK_BYTES = 2048 * MIB
+GDAL_CACHE_BYTES = 32 * MIB
+WRITER_BYTES = 24 * MIB

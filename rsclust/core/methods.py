@@ -1,0 +1,118 @@
+"""Each method's own settings. A class's docstring is its command's help."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from rsclust.core.errors import InputError
+from rsclust.core.limits import MAX_CLASSES
+from rsclust.core.settings import Count, NonNegative, Settings, Share, option
+
+ClassCount = Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
+Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]
+Iterations = Annotated[Count, option("Most passes over the sample.")]
+DEFAULT_CLASSES = 16
+
+
+class Method(Settings, frozen=True, kw_only=True):
+    """Method"""
+
+    command: ClassVar[str]
+    default_sample_size: ClassVar[int] = 262_144
+
+
+class Clustering(Method, frozen=True, kw_only=True):
+    classes: Annotated[
+        ClassCount | None, option(f"Number of clusters.  [default: {DEFAULT_CLASSES}]", "-k")
+    ] = None
+
+
+class CentreClustering(Clustering, frozen=True, kw_only=True):
+    start: Annotated[
+        str | None,
+        option("Start from the centres of a saved model.", "--init", metavar="MODEL"),
+    ] = None
+    max_iterations: Iterations = 100
+    movement_threshold: Annotated[
+        Share | None,
+        option(
+            "Stop when every centre moves less than this share of its own length, as PCI does.  "
+            "[default: stop when the fit no longer improves]"
+        ),
+    ] = None
+
+
+class KMeans(CentreClustering, frozen=True, kw_only=True):
+    """Cluster pixels around the nearest of k means.
+
+    \b
+    Example:
+      rsclust kmeans scene.tif -k 12 -o map.tif
+    """
+
+    command = "kmeans"
+
+    restarts: Annotated[
+        Count | None,
+        option("Starts to try; the best is refined.  [default: up to 10, as size allows]"),
+    ] = None
+
+
+class FuzzyKMeans(CentreClustering, frozen=True, kw_only=True):
+    """Cluster pixels with a graded membership in every class.
+
+    \b
+    Example:
+      rsclust fuzzy-kmeans scene.tif -k 8 -o map.tif --membership shares.tif
+    """
+
+    command = "fuzzy-kmeans"
+
+    fuzzifier: Annotated[
+        Fuzzifier | None,
+        option("Softness m of the memberships.  [default: 2, or less if centres collapse]", "-m"),
+    ] = None
+
+
+class Isodata(CentreClustering, frozen=True, kw_only=True):
+    """Cluster by ISODATA, which splits wide clusters and lumps close ones.
+
+    -k is the desired count; the result lies between --min-classes and --max-classes.
+
+    \b
+    Example:
+      rsclust isodata scene.tif -k 12 --max-classes 20 -o map.tif
+    """
+
+    command = "isodata"
+
+    max_iterations: Iterations = 40
+    min_classes: Annotated[ClassCount | None, option("Fewest clusters.  [default: k / 2]")] = None
+    max_classes: Annotated[ClassCount | None, option("Most clusters.  [default: 1.5 k]")] = None
+    min_samples: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        option("Discard clusters with fewer sample pixels.  [default: 0.02% of the sample]"),
+    ] = None
+    split_deviation: Annotated[
+        NonNegative | None,
+        option("Split clusters with a larger deviation, in data units.  [default: from the data]"),
+    ] = None
+    lump_distance: Annotated[
+        NonNegative | None,
+        option("Lump centres that are closer, in data units.  [default: from the data]"),
+    ] = None
+    max_lump_pairs: Annotated[int, Meta(ge=0), option("Most pairs to lump in a pass.")] = 5
+
+    def check(self) -> None:
+        counts = (self.min_classes, self.classes, self.max_classes)
+        given = [count for count in counts if count is not None]
+        if given != sorted(given):
+            raise InputError(
+                "--min-classes, -k and --max-classes must be in rising order, not "
+                f"{', '.join(map(str, given))}."
+            )
+
+
+METHODS: dict[str, type[Method]] = {
+    method.command: method for method in (KMeans, FuzzyKMeans, Isodata)
+}

@@ -1,0 +1,65 @@
+"""The thread pool of a run, and its way of telling progress."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, int, int], None]
+"""Called with a stage's name, the steps done and the steps in all."""
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The progress callback of a run that nobody watches."""
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which a scheduler or `taskset` may have limited."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    """Runs functions on threads and yields results in order, so no result depends on timing."""
+
+    def __init__(
+        self,
+        threads: int = 1,
+        progress: Progress = no_progress,
+        initializer: Callable[[], object] | None = None,
+    ) -> None:
+        self.threads = threads
+        self.progress = progress
+        self._pool = ThreadPoolExecutor(threads, initializer=initializer) if threads > 1 else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Like `map`, with only a few results waiting at a time. Not for use inside a task."""
+        if self._pool is None or (isinstance(items, Sequence) and len(items) == 1):
+            yield from map(function, items)
+            return
+        waiting: deque[Future[Result]] = deque()
+        for item in items:
+            waiting.append(self._pool.submit(function, item))
+            if len(waiting) > self.threads + 1:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+    def track(self, stage: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+        """Pass `items` through, telling progress after each."""
+        self.progress(stage, 0, total)
+        for done, item in enumerate(items, 1):
+            yield item
+            self.progress(stage, done, total)

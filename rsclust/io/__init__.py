@@ -1,0 +1,1 @@
+"""Scenes, labels and safe output: everything that touches geodata files."""

@@ -1,0 +1,45 @@
+"""Class names for GDAL, which keeps them in a `.aux.xml` sidecar."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from rsclust.core.legend import Legend
+
+# Attribute table columns: name, GDAL's field type and GDAL's usage.
+_COLUMNS = (("Value", 0, 5), ("Count", 1, 1), ("Class", 2, 2))
+_COLOUR_COLUMNS = (("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
+
+
+def _text(parent: Element, tag: str, value: object) -> None:
+    SubElement(parent, tag).text = re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", str(value))
+
+
+def add_categories(band: Element, legend: Legend) -> None:
+    names = {entry.code: entry.name for entry in legend.classes}
+    categories = SubElement(band, "CategoryNames")
+    for code in range(max(names, default=0) + 1):
+        _text(categories, "Category", names.get(code, ""))
+
+
+def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> bytes:
+    """The sidecar with category names and an attribute table.
+
+    GDAL may already have put a CRS that GeoTIFF cannot hold into `existing`; that is kept.
+    """
+    root = ElementTree.parse(existing).getroot() if existing.exists() else Element("PAMDataset")
+    band = SubElement(root, "PAMRasterBand", band="1")
+    add_categories(band, legend)
+    table = SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
+    for index, column in enumerate(_COLUMNS + _COLOUR_COLUMNS):
+        field = SubElement(table, "FieldDefn", index=str(index))
+        for tag, value in zip(("Name", "Type", "Usage"), column, strict=True):
+            _text(field, tag, value)
+    for index, entry in enumerate(legend.classes):
+        row = SubElement(table, "Row", index=str(index))
+        for cell in (entry.code, counts.get(entry.code, 0), entry.name, *entry.rgb):
+            _text(row, "F", cell)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=False)

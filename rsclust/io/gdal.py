@@ -1,0 +1,66 @@
+"""GDAL's configuration, and its errors as plain words."""
+
+import functools
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.crs import CRS
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
+
+from rsclust.core.errors import RsclustError
+from rsclust.core.limits import GDAL_CACHE_BYTES
+
+GDAL_ERRORS = (RasterioError, CPLE_BaseError, CRSError)
+
+_OPTIONS = {
+    "GDAL_CACHEMAX": GDAL_CACHE_BYTES,
+    # Sidecars are still looked for by name; listing a folder of 10,000 tiles for each is slow.
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    # A truncated JPEG is otherwise read as grey.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
+    "VRT_SHARED_SOURCE": "0",
+    # The run's own pool does the threading.
+    "GDAL_NUM_THREADS": "1",
+}
+
+
+@contextmanager
+def gdal_environment() -> Iterator[None]:
+    with rasterio.Env(**_OPTIONS), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        _check_proj()
+        yield
+
+
+def configure_thread() -> None:
+    """Give a pool's thread GDAL's options and error handler for as long as it lives."""
+    rasterio.Env(**_OPTIONS).__enter__()
+
+
+@functools.cache
+def _check_proj() -> None:
+    variable = next((name for name in ("PROJ_DATA", "PROJ_LIB") if name in os.environ), None)
+    if variable:
+        try:
+            CRS.from_epsg(4326)
+        except CRSError:
+            raise RsclustError(
+                f"{variable} points at a PROJ database that rasterio cannot use; unset it."
+            ) from None
+
+
+def cause_of(error: BaseException) -> str:
+    """GDAL's own first complaint, on one line and without a closing stop."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return without_secrets(" ".join(str(error).split()).rstrip("."))
+
+
+def without_secrets(text: str) -> str:
+    """Text without the passwords and signed queries of the URLs in it."""
+    return re.sub(r"(://)(?:[^/@\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)

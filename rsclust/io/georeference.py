@@ -1,0 +1,133 @@
+"""Between a grid's pixels and places on the ground, however the grid is placed."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import rasterio.warp
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
+from rasterio.rpc import RPC
+from rasterio.transform import GCPTransformer, RPCTransformer
+
+from rsclust.core.grid import ControlPoint, Grid, Window
+from rsclust.io.gdal import GDAL_ERRORS
+
+WGS84 = "EPSG:4326"
+Coordinates = tuple[np.ndarray, np.ndarray]
+
+
+def grid_of(dataset: Any) -> Grid:
+    height, width = dataset.shape
+    if not dataset.transform.is_identity and not dataset.transform.is_degenerate:
+        crs = dataset.crs.to_wkt() if dataset.crs else None
+        return Grid(height, width, tuple(dataset.transform)[:6], crs)
+    points, crs = dataset.gcps
+    if points:
+        tied = tuple(ControlPoint(p.row, p.col, p.x, p.y, p.z or 0.0) for p in points)
+        return Grid(height, width, crs=crs.to_wkt() if crs else None, control_points=tied)
+    if rpcs := dataset.tags(ns="RPC"):
+        return Grid(height, width, crs=parse_crs(WGS84).to_wkt(), rpcs=tuple(sorted(rpcs.items())))
+    return Grid(height, width)
+
+
+def placement(grid: Grid) -> dict[str, Any]:
+    """The keywords that make rasterio write a file on this grid."""
+    size = {"height": grid.height, "width": grid.width}
+    if grid.rpcs:
+        return {**size, "rpcs": dict(grid.rpcs)}
+    crs = parse_crs(grid.crs) if grid.crs else None
+    if grid.control_points:
+        points = [GroundControlPoint(*point) for point in grid.control_points]
+        return {**size, "gcps": points, "crs": crs or CRS()}
+    return {**size, "transform": Affine(*grid.transform) if grid.transform else None, "crs": crs}
+
+
+@functools.lru_cache(64)
+def parse_crs(text: str) -> Any:
+    return CRS.from_user_input(text)
+
+
+@functools.lru_cache(64)
+def same_crs(first: str | None, second: str | None) -> bool:
+    if first == second or first is None or second is None:
+        return first == second
+    return bool(parse_crs(first) == parse_crs(second))
+
+
+@functools.lru_cache(64)
+def crs_name(crs: str | None) -> str:
+    """Its authority code where the WKT ends in one, and otherwise its title."""
+    if crs is None:
+        return "no CRS"
+    wkt = parse_crs(crs).to_wkt()
+    words = wkt.split('"')
+    return f"{words[-4]}:{words[-2]}" if wkt.endswith('"]]') and "AUTH" in words[-5] else words[1]
+
+
+def reproject(x: np.ndarray, y: np.ndarray, source: str | None, target: str | None) -> Coordinates:
+    """Coordinates in another CRS, NaN where they have none. A missing CRS changes nothing."""
+    if source is None or target is None or same_crs(source, target) or not x.size:
+        return x, y
+    try:
+        moved = np.array(rasterio.warp.transform(parse_crs(source), parse_crs(target), x, y))
+    except GDAL_ERRORS:
+        # One point outside the projection fails them all, so halve until it stands alone.
+        if x.size == 1:
+            return np.full(1, np.nan), np.full(1, np.nan)
+        halves = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
+        moved = np.hstack([reproject(*half, source, target) for half in halves])
+    moved[:, ~np.isfinite(moved).all(axis=0)] = np.nan
+    return moved[0], moved[1]
+
+
+def _transformer(grid: Grid) -> Any:
+    if grid.rpcs:
+        return RPCTransformer(RPC.from_gdal(dict(grid.rpcs)))
+    return GCPTransformer([GroundControlPoint(*point) for point in grid.control_points])
+
+
+def to_ground(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> Coordinates:
+    """x and y in the grid's CRS. Pixel (0, 0) spans rows and columns 0 to 1."""
+    if grid.control_points or grid.rpcs:
+        with _transformer(grid) as transformer:
+            x, y = transformer.xy(rows, columns, offset="ul")
+        return np.asarray(x), np.asarray(y)
+    a, b, c, d, e, f = grid.transform or (1, 0, 0, 0, 1, 0)
+    return a * columns + b * rows + c, d * columns + e * rows + f
+
+
+def to_pixels(grid: Grid, x: np.ndarray, y: np.ndarray) -> Coordinates:
+    """Fractional rows and columns of coordinates in the grid's CRS."""
+    if grid.control_points or grid.rpcs:
+        with _transformer(grid) as transformer:
+            rows, columns = transformer.rowcol(x, y, op=np.positive)
+        return np.asarray(rows, float), np.asarray(columns, float)
+    a, b, c, d, e, f = grid.transform or (1, 0, 0, 0, 1, 0)
+    east, north, determinant = x - c, y - f, a * e - b * d
+    return (a * north - d * east) / determinant, (e * east - b * north) / determinant
+
+
+def outline(window: Window, steps: int = 16) -> Coordinates:
+    """Rows and columns of points round a window's edge."""
+    along = np.linspace(0, 1, steps, endpoint=False)
+    down = np.concatenate([0 * along, along, 0 * along + 1, 1 - along])
+    across = np.concatenate([along, 0 * along + 1, 1 - along, 0 * along])
+    return window.top + down * window.height, window.left + across * window.width
+
+
+def pixel_offset(grid: Grid, other: Grid) -> tuple[int, int] | None:
+    """The row and column of `grid` at which `other` starts, if their pixels coincide."""
+    if not (grid.transform and other.transform):
+        alike = grid.window == other.window and (
+            grid == other or not (grid.is_placed and other.is_placed)
+        )
+        return (0, 0) if alike else None
+    rows, columns = outline(other.window, 1)
+    ground = reproject(*to_ground(other, rows, columns), other.crs, grid.crs)
+    offsets = np.array(to_pixels(grid, *ground)) - [rows, columns]
+    whole = np.rint(offsets[:, :1])
+    if not (np.abs(offsets - whole) < 0.05).all():
+        return None
+    return int(whole[0, 0]), int(whole[1, 0])

@@ -1,0 +1,155 @@
+"""Safe output: files are staged beside their targets and renamed once all are whole."""
+
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from rsclust.core.errors import InputError, RsclustError
+
+# GDAL trusts these, so a new raster must not inherit the old one's.
+RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk")
+
+
+def beside(path: Path, suffix: str) -> Path:
+    """`map.tif.aux.xml` for `map.tif` and `.aux.xml`."""
+    return path.with_name(path.name + suffix)
+
+
+def with_sidecars(raster: Path) -> list[Path]:
+    return [*(beside(raster, suffix) for suffix in RASTER_SIDECARS), raster]
+
+
+def write_failure(path: Path, error: OSError) -> RsclustError:
+    return RsclustError(
+        f"{path} could not be written ({error.strerror or error}); "
+        "check the folder's free space and permissions."
+    )
+
+
+def check_targets(targets: Sequence[Path], inputs: Iterable[str | Path], overwrite: bool) -> None:
+    """Refuse targets that clash with each other, with an input, or with files to be kept."""
+    resolved = [os.path.realpath(target) for target in targets]
+    existing = {}
+    for target, real in zip(targets, resolved, strict=True):
+        if resolved.count(real) > 1:
+            raise InputError(f"{target} is named for two outputs; give each its own path.")
+        if os.path.exists(target):
+            if not target.is_file():
+                raise InputError(f"{target} is not a regular file; give a file name to write to.")
+            existing[_identity(target)] = target
+    for path in inputs if existing else ():
+        if os.path.exists(path) and (clash := existing.get(_identity(path))):
+            raise InputError(f"{clash} is an input of this run; choose another output path.")
+    if existing and not overwrite:
+        raise InputError(
+            f"{[*existing.values()][-1]} already exists; add --overwrite to replace it."
+        )
+
+
+def _identity(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
+    """An empty folder that only this run may use. What a killed run left in it is cleared."""
+    lock = FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise RsclustError(f"Another run is writing {claimed}; wait for it to end.") from None
+    except OSError as error:
+        raise write_failure(claimed, error) from None
+    files = folder / "files"
+    try:
+        shutil.rmtree(files, ignore_errors=True)
+        files.mkdir()
+        yield files
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+
+
+class Publication:
+    """The outputs of one job, which appear together or not at all.
+
+    `targets` are renamed in order, so the map goes last. One that was never staged is a leftover
+    of an earlier run, and is removed.
+    """
+
+    def __init__(self, targets: Sequence[Path], staging: Path | None = None) -> None:
+        self._targets = list(targets)
+        self._shared_staging = staging
+        self._folders: dict[Path, Path] = {}
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._cleanup:
+            for target in reversed(self._targets):
+                if target.parent not in self._folders:
+                    self._folders[target.parent] = self._shared_staging or self._claim(target)
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def _claim(self, target: Path) -> Path:
+        folder = target.with_name(f".{target.stem[:100]}.partial")
+        return self._cleanup.enter_context(staging_folder(folder, target))
+
+    def __exit__(self, *failure: object) -> None:
+        self._cleanup.close()
+
+    def staged(self, target: Path) -> Path:
+        """Where to write `target` for now."""
+        return self._folders[target.parent] / target.name
+
+    def write(self, target: Path, content: bytes | str) -> None:
+        try:
+            data = content.encode(errors="replace") if isinstance(content, str) else content
+            self.staged(target).write_bytes(data)
+        except OSError as error:
+            raise write_failure(target, error) from None
+
+    def commit(self) -> None:
+        ready = [target for target in self._targets if self.staged(target).exists()]
+        try:
+            for target in ready:
+                # Some file systems report a full disk only now, and a power cut spares only this.
+                with open(self.staged(target), "r+b") as file:
+                    os.fsync(file.fileno())
+            with _signals_deferred():
+                for target in self._targets:
+                    if target in ready:
+                        os.replace(self.staged(target), target)
+                    else:
+                        target.unlink(missing_ok=True)
+        except OSError as error:
+            raise write_failure(target, error) from None
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Hold Ctrl-C and SIGTERM back, so that they cannot leave a new model beside an old map."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

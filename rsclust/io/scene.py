@@ -1,0 +1,147 @@
+"""The scene: bands on a grid, read a window at a time from any thread."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+
+from rsclust.core.bands import Band
+from rsclust.core.block import Block, Status, flag
+from rsclust.core.grid import Grid, Window
+from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
+
+
+class Scene:
+    """A file, a stack, a product or a mosaic. Scenes made of others list them in `parts`.
+
+    `block_shape` is the piece that the storage decodes at once, and one such piece starts at
+    `block_origin`. `offered` is how many bands the input had before any were chosen.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        grid: Grid,
+        bands: Sequence[Band],
+        dtype: np.dtype,
+        block_shape: tuple[int, int],
+        parts: Sequence["Scene"] = (),
+    ) -> None:
+        self.name = name
+        self.grid = grid
+        self.bands = tuple(bands)
+        self.offered = len(bands)
+        self.dtype = dtype
+        self.block_shape = block_shape
+        self.block_origin: tuple[int, int] = parts[0].block_origin if parts else (0, 0)
+        self.parts = tuple(parts)
+        self.notes: list[str] = [note for part in parts for note in part.notes]
+
+    def read(self, window: Window) -> Block:
+        """The window's pixels, which the caller may change. Past the edge they are invalid."""
+        inside = window.overlap(self.grid.window)
+        if inside == window:
+            return self.read_inside(window)
+        block = self.blank(window, Status.OUTSIDE)
+        if inside.size:
+            block.paste(self.read_inside(inside), inside, window)
+        return block
+
+    def read_inside(self, window: Window) -> Block:
+        raise NotImplementedError
+
+    def blank(self, window: Window, status: Status) -> Block:
+        return Block.blank(len(self.bands), window.shape, self.dtype, status)
+
+    def files(self) -> Iterator[str]:
+        """Every file that is read, sidecars included."""
+        for part in self.parts:
+            yield from part.files()
+
+    def keep_decoded(self, keep: bool) -> None:
+        """Say whether the blocks read from now on will be read again."""
+        for part in self.parts:
+            part.keep_decoded(keep)
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+
+class Stack(Scene):
+    """The bands of scenes that share a grid, in the given `order` of all their bands.
+
+    A pixel is missing where any part's is, and where all bands of one of the `collars` are 0.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        parts: Sequence[Scene],
+        order: Sequence[int] | None = None,
+        collars: Sequence[Sequence[int]] = (),
+    ) -> None:
+        bands = [band for part in parts for band in part.bands]
+        self._order = None if order is None or list(order) == list(range(len(bands))) else order
+        self._collars = collars
+        heights, widths = zip(*(part.block_shape for part in parts), strict=True)
+        super().__init__(
+            name,
+            parts[0].grid,
+            [bands[position] for position in self._order] if self._order else bands,
+            np.result_type(*(part.dtype for part in parts)),
+            (max(heights), max(widths)),
+            parts,
+        )
+
+    def read_inside(self, window: Window) -> Block:
+        if len(self.parts) == 1:
+            pixels, status = self.parts[0].read(window)
+        else:
+            count = sum(len(part.bands) for part in self.parts)
+            pixels = np.empty((count, *window.shape), self.dtype)
+            status, first = np.zeros(window.shape, np.uint8), 0
+            for part in self.parts:
+                block = part.read(window)
+                pixels[first : first + len(part.bands)] = block.pixels
+                np.maximum(status, block.status, out=status)
+                first += len(part.bands)
+        for positions in self._collars:
+            flag_collar(pixels, positions, status)
+        return Block(pixels[list(self._order)] if self._order else pixels, status)
+
+
+def flag_collar(pixels: np.ndarray, positions: Sequence[int], status: np.ndarray) -> None:
+    zero = pixels[positions[0]] == 0
+    for position in positions[1:]:
+        if not zero.any():
+            return
+        zero &= pixels[position] == 0
+    flag(status, zero, Status.ALL_ZERO)
+
+
+def flag_missing(pixels: np.ndarray, nodata: Sequence[Sequence[float]], status: np.ndarray) -> None:
+    """Mark pixels where a band holds one of its `nodata` values, NaN, infinity or a huge fill."""
+    floating = pixels.dtype.kind == "f"
+    for plane, values in zip(pixels, nodata, strict=True):
+        # Two reductions clear most planes far sooner than a comparison a value would.
+        low, high = float(plane.min()), float(plane.max())
+        if floating and not -MAX_PIXEL_MAGNITUDE < low <= high < MAX_PIXEL_MAGNITUDE:
+            flag(status, ~(np.abs(plane) < MAX_PIXEL_MAGNITUDE), Status.NOT_FINITE)
+        for value in values:
+            if np.isnan(value):
+                if np.isnan(low):
+                    flag(status, np.isnan(plane), Status.NODATA)
+            elif floating:
+                with np.errstate(over="ignore"):
+                    stored = float(plane.dtype.type(value))
+                if not (stored < low or stored > high):
+                    flag(status, plane == stored, Status.NODATA)
+            elif low <= value <= high and value == int(value):
+                flag(status, plane == int(value), Status.NODATA)

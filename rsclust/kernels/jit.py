@@ -1,0 +1,62 @@
+"""The one JIT decorator. numba itself is imported when the first kernel runs."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_lock = threading.RLock()
+
+
+class _Kernel:
+    def __init__(self, function: Callable[..., Any], reorders_sums: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._reorders_sums = reorders_sums
+        self._dispatcher: Any = None
+
+    def dispatcher(self) -> Any:
+        if self._dispatcher is None:
+            with _lock:
+                from rsclust.kernels.compiler import make_dispatcher
+
+                if self._dispatcher is None:
+                    self._dispatcher = make_dispatcher(self._function, self._reorders_sums)
+        return self._dispatcher
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher()(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets one kernel call another."""
+        return self.dispatcher()._numba_type_
+
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compile on first use, cache on disk and run without the GIL. Arguments are positional."""
+    return _Kernel(function, reorders_sums=False)  # type: ignore[return-value]
+
+
+def summing_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A kernel whose sums may be regrouped into vector lanes.
+
+    Its result then depends on where its input starts and ends, so it suits fitting on a sample
+    and never labelling, where blocks must not matter.
+    """
+    return _Kernel(function, reorders_sums=True)  # type: ignore[return-value]
+
+
+def load_compiler_in_background() -> None:
+    """Spend numba's start-up while other threads decode imagery."""
+
+    def load() -> None:
+        with _lock:
+            from rsclust.kernels.compiler import start_runtime
+
+            start_runtime()
+
+    threading.Thread(target=load).start()

@@ -1,0 +1,1 @@
+"""The feature recipe, the decision rules and the model file."""

@@ -1,0 +1,67 @@
+"""The model file: versioned JSON, checked as it is read."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rsclust.core.errors import InputError
+from rsclust.model.model import Model
+
+FORMAT = "rsclust-model"
+FORMAT_VERSION = 1
+
+
+class _Header(msgspec.Struct):
+    format: str
+    format_version: int
+    id: str
+    model: msgspec.Raw
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()
+
+
+def _array(kind: type, value: Any) -> np.ndarray:
+    try:
+        return np.array(value, np.float64)
+    except (OverflowError, TypeError, ValueError):
+        raise ValueError("expected a regular array of numbers") from None
+
+
+def model_id(model: Model) -> str:
+    """A hash of everything that affects a map; the provenance is left out."""
+    parts = msgspec.structs.asdict(model)
+    del parts["provenance"]
+    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_plain)).hexdigest()[:16]
+
+
+def encode_model(model: Model) -> bytes:
+    body = msgspec.Raw(msgspec.json.encode(model, enc_hook=_plain))
+    header = _Header(FORMAT, FORMAT_VERSION, model_id(model), body)
+    return msgspec.json.format(msgspec.json.encode(header), indent=1) + b"\n"
+
+
+def decode_model(text: str, name: str) -> Model:
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format != FORMAT or header.format_version < 1:
+            raise msgspec.DecodeError("its format is not known")
+        if header.format_version > FORMAT_VERSION:
+            raise InputError(
+                f"{name} has model format {header.format_version}, and this rsclust reads up to "
+                f"{FORMAT_VERSION}; upgrade rsclust."
+            )
+        model = msgspec.json.decode(header.model, type=Model, dec_hook=_array)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            f"{name} is damaged or not an rsclust model ({error}); give an intact MAP.model.json."
+        ) from None
+    if model_id(model) != header.id:
+        raise InputError(
+            f"{name} was damaged or edited after it was saved (its id no longer matches); "
+            "restore it, and use `rsclust recode` to change classes."
+        )
+    return model

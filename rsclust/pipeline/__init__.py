@@ -1,0 +1,1 @@
+"""Read, sample, fit, apply, assess: the only layer that joins the others."""

@@ -1,0 +1,195 @@
+"""The one sampler. Its choice follows from the seed and the grid, never from files or threads.
+
+It looks at short runs of rows in a lattice of cells, so that few tiles and few strips are decoded,
+and keeps the valid pixels whose positions hash lowest.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.core.block import Block, trim
+from rsclust.core.grid import Window
+from rsclust.core.limits import SLAB_BYTES
+from rsclust.core.workers import Workers
+from rsclust.io.scene import Scene
+from rsclust.model.recipe import Recipe
+
+_CELL = 512
+_RUN = 4
+_LONGEST_PERIOD = 64
+# Cells lie closer than this share of the scene's side. A square of 1% of the area has a side of
+# 10%, so it cannot slip between them.
+_WIDEST_GAP = 0.07
+
+
+class Sample(NamedTuple):
+    """Measured values (planes, pixels) in random order, and about how many pixels are valid."""
+
+    measured: np.ndarray
+    population: float
+
+
+class _Plan(NamedTuple):
+    """Every `stride`-th cell each way, and in it one run of rows in every `period`."""
+
+    stride: int
+    period: int
+
+
+class _Visit(NamedTuple):
+    """One read: these rows, crossed with these columns."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+def draw_sample(scene: Scene, recipe: Recipe, size: int, seed: int, workers: Workers) -> Sample:
+    """Up to `size` valid pixels: all of them where the scene has no more."""
+    area = scene.grid.window.size
+    plan = _plan(area, size)
+    while True:
+        sample, found = _follow(plan, scene, recipe, size, seed, workers)
+        if found >= size and 3 * sample.population >= area:
+            return sample
+        closer = _plan(sample.population, size)
+        closer = _Plan(min(closer.stride, plan.stride), min(closer.period, plan.period))
+        if found < size and closer == plan:
+            closer = _Plan(1, _RUN)
+        if closer == plan or (found >= size and closer.stride == plan.stride):
+            return sample
+        plan = closer
+
+
+def _plan(valid: float, size: int) -> _Plan:
+    stride = 1 + int(min(_WIDEST_GAP * valid**0.5 / _CELL, (valid / size / 3) ** 0.5))
+    period = _LONGEST_PERIOD
+    while period > _RUN and valid / stride**2 * _RUN / period < 3 * size:
+        period //= 2
+    return _Plan(stride, period)
+
+
+def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]:
+    height, width = scene.grid.window.shape
+    cell_rows, cell_columns = -(-height // _CELL), -(-width // _CELL)
+    down, across, phase = np.random.default_rng(seed).integers(1 << 30, size=3)
+    # Keeping a halo inside its cell spares the eight tiles around it.
+    inside = np.arange(_CELL) if plan.stride == 1 else np.arange(halo, _CELL - halo)
+    striped = scene.block_shape[1] >= width
+    for count, cell_row in enumerate(
+        range(cell_rows)[down % plan.stride % cell_rows :: plan.stride]
+    ):
+        rows = cell_row * _CELL + inside
+        rows = rows[(rows < height) & ((rows // _RUN + phase) % (plan.period // _RUN) == 0)]
+        # Staggered rows of cells also meet features that run north to south.
+        first = (across + count) % plan.stride % cell_columns
+        spans = [cell * _CELL + inside for cell in range(first, cell_columns, plan.stride)]
+        spans = [span[span < width] for span in spans if span[0] < width]
+        if not (rows.size and spans):
+            continue
+        if striped:
+            strip = max(scene.block_shape[0], _RUN, (1 << 18) // width * (plan.period == _RUN))
+            for together in np.split(rows, np.flatnonzero(np.diff(rows // strip)) + 1):
+                yield _Visit(together, np.concatenate(spans))
+        else:
+            yield from (_Visit(rows, span) for span in spans)
+
+
+def _follow(
+    plan: _Plan, scene: Scene, recipe: Recipe, size: int, seed: int, workers: Workers
+) -> tuple[Sample, int]:
+    """The plan's sample, and how many valid pixels it was chosen from."""
+    halo, reservoir = recipe.halo, _Reservoir(len(recipe.names), size)
+
+    def visit(place: _Visit) -> tuple[int, np.ndarray, np.ndarray]:
+        top, left = int(place.rows[0]), int(place.columns[0])
+        window = Window(top, left, int(place.rows[-1]) + 1 - top, int(place.columns[-1]) + 1 - left)
+        block = scene.read(window.grown(halo))
+        status = trim(block.status, halo)[place.rows - top].take(place.columns - left, axis=1)
+        positions = place.rows[:, None] * scene.grid.width + place.columns
+        positions = positions[status == 0]
+        keys = position_keys(positions, seed)
+        kept = reservoir.contenders(keys)
+        rows, columns = np.divmod(positions[kept], scene.grid.width)
+        return len(keys), keys[kept], measure_at(block, rows - top, columns - left, scene, recipe)
+
+    visits = list(_visits(plan, scene, halo, seed))
+    found = 0
+    for count, keys, measured in workers.track("Sampling", workers.map(visit, visits), len(visits)):
+        found += count
+        reservoir.add(keys, measured)
+    looked_at = sum(len(rows) * len(columns) for rows, columns in visits)
+    return Sample(reservoir.lowest(), found * scene.grid.window.size / max(looked_at, 1)), found
+
+
+def position_keys(positions: np.ndarray, seed: int) -> np.ndarray:
+    """A distinct, evenly spread uint64 for each position (SplitMix64's mixing)."""
+    keys = positions.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys ^= keys >> np.uint64(shift)
+        keys *= np.uint64(factor)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def measure_at(
+    block: Block, rows: np.ndarray, columns: np.ndarray, scene: Scene, recipe: Recipe
+) -> np.ndarray:
+    """Measured values (planes, pixels) at positions inside a block's halo."""
+    halo = recipe.halo
+    if halo == 0:
+        flat = rows * block.status.shape[1] + columns
+        pixels = block.pixels.reshape(len(block.pixels), -1).take(flat, axis=1)
+        picked = Block(pixels[:, None], block.status.ravel().take(flat)[None])
+        return recipe.measure(picked, scene.bands).pixels[:, 0]
+    measured = np.empty((len(recipe.names), len(rows)), np.float32)
+    step = max(8 * halo, SLAB_BYTES // (4 * len(measured) * block.status.shape[1]))
+    for band_of_rows in np.unique(rows // step):
+        chosen = np.flatnonzero(rows // step == band_of_rows)
+        # Rows that no chosen pixel's neighbourhood touches are left out.
+        needed = np.unique(np.unique(rows[chosen])[:, None] + np.arange(2 * halo + 1))
+        planes = recipe.measure(Block(block.pixels[:, needed], block.status[needed]), scene.bands)
+        measured[:, chosen] = planes.pixels[
+            :, np.searchsorted(needed, rows[chosen]), columns[chosen]
+        ]
+    return measured
+
+
+class _Reservoir:
+    """The columns with the lowest keys so far, in memory that is bounded by the sample's."""
+
+    def __init__(self, planes: int, size: int) -> None:
+        self._size = size
+        self._keys = [np.empty(0, np.uint64)]
+        self._values = [np.empty((planes, 0), np.float32)]
+        self._held = 0
+        self._cutoff = np.iinfo(np.uint64).max
+
+    def contenders(self, keys: np.ndarray) -> np.ndarray:
+        """The positions of the keys that may yet be among the lowest. Any thread may ask."""
+        cutoff = self._cutoff
+        if len(keys) > self._size:
+            cutoff = min(cutoff, int(np.partition(keys, self._size)[self._size]))
+        return np.flatnonzero(keys <= np.uint64(cutoff))
+
+    def add(self, keys: np.ndarray, values: np.ndarray) -> None:
+        self._keys.append(keys)
+        self._values.append(values)
+        self._held += len(keys)
+        if self._held > 1.5 * self._size:
+            self._shrink()
+
+    def _shrink(self) -> None:
+        if self._held <= self._size:
+            return
+        self._cutoff = int(np.partition(np.concatenate(self._keys), self._size - 1)[self._size - 1])
+        for piece, keys in enumerate(self._keys):
+            kept = np.flatnonzero(keys <= np.uint64(self._cutoff))
+            self._keys[piece], self._values[piece] = keys[kept], self._values[piece].take(kept, 1)
+        self._held = self._size
+
+    def lowest(self) -> np.ndarray:
+        self._shrink()
+        values = np.concatenate(self._values, axis=1)
+        self._values.clear()
+        return values.take(np.concatenate(self._keys).argsort(), axis=1)

@@ -1,0 +1,64 @@
+"""The record of a classifying run, which is also the layout of MAP.report.json."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from rsclust.core.diagnostics import Diagnostics
+
+
+class SceneRecord(Struct, kw_only=True):
+    """`left_out` counts the pixels that have no class, by reason."""
+
+    name: str
+    height: int
+    width: int
+    crs: str
+    bands: list[str]
+    valid_pixels: int
+    left_out: dict[str, int]
+
+
+class ClassRecord(Struct, kw_only=True):
+    """Sizes are counted on the whole map; `mean` and `deviation` rest on a sample."""
+
+    code: int
+    name: str
+    colour: str
+    pixels: int
+    share: float | None
+    area_ha: float | None
+    mean: list[float] | None = None
+    deviation: list[float] | None = None
+
+
+class FitRecord(Diagnostics, kw_only=True):
+    sample_size: int
+    scaling: str
+
+
+class RunReport(Struct, kw_only=True):
+    format: str = "rsclust-report"
+    format_version: int = 1
+    version: str
+    command: str
+    method: str
+    model_id: str
+    map: str
+    settings: dict[str, Any]
+    scene: SceneRecord
+    fit: FitRecord | None
+    classes: list[ClassRecord]
+    notes: list[str]
+    seconds: float
+
+
+def _plain(value: np.ndarray | np.generic) -> Any:
+    return value.tolist()
+
+
+def as_json(record: object) -> str:
+    """Any record as indented JSON, in which an undefined number is null."""
+    return msgspec.json.format(msgspec.json.encode(record, enc_hook=_plain)).decode() + "\n"

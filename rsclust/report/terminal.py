@@ -1,0 +1,86 @@
+"""Records as text for a terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rsclust.report.run import ClassRecord, RunReport
+
+_MOST_ROWS = 40
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """Aligned columns. The first `left` hold text; the rest hold numbers."""
+    cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        "  ".join(
+            cell.ljust(width) if column < left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in cells
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def printable(text: str) -> str:
+    """Text from users' files, without the control characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return "-" if share is None or share != share else f"{100 * share:.{digits}f}%"
+
+
+def hectares(area: float | None) -> str:
+    return "-" if area is None or area != area else f"{area:,.2f}"
+
+
+def class_table(classes: Sequence[ClassRecord]) -> str:
+    with_area = any(entry.area_ha is not None for entry in classes)
+    rows: list[list[object]] = [["Code", "Class", "Pixels", "Share", "Hectares"]]
+    for entry in classes[:_MOST_ROWS]:
+        sizes = [f"{entry.pixels:,}", percent(entry.share), hectares(entry.area_ha)]
+        rows.append([entry.code, entry.name, *sizes])
+    text = table([row[: 5 if with_area else 4] for row in rows], left=2)
+    hidden = len(classes) - _MOST_ROWS
+    return text + (f"\n... and {hidden} more" if hidden > 0 else "")
+
+
+def run_summary(report: RunReport) -> str:
+    scene, fit = report.scene, report.fit
+    lines = [
+        f"{report.map}: {len(report.classes)} classes by {report.method} from "
+        f"{len(scene.bands)} bands, {scene.valid_pixels:,} pixels in {report.seconds:.1f} s"
+    ]
+    if scene.left_out:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in scene.left_out.items())
+        lines.append(f"Left out: {reasons}")
+    if fit:
+        ending = {True: ", converged", False: ", not converged", None: ""}[fit.converged]
+        passes = f" in {fit.iterations} passes" if fit.iterations else ""
+        lines += [
+            f"Fitted on {fit.sample_size:,} pixels{passes}{ending}",
+            f"Scaling: {fit.scaling}",
+        ]
+    return "\n".join([*lines, "", class_table(report.classes)])
+
+
+def description_text(description: Mapping[str, Any]) -> str:
+    """Plain values as labelled lines, then each list of records as a table."""
+    lines, tables = [], []
+    for key, value in description.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            rows = [[_cell(cell) for cell in row.values()] for row in value]
+            tables.append(table([[name.capitalize() for name in value[0]], *rows]))
+        elif isinstance(value, list):
+            lines += [[f"{key.capitalize().removesuffix('s')}:", item] for item in value]
+        else:
+            label = "CRS" if key == "crs" else key.replace("_", " ").capitalize()
+            lines.append([f"{label}:", _cell(value)])
+    return "\n\n".join([table(lines, left=2), *tables])
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={item}" for key, item in value.items() if item is not None)
+    return "-" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
