@@ -47,11 +47,16 @@ class CellAreas:
         if self._lattice is None:
             return None
         node_rows, node_columns = self._nodes()
-        rows, columns = np.arange(window.top, window.bottom), np.arange(window.left, window.right)
-        down = np.array([np.interp(rows, node_rows, column) for column in self._lattice.T]).T
-        if np.ptp(down, axis=1).max() < 1e-6 * down.max():
-            return np.broadcast_to(down[:, :1], window.shape)
-        return np.array([np.interp(columns, node_columns, row) for row in down])
+        down = _interpolation(np.arange(window.top, window.bottom), node_rows)
+        across = _interpolation(np.arange(window.left, window.right), node_columns)
+        near = across.any(axis=0)
+        return down @ self._lattice[:, near] @ across[:, near].T
+
+
+def _interpolation(positions: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The weights (positions, nodes) of linear interpolation between evenly spaced nodes."""
+    spacing = nodes[1] if len(nodes) > 1 else 1
+    return np.maximum(0, 1 - np.abs(positions[:, None] - nodes) / spacing)
 
 
 def _nominal_area(grid: Grid) -> float | None:

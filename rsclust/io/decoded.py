@@ -1,71 +1,151 @@
-"""Decoded tiles that will be needed again: in memory, then in an unnamed temporary file."""
+"""Reading compressed tiles so that each is decoded once, however windows cut them."""
 
 import tempfile
 import threading
-from typing import IO, ClassVar
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from io import FileIO
+from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.core.grid import Window
-from rsclust.core.limits import DECODED_DISK_BYTES, DECODED_MEMORY_BYTES
+from rsclust.core.limits import DECODED_MEMORY_BYTES
 
 
-class DecodedTiles:
-    """One file's tiles. All files share the budgets; a tile past them is simply decoded again."""
+class _Spilled(NamedTuple):
+    offset: int
+    nbytes: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
 
-    _budget_lock: ClassVar = threading.Lock()
-    _in_memory: ClassVar[int] = 0
-    _on_disk: ClassVar[int] = 0
+
+class _Shelf:
+    """Room for waiting tiles, shared by all files: memory, then an unnamed temporary file."""
 
     def __init__(self) -> None:
-        self._arrays: dict[Window, np.ndarray] = {}
-        self._spilled: dict[Window, tuple[int, tuple[int, ...], np.dtype]] = {}
-        self._file: IO[bytes] | None = None
-        self._file_bytes = 0
-        self._file_lock = threading.Lock()
+        self._lock = threading.Lock()
+        self._in_memory = self._on_disk = self._file_end = 0
+        self._file: FileIO | None = None
+        self._gaps: dict[int, list[int]] = defaultdict(list)
 
-    def __contains__(self, tile: Window) -> bool:
-        return tile in self._arrays or tile in self._spilled
-
-    def put(self, tile: Window, pixels: np.ndarray) -> None:
-        """Keep `pixels`, which the caller must not change afterwards."""
-        with self._budget_lock:
-            if tile in self:
-                return
-            if DecodedTiles._in_memory + pixels.nbytes <= DECODED_MEMORY_BYTES:
-                DecodedTiles._in_memory += pixels.nbytes
-                self._arrays[tile] = pixels
-                return
-            if DecodedTiles._on_disk + pixels.nbytes > DECODED_DISK_BYTES:
-                return
-            DecodedTiles._on_disk += pixels.nbytes
-            offset, self._file_bytes = self._file_bytes, self._file_bytes + pixels.nbytes
-        try:
-            with self._file_lock:
+    def put(self, pixels: np.ndarray, disk_limit: int) -> np.ndarray | _Spilled | None:
+        """What to keep in place of `pixels`, or None when there is no room."""
+        size = pixels.nbytes
+        with self._lock:
+            if self._in_memory + size <= DECODED_MEMORY_BYTES:
+                self._in_memory += size
+                return pixels
+            if self._on_disk + size > disk_limit:
+                return None
+            offset = self._gaps[size].pop() if self._gaps[size] else self._file_end
+            try:
                 self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
                 self._file.seek(offset)
-                if self._file.write(pixels.data) == pixels.nbytes:
-                    self._spilled[tile] = offset, pixels.shape, pixels.dtype
-        except OSError:
-            pass  # No room for temporary files costs only time.
+                if self._file.write(pixels.data) < size:
+                    return None
+            except OSError:
+                return None  # No room for temporary files costs only time.
+            self._on_disk += size
+            self._file_end = max(self._file_end, offset + size)
+            return _Spilled(offset, size, pixels.shape, pixels.dtype)
 
-    def get(self, tile: Window, last_use: bool) -> np.ndarray | None:
-        with self._budget_lock:
-            pixels = self._arrays.pop(tile, None) if last_use else self._arrays.get(tile)
-            if last_use and pixels is not None:
-                DecodedTiles._in_memory -= pixels.nbytes
-        if pixels is None and self._file and tile in self._spilled:
-            offset, shape, dtype = self._spilled[tile]
-            pixels = np.empty(shape, dtype)
-            with self._file_lock:
-                self._file.seek(offset)
-                self._file.readinto(pixels.data)  # type: ignore[attr-defined]
+    def get(self, kept: np.ndarray | _Spilled) -> np.ndarray:
+        if isinstance(kept, np.ndarray):
+            return kept
+        pixels = np.empty(kept.shape, kept.dtype)
+        with self._lock:
+            assert self._file
+            self._file.seek(kept.offset)
+            self._file.readinto(pixels.data)
         return pixels
 
-    def clear(self) -> None:
-        with self._budget_lock, self._file_lock:
-            DecodedTiles._in_memory -= sum(pixels.nbytes for pixels in self._arrays.values())
-            DecodedTiles._on_disk -= self._file_bytes
-            if self._file:
+    def drop(self, kept: np.ndarray | _Spilled) -> None:
+        with self._lock:
+            if isinstance(kept, np.ndarray):
+                self._in_memory -= kept.nbytes
+                return
+            self._on_disk -= kept.nbytes
+            self._gaps[kept.nbytes].append(kept.offset)
+            if self._file and not self._on_disk:
                 self._file.close()
-            self._arrays, self._spilled, self._file, self._file_bytes = {}, {}, None, 0
+                self._file, self._file_end = None, 0
+                self._gaps.clear()
+
+
+_shelf = _Shelf()
+
+
+class _Tile:
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        self.unread = window.size
+        self.kept: np.ndarray | _Spilled | None = None
+        self.lock = threading.Lock()
+
+    def drop(self) -> None:
+        if self.kept is not None:
+            _shelf.drop(self.kept)
+            self.kept = None
+
+
+class TileReader:
+    """A tile waits, decoded, until all its pixels have been read. One past the budget is not kept.
+
+    While `again` is set, reads do not count, because a later pass will make them again.
+    """
+
+    def __init__(
+        self,
+        decode: Callable[[Sequence[int], Window], np.ndarray],
+        whole: Window,
+        tile_shape: tuple[int, int],
+        disk_limit: int,
+    ) -> None:
+        self.again = False
+        self._decode, self._whole = decode, whole
+        self._tile_shape, self._disk_limit = tile_shape, disk_limit
+        self._tiles: dict[tuple[tuple[int, ...], Window], _Tile] = {}
+
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        bands = tuple(numbers)
+        windows = [tile.overlap(self._whole) for tile in window.tiles(*self._tile_shape)]
+        untouched = all(
+            tile.overlap(window) == tile and (bands, tile) not in self._tiles for tile in windows
+        )
+        if untouched and not self.again:
+            return self._decode(bands, window)
+        waiting = [self._tiles.setdefault((bands, tile), _Tile(tile)) for tile in windows]
+        pixels = None
+        while waiting:
+            # Another thread may be decoding a tile, so the free ones go first.
+            tile = next((tile for tile in waiting if not tile.lock.locked()), waiting[0])
+            waiting.remove(tile)
+            part = tile.window.overlap(window)
+            with tile.lock:
+                decoded = self._take(bands, tile, part.size)
+                if tile.window == window and decoded is not tile.kept:
+                    return decoded
+                if pixels is None:
+                    pixels = np.empty((len(bands), *window.shape), decoded.dtype)
+                pixels[part.within(window)] = decoded[part.within(tile.window)]
+        assert pixels is not None
+        return pixels
+
+    def _take(self, bands: tuple[int, ...], tile: _Tile, count: int) -> np.ndarray:
+        fresh = tile.kept is None
+        decoded = self._decode(bands, tile.window) if tile.kept is None else _shelf.get(tile.kept)
+        tile.unread -= 0 if self.again else count
+        if tile.unread <= 0:
+            tile.drop()
+            self._tiles.pop((bands, tile.window), None)
+        elif fresh:
+            tile.kept = _shelf.put(decoded, self._disk_limit)
+        return decoded
+
+    def clear(self) -> None:
+        while self._tiles:
+            tile = self._tiles.popitem()[1]
+            with tile.lock:
+                tile.unread = 0
+                tile.drop()

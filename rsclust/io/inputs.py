@@ -16,7 +16,7 @@ from rsclust.core.limits import MAX_BANDS
 from rsclust.core.settings import Reading
 from rsclust.io.georeference import pixel_offset
 from rsclust.io.raster import RasterScene, describe_bands, holds_categories, true_alpha
-from rsclust.io.raster_file import RasterFile
+from rsclust.io.raster_file import RasterFile, open_raster
 from rsclust.io.scene import Scene, Stack
 from rsclust.model.recipe import Recipe
 
@@ -35,7 +35,7 @@ def open_scene(paths: Sequence[str], reading: Reading, recipe: Recipe | None = N
     with ExitStack() as opened:
         files = []
         for path in paths:
-            files.append(RasterFile(path))
+            files.append(open_raster(path))
             opened.callback(files[-1].close)
         name = files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
         offers = _offers(files)

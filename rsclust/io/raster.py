@@ -10,7 +10,6 @@ from rsclust.core.bands import Band, meaning_of
 from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
-from rsclust.io.decoded import DecodedTiles
 from rsclust.io.raster_file import RasterFile, gdal_window
 from rsclust.io.scene import Scene, flag_missing
 
@@ -33,23 +32,21 @@ class RasterScene(Scene):
             raise InputError(
                 f"{file.name} holds complex numbers; give real bands, or a whole PolSAR folder."
             )
-        super().__init__(file.name, file.grid, bands, np.result_type(*dtypes), _block_shape(file))
+        super().__init__(file.name, file.grid, bands, np.result_type(*dtypes), file.block_shape)
+        self.block_origin = file.block_origin
         self.file = file
         self._numbers = [*numbers, alpha] if alpha else list(numbers)
         self._nodata = nodata
         self._alpha = alpha
         with file.handle() as dataset:
             self._mask_bands = _bands_with_masks(dataset, numbers)
-        tiled = file.block_shape[1] < file.grid.width
-        self._decoded = DecodedTiles() if file.compressed and tiled else None
-        self._keep = False
 
     @property
     def has_mask(self) -> bool:
         return bool(self._alpha or self._mask_bands)
 
     def read_inside(self, window: Window) -> Block:
-        pixels = self._pixels(window)
+        pixels = self.file.read(self._numbers, window)
         status = np.zeros(window.shape, np.uint8)
         if self._alpha:
             flag(status, pixels[-1] == 0, Status.NODATA)
@@ -61,52 +58,14 @@ class RasterScene(Scene):
             flag(status, mask == 0, Status.NODATA)
         return Block(pixels, status)
 
-    def _pixels(self, window: Window) -> np.ndarray:
-        decoded = self._decoded
-        if decoded is None:
-            return self.file.read(self._numbers, window)
-        tiles = [tile.overlap(self.grid.window) for tile in window.tiles(*self.file.block_shape)]
-        if not self._keep and not any(tile in decoded for tile in tiles):
-            return self.file.read(self._numbers, window)
-        pixels = np.empty((len(self._numbers), *window.shape), self.dtype)
-        for tile in tiles:
-            part = tile.overlap(window)
-            whole = decoded.get(tile, last_use=part == tile and not self._keep)
-            if whole is None:
-                whole = self.file.read(self._numbers, tile)
-                if self._keep:
-                    decoded.put(tile, whole)
-            if tile == window and not self._keep:
-                return whole
-            pixels[part.within(window)] = whole[part.within(tile)]
-        return pixels
-
     def files(self) -> Iterator[str]:
         yield from self.file.files
 
     def keep_decoded(self, keep: bool) -> None:
-        self._keep = keep
+        self.file.keep_decoded(keep)
 
     def close(self) -> None:
         self.file.close()
-        if self._decoded is not None:
-            self._decoded.clear()
-
-
-def _block_shape(file: RasterFile) -> tuple[int, int]:
-    """A VRT's own blocks mean nothing, so it takes after the files beneath it."""
-    if not file.sources:
-        return file.block_shape
-    first = file.sources[0]
-    height, width = _block_shape(first)
-    if width >= first.grid.width:
-        return height, file.grid.width
-    if all(source.grid == file.grid for source in file.sources):
-        return height, width
-    # Windows cut through a mosaic's tiles, and large ones cut fewer of them twice.
-    pixel_bytes = sum(np.dtype(dtype).itemsize for dtype in file.dtypes)
-    side = 512 * max(1, min(4, int(np.sqrt(110 / pixel_bytes))))
-    return side, side
 
 
 def _bands_with_masks(dataset: Any, numbers: Sequence[int]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,19 @@ from rasterio.windows import Window as RasterioWindow
 
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
-from rsclust.core.limits import MAX_BANDS, MAX_SCENE_SIDE
+from rsclust.core.limits import (
+    DECODED_DISK_BYTES,
+    MAX_BANDS,
+    MAX_SCENE_SIDE,
+    SLOW_DECODED_DISK_BYTES,
+)
+from rsclust.io.decoded import TileReader
 from rsclust.io.gdal import GDAL_ERRORS, cause_of, without_secrets
 from rsclust.io.georeference import grid_of
+from rsclust.io.lookup import RecentlyUsed, WindowIndex
+from rsclust.io.publish import RASTER_SIDECARS
+from rsclust.io.scene import equals_nodata
+from rsclust.io.vrt import Piece, plain_pieces
 
 _HEADERLESS_DRIVERS = ("ENVI", "EHdr")
 
@@ -27,12 +37,22 @@ def gdal_window(window: Window) -> Any:
     return RasterioWindow(window.left, window.top, window.width, window.height)
 
 
+def open_raster(path: str, ancestors: tuple[str, ...] = ()) -> "RasterFile":
+    """`ancestors` are the VRTs that led here."""
+    if os.path.realpath(path) in ancestors:
+        raise InputError(f"{path} refers to itself; rebuild the VRT.")
+    file = RasterFile(path)
+    if file.driver != "VRT":
+        return file
+    file.close()
+    return VirtualFile(path, (*ancestors, os.path.realpath(path)))
+
+
 class RasterFile:
     """A handle serves one thread at a time, so spare ones wait in a list."""
 
-    def __init__(self, path: str, ancestors: tuple[str, ...] = ()) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
-        self._ancestors = (*ancestors, os.path.realpath(path))
         self.name = without_secrets(path)
         self._idle: list[Any] = []
         with self.handle() as dataset:
@@ -43,7 +63,12 @@ class RasterFile:
             self.dtypes: tuple[str, ...] = dataset.dtypes
             self.nodata: tuple[float | None, ...] = dataset.nodatavals
             self.block_shape: tuple[int, int] = dataset.block_shapes[0]
-            self.compressed = dataset.compression is not None or self.driver == "JP2OpenJPEG"
+            self.block_origin = (0, 0)
+            slow = self.driver == "JP2OpenJPEG"
+            tiled = dataset.compression is not None and self.block_shape[1] < self.grid.width
+        disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
+        tiles = TileReader(self._decode, self.grid.window, self.block_shape, disk_limit)
+        self._tiles = tiles if tiled or slow else None
 
     @contextmanager
     def handle(self) -> Iterator[Any]:
@@ -94,6 +119,13 @@ class RasterFile:
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         """Bands (bands, rows, columns) by their numbers from 1, in a type that holds them all."""
+        return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
+
+    def keep_decoded(self, keep: bool) -> None:
+        if self._tiles:
+            self._tiles.again = keep
+
+    def _decode(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         with self.handle() as dataset:
             if len({self.dtypes[number - 1] for number in numbers}) == 1:
                 return dataset.read(list(numbers), window=gdal_window(window))
@@ -101,32 +133,9 @@ class RasterFile:
 
     @cached_property
     def files(self) -> list[str]:
-        """The file, its sidecars and, for a VRT, everything beneath it."""
+        """The file and its sidecars."""
         with self.handle() as dataset:
-            files = [self.path, *dataset.files]
-        return list(
-            dict.fromkeys([*files, *(name for part in self.sources for name in part.files)])
-        )
-
-    @cached_property
-    def sources(self) -> list["RasterFile"]:
-        """The rasters that a VRT reads. Opening them shows a missing or truncated one early."""
-        if self.driver != "VRT":
-            return []
-        with self.handle() as dataset:
-            if 'subClass="VRTRawRasterBand"' in dataset.tags(ns="xml:VRT").get("xml:VRT", ""):
-                return []
-            paths = dataset.files[1:]
-        sources = []
-        for path in paths:
-            if os.path.realpath(path) in self._ancestors:
-                raise InputError(f"{self.name} refers to itself; rebuild the VRT.")
-            if not path.endswith((".aux.xml", ".ovr", ".msk")):
-                source = RasterFile(path, self._ancestors)
-                _ = source.files
-                source.close()
-                sources.append(source)
-        return sources
+            return [self.path, *dataset.files]
 
     @cached_property
     def description(self) -> ElementTree.Element:
@@ -135,9 +144,84 @@ class RasterFile:
             rasterio.shutil.copy(dataset, memory.name, driver="VRT")
             return ElementTree.fromstring(memory.read().decode(errors="replace"))
 
+    def release_handles(self) -> None:
+        """Close the handles that no thread is using. A later read opens another."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self.release_handles()
+        if self._tiles:
+            self._tiles.clear()
+
+
+class VirtualFile(RasterFile):
+    """A VRT. Opening the files beneath it shows a missing or truncated one at once."""
+
+    def __init__(self, path: str, ancestors: tuple[str, ...]) -> None:
+        super().__init__(path)
+        with self.handle() as dataset:
+            root = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"])
+            self.files = [path, *dataset.files]
+        self._pieces = plain_pieces(root, path) or []
+        raw = root.find("VRTRasterBand[@subClass='VRTRawRasterBand']") is not None
+        beneath = [piece.path for piece in self._pieces] or ([] if raw else self.files[2:])
+        self._sources: dict[str, RasterFile] = {}
+        for name in dict.fromkeys(beneath):
+            if not name.endswith(RASTER_SIDECARS):
+                self._sources[name] = source = open_raster(name, ancestors)
+                self.files += source.files
+                source.release_handles()
+        if not all(map(self._is_plain, self._pieces)):
+            self._pieces = []
+        self._recent = RecentlyUsed(RasterFile.release_handles)
+        self._targets = WindowIndex([piece.target for piece in self._pieces])
+        # A VRT's own blocks mean nothing, so it takes after the first file beneath it.
+        if first := next(iter(self._sources.values()), None):
+            height, width = first.block_shape
+            self.block_shape = height, width if width < first.grid.width else self.grid.width
+        if self._pieces and self.block_shape[1] < self.grid.width:
+            taken, placed = self._pieces[0].source, self._pieces[0].target
+            self.block_origin = placed.top - taken.top, placed.left - taken.left
+
+    def _is_plain(self, piece: Piece) -> bool:
+        file = self._sources[piece.path]
+        return (
+            piece.source.overlap(file.grid.window) == piece.source
+            and max(piece.bands.values()) <= file.count
+            and len({*file.dtypes, *self.dtypes}) == 1
+        )
+
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        if not self._pieces:
+            return super().read(numbers, window)
+        pixels = np.zeros((len(numbers), *window.shape), self.dtypes[0])
+        for plane, number in enumerate(numbers):
+            if fill := self.nodata[number - 1]:
+                pixels[plane] = fill
+        for position in self._targets.touching(window):
+            path, source, target, nodata, bands = self._pieces[position]
+            planes = [plane for plane, number in enumerate(numbers) if number in bands]
+            if not planes:
+                continue
+            part, file = target.overlap(window), self._recent.use(self._sources[path])
+            taken = part.moved(source.top - target.top, source.left - target.left)
+            values = file.read([bands[numbers[plane]] for plane in planes], taken)
+            for plane, band in zip(planes, values, strict=True):
+                missing = None if nodata is None else equals_nodata(band, nodata)
+                shown = True if missing is None or not missing.any() else ~missing
+                np.copyto(pixels[plane][part.within(window)], band, where=shown)
+        return pixels
+
+    def keep_decoded(self, keep: bool) -> None:
+        for source in self._sources.values():
+            source.keep_decoded(keep)
+
+    def close(self) -> None:
+        for source in self._sources.values():
+            source.close()
+        super().close()
 
 
 def require_length(path: str | Path, length: int) -> None:

@@ -135,13 +135,16 @@ def flag_missing(pixels: np.ndarray, nodata: Sequence[Sequence[float]], status: 
         if floating and not -MAX_PIXEL_MAGNITUDE < low <= high < MAX_PIXEL_MAGNITUDE:
             flag(status, ~(np.abs(plane) < MAX_PIXEL_MAGNITUDE), Status.NOT_FINITE)
         for value in values:
-            if np.isnan(value):
-                if np.isnan(low):
-                    flag(status, np.isnan(plane), Status.NODATA)
-            elif floating:
-                with np.errstate(over="ignore"):
-                    stored = float(plane.dtype.type(value))
-                if not (stored < low or stored > high):
-                    flag(status, plane == stored, Status.NODATA)
-            elif low <= value <= high and value == int(value):
-                flag(status, plane == int(value), Status.NODATA)
+            # The margin allows for a float32 band whose nodata is declared in double precision.
+            if not (value + abs(value) / 1e6 < low or value - abs(value) / 1e6 > high):
+                flag(status, equals_nodata(plane, value), Status.NODATA)
+
+
+def equals_nodata(plane: np.ndarray, value: float) -> np.ndarray:
+    """Where a band holds `value`, compared in the band's own type."""
+    if np.isnan(value):
+        return np.isnan(plane)
+    if plane.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return plane == plane.dtype.type(value)
+    return plane == (int(value) if float(value).is_integer() else value)

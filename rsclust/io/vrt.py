@@ -1,0 +1,65 @@
+"""Where a plain VRT's pixels come from, so that its files can be read directly.
+
+GDAL reads a mosaic band by band and window by window, which decodes each tile many times.
+"""
+
+import os
+from collections import defaultdict
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from rsclust.core.grid import Window
+
+_PLAIN_SOURCE = {"SourceFilename", "SourceBand", "SourceProperties", "SrcRect", "DstRect", "NODATA"}
+
+
+class Piece(NamedTuple):
+    """A window of a file pasted into the VRT, except where it equals `nodata`.
+
+    `bands` maps the VRT's band numbers to the file's.
+    """
+
+    path: str
+    source: Window
+    target: Window
+    nodata: float | None
+    bands: dict[int, int]
+
+
+def plain_pieces(root: Element, vrt_path: str) -> list[Piece] | None:
+    """The pieces in painting order, or None if the VRT resamples, scales or computes anything."""
+    bands: dict[tuple[int, str, Window, Window, str | None], dict[int, int]] = defaultdict(dict)
+    if root.get("subClass"):
+        return None
+    for number, band in enumerate(root.findall("VRTRasterBand"), 1):
+        if band.get("subClass") or band.find("HideNoDataValue") is not None:
+            return None
+        for order, source in enumerate(child for child in band if child.tag.endswith("Source")):
+            name, source_band = source.find("SourceFilename"), source.findtext("SourceBand", "1")
+            taken, placed = _rectangle(source.find("SrcRect")), _rectangle(source.find("DstRect"))
+            if (
+                source.tag not in ("SimpleSource", "ComplexSource")
+                or not {child.tag for child in source} <= _PLAIN_SOURCE
+                or name is None
+                or not source_band.isdecimal()
+                or not (taken and placed and taken.shape == placed.shape)
+            ):
+                return None
+            folder = os.path.dirname(vrt_path) if name.get("relativeToVRT") == "1" else ""
+            path = os.path.join(folder, name.text or "")
+            if not os.path.isfile(path):
+                return None
+            bands[order, path, taken, placed, source.findtext("NODATA")][number] = int(source_band)
+    return [
+        Piece(path, taken, placed, None if nodata is None else float(nodata), numbers)
+        for (_, path, taken, placed, nodata), numbers in sorted(
+            bands.items(), key=lambda x: x[0][0]
+        )
+    ]
+
+
+def _rectangle(element: Element | None) -> Window | None:
+    if element is None:
+        return None
+    values = [float(element.get(name, "nan")) for name in ("yOff", "xOff", "ySize", "xSize")]
+    return Window(*map(int, values)) if all(value.is_integer() for value in values) else None
