@@ -1,0 +1,74 @@
+"""Fixtures for every test file. Each test runs in its own empty folder, so paths can be bare."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("rasters", "runners")
+
+from rasters import landscape, write  # noqa: E402
+from runners import Result, Runner  # noqa: E402
+
+from rsclust.cli.main import run  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs rsclust in this process. What GDAL prints from C is captured too."""
+
+    def launch(words):
+        capfd.readouterr()
+        return Result(run(words), *capfd.readouterr())
+
+    return Runner(launch)
+
+
+@pytest.fixture
+def process():
+    """Runs rsclust as a process, for limits and environments.
+
+    Calls also take `env`, in which None unsets a variable, and `file_size`, a limit in bytes.
+    """
+
+    def launch(words, env=None, file_size=None):
+        variables = {**os.environ, **(env or {})}
+        limit = None
+        if file_size is not None:
+            resource = pytest.importorskip("resource")
+            limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (file_size, file_size))
+        done = subprocess.run(
+            [sys.executable, "-m", "rsclust", *words],
+            env={name: str(value) for name, value in variables.items() if value is not None},
+            preexec_fn=limit,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    return Runner(launch)
+
+
+@pytest.fixture
+def real_data():
+    """The folder of real data sets."""
+    if not os.environ.get("RSCLUST_TEST_DATA"):
+        pytest.skip("RSCLUST_TEST_DATA is not set")
+    return Path(os.environ["RSCLUST_TEST_DATA"])
+
+
+@pytest.fixture
+def land():
+    """A landscape of four covers in four bands, which is also written as `scene.tif`."""
+    made = landscape()
+    write("scene.tif", made.pixels)
+    return made
