@@ -1,7 +1,8 @@
 """The classes of a map: their codes, names and colours."""
 
+import unicodedata
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -43,3 +44,27 @@ class Legend(Struct, frozen=True):
     @property
     def dtype(self) -> str:
         return "uint8" if max([*self.codes, self.nodata or 0]) <= 255 else "uint16"
+
+
+class LabelClass(NamedTuple):
+    """A class as a label file gives it: by code, by name or both."""
+
+    code: int | None
+    name: str | None = None
+    colour: str | None = None
+
+
+def class_key(name: str) -> str:
+    """A class name without the differences of spacing and letter case that typing brings."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def coded_classes(classes: Sequence[LabelClass]) -> list[tuple[int, str | None]]:
+    """Each class's code and name. Those without a code follow the others, alphabetically."""
+    nameless = sorted(class_key(entry.name or "") for entry in classes if entry.code is None)
+    first = 1 + max((entry.code or 0 for entry in classes), default=0)
+    codes = {key: code for code, key in enumerate(nameless, first)}
+    return [
+        (codes[class_key(entry.name or "")] if entry.code is None else entry.code, entry.name)
+        for entry in classes
+    ]

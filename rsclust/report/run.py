@@ -1,11 +1,13 @@
 """The record of a classifying run, which is also the layout of MAP.report.json."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
+from rsclust.accuracy.separability import PairSeparability
+from rsclust.accuracy.statement import Statement
 from rsclust.core.diagnostics import Diagnostics
 
 
@@ -39,7 +41,26 @@ class FitRecord(Diagnostics, kw_only=True):
     scaling: str
 
 
+class TrainingRecord(Struct, kw_only=True):
+    """`pixels` counts the labelled pixels used, by class name, and `dropped` the rest by reason."""
+
+    name: str
+    pixels: dict[str, int]
+    dropped: dict[str, int]
+    withheld_pixels: int = 0
+
+
+class Pictures(NamedTuple):
+    """Small copies for a page: the imagery as uint8 (rows, columns, 3), white at nodata, and the
+    map's values on the same pixels."""
+
+    imagery: np.ndarray
+    codes: np.ndarray
+
+
 class RunReport(Struct, kw_only=True):
+    """`unmapped_ha` is the part of an area polygon that has no class."""
+
     format: str = "rsclust-report"
     format_version: int = 1
     version: str
@@ -50,7 +71,11 @@ class RunReport(Struct, kw_only=True):
     settings: dict[str, Any]
     scene: SceneRecord
     fit: FitRecord | None
+    training: TrainingRecord | None = None
     classes: list[ClassRecord]
+    unmapped_ha: float | None = None
+    separability: list[PairSeparability] = []
+    accuracy: Statement | None = None
     notes: list[str]
     seconds: float
 

@@ -1,0 +1,109 @@
+"""How the values of a map meet the classes of a reference, and how clusters vote for classes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.accuracy.statement import StatementClass
+from rsclust.core.errors import InputError
+from rsclust.core.legend import LabelClass, class_key, coded_classes
+
+
+class Matching(NamedTuple):
+    """The statement's classes, and the place among them of each map and each reference class."""
+
+    classes: list[StatementClass]
+    of_map: np.ndarray
+    of_reference: np.ndarray
+
+
+def match_classes(
+    how: str, names: Mapping[int, str | None], reference: Sequence[LabelClass], table: np.ndarray
+) -> Matching:
+    """`names` holds every code of the map, and `table` counts (map codes, reference classes)."""
+    if how == "none":
+        map_codes, titles = list(names), dict(names)
+        reference_codes = _by_name_or_code(names, reference, titles)
+    else:
+        coded = coded_classes(reference)
+        reference_codes = [code for code, _ in coded]
+        titles = dict(coded)
+        partners = _one_to_one(table) if how == "one-to-one" else _majority(table, reference_codes)
+        # Map values without a partner form one class, which is always wrong.
+        unmatched = max(titles) + 1
+        map_codes = [reference_codes[column] if column >= 0 else unmatched for column in partners]
+        if unmatched in map_codes:
+            titles[unmatched] = "unmatched"
+    codes = sorted(titles)
+    classes = [StatementClass(code, titles[code] or str(code)) for code in codes]
+    return Matching(
+        classes, np.searchsorted(codes, map_codes), np.searchsorted(codes, reference_codes)
+    )
+
+
+def _by_name_or_code(
+    names: Mapping[int, str | None], reference: Sequence[LabelClass], titles: dict[int, str | None]
+) -> list[int]:
+    """Each reference class's code in the map's terms. Classes the map lacks join `titles`."""
+    named = {class_key(name): code for code, name in reversed(list(names.items())) if name}
+    by_name = [named.get(class_key(entry.name)) if entry.name else None for entry in reference]
+    if all(
+        code is None and entry.code is None for code, entry in zip(by_name, reference, strict=True)
+    ):
+        raise InputError(
+            f"No reference class ({_some(entry.name for entry in reference)}) is among the map's "
+            f"({_some(name or code for code, name in names.items())}); name the map's classes with "
+            "`rsclust recode`, or add --match majority."
+        )
+    # Once names are seen to follow other codes than the map's, a shared code means nothing.
+    renumbered = any(
+        code is not None and entry.code not in (None, code)
+        for code, entry in zip(by_name, reference, strict=True)
+    )
+    spare = max([*names, *(entry.code or 0 for entry in reference)])
+    codes = []
+    for code, entry in zip(by_name, reference, strict=True):
+        if code is None:
+            code = entry.code
+            if code is None or (renumbered and code in titles):
+                code = spare = spare + 1
+            titles[code] = titles.get(code) or entry.name
+        codes.append(code)
+    return codes
+
+
+def _some(items: Iterable[object]) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:6]) + (", ..." if len(words) > 6 else "")
+
+
+def _majority(table: np.ndarray, codes: Sequence[int]) -> np.ndarray:
+    order = np.argsort(codes)
+    return np.where(table.any(axis=1), order[table[:, order].argmax(axis=1)], -1)
+
+
+def _one_to_one(table: np.ndarray) -> np.ndarray:
+    rows, columns = best_pairs(table)
+    partners = np.full(len(table), -1)
+    partners[rows] = columns
+    return partners
+
+
+def best_pairs(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Hungarian assignment of rows to columns with the largest total."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(table, maximize=True)
+
+
+def vote(votes: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each cluster's class from votes (clusters, classes), and how many clusters had no vote.
+
+    Ties go to the first class. A cluster without votes follows the nearest centre that has some.
+    """
+    winners, voted = votes.argmax(axis=1), votes.any(axis=1)
+    for cluster in np.flatnonzero(~voted):
+        nearest = np.square(centres[voted] - centres[cluster]).sum(axis=1).argmin()
+        winners[cluster] = winners[voted][nearest]
+    return winners, int((~voted).sum())

@@ -1,0 +1,71 @@
+"""The accuracy statement, which is also the layout of `assess --json`."""
+
+import numpy as np
+from msgspec import Struct
+
+from rsclust.accuracy.counts import disagreement, kappa, ratio
+from rsclust.accuracy.stratified import AreaWeighted, Observations, Strata, estimate
+
+
+class StatementClass(Struct, frozen=True):
+    code: int
+    name: str
+
+
+class Statement(Struct, kw_only=True):
+    """Lists follow `classes`, shares run from 0 to 1, and NaN stands for undefined.
+
+    Figures outside `area_weighted` are plain counts. `dropped` counts labels that were not used,
+    by reason, and `notes` says where a figure flatters or is missing. `unmapped_ha` is the part
+    of an area polygon that has no class.
+    """
+
+    map: str = ""
+    reference: str = ""
+    rows: str = "map"
+    columns: str = "reference"
+    classes: list[StatementClass]
+    matrix: list[list[int]]
+    samples: int
+    overall_accuracy: float
+    average_accuracy: float
+    kappa: float
+    kappa_variance: float
+    users_accuracy: list[float]
+    producers_accuracy: list[float]
+    f1: list[float]
+    iou: list[float]
+    quantity_disagreement: float
+    allocation_disagreement: float
+    exchange: float
+    shift: float
+    area_weighted: AreaWeighted
+    mapped_pixels: list[int] = []
+    mapped_ha: list[float] = []
+    unmapped_ha: float | None = None
+    match: str = "none"
+    matched: dict[int, int] = {}
+    dropped: dict[str, int] = {}
+    notes: list[str] = []
+
+
+def make_statement(classes: list[StatementClass], seen: Observations, strata: Strata) -> Statement:
+    matrix = seen.table(seen.mapped, seen.reference, (len(classes), len(classes))).astype(np.int64)
+    hits, mapped, actual = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0)
+    producers = ratio(hits, actual)
+    agreement, variance = kappa(matrix)
+    return Statement(
+        classes=classes,
+        matrix=matrix.tolist(),
+        samples=int(matrix.sum()),
+        overall_accuracy=float(hits.sum() / matrix.sum()),
+        average_accuracy=float(producers[actual > 0].mean()),
+        kappa=agreement,
+        kappa_variance=variance,
+        users_accuracy=ratio(hits, mapped).tolist(),
+        producers_accuracy=producers.tolist(),
+        f1=ratio(2 * hits, mapped + actual).tolist(),
+        iou=ratio(hits, mapped + actual - hits).tolist(),
+        area_weighted=estimate(seen, strata, len(classes)),
+        **disagreement(matrix),  # type: ignore[arg-type]
+    )

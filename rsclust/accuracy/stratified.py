@@ -1,0 +1,110 @@
+"""Area-weighted accuracies and areas from a stratified sample.
+
+These are Stehman's (2014) ratio estimators. Where the strata are the map's classes they reduce to
+those of Olofsson and others (2014), who apply no finite-population correction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from rsclust.accuracy.counts import disagreement, ratio
+
+Z95 = 1.96
+
+
+class Observations(NamedTuple):
+    """How often each combination of stratum, map class and reference class was seen."""
+
+    strata: np.ndarray
+    mapped: np.ndarray
+    reference: np.ndarray
+    counts: np.ndarray
+
+    def table(self, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+        cells = np.bincount(rows * shape[1] + columns, self.counts, shape[0] * shape[1])
+        return cells.reshape(shape)
+
+
+class Strata(NamedTuple):
+    """Each stratum's size, and its labelled points, even those where the map has no class."""
+
+    pixels: np.ndarray
+    hectares: np.ndarray | None
+    points: np.ndarray
+
+
+class AreaWeighted(Struct, kw_only=True):
+    """Shares run from 0 to 1, `_ci95` fields are half-widths, and NaN stands for undefined."""
+
+    matrix: list[list[float]]
+    overall_accuracy: float
+    overall_accuracy_ci95: float
+    users_accuracy: list[float]
+    users_accuracy_ci95: list[float]
+    producers_accuracy: list[float]
+    producers_accuracy_ci95: list[float]
+    area_share: list[float]
+    area_share_ci95: list[float]
+    area_ha: list[float]
+    area_ha_ci95: list[float]
+    unassessed_share: float
+    unassessed_ha: float
+    quantity_disagreement: float
+    allocation_disagreement: float
+    exchange: float
+    shift: float
+
+
+def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
+    sizes = np.asarray(strata.pixels if strata.hectares is None else strata.hectares, float)
+    points, shape = strata.points[:, None].astype(float), (len(sizes), classes)
+    mapped = seen.table(seen.strata, seen.mapped, shape)
+    actual = seen.table(seen.strata, seen.reference, shape)
+    agreeing = seen._replace(counts=seen.counts * (seen.mapped == seen.reference))
+    correct = agreeing.table(seen.strata, seen.mapped, shape)
+    on_map = mapped.sum(axis=1, keepdims=True)
+    weights = np.where(points > 0, ratio(sizes[:, None], points), 0)
+
+    own_strata = max((mapped > 0).sum(axis=0).max(), (mapped > 0).sum(axis=1).max()) == 1
+    unseen = 1.0 if own_strata else 1 - ratio(points, strata.pixels[:, None])
+    # A stratum with no point or one has an unknown variance, unless it was counted in full.
+    factors = np.where(points > 1, np.square(sizes[:, None]) * ratio(unseen, points), np.nan)
+    factors = np.where(points >= strata.pixels[:, None], 0, factors / np.maximum(points - 1, 1))
+
+    def spread(sums: np.ndarray, squares: np.ndarray, matters: np.ndarray | bool) -> np.ndarray:
+        scatter = np.maximum(0, squares - np.square(sums) / np.maximum(points, 1))
+        return Z95 * np.sqrt(np.where(matters, factors * scatter, 0).sum(axis=0))
+
+    def share(
+        part: np.ndarray, whole: np.ndarray, matters: np.ndarray | bool = True
+    ) -> tuple[list[float], list[float]]:
+        total = (weights * whole).sum(axis=0)
+        value = ratio((weights * part).sum(axis=0), total)
+        width = spread(part - value * whole, part * (1 - 2 * value) + value**2 * whole, matters)
+        return value.tolist(), ratio(width, total).tolist()
+
+    weighted = seen._replace(counts=seen.counts * weights[seen.strata, 0])
+    matrix = weighted.table(seen.mapped, seen.reference, (classes, classes))
+    overall = share(correct.sum(axis=1, keepdims=True), on_map)
+    users = share(correct, mapped, mapped > 0 if own_strata else True)
+    producers, shares = share(correct, actual), share(actual, on_map)
+    in_hectares = np.nan if strata.hectares is None else 1.0
+    unassessed = float(sizes[strata.points == 0].sum())
+    return AreaWeighted(
+        matrix=(matrix / matrix.sum()).tolist(),
+        overall_accuracy=overall[0][0],
+        overall_accuracy_ci95=overall[1][0],
+        users_accuracy=users[0],
+        users_accuracy_ci95=users[1],
+        producers_accuracy=producers[0],
+        producers_accuracy_ci95=producers[1],
+        area_share=shares[0],
+        area_share_ci95=shares[1],
+        area_ha=(matrix.sum(axis=0) * in_hectares).tolist(),
+        area_ha_ci95=(spread(actual, actual, True) * in_hectares).tolist(),
+        unassessed_share=unassessed / float(sizes.sum()),
+        unassessed_ha=unassessed * in_hectares,
+        **disagreement(matrix),
+    )
