@@ -1,0 +1,346 @@
+"""Records as self-contained pages.
+
+A page is a list of sections, each a list of blocks that the macro of the same name draws. Jinja
+and Pillow load on first use, and the templates are few and short, because every run compiles them.
+"""
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rsclust.accuracy.statement import Statement
+from rsclust.core.version import __version__
+from rsclust.report import accuracy_text as words
+from rsclust.report.charts import Series, curve_chart, line_chart
+from rsclust.report.run import ClassRecord, FitRecord, Pictures, RunReport
+from rsclust.report.terminal import hectares, percent
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+Block = tuple[str, Any]
+Section = tuple[str, list[Block]]
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_MOST_SPECTRA = 40
+_MOST_NAMED_COLUMNS = 8
+_MOST_MATRIX_LETTERS = 230
+_MOST_CONFUSIONS = 15
+_HEAT = (31, 95, 139)
+
+
+@cache
+def _layout() -> "Template":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        auto_reload=False,
+        optimized=False,
+    )
+    environment.globals["style"] = (_TEMPLATES / "page.css").read_text(encoding="utf-8")
+    environment.get_template("blocks.html")
+    return environment.get_template("page.html")
+
+
+def preload() -> None:
+    """Do a page's imports and compiling ahead of time, on any thread."""
+    _layout()
+    for kind in ("jpeg", "png"):
+        _data_uri(np.zeros((1, 1, 3), np.uint8), kind)
+
+
+def page(
+    title: str, subtitle: str, headline: Sequence[Sequence[str]], sections: Iterable[Section]
+) -> str:
+    """Blocks without data are left out, and so are sections without blocks."""
+    kept = [(name, [block for block in blocks if block[1]]) for name, blocks in sections]
+    return _layout().render(
+        title=title,
+        subtitle=subtitle,
+        headline=headline,
+        sections=[section for section in kept if section[1]],
+        version=__version__,
+    )
+
+
+def table(
+    rows: Sequence[Sequence[str]], left: int = 2, colours: Sequence[str] = (), total: bool = False
+) -> Block:
+    """Rows under their head. The first `left` columns hold text; `colours` mark the first rows."""
+    if len(rows) < 2:
+        return "table", None
+    swatches = [*colours, *[""] * (len(rows) - 1 - len(colours))]
+    style = f"left{left}" + " total" * total + " long" * (len(rows) > 16)
+    style += " coded" * (rows[0][0] == "Code")
+    return "table", (style, rows[0], list(zip(swatches, rows[1:], strict=True)))
+
+
+def run_page(report: RunReport, pictures: Pictures | None) -> str:
+    scene, accuracy = report.scene, report.accuracy
+    headline = [["Classes", f"{len(report.classes):,}"], ["Pixels", f"{scene.valid_pixels:,}"]]
+    if (area := _mapped_area(report.classes)) is not None:
+        headline.append(["Hectares mapped", hectares(area)])
+    headline += _accuracy_headline(accuracy) if accuracy else [["Bands", str(len(scene.bands))]]
+    notes = [*report.notes, *(report.fit.notes if report.fit else [])]
+    notes += accuracy.notes if accuracy else []
+    sections: list[Section] = [
+        ("Map", [("pictures", pictures and _pictures(pictures, report.classes))]),
+        ("Classes", _legend(report)),
+        ("Notes", [("notes", list(dict.fromkeys(notes)))]),
+        *(_accuracy(accuracy) if accuracy else []),
+        ("Training", _training(report)),
+        ("Mean spectra", _spectra(report)),
+        ("Least separable pairs", _separability(report)),
+        ("Fit", _fit(report.fit) if report.fit else []),
+        ("Repeat this run", [("command", report.command), ("facts", _provenance(report))]),
+    ]
+    subtitle = f"Class map of {Path(scene.name).name} by {report.method}"
+    return page(Path(report.map).name, subtitle, headline, sections)
+
+
+def statement_page(statement: Statement, command: str) -> str:
+    headline = [["Classes", f"{len(statement.classes):,}"], ["Samples", f"{statement.samples:,}"]]
+    sections: list[Section] = [
+        ("Notes", [("notes", statement.notes)]),
+        *_accuracy(statement),
+        ("Repeat this assessment", [("command", command)]),
+    ]
+    title = Path(statement.map).name or "Map"
+    return page(title, "Accuracy statement", headline + _accuracy_headline(statement), sections)
+
+
+def _data_uri(pixels: np.ndarray, kind: str, palette: np.ndarray | None = None) -> str:
+    from PIL import Image
+
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    if palette is not None:
+        image.putpalette(palette.tobytes())
+    # Given a name in place of a format, Pillow imports that one plugin.
+    file.name = f"picture.{kind}"
+    image.save(file, quality=85, compress_level=1)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _pictures(pictures: Pictures, classes: Sequence[ClassRecord]) -> list[tuple[str, str, str]]:
+    colours = bytes.fromhex("ffffff" + "".join(entry.colour[1:] for entry in classes))
+    palette = np.frombuffer(colours, np.uint8).reshape(-1, 3)
+    codes = [entry.code for entry in classes]
+    # Place 0 is nodata, and the last entry catches every value outside the codes.
+    places = np.zeros(max(codes, default=0) + 2, np.min_scalar_type(len(classes)))
+    places[codes] = np.arange(1, len(classes) + 1)
+    indices = places.take(pictures.codes.astype(np.uint32), mode="clip")
+    if len(palette) <= 256:
+        drawn = _data_uri(indices, "png", palette)
+    else:
+        drawn = _data_uri(palette.take(indices, axis=0), "png")
+    shape = "wide" if indices.shape[1] > 2.5 * indices.shape[0] else ""
+    return [
+        (shape, _data_uri(pictures.imagery, "jpeg"), "Imagery"),
+        (f"{shape} crisp", drawn, "Class map (white: no data)"),
+    ]
+
+
+def _mapped_area(classes: Sequence[ClassRecord]) -> float | None:
+    areas = [entry.area_ha for entry in classes if entry.area_ha is not None]
+    return sum(areas) if areas and not math.isnan(sum(areas)) else None
+
+
+def _legend(report: RunReport) -> list[Block]:
+    classes, area = report.classes, _mapped_area(report.classes)
+    rows = [["Code", "Class", "Pixels", "Share", "Hectares"]]
+    for entry in classes:
+        sizes = [f"{entry.pixels:,}", percent(entry.share), hectares(entry.area_ha)]
+        rows.append([str(entry.code), entry.name, *sizes])
+    if area is not None and report.unmapped_ha is not None:
+        rows.append(["", "Unmapped", "", "", hectares(report.unmapped_ha)])
+        area += report.unmapped_ha
+    pixels = sum(entry.pixels for entry in classes)
+    rows.append(["", "Total", f"{pixels:,}", percent(1 if pixels else None), hectares(area)])
+    rows = [row[: 4 if area is None else 5] for row in rows]
+    return [
+        table(rows, colours=[entry.colour for entry in classes], total=True),
+        _counted("Pixels without a class", report.scene.left_out),
+    ]
+
+
+def _counted(title: str, counts: Mapping[str, int]) -> Block:
+    listed = words.reasons(counts)
+    return "text", listed and f"{title}: {listed}."
+
+
+def _training(report: RunReport) -> list[Block]:
+    if (training := report.training) is None:
+        return []
+    source = f"Labels from {Path(training.name).name}."
+    if training.withheld_pixels:
+        source += f" {training.withheld_pixels:,} pixels were withheld for the assessment."
+    rows = [[name, f"{count:,}"] for name, count in training.pixels.items()]
+    return [
+        ("text", source),
+        table([["Class", "Training pixels"], *rows], left=1),
+        _counted("Dropped labels", training.dropped),
+    ]
+
+
+def _spectra(report: RunReport) -> list[Block]:
+    known = [entry for entry in report.classes if entry.mean]
+    largest = sorted(known, key=lambda entry: -entry.pixels)[:_MOST_SPECTRA]
+    series = [
+        Series(entry.name, entry.colour, entry.mean or [])
+        for entry in sorted(largest, key=lambda entry: entry.code)
+    ]
+    names = [words.shortened(name, 16) for name in report.scene.bands]
+    labels = "band", "mean value"
+    chart = line_chart("", range(len(names)), series, labels, names=names, size=(880, 330))
+    if chart is None:
+        return []
+    return [
+        ("text", f"The {len(series)} largest classes." if len(series) < len(known) else ""),
+        ("charts", [chart]),
+        ("key", series),
+    ]
+
+
+def _separability(report: RunReport) -> list[Block]:
+    if not report.separability:
+        return []
+    names = {entry.code: entry.name for entry in report.classes}
+    rows = [["Class", "Against", "Jeffries-Matusita", "Transformed divergence"]]
+    for pair in report.separability:
+        scores = pair.jeffries_matusita, pair.transformed_divergence
+        rows.append([names[pair.first], names[pair.second], *map(words.decimal, scores)])
+    return [("text", "Both measures run from 0 (alike) to 2 (fully separable)."), table(rows)]
+
+
+def _figure(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float | np.floating):
+        return words.decimal(float(value), ",.6g")
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}: {_figure(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple | np.ndarray):
+        return words.shortened("; ".join(map(_figure, value)), 200)
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _fit(fit: FitRecord) -> list[Block]:
+    figures = {
+        "pixels fitted": fit.sample_size,
+        "passes": fit.iterations or None,
+        "converged": fit.converged,
+        "scaling": fit.scaling,
+        **fit.figures,
+    }
+    facts = [
+        [name.replace("_", " ").capitalize(), _figure(value)]
+        for name, value in figures.items()
+        if value is not None
+    ]
+    return [("facts", facts), ("charts", [*filter(None, map(curve_chart, fit.curves))])]
+
+
+def _provenance(report: RunReport) -> words.Rows:
+    scene = report.scene
+    return [
+        ["Scene size", f"{scene.width:,} by {scene.height:,} pixels"],
+        ["Bands", str(len(scene.bands))],
+        ["CRS", words.shortened(scene.crs, 80)],
+        ["Model", report.model_id],
+    ]
+
+
+def _accuracy_headline(statement: Statement) -> words.Rows:
+    weighted = statement.area_weighted
+    overall = words.interval(weighted.overall_accuracy, weighted.overall_accuracy_ci95)
+    return [
+        ["Accuracy, count-based", percent(statement.overall_accuracy)],
+        ["Accuracy, area-weighted", overall],
+    ]
+
+
+def _accuracy(statement: Statement) -> list[Section]:
+    source = f" from {Path(statement.reference).name}" if statement.reference else ""
+    matrix: list[Block] = [
+        ("text", f"{statement.samples:,} samples{source}. {words.matching_sentence(statement)}"),
+        _counted("Dropped labels", statement.dropped),
+        *_heat_map(statement),
+    ]
+    counted: list[Block] = [
+        (
+            "text",
+            "Every sample counts once. User's accuracy is the share of a mapped class that is "
+            "right; producer's accuracy is the share of a reference class that the map found.",
+        ),
+        ("facts", words.count_figures(statement)),
+        table(words.count_rows(statement)),
+    ]
+    weighted: list[Block] = [
+        (
+            "text",
+            "Every sample counts by the area it stands for. The 95% intervals (±) hold for a "
+            "probability sample; ? marks one that the sample is too small to give.",
+        ),
+        ("facts", words.weighted_figures(statement.area_weighted)),
+        table(words.weighted_rows(statement)),
+    ]
+    return [
+        ("Confusion matrix", matrix),
+        ("Count-based accuracy", counted),
+        ("Area-weighted accuracy", weighted),
+        ("Area estimates", [table(words.area_rows(statement), total=True)]),
+    ]
+
+
+def _heat_map(statement: Statement) -> list[Block]:
+    """A table of counts or, where that would be too small to read, a picture and the top errors."""
+    counts, classes = np.array(statement.matrix), statement.classes
+    totals, named = counts.sum(axis=0).tolist(), len(classes) <= _MOST_NAMED_COLUMNS
+    # The root keeps small confusions visible beside the diagonal.
+    heat = np.sqrt(counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))
+    shading = "Darker cells hold more of their row."
+    # Letters across the table, from which the style sheet finds a type size that fits the page.
+    widest = np.maximum(totals, [entry.code for entry in classes])
+    letters = round(30 + sum(12 if named else 1.2 + len(str(number)) for number in widest))
+    if letters > _MOST_MATRIX_LETTERS:
+        palette = np.linspace((255, 255, 255), _HEAT, 256).astype(np.uint8)
+        picture = _data_uri((255 * heat).astype(np.uint8), "png", palette)
+        axes = f"Rows: {statement.rows}. Columns: {statement.columns}. Both in order of code."
+        return [("pictures", [("crisp", picture, f"{axes} {shading}")]), _confusions(statement)]
+    levels = np.ceil(heat * 8).astype(int).tolist()
+    labels = [entry.name if named else f"{entry.code} {entry.name}" for entry in classes]
+    matrix = {
+        "axes": (statement.rows.capitalize(), statement.columns.capitalize()),
+        "heads": labels if named else [entry.code for entry in classes],
+        "rows": [
+            (label, list(zip(shades, cells, strict=True)), sum(cells))
+            for label, shades, cells in zip(labels, levels, statement.matrix, strict=True)
+        ],
+        "totals": [*totals, statement.samples],
+        "number": "{:,}".format if named else str,
+        "letters": letters,
+        "style": "named" if named else "dense",
+    }
+    return [("matrix", matrix), ("text", shading)]
+
+
+def _confusions(statement: Statement) -> Block:
+    errors, names = np.array(statement.matrix), [entry.name for entry in statement.classes]
+    np.fill_diagonal(errors, 0)
+    rows, columns = np.nonzero(errors)
+    worst = np.argsort(-errors[rows, columns], kind="stable")[:_MOST_CONFUSIONS]
+    lines = [
+        [names[row], names[column], f"{errors[row, column]:,}"]
+        for row, column in zip(rows[worst], columns[worst], strict=True)
+    ]
+    return table([["Largest confusions: mapped as", "In the reference", "Samples"], *lines])
