@@ -1,10 +1,17 @@
 """ISODATA, in the order of steps that Tou and Gonzalez give."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.kmeans import gains_little, lloyd, starting_centres, stopping_test
+from rsclust.algorithms.kmeans import (
+    gains_little,
+    lloyd,
+    shortfall_notes,
+    starting_centres,
+    stopping_test,
+)
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import Fit, Problem
 from rsclust.core.diagnostics import Curve, Diagnostics
@@ -12,11 +19,19 @@ from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import Isodata
 from rsclust.kernels.centres import residuals
 from rsclust.model.prototypes import Nearest
+from rsclust.model.recipe import Projection
 
 # Default thresholds, as multiples of the starting clusters' typical spread.
 _SPLIT_FACTOR = 1.4
 _LUMP_FACTOR = 1.5
-_FINAL_PASSES = 0.25
+_IDLE_PASSES = 4
+
+
+class _Threshold(NamedTuple):
+    """A length, and the factor on each feature that puts it into that length's units."""
+
+    value: float
+    units: np.ndarray
 
 
 class _Limits(NamedTuple):
@@ -40,67 +55,103 @@ class _Clusters(NamedTuple):
 
 
 def fit(problem: Problem, settings: Isodata) -> Fit:
+    problem, lattice = _in_whole_steps(problem)
     limits = _limits(problem, settings)
     partition = Partition(problem.features, problem.workers)
     start = starting_centres(problem, limits.desired) if problem.start is None else problem.start
     clusters, discarded = _assign(partition, start, limits)
-    units = problem.unit_lengths()
-    split_above, lump_below = settings.split_deviation, settings.lump_distance
-    split_units, lump_units = units, units
-    if split_above is None:
-        widest = np.square(clusters.deviations.max(axis=1))
-        split_above = _SPLIT_FACTOR * np.sqrt(np.average(widest, weights=clusters.counts))
-        split_units = np.ones_like(units)
-    if lump_below is None:
-        lump_below, lump_units = _LUMP_FACTOR * np.sqrt(clusters.inertia), np.ones_like(units)
-
+    split_above, lump_below = _thresholds(problem, settings, clusters)
     settled = stopping_test(problem, settings, gains_little)
-    inertias = [clusters.inertia]
-    splits = lumps = quiet = 0
-    # The last passes only move centres, so that no freshly split cluster is left unsettled.
-    for number in range(1, int(settings.max_iterations * (1 - _FINAL_PASSES))):
+
+    inertias: list[float] = []
+    lowest_by_count: dict[int, float] = {}
+    splits = lumps = idle = 0
+    # The later passes only move centres, so that no freshly split cluster is left unsettled.
+    while len(inertias) < settings.max_iterations // 2 and idle < _IDLE_PASSES:
         count, centres = len(clusters.centres), clusters.centres
         crowded = count >= 2 * limits.desired or count > limits.most
-        if 2 * count <= limits.desired or (number % 2 and not crowded):
-            centres = _split(clusters, split_above, split_units, limits)
+        if 2 * count <= limits.desired or (len(inertias) % 2 == 0 and not crowded):
+            centres = _split(clusters, split_above, limits)
             splits += len(centres) - count
         if len(centres) == count:
-            centres = _lump(
-                clusters, lump_below, lump_units, settings.max_lump_pairs, limits.fewest
-            )
+            centres = _lump(clusters, lump_below, settings.max_lump_pairs, limits.fewest)
             lumps += count - len(centres)
         clusters, dropped = _assign(partition, centres, limits)
         discarded += dropped
         inertias.append(clusters.inertia)
-        quiet = quiet + 1 if len(centres) == count and not dropped else 0
-        gain = 1 - inertias[-1] / max(inertias[-2], 1e-300)
-        if quiet >= 2 and settled(centres, clusters.centres, gain):
-            break
+        # Splitting and lumping can undo each other for ever, so a pass must gain to count.
+        lowest = lowest_by_count.get(len(clusters.centres), np.inf)
+        idle = idle + 1 if clusters.inertia >= 0.99 * lowest else 0
+        lowest_by_count[len(clusters.centres)] = min(lowest, clusters.inertia)
 
     while len(clusters.centres) > limits.most:
-        centres = _lump(clusters, np.inf, lump_units, len(clusters.centres), limits.most)
+        centres = _lump(clusters, lump_below._replace(value=np.inf), MAX_CLASSES, limits.most)
         clusters, _ = _assign(partition, centres, limits)
     count = max(len(clusters.centres), limits.fewest)
-    passes = max(1, settings.max_iterations - len(inertias))
+    passes = settings.max_iterations - len(inertias)
     centres, closing, converged = lloyd(partition, clusters.centres, count, passes, settled)
-    notes = []
-    if len(centres) < limits.fewest:
-        notes.append(
-            f"The pixels have too few distinct values for more than {len(centres)} classes."
-        )
-    figures = {"splits": splits, "lumps": lumps, "discarded": discarded, "inertia": closing[-1]}
+    step = lattice.spread[0] if lattice else 1.0
+    inertias = [inertia * step**2 for inertia in inertias + closing]
+    figures: dict[str, object] = {
+        "splits": splits,
+        "lumps": lumps,
+        "discarded": discarded,
+        "inertia": inertias[-1],
+        "split_deviation": settings.split_deviation or float(split_above.value * step),
+        "lump_distance": settings.lump_distance or float(lump_below.value * step),
+    }
+    short = len(centres) < limits.fewest or (problem.start is None and len(start) < limits.desired)
     diagnostics = Diagnostics(
-        iterations=len(inertias) + len(closing),
+        iterations=len(inertias),
         converged=converged,
-        figures={
-            **figures,
-            "split_deviation": float(split_above),
-            "lump_distance": float(lump_below),
-        },
-        curves=[Curve.by_pass("mean squared distance", inertias + closing)],
-        notes=notes,
+        figures=figures,
+        curves=[Curve.by_pass("mean squared distance", inertias)],
+        notes=shortfall_notes(len(centres), limits.desired) if short else [],
     )
-    return Fit(Nearest(centres), diagnostics)
+    return Fit(Nearest(lattice.undo(centres) if lattice else centres), diagnostics)
+
+
+def _in_whole_steps(problem: Problem) -> tuple[Problem, Projection | None]:
+    """The problem in the sensor's own counts, where its values lie on such a lattice.
+
+    Splitting magnifies rounding errors. Reflectance made from counts is turned back into them, so
+    that both give the very same clusters.
+    """
+    if problem.projection:
+        return problem, None
+    ordered = np.sort(problem.features[:, :16_384], axis=1).astype(np.float64)
+    gaps = np.diff(ordered, axis=1)
+    gaps = gaps[gaps > 0]
+    if gaps.size == 0:
+        return problem, None
+    short = gaps[gaps < 20.5 * gaps.min()]
+    step = short.sum() / np.rint(short / gaps.min()).sum()
+    lattice = Projection(ordered[:, ordered.shape[1] // 2], np.full(len(ordered), step))
+    counts = lattice(problem.features)
+    whole = np.rint(counts)
+    if np.abs(counts - whole).max() > 0.2 or np.abs(whole).max() > 1 << 17:
+        return problem, None
+    start = None if problem.start is None else (problem.start - lattice.mean) / step
+    return replace(problem, features=whole, projection=lattice, start=start), lattice
+
+
+def _thresholds(
+    problem: Problem, settings: Isodata, start: _Clusters
+) -> tuple[_Threshold, _Threshold]:
+    """The split and lump thresholds: as given in data units, or from the starting clusters."""
+    units = problem.unit_lengths()
+
+    def choose(given: float | None, factor: float, spreads: np.ndarray) -> _Threshold:
+        if given is not None:
+            return _Threshold(given, units)
+        # The median keeps a cluster that holds several covers from raising its own threshold.
+        typical = np.sqrt(np.average(np.square(spreads), weights=start.counts))
+        return _Threshold(factor * min(typical, 2 * np.median(spreads)), np.ones_like(units))
+
+    return (
+        choose(settings.split_deviation, _SPLIT_FACTOR, start.deviations.max(axis=1)),
+        choose(settings.lump_distance, _LUMP_FACTOR, np.linalg.norm(start.deviations, axis=1)),
+    )
 
 
 def _limits(problem: Problem, settings: Isodata) -> _Limits:
@@ -129,9 +180,10 @@ def _assign(partition: Partition, centres: np.ndarray, limits: _Limits) -> tuple
     return _Clusters(means, np.sqrt(scatter / counts[:, None]), counts, distances), int(sum(~keep))
 
 
-def _split(clusters: _Clusters, threshold: float, units: np.ndarray, limits: _Limits) -> np.ndarray:
+def _split(clusters: _Clusters, above: _Threshold, limits: _Limits) -> np.ndarray:
     """Replace wide clusters, widest first, by two centres that straddle their widest band."""
     centres, deviations, counts, distances = clusters
+    threshold, units = above
     widest = (deviations * units).max(axis=1)
     loose = distances > np.average(distances, weights=counts)
     populous = counts > 2 * (limits.min_samples + 1)
@@ -144,11 +196,10 @@ def _split(clusters: _Clusters, threshold: float, units: np.ndarray, limits: _Li
     return np.vstack([centres - steps, (centres + steps)[chosen]])
 
 
-def _lump(
-    clusters: _Clusters, threshold: float, units: np.ndarray, most_pairs: int, fewest: int
-) -> np.ndarray:
+def _lump(clusters: _Clusters, below: _Threshold, most_pairs: int, fewest: int) -> np.ndarray:
     """Merge the closest pairs under the threshold, each centre at most once."""
     centres, counts = clusters.centres.copy(), clusters.counts
+    threshold, units = below
     scaled = centres * units
     gaps = np.array([np.linalg.norm(scaled - centre, axis=1) for centre in scaled])
     np.fill_diagonal(gaps, np.inf)

@@ -49,7 +49,9 @@ def fit(problem: Problem, settings: KMeans) -> Fit:
 def shortfall_notes(found: int, wanted: int) -> list[str]:
     if found >= wanted:
         return []
-    return [f"The pixels have too few distinct values for {wanted} classes, so there are {found}."]
+    return [
+        f"The pixels have too few distinct values for {wanted} classes, so the map has {found}."
+    ]
 
 
 def gains_little(before: np.ndarray, after: np.ndarray, gain: float) -> bool:

@@ -54,6 +54,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+def _silence_c_libraries() -> None:
+    """libtiff prints a line for every failed write; the run reports the failure once itself."""
+    if sys.stderr is not None:
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def main() -> None:
     # The run's pool uses the cores; BLAS threads beneath it would only spin.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -63,6 +70,7 @@ def main() -> None:
     # Collecting among the objects that imports create takes a tenth of a short run.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    _silence_c_libraries()
     status = run()
     gc.freeze()
     sys.exit(status)

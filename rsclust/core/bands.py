@@ -131,3 +131,15 @@ def display_bands(bands: Sequence[Band]) -> tuple[int, int, int]:
     if count > 30:  # An imaging spectrometer, which starts near 400 nm.
         return count * 14 // 100, count * 8 // 100, count * 4 // 100
     return min(2, count - 1), min(1, count - 1), 0
+
+
+def infrared_band(bands: Sequence[Band]) -> int | None:
+    """The position of the near infrared, or of the band that usually holds it."""
+    for keys, key in (
+        ([b.meaning for b in bands], "nir"),
+        ([name_key(b.name) for b in bands], "b8"),
+    ):
+        if key in keys:
+            return keys.index(key)
+    after_red = len(bands) // 4 if len(bands) > 30 else max(display_bands(bands)) + 1
+    return after_red if after_red < len(bands) and not bands[after_red].meaning else None

@@ -86,7 +86,7 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
 
     command = "isodata"
 
-    max_iterations: Iterations = 40
+    max_iterations: Iterations = 200
     min_classes: Annotated[ClassCount | None, option("Fewest clusters.  [default: k / 2]")] = None
     max_classes: Annotated[ClassCount | None, option("Most clusters.  [default: 1.5 k]")] = None
     min_samples: Annotated[
@@ -107,10 +107,9 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
         counts = (self.min_classes, self.classes, self.max_classes)
         given = [count for count in counts if count is not None]
         if given != sorted(given):
-            raise InputError(
-                "--min-classes, -k and --max-classes must be in rising order, not "
-                f"{', '.join(map(str, given))}."
-            )
+            flags = zip(("--min-classes", "-k", "--max-classes"), counts, strict=True)
+            told = " and ".join(f"{flag} {count}" for flag, count in flags if count is not None)
+            raise InputError(f"{told} contradict each other; -k must lie between the limits.")
 
 
 METHODS: dict[str, type[Method]] = {

@@ -50,7 +50,10 @@ def _check_field(field: msgspec.structs.FieldInfo, value: object) -> None:
     try:
         msgspec.convert(str(value) if isinstance(value, Path) else value, field.type)
     except msgspec.ValidationError as error:
-        raise InputError(f"{flag} cannot be {value!r}: {str(error).lower()}.") from None
+        reason = (
+            str(error).lower().replace("`int`", "a whole number").replace("`float`", "a number")
+        )
+        raise InputError(f"{flag} cannot be {value!r}: {reason}.") from None
 
 
 class Reading(Settings, frozen=True, kw_only=True):

@@ -21,7 +21,8 @@ _OPTIONS = {
     "GDAL_CACHEMAX": GDAL_CACHE_BYTES,
     # Sidecars are still looked for by name; listing a folder of 10,000 tiles for each is slow.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
-    # A truncated JPEG is otherwise read as grey.
+    # A truncated JPEG or PNG is otherwise read without complaint.
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
     "VRT_SHARED_SOURCE": "0",
     # The run's own pool does the threading.

@@ -5,7 +5,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -62,6 +62,7 @@ def _identity(path: str | Path) -> tuple[int, int]:
 def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
     """An empty folder that only this run may use. What a killed run left in it is cleared."""
     lock = FileLock(folder / "lock", timeout=0)
+    new_folders = [parent for parent in folder.parents if not os.path.lexists(parent)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -77,6 +78,9 @@ def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         lock.release()
+        for parent in new_folders:
+            with suppress(OSError):  # It stays once it holds an output.
+                parent.rmdir()
 
 
 class Publication:

@@ -90,7 +90,14 @@ class RasterFile:
             return rasterio.open(self.path)
         except (*GDAL_ERRORS, UnicodeError) as error:
             if not os.path.lexists(self.path) and "No such file" in str(error):
-                raise InputError(f"{self.name} does not exist; check the path.") from None
+                remedy = (
+                    "join band numbers with commas" if self.path.isdigit() else "check the path"
+                )
+                raise InputError(f"{self.name} does not exist; {remedy}.") from None
+            if self.path.lower().endswith(".hdr"):
+                raise InputError(
+                    f"{self.name} is a header; give the image file beside it."
+                ) from None
             raise InputError(
                 f"{self.name} cannot be read as a raster ({cause_of(error)}); "
                 "check that it is a whole image file."
@@ -109,6 +116,10 @@ class RasterFile:
                 f"{dataset.width:,} pixels, past the limit of {MAX_BANDS:,} bands and "
                 f"{MAX_SCENE_SIDE:,} pixels a side; check its header."
             )
+        if dataset.driver == "PCIDSK" and os.path.isfile(self.path):
+            with open(self.path, "rb") as file:
+                blocks = file.read(32)[16:].strip()
+            require_length(self.path, 512 * int(blocks) if blocks.isdigit() else 0)
         if dataset.driver in _HEADERLESS_DRIVERS and os.path.isfile(self.path):
             header = {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
             if header.get("file_compression", "0") == "0":

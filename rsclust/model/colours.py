@@ -1,15 +1,31 @@
 """Class colours that suggest the imagery and can still be told apart."""
 
 import colorsys
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from rsclust.core.bands import Band, display_bands, infrared_band
+from rsclust.core.legend import class_key
+
 # The eye separates greens best and blues worst.
 _CHANNEL_WEIGHTS = np.array([0.30, 0.52, 0.18])
+_CUSTOMARY = (
+    ("water|river|lake|sea$|ocean", "#2f6fc4"),
+    ("wetland|marsh", "#4fa8a0"),
+    ("forest|wood|tree", "#1f6b35"),
+    ("shrub|scrub", "#8a9a45"),
+    ("grass|pasture|meadow|herb", "#8fca5c"),
+    ("crop|agri|arable|farm", "#e3c94f"),
+    ("urban|built|develop|town|village|settle|city", "#c8453b"),
+    ("bare|soil|sand|sediment|landslide", "#b08d62"),
+    ("snow|ice$|glacier|cloud", "#e8eef2"),
+)
 
 
 def stretch_limits(rgb: np.ndarray) -> np.ndarray:
-    """The low and high display value of each channel of (3, pixels), as (2, 3, 1)."""
+    """The low and high display value of each channel of (channels, pixels), as (2, channels, 1)."""
     ordered = np.sort(rgb[:, :: max(1, rgb.shape[1] // 20_000)], axis=1)
     last = ordered.shape[1] - 1
     return np.array([ordered[:, [last // 100]], ordered[:, [last - last // 50]]])
@@ -21,13 +37,39 @@ def stretch(rgb: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return np.sqrt(np.clip((rgb - low) / np.where(high > low, high - low, 1), 0, 1))
 
 
-def imagery_colours(shown: np.ndarray) -> list[str]:
-    """Colours near the display values (classes, 3), made more vivid and pushed apart."""
-    vivid = []
-    for red, green, blue in shown.tolist():
-        hue, lightness, saturation = colorsys.rgb_to_hls(red, green, blue)
-        vivid.append(colorsys.hls_to_rgb(hue, 0.12 + 0.78 * lightness, min(0.75, 1.6 * saturation)))
-    return distinct_colours(np.array(vivid))
+def class_colours(
+    bands: Sequence[Band], spectra: np.ndarray, means: np.ndarray, names: Sequence[str] = ()
+) -> list[str]:
+    """Colours for mean spectra (classes, bands): the imagery's own, or one that a name calls for."""
+    shown = list(display_bands(bands))
+    infrared = infrared_band(bands)
+    channels = [*shown, shown[1] if infrared is None else infrared]
+    red, green, blue, near = stretch(means.T[channels], stretch_limits(spectra[channels])) ** 1.4
+    # Near infrared tells plants from water far better than the visible bands do.
+    wet = np.maximum(0, 0.25 - near) * (infrared is not None)
+    mixed = np.array([red - wet, 0.6 * green + 0.4 * near, 0.85 * blue + 2 * wet]).clip(0, 1)
+    wanted = []
+    for rgb in mixed.T.tolist():
+        hue, lightness, saturation = colorsys.rgb_to_hls(*rgb)
+        wanted.append(colorsys.hls_to_rgb(hue, 0.1 + 0.8 * lightness, min(0.55, 1.2 * saturation)))
+    for position, name in enumerate(names):
+        if colour := customary_colour(name):
+            wanted[position] = tuple(np.array(list(bytes.fromhex(colour[1:]))) / 255)
+    return distinct_colours(np.array(wanted))
+
+
+def customary_colour(name: str) -> str | None:
+    """The colour that maps usually give a cover of this name."""
+    words = " " + class_key(name).replace("-", " ")
+    if re.search(r" (non|not|no) ?", words):
+        return None
+    return next((colour for stems, colour in _CUSTOMARY if re.search(f" ({stems})", words)), None)
+
+
+def palette(count: int) -> list[str]:
+    """Colours for classes about which nothing is known."""
+    hues = np.arange(count) * 0.618 % 1
+    return distinct_colours(np.array([colorsys.hls_to_rgb(hue, 0.5, 0.55) for hue in hues]))
 
 
 def distinct_colours(wanted: np.ndarray) -> list[str]:

@@ -91,9 +91,8 @@ def _placement(grid: Grid) -> str:
     if grid.transform:
         a, b, x, d, e, y = grid.transform
         turned = ", rotated" if b or d else ", south up" if e > 0 else ""
-        return (
-            f"{np.hypot(a, d):.6g} x {np.hypot(b, e):.6g} pixels from ({x:.10g}, {y:.10g}){turned}"
-        )
+        size = f"{np.hypot(a, d):.6g} x {np.hypot(b, e):.6g}"
+        return f"cells of {size} CRS units from ({x:.10g}, {y:.10g}){turned}"
     if grid.control_points:
         return f"{len(grid.control_points)} control points"
     return "RPCs" if grid.rpcs else "none"

@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 from rsclust.algorithms.problem import Fit, Problem, prefix
-from rsclust.core.bands import display_bands
 from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend, MapClass
@@ -21,12 +20,13 @@ from rsclust.core.workers import Workers
 from rsclust.io.inputs import pick_bands
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.colours import imagery_colours, stretch, stretch_limits
+from rsclust.model.colours import class_colours
 from rsclust.model.file import decode_model
 from rsclust.model.model import Model, Provenance, Signatures
 from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
+from rsclust.model.suitability import require_same_units
 
 # Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
 _FEWEST_DRAWN = 32_768
@@ -52,6 +52,8 @@ class Fitted(NamedTuple):
 
 
 def load_model(path: str) -> Model:
+    if not path.lower().endswith(".json"):
+        raise InputError(f"{path} is not a model; give the MAP.model.json that lies beside a map.")
     return decode_model(read_text(path, MAX_MODEL_BYTES), path)
 
 
@@ -65,8 +67,11 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
 
 def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
     """How many pixels to draw, and how many of them the method fits on."""
+    asked, clusters = options.sampling.sample_size, getattr(options.method, "classes", None)
+    if asked and isinstance(clusters, int) and asked < clusters:
+        raise InputError(f"--sample-size {asked} is too small for {clusters} classes; raise it.")
     affordable = SAMPLE_BYTES // (4 * len(recipe.names))
-    fitted = options.sampling.sample_size or min(options.method.default_sample_size, affordable)
+    fitted = asked or min(options.method.default_sample_size, affordable)
     return max(fitted, min(_FEWEST_DRAWN, affordable)), fitted
 
 
@@ -90,7 +95,7 @@ def fit_model(
         np.random.default_rng(seed),
         workers,
         projection,
-        _saved_centres(method, recipe),
+        _saved_centres(method, recipe, measured),
     )
     module = importlib.import_module(f"rsclust.algorithms.{method.command.replace('-', '_')}")
     fit: Fit = module.fit(problem, method)
@@ -112,7 +117,7 @@ def fit_model(
     return Fitted(model, diagnostics, scaling, spectra, model.cluster_classes[labels])
 
 
-def _saved_centres(method: Method, recipe: Recipe) -> np.ndarray | None:
+def _saved_centres(method: Method, recipe: Recipe, measured: np.ndarray) -> np.ndarray | None:
     """The centres of the `--start` model as features of this run."""
     path = start_model_path(method)
     if path is None:
@@ -126,6 +131,9 @@ def _saved_centres(method: Method, recipe: Recipe) -> np.ndarray | None:
             f"{len(recipe.names)}; use the same --bands and feature options."
         )
     order = pick_bands(recipe.bands, Reading(bands=f"1-{len(recipe.bands)}"), saved.recipe, path)
+    require_same_units(
+        "The imagery", saved, measured[order + list(range(len(order), len(recipe.spectrum)))]
+    )
     centres = saved.recipe.unproject(saved.rule.centres).T.astype(np.float32)
     centres[order] = centres[: len(order)].copy()
     return recipe.project(np.ascontiguousarray(centres)).T.astype(np.float64)
@@ -134,9 +142,7 @@ def _saved_centres(method: Method, recipe: Recipe) -> np.ndarray | None:
 def _cluster_legend(
     recipe: Recipe, spectra: np.ndarray, means: np.ndarray, codes: Sequence[int]
 ) -> Legend:
-    shown = list(display_bands(recipe.spectrum))
-    order = np.argsort(codes)
-    colours = imagery_colours(stretch(means[order].T[shown], stretch_limits(spectra[shown])).T)
+    colours = class_colours(recipe.spectrum, spectra, means[np.argsort(codes)])
     classes = [
         MapClass(code, f"cluster {code}", colour)
         for code, colour in zip(sorted(codes), colours, strict=True)

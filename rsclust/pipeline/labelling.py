@@ -9,7 +9,6 @@ import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, count_reasons, trim
-from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.io.publish import Publication, with_sidecars
 from rsclust.io.scene import Scene
@@ -22,9 +21,6 @@ from rsclust.pipeline.thumbnails import Thumbnail
 
 PICTURE_PIXELS = 640 * 640
 _PROBE_PIXELS = 32_768
-# Cloud and snow are about ten times as bright as land; counts are 40 to 10,000 times reflectance.
-_OTHER_UNITS_OVERALL = 25
-_OTHER_UNITS_IN_ONE_BAND = 1000
 
 
 class Rasters(NamedTuple):
@@ -147,20 +143,3 @@ def winning_margin(shares: np.ndarray) -> np.ndarray:
         np.maximum(second, np.minimum(first, share), out=second)
         np.maximum(first, share, out=first)
     return first - second
-
-
-def require_same_units(scene: Scene, model: Model, spectra: np.ndarray) -> None:
-    """Refuse imagery whose values are plainly on another scale than the model's."""
-    found, fitted = np.abs(spectra).mean(axis=1) if spectra.size else 0, model.signatures.magnitudes
-    comparable = np.flatnonzero((found > 0) & (fitted > 0))
-    if comparable.size == 0:
-        return
-    apart = np.abs(np.log(np.asarray(found)[comparable] / fitted[comparable]))
-    overall = len(apart) > 1 and np.median(apart) > np.log(_OTHER_UNITS_OVERALL)
-    if overall or apart.max() > np.log(_OTHER_UNITS_IN_ONE_BAND):
-        worst = comparable[apart.argmax()]
-        raise InputError(
-            f"{scene.name} is in other units than the model: band "
-            f"{model.recipe.spectrum[worst].label} is about {np.asarray(found)[worst]:.3g} here and "
-            f"was {fitted[worst]:.3g} in the fit; rescale the imagery or fit a new model."
-        )

@@ -16,6 +16,7 @@ from rsclust.io.scene import Scene
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.file import encode_model, model_id
 from rsclust.model.model import Model
+from rsclust.model.suitability import require_same_units
 from rsclust.pipeline import reporting
 from rsclust.pipeline.blocks import Engine, start_engine
 from rsclust.pipeline.fitting import (
@@ -28,7 +29,7 @@ from rsclust.pipeline.fitting import (
     sample_sizes,
     start_model_path,
 )
-from rsclust.pipeline.labelling import Rasters, require_same_units, write_map
+from rsclust.pipeline.labelling import Rasters, write_map
 from rsclust.pipeline.sampling import draw_sample
 from rsclust.report.run import RunReport, as_json
 
@@ -141,7 +142,7 @@ def _deliver(
     if not record.valid_pixels:
         raise no_valid_pixels(scene.name)
     if fitted is None:
-        require_same_units(scene, model, mapped.spectra)
+        require_same_units(scene.name, model, mapped.spectra)
     classes = reporting.class_records(model.legend, mapped.tally.pixels, mapped.tally.hectares)
     evidence = fitted or mapped
     reporting.add_spectra(classes, evidence.spectra, evidence.classes)

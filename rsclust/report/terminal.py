@@ -27,6 +27,10 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
 def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None or share != share else f"{100 * share:.{digits}f}%"
 
@@ -49,15 +53,15 @@ def class_table(classes: Sequence[ClassRecord]) -> str:
 def run_summary(report: RunReport) -> str:
     scene, fit = report.scene, report.fit
     lines = [
-        f"{report.map}: {len(report.classes)} classes by {report.method} from "
-        f"{len(scene.bands)} bands, {scene.valid_pixels:,} pixels in {report.seconds:.1f} s"
+        f"{report.map}: {counted(len(report.classes), 'class')} by {report.method} from "
+        f"{counted(len(scene.bands), 'band')}, {scene.valid_pixels:,} pixels in {report.seconds:.1f} s"
     ]
     if scene.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in scene.left_out.items())
         lines.append(f"Left out: {reasons}")
     if fit:
         ending = {True: ", converged", False: ", not converged", None: ""}[fit.converged]
-        passes = f" in {fit.iterations} passes" if fit.iterations else ""
+        passes = f" in {counted(fit.iterations, 'pass')}" if fit.iterations else ""
         lines += [
             f"Fitted on {fit.sample_size:,} pixels{passes}{ending}",
             f"Scaling: {fit.scaling}",
