@@ -5,9 +5,11 @@ MIB = 1 << 20
 MAX_BANDS = 2_000
 MAX_CLASSES = 2_000
 MAX_WINDOW = 101
+MAX_SIEVE = 10_000
 MAX_SAMPLE_SIZE = 20_000_000
 MAX_SCENE_SIDE = 2_000_000
 MAX_MODEL_BYTES = 256 * MIB
+MAX_TABLE_BYTES = 256 * MIB
 MAX_METADATA_BYTES = 16 * MIB
 
 # Larger magnitudes are fill values such as -3.4e38, and their squares would overflow float32.

@@ -15,8 +15,6 @@ DEFAULT_CLASSES = 16
 
 
 class Method(Settings, frozen=True, kw_only=True):
-    """Method"""
-
     command: ClassVar[str]
     default_sample_size: ClassVar[int] = 262_144
 

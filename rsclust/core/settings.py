@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_SAMPLE_SIZE
+from rsclust.core.limits import MAX_SAMPLE_SIZE, MAX_SIEVE, MAX_WINDOW
 
 
 def option(text: str, *aliases: str, metavar: str | None = None) -> Meta:
@@ -23,6 +23,8 @@ def option(text: str, *aliases: str, metavar: str | None = None) -> Meta:
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e30)]
+OddWindow = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1), option("Seed of every random choice.")]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 
 
@@ -43,6 +45,11 @@ class Settings(Struct, frozen=True, kw_only=True):
         return msgspec.to_builtins(self, enc_hook=str)
 
 
+def require_odd(flag: str, side: int | None) -> None:
+    if side is not None and side % 2 == 0:
+        raise InputError(f"{flag} must be odd, so that it has a centre; try {side + 1}.")
+
+
 def _check_field(field: msgspec.structs.FieldInfo, value: object) -> None:
     flag = "--" + field.name.replace("_", "-")
     if isinstance(value, float) and math.isnan(value):
@@ -56,9 +63,20 @@ def _check_field(field: msgspec.structs.FieldInfo, value: object) -> None:
         raise InputError(f"{flag} cannot be {value!r}: {reason}.") from None
 
 
-class Reading(Settings, frozen=True, kw_only=True):
-    """Input"""
+class Area(Settings, frozen=True, kw_only=True):
+    aoi: Annotated[
+        str | None,
+        option("Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.", metavar="PATH"),
+    ] = None
+    aoi_crs: Annotated[
+        str | None, option("CRS of --aoi.  [default: the file's, or the raster's]", metavar="CRS")
+    ] = None
 
+
+class Reading(Area, frozen=True, kw_only=True):
+    mask: Annotated[
+        str | None, option("Raster that is non-zero where to classify.", metavar="PATH")
+    ] = None
     bands: Annotated[
         str | None,
         option("Bands to use, as numbers from 1, ranges or names: 1-3,nir.", metavar="LIST"),
@@ -91,8 +109,6 @@ class Reading(Settings, frozen=True, kw_only=True):
 
 
 class Features(Settings, frozen=True, kw_only=True):
-    """Features"""
-
     scaling: Annotated[
         Literal["auto", "none", "standard"],
         option("auto keeps data units unless the bands plainly have different ones."),
@@ -100,27 +116,126 @@ class Features(Settings, frozen=True, kw_only=True):
 
 
 class Sampling(Settings, frozen=True, kw_only=True):
-    """Sample"""
-
     sample_size: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_SAMPLE_SIZE)] | None,
         option("Pixels to fit on.  [default: 262144, or what the method can afford]"),
     ] = None
-    seed: Annotated[
-        int, Meta(ge=0, le=2**63 - 1), option("Seed of the sample and of every random choice.")
-    ] = 0
+    seed: Seed = 0
+
+
+class TextEncoding(Settings, frozen=True, kw_only=True):
+    encoding: Annotated[
+        str, option("Encoding of CSV tables, such as cp1252 or utf-16.", metavar="NAME")
+    ] = "utf-8"
+
+
+class Reference(TextEncoding, frozen=True, kw_only=True):
+    reference: Annotated[
+        str | None,
+        option("Assess against these labels: a raster, vector file or CSV.", metavar="LABELS"),
+    ] = None
+    class_field: Annotated[
+        str | None,
+        option("Field that holds the class.  [default: the one plain candidate]", metavar="NAME"),
+    ] = None
+    reference_field: Annotated[
+        str | None, option("The reference's class field, if it is another.", metavar="NAME")
+    ] = None
+    labels_crs: Annotated[
+        str | None,
+        option("CRS of the labels.  [default: the file's; the raster's for x,y]", metavar="CRS"),
+    ] = None
+    match: Annotated[
+        Literal["none", "one-to-one", "majority"] | None,
+        option(
+            "How map values meet reference classes.  [default: majority for raw clusters, else "
+            "none, which goes by name or code]"
+        ),
+    ] = None
+
+
+class Labels(Reference, frozen=True, kw_only=True):
+    training: Annotated[
+        str | None, option("Training labels: a raster, vector file or CSV.", metavar="LABELS")
+    ] = None
+    holdout: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        option("Withhold this share of the training polygons, and assess on it.", metavar="SHARE"),
+    ] = None
+
+    def check(self) -> None:
+        if self.holdout and not self.training:
+            raise InputError("--holdout withholds training labels; add --training.")
+        if self.holdout and self.reference:
+            raise InputError("--holdout and --reference each name what to assess on; keep one.")
+
+
+class Assessing(Reference, frozen=True, kw_only=True):
+    training: Annotated[
+        str | None,
+        option("The map's training labels, to check for overlap.", metavar="LABELS"),
+    ] = None
+    csv: Annotated[str | None, option("Also write the matrix as CSV.", metavar="PATH")] = None
+    html: Annotated[str | None, option("Also write a page to read.", metavar="PATH")] = None
+    overwrite: Annotated[bool, option("Replace existing outputs.")] = False
+
+
+class Recoding(TextEncoding, frozen=True, kw_only=True):
+    table: Annotated[
+        str, option("CSV with code, and any of new_code, new_name and new_colour.", metavar="PATH")
+    ]
+
+
+class Smoothing(Settings, frozen=True, kw_only=True):
+    majority: Annotated[
+        OddWindow | None, option("Take the most frequent class in N x N.", metavar="N")
+    ] = None
+    sieve: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None,
+        option("Then merge regions of fewer pixels into a neighbour.", metavar="PIXELS"),
+    ] = None
+    connectivity: Annotated[
+        Literal[4, 8], option("Whether pixels that share only a corner form one region (8).")
+    ] = 4
+
+    def check(self) -> None:
+        require_odd("--majority", self.majority)
+        if not (self.majority or self.sieve):
+            raise InputError("There is nothing to do; add --majority N, --sieve PIXELS or both.")
+
+
+class SampleDesign(Area, frozen=True, kw_only=True):
+    points: Annotated[Count | None, option("Number of points.", "-n")] = None
+    target_se: Annotated[
+        Annotated[float, Meta(ge=0.001, lt=0.5)] | None,
+        option("Instead of -n: the standard error of overall accuracy to aim at, such as 0.01."),
+    ] = None
+    expected_accuracy: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)], option("The user's accuracy that --target-se assumes.")
+    ] = 0.8
+    allocation: Annotated[
+        Literal["proportional", "equal"], option("How points are shared among the classes.")
+    ] = "proportional"
+    floor: Annotated[
+        Count | None, option("Fewest points a class.  [default: 50, or what half the sample allows]")
+    ] = None
+    seed: Seed = 0
+    output: Annotated[
+        str, option("The GeoPackage (.gpkg) or CSV file to write.", "-o", metavar="PATH")
+    ]
+    overwrite: Annotated[bool, option("Replace an existing sample, unless it is filled in.")] = False
+
+    def check(self) -> None:
+        if (self.points is None) == (self.target_se is None):
+            raise InputError("Size the sample with either -n POINTS or --target-se ERROR.")
 
 
 class Output(Settings, frozen=True, kw_only=True):
-    """Output"""
-
     output: Annotated[str | None, option("The GeoTIFF to write.", "-o", metavar="PATH")] = None
     overwrite: Annotated[bool, option("Replace existing outputs.")] = False
 
 
 class Layers(Settings, frozen=True, kw_only=True):
-    """Output"""
-
     membership: Annotated[
         str | None, option("Also write one membership band a class.", metavar="PATH")
     ] = None
@@ -131,8 +246,6 @@ class Layers(Settings, frozen=True, kw_only=True):
 
 
 class Execution(Settings, frozen=True, kw_only=True):
-    """Running"""
-
     threads: Annotated[
         Annotated[int, Meta(ge=1, le=1024)] | None,
         option("Worker threads.  [default: the cores this process may use]"),

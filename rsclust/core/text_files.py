@@ -6,14 +6,19 @@ from rsclust.core.errors import InputError
 from rsclust.core.limits import MIB
 
 
-def read_text(path: str | Path, limit: int) -> str:
-    """UTF-8 text, with or without a byte-order mark, of at most `limit` bytes."""
+def read_text(path: str | Path, limit: int, encoding: str | None = None) -> str:
+    """Text of at most `limit` bytes, in UTF-8 unless the user's `--encoding` is given."""
     try:
         if Path(path).stat().st_size > limit:
             raise InputError(f"{path} is over the limit of {limit // MIB} MiB; check the path.")
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read(limit)
+        with open(path, encoding=encoding or "utf-8") as file:
+            return file.read(limit).removeprefix("\N{BYTE ORDER MARK}")
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from None
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text; check the path or save it as UTF-8.") from None
+        remedy = "name its encoding with --encoding, such as cp1252" if encoding else "check the path"
+        raise InputError(
+            f"{path} is not {(encoding or 'utf-8').upper()} text; save it as UTF-8, or {remedy}."
+        ) from None
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not known; try utf-8 or cp1252.") from None

@@ -43,3 +43,20 @@ def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> by
             _text(row, "F", cell)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="utf-8", xml_declaration=False)
+
+
+def read_class_names(band: Element) -> dict[int, str]:
+    """Names by code from a band's categories or, failing those, its thematic attribute table."""
+    names = dict(enumerate(category.text for category in band.iter("Category")))
+    table = band.find("GDALRasterAttributeTable")
+    if table is not None and not any(names.values()):
+        fields = table.findall("FieldDefn")
+        usages = [field.findtext("Usage") for field in fields]
+        kinds = [field.findtext("Type") for field in fields]
+        if "2" in kinds:
+            name_column = usages.index("2") if "2" in usages else kinds.index("2")
+            for position, row in enumerate(table.findall("Row")):
+                cells = [cell.text for cell in row]
+                code = cells[usages.index("5")] if "5" in usages else position
+                names[int(float(code or 0))] = cells[name_column]
+    return {code: name.strip() for code, name in names.items() if name and name.strip()}

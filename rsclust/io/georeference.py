@@ -11,6 +11,7 @@ from rasterio.crs import CRS
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
+from rsclust.core.errors import InputError
 from rsclust.core.grid import ControlPoint, Grid, Window
 from rsclust.io.gdal import GDAL_ERRORS
 
@@ -109,6 +110,43 @@ def to_pixels(grid: Grid, x: np.ndarray, y: np.ndarray) -> Coordinates:
     return (a * north - d * east) / determinant, (e * east - b * north) / determinant
 
 
+def between_grids(source: Grid, target: Grid, rows: np.ndarray, columns: np.ndarray) -> Coordinates:
+    return to_pixels(target, *reproject(*to_ground(source, rows, columns), source.crs, target.crs))
+
+
+def subdivided(grid: Grid, rows: float, columns: float | None = None) -> Grid:
+    """The same ground with each pixel cut into `rows` x `columns`; fractions merge pixels."""
+    columns = columns or rows
+    transform = None
+    if grid.transform:
+        a, b, c, d, e, f = grid.transform
+        transform = a / columns, b / rows, c, d / columns, e / rows, f
+    points = tuple(
+        point._replace(row=point.row * rows, column=point.column * columns)
+        for point in grid.control_points
+    )
+    height, width = int(grid.height * rows + 1e-6), int(grid.width * columns + 1e-6)
+    return Grid(height, width, transform, grid.crs if transform or points else None, points)
+
+
+def extent_text(x: np.ndarray, y: np.ndarray, crs: str | None) -> str:
+    if not np.isfinite(x).any():
+        return "no place"
+    spans = [f"{np.nanmin(values):.8g} to {np.nanmax(values):.8g}" for values in (x, y)]
+    return f"x {spans[0]}, y {spans[1]} in {crs_name(crs)}"
+
+
+def grid_extent_text(grid: Grid) -> str:
+    return extent_text(*to_ground(grid, *outline(grid.window)), grid.crs)
+
+
+def user_crs(text: str | None, flag: str) -> str | None:
+    try:
+        return None if text is None else parse_crs(f"EPSG:{text}" if text.isdigit() else text).to_wkt()
+    except (*GDAL_ERRORS, ValueError):
+        raise InputError(f"{flag} {text!r} is not a CRS; give one such as EPSG:32633.") from None
+
+
 def outline(window: Window, steps: int = 16) -> Coordinates:
     """Rows and columns of points round a window's edge."""
     along = np.linspace(0, 1, steps, endpoint=False)
@@ -125,8 +163,7 @@ def pixel_offset(grid: Grid, other: Grid) -> tuple[int, int] | None:
         )
         return (0, 0) if alike else None
     rows, columns = outline(other.window, 1)
-    ground = reproject(*to_ground(other, rows, columns), other.crs, grid.crs)
-    offsets = np.array(to_pixels(grid, *ground)) - [rows, columns]
+    offsets = np.array(between_grids(other, grid, rows, columns)) - [rows, columns]
     whole = np.rint(offsets[:, :1])
     if not (np.abs(offsets - whole) < 0.05).all():
         return None

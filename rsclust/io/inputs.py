@@ -17,6 +17,7 @@ from rsclust.core.settings import Reading
 from rsclust.io.georeference import pixel_offset
 from rsclust.io.raster import RasterScene, describe_bands, holds_categories, true_alpha
 from rsclust.io.raster_file import RasterFile, open_raster
+from rsclust.io.region import restricted
 from rsclust.io.scene import Scene, Stack
 from rsclust.model.recipe import Recipe
 
@@ -42,7 +43,7 @@ def open_scene(paths: Sequence[str], reading: Reading, recipe: Recipe | None = N
         chosen = pick_bands([offer.band for offer in offers], reading, recipe, name)
         scene = _stack(name, [offers[position] for position in chosen], reading)
         scene.offered = len(offers)
-        return scene
+        return restricted(scene, reading)
 
 
 def pick_bands(

@@ -10,6 +10,7 @@ from rsclust.core.bands import Band, meaning_of
 from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
+from rsclust.io.class_names import read_class_names
 from rsclust.io.raster_file import RasterFile, gdal_window
 from rsclust.io.scene import Scene, flag_missing
 
@@ -135,5 +136,4 @@ def holds_categories(file: RasterFile, number: int) -> bool:
             not red == green == blue for red, green, blue, _ in dataset.colormap(number).values()
         ):
             return True
-    band = file.description.findall("VRTRasterBand")[number - 1]
-    return any((category.text or "").strip() for category in band.iter("Category"))
+    return bool(read_class_names(file.description.findall("VRTRasterBand")[number - 1]))

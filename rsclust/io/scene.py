@@ -16,6 +16,7 @@ class Scene:
 
     `block_shape` is the piece that the storage decodes at once, and one such piece starts at
     `block_origin`. `offered` is how many bands the input had before any were chosen.
+    `area_ha` is the size of the area polygon that it was clipped to.
     """
 
     def __init__(
@@ -30,7 +31,8 @@ class Scene:
         self.name = name
         self.grid = grid
         self.bands = tuple(bands)
-        self.offered = len(bands)
+        self.offered: int = parts[0].offered if len(parts) == 1 else len(bands)
+        self.area_ha: float | None = None
         self.dtype = dtype
         self.block_shape = block_shape
         self.block_origin: tuple[int, int] = parts[0].block_origin if parts else (0, 0)

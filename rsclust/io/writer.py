@@ -59,7 +59,7 @@ class RasterWriter:
             self._dataset = rasterio.open(path, "w", **self._profile())
             self._dataset.update_tags(**tags)
             self._dataset.descriptions = tuple(layout.names)
-            if layout.legend:
+            if layout.legend and layout.dtype in ("uint8", "uint16"):
                 colours = {entry.code: (*entry.rgb, 255) for entry in layout.legend.classes}
                 self._dataset.write_colormap(1, colours)
         except GDAL_ERRORS:

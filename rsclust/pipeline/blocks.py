@@ -55,12 +55,6 @@ class Engine(Workers):
         return self.track(stage, results, len(windows))
 
 
-@contextmanager
-def start_engine(execution: Execution, progress: Progress = no_progress) -> Iterator[Engine]:
-    with gdal_environment(), Engine(execution, progress) as engine:
-        yield engine
-
-
 def _block_shape(scene: Scene, halo: int, result_bytes: int) -> tuple[int, int]:
     height, width = scene.block_shape
     pixels = min(1 << 20, BLOCK_BYTES // max(len(scene.bands) * scene.dtype.itemsize, result_bytes))

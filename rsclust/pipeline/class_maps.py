@@ -10,6 +10,7 @@ from rsclust.core.legend import Legend
 from rsclust.core.workers import Workers
 from rsclust.io.areas import CellAreas
 from rsclust.io.class_names import sidecar_xml
+from rsclust.io.class_raster import CLUSTERS_TAG
 from rsclust.io.publish import Publication, beside
 from rsclust.io.writer import Layout, RasterWriter
 
@@ -67,9 +68,11 @@ class ClassMapWriter(RasterWriter):
         legend: Legend,
         tags: Mapping[str, str],
         workers: Workers,
+        layout: Layout | None = None,
     ) -> None:
+        tags = {**tags, CLUSTERS_TAG: "yes"} if legend.clusters else tags
         staged = publication.staged(target)
-        super().__init__(staged, target, grid, Layout.of_map(legend), tags, workers)
+        super().__init__(staged, target, grid, layout or Layout.of_map(legend), tags, workers)
         self._publication, self._legend = publication, legend
         self.tally = Tally(grid, max([*legend.codes, legend.nodata or 0]) + 1)
 

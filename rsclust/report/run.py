@@ -80,6 +80,14 @@ class RunReport(Struct, kw_only=True):
     seconds: float
 
 
+class EditReport(Struct, kw_only=True):
+    """What `recode` or `smooth` wrote."""
+
+    map: str
+    classes: list[ClassRecord]
+    notes: list[str]
+
+
 def _plain(value: np.ndarray | np.generic) -> Any:
     return value.tolist()
 

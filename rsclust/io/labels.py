@@ -1,0 +1,270 @@
+"""Training and reference labels placed on a scene's grid, from rasters, points or polygons."""
+
+import hashlib
+import os
+from collections import Counter
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rsclust.core.errors import InputError
+from rsclust.core.grid import Window
+from rsclust.core.legend import LabelClass
+from rsclust.core.settings import Reference
+from rsclust.io.class_fields import read_classes
+from rsclust.io.class_raster import ClassRaster
+from rsclust.io.features import Features, holds_features, read_features
+from rsclust.io.georeference import (
+    between_grids,
+    extent_text,
+    grid_extent_text,
+    outline,
+    reproject,
+    to_pixels,
+    user_crs,
+)
+from rsclust.io.region import placed
+from rsclust.io.sample_file import REFERENCE, DrawnStrata, drawn_strata, is_sample
+from rsclust.io.scene import Scene
+from rsclust.io.tables import field_key
+
+if TYPE_CHECKING:
+    from rsclust.io.polygons import PixelPolygons
+
+
+class Picked(NamedTuple):
+    """The labels in a window: flat positions in it, class keys, and the features they came from.
+
+    `index` is None where every pixel is listed, the unlabelled ones under the labels' `missing`.
+    """
+
+    index: np.ndarray | None
+    keys: np.ndarray
+    features: np.ndarray | None = None
+    conflicts: int = 0
+
+
+class PlacedLabels:
+    """`kind` is points, polygons or raster. `dropped` counts what was lost in placing them.
+
+    `classes` lists by key those known without reading pixels, and `reached` is how many polygons
+    touch the scene.
+    """
+
+    missing: int | None = None
+    reached = 0
+    strata: DrawnStrata | None = None
+
+    def __init__(self, name: str, kind: str, files: list[str], classes: dict[int, LabelClass]) -> None:
+        self.name, self.kind, self.files = name, kind, files
+        self.classes = classes
+        self.dropped: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self.ids: list[int] = []
+        self.extent = ""
+
+    @property
+    def unit(self) -> str:
+        return "points" if self.kind == "points" else "pixels"
+
+    def describe(self, key: int) -> LabelClass:
+        return self.classes[key]
+
+    def touches(self, window: Window) -> bool:
+        raise NotImplementedError
+
+    def pick(self, window: Window) -> Picked:
+        """Any thread may ask."""
+        raise NotImplementedError
+
+    def listed(self, window: Window) -> Picked:
+        """Like `pick`, but always with an index and without unlabelled pixels."""
+        picked = self.pick(window)
+        if picked.index is not None:
+            return picked
+        index = np.flatnonzero(picked.keys != self.missing)
+        return Picked(index, picked.keys[index])
+
+    def digest(self) -> str:
+        """Tells whether two runs were given the same file."""
+        if not (self.files and os.path.isfile(self.files[0])):
+            return ""
+        with open(self.files[0], "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+    def miss(self, scene: Scene) -> InputError:
+        return InputError(
+            f"No label of {self.name} ({self.extent}) falls on {scene.name} "
+            f"({grid_extent_text(scene.grid)}); check the coordinates, or set --labels-crs."
+        )
+
+    def close(self) -> None:
+        """Only rasters keep a file open."""
+
+
+class PointLabels(PlacedLabels):
+    """Labelled pixel positions. Each counts once, even where two share a pixel."""
+
+    def place(
+        self, rows: np.ndarray, columns: np.ndarray, keys: np.ndarray, features: np.ndarray
+    ) -> None:
+        order = np.argsort(rows, kind="stable")
+        self._rows, self._columns = rows[order], columns[order]
+        self._keys, self._features = keys[order], features[order]
+
+    def _inside(self, window: Window) -> np.ndarray:
+        first, end = np.searchsorted(self._rows, [window.top, window.bottom])
+        columns = self._columns[first:end]
+        return first + np.flatnonzero((columns >= window.left) & (columns < window.right))
+
+    def touches(self, window: Window) -> bool:
+        return bool(self._inside(window).size)
+
+    def pick(self, window: Window) -> Picked:
+        chosen = self._inside(window)
+        index = (self._rows[chosen] - window.top) * window.width + self._columns[chosen] - window.left
+        return Picked(index, self._keys[chosen], self._features[chosen])
+
+
+class PolygonLabels(PlacedLabels):
+    """Polygons label the pixels whose centres they hold. One that two classes claim is dropped."""
+
+    def place(self, polygons: "PixelPolygons", keys: np.ndarray, features: np.ndarray) -> None:
+        self._polygons, self._keys, self._features = polygons, keys, features
+
+    def touches(self, window: Window) -> bool:
+        return bool(self._polygons.touching(window).size)
+
+    def pick(self, window: Window) -> Picked:
+        near = self._polygons.touching(window)
+        if not near.size:
+            return Picked(near, near, near)
+        near = near[np.argsort(self._keys[near], kind="stable")]
+        highest = self._polygons.burn(window, near).ravel()
+        index = np.flatnonzero(highest)
+        holders, agreed = highest[index] - 1, np.ones(len(index), bool)
+        if self._keys[near[0]] != self._keys[near[-1]]:
+            lowest = self._polygons.burn(window, near[::-1]).ravel()[index] - 1
+            agreed = self._keys[lowest] == self._keys[holders]
+        holders = holders[agreed]
+        return Picked(index[agreed], self._keys[holders], self._features[holders], int((~agreed).sum()))
+
+
+class RasterLabels(PlacedLabels):
+    """Keys are the raster's codes. Without declared nodata 0 is unlabelled, except in a mask."""
+
+    def __init__(self, path: str, scene: Scene) -> None:
+        self.raster = raster = ClassRaster(path)
+        super().__init__(raster.name, "raster", list(raster.files()), {})
+        self._placed = placed(raster, scene)
+        self._zero_unlabelled = raster.nodata is None and not _is_two_valued(raster)
+        self.missing = 0 if self._zero_unlabelled else raster.missing
+        self.extent = grid_extent_text(raster.grid)
+        self._reach = scene.grid.window
+        if self._placed is not raster:
+            rows, columns = between_grids(raster.grid, scene.grid, *outline(raster.grid.window))
+            if np.isfinite(rows).all():
+                top, left = int(rows.min()), int(columns.min())
+                height, width = int(np.ptp(rows)), int(np.ptp(columns))
+                self._reach = Window(top, left, height, width).grown(2 + max(height, width) // 50)
+        if not (raster.grid.crs and scene.grid.crs):
+            self.notes.append(_no_crs_note(raster.name, raster.grid.crs, scene))
+
+    def describe(self, key: int) -> LabelClass:
+        return LabelClass(key, self.raster.names.get(key), self.raster.colour(key))
+
+    def touches(self, window: Window) -> bool:
+        return bool(window.overlap(self._reach).size)
+
+    def pick(self, window: Window) -> Picked:
+        block = self._placed.read(window)
+        codes = block.pixels[0] * block.valid if self._zero_unlabelled else self.raster.codes(block)
+        return Picked(None, codes.ravel())
+
+    def close(self) -> None:
+        self.raster.close()
+
+
+def _is_two_valued(raster: ClassRaster) -> bool:
+    seen = {0}
+    for tile in raster.grid.window.tiles(max(64, raster.block_shape[0]), raster.grid.width):
+        block = raster.read(tile.overlap(raster.grid.window))
+        codes = block.pixels * block.valid
+        seen.add(highest := int(codes.max()))
+        if len(seen) > 2 or ((codes != 0) & (codes != highest)).any():
+            return False
+    return len(seen) == 2
+
+
+def _no_crs_note(name: str, crs: str | None, scene: Scene) -> str:
+    lacking = scene.name if crs else name if scene.grid.crs else f"Each of {name} and {scene.name}"
+    return f"{lacking} has no CRS, so labels were matched on the shared grid."
+
+
+def open_labels(path: str, scene: Scene, settings: Reference, role: str) -> PlacedLabels:
+    """Labels on the scene's grid. `role` is training or reference."""
+    if not holds_features(path):
+        return RasterLabels(path, scene)
+    crs = user_crs(settings.labels_crs, "--labels-crs")
+    features = read_features(path, crs, settings.encoding)
+    classes, keys = read_classes(features, _class_field(features, settings, role))
+    labels = _place(features, dict(enumerate(classes)), keys, scene)
+    labels.ids = features.ids
+    if role == "reference" and is_sample(features):
+        labels.strata = drawn_strata(features, keys >= 0)
+    if not scene.grid.crs or (not features.crs and features.geometries is not None):
+        labels.notes.append(_no_crs_note(features.name, features.crs, scene))
+    return labels
+
+
+def _class_field(features: Features, settings: Reference, role: str) -> str | None:
+    if role == "reference" and settings.reference_field:
+        return settings.reference_field
+    field = settings.class_field
+    for_training = role == "reference" and getattr(settings, "training", None)
+    if for_training and (is_sample(features) or field_key(field or "") not in features.fields):
+        field = None
+    return field or (REFERENCE if is_sample(features) else None)
+
+
+def _place(
+    features: Features, classes: dict[int, LabelClass], keys: np.ndarray, scene: Scene
+) -> PlacedLabels:
+    grid, owners, points = scene.grid, np.flatnonzero(keys >= 0), features.points
+    labels: PointLabels | PolygonLabels = PointLabels(features.name, "points", features.files, classes)
+    if features.geometries is None:
+        assert points is not None
+        owners = owners[np.isfinite(points[:, owners]).all(axis=0)]
+        points = points[:, owners]
+    else:
+        from rsclust.io import polygons
+
+        parts, origins = polygons.single_parts(features.geometries[owners])
+        areal, dotted = polygons.is_polygon(parts), polygons.is_point(parts)
+        if areal.any() and dotted.any():
+            raise InputError(f"{features.name} mixes points and polygons; save them as two files.")
+        if areal.any():
+            labels = PolygonLabels(features.name, "polygons", features.files, classes)
+        parts, owners = parts[areal | dotted], owners[origins[areal | dotted]]
+        points = polygons.coordinates(parts)
+    usable = len(np.unique(owners))
+    labels.extent = extent_text(*points, features.crs or grid.crs)
+    if not usable:
+        raise InputError(f"{features.name} holds no labelled point or polygon; give one that does.")
+    if isinstance(labels, PolygonLabels):
+        outlines = polygons.PixelPolygons(parts, features.crs, grid)
+        labels.place(outlines, keys[owners[outlines.owners]], owners[outlines.owners])
+        owners = owners[outlines.owners[outlines.touching(grid.window)]]
+        labels.reached = len(np.unique(owners))
+        outside = usable - labels.reached
+    else:
+        rows, columns = np.floor(to_pixels(grid, *reproject(*points, features.crs, grid.crs)))
+        inside = (rows >= 0) & (rows < grid.height) & (columns >= 0) & (columns < grid.width)
+        owners, outside = owners[inside], int((~inside).sum())
+        labels.place(rows[inside].astype(int), columns[inside].astype(int), keys[owners], owners)
+    if not len(owners):
+        raise labels.miss(scene)
+    labels.dropped[f"{labels.kind} without a class"] = int((keys < 0).sum())
+    labels.dropped["features without a point or polygon"] = int((keys >= 0).sum()) - usable
+    labels.dropped[f"{labels.kind} outside the scene"] = outside
+    return labels

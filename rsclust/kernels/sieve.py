@@ -1,0 +1,111 @@
+"""The sieve: small regions join the neighbouring class with which they share the longest border.
+
+Regions beside a large one go first, then those beside these, and so on in rounds. A window
+cannot see how regions at its rim go on, so the kernel also says which results depend on them.
+"""
+
+import numpy as np
+
+from rsclust.kernels.jit import kernel
+
+MAX_ROUNDS = 64
+_WAITING = MAX_ROUNDS + 1
+_STEPS = np.array([(0, -1), (-1, 0), (0, 1), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)])
+
+
+def sieve(
+    codes: np.ndarray, missing: int, smallest: int, connectivity: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sieved codes, and where they are in doubt. Both lose one pixel on each side."""
+    padded = np.array(codes, np.uint16, order="C")
+    padded[[0, -1]] = padded[:, [0, -1]] = missing
+    steps = _STEPS[:connectivity] @ [padded.shape[1], 1]
+    flat, rim = padded.ravel(), np.zeros(padded.shape, bool)
+    rim[[1, -2]] = rim[:, [1, -2]] = True
+    regions, members, starts = find_regions(flat, missing, steps)
+    doubtful = np.zeros(len(starts) - 1, bool)
+    doubtful[regions[rim.ravel()]] = True
+    small = np.diff(starts) < smallest
+    doubtful &= small
+    doubtful[0] = False
+    # A region in doubt may be large, so it counts as settled and passes its doubt on.
+    rounds = np.where(small & ~doubtful, _WAITING, 0).astype(np.uint8)
+    rounds[0] = _WAITING + 1
+    _merge(flat, regions, members, starts, steps, rounds, doubtful)
+    inner = np.s_[1:-1, 1:-1]
+    return padded[inner].astype(codes.dtype), doubtful[regions].reshape(padded.shape)[inner]
+
+
+@kernel
+def find_regions(
+    codes: np.ndarray, missing: int, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Flood fill of a flat map whose outermost pixels are missing.
+
+    Returns each pixel's region, from 1, and the pixels of region r as
+    `members[starts[r] : starts[r + 1]]`.
+    """
+    regions = np.zeros(len(codes), np.int32)
+    members = np.empty(len(codes), np.int32)
+    starts = np.zeros(len(codes) + 2, np.int32)
+    count = filled = 0
+    for seed in range(len(codes)):
+        if regions[seed] or codes[seed] == missing:
+            continue
+        count += 1
+        regions[seed], members[filled], visited = count, seed, filled
+        filled += 1
+        while visited < filled:
+            for step in steps:
+                neighbour = members[visited] + step
+                if codes[neighbour] == codes[seed] and not regions[neighbour]:
+                    regions[neighbour], members[filled] = count, neighbour
+                    filled += 1
+            visited += 1
+        starts[count + 1] = filled
+    return regions, members, starts[: count + 2]
+
+
+@kernel
+def _merge(
+    codes: np.ndarray,
+    regions: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
+    steps: np.ndarray,
+    rounds: np.ndarray,
+    doubtful: np.ndarray,
+) -> None:
+    borders, met = np.zeros(65536, np.int32), np.zeros(65536, np.uint16)
+    waiting = np.empty(len(rounds), np.int32)
+    count = 0
+    for region in range(len(rounds)):
+        waiting[count] = region
+        count += rounds[region] == _WAITING
+    for number in range(1, MAX_ROUNDS + 1):
+        left = 0
+        for region in waiting[:count]:
+            pixels, kinds = members[starts[region] : starts[region + 1]], 0
+            for pixel in pixels:
+                for step in steps:
+                    other, code = regions[pixel + step], codes[pixel + step]
+                    if rounds[other] < number:
+                        doubtful[region] |= doubtful[other]
+                        met[kinds] = code
+                        kinds += borders[code] == 0
+                        borders[code] += 1
+            if kinds == 0:
+                waiting[left] = region
+                left += 1
+                continue
+            best, longest = met[0], 0
+            for code in met[:kinds]:
+                if borders[code] > longest or (borders[code] == longest and code < best):
+                    best, longest = code, borders[code]
+                borders[code] = 0
+            for pixel in pixels:
+                codes[pixel] = best
+            rounds[region] = number
+        if left == count:
+            break
+        count = left

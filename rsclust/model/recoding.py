@@ -1,0 +1,92 @@
+"""What a recode table does to a legend."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rsclust.core.errors import InputError
+from rsclust.core.legend import Legend, MapClass, class_key
+from rsclust.model.colours import customary_colour
+
+
+class Entry(NamedTuple):
+    """One row of a table. None means that the cell was left empty."""
+
+    line: int
+    code: int
+    new_code: int | None
+    name: str | None
+    colour: str | None
+    drops: bool
+
+
+def recoded(
+    legend: Legend, entries: Sequence[Entry], table: str
+) -> tuple[Legend, dict[int, int | None]]:
+    """The new legend, and each old code's new one, which is None for nodata.
+
+    Rows with one new name merge, under the code that one of them gives or else their lowest.
+    """
+    old = {entry.code: entry for entry in legend.classes}
+    rows = _changes(old, entries, table)
+    by_name: dict[str, list[Entry]] = defaultdict(list)
+    for row in rows.values():
+        by_name[class_key(row.name or "")].append(row)
+
+    targets: dict[int, int | None] = {}
+    members: dict[int, list[Entry]] = defaultdict(list)
+    for code, row in rows.items():
+        target = row.new_code
+        if target is None:
+            fellows = by_name[class_key(row.name)] if row.name else [row]
+            given = {fellow.new_code for fellow in fellows if fellow.new_code is not None}
+            if len(given) > 1:
+                raise InputError(
+                    f"{table} gives {row.name!r} several codes, so line {row.line} needs its own."
+                )
+            target = given.pop() if given else min(fellow.code for fellow in fellows)
+        unnamed_zero = target == 0 and not row.name and 0 not in old
+        targets[code] = None if row.drops or unnamed_zero else target
+        if targets[code] is not None:
+            members[target].append(row)
+    if not members:
+        raise InputError(f"{table} sends every class to nodata; keep at least one.")
+    classes = [_merged(code, group, old, legend.clusters, table) for code, group in members.items()]
+    return Legend.of(classes), targets
+
+
+def _changes(old: dict[int, MapClass], entries: Sequence[Entry], table: str) -> dict[int, Entry]:
+    """A row for each class, without the names and colours that only repeat the map's."""
+    rows: dict[int, Entry] = {}
+    for entry in entries:
+        if rows.setdefault(entry.code, entry)[1:] != entry[1:]:
+            raise InputError(
+                f"Lines {rows[entry.code].line} and {entry.line} of {table} say different things "
+                f"about code {entry.code}; keep one."
+            )
+    if rows.keys().isdisjoint(old):
+        raise InputError(f"No code of {table} is in the map; check that they belong together.")
+    changes = {}
+    for code, entry in old.items():
+        row = rows.get(code, Entry(0, code, None, None, None, False))
+        name = None if row.name and class_key(row.name) == class_key(entry.name) else row.name
+        changes[code] = row._replace(name=name, colour=None if row.colour == entry.colour else row.colour)
+    return changes
+
+
+def _merged(
+    code: int, group: list[Entry], old: dict[int, MapClass], clusters: bool, table: str
+) -> MapClass:
+    names = {class_key(row.name): row.name for row in reversed(group) if row.name}
+    untouched = [row for row in group if row.new_code is None and not row.name]
+    if len(names) > 1 or (names and untouched and class_key(old[code].name) not in names):
+        other = list(names.values())[1] if len(names) > 1 else old[code].name
+        raise InputError(
+            f"{table} makes code {code} both {next(iter(names.values()))!r} and {other!r}; "
+            "give each class its own new_code, or one name."
+        )
+    first = old[next((row.code for row in group if row.code == code), group[0].code)]
+    keeps_name = first.name != str(first.code) and (not clusters or first.code == code)
+    name = next(iter(names.values()), first.name if keeps_name else str(code))
+    colour = next((row.colour for row in group if row.colour), None)
+    return MapClass(code, name, colour or (names and customary_colour(name)) or first.colour)
