@@ -9,10 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.legend import MapClass
+from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import DEFAULT_CLASSES, Clustering
 from rsclust.core.workers import Workers
 from rsclust.model.model import AnyRule
 from rsclust.model.recipe import Projection
+
+# Covers are rarely one blob in feature space, so voting needs several clusters a class.
+_CLUSTERS_A_CLASS = 6
+
+
+class Training(NamedTuple):
+    """Labelled pixels: features (features, pixels), each one's place in `names`, how many labels
+    it stands for, and its polygon, patch or point. Every named class has a pixel."""
+
+    features: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -28,11 +44,15 @@ class Problem:
     workers: Workers = field(default_factory=Workers)
     projection: Projection | None = None
     start: np.ndarray | None = None
+    training: Training | None = None
 
     def cluster_count(self, settings: Clustering) -> int:
         if settings.classes is not None:
             return settings.classes
-        return DEFAULT_CLASSES if self.start is None else len(self.start)
+        if self.start is not None:
+            return len(self.start)
+        classes = len(self.training.names) if self.training else 0
+        return min(MAX_CLASSES, max(DEFAULT_CLASSES, _CLUSTERS_A_CLASS * classes))
 
     def in_data_units(self, points: np.ndarray) -> np.ndarray:
         return self.projection.undo(points) if self.projection else points
@@ -44,8 +64,13 @@ class Problem:
 
 
 class Fit(NamedTuple):
+    """A supervised method gives each cluster's training class in `classes`. A method that names
+    its own clusters gives one entry for each in `named`."""
+
     rule: AnyRule
     diagnostics: Diagnostics
+    classes: np.ndarray | None = None
+    named: list[MapClass] | None = None
 
 
 def prefix(features: np.ndarray, count: int) -> np.ndarray:

@@ -4,37 +4,52 @@ from typing import TYPE_CHECKING
 
 from rsclust.cli.command import Call, Command, paths
 from rsclust.core.methods import METHODS, Method
-from rsclust.core.settings import Execution, Features, Layers, Output, Reading, Sampling, Settings
+from rsclust.core.settings import (
+    Execution,
+    Features,
+    Labels,
+    Layers,
+    Output,
+    Reading,
+    Reference,
+    Sampling,
+    Settings,
+)
 
 if TYPE_CHECKING:
-    from rsclust.pipeline.runs import Delivery
+    from rsclust.report.run import RunReport
 
 INPUTS = paths("inputs", "INPUT...", many=True)
 
 
-def _delivery(call: Call) -> "Delivery":
-    from rsclust.pipeline.runs import Delivery
+def _show(call: Call, report: "RunReport") -> None:
+    from rsclust.report.accuracy_text import statement_text
+    from rsclust.report.terminal import run_summary
 
-    groups = call.settings(Output), call.settings(Layers), call.settings(Execution)
-    return Delivery(*groups, call.progress, call.command_line, call.config_files)
+    def text(report: "RunReport") -> str:
+        return run_summary(report) + (
+            f"\n\n{statement_text(report.accuracy)}" if report.accuracy else ""
+        )
+
+    call.show(report, text, report.notes + (report.accuracy.notes if report.accuracy else []))
 
 
 def method_command(method: type[Method]) -> Command:
     def run(call: Call) -> None:
-        settings = call.settings(method)
-        shared = call.settings(Reading), call.settings(Features), call.settings(Sampling)
+        settings = call.settings(method), call.settings(Reading), call.settings(Features)
+        shared = call.settings(Sampling), call.settings(Labels)
 
         from rsclust.pipeline.fitting import FitOptions
         from rsclust.pipeline.runs import classify
-        from rsclust.report.terminal import run_summary
 
-        report = classify(list(call["inputs"]), FitOptions(settings, *shared), _delivery(call))
-        call.show(report, run_summary, report.notes)
+        outputs = call.settings(Output), call.settings(Layers)
+        _show(call, classify(call["inputs"], FitOptions(*settings, *shared), *outputs, call.job()))
 
     sections: dict[str, list[type[Settings]]] = {
         "Method": [method, Sampling],
         "Input": [Reading],
         "Features": [Features],
+        "Labels": [Labels],
         "Output": [Output, Layers],
         "Running": [Execution],
     }
@@ -49,12 +64,10 @@ def apply(call: Call) -> None:
       rsclust apply map.model.json june.tif -o june_map.tif
     """
     from rsclust.pipeline import runs
-    from rsclust.report.terminal import run_summary
 
-    report = runs.apply(
-        call["model"], list(call["inputs"]), call.settings(Reading), _delivery(call)
-    )
-    call.show(report, run_summary, report.notes)
+    settings = call.settings(Reading), call.settings(Reference)
+    outputs = call.settings(Output), call.settings(Layers)
+    _show(call, runs.apply(call["model"], call["inputs"], *settings, *outputs, call.job()))
 
 
 COMMANDS = [
@@ -63,6 +76,11 @@ COMMANDS = [
         "apply",
         apply,
         [paths("model", "MODEL"), INPUTS],
-        {"Input": [Reading], "Output": [Output, Layers], "Running": [Execution]},
+        {
+            "Input": [Reading],
+            "Labels": [Reference],
+            "Output": [Output, Layers],
+            "Running": [Execution],
+        },
     ),
 ]

@@ -5,14 +5,18 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from rsclust.cli.config import read_config
 from rsclust.cli.options import Group, SettingOption, options_of, settings_from
-from rsclust.core.settings import Settings
+from rsclust.core.privacy import without_secrets
+from rsclust.core.settings import Execution, Settings
+
+if TYPE_CHECKING:
+    from rsclust.pipeline.job import Job
 
 
 class Call:
@@ -30,9 +34,11 @@ class Call:
     def settings(self, group: type[Group]) -> Group:
         return settings_from(group, self._context.params)
 
-    @property
-    def config_files(self) -> tuple[str, ...]:
-        return (self["config"],) if self["config"] else ()
+    def job(self, *other_inputs: str) -> "Job":
+        from rsclust.pipeline.job import Job
+
+        read = (*other_inputs, *filter(None, [self["config"]]))
+        return Job(self.settings(Execution), self.progress, self.command_line, read)
 
     @property
     def command_line(self) -> str:
@@ -46,7 +52,7 @@ class Call:
             elif source is not ParameterSource.DEFAULT and name != "config" and value is not None:
                 flag = parameter.opts[0]
                 words += [] if value is False else [flag] if value is True else [flag, str(value)]
-        return shlex.join(words)
+        return shlex.join(map(without_secrets, words))
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if not self.watched:

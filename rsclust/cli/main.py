@@ -1,6 +1,7 @@
 """The `rsclust` program: the command group, exit statuses and the process's own settings."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from rsclust.cli import classify, info
+from rsclust.cli import classify, info, maps
 from rsclust.core.errors import RsclustError
 from rsclust.core.version import __version__
 
@@ -20,7 +21,7 @@ class _InOrder(click.Group):
 
 @click.group(
     cls=_InOrder,
-    commands=[*classify.COMMANDS, *info.COMMANDS],
+    commands=[*classify.COMMANDS, *maps.COMMANDS, *info.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="rsclust")
@@ -54,9 +55,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _silence_c_libraries() -> None:
-    """libtiff prints a line for every failed write; the run reports the failure once itself."""
+def _set_up_streams() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     if sys.stderr is not None:
+        # libtiff prints a line for every failed write; the run reports the failure once itself.
         sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
@@ -70,7 +73,7 @@ def main() -> None:
     # Collecting among the objects that imports create takes a tenth of a short run.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    _silence_c_libraries()
+    _set_up_streams()
     status = run()
     gc.freeze()
     sys.exit(status)

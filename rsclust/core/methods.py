@@ -16,12 +16,15 @@ DEFAULT_CLASSES = 16
 
 class Method(Settings, frozen=True, kw_only=True):
     command: ClassVar[str]
+    needs_training: ClassVar[bool] = False
+    uses_groups: ClassVar[bool] = False
     default_sample_size: ClassVar[int] = 262_144
 
 
 class Clustering(Method, frozen=True, kw_only=True):
     classes: Annotated[
-        ClassCount | None, option(f"Number of clusters.  [default: {DEFAULT_CLASSES}]", "-k")
+        ClassCount | None,
+        option(f"Number of clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class]", "-k"),
     ] = None
 
 

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_SAMPLE_SIZE, MAX_SIEVE, MAX_WINDOW
+from rsclust.core.privacy import without_secrets
 
 
 def option(text: str, *aliases: str, metavar: str | None = None) -> Meta:
@@ -42,7 +43,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         """Refuse values that contradict each other."""
 
     def as_dict(self) -> dict[str, Any]:
-        return msgspec.to_builtins(self, enc_hook=str)
+        values = msgspec.to_builtins(self, enc_hook=str)
+        return {key: without_secrets(v) if isinstance(v, str) else v for key, v in values.items()}
 
 
 def require_odd(flag: str, side: int | None) -> None:
@@ -66,7 +68,9 @@ def _check_field(field: msgspec.structs.FieldInfo, value: object) -> None:
 class Area(Settings, frozen=True, kw_only=True):
     aoi: Annotated[
         str | None,
-        option("Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.", metavar="PATH"),
+        option(
+            "Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.", metavar="PATH"
+        ),
     ] = None
     aoi_crs: Annotated[
         str | None, option("CRS of --aoi.  [default: the file's, or the raster's]", metavar="CRS")
@@ -217,13 +221,16 @@ class SampleDesign(Area, frozen=True, kw_only=True):
         Literal["proportional", "equal"], option("How points are shared among the classes.")
     ] = "proportional"
     floor: Annotated[
-        Count | None, option("Fewest points a class.  [default: 50, or what half the sample allows]")
+        Count | None,
+        option("Fewest points a class.  [default: 50, or what half the sample allows]"),
     ] = None
     seed: Seed = 0
     output: Annotated[
         str, option("The GeoPackage (.gpkg) or CSV file to write.", "-o", metavar="PATH")
     ]
-    overwrite: Annotated[bool, option("Replace an existing sample, unless it is filled in.")] = False
+    overwrite: Annotated[bool, option("Replace an existing sample, unless it is filled in.")] = (
+        False
+    )
 
     def check(self) -> None:
         if (self.points is None) == (self.target_se is None):

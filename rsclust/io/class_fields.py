@@ -28,8 +28,12 @@ class _Field(NamedTuple):
     fault: str | None
 
     @property
+    def filled(self) -> int:
+        return int((self.classes >= 0).sum())
+
+    @property
     def all_differ(self) -> bool:
-        return len(self.values) == np.count_nonzero(self.classes >= 0) > 1
+        return len(self.values) == self.filled > 1
 
     @property
     def looks_like_ids(self) -> bool:
@@ -37,7 +41,7 @@ class _Field(NamedTuple):
             return self.all_differ
         named = _CLASS_LIKE.search(self.key)
         many = len(self.values) > _FEW_FEATURES * (3 if named else 1)
-        return many and len(self.values) > 0.8 * np.count_nonzero(self.classes >= 0)
+        return many and len(self.values) > 0.8 * self.filled
 
 
 def read_classes(features: Features, chosen: str | None) -> tuple[list[LabelClass], np.ndarray]:

@@ -1,6 +1,7 @@
 """Any raster of class codes, ours or not, with its names and colours."""
 
 from collections.abc import Collection, Iterable
+from contextlib import closing
 
 import numpy as np
 from rasterio.enums import ColorInterp
@@ -12,7 +13,7 @@ from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.io.class_names import read_class_names
-from rsclust.io.raster import RasterScene, true_alpha
+from rsclust.io.raster import RasterScene, holds_categories, true_alpha
 from rsclust.io.raster_file import open_raster
 from rsclust.model.colours import palette
 
@@ -30,16 +31,22 @@ class ClassRaster(RasterScene):
         if file.count - bool(alpha) != 1:
             raise InputError(f"{file.name} has {file.count} bands; give a one-band class raster.")
         self.nodata = file.nodata[0]
-        super().__init__(file, [1], [Band("class")], [[self.nodata] * (self.nodata is not None)], alpha)
+        super().__init__(
+            file, [1], [Band("class")], [[] if self.nodata is None else [self.nodata]], alpha
+        )
         usable = self.nodata is not None and 0 <= self.nodata <= MAX_CODE and self.nodata % 1 == 0
         self.missing = int(self.nodata or 0) if usable else MAX_CODE + 1
         self.stored_dtype = self.dtype
-        self.dtype = np.dtype(np.uint8 if self.dtype == np.uint8 and self.missing < 256 else np.uint16)
+        self.dtype = np.dtype(
+            np.uint8 if self.dtype == np.uint8 and self.missing < 256 else np.uint16
+        )
         self.names = read_class_names(file.description.findall("VRTRasterBand")[0])
         self.names.pop(self.missing, None)
         with file.handle() as dataset:
             self.tags = {key: text for key, text in dataset.tags().items() if "RSCLUST" in key}
-            self._palette = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else {}
+            self._palette = (
+                dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else {}
+            )
 
     @property
     def holds_clusters(self) -> bool:
@@ -88,3 +95,12 @@ class ClassRaster(RasterScene):
             for code, colour in zip(codes, spare, strict=True)
         )
         return Legend(classes, self.missing, self.holds_clusters)
+
+
+def is_class_map(path: str) -> bool:
+    """Whether a path is a one-band raster with a palette or class names."""
+    try:
+        with closing(open_raster(path)) as file:
+            return file.count == 1 and holds_categories(file, 1)
+    except InputError:
+        return False

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.errors import InputError
-from rsclust.io.gdal import cause_of, without_secrets
+from rsclust.core.privacy import without_secrets
+from rsclust.io.gdal import cause_of
 from rsclust.io.georeference import WGS84, user_crs
 from rsclust.io.tables import field_key, parse_number, read_table
 
@@ -20,7 +21,9 @@ _VECTOR_SUFFIXES = (
 _SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
 _PROJECTED = [("x", "y"), ("easting", "northing"), ("east", "north"), ("pointx", "pointy")]
 _PROJECTED += [("xcoord", "ycoord")]
-_GEOGRAPHIC = [(lon, lat) for lon in ("lon", "long", "lng", "longitude") for lat in ("lat", "latitude")]
+_GEOGRAPHIC = [
+    (lon, lat) for lon in ("lon", "long", "lng", "longitude") for lat in ("lat", "latitude")
+]
 COORDINATE_FIELDS = {name for pair in _PROJECTED + _GEOGRAPHIC for name in pair}
 
 

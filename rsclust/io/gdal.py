@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 
 from rsclust.core.errors import RsclustError
 from rsclust.core.limits import GDAL_CACHE_BYTES
+from rsclust.core.privacy import without_secrets
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, CRSError)
 
@@ -60,8 +60,3 @@ def cause_of(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     return without_secrets(" ".join(str(error).split()).rstrip("."))
-
-
-def without_secrets(text: str) -> str:
-    """Text without the passwords and signed queries of the URLs in it."""
-    return re.sub(r"(://)(?:[^/@\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)

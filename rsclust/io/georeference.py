@@ -142,7 +142,9 @@ def grid_extent_text(grid: Grid) -> str:
 
 def user_crs(text: str | None, flag: str) -> str | None:
     try:
-        return None if text is None else parse_crs(f"EPSG:{text}" if text.isdigit() else text).to_wkt()
+        return (
+            None if text is None else parse_crs(f"EPSG:{text}" if text.isdigit() else text).to_wkt()
+        )
     except (*GDAL_ERRORS, ValueError):
         raise InputError(f"{flag} {text!r} is not a CRS; give one such as EPSG:32633.") from None
 

@@ -13,7 +13,7 @@ from rsclust.core.legend import LabelClass
 from rsclust.core.settings import Reference
 from rsclust.io.class_fields import read_classes
 from rsclust.io.class_raster import ClassRaster
-from rsclust.io.features import Features, holds_features, read_features
+from rsclust.io.features import Features, holds_features, read_features, split_layer
 from rsclust.io.georeference import (
     between_grids,
     extent_text,
@@ -35,10 +35,10 @@ if TYPE_CHECKING:
 class Picked(NamedTuple):
     """The labels in a window: flat positions in it, class keys, and the features they came from.
 
-    `index` is None where every pixel is listed, the unlabelled ones under the labels' `missing`.
+    `places` is None where every pixel is listed, the unlabelled ones under the labels' `missing`.
     """
 
-    index: np.ndarray | None
+    places: np.ndarray | None
     keys: np.ndarray
     features: np.ndarray | None = None
     conflicts: int = 0
@@ -55,7 +55,9 @@ class PlacedLabels:
     reached = 0
     strata: DrawnStrata | None = None
 
-    def __init__(self, name: str, kind: str, files: list[str], classes: dict[int, LabelClass]) -> None:
+    def __init__(
+        self, name: str, kind: str, files: list[str], classes: dict[int, LabelClass]
+    ) -> None:
         self.name, self.kind, self.files = name, kind, files
         self.classes = classes
         self.dropped: Counter[str] = Counter()
@@ -78,9 +80,9 @@ class PlacedLabels:
         raise NotImplementedError
 
     def listed(self, window: Window) -> Picked:
-        """Like `pick`, but always with an index and without unlabelled pixels."""
+        """Like `pick`, but always with places and without unlabelled pixels."""
         picked = self.pick(window)
-        if picked.index is not None:
+        if picked.places is not None:
             return picked
         index = np.flatnonzero(picked.keys != self.missing)
         return Picked(index, picked.keys[index])
@@ -112,6 +114,10 @@ class PointLabels(PlacedLabels):
         self._rows, self._columns = rows[order], columns[order]
         self._keys, self._features = keys[order], features[order]
 
+    @property
+    def count(self) -> int:
+        return len(self._rows)
+
     def _inside(self, window: Window) -> np.ndarray:
         first, end = np.searchsorted(self._rows, [window.top, window.bottom])
         columns = self._columns[first:end]
@@ -122,7 +128,9 @@ class PointLabels(PlacedLabels):
 
     def pick(self, window: Window) -> Picked:
         chosen = self._inside(window)
-        index = (self._rows[chosen] - window.top) * window.width + self._columns[chosen] - window.left
+        index = (
+            (self._rows[chosen] - window.top) * window.width + self._columns[chosen] - window.left
+        )
         return Picked(index, self._keys[chosen], self._features[chosen])
 
 
@@ -147,7 +155,9 @@ class PolygonLabels(PlacedLabels):
             lowest = self._polygons.burn(window, near[::-1]).ravel()[index] - 1
             agreed = self._keys[lowest] == self._keys[holders]
         holders = holders[agreed]
-        return Picked(index[agreed], self._keys[holders], self._features[holders], int((~agreed).sum()))
+        return Picked(
+            index[agreed], self._keys[holders], self._features[holders], int((~agreed).sum())
+        )
 
 
 class RasterLabels(PlacedLabels):
@@ -230,12 +240,14 @@ def _class_field(features: Features, settings: Reference, role: str) -> str | No
 def _place(
     features: Features, classes: dict[int, LabelClass], keys: np.ndarray, scene: Scene
 ) -> PlacedLabels:
-    grid, owners, points = scene.grid, np.flatnonzero(keys >= 0), features.points
-    labels: PointLabels | PolygonLabels = PointLabels(features.name, "points", features.files, classes)
+    grid, owners = scene.grid, np.flatnonzero(keys >= 0)
+    labels: PointLabels | PolygonLabels = PointLabels(
+        features.name, "points", features.files, classes
+    )
     if features.geometries is None:
-        assert points is not None
-        owners = owners[np.isfinite(points[:, owners]).all(axis=0)]
-        points = points[:, owners]
+        assert features.points is not None
+        owners = owners[np.isfinite(features.points[:, owners]).all(axis=0)]
+        points = features.points[0, owners], features.points[1, owners]
     else:
         from rsclust.io import polygons
 
@@ -268,3 +280,8 @@ def _place(
     labels.dropped["features without a point or polygon"] = int((keys >= 0).sum()) - usable
     labels.dropped[f"{labels.kind} outside the scene"] = outside
     return labels
+
+
+def label_files(path: str | None) -> list[str]:
+    """The files of a label source, so that no output replaces one."""
+    return [] if path is None else [split_layer(path)[0]]

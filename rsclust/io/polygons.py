@@ -29,9 +29,9 @@ def is_point(parts: np.ndarray) -> np.ndarray:
     return shapely.get_type_id(parts) == shapely.GeometryType.POINT
 
 
-def coordinates(parts: np.ndarray) -> np.ndarray:
-    """(2, vertices)."""
-    return shapely.get_coordinates(parts).T
+def coordinates(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    x, y = shapely.get_coordinates(parts).T
+    return x, y
 
 
 def reprojected(polygons: np.ndarray, source: str | None, target: str | None) -> np.ndarray:
@@ -39,7 +39,9 @@ def reprojected(polygons: np.ndarray, source: str | None, target: str | None) ->
         return polygons
     # Long edges bend in another projection.
     dense = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 64, 1e-9))
-    return shapely.transform(dense, lambda xy: _finite(reproject(*xy.T, source, target)))
+    return shapely.transform(
+        dense, lambda xy: _finite(reproject(xy[:, 0], xy[:, 1], source, target))
+    )
 
 
 def _finite(xy: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -77,7 +79,9 @@ class PixelPolygons:
     def extent(self) -> Window:
         left, top, right, bottom = shapely.total_bounds(self.shapes).clip(-1e9, 1e9)
         top, left = int(np.floor(top + 1e-6)), int(np.floor(left + 1e-6))
-        return Window(top, left, int(np.ceil(bottom - 1e-6)) - top, int(np.ceil(right - 1e-6)) - left)
+        return Window(
+            top, left, int(np.ceil(bottom - 1e-6)) - top, int(np.ceil(right - 1e-6)) - left
+        )
 
     def burn(self, window: Window, chosen: np.ndarray) -> np.ndarray:
         """For each pixel, 1 + the last of the chosen polygons that holds its centre, or 0."""
@@ -94,7 +98,9 @@ def hectares(polygons: np.ndarray, crs: str | None, grid: Grid, nominal: float |
     union = np.array([shapely.union_all(shapely.make_valid(polygons))])
     if nominal and grid.transform:
         a, b, _, d, e, _ = grid.transform
-        return float(shapely.area(reprojected(union, crs, grid.crs))[0]) / abs(a * e - b * d) * nominal
+        return (
+            float(shapely.area(reprojected(union, crs, grid.crs))[0]) / abs(a * e - b * d) * nominal
+        )
     return float(shapely.area(reprojected(union, crs or grid.crs, "EPSG:6933"))[0]) / 1e4
 
 

@@ -122,6 +122,12 @@ class Publication:
         except OSError as error:
             raise write_failure(target, error) from None
 
+    def add(self, target: Path, content: bytes) -> None:
+        """Write a file that may not be among the targets, in a folder that already holds one."""
+        if target not in self._targets:
+            self._targets.insert(0, target)
+        self.write(target, content)
+
     def commit(self) -> None:
         ready = [target for target in self._targets if self.staged(target).exists()]
         try:

@@ -22,8 +22,9 @@ from rsclust.core.limits import (
     MAX_SCENE_SIDE,
     SLOW_DECODED_DISK_BYTES,
 )
+from rsclust.core.privacy import without_secrets
 from rsclust.io.decoded import TileReader
-from rsclust.io.gdal import GDAL_ERRORS, cause_of, without_secrets
+from rsclust.io.gdal import GDAL_ERRORS, cause_of
 from rsclust.io.georeference import grid_of
 from rsclust.io.lookup import RecentlyUsed, WindowIndex
 from rsclust.io.publish import RASTER_SIDECARS

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
 
 from rsclust.core.errors import InputError
 from rsclust.core.legend import MAX_CODE, Legend
@@ -10,7 +9,18 @@ from rsclust.io.tables import Table, parse_whole, read_table
 from rsclust.model.recoding import Entry
 
 # Headings in order of preference. A cell of a later one serves where the earlier ones are empty.
-_CODE = ("oldcode", "old", "from", "cluster", "oldvalue", "oldclass", "code", "value", "class", "id")
+_CODE = (
+    "oldcode",
+    "old",
+    "from",
+    "cluster",
+    "oldvalue",
+    "oldclass",
+    "code",
+    "value",
+    "class",
+    "id",
+)
 _NEW_CODE = ("newcode", "new", "to", "newvalue", "newclass", "code", "value", "class")
 _NAME = ("newname", "name", "classname", "label")
 _COLOUR = ("newcolour", "newcolor", "colour", "color")
@@ -46,7 +56,9 @@ def read_recode_table(path: str, encoding: str) -> tuple[list[Entry], set[str]]:
 
 def _entry(path: str, table: Table, row: int, code_key: str) -> Entry:
     def cells(keys: Collection[str]) -> list[str]:
-        found = (table.columns[key][row] for key in keys if key in table.columns and key != code_key)
+        found = (
+            table.columns[key][row] for key in keys if key in table.columns and key != code_key
+        )
         return [cell for cell in found if cell]
 
     def fault(cell: str, expected: str) -> InputError:
@@ -60,7 +72,9 @@ def _entry(path: str, table: Table, row: int, code_key: str) -> Entry:
 
     code, targets = as_code(table.columns[code_key][row]), cells(_NEW_CODE)
     # A column such as "class" may hold either a code or a name.
-    worded = [cell for cell in cells(("new", "to", "newclass", "class")) if parse_whole(cell) is None]
+    worded = [
+        cell for cell in cells(("new", "to", "newclass", "class")) if parse_whole(cell) is None
+    ]
     names = [*cells(_NAME[:1]), *worded, *cells(_NAME[1:])]
     targets = [cell for cell in targets if cell not in worded]
     drops = any(cell.casefold() in _NODATA_WORDS for cell in (*targets[:1], *names[:1]))

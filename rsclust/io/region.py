@@ -31,7 +31,9 @@ class Masked(Scene):
         files: list[str] | None = None,
         mask: Scene | None = None,
     ) -> None:
-        super().__init__(scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene])
+        super().__init__(
+            scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
+        )
         self.parts += (mask,) if mask else ()
         self._keeps, self._files = keeps, files or []
 
@@ -70,7 +72,10 @@ def masked(scene: Scene, path: str) -> Scene:
 
 def placed(other: Scene, scene: Scene, average: bool = False) -> Scene:
     """Another raster on the scene's grid. Without georeferencing their sizes must agree."""
-    if not (other.grid.is_placed and scene.grid.is_placed) and other.grid.window != scene.grid.window:
+    if (
+        not (other.grid.is_placed and scene.grid.is_placed)
+        and other.grid.window != scene.grid.window
+    ):
         sizes = [f"{grid.height} x {grid.width}" for grid in (other.grid, scene.grid)]
         raise InputError(
             f"{other.name} has {sizes[0]} pixels and {scene.name} has {sizes[1]}, and they are not "

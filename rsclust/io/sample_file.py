@@ -41,7 +41,9 @@ def drawn_strata(features: Features, labelled: np.ndarray) -> DrawnStrata:
             )
     values = np.array(columns, np.float64)
     codes, first, of_feature = np.unique(values[0], return_index=True, return_inverse=True)
-    if (values != values[:, first[of_feature]]).any() or (np.bincount(of_feature) > values[1, first]).any():
+    if (values != values[:, first[of_feature]]).any() or (
+        np.bincount(of_feature) > values[1, first]
+    ).any():
         raise InputError(
             f"The stratum sizes in {features.name} contradict each other; restore them, and assess "
             "separate samples separately."
@@ -64,7 +66,12 @@ def is_untouched_sample(path: Path) -> bool:
 
 
 def write_points(
-    path: Path, target: Path, x: np.ndarray, y: np.ndarray, crs: str | None, fields: dict[str, np.ndarray]
+    path: Path,
+    target: Path,
+    x: np.ndarray,
+    y: np.ndarray,
+    crs: str | None,
+    fields: dict[str, np.ndarray],
 ) -> None:
     """Write a GeoPackage of points to `path`, and read it back. `target` is for messages."""
     import pyogrio

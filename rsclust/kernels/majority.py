@@ -17,7 +17,9 @@ def majority(codes: np.ndarray, classes: np.ndarray, side: int, missing: int) ->
     columns = np.zeros((len(classes), codes.shape[1]), counter)
     scratch = np.zeros((2, result.shape[1]), counter)
     blank = np.full(codes.shape[1], missing, codes.dtype)
-    _majority(np.ascontiguousarray(codes), classes.astype(codes.dtype), blank, columns, scratch, result)
+    _majority(
+        np.ascontiguousarray(codes), classes.astype(codes.dtype), blank, columns, scratch, result
+    )
     return result
 
 

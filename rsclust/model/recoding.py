@@ -67,10 +67,12 @@ def _changes(old: dict[int, MapClass], entries: Sequence[Entry], table: str) -> 
     if rows.keys().isdisjoint(old):
         raise InputError(f"No code of {table} is in the map; check that they belong together.")
     changes = {}
-    for code, entry in old.items():
+    for code, current in old.items():
         row = rows.get(code, Entry(0, code, None, None, None, False))
-        name = None if row.name and class_key(row.name) == class_key(entry.name) else row.name
-        changes[code] = row._replace(name=name, colour=None if row.colour == entry.colour else row.colour)
+        name = None if row.name and class_key(row.name) == class_key(current.name) else row.name
+        changes[code] = row._replace(
+            name=name, colour=None if row.colour == current.colour else row.colour
+        )
     return changes
 
 

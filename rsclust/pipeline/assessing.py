@@ -60,13 +60,19 @@ def count_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
         counts = table[found]
     else:
         found, counts = np.unique(keys, return_counts=True)
-    return (found // width - 1).astype(first.dtype), (found % width - 1).astype(second.dtype), counts
+    return (
+        (found // width - 1).astype(first.dtype),
+        (found % width - 1).astype(second.dtype),
+        counts,
+    )
 
 
 class Crosstab:
     """Counts labels by map value. `trained` holds the sorted flat positions of training pixels."""
 
-    def __init__(self, labels: PlacedLabels, scene: Scene, trained: np.ndarray | None = None) -> None:
+    def __init__(
+        self, labels: PlacedLabels, scene: Scene, trained: np.ndarray | None = None
+    ) -> None:
         self.labels, self._scene, self._trained = labels, scene, trained
         self.cells: Counter[tuple[int, int, int]] = Counter()
         self.dropped = labels.dropped.copy()
@@ -92,15 +98,17 @@ class Crosstab:
         if (trained := self._trained_in(window)).size:
             hits = keys[trained] != labels.missing if index is None else np.isin(index, trained)
             trained_on = int(hits.sum())
-        seen = set(np.unique(features).tolist()) if labels.reached and features is not None else set()
+        seen = (
+            set(np.unique(features).tolist()) if labels.reached and features is not None else set()
+        )
         return Comparison(cells, seen, conflicts, trained_on)
 
     def _trained_in(self, window: Window) -> np.ndarray:
         if self._trained is None:
             return np.empty(0, int)
         width = self._scene.grid.width
-        first, end = np.searchsorted(self._trained, [window.top * width, window.bottom * width])
-        rows, columns = np.divmod(self._trained[first:end], width)
+        first, end = self._trained.searchsorted(np.array([window.top, window.bottom]) * width)
+        rows, columns = divmod(self._trained[first:end], width)
         inside = (columns >= window.left) & (columns < window.right)
         return ((rows - window.top) * window.width + columns - window.left)[inside]
 
@@ -149,7 +157,9 @@ class Crosstab:
         size, of_map = len(matching.classes), matching.of_map
         mapped_pixels = np.bincount(of_map, pixels, size)
         mapped_ha = None if hectares is None else np.bincount(of_map, hectares, size)
-        seen = raw._replace(mapped=of_map[raw.mapped], reference=matching.of_reference[raw.reference])
+        seen = raw._replace(
+            mapped=of_map[raw.mapped], reference=matching.of_reference[raw.reference]
+        )
         if drawn := labels.strata:
             design = Strata(drawn.pixels, drawn.hectares, drawn.points)
             titles = [f"stratum {code}" for code in drawn.codes]
@@ -184,7 +194,10 @@ class Crosstab:
             )
         mapped = sum(statement.mapped_pixels)
         if labels.strata is None and statement.samples < mapped:
-            subject = {"polygons": "Polygons are no", "points": "These points carry no design for a"}
+            subject = {
+                "polygons": "Polygons are no",
+                "points": "These points carry no design for a",
+            }
             notes.append(
                 f"{subject.get(labels.kind, 'Patches of a label raster are no')} probability sample, "
                 "so the figures may flatter, and the intervals hold only if labels fell at random "

@@ -1,7 +1,6 @@
 """The one block loop: it reads a scene once, on all threads, and hands out blocks with a halo."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import TypeVar
 
 from rsclust.core.block import Block, Status
@@ -9,7 +8,7 @@ from rsclust.core.grid import Window
 from rsclust.core.limits import BLOCK_BYTES, SLAB_BYTES
 from rsclust.core.settings import Execution
 from rsclust.core.workers import Progress, Workers, available_cores, no_progress
-from rsclust.io.gdal import configure_thread, gdal_environment
+from rsclust.io.gdal import configure_thread
 from rsclust.io.scene import Scene
 
 Result = TypeVar("Result")

@@ -6,15 +6,19 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.grid import Grid
-from rsclust.core.settings import Execution, Features, Reading
+from rsclust.core.settings import Features, Reading
+from rsclust.io.class_raster import MODEL_TAG, ClassRaster, is_class_map
 from rsclust.io.georeference import crs_name
 from rsclust.io.inputs import open_scene
+from rsclust.io.scene import Scene
 from rsclust.model.file import FORMAT_VERSION, model_id
 from rsclust.model.model import Model
 from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
-from rsclust.pipeline.blocks import start_engine
 from rsclust.pipeline.fitting import load_model
+from rsclust.pipeline.job import Job
+from rsclust.pipeline.map_tools import count_classes
+from rsclust.pipeline.reporting import class_records
 from rsclust.pipeline.sampling import draw_sample
 
 Description = dict[str, Any]
@@ -24,7 +28,29 @@ _SAMPLE_SIZE = 8192
 def describe(paths: list[str], reading: Reading) -> Description:
     if len(paths) == 1 and paths[0].lower().endswith(".json") and "_MTL" not in paths[0]:
         return describe_model(load_model(paths[0]))
-    return describe_scene(paths, reading)
+    with Job().engine():
+        is_map = len(paths) == 1 and is_class_map(paths[0])
+    return describe_map(paths[0]) if is_map else describe_scene(paths, reading)
+
+
+def describe_map(path: str) -> Description:
+    with Job().engine() as engine, ClassRaster(path) as raster:
+        counted = count_classes(raster, raster, engine)
+    records = class_records(raster.legend(counted.names), counted.pixels, counted.hectares)
+    fields = ("code", "name", "colour", "pixels", "area_ha")
+    return {
+        "kind": "class map",
+        **_grid_rows(raster),
+        "nodata": raster.nodata,
+        "model": raster.tags.get(MODEL_TAG),
+        "classes": [{field: getattr(record, field) for field in fields} for record in records],
+    }
+
+
+def _grid_rows(scene: Scene) -> Description:
+    grid = scene.grid
+    size = {"name": scene.name, "height": grid.height, "width": grid.width}
+    return size | {"crs": crs_name(grid.crs), "placement": _placement(grid)}
 
 
 def describe_model(model: Model) -> Description:
@@ -50,7 +76,7 @@ def describe_model(model: Model) -> Description:
 
 
 def describe_scene(paths: list[str], reading: Reading) -> Description:
-    with start_engine(Execution()) as engine, open_scene(paths, reading) as scene:
+    with Job().engine() as engine, open_scene(paths, reading) as scene:
         recipe = Recipe(scene.bands, scene.offered)
         measured, population = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
     rows = [_band_row(band) for band in recipe.spectrum]
@@ -64,12 +90,8 @@ def describe_scene(paths: list[str], reading: Reading) -> Description:
     grid = scene.grid
     return {
         "kind": "scene",
-        "name": scene.name,
-        "height": grid.height,
-        "width": grid.width,
+        **_grid_rows(scene),
         "data_type": str(scene.dtype),
-        "crs": crs_name(grid.crs),
-        "placement": _placement(grid),
         "valid_share": round(min(1.0, population / grid.window.size), 3),
         "scaling": scaling,
         "notes": notes,

@@ -61,8 +61,12 @@ def recoder(settings: Recoding) -> Editor:
         notes = []
         if unlisted := sorted(set(old.codes) - {entry.code for entry in entries}):
             codes = ", ".join(map(str, unlisted[:20])) + ", ..." * (len(unlisted) > 20)
-            notes.append(f"{settings.table} does not list code {codes}; those pixels keep their code.")
-        tags = {key: text for key, text in raster.tags.items() if key not in (MODEL_TAG, CLUSTERS_TAG)}
+            notes.append(
+                f"{settings.table} does not list code {codes}; those pixels keep their code."
+            )
+        tags = {
+            key: text for key, text in raster.tags.items() if key not in (MODEL_TAG, CLUSTERS_TAG)
+        }
 
         def change(window: Window, block: Block) -> np.ndarray:
             return table.take(raster.codes(block))
@@ -91,7 +95,9 @@ def smoother(settings: Smoothing) -> Editor:
         def sieved(window: Window, block: Block, margin: int) -> np.ndarray:
             assert settings.sieve
             while True:
-                codes, doubt = sieve(filtered(block), raster.missing, settings.sieve, settings.connectivity)
+                codes, doubt = sieve(
+                    filtered(block), raster.missing, settings.sieve, settings.connectivity
+                )
                 if not trim(doubt, margin - 1).any():
                     return trim(codes, margin - 1)
                 margin *= 2
@@ -118,7 +124,9 @@ def write_edit(
     scene: Scene, edit: Edit, target: Path, publication: Publication, engine: Engine
 ) -> EditReport:
     legend, layout = edit.legend, edit.layout
-    with ClassMapWriter(publication, target, scene.grid, legend, edit.tags, engine, layout) as writer:
+    with ClassMapWriter(
+        publication, target, scene.grid, legend, edit.tags, engine, layout
+    ) as writer:
 
         def change(window: Window, block: Block) -> tuple[np.ndarray, Counts]:
             stored = codes = edit.change(window, block)

@@ -1,32 +1,37 @@
 """From a sample to a model, for any method."""
 
 import importlib
-from collections.abc import Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from rsclust.algorithms.problem import Fit, Problem, prefix
+from rsclust.algorithms.problem import Fit, Problem, Training, prefix
 from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend, MapClass
 from rsclust.core.limits import MAX_MODEL_BYTES, SAMPLE_BYTES
 from rsclust.core.methods import CentreClustering, Method
-from rsclust.core.settings import Features, Reading, Sampling
+from rsclust.core.settings import Features, Labels, Reading, Sampling
 from rsclust.core.text_files import read_text
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.inputs import pick_bands
+from rsclust.io.labels import open_labels
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.colours import class_colours
+from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.file import decode_model
 from rsclust.model.model import Model, Provenance, Signatures
 from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
 from rsclust.model.suitability import require_same_units
+from rsclust.pipeline.blocks import Engine
+from rsclust.pipeline.naming import Naming, by_brightness, by_votes, training_legend
+from rsclust.pipeline.sampling import draw_sample
+from rsclust.pipeline.training import TrainingSet, gather_training
 
 # Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
 _FEWEST_DRAWN = 32_768
@@ -39,6 +44,10 @@ class FitOptions(NamedTuple):
     reading: Reading = Reading()
     features: Features = Features()
     sampling: Sampling = Sampling()
+    labels: Labels = Labels()
+
+    def as_dict(self) -> dict[str, object]:
+        return {key: value for group in self for key, value in group.as_dict().items()}
 
 
 class Fitted(NamedTuple):
@@ -49,6 +58,7 @@ class Fitted(NamedTuple):
     scaling: str
     spectra: np.ndarray
     classes: np.ndarray
+    training: TrainingSet | None
 
 
 def load_model(path: str) -> Model:
@@ -78,43 +88,112 @@ def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
 def no_valid_pixels(name: str) -> EmptySceneError:
     return EmptySceneError(
         f"{name} has no valid pixel: each is nodata or masked in a band that is used; "
-        "check --bands and --nodata."
+        "check --bands, --nodata and the masks."
     )
 
 
 def fit_model(
-    recipe: Recipe, measured: np.ndarray, options: FitOptions, workers: Workers
+    recipe: Recipe,
+    measured: np.ndarray,
+    labelled: TrainingSet | None,
+    options: FitOptions,
+    workers: Workers,
 ) -> Fitted:
-    """Fit on a sample of measured values (planes, pixels)."""
+    """Fit on a sample of measured values (planes, pixels) and any training pixels."""
     method, seed = options.method, options.sampling.seed
     projection, scaling = fit_projection(recipe, measured, options.features)
     recipe = msgspec.structs.replace(recipe, projection=projection)
-    features = recipe.project(measured)
+    features, bands = recipe.project(measured), recipe.spectrum
+    spectra = measured[: len(bands)]
+    notes = redundant_band_notes(bands, spectra)
+    training = None
+    if labelled:
+        training, trained_classes, all_classes = _prepare(labelled, recipe, spectra)
+        notes += [
+            f"Class {entry.name} has no training pixel on valid data, so the map has none of it."
+            for entry in all_classes
+            if entry not in trained_classes
+        ]
     problem = Problem(
         prefix(features, sample_sizes(recipe, options)[1]),
         np.random.default_rng(seed),
         workers,
         projection,
         _saved_centres(method, recipe, measured),
+        training,
     )
     module = importlib.import_module(f"rsclust.algorithms.{method.command.replace('-', '_')}")
     fit: Fit = module.fit(problem, method)
 
-    spectra = measured[: len(recipe.spectrum)]
     labels = fit.rule.label(features)
     means, _ = cluster_means(spectra, labels, fit.rule.shape[0])
-    # Clusters run from dark to bright.
-    codes = 1 + np.argsort(np.argsort(means.sum(axis=1), kind="stable"))
-    legend = _cluster_legend(recipe, spectra, means, codes.tolist())
+    if training:
+        places = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
+        naming = Naming(tuple(trained_classes[p].code for p in places), Legend.of(all_classes))
+    elif fit.named:
+        naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
+    else:
+        naming = by_brightness(bands, spectra, means)
     magnitudes = np.abs(spectra[:, :_FEWEST_DRAWN]).mean(axis=1, dtype=np.float64)
     settings = {key: value for key, value in method.as_dict().items() if key != "start"}
     provenance = Provenance(method.command, settings, problem.features.shape[1], seed, __version__)
-    model = Model(
-        recipe, fit.rule, tuple(codes.tolist()), legend, Signatures(means, magnitudes), provenance
+    model = Model(recipe, fit.rule, *naming, Signatures(means, magnitudes), provenance)
+    fit.diagnostics.notes[:0] = notes
+    return Fitted(model, fit.diagnostics, scaling, spectra, model.cluster_classes[labels], labelled)
+
+
+def _prepare(
+    labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray
+) -> tuple[Training, list[MapClass], list[MapClass]]:
+    """The pixels as a method sees them, the classes that have some, and all of the user's classes."""
+    if not labelled.measured.size:
+        raise InputError(
+            f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
+        )
+    places = np.searchsorted(list(labelled.classes), labelled.pixels.keys)
+    means, counts = cluster_means(labelled.measured[: len(spectra)], places, len(labelled.classes))
+    means[counts == 0] = means[counts > 0].mean(axis=0)
+    entries = training_legend(list(labelled.classes.values()), recipe.spectrum, spectra, means)
+    present = sorted(np.flatnonzero(counts), key=lambda place: entries[place].code)
+    renumbered = np.zeros(len(entries), np.int64)
+    renumbered[present] = np.arange(len(present))
+    training = Training(
+        recipe.project(labelled.measured),
+        renumbered[places],
+        labelled.pixels.weights,
+        labelled.pixels.groups,
+        [entries[place].name for place in present],
     )
-    diagnostics = fit.diagnostics
-    diagnostics.notes[:0] = redundant_band_notes(recipe.spectrum, spectra)
-    return Fitted(model, diagnostics, scaling, spectra, model.cluster_classes[labels])
+    return training, [entries[place] for place in present], entries
+
+
+def fit_scene(scene: Scene, options: FitOptions, engine: Engine) -> Fitted:
+    load_compiler_in_background()
+    recipe, seed = make_recipe(scene, options), options.sampling.seed
+    size = sample_sizes(recipe, options)[0]
+    scene.keep_decoded(True)
+    labelled = training_of(scene, recipe, options, engine)
+    sample = draw_sample(scene, recipe, size, seed, engine)
+    if not sample.measured.size:
+        raise no_valid_pixels(scene.name)
+    fitted = fit_model(recipe, sample.measured, labelled, options, engine)
+    scene.keep_decoded(False)
+    return fitted
+
+
+def training_of(
+    scene: Scene, recipe: Recipe, options: FitOptions, engine: Engine
+) -> TrainingSet | None:
+    method, settings = options.method, options.labels
+    if settings.training is None:
+        if method.needs_training:
+            raise InputError(f"{method.command} learns from labels; add --training LABELS.")
+        return None
+    with closing(open_labels(settings.training, scene, settings, "training")) as labels:
+        seed = options.sampling.seed
+        return gather_training(
+            labels, scene, recipe, settings.holdout, method.uses_groups, seed, engine
+        )
 
 
 def _saved_centres(method: Method, recipe: Recipe, measured: np.ndarray) -> np.ndarray | None:
@@ -137,14 +216,3 @@ def _saved_centres(method: Method, recipe: Recipe, measured: np.ndarray) -> np.n
     centres = saved.recipe.unproject(saved.rule.centres).T.astype(np.float32)
     centres[order] = centres[: len(order)].copy()
     return recipe.project(np.ascontiguousarray(centres)).T.astype(np.float64)
-
-
-def _cluster_legend(
-    recipe: Recipe, spectra: np.ndarray, means: np.ndarray, codes: Sequence[int]
-) -> Legend:
-    colours = class_colours(recipe.spectrum, spectra, means[np.argsort(codes)])
-    classes = [
-        MapClass(code, f"cluster {code}", colour)
-        for code, colour in zip(sorted(codes), colours, strict=True)
-    ]
-    return Legend.of(classes, clusters=True)

@@ -1,6 +1,7 @@
 """Applying a model to a scene, block by block, into staged rasters."""
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -10,17 +11,20 @@ import numpy as np
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, count_reasons, trim
 from rsclust.core.grid import Window
+from rsclust.io.class_raster import MODEL_TAG
 from rsclust.io.publish import Publication, with_sidecars
 from rsclust.io.scene import Scene
 from rsclust.io.writer import Layout, RasterWriter
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
+from rsclust.pipeline.assessing import Comparison, Crosstab
 from rsclust.pipeline.blocks import Engine, slabs
 from rsclust.pipeline.class_maps import ClassMapWriter, Counts, Tally
 from rsclust.pipeline.thumbnails import Thumbnail
 
 PICTURE_PIXELS = 640 * 640
 _PROBE_PIXELS = 32_768
+_BlockResult = tuple[list[np.ndarray], Counts, Counter[str], Comparison | None]
 
 
 class Rasters(NamedTuple):
@@ -95,11 +99,17 @@ class Labeller:
 
 
 def write_map(
-    scene: Scene, model: Model, rasters: Rasters, publication: Publication, engine: Engine
+    scene: Scene,
+    model: Model,
+    rasters: Rasters,
+    publication: Publication,
+    engine: Engine,
+    crosstab: Crosstab | None,
+    tags: Mapping[str, str],
 ) -> Mapped:
     """Stage and verify the rasters. They appear when the caller commits the publication."""
     grid, legend, halo = scene.grid, model.legend, model.halo
-    tags = {"RSCLUST_MODEL": model_id(model)}
+    tags = {**tags, MODEL_TAG: model_id(model)}
     labeller = Labeller(scene, model, bool(rasters.membership or rasters.confidence))
     left_out: Counter[str] = Counter()
     with ExitStack() as open_files:
@@ -114,22 +124,25 @@ def write_map(
                 writer = RasterWriter(staged, target, grid, layout, tags, engine)
                 writers.append(open_files.enter_context(writer))
 
-        def label(window: Window, block: Block) -> tuple[list[np.ndarray], Counts, Counter[str]]:
+        def label(window: Window, block: Block) -> _BlockResult:
             codes, shares = labeller(window, block)
             layers = [codes]
             if shares is not None:
                 layers += [shares] if rasters.membership else []
                 layers += [winning_margin(shares)] if rasters.confidence else []
             reasons = count_reasons(trim(block.status, halo))
-            return layers, class_map.tally.count(window, codes), reasons
+            comparison = crosstab.compare(window, codes) if crosstab else None
+            return layers, class_map.tally.count(window, codes), reasons, comparison
 
         result_bytes = 4 * len(names) if len(writers) > 1 else 1
         blocks = engine.map_blocks("Labelling", scene, label, halo, result_bytes)
-        for window, (layers, counts, reasons) in blocks:
+        for window, (layers, counts, reasons, comparison) in blocks:
             for writer, layer in zip(writers, layers, strict=True):
                 writer.write(window, layer)
             class_map.tally.add(counts)
             left_out += reasons
+            if crosstab and comparison:
+                crosstab.add(comparison)
         for writer in writers:
             writer.finish()
     pictures = labeller.picture.values, labeller.thumbnail.values[0]

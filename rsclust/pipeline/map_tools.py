@@ -44,7 +44,9 @@ def count_classes(
             crosstab.add(comparison)
     present = [code for code in np.flatnonzero(tally.pixels).tolist() if code != raster.missing]
     if not present:
-        raise EmptySceneError(f"{raster.name} has no classified pixel here; check the map and --aoi.")
+        raise EmptySceneError(
+            f"{raster.name} has no classified pixel here; check the map and --aoi."
+        )
     names = {code: raster.names.get(code) for code in raster.listed(present)}
     sizes = tally.pixels, tally.hectares, scene.area_ha
     return MapClasses(raster.name, names, raster.missing, raster.holds_clusters, *sizes)
@@ -59,7 +61,9 @@ def assess(path: str, settings: Assessing, area: Area, job: Job) -> Statement:
         with closing(open_labels(settings.reference, scene, settings, "reference")) as labels:
             read, trained = [*scene.files(), *labels.files, *job.other_inputs], None
             if settings.training:
-                with closing(open_labels(settings.training, scene, settings, "training")) as training:
+                with closing(
+                    open_labels(settings.training, scene, settings, "training")
+                ) as training:
                     trained = np.unique(collect(training, scene, 0, engine)[0].positions)
                     read += training.files
             check_targets(targets, read, settings.overwrite)
@@ -67,8 +71,14 @@ def assess(path: str, settings: Assessing, area: Area, job: Job) -> Statement:
             classes = count_classes(raster, scene, engine, crosstab)
             statement = crosstab.statement(classes, settings.match)
     statement.notes[:0] = scene.notes
-    if trained is None and TRAINING_TAG in raster.tags and raster.tags[TRAINING_TAG] == labels.digest():
-        statement.notes.append("The map was trained on this reference, which flatters every figure.")
+    if (
+        trained is None
+        and TRAINING_TAG in raster.tags
+        and raster.tags[TRAINING_TAG] == labels.digest()
+    ):
+        statement.notes.append(
+            "The map was trained on this reference, which flatters every figure."
+        )
     if raster.nodata is None and classes.pixels[0] and not raster.names.get(0):
         statement.notes.append(f"{raster.name} declares no nodata, so its 0 counts as a class.")
     with Publication(targets) as publication:
@@ -100,7 +110,9 @@ def draw_points(path: str, settings: SampleDesign, job: Job) -> dict[str, Any]:
         pixels = classes.pixels[codes]
         hectares = None if classes.hectares is None else classes.hectares[codes]
         points, notes = _allocate(settings, pixels, pixels if hectares is None else hectares, codes)
-        positions, strata = _lowest_keys(raster, scene, codes, pixels, points, settings.seed, engine)
+        positions, strata = _lowest_keys(
+            raster, scene, codes, pixels, points, settings.seed, engine
+        )
     rows, columns = np.divmod(positions, scene.grid.width)
     x, y = to_ground(scene.grid, rows + 0.5, columns + 0.5)
     fields = {"id": np.arange(1, len(x) + 1), sample_file.REFERENCE: np.full(len(x), None)}
@@ -113,7 +125,9 @@ def draw_points(path: str, settings: SampleDesign, job: Job) -> dict[str, Any]:
             cells = zip(*(column.tolist() for column in table.values()), strict=True)
             publication.write(target, csv_text([list(table), *cells]))
         else:
-            sample_file.write_points(publication.staged(target), target, x, y, scene.grid.crs, fields)
+            sample_file.write_points(
+                publication.staged(target), target, x, y, scene.grid.crs, fields
+            )
         publication.commit()
     return {
         "sample": str(target),
@@ -122,7 +136,9 @@ def draw_points(path: str, settings: SampleDesign, job: Job) -> dict[str, Any]:
         "notes": [*scene.notes, *notes],
         "strata": [
             {"code": code, "name": classes.names[code], "pixels": size, "points": count}
-            for code, size, count in zip(codes.tolist(), pixels.tolist(), points.tolist(), strict=True)
+            for code, size, count in zip(
+                codes.tolist(), pixels.tolist(), points.tolist(), strict=True
+            )
         ],
     }
 
@@ -135,7 +151,9 @@ def _allocate(
         needed = design.sample_size(areas, settings.expected_accuracy, settings.target_se or 0)
         total = max(needed, int(np.minimum(pixels, settings.floor or 2).sum()))
     equal = settings.allocation == "equal"
-    points, floor = design.allocate(total, pixels, np.ones(len(areas)) if equal else areas, settings.floor)
+    points, floor = design.allocate(
+        total, pixels, np.ones(len(areas)) if equal else areas, settings.floor
+    )
     due = total // len(codes) if equal else floor
     notes = [
         f"Class {code} has only {size:,} of the {due:,} pixels that its share needs; all are taken."
@@ -143,7 +161,9 @@ def _allocate(
         if size < due
     ]
     if points.sum() < total:
-        notes.append(f"The map has only {points.sum():,} pixels, short of the {total:,} points asked.")
+        notes.append(
+            f"The map has only {points.sum():,} pixels, short of the {total:,} points asked."
+        )
     return points, notes
 
 
@@ -171,7 +191,9 @@ def _lowest_keys(
             found.append([positions[low], own[low]])
         return np.hstack(found)
 
-    positions, found = np.hstack([part for _, part in engine.map_blocks("Drawing", scene, candidates)])
+    positions, found = np.hstack(
+        [part for _, part in engine.map_blocks("Drawing", scene, candidates)]
+    )
     order = np.lexsort((position_keys(positions, seed), found))
     strata = np.searchsorted(codes, found[order])
     ranks = np.arange(len(order)) - np.searchsorted(strata, strata)

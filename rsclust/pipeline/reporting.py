@@ -7,14 +7,18 @@ import msgspec
 import numpy as np
 
 from rsclust.core.block import Status
-from rsclust.core.legend import Legend
+from rsclust.core.legend import Legend, coded_classes
 from rsclust.io.georeference import crs_name
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means, residuals
+from rsclust.model.colours import stretch, stretch_limits
 from rsclust.model.model import Model
+from rsclust.pipeline.assessing import MapClasses
+from rsclust.pipeline.class_maps import Tally
 from rsclust.pipeline.fitting import Fitted
 from rsclust.pipeline.labelling import Mapped
-from rsclust.report.run import ClassRecord, FitRecord, SceneRecord
+from rsclust.pipeline.training import TrainingSet
+from rsclust.report.run import ClassRecord, FitRecord, Pictures, SceneRecord, TrainingRecord
 
 
 def scene_record(scene: Scene, model: Model, mapped: Mapped) -> SceneRecord:
@@ -74,3 +78,32 @@ def masking_notes(left_out: Counter[str]) -> list[str]:
     if count := left_out[Status.NOT_FINITE.reason]:
         notes.append(f"{count:,} pixels hold NaN, infinity or a fill value and were left out.")
     return notes
+
+
+def training_record(labelled: TrainingSet) -> TrainingRecord:
+    sizes = np.bincount(labelled.pixels.keys, labelled.pixels.weights, max(labelled.classes) + 1)
+    names = (name or str(code) for code, name in coded_classes(list(labelled.classes.values())))
+    pixels = {name: round(sizes[key]) for name, key in zip(names, labelled.classes, strict=True)}
+    withheld = labelled.withheld.count if labelled.withheld else 0
+    return TrainingRecord(
+        name=labelled.name, pixels=pixels, dropped=dict(labelled.dropped), withheld_pixels=withheld
+    )
+
+
+def map_classes(name: str, model: Model, tally: Tally, area_ha: float | None) -> MapClasses:
+    legend = model.legend
+    names: dict[int, str | None] = {
+        entry.code: None if entry.name == str(entry.code) else entry.name
+        for entry in legend.classes
+    }
+    sizes = tally.pixels, tally.hectares, area_ha
+    return MapClasses(name, names, legend.nodata or 0, legend.clusters, *sizes)
+
+
+def pictures(model: Model, mapped: Mapped) -> Pictures:
+    valid = mapped.thumbnail != model.legend.nodata
+    rgb = mapped.picture.reshape(3, -1)
+    spread = rgb[:, ::7][:, valid.ravel()[::7]]
+    shown = stretch(rgb, stretch_limits(spread if spread.size else rgb))
+    shown = (shown * 255).astype(np.uint8) | ~valid.ravel() * np.uint8(255)
+    return Pictures(np.dstack(list(shown.reshape(3, *valid.shape))), mapped.thumbnail)

@@ -1,172 +1,173 @@
 """Whole jobs on one scene: fit or load a model, write the map, publish it with its records."""
 
+import threading
 import time
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
-from rsclust.core.errors import InputError
-from rsclust.core.settings import Execution, Layers, Output, Reading
+from rsclust.accuracy.separability import least_separable
+from rsclust.core.settings import Layers, Output, Reading, Reference
 from rsclust.core.version import __version__
-from rsclust.core.workers import Progress, no_progress
+from rsclust.io.class_raster import TRAINING_TAG
 from rsclust.io.inputs import open_scene
+from rsclust.io.labels import PlacedLabels, label_files, open_labels
 from rsclust.io.publish import Publication, check_targets
 from rsclust.io.scene import Scene
-from rsclust.kernels.jit import load_compiler_in_background
-from rsclust.model.file import encode_model, model_id
+from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.model.suitability import require_same_units
 from rsclust.pipeline import reporting
-from rsclust.pipeline.blocks import Engine, start_engine
+from rsclust.pipeline.assessing import Crosstab
+from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.fitting import (
     FitOptions,
     Fitted,
-    fit_model,
+    fit_scene,
     load_model,
-    make_recipe,
     no_valid_pixels,
-    sample_sizes,
     start_model_path,
 )
-from rsclust.pipeline.labelling import Rasters, write_map
-from rsclust.pipeline.sampling import draw_sample
-from rsclust.report.run import RunReport, as_json
+from rsclust.pipeline.job import Job, geotiff_path, output_path
+from rsclust.pipeline.labelling import Mapped, Rasters, write_map
+from rsclust.pipeline.records import Records
+from rsclust.report.run import RunReport
 
 
-class Delivery(NamedTuple):
-    """Where a run's results go and how it runs. `command` is the line that repeats it."""
+class _Run(NamedTuple):
+    """One scene's run. `source` fits a model on the scene, or is a saved one."""
 
-    output: Output
-    layers: Layers = Layers()
-    execution: Execution = Execution()
-    progress: Progress = no_progress
-    command: str = ""
-    other_inputs: tuple[str, ...] = ()
-
-
-class _Files(NamedTuple):
-    rasters: Rasters
-    model: Path
-    report: Path
-
-    @classmethod
-    def of(cls, delivery: Delivery) -> "_Files":
-        layers = (delivery.layers.membership, delivery.layers.confidence)
-        path = output_path(delivery.output)
-        rasters = Rasters(path, *(geotiff_path(layer) if layer else None for layer in layers))
-        return cls(rasters, path.with_suffix(".model.json"), path.with_suffix(".report.json"))
-
-    def targets(self) -> list[Path]:
-        return [self.model, self.report, *self.rasters.targets()]
+    inputs: Sequence[str]
+    reading: Reading
+    source: Model | Callable[[Scene, Engine], Fitted]
+    assessment: Reference
+    settings: dict[str, object]
+    model_path: str | None = None
 
 
-def geotiff_path(text: str) -> Path:
-    if Path(text).suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"{text} would be a GeoTIFF; give it a name that ends in .tif.")
-    return Path(text).expanduser()
-
-
-def output_path(output: Output) -> Path:
-    if output.output is None:
-        raise InputError("There is nowhere to write; add -o MAP.tif.")
-    return geotiff_path(output.output)
-
-
-def classify(inputs: list[str], options: FitOptions, delivery: Delivery) -> RunReport:
-    """Fit a method on a scene and write its map."""
-    started, files = time.perf_counter(), _Files.of(delivery)
-    with (
-        start_engine(delivery.execution, delivery.progress) as engine,
-        open_scene(inputs, options.reading) as scene,
-    ):
-        read = [*scene.files(), *delivery.other_inputs, start_model_path(options.method) or ""]
-        check_targets(files.targets(), read, delivery.output.overwrite)
-        with Publication(files.targets()) as publication:
-            fitted = fit_scene(scene, options, engine)
-            report = _deliver(scene, fitted.model, fitted, files, publication, delivery, engine)
-            report.settings = {
-                key: value for group in options for key, value in group.as_dict().items()
-            }
-            return _publish(report, files, publication, started)
-
-
-def fit_scene(scene: Scene, options: FitOptions, engine: Engine) -> Fitted:
-    load_compiler_in_background()
-    recipe = make_recipe(scene, options)
-    scene.keep_decoded(True)
-    size = sample_sizes(recipe, options)[0]
-    sample = draw_sample(scene, recipe, size, options.sampling.seed, engine)
-    scene.keep_decoded(False)
-    if not sample.measured.size:
-        raise no_valid_pixels(scene.name)
-    return fit_model(recipe, sample.measured, options, engine)
-
-
-def apply(model_path: str, inputs: list[str], reading: Reading, delivery: Delivery) -> RunReport:
-    """Write a scene's map with a saved model."""
-    started, files, model = time.perf_counter(), _Files.of(delivery), load_model(model_path)
-    if reading.nodata is None:
-        reading = msgspec.structs.replace(reading, nodata=model.recipe.nodata)
-    with (
-        start_engine(delivery.execution, delivery.progress) as engine,
-        open_scene(inputs, reading, model.recipe) as scene,
-    ):
-        # Relabelling under the model's own name leaves the model file as it is.
-        targets = [
-            path for path in files.targets() if not _same_file(path, files.model, model_path)
-        ]
-        read = [*scene.files(), *delivery.other_inputs, model_path]
-        check_targets(targets, read, delivery.output.overwrite)
-        with Publication(targets) as publication:
-            report = _deliver(scene, model, None, files, publication, delivery, engine)
-            report.settings = reading.as_dict()
-            return _publish(report, files, publication, started)
-
-
-def _same_file(target: Path, model_target: Path, model_path: str) -> bool:
-    return target == model_target and target.exists() and target.samefile(model_path)
-
-
-def _deliver(
-    scene: Scene,
-    model: Model,
-    fitted: Fitted | None,
-    files: _Files,
-    publication: Publication,
-    delivery: Delivery,
-    engine: Engine,
+def classify(
+    inputs: Sequence[str], options: FitOptions, output: Output, layers: Layers, job: Job
 ) -> RunReport:
-    mapped = write_map(scene, model, files.rasters, publication, engine)
-    record = reporting.scene_record(scene, model, mapped)
-    if not record.valid_pixels:
-        raise no_valid_pixels(scene.name)
-    if fitted is None:
-        require_same_units(scene.name, model, mapped.spectra)
+    """Fit a method on a scene and write its map."""
+    read = [
+        *label_files(options.labels.training),
+        *filter(None, [start_model_path(options.method)]),
+    ]
+
+    def fit(scene: Scene, engine: Engine) -> Fitted:
+        return fit_scene(scene, options, engine)
+
+    run = _Run(inputs, options.reading, fit, options.labels, options.as_dict())
+    return _execute(run, output, layers, job._replace(other_inputs=(*job.other_inputs, *read)))
+
+
+def apply(
+    model_path: str,
+    inputs: Sequence[str],
+    reading: Reading,
+    assessment: Reference,
+    output: Output,
+    layers: Layers,
+    job: Job,
+) -> RunReport:
+    """Write a scene's map with a saved model."""
+    model = load_model(model_path)
+    settings = reading.as_dict() | assessment.as_dict()
+    run = _Run(inputs, reading_for(model, reading), model, assessment, settings, model_path)
+    return _execute(run, output, layers, job._replace(other_inputs=(*job.other_inputs, model_path)))
+
+
+def reading_for(model: Model, reading: Reading) -> Reading:
+    """Imagery is read as it was for the fit, unless the user says otherwise."""
+    if reading.nodata is None:
+        return msgspec.structs.replace(reading, nodata=model.recipe.nodata)
+    return reading
+
+
+def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
+    started = time.perf_counter()
+    extras = (
+        geotiff_path(path) if path else None for path in (layers.membership, layers.confidence)
+    )
+    rasters = Rasters(output_path(output), *extras)
+    records = Records.beside(rasters.map)
+    targets = [*records.targets(run.model_path), *rasters.targets()]
+    recipe = run.source.recipe if isinstance(run.source, Model) else None
+    with ExitStack() as stack:
+        engine = stack.enter_context(job.engine())
+        scene = stack.enter_context(open_scene(run.inputs, run.reading, recipe))
+        reference: PlacedLabels | None = None
+        if run.assessment.reference:
+            reference = open_labels(run.assessment.reference, scene, run.assessment, "reference")
+            stack.enter_context(closing(reference))
+        read = [*scene.files(), *job.other_inputs, *(reference.files if reference else ())]
+        check_targets(targets, read, output.overwrite)
+        publication = stack.enter_context(Publication(targets))
+
+        fitted = None if isinstance(run.source, Model) else run.source(scene, engine)
+        model = fitted.model if fitted else run.source
+        assert isinstance(model, Model)
+        training = fitted.training if fitted else None
+        crosstab, tags = None, {}
+        if training and training.withheld:
+            crosstab = Crosstab(training.withheld, scene)
+        elif reference:
+            crosstab = Crosstab(
+                reference, scene, np.unique(training.pixels.positions) if training else None
+            )
+        if training:
+            tags[TRAINING_TAG] = training.digest
+        threading.Thread(target=_prepare_page).start()
+        mapped = write_map(scene, model, rasters, publication, engine, crosstab, tags)
+        if mapped.left_out.total() == scene.grid.window.size:
+            raise no_valid_pixels(scene.name)
+        if not fitted:
+            require_same_units(scene.name, model, mapped.spectra)
+
+        report = _report(scene, model, fitted, mapped, str(rasters.map))
+        report.command, report.settings = job.command, run.settings
+        if crosstab:
+            classes = reporting.map_classes(report.map, model, mapped.tally, scene.area_ha)
+            report.accuracy = crosstab.statement(classes, run.assessment.match)
+        report.notes += records.write_model(publication, model)
+        report.seconds = round(time.perf_counter() - started, 3)
+        records.write_report(publication, report, reporting.pictures(model, mapped))
+        publication.commit()
+    return report
+
+
+def _prepare_page() -> None:
+    from rsclust.report.html import preload
+
+    preload()
+
+
+def _report(
+    scene: Scene, model: Model, fitted: Fitted | None, mapped: Mapped, name: str
+) -> RunReport:
+    evidence, training = fitted or mapped, fitted.training if fitted else None
     classes = reporting.class_records(model.legend, mapped.tally.pixels, mapped.tally.hectares)
-    evidence = fitted or mapped
     reporting.add_spectra(classes, evidence.spectra, evidence.classes)
-    publication.write(files.model, encode_model(model))
     notes = [*scene.notes, *reporting.masking_notes(mapped.left_out)]
+    if scene.grid.crs and not mapped.tally.areas.known:
+        notes.append("Part of the grid lies off the Earth, so hectares are not given.")
+    notes += (training.notes if training else []) + (fitted.diagnostics.notes if fitted else [])
     return RunReport(
         version=__version__,
-        command=delivery.command,
+        command="",
         method=model.provenance.method,
         model_id=model_id(model),
-        map=str(files.rasters.map),
+        map=name,
         settings={},
-        scene=record,
+        scene=reporting.scene_record(scene, model, mapped),
         fit=reporting.fit_record(fitted) if fitted else None,
+        training=reporting.training_record(training) if training else None,
         classes=classes,
-        notes=notes + (fitted.diagnostics.notes if fitted else []),
+        unmapped_ha=reporting.map_classes(name, model, mapped.tally, scene.area_ha).unmapped_ha,
+        separability=least_separable(evidence.spectra, evidence.classes, model.legend.codes),
+        notes=notes,
         seconds=0,
     )
-
-
-def _publish(
-    report: RunReport, files: _Files, publication: Publication, started: float
-) -> RunReport:
-    report.seconds = round(time.perf_counter() - started, 3)
-    publication.write(files.report, as_json(report))
-    publication.commit()
-    return report

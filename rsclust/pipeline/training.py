@@ -42,7 +42,7 @@ class LabelledPixels(NamedTuple):
         """At most `most` pixels, taken from the largest classes."""
         if len(self.keys) <= most:
             return self
-        return self.capped(most // np.count_nonzero(np.bincount(self.keys)))
+        return self.capped(most // len(np.unique(self.keys)))
 
     def capped(self, quota: int) -> "LabelledPixels":
         """The first `quota` pixels of each class."""
@@ -55,11 +55,14 @@ class LabelledPixels(NamedTuple):
 class TrainingSet(NamedTuple):
     """Valid training pixels of one scene, with their measured values (planes, pixels)."""
 
+    name: str
     pixels: LabelledPixels
     measured: np.ndarray
     classes: dict[int, LabelClass]
     dropped: Counter[str]
     withheld: PointLabels | None
+    notes: list[str]
+    digest: str
 
 
 def collect(
@@ -107,7 +110,7 @@ def collect(
     pixels = merged()
     if totals.sum() > _MOST_LABELLED:
         # Whatever the order of the blocks, every class now ends at the same quota.
-        pixels = pixels.capped(_MOST_LABELLED // np.count_nonzero(totals))
+        pixels = pixels.capped(_MOST_LABELLED // int(np.count_nonzero(totals)))
     weights = totals[pixels.keys] / np.bincount(pixels.keys)[pixels.keys]
     return pixels._replace(weights=weights), dropped
 
@@ -185,7 +188,9 @@ def gather_training(
     engine: Engine,
 ) -> TrainingSet:
     pixels, dropped = collect(labels, scene, seed, engine)
-    classes = {key: labels.describe(key) for key in sorted({*pixels.keys.tolist(), *labels.classes})}
+    classes = {
+        key: labels.describe(key) for key in sorted({*pixels.keys.tolist(), *labels.classes})
+    }
     if labels.kind == "raster" and (holdout or needs_groups):
         pixels = pixels._replace(groups=patches(pixels, scene.grid.width))
     withheld = None
@@ -205,7 +210,16 @@ def gather_training(
     valid = values[-1] == 0
     dropped[f"{labels.unit} on nodata"] = round(float(pixels.weights[~valid].sum()))
     measured = np.ascontiguousarray(values[:-1, valid])
-    return TrainingSet(pixels.take(valid), measured, classes, +dropped, withheld)
+    return TrainingSet(
+        labels.name,
+        pixels.take(valid),
+        measured,
+        classes,
+        +dropped,
+        withheld,
+        labels.notes,
+        labels.digest(),
+    )
 
 
 def _as_reference(
@@ -217,7 +231,8 @@ def _as_reference(
         )
     # Where classes were thinned unequally, all are cut to the thinnest, or the matrix would lean.
     aside = aside.take(
-        np.random.default_rng(seed).random(len(aside.keys)) * everything.weights.max() < aside.weights
+        np.random.default_rng(seed).random(len(aside.keys)) * everything.weights.max()
+        < aside.weights
     )
     kind = "points" if labels.kind == "points" else "polygons"
     classes = {key: labels.describe(key) for key in np.unique(everything.keys).tolist()}

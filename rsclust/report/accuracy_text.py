@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.stratified import AreaWeighted
-from rsclust.report.terminal import hectares, percent, printable, table
+from rsclust.report.terminal import hectares, percent, printable, reasons, table
 
 Rows = list[list[str]]
 
@@ -111,10 +111,6 @@ def matching_sentence(statement: Statement) -> str:
         pairs[_MOST_LISTED:] = [f"and {len(pairs) - _MOST_LISTED} more"]
     listed = f" ({', '.join(pairs)})" if pairs else ""
     return f"Matching: {_MATCHINGS.get(statement.match, statement.match)}{listed}."
-
-
-def reasons(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
 
 
 def statement_text(statement: Statement) -> str:

@@ -19,7 +19,7 @@ from rsclust.core.version import __version__
 from rsclust.report import accuracy_text as words
 from rsclust.report.charts import Series, curve_chart, line_chart
 from rsclust.report.run import ClassRecord, FitRecord, Pictures, RunReport
-from rsclust.report.terminal import hectares, percent
+from rsclust.report.terminal import hectares, percent, reasons
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -174,7 +174,7 @@ def _legend(report: RunReport) -> list[Block]:
 
 
 def _counted(title: str, counts: Mapping[str, int]) -> Block:
-    listed = words.reasons(counts)
+    listed = reasons(counts)
     return "text", listed and f"{title}: {listed}."
 
 

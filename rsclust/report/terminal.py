@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rsclust.report.run import ClassRecord, RunReport
+from rsclust.report.run import ClassRecord, EditReport, RunReport
 
 _MOST_ROWS = 40
 
@@ -31,6 +31,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
+def reasons(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+
+
 def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None or share != share else f"{100 * share:.{digits}f}%"
 
@@ -39,12 +43,18 @@ def hectares(area: float | None) -> str:
     return "-" if area is None or area != area else f"{area:,.2f}"
 
 
-def class_table(classes: Sequence[ClassRecord]) -> str:
+def class_table(classes: Sequence[ClassRecord], unmapped_ha: float | None = None) -> str:
     with_area = any(entry.area_ha is not None for entry in classes)
     rows: list[list[object]] = [["Code", "Class", "Pixels", "Share", "Hectares"]]
     for entry in classes[:_MOST_ROWS]:
         sizes = [f"{entry.pixels:,}", percent(entry.share), hectares(entry.area_ha)]
         rows.append([entry.code, entry.name, *sizes])
+    if unmapped_ha is not None:
+        total = unmapped_ha + sum(entry.area_ha or 0 for entry in classes)
+        rows += [
+            ["", "unmapped", "", "", hectares(unmapped_ha)],
+            ["", "total", "", "", hectares(total)],
+        ]
     text = table([row[: 5 if with_area else 4] for row in rows], left=2)
     hidden = len(classes) - _MOST_ROWS
     return text + (f"\n... and {hidden} more" if hidden > 0 else "")
@@ -57,8 +67,7 @@ def run_summary(report: RunReport) -> str:
         f"{counted(len(scene.bands), 'band')}, {scene.valid_pixels:,} pixels in {report.seconds:.1f} s"
     ]
     if scene.left_out:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in scene.left_out.items())
-        lines.append(f"Left out: {reasons}")
+        lines.append(f"Left out: {reasons(scene.left_out)}")
     if fit:
         ending = {True: ", converged", False: ", not converged", None: ""}[fit.converged]
         passes = f" in {counted(fit.iterations, 'pass')}" if fit.iterations else ""
@@ -66,7 +75,17 @@ def run_summary(report: RunReport) -> str:
             f"Fitted on {fit.sample_size:,} pixels{passes}{ending}",
             f"Scaling: {fit.scaling}",
         ]
-    return "\n".join([*lines, "", class_table(report.classes)])
+    if report.training:
+        used, dropped = sum(report.training.pixels.values()), report.training.dropped
+        lines.append(
+            f"Training: {counted(used, 'pixel')}" + f"; dropped {reasons(dropped)}" * bool(dropped)
+        )
+    lines += ["", class_table(report.classes, report.unmapped_ha)]
+    return "\n".join(lines)
+
+
+def edit_summary(report: EditReport) -> str:
+    return f"{report.map}: {counted(len(report.classes), 'class')}\n\n{class_table(report.classes)}"
 
 
 def description_text(description: Mapping[str, Any]) -> str:
