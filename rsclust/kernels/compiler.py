@@ -17,6 +17,8 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
+compiler_lock = global_compiler_lock
+
 
 def make_dispatcher(function: Callable[..., Any], reorders_sums: bool) -> Any:
     # Full fastmath would make isnan(nan) false, so only harmless flags are given.
@@ -33,7 +35,7 @@ def make_dispatcher(function: Callable[..., Any], reorders_sums: bool) -> Any:
 
 
 def start_runtime() -> None:
-    with global_compiler_lock:
+    with compiler_lock:
         rtsys.initialize(cpu_target.target_context)
 
 

@@ -8,8 +8,6 @@ from typing import Any, ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_lock = threading.RLock()
-
 
 class _Kernel:
     def __init__(self, function: Callable[..., Any], reorders_sums: bool) -> None:
@@ -20,9 +18,10 @@ class _Kernel:
 
     def dispatcher(self) -> Any:
         if self._dispatcher is None:
-            with _lock:
-                from rsclust.kernels.compiler import make_dispatcher
+            from rsclust.kernels.compiler import compiler_lock, make_dispatcher
 
+            # numba's own lock: with a second one, a kernel that calls another could deadlock.
+            with compiler_lock:
                 if self._dispatcher is None:
                     self._dispatcher = make_dispatcher(self._function, self._reorders_sums)
         return self._dispatcher
@@ -54,9 +53,8 @@ def load_compiler_in_background() -> None:
     """Spend numba's start-up while other threads decode imagery."""
 
     def load() -> None:
-        with _lock:
-            from rsclust.kernels.compiler import start_runtime
+        from rsclust.kernels.compiler import start_runtime
 
-            start_runtime()
+        start_runtime()
 
     threading.Thread(target=load).start()
