@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import DEFAULT_CLASSES, Clustering
@@ -37,6 +37,7 @@ class Problem:
 
     `features` is float32 (features, pixels) in random order, so every prefix is a fair sample.
     `projection` leads back to data units, and `start` holds saved centres (clusters, features).
+    `looks` is about how many independent looks a filtered PolSAR pixel has.
     """
 
     features: np.ndarray
@@ -45,6 +46,7 @@ class Problem:
     projection: Projection | None = None
     start: np.ndarray | None = None
     training: Training | None = None
+    looks: float = 1.0
 
     def cluster_count(self, settings: Clustering) -> int:
         if settings.classes is not None:
@@ -71,6 +73,7 @@ class Fit(NamedTuple):
     diagnostics: Diagnostics
     classes: np.ndarray | None = None
     named: list[MapClass] | None = None
+    scatter: Scatter | None = None
 
 
 def prefix(features: np.ndarray, count: int) -> np.ndarray:
@@ -78,7 +81,7 @@ def prefix(features: np.ndarray, count: int) -> np.ndarray:
     return np.ascontiguousarray(features[:, :count])
 
 
-def in_chunks(features: np.ndarray, floats_per_pixel: int) -> list[np.ndarray]:
+def in_chunks(features: np.ndarray, floats_per_pixel: int, fewest: int = 256) -> list[np.ndarray]:
     """Views of a sample in cache-sized pieces. Threads do not change them, nor so the sums."""
-    step = max(256, 200_000 // (floats_per_pixel + len(features)))
+    step = max(fewest, 256, 200_000 // (floats_per_pixel + len(features)))
     return [features[:, start : start + step] for start in range(0, features.shape[1], step)]

@@ -9,6 +9,7 @@ from rsclust.core.settings import (
     Features,
     Labels,
     Layers,
+    Neighbourhood,
     Output,
     Reading,
     Reference,
@@ -48,7 +49,7 @@ def method_command(method: type[Method]) -> Command:
     sections: dict[str, list[type[Settings]]] = {
         "Method": [method, Sampling],
         "Input": [Reading],
-        "Features": [Features],
+        "Features": [Neighbourhood if method.polarimetric else Features],
         "Labels": [Labels],
         "Output": [Output, Layers],
         "Running": [Execution],

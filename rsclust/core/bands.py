@@ -122,6 +122,7 @@ def display_bands(bands: Sequence[Band]) -> tuple[int, int, int]:
         (meanings, ("nir", "red", "green")),
         ([band.shown for band in bands], ("red", "green", "blue")),
     ]
+    choices += [(names, ("t22", "t33", "t11")), (names, ("c11", "c22", "c11"))]  # Pauli colours
     if "b8" in names or "b8a" in names or "b1" not in names:
         choices.append((names, ("b4", "b3", "b2")))
     for keys, (red, green, blue) in choices:
@@ -141,5 +142,7 @@ def infrared_band(bands: Sequence[Band]) -> int | None:
     ):
         if key in keys:
             return keys.index(key)
+    if str(bands[0].unit).startswith("power"):
+        return None
     after_red = len(bands) // 4 if len(bands) > 30 else max(display_bands(bands)) + 1
     return after_red if after_red < len(bands) and not bands[after_red].meaning else None

@@ -1,5 +1,9 @@
 """What a fit has to say about itself, in a form that any report can show."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 from msgspec import Struct
 
 
@@ -27,3 +31,16 @@ class Diagnostics(Struct, kw_only=True):
     figures: dict[str, object] = {}
     curves: list[Curve] = []
     notes: list[str] = []
+
+
+class Scatter(NamedTuple):
+    """Sample pixels (2, pixels) in a plane, with their clusters and any straight lines
+    (x0, y0, x1, y1) and circles (x, y, radius) to draw among them."""
+
+    title: str
+    x_label: str
+    y_label: str
+    points: np.ndarray
+    clusters: np.ndarray
+    lines: Sequence[tuple[float, float, float, float]] = ()
+    circles: Sequence[tuple[float, float, float]] = ()

@@ -1,6 +1,7 @@
 """Each method's own settings. A class's docstring is its command's help."""
 
-from typing import Annotated, ClassVar
+import re
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -17,6 +18,7 @@ DEFAULT_CLASSES = 16
 class Method(Settings, frozen=True, kw_only=True):
     command: ClassVar[str]
     needs_training: ClassVar[bool] = False
+    polarimetric: ClassVar[bool] = False
     uses_groups: ClassVar[bool] = False
     default_sample_size: ClassVar[int] = 262_144
 
@@ -113,6 +115,63 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
             raise InputError(f"{told} contradict each other; -k must lie between the limits.")
 
 
+class WishartMethod(Clustering, frozen=True, kw_only=True):
+    """Classify PolSAR matrices by the Wishart distance.
+
+    With training labels, `maxlik --context 15` on the same folder is usually far more accurate
+    than --method supervised.
+
+    \b
+    Examples:
+      rsclust wishart T3/ -o map.tif
+      rsclust wishart T3/ --method h-a-alpha -o map.tif
+    """
+
+    command = "wishart"
+    polarimetric = True
+
+    classes: Annotated[
+        ClassCount | None, option("Classes of --method freeman (15) or cluster (16).", "-k")
+    ] = None
+    method: Annotated[
+        Literal["gmm", "h-alpha", "h-a-alpha", "freeman", "cluster", "supervised"] | None,
+        option("Where classes start.  [default: gmm; cluster with -k; supervised with --training]"),
+    ] = None
+    variant: Annotated[
+        Literal[1, 2, 3, 4],
+        option("For gmm: 3 and 4 refine the groups by Wishart; in 2 and 4 pixels stay in theirs."),
+    ] = 2
+    subclasses: Annotated[
+        str, option("For gmm: surface, volume and dihedral classes.", metavar="S,V,D")
+    ] = "2,3,1"
+    max_iterations: Iterations = 10
+    switch_threshold: Annotated[
+        Share, option("Stop when a smaller share of pixels changes class.")
+    ] = 0.01
+
+    def check(self) -> None:
+        _ = self.subclass_counts
+        if self.classes and self.method not in (None, "freeman", "cluster"):
+            raise InputError(
+                f"--method {self.method} sets its own class count; leave -k out (for gmm, see "
+                "--subclasses)."
+            )
+
+    @property
+    def subclass_counts(self) -> tuple[int, ...]:
+        counts = re.split(r"[,;\s]+", self.subclasses.strip())
+        if len(counts) != 3 or not all(re.fullmatch("[1-9][0-9]?", count) for count in counts):
+            raise InputError(
+                f"--subclasses needs three counts like 2,3,1, not {self.subclasses!r}."
+            )
+        return tuple(map(int, counts))
+
+    def chosen(self, with_training: bool) -> str:
+        return self.method or (
+            "cluster" if self.classes else "supervised" if with_training else "gmm"
+        )
+
+
 METHODS: dict[str, type[Method]] = {
-    method.command: method for method in (KMeans, FuzzyKMeans, Isodata)
+    method.command: method for method in (KMeans, FuzzyKMeans, Isodata, WishartMethod)
 }

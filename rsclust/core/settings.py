@@ -5,6 +5,7 @@ API are all made from these fields.
 """
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -95,8 +96,25 @@ class Reading(Area, frozen=True, kw_only=True):
         ),
     ] = None
 
+    matrix: Annotated[
+        Literal["T3", "C3", "C2", "S2"] | None,
+        option("Read a multiband raster as this PolSAR matrix, in the order T11, T12_real, ..."),
+    ] = None
+    looks: Annotated[
+        str | None, option("Multilook PolSAR data by rows x columns, such as 4x1.", metavar="RxC")
+    ] = None
+
     def check(self) -> None:
-        _ = self.background
+        _ = self.background, self.look_counts
+
+    @property
+    def look_counts(self) -> tuple[int, int]:
+        match = re.fullmatch(r"([1-9][0-9]?)(?:\s*[xX,]\s*([1-9][0-9]?))?", self.looks or "1")
+        if not match:
+            raise InputError(
+                f"--looks must be rows x columns below 100, like 4x1, not {self.looks!r}."
+            )
+        return int(match[1]), int(match[2] or match[1])
 
     @property
     def keeps_nodata(self) -> bool:
@@ -112,7 +130,41 @@ class Reading(Area, frozen=True, kw_only=True):
             raise InputError(f"--nodata must be a number or 'none', not {self.nodata!r}.") from None
 
 
-class Features(Settings, frozen=True, kw_only=True):
+class Speckle(Settings, frozen=True, kw_only=True):
+    window: Annotated[
+        OddWindow | None,
+        option(
+            "PolSAR: the speckle filter's side (default 5, or 7 for refined Lee). "
+            "Optical: add the mean and deviation over N x N.",
+            metavar="N",
+        ),
+    ] = None
+    filter: Annotated[Literal["boxcar", "refined-lee"], option("PolSAR speckle filter.")] = "boxcar"
+    enl: Annotated[Positive, option("The data's equivalent looks, for refined Lee.")] = 1.0
+
+    def check(self) -> None:
+        require_odd("--window", self.window)
+
+
+class Decomposition(Speckle, frozen=True, kw_only=True):
+    method: Annotated[
+        Literal["pauli", "h-a-alpha", "freeman"], option("Which three bands to write.")
+    ] = "h-a-alpha"
+    uncompressed: Annotated[bool, option("Write faster, without compression.")] = False
+
+
+class Neighbourhood(Speckle, frozen=True, kw_only=True):
+    context: Annotated[
+        OddWindow | None,
+        option("Average memberships over N x N, sparing edges, before choosing.", metavar="N"),
+    ] = None
+
+    def check(self) -> None:
+        super().check()
+        require_odd("--context", self.context)
+
+
+class Features(Neighbourhood, frozen=True, kw_only=True):
     scaling: Annotated[
         Literal["auto", "none", "standard"],
         option("auto keeps data units unless the bands plainly have different ones."),

@@ -4,7 +4,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -13,8 +12,10 @@ from msgspec.structs import replace
 from rsclust.core.bands import Band, choose_bands, list_names, match_bands, meaning_of
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_BANDS
+from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Reading
 from rsclust.io.georeference import pixel_offset
+from rsclust.io.polsar import open_element_bands, open_element_files
 from rsclust.io.raster import RasterScene, describe_bands, holds_categories, true_alpha
 from rsclust.io.raster_file import RasterFile, open_raster
 from rsclust.io.region import restricted
@@ -33,17 +34,37 @@ class _Offer(NamedTuple):
 
 def open_scene(paths: Sequence[str], reading: Reading, recipe: Recipe | None = None) -> Scene:
     """The scene that the paths make up, with the bands that `reading` or a model's recipe picks."""
-    with ExitStack() as opened:
-        files = []
-        for path in paths:
-            files.append(open_raster(path))
-            opened.callback(files[-1].close)
-        name = files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-        offers = _offers(files)
-        chosen = pick_bands([offer.band for offer in offers], reading, recipe, name)
-        scene = _stack(name, [offers[position] for position in chosen], reading)
-        scene.offered = len(offers)
-        return restricted(scene, reading)
+    scene = open_element_files(paths, reading) or _open_rasters(paths, reading, recipe)
+    if recipe:
+        _require_same_matrix(scene, recipe)
+    return restricted(scene, reading)
+
+
+def _open_rasters(paths: Sequence[str], reading: Reading, recipe: Recipe | None) -> Scene:
+    files = [open_raster(path) for path in paths]
+    name = files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+    offers = _offers(files)
+    bands = [offer.band for offer in offers]
+    if len(files) == 1 and (radar := open_element_bands(files[0], bands, reading)):
+        return radar
+    if reading.matrix or reading.looks:
+        raise InputError(f"--looks and --matrix are for one PolSAR product, which {name} is not.")
+    if recipe and matrix_of(recipe.bands):
+        raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
+    chosen = pick_bands(bands, reading, recipe, name)
+    scene = _stack(name, [offers[position] for position in chosen], reading)
+    scene.offered = len(offers)
+    return scene
+
+
+def _require_same_matrix(scene: Scene, recipe: Recipe) -> None:
+    kinds = [matrix_of(bands) or "optical" for bands in (scene.bands, recipe.bands)]
+    channels = [str(bands[0].unit).removeprefix("power") for bands in (scene.bands, recipe.bands)]
+    for found, fitted in (kinds, channels if kinds[0] == "C2" and all(channels) else ("", "")):
+        if found != fitted:
+            raise InputError(
+                f"{scene.name} holds {found} data but the model is for {fitted}; fit a new model."
+            )
 
 
 def pick_bands(

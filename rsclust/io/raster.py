@@ -27,9 +27,11 @@ class RasterScene(Scene):
         bands: Sequence[Band],
         nodata: Sequence[Sequence[float]],
         alpha: int | None = None,
+        allow_complex: bool = False,
     ) -> None:
         dtypes = [file.dtypes[number - 1] for number in numbers]
-        if any(dtype.startswith("complex") for dtype in dtypes):
+        dtypes = ["complex64" if dtype == "complex_int16" else dtype for dtype in dtypes]
+        if not allow_complex and any(dtype.startswith("complex") for dtype in dtypes):
             raise InputError(
                 f"{file.name} holds complex numbers; give real bands, or a whole PolSAR folder."
             )
@@ -52,7 +54,7 @@ class RasterScene(Scene):
         if self._alpha:
             flag(status, pixels[-1] == 0, Status.NODATA)
             pixels = pixels[:-1]
-        flag_missing(pixels, self._nodata, status)
+        flag_missing(pixels.real, self._nodata, status)
         for number in self._mask_bands:
             with self.file.handle() as dataset:
                 mask = dataset.read_masks(number, window=gdal_window(window))

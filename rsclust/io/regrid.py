@@ -29,7 +29,7 @@ def on_grid(scene: Scene, grid: Grid, average: bool = False) -> Scene:
     resampled = Resampled(scene, grid)
     factor = min(_MOST_SUBDIVISIONS, round(resampled.source_pixels_a_side))
     if average and factor > 1:
-        return Coarsened(on_grid(scene, subdivided(grid, factor)), grid, factor)
+        return Coarsened(on_grid(scene, subdivided(grid, factor)), grid, factor, factor)
     return resampled
 
 
@@ -124,22 +124,24 @@ _OUTSIDE = np.uint8(Status.OUTSIDE)
 
 
 class Coarsened(Scene):
-    """Means of `factor` x `factor` pixels. One is missing where any of its pixels is."""
+    """Means of `rows` x `columns` pixels. One is missing where any of its pixels is."""
 
-    def __init__(self, fine: Scene, grid: Grid, factor: int) -> None:
-        height, width = (-(-side // factor) for side in fine.block_shape)
+    def __init__(self, fine: Scene, grid: Grid, rows: int, columns: int) -> None:
+        height, width = -(-fine.block_shape[0] // rows), -(-fine.block_shape[1] // columns)
         super().__init__(fine.name, grid, fine.bands, np.dtype(np.float32), (height, width), [fine])
-        self._factor = factor
+        self._factors = rows, columns
         self.block_origin = 0, 0
 
     def read_inside(self, window: Window) -> Block:
-        factor, block = self._factor, self.blank(window, Status.VALID)
-        pixels, status = self.parts[0].read(Window(*(side * factor for side in window)))
+        (rows, columns), block = self._factors, self.blank(window, Status.VALID)
+        pixels, status = self.parts[0].read(
+            Window(*(np.array(window) * [rows, columns, rows, columns]).tolist())
+        )
         with np.errstate(over="ignore", invalid="ignore"):  # Only missing pixels can overflow.
-            for down, across in np.ndindex(factor, factor):
-                np.add(block.pixels, pixels[:, down::factor, across::factor], out=block.pixels)
-                np.maximum(block.status, status[down::factor, across::factor], out=block.status)
-        return Block(block.pixels / np.float32(factor**2), block.status)
+            for down, across in np.ndindex(rows, columns):
+                np.add(block.pixels, pixels[:, down::rows, across::columns], out=block.pixels)
+                np.maximum(block.status, status[down::rows, across::columns], out=block.status)
+        return Block(block.pixels / np.float32(rows * columns), block.status)
 
 
 def cropped(scene: Scene, window: Window) -> Scene:

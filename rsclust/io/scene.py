@@ -16,7 +16,8 @@ class Scene:
 
     `block_shape` is the piece that the storage decodes at once, and one such piece starts at
     `block_origin`. `offered` is how many bands the input had before any were chosen.
-    `area_ha` is the size of the area polygon that it was clipped to.
+    `area_ha` is the size of the area polygon that it was clipped to, and `facts` is what
+    `info` tells besides.
     """
 
     def __init__(
@@ -37,6 +38,9 @@ class Scene:
         self.block_shape = block_shape
         self.block_origin: tuple[int, int] = parts[0].block_origin if parts else (0, 0)
         self.parts = tuple(parts)
+        self.facts: dict[str, str] = {
+            key: text for part in parts for key, text in part.facts.items()
+        }
         self.notes: list[str] = [note for part in parts for note in part.notes]
 
     def read(self, window: Window) -> Block:

@@ -20,9 +20,9 @@ from platformdirs import user_cache_path
 compiler_lock = global_compiler_lock
 
 
-def make_dispatcher(function: Callable[..., Any], reorders_sums: bool) -> Any:
+def make_dispatcher(function: Callable[..., Any]) -> Any:
     # Full fastmath would make isnan(nan) false, so only harmless flags are given.
-    flags = {"contract", "nsz"} | ({"reassoc"} if reorders_sums else set())
+    flags = {"contract", "nsz"}
     dispatcher = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
     if not numba.config.DISABLE_JIT and (folder := _cache_folder()):
         # The setting is global, and other users of numba in this process keep theirs.

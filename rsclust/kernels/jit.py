@@ -10,10 +10,9 @@ Result = TypeVar("Result")
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any], reorders_sums: bool) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self._reorders_sums = reorders_sums
         self._dispatcher: Any = None
 
     def dispatcher(self) -> Any:
@@ -23,7 +22,7 @@ class _Kernel:
             # numba's own lock: with a second one, a kernel that calls another could deadlock.
             with compiler_lock:
                 if self._dispatcher is None:
-                    self._dispatcher = make_dispatcher(self._function, self._reorders_sums)
+                    self._dispatcher = make_dispatcher(self._function)
         return self._dispatcher
 
     def __call__(self, *arguments: Any) -> Any:
@@ -37,16 +36,7 @@ class _Kernel:
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile on first use, cache on disk and run without the GIL. Arguments are positional."""
-    return _Kernel(function, reorders_sums=False)  # type: ignore[return-value]
-
-
-def summing_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A kernel whose sums may be regrouped into vector lanes.
-
-    Its result then depends on where its input starts and ends, so it suits fitting on a sample
-    and never labelling, where blocks must not matter.
-    """
-    return _Kernel(function, reorders_sums=True)  # type: ignore[return-value]
+    return _Kernel(function)  # type: ignore[return-value]
 
 
 def load_compiler_in_background() -> None:

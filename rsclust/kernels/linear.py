@@ -24,12 +24,14 @@ class LinearMap(NamedTuple):
     rows: int
 
     @classmethod
-    def of(cls, origin: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> "LinearMap":
+    def of(
+        cls, origin: np.ndarray, weights: np.ndarray, bias: np.ndarray, padding: float = np.inf
+    ) -> "LinearMap":
         rows, features = weights.shape
         shape = (rows + -rows % ROWS_AT_ONCE, features + -features % FEATURES_AT_ONCE)
         padded_weights = np.zeros(shape, np.float32)
         padded_weights[:rows, :features] = weights
-        padded_bias = np.full(shape[0], np.inf, np.float32)
+        padded_bias = np.full(shape[0], padding, np.float32)
         padded_bias[:rows] = bias
         return cls(origin.astype(np.float32), padded_weights, padded_bias, rows)
 
@@ -61,15 +63,18 @@ def load_chunk(features: np.ndarray, start: int, origin: np.ndarray, chunk: np.n
 
 @kernel
 def weigh_chunk(
-    chunk: np.ndarray, weights: np.ndarray, bias: np.ndarray, row: int, sums: np.ndarray
+    chunk: np.ndarray, weights: np.ndarray, bias: np.ndarray, row: int, first: int, sums: np.ndarray
 ) -> None:
-    """Fill `sums` (4, CHUNK) with rows `row` to `row + 3`; twelve weights stay in registers."""
+    """Fill `sums` (4, CHUNK) with rows `row` to `row + 3`, from feature `first` on.
+
+    Twelve weights at a time stay in registers.
+    """
     for offset in range(ROWS_AT_ONCE):
-        first = bias[row + offset]
+        constant = bias[row + offset]
         for pixel in range(CHUNK):
-            sums[offset, pixel] = first
+            sums[offset, pixel] = constant
     s0, s1, s2, s3 = sums[0], sums[1], sums[2], sums[3]
-    for f in range(0, weights.shape[1], FEATURES_AT_ONCE):
+    for f in range(first, weights.shape[1], FEATURES_AT_ONCE):
         a0, b0, c0 = weights[row, f], weights[row, f + 1], weights[row, f + 2]
         a1, b1, c1 = weights[row + 1, f], weights[row + 1, f + 1], weights[row + 1, f + 2]
         a2, b2, c2 = weights[row + 2, f], weights[row + 2, f + 1], weights[row + 2, f + 2]
@@ -96,7 +101,7 @@ def _all_rows(
     for start in range(0, features.shape[1], CHUNK):
         count = load_chunk(features, start, origin, chunk)
         for row in range(0, len(weights), ROWS_AT_ONCE):
-            weigh_chunk(chunk, weights, bias, row, sums)
+            weigh_chunk(chunk, weights, bias, row, 0, sums)
             for offset in range(min(ROWS_AT_ONCE, len(values) - row)):
                 target = values[row + offset, start : start + count]
                 for pixel in range(count):
@@ -122,7 +127,7 @@ def _lowest_row(
         for pixel in range(CHUNK):
             lowest[pixel], winner[pixel] = np.inf, 0
         for row in range(0, len(weights), ROWS_AT_ONCE):
-            weigh_chunk(chunk, weights, bias, row, sums)
+            weigh_chunk(chunk, weights, bias, row, 0, sums)
             for pixel in range(CHUNK):
                 best, label = lowest[pixel], winner[pixel]
                 for offset in range(ROWS_AT_ONCE):

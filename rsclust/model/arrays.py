@@ -4,8 +4,11 @@ import numpy as np
 from msgspec import Struct
 
 
-class Part(Struct, frozen=True, dict=True, eq=False, forbid_unknown_fields=True):
-    """Frozen data. `dict` gives cached properties a home, and arrays rule out `==`."""
+class Part(Struct, frozen=True, dict=True, eq=False, forbid_unknown_fields=True, omit_defaults=True):
+    """Frozen data. `dict` gives cached properties a home, and arrays rule out `==`.
+
+    Defaults are left out of files, so a field added later does not change an older model's id.
+    """
 
 
 def require(condition: object, message: str) -> None:

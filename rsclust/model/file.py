@@ -1,6 +1,7 @@
 """The model file: versioned JSON, checked as it is read."""
 
 import hashlib
+import re
 from typing import Any
 
 import msgspec
@@ -35,7 +36,9 @@ def model_id(model: Model) -> str:
     """A hash of everything that affects a map; the provenance is left out."""
     parts = msgspec.structs.asdict(model)
     del parts["provenance"]
-    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_plain)).hexdigest()[:16]
+    # 5 and 5.0 are one number, and reading a file turns the first into the second.
+    text = re.sub(rb"\.0(?=[,\]}])", b"", msgspec.json.encode(parts, enc_hook=_plain))
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 def encode_model(model: Model) -> bytes:

@@ -12,10 +12,12 @@ from rsclust.core.block import Block
 from rsclust.core.legend import Legend
 from rsclust.kernels.codes import encode
 from rsclust.model.arrays import Part, require, require_shape
+from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy, Nearest
 from rsclust.model.recipe import Recipe
+from rsclust.model.wishart import GatedWishart, Wishart
 
-AnyRule = Nearest | Fuzzy
+AnyRule = Nearest | Fuzzy | Gaussian | Wishart | GatedWishart
 
 
 class Provenance(Struct, frozen=True):

@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block
+from rsclust.core.block import Block, trim
+from rsclust.core.polarimetry import matrix_of
 from rsclust.model.arrays import Part, require, require_shape
+from rsclust.model.scattering import log_features
+from rsclust.model.speckle import SpeckleFilter
 
 
 class Projection(Part, frozen=True):
@@ -35,28 +38,35 @@ class Projection(Part, frozen=True):
         return points * self.spread + self.mean
 
 
-class Recipe(Part, frozen=True, omit_defaults=True):
+class Recipe(Part, frozen=True):
     """The bands a model needs, and how its features are made from them.
 
     `offered` is how many bands the fitted input had, used or not, and `nodata` is the `--nodata`
-    it was read with.
+    it was read with. A PolSAR matrix passes the `speckle` filter and, for methods other than
+    Wishart's, becomes `logarithmic` features.
     """
 
     bands: tuple[Band, ...]
     offered: int
     nodata: float | str | None = None
+    speckle: SpeckleFilter | None = None
+    logarithmic: bool = False
     projection: Projection | None = None
 
     def __post_init__(self) -> None:
         require(self.bands, "there must be a band")
         numbers = [band.number for band in self.bands]
         require(min(numbers) >= 1 and max(numbers) <= self.offered, "a band number is out of range")
+        require(
+            bool(self.speckle) == bool(matrix_of(self.bands)), "only PolSAR has a speckle filter"
+        )
+        require(self.speckle or not self.logarithmic, "only PolSAR has logarithmic features")
         if self.projection:
             require_shape("the projection", self.projection.mean, len(self.names))
 
     @property
     def halo(self) -> int:
-        return 0
+        return self.speckle.window // 2 if self.speckle else 0
 
     @property
     def spectrum(self) -> list[Band]:
@@ -74,7 +84,12 @@ class Recipe(Part, frozen=True, omit_defaults=True):
 
     def measure(self, block: Block, bands: Sequence[Band]) -> Block:
         """float32 planes in physical units, without the halo. Invalid pixels hold 0."""
-        return Block(physical_values(block, bands), block.status)
+        planes, status = physical_values(block, bands), trim(block.status, self.halo)
+        if self.speckle:
+            planes = self.speckle(planes, block.valid)
+        if self.logarithmic:
+            planes = log_features(planes) * (status == 0)
+        return Block(planes, status)
 
     def project(self, measured: np.ndarray) -> np.ndarray:
         """The rule's features (features, pixels) from measured values (planes, pixels)."""

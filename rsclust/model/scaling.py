@@ -24,6 +24,10 @@ def fit_projection(
     """The projection for a sample (planes, pixels), and the words that tell the choice."""
     choice: str = settings.scaling
     reason = "as asked"
+    if recipe.speckle and not recipe.logarithmic:
+        return None, "none (Wishart distances need none)"
+    if choice == "auto" and recipe.logarithmic:
+        choice, reason = "standard", "log powers and correlations differ in range"
     if choice == "auto":
         odd = _odd_band(recipe.spectrum, measured[: len(recipe.spectrum), :_PROBE])
         choice = "standard" if odd else "none"

@@ -6,6 +6,8 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.grid import Grid
+from rsclust.core.methods import KMeans, WishartMethod
+from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Features, Reading
 from rsclust.io.class_raster import MODEL_TAG, ClassRaster, is_class_map
 from rsclust.io.georeference import crs_name
@@ -13,9 +15,8 @@ from rsclust.io.inputs import open_scene
 from rsclust.io.scene import Scene
 from rsclust.model.file import FORMAT_VERSION, model_id
 from rsclust.model.model import Model
-from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
-from rsclust.pipeline.fitting import load_model
+from rsclust.pipeline.fitting import FitOptions, load_model, make_recipe
 from rsclust.pipeline.job import Job
 from rsclust.pipeline.map_tools import count_classes
 from rsclust.pipeline.reporting import class_records
@@ -77,7 +78,9 @@ def describe_model(model: Model) -> Description:
 
 def describe_scene(paths: list[str], reading: Reading) -> Description:
     with Job().engine() as engine, open_scene(paths, reading) as scene:
-        recipe = Recipe(scene.bands, scene.offered)
+        recipe = make_recipe(
+            scene, FitOptions(WishartMethod() if matrix_of(scene.bands) else KMeans())
+        )
         measured, population = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
     rows = [_band_row(band) for band in recipe.spectrum]
     notes, scaling = list(scene.notes), None
@@ -90,6 +93,7 @@ def describe_scene(paths: list[str], reading: Reading) -> Description:
     grid = scene.grid
     return {
         "kind": "scene",
+        **scene.facts,
         **_grid_rows(scene),
         "data_type": str(scene.dtype),
         "valid_share": round(min(1.0, population / grid.window.size), 3),

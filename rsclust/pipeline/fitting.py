@@ -8,11 +8,12 @@ import msgspec
 import numpy as np
 
 from rsclust.algorithms.problem import Fit, Problem, Training, prefix
-from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend, MapClass
 from rsclust.core.limits import MAX_MODEL_BYTES, SAMPLE_BYTES
 from rsclust.core.methods import CentreClustering, Method
+from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Features, Labels, Reading, Sampling
 from rsclust.core.text_files import read_text
 from rsclust.core.version import __version__
@@ -27,6 +28,7 @@ from rsclust.model.model import Model, Provenance, Signatures
 from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
+from rsclust.model.speckle import SpeckleFilter
 from rsclust.model.suitability import require_same_units
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.naming import Naming, by_brightness, by_votes, training_legend
@@ -59,6 +61,7 @@ class Fitted(NamedTuple):
     spectra: np.ndarray
     classes: np.ndarray
     training: TrainingSet | None
+    scatter: Scatter | None
 
 
 def load_model(path: str) -> Model:
@@ -72,7 +75,20 @@ def start_model_path(method: Method) -> str | None:
 
 
 def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
-    return Recipe(scene.bands, scene.offered, options.reading.nodata)
+    method, radar = options.method, matrix_of(scene.bands) is not None
+    if method.polarimetric:
+        require_polsar(scene, method.command)
+    speckle = SpeckleFilter.of(options.features) if radar else None
+    logarithmic = radar and not method.polarimetric
+    return Recipe(scene.bands, scene.offered, options.reading.nodata, speckle, logarithmic)
+
+
+def require_polsar(scene: Scene, command: str) -> None:
+    if not matrix_of(scene.bands):
+        raise InputError(
+            f"{command} needs a PolSAR matrix, which {scene.name} is not; give a T3, C3, C2 or S2 "
+            "folder, or name a multiband raster's matrix with --matrix."
+        )
 
 
 def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
@@ -105,7 +121,7 @@ def fit_model(
     recipe = msgspec.structs.replace(recipe, projection=projection)
     features, bands = recipe.project(measured), recipe.spectrum
     spectra = measured[: len(bands)]
-    notes = redundant_band_notes(bands, spectra)
+    notes = recipe.speckle.notes if recipe.speckle else redundant_band_notes(bands, spectra)
     training = None
     if labelled:
         training, trained_classes, all_classes = _prepare(labelled, recipe, spectra)
@@ -121,6 +137,7 @@ def fit_model(
         projection,
         _saved_centres(method, recipe, measured),
         training,
+        recipe.speckle.window if recipe.speckle else 1,
     )
     module = importlib.import_module(f"rsclust.algorithms.{method.command.replace('-', '_')}")
     fit: Fit = module.fit(problem, method)
@@ -139,7 +156,15 @@ def fit_model(
     provenance = Provenance(method.command, settings, problem.features.shape[1], seed, __version__)
     model = Model(recipe, fit.rule, *naming, Signatures(means, magnitudes), provenance)
     fit.diagnostics.notes[:0] = notes
-    return Fitted(model, fit.diagnostics, scaling, spectra, model.cluster_classes[labels], labelled)
+    return Fitted(
+        model,
+        fit.diagnostics,
+        scaling,
+        spectra,
+        model.cluster_classes[labels],
+        labelled,
+        fit.scatter,
+    )
 
 
 def _prepare(

@@ -8,6 +8,7 @@ import numpy as np
 
 from rsclust.core.block import Status
 from rsclust.core.legend import Legend, coded_classes
+from rsclust.core.polarimetry import matrix_of
 from rsclust.io.georeference import crs_name
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means, residuals
@@ -100,10 +101,16 @@ def map_classes(name: str, model: Model, tally: Tally, area_ha: float | None) ->
     return MapClasses(name, names, legend.nodata or 0, legend.clusters, *sizes)
 
 
-def pictures(model: Model, mapped: Mapped) -> Pictures:
+def pictures(model: Model, mapped: Mapped, fitted: Fitted | None) -> Pictures:
     valid = mapped.thumbnail != model.legend.nodata
     rgb = mapped.picture.reshape(3, -1)
     spread = rgb[:, ::7][:, valid.ravel()[::7]]
     shown = stretch(rgb, stretch_limits(spread if spread.size else rgb))
     shown = (shown * 255).astype(np.uint8) | ~valid.ravel() * np.uint8(255)
-    return Pictures(np.dstack(list(shown.reshape(3, *valid.shape))), mapped.thumbnail)
+    scatter = fitted.scatter if fitted else None
+    if scatter:
+        scatter = scatter._replace(clusters=np.array(model.cluster_codes)[scatter.clusters])
+    title = "Pauli image" if matrix_of(model.recipe.bands) == "T3" else "Imagery"
+    return Pictures(
+        np.dstack(list(shown.reshape(3, *valid.shape))), mapped.thumbnail, scatter, title
+    )

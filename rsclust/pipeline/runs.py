@@ -134,7 +134,7 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
             report.accuracy = crosstab.statement(classes, run.assessment.match)
         report.notes += records.write_model(publication, model)
         report.seconds = round(time.perf_counter() - started, 3)
-        records.write_report(publication, report, reporting.pictures(model, mapped))
+        records.write_report(publication, report, reporting.pictures(model, mapped, fitted))
         publication.commit()
     return report
 

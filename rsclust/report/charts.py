@@ -1,11 +1,12 @@
-"""The geometry of line charts, which a template draws as SVG."""
+"""The geometry of charts, which a template draws as SVG."""
 
 import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from rsclust.core.diagnostics import Curve
+from rsclust.core.diagnostics import Curve, Scatter
+from rsclust.report.run import ClassRecord
 
 _TOP, _BOTTOM_MARGIN, _RIGHT_MARGIN = 22, 44, 24
 _LETTER_WIDTH = 7
@@ -50,6 +51,55 @@ def _known(x: Sequence[float], y: Sequence[float | None]) -> list[tuple[float, f
     return [(a, b) for a, b in zip(x, y, strict=True) if b is not None and math.isfinite(b)]
 
 
+class _Frame:
+    """A chart's axes and grid, and the way from values to places in it."""
+
+    def __init__(
+        self,
+        title: str,
+        x: Sequence[float],
+        y: Sequence[float],
+        labels: tuple[str, str],
+        size: tuple[int, int],
+        names: Sequence[str] = (),
+    ) -> None:
+        width, height = size
+        y_ticks = nice_ticks(min(y), max(y))
+        left = 30 + _LETTER_WIDTH * max(len(label) for _, label in y_ticks)
+        right, bottom = width - _RIGHT_MARGIN, height - _BOTTOM_MARGIN
+        if names:
+            needed = len(names) * _LETTER_WIDTH * (2 + max(map(len, names)))
+            x_ticks = list(zip(x, names, strict=True))[:: math.ceil(needed / (right - left))]
+            start, end = min(x) - 0.4, max(x) + 0.4
+        else:
+            x_ticks = nice_ticks(min(x), max(x), whole=all(value % 1 == 0 for value in x))
+            start, end = x_ticks[0][0], x_ticks[-1][0]
+        self.bottom = bottom
+        self._across = left, start, (right - left) / (end - start)
+        self._up = bottom, y_ticks[0][0], (_TOP - bottom) / (y_ticks[-1][0] - y_ticks[0][0])
+
+        texts = [("x", self.across(value), bottom + 18.0, label) for value, label in x_ticks]
+        texts += [("y", left - 7, self.up(value) + 4, label) for value, label in y_ticks]
+        texts += [("x", (left + right) / 2, height - 6, labels[0])]
+        texts += [("upright", -(_TOP + bottom) / 2, 12, labels[1])]
+        grid = "".join(f"M{left} {self.up(value)}H{right}" for value, _ in y_ticks)
+        marks = "".join(f"M{self.across(value)} {bottom}v4" for value, _ in x_ticks)
+        paths = [
+            ("rule", "#e3e7eb", grid, ""),
+            ("rule", "#8a949e", f"M{left} {bottom}H{right}{marks}", ""),
+        ]
+        self.chart = Chart(title=title, width=width, height=height, texts=texts, paths=paths)
+
+    def across(self, value: float) -> float:
+        return round(self._across[0] + (value - self._across[1]) * self._across[2], 1)
+
+    def up(self, value: float) -> float:
+        return round(self._up[0] + (value - self._up[1]) * self._up[2], 1)
+
+    def place(self, x: float, y: float) -> str:
+        return f"{self.across(x)} {self.up(y)}"
+
+
 def line_chart(
     title: str,
     x: Sequence[float],
@@ -65,34 +115,10 @@ def line_chart(
     values = [y for line in lines for _, y in line]
     if not values:
         return None
-    width, height = size
-    y_ticks = nice_ticks(min(values), max(values))
-    left = 30 + _LETTER_WIDTH * max(len(label) for _, label in y_ticks)
-    right, bottom = width - _RIGHT_MARGIN, height - _BOTTOM_MARGIN
-    if names:
-        needed = len(names) * _LETTER_WIDTH * (2 + max(map(len, names)))
-        x_ticks = list(zip(x, names, strict=True))[:: math.ceil(needed / (right - left))]
-        start, end = min(x) - 0.4, max(x) + 0.4
-    else:
-        x_ticks = nice_ticks(min(x), max(x), whole=all(value % 1 == 0 for value in x))
-        start, end = x_ticks[0][0], x_ticks[-1][0]
-
-    def across(value: float) -> float:
-        return round(left + (right - left) * (value - start) / (end - start), 1)
-
-    def up(value: float) -> float:
-        low, high = y_ticks[0][0], y_ticks[-1][0]
-        return round(bottom - (bottom - _TOP) * (value - low) / (high - low), 1)
-
-    texts = [("x", across(value), bottom + 18.0, label) for value, label in x_ticks]
-    texts += [("y", left - 7, up(value) + 4, label) for value, label in y_ticks]
-    texts += [("x", (left + right) / 2, height - 6, labels[0])]
-    texts += [("upright", -(_TOP + bottom) / 2, 12, labels[1])]
-    grid = "".join(f"M{left} {up(value)}H{right}" for value, _ in y_ticks)
-    axis = f"M{left} {bottom}H{right}" + "".join(f"M{across(at)} {bottom}v4" for at, _ in x_ticks)
-    paths = [("rule", "#e3e7eb", grid, ""), ("rule", "#8a949e", axis, "")]
+    frame = _Frame(title, x, values, labels, size, names)
+    paths = frame.chart.paths
     for entry, line in zip(series, lines, strict=True):
-        points = [f"{across(a)} {up(b)}" for a, b in line]
+        points = [frame.place(*point) for point in line]
         marks = [("line", "M" + "L".join(points))] if len(points) > 1 else []
         if len(points) <= _MOST_DOTS:
             marks.append(("dots", "".join(f"M{point}h0" for point in points)))
@@ -100,9 +126,30 @@ def line_chart(
         paths += [(f"{style} edge", "#55606b", path, "") for style, path in marks]
         paths += [(style, entry.colour, path, entry.name) for style, path in marks]
     if chosen is not None:
-        paths.append(("rule chosen", "#b4530a", f"M{across(chosen)} {_TOP}V{bottom}", ""))
-        texts.append(("x", across(chosen), _TOP - 9, f"chosen: {chosen:g}"))
-    return Chart(title=title, width=width, height=height, texts=texts, paths=paths)
+        paths.append(
+            ("rule chosen", "#b4530a", f"M{frame.across(chosen)} {_TOP}V{frame.bottom}", "")
+        )
+        frame.chart.texts.append(("x", frame.across(chosen), _TOP - 9, f"chosen: {chosen:g}"))
+    return frame.chart
+
+
+def scatter_chart(scatter: Scatter, classes: Sequence[ClassRecord]) -> Chart:
+    """Pixels in the colours of their classes. The scatter's clusters are map values."""
+    x, y = scatter.points.tolist()
+    for x0, y0, x1, y1 in scatter.lines:
+        x, y = [*x, x0, x1], [*y, y0, y1]
+    frame = _Frame(scatter.title, x, y, (scatter.x_label, scatter.y_label), (560, 420))
+    for entry in classes:
+        points = scatter.points.T[scatter.clusters == entry.code].tolist()
+        if dots := "".join(f"M{frame.place(*point)}h0" for point in points):
+            frame.chart.paths.append(("dots fine", entry.colour, dots, entry.name))
+    drawn = "".join(f"M{frame.place(*line[:2])}L{frame.place(*line[2:])}" for line in scatter.lines)
+    for a, b, radius in scatter.circles:
+        wide, high = frame.across(a + radius) - frame.across(a), frame.up(b) - frame.up(b + radius)
+        arcs = (f"a{wide:.1f} {high:.1f} 0 0 0 {side * wide:.1f} 0" for side in (2, -2))
+        drawn += f"M{frame.place(a - radius, b)}{''.join(arcs)}"
+    frame.chart.paths.append(("rule", "#222b33", drawn, ""))
+    return frame.chart
 
 
 def curve_chart(curve: Curve) -> Chart | None:

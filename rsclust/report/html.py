@@ -17,7 +17,7 @@ import numpy as np
 from rsclust.accuracy.statement import Statement
 from rsclust.core.version import __version__
 from rsclust.report import accuracy_text as words
-from rsclust.report.charts import Series, curve_chart, line_chart
+from rsclust.report.charts import Series, curve_chart, line_chart, scatter_chart
 from rsclust.report.run import ClassRecord, FitRecord, Pictures, RunReport
 from rsclust.report.terminal import hectares, percent, reasons
 
@@ -93,6 +93,7 @@ def run_page(report: RunReport, pictures: Pictures | None) -> str:
     headline += _accuracy_headline(accuracy) if accuracy else [["Bands", str(len(scene.bands))]]
     notes = [*report.notes, *(report.fit.notes if report.fit else [])]
     notes += accuracy.notes if accuracy else []
+    scatter = pictures.scatter if pictures else None
     sections: list[Section] = [
         ("Map", [("pictures", pictures and _pictures(pictures, report.classes))]),
         ("Classes", _legend(report)),
@@ -100,6 +101,7 @@ def run_page(report: RunReport, pictures: Pictures | None) -> str:
         *(_accuracy(accuracy) if accuracy else []),
         ("Training", _training(report)),
         ("Mean spectra", _spectra(report)),
+        ("Feature space", [("charts", scatter and [scatter_chart(scatter, report.classes)])]),
         ("Least separable pairs", _separability(report)),
         ("Fit", _fit(report.fit) if report.fit else []),
         ("Repeat this run", [("command", report.command), ("facts", _provenance(report))]),
@@ -145,7 +147,7 @@ def _pictures(pictures: Pictures, classes: Sequence[ClassRecord]) -> list[tuple[
         drawn = _data_uri(palette.take(indices, axis=0), "png")
     shape = "wide" if indices.shape[1] > 2.5 * indices.shape[0] else ""
     return [
-        (shape, _data_uri(pictures.imagery, "jpeg"), "Imagery"),
+        (shape, _data_uri(pictures.imagery, "jpeg"), pictures.imagery_title),
         (f"{shape} crisp", drawn, "Class map (white: no data)"),
     ]
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import Statement
-from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.diagnostics import Diagnostics, Scatter
 
 
 class SceneRecord(Struct, kw_only=True):
@@ -52,10 +52,12 @@ class TrainingRecord(Struct, kw_only=True):
 
 class Pictures(NamedTuple):
     """Small copies for a page: the imagery as uint8 (rows, columns, 3), white at nodata, and the
-    map's values on the same pixels."""
+    map's values on the same pixels. The clusters of `scatter` are map values too."""
 
     imagery: np.ndarray
     codes: np.ndarray
+    scatter: Scatter | None = None
+    imagery_title: str = "Imagery"
 
 
 class RunReport(Struct, kw_only=True):

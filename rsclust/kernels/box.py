@@ -1,0 +1,49 @@
+"""Means over square windows.
+
+Every sum is formed afresh in a fixed order: a running sum's rounding would depend on where its
+block started.
+"""
+
+import numpy as np
+
+from rsclust.kernels.jit import kernel
+
+
+def box_mean(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
+    """The mean of the valid pixels round each pixel, for float32 planes that hold 0 elsewhere.
+
+    The result lacks `side // 2` pixels on each side, and is 0 at invalid pixels.
+    """
+    shape = (valid.shape[0] - side + 1, valid.shape[1] - side + 1)
+    factors = np.full(shape, np.float32(1) / np.float32(side * side))
+    if not valid.all():
+        counts = np.empty((1, *shape), np.float32)
+        _box_sums(valid[None].astype(np.float32), side, np.ones(shape, np.float32), counts)
+        centres = valid[side // 2 : side // 2 + shape[0], side // 2 : side // 2 + shape[1]]
+        factors = centres / np.maximum(counts[0], 1)
+    means = np.empty((len(planes), *shape), np.float32)
+    _box_sums(np.ascontiguousarray(planes), side, factors, means)
+    return means
+
+
+@kernel
+def _box_sums(planes: np.ndarray, side: int, factors: np.ndarray, sums: np.ndarray) -> None:
+    """Sums over odd windows, times `factors`."""
+    columns = np.empty(planes.shape[2], np.float32)
+    for plane in range(len(planes)):
+        for row in range(sums.shape[1]):
+            first, total, factor = planes[plane, row], sums[plane, row], factors[row]
+            for column in range(len(columns)):
+                columns[column] = first[column]
+            for offset in range(1, side, 2):
+                upper, lower = planes[plane, row + offset], planes[plane, row + offset + 1]
+                for column in range(len(columns)):
+                    columns[column] += upper[column] + lower[column]
+            for column in range(len(total)):
+                total[column] = columns[column]
+            for offset in range(1, side, 2):
+                left, right = columns[offset:], columns[offset + 1 :]
+                for column in range(len(total)):
+                    total[column] += left[column] + right[column]
+            for column in range(len(total)):
+                total[column] *= factor[column]

@@ -1,0 +1,112 @@
+"""Decompositions of polarimetric matrices held as planes (9 or 4, ...), in float32."""
+
+import numpy as np
+
+from rsclust.core.polarimetry import DIAGONAL
+from rsclust.kernels.eigen import eigen
+
+_TINY = np.float32(1e-35)
+
+
+def span_of(planes: np.ndarray) -> np.ndarray:
+    first, *others = DIAGONAL[len(planes)]
+    return sum((planes[plane] for plane in others), planes[first])
+
+
+def as_matrices(elements: np.ndarray) -> np.ndarray:
+    """Complex Hermitian matrices from rows of elements (matrices, 9 or 4)."""
+    size = len(DIAGONAL[elements.shape[1]])
+    matrices, columns = np.zeros((len(elements), size, size), complex), iter(elements.T)
+    for row, column in zip(*np.triu_indices(size), strict=True):
+        value = next(columns) if row == column else next(columns) + 1j * next(columns)
+        matrices[:, row, column], matrices[:, column, row] = value, np.conj(value)
+    return matrices
+
+
+def as_elements(matrices: np.ndarray) -> np.ndarray:
+    parts = []
+    for row, column in zip(*np.triu_indices(matrices.shape[1]), strict=True):
+        value = matrices[:, row, column]
+        parts += [value.real] if row == column else [value.real, value.imag]
+    return np.array(parts).T
+
+
+def pauli(t3: np.ndarray) -> np.ndarray:
+    """The powers |HH - VV|^2 / 2, 2 |HV|^2 and |HH + VV|^2 / 2, shown as red, green and blue."""
+    return t3[[5, 8, 0]]
+
+
+def h_a_alpha(t3: np.ndarray) -> np.ndarray:
+    """Cloude and Pottier's entropy, anisotropy and mean alpha in degrees, for (9, pixels)."""
+    values, components = eigen(t3)
+    np.maximum(values, 0, out=values)
+    values /= values.sum(axis=0)
+    entropy = (values * np.log(np.maximum(values, _TINY))).sum(axis=0) / np.float32(-np.log(3))
+    minor = values[1] + values[2]
+    # In a matrix of rank one the minor eigenvalues are rounding errors.
+    anisotropy = (values[1] - values[2]) / np.maximum(minor, _TINY) * (minor > 2e-6)
+    alpha = (values * np.arccos(np.sqrt(components))).sum(axis=0) * np.float32(180 / np.pi)
+    return np.array([np.clip(entropy, 0, 1), anisotropy, alpha])
+
+
+def h_alpha_zones(entropy: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Zones 1 to 9 as PolSARpro numbers them. A boundary belongs to its lower side."""
+    row = (entropy > ZONE_ENTROPIES[1]).astype(int) + (entropy > ZONE_ENTROPIES[2])
+    low, high = np.array(ZONE_ALPHAS).T[:, row]
+    return 3 * row + 3 - (alpha > low) - (alpha > high)
+
+
+ZONE_ENTROPIES = (0, 0.5, 0.9, 1)
+ZONE_ALPHAS = ((42, 48), (40, 50), (40, 55))
+
+
+def freeman(t3: np.ndarray) -> np.ndarray:
+    """Freeman and Durden's surface, volume and dihedral powers."""
+    span = span_of(t3)
+    # Shares of the span keep the squares of very small or large powers within float32.
+    t11, t12_real, t12_imag, t22, t33 = t3[[0, 1, 2, 5, 8]] / np.maximum(span, _TINY)
+    rest = (t11 + t22) / 2 - 1.5 * t33
+    hh, vv, real = rest + t12_real, rest - t12_real, (t11 - t22 - t33) / 2
+    square, product = real * real + t12_imag * t12_imag, np.maximum(hh * vv, 0)
+    # A correlation that is too large shrinks to the limit, which leaves no minor power.
+    minor = 2 * np.maximum(product - square, 0) / np.maximum(hh + vv + 2 * np.abs(real), _TINY)
+    major = hh + vv - minor
+    fits, odd = (hh > 0) & (vv > 0), real >= 0
+    surface, dihedral = np.where(odd, major, minor), np.where(odd, minor, major)
+    powers = np.array(
+        [np.where(fits, surface, 0), np.where(fits, 4 * t33, 1), np.where(fits, dihedral, 0)]
+    )
+    return np.maximum(powers, 0) * span
+
+
+def deoriented(t3: np.ndarray) -> np.ndarray:
+    """The matrices turned about the line of sight until T33 is least."""
+    half, turned = (t3[5] - t3[8]) / 2, t3.copy()
+    angle, reach = np.arctan2(t3[6], half) / 2, np.hypot(half, t3[6])
+    cosine, sine = np.cos(angle), np.sin(angle)
+    turned[1:3], turned[3:5] = t3[1:3] * cosine + t3[3:5] * sine, t3[3:5] * cosine - t3[1:3] * sine
+    turned[5], turned[6] = t3[8] + half + reach, 0
+    turned[8] = np.maximum(t3[8] + half - reach, 0)
+    return turned
+
+
+def power_fractions(t3: np.ndarray) -> np.ndarray:
+    """T11 and the deoriented T22 as shares of the span."""
+    t11, t22, t23_real, t33 = t3[[0, 5, 6, 8]] / np.maximum(span_of(t3), _TINY)
+    half = (t22 - t33) / 2
+    return np.array([t11, t33 + half + np.sqrt(half * half + t23_real * t23_real)])
+
+
+def log_features(planes: np.ndarray) -> np.ndarray:
+    """Each element as ordinary methods can use it: ln Tii, and Tij / sqrt(Tii Tjj)."""
+    diagonal = DIAGONAL[len(planes)]
+    # Real pixels can have a power at or below zero.
+    powers = np.maximum(planes[diagonal], 1e-4 * span_of(planes) + _TINY)
+    features, roots = np.empty_like(planes), np.sqrt(powers)
+    features[diagonal] = np.log(powers)
+    for row, column in zip(*np.triu_indices(len(diagonal), 1), strict=True):
+        first = diagonal[row] + 2 * (column - row) - 1
+        features[first : first + 2] = np.clip(
+            planes[first : first + 2] / (roots[row] * roots[column]), -1, 1
+        )
+    return features

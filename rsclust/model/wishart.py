@@ -1,0 +1,132 @@
+"""Rules for polarimetric matrices: the Wishart distance, alone or within scattering groups."""
+
+from functools import cached_property
+
+import numpy as np
+
+from rsclust.core.polarimetry import DIAGONAL
+from rsclust.kernels.gaussian import highest
+from rsclust.kernels.linear import LinearMap
+from rsclust.model.arrays import require, require_shape
+from rsclust.model.gaussian import Gaussian, posteriors
+from rsclust.model.rule import Rule
+from rsclust.model.scattering import as_elements, as_matrices, freeman, power_fractions
+
+_BARRED = 1e30
+
+
+def wishart_terms(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ln det S + tr(S^-1 T) is linear in T's elements: its weights and its constant, a centre."""
+    matrices = as_matrices(centres)
+    weights = 2 * as_elements(np.linalg.inv(matrices))
+    weights[:, DIAGONAL[centres.shape[1]]] /= 2
+    return weights, np.linalg.slogdet(matrices)[1]
+
+
+def wishart_map(
+    centres: np.ndarray, groups: np.ndarray | None = None, group_count: int = 0
+) -> LinearMap:
+    """Distances to centres. With `groups` it takes features made by `with_groups`, and a centre is
+    out of reach for the pixels of other groups."""
+    weights, constants = wishart_terms(centres)
+    if groups is not None:
+        weights = np.hstack([weights, _BARRED * (groups[:, None] != np.arange(group_count))])
+    return LinearMap.of(np.zeros(weights.shape[1]), weights, constants)
+
+
+def with_groups(planes: np.ndarray, groups: np.ndarray, group_count: int) -> np.ndarray:
+    return np.concatenate([planes, groups == np.arange(group_count)[:, None]], dtype=np.float32)
+
+
+class Wishart(Rule, frozen=True, tag="wishart"):
+    """The nearest of `centres` (clusters, 9 or 4). `looks` sharpens only the memberships."""
+
+    centres: np.ndarray
+    looks: float
+
+    def __post_init__(self) -> None:
+        require_shape("centres", self.centres, None, None)
+        require(self.centres.shape[1] in DIAGONAL, "a centre needs 9 or 4 elements")
+        require(np.linalg.eigvalsh(as_matrices(self.centres)).min() > 0, "a centre is singular")
+        require(0 < self.looks < 1e6, "the looks must be positive")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.centres.shape[0], self.centres.shape[1]
+
+    @cached_property
+    def _distances(self) -> LinearMap:
+        return wishart_map(self.centres)
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return self._distances.lowest(features)
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        return posteriors(self._distances(features) * np.float32(-self.looks))[0]
+
+
+class MixtureGate(Rule, frozen=True, tag="mixture-gate"):
+    """Scattering groups by a Gaussian mixture on two power fractions."""
+
+    mixture: Gaussian
+
+    def __post_init__(self) -> None:
+        require(self.mixture.shape[1] == 2, "the mixture needs two features")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.mixture.shape[0], 9
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return self.mixture.label(power_fractions(features))
+
+
+class FreemanGate(Rule, frozen=True, tag="freeman-gate"):
+    """Scattering groups by the largest of the listed Freeman powers."""
+
+    mechanisms: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        require(self.mechanisms and set(self.mechanisms) <= {0, 1, 2}, "mechanisms are 0, 1 and 2")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.mechanisms), 9
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return highest(freeman(features)[list(self.mechanisms)])
+
+
+Gate = MixtureGate | FreemanGate | Wishart
+
+
+class GatedWishart(Rule, frozen=True, tag="gated-wishart"):
+    """A gate gives each pixel a group, and only that group's centres compete for it."""
+
+    gate: Gate
+    groups: tuple[int, ...]
+    wishart: Wishart
+
+    def __post_init__(self) -> None:
+        require(self.gate.shape[1] == self.shape[1], "the gate needs the same matrix")
+        require(len(self.groups) == self.shape[0], "every centre needs a group")
+        require(set(self.groups) == set(range(self.gate.shape[0])), "every group needs a centre")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.wishart.shape
+
+    @cached_property
+    def _distances(self) -> LinearMap:
+        return wishart_map(self.wishart.centres, np.array(self.groups), self.gate.shape[0])
+
+    def _gated(self, features: np.ndarray) -> np.ndarray:
+        return with_groups(features, self.gate.label(features), self.gate.shape[0])
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return self._distances.lowest(self._gated(features))
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        return posteriors(self._distances(self._gated(features)) * np.float32(-self.wishart.looks))[
+            0
+        ]
