@@ -130,7 +130,8 @@ class Crosstab:
         labels = self.labels
         if not self.cells:
             raise labels.miss(self._scene)
-        strata, codes, keys = np.array(list(self.cells)).T
+        cells = np.array(list(self.cells))
+        strata, codes, keys = cells[:, 0], cells[:, 1], cells[:, 2]
         counts, on_map = np.array(list(self.cells.values())), codes != classes.missing
         if not on_map.any():
             raise InputError(

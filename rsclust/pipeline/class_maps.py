@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from rsclust.core.errors import EmptySceneError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
 from rsclust.core.workers import Workers
 from rsclust.io.areas import CellAreas
 from rsclust.io.class_names import sidecar_xml
-from rsclust.io.class_raster import CLUSTERS_TAG
+from rsclust.io.class_raster import CLUSTERS_TAG, ClassRaster
 from rsclust.io.publish import Publication, beside
 from rsclust.io.writer import Layout, RasterWriter
 
@@ -28,6 +29,16 @@ def count_values(values: np.ndarray, length: int) -> np.ndarray:
     counts = pairs.sum(axis=1) + pairs.sum(axis=0)[:length]
     counts[flat[even:]] += 1
     return counts
+
+
+def listed_codes(raster: ClassRaster, found: np.ndarray) -> list[int]:
+    """The codes of a raster's legend. `found` is non-zero at each value that occurs."""
+    present = [code for code in np.flatnonzero(found).tolist() if code != raster.missing]
+    if not present:
+        raise EmptySceneError(
+            f"{raster.name} has no classified pixel here; check the map and --aoi."
+        )
+    return raster.listed(present)
 
 
 class Tally:

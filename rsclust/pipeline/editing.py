@@ -21,9 +21,8 @@ from rsclust.kernels.majority import majority
 from rsclust.kernels.sieve import sieve
 from rsclust.model.recoding import recoded
 from rsclust.pipeline.blocks import Engine, slabs
-from rsclust.pipeline.class_maps import ClassMapWriter, Counts, count_values
+from rsclust.pipeline.class_maps import ClassMapWriter, Counts, count_values, listed_codes
 from rsclust.pipeline.job import Job, output_path
-from rsclust.pipeline.map_tools import count_classes
 from rsclust.pipeline.reporting import class_records
 from rsclust.report.run import EditReport
 
@@ -112,8 +111,9 @@ def smoother(settings: Smoothing) -> Editor:
                 codes[slab.within(window)] = sieved(slab, part, first_margin)
             return codes
 
-        nodata = raster.missing if raster.nodata is None and raster.has_mask else raster.nodata
-        dtype = raster.stored_dtype if nodata == raster.nodata else raster.dtype
+        nodata, dtype = raster.nodata, raster.stored_dtype
+        if nodata is None and raster.has_mask:
+            nodata, dtype = raster.missing, raster.dtype
         layout = Layout(["class"], str(dtype), nodata, legend)
         return Edit(legend, layout, raster.tags, reach + first_margin, change, [])
 
@@ -124,15 +124,17 @@ def write_edit(
     scene: Scene, edit: Edit, target: Path, publication: Publication, engine: Engine
 ) -> EditReport:
     legend, layout = edit.legend, edit.layout
+    # In floats NaN is missing even where no nodata is declared.
+    fill = np.nan if layout.nodata is None and "float" in layout.dtype else layout.nodata
     with ClassMapWriter(
         publication, target, scene.grid, legend, edit.tags, engine, layout
     ) as writer:
 
         def change(window: Window, block: Block) -> tuple[np.ndarray, Counts]:
             stored = codes = edit.change(window, block)
-            if layout.nodata is not None and layout.nodata != legend.nodata:
+            if fill is not None and fill != legend.nodata:
                 stored = codes.astype(layout.dtype)
-                stored[codes == legend.nodata] = layout.nodata
+                stored[codes == legend.nodata] = fill
             return stored, writer.tally.count(window, codes)
 
         for window, (stored, counts) in engine.map_blocks("Writing", scene, change, edit.halo):
@@ -155,8 +157,16 @@ def edit_map(path: str, editor: Editor, output: Output, job: Job) -> EditReport:
 
 
 def legend_of(raster: ClassRaster, engine: Engine) -> Legend:
-    """Counted from the pixels, since even one of our maps may have been edited in a GIS."""
+    """Taken from the pixels, since even one of our maps may have been edited in a GIS."""
+    seen = np.zeros(np.iinfo(raster.dtype).max + 1, bool)
+
+    def look(window: Window, block: Block) -> None:
+        codes = raster.codes(block)
+        # After the first few blocks, the range alone shows that most hold nothing new.
+        if not seen[int(codes.min()) : int(codes.max()) + 1].all():
+            seen[count_values(codes, len(seen)) > 0] = True
+
     raster.keep_decoded(True)
-    legend = raster.legend(count_classes(raster, raster, engine).names)
+    list(engine.map_blocks("Reading", raster, look))
     raster.keep_decoded(False)
-    return legend
+    return raster.legend(listed_codes(raster, seen))

@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.accuracy import design
 from rsclust.accuracy.statement import Statement
 from rsclust.core.block import Block
-from rsclust.core.errors import EmptySceneError, InputError
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.settings import Area, Assessing, SampleDesign
 from rsclust.io import sample_file
@@ -21,7 +21,7 @@ from rsclust.io.region import clipped
 from rsclust.io.scene import Scene
 from rsclust.pipeline.assessing import Comparison, Crosstab, MapClasses
 from rsclust.pipeline.blocks import Engine, slabs
-from rsclust.pipeline.class_maps import Counts, Tally
+from rsclust.pipeline.class_maps import Counts, Tally, listed_codes
 from rsclust.pipeline.job import Job
 from rsclust.pipeline.sampling import position_keys
 from rsclust.pipeline.training import collect
@@ -42,12 +42,7 @@ def count_classes(
         tally.add(counts)
         if crosstab and comparison:
             crosstab.add(comparison)
-    present = [code for code in np.flatnonzero(tally.pixels).tolist() if code != raster.missing]
-    if not present:
-        raise EmptySceneError(
-            f"{raster.name} has no classified pixel here; check the map and --aoi."
-        )
-    names = {code: raster.names.get(code) for code in raster.listed(present)}
+    names = {code: raster.names.get(code) for code in listed_codes(raster, tally.pixels)}
     sizes = tally.pixels, tally.hectares, scene.area_ha
     return MapClasses(raster.name, names, raster.missing, raster.holds_clusters, *sizes)
 
