@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import scenes
-from timing import Command, time_interleaved
+from timing import Command, time_interleaved, time_once
 
 CLASSES = 16
 RSCLUST = [sys.executable, "-m", "rsclust"]
@@ -46,6 +46,40 @@ class Bench:
             **{name: self.peer("peers.py", name, *arguments) for name in peers},
         }
 
+    def class_map(self, seed: int = 0) -> Path:
+        """A k-means map of the scene, made once."""
+        path = scenes.derived_folder(self.work, self.scene) / f"classes-{seed}.tif"
+        if not path.exists():
+            time_once([*RSCLUST, "kmeans", self.scene, "-k", CLASSES, "--seed", seed, "-o", path])
+        return path
+
+
+def assess_job(bench: Bench) -> dict[str, Command]:
+    mapped, reference = bench.class_map(0), bench.class_map(1)
+    return {
+        "rsclust assess": [*RSCLUST, "assess", mapped, "--reference", reference],
+        "decode": bench.peer("peers.py", "decode", mapped, reference),
+    }
+
+
+def majority_job(bench: Bench) -> dict[str, Command]:
+    return {
+        "rsclust smooth --majority 5": bench.product("smooth", bench.class_map(), "--majority", 5),
+        "scipy": bench.peer("map_peers.py", "majority", bench.class_map(), "--side", 5),
+    }
+
+
+def map_tools_job(bench: Bench) -> dict[str, Command]:
+    """Commands without a peer, run for their peak memory."""
+    mapped, table, points = bench.class_map(), bench.work / "pairs.csv", bench.work / "points.gpkg"
+    pairs = (f"{code},{(code + 1) // 2}\n" for code in range(1, CLASSES + 1))
+    table.write_text("code,new_code\n" + "".join(pairs))
+    return {
+        "rsclust recode": bench.product("recode", mapped, "--table", table),
+        "rsclust smooth --sieve 50": bench.product("smooth", mapped, "--sieve", 50),
+        "rsclust sample": [*RSCLUST, "sample", mapped, "-n", 1000, "-o", points, "--overwrite"],
+    }
+
 
 # A job prepares its inputs and returns labelled commands, the one under test first.
 JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
@@ -64,6 +98,9 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
         ),
         "one copy": bench.product("kmeans", bench.scene, "-k", CLASSES),
     },
+    "assess": assess_job,
+    "majority": majority_job,
+    "map-tools": map_tools_job,
 }
 
 
