@@ -1,21 +1,27 @@
-"""Simulate scene.tif and truth.tif, a 4 km square of farmland, forest, river and town.
+"""Simulate a 4 km square of farmland, forest, river and town, with its true classes and labels.
 
 The ground is drawn at three times the sensor's resolution, then blurred and averaged, so pixels
 on a boundary are true mixtures. A pixel's true class is the one that covers most of it.
 """
 
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 from rasterio.transform import from_origin
+from rasterio.warp import transform_geom
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 SEED = 7
 SIZE = 400
 SUBPIXELS = 3
+EPSG = 32633
+TRANSFORM = from_origin(500_000, 5_600_000, 10, 10)
+PLOTS_A_CLASS = 8
+REFERENCE_POINTS = 600
 BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
 WATER, FOREST, GRASSLAND, CROPLAND, BARE_SOIL, BUILT_UP = range(1, 7)
 LEGEND = {
@@ -196,8 +202,8 @@ def write(folder, bands, truth):
         "driver": "GTiff",
         "width": SIZE,
         "height": SIZE,
-        "crs": "EPSG:32633",
-        "transform": from_origin(500_000, 5_600_000, 10, 10),
+        "crs": f"EPSG:{EPSG}",
+        "transform": TRANSFORM,
         "nodata": 0,
         "compress": "deflate",
     }
@@ -219,6 +225,45 @@ def write(folder, bands, truth):
     ElementTree.ElementTree(sidecar).write(folder / "truth.tif.aux.xml")
 
 
+def training_plots(truth, rng):
+    """Squares of 5 x 5 pure pixels, spread out, as (code, top row, left column)."""
+    plots = []
+    for code in LEGEND:
+        centres = rng.permutation(
+            np.argwhere(ndimage.binary_erosion(truth == code, np.ones((5, 5))))
+        )
+        for _ in range(PLOTS_A_CLASS):
+            plots.append((code, *(centres[0] - 2).tolist()))
+            centres = centres[np.hypot(*(centres - centres[0]).T) > 15]
+    return plots
+
+
+def write_labels(folder, truth, rng):
+    """Training polygons, and a simple random sample of the pixels outside them."""
+    features, free = [], truth > 0
+    for code, top, left in training_plots(truth, rng):
+        free[top : top + 5, left : left + 5] = False
+        ring = [
+            TRANSFORM * (left + x, top + y) for x, y in [(0, 0), (0, 5), (5, 5), (5, 0), (0, 0)]
+        ]
+        square = {"type": "Polygon", "coordinates": [ring]}
+        geometry = transform_geom(f"EPSG:{EPSG}", "EPSG:4326", square, precision=6)
+        properties = {"code": code, "class": LEGEND[code][0]}
+        features.append(
+            json.dumps({"type": "Feature", "properties": properties, "geometry": geometry})
+        )
+    listed = ",\n".join(features)
+    (folder / "training.geojson").write_text(
+        f'{{"type": "FeatureCollection", "features": [\n{listed}\n]}}\n'
+    )
+    lines = ["x,y,code,class"]
+    for row, column in rng.choice(np.argwhere(free), REFERENCE_POINTS, replace=False):
+        x, y = TRANSFORM * (column + 0.5, row + 0.5)
+        code = truth[row, column]
+        lines.append(f"{x:.0f},{y:.0f},{code},{LEGEND[code][0]}")
+    (folder / "reference.csv").write_text("\n".join(lines) + "\n")
+
+
 def main():
     ground = Ground(np.random.default_rng(SEED))
     parcels, from_river = draw_parcels(ground), distance_from_river(ground)
@@ -227,7 +272,9 @@ def main():
     paint_town(ground, from_river)
     paint_water(ground, from_river)
     paint_roads(ground)
-    write(Path(__file__).parent, *observe(ground))
+    bands, truth = observe(ground)
+    write(Path(__file__).parent, bands, truth)
+    write_labels(Path(__file__).parent, truth, ground.rng)
 
 
 if __name__ == "__main__":
