@@ -77,14 +77,17 @@ def _merge(
     doubtful: np.ndarray,
 ) -> None:
     borders, met = np.zeros(65536, np.int32), np.zeros(65536, np.uint16)
-    waiting = np.empty(len(rounds), np.int32)
-    count = 0
+    # The first round visits every small region, and later ones only those beside the last settled.
+    queue, queued = np.empty(2 * len(rounds), np.int32), np.zeros(len(rounds), np.bool_)
+    first = count = 0
     for region in range(len(rounds)):
-        waiting[count] = region
+        queue[count] = region
         count += rounds[region] == _WAITING
     for number in range(1, MAX_ROUNDS + 1):
-        left = 0
-        for region in waiting[:count]:
+        due, first = queue[first:count], count
+        for region in due:
+            if rounds[region] != _WAITING:
+                continue
             pixels, kinds = members[starts[region] : starts[region + 1]], 0
             for pixel in pixels:
                 for step in steps:
@@ -95,17 +98,17 @@ def _merge(
                         kinds += borders[code] == 0
                         borders[code] += 1
             if kinds == 0:
-                waiting[left] = region
-                left += 1
                 continue
             best, longest = met[0], 0
             for code in met[:kinds]:
                 if borders[code] > longest or (borders[code] == longest and code < best):
                     best, longest = code, borders[code]
                 borders[code] = 0
+            rounds[region] = number
             for pixel in pixels:
                 codes[pixel] = best
-            rounds[region] = number
-        if left == count:
-            break
-        count = left
+                for step in steps:
+                    other = regions[pixel + step]
+                    if rounds[other] == _WAITING and not queued[other]:
+                        queue[count], queued[other] = other, True
+                        count += 1
