@@ -16,15 +16,18 @@ class Matching(NamedTuple):
     classes: list[StatementClass]
     of_map: np.ndarray
     of_reference: np.ndarray
+    notes: list[str]
 
 
 def match_classes(
     how: str, names: Mapping[int, str | None], reference: Sequence[LabelClass], table: np.ndarray
 ) -> Matching:
     """`names` holds every code of the map, and `table` counts (map codes, reference classes)."""
+    notes: list[str] = []
     if how == "none":
-        map_codes, titles = list(names), dict(names)
-        reference_codes = _by_name_or_code(names, reference, titles)
+        map_codes = _merged_by_name(names, reference)
+        titles = {code: names[code] for code in map_codes}
+        reference_codes, notes = _by_name_or_code(dict(titles), reference, titles)
     else:
         coded = coded_classes(reference)
         reference_codes = [code for code, _ in coded]
@@ -38,23 +41,46 @@ def match_classes(
     codes = sorted(titles)
     classes = [StatementClass(code, titles[code] or str(code)) for code in codes]
     return Matching(
-        classes, np.searchsorted(codes, map_codes), np.searchsorted(codes, reference_codes)
+        classes, np.searchsorted(codes, map_codes), np.searchsorted(codes, reference_codes), notes
     )
+
+
+def _merged_by_name(names: Mapping[int, str | None], reference: Sequence[LabelClass]) -> list[int]:
+    """Map codes that share a name become the first of them, if the reference uses that name.
+
+    They stay apart where the reference tells them apart by the same codes.
+    """
+    keys = {code: class_key(name or "") for code, name in names.items()}
+    first = {key: code for code, key in reversed(keys.items())}
+    loose = {
+        key
+        for entry in reference
+        if (key := class_key(entry.name or "")) and (entry.code, key) not in keys.items()
+    }
+    return [first[key] if key in loose else code for code, key in keys.items()]
 
 
 def _by_name_or_code(
     names: Mapping[int, str | None], reference: Sequence[LabelClass], titles: dict[int, str | None]
-) -> list[int]:
-    """Each reference class's code in the map's terms. Classes the map lacks join `titles`."""
-    named = {class_key(name): code for code, name in reversed(list(names.items())) if name}
-    by_name = [named.get(class_key(entry.name)) if entry.name else None for entry in reference]
+) -> tuple[list[int], list[str]]:
+    """Each reference class's code in the map's terms, and notes on the doubtful ones.
+
+    Classes the map lacks join `titles`.
+    """
+    named = {class_key(name): code for code, name in names.items() if name}
+    exact = {(code, class_key(name)) for code, name in names.items() if name}
+    by_name = [
+        entry.code if (entry.code, key := class_key(entry.name or "")) in exact else named.get(key)
+        for entry in reference
+    ]
     if all(
-        code is None and entry.code is None for code, entry in zip(by_name, reference, strict=True)
+        code is None and entry.code not in names
+        for code, entry in zip(by_name, reference, strict=True)
     ):
         raise InputError(
-            f"No reference class ({_some(entry.name for entry in reference)}) is among the map's "
-            f"({_some(name or code for code, name in names.items())}); name the map's classes with "
-            "`rsclust recode`, or add --match majority."
+            f"No reference class ({_some(entry.name or entry.code for entry in reference)}) is "
+            f"among the map's ({_some(name or code for code, name in names.items())}); name or "
+            "renumber the map's classes with `rsclust recode`, or add --match majority."
         )
     # Once names are seen to follow other codes than the map's, a shared code means nothing.
     renumbered = any(
@@ -62,15 +88,29 @@ def _by_name_or_code(
         for code, entry in zip(by_name, reference, strict=True)
     )
     spare = max([*names, *(entry.code or 0 for entry in reference)])
-    codes = []
+    codes, renamed, absent = [], [], []
     for code, entry in zip(by_name, reference, strict=True):
         if code is None:
             code = entry.code
             if code is None or (renumbered and code in titles):
                 code = spare = spare + 1
+            if code not in names:
+                absent.append(entry.name or code)
+            elif names[code] and entry.name:
+                renamed.append(f"{names[code]!r} with {entry.name!r}")
             titles[code] = titles.get(code) or entry.name
         codes.append(code)
-    return codes
+    notes = []
+    if renamed:
+        notes.append(
+            f"Shared codes matched the map's {_some(renamed)}; check that they mean the same."
+        )
+    if absent:
+        notes.append(
+            f"The map has no class {_some(absent)}, so those labels count as errors; check their "
+            "spelling or codes."
+        )
+    return codes, notes
 
 
 def _some(items: Iterable[object]) -> str:

@@ -14,6 +14,7 @@ from rsclust.io.tables import field_key, parse_number
 
 _CLASS_LIKE = re.compile(r"class|clase|klass|label|cover|landuse|categor|^(lc|lulc|code|ref|truth)")
 _ID_LIKE = re.compile(r"(f|object|g|u|point|plot|site|sample|poly|polygon|feature)?id|no|nr|index")
+_NAMING = re.compile(r"name|nom|typ|tipo|desc|value|id$")
 # Up to this many features may each be their own class without looking like a list of IDs.
 _FEW_FEATURES = 30
 
@@ -61,13 +62,18 @@ def read_classes(features: Features, chosen: str | None) -> tuple[list[LabelClas
         other
         for other in likely
         if np.array_equal(other.classes, field.classes)
-        and (_CLASS_LIKE.search(other.key) or not other.all_differ)
+        and (_CLASS_LIKE.search(other.key) or _follows_by_design(other))
     ]
     classes = []
     for values in zip(*(each.values for each in (field, *twins)), strict=True):
         code = next((value for value in values if isinstance(value, int)), None)
         classes.append(LabelClass(code, next((v for v in values if isinstance(v, str)), None)))
     return classes, field.classes
+
+
+def _follows_by_design(field: _Field) -> bool:
+    """A year or a surveyor may divide the features like two or three classes by chance."""
+    return not field.all_differ and bool(len(field.values) > 3 or _NAMING.search(field.key))
 
 
 def _parse(key: str, cells: list[str]) -> _Field:

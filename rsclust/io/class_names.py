@@ -55,8 +55,14 @@ def read_class_names(band: Element) -> dict[int, str]:
         kinds = [field.findtext("Type") for field in fields]
         if "2" in kinds:
             name_column = usages.index("2") if "2" in usages else kinds.index("2")
+            # Without a column of values, a row's position is its code.
+            valued = [place for place, usage in enumerate(usages) if usage in ("3", "5")] or [
+                place
+                for place, field in enumerate(fields)
+                if field.findtext("Name", "").casefold() == "value" and kinds[place] != "2"
+            ]
             for position, row in enumerate(table.findall("Row")):
                 cells = [cell.text for cell in row]
-                code = cells[usages.index("5")] if "5" in usages else position
+                code = cells[valued[0]] if valued else position
                 names[int(float(code or 0))] = cells[name_column]
     return {code: name.strip() for code, name in names.items() if name and name.strip()}

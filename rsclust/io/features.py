@@ -41,6 +41,14 @@ class Features(NamedTuple):
     geometries: np.ndarray | None = None
     points: np.ndarray | None = None
 
+    @property
+    def located(self) -> np.ndarray:
+        if self.points is not None:
+            return np.isfinite(self.points).all(axis=0)
+        import shapely
+
+        return shapely.get_num_coordinates(self.geometries) > 0
+
 
 def split_layer(text: str) -> tuple[str, str | None]:
     """`labels.gpkg::fields` names a layer."""

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
@@ -163,8 +164,10 @@ class PolygonLabels(PlacedLabels):
 class RasterLabels(PlacedLabels):
     """Keys are the raster's codes. Without declared nodata 0 is unlabelled, except in a mask."""
 
-    def __init__(self, path: str, scene: Scene) -> None:
+    def __init__(self, path: str, scene: Scene, crs: str | None) -> None:
         self.raster = raster = ClassRaster(path)
+        if crs and raster.grid.transform and not raster.grid.crs:
+            raster.grid = replace(raster.grid, crs=crs)
         super().__init__(raster.name, "raster", list(raster.files()), {})
         self._placed = placed(raster, scene)
         self._zero_unlabelled = raster.nodata is None and not _is_two_valued(raster)
@@ -213,15 +216,16 @@ def _no_crs_note(name: str, crs: str | None, scene: Scene) -> str:
 
 def open_labels(path: str, scene: Scene, settings: Reference, role: str) -> PlacedLabels:
     """Labels on the scene's grid. `role` is training or reference."""
-    if not holds_features(path):
-        return RasterLabels(path, scene)
     crs = user_crs(settings.labels_crs, "--labels-crs")
+    if not holds_features(path):
+        return RasterLabels(path, scene, crs)
     features = read_features(path, crs, settings.encoding)
     classes, keys = read_classes(features, _class_field(features, settings, role))
     labels = _place(features, dict(enumerate(classes)), keys, scene)
     labels.ids = features.ids
     if role == "reference" and is_sample(features):
-        labels.strata = drawn_strata(features, keys >= 0)
+        # A point that lost its place is no observation, or its share of the area would vanish.
+        labels.strata = drawn_strata(features, (keys >= 0) & features.located)
     if not scene.grid.crs or (not features.crs and features.geometries is not None):
         labels.notes.append(_no_crs_note(features.name, features.crs, scene))
     return labels

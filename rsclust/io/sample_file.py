@@ -1,5 +1,6 @@
 """The file of a stratified sample: points that carry their strata, for the user to label."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +30,28 @@ def is_sample(features: Features) -> bool:
     return all(field_key(name) in features.fields for name in (STRATUM, PIXELS))
 
 
+def _whole_numbers(features: Features, name: str) -> list[int | None]:
+    """`200,000` is grouped thousands, unless every cell of its column has those three decimals."""
+    cells = features.fields[field_key(name)]
+    doubtful = {cell for cell in cells if re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell)}
+    if name == STRATUM or not doubtful:
+        return list(map(parse_whole, cells))
+    if doubtful == set(cells):
+        raise InputError(
+            f"The {name} {cells[0]} in {features.name} could have thousands or decimals; "
+            "save that column as plain whole numbers."
+        )
+    decimal = all(re.fullmatch(r"\d+[.,]000", cell) for cell in cells)
+    return [
+        parse_whole(cell if decimal or cell not in doubtful else cell[:-4] + "000")
+        for cell in cells
+    ]
+
+
 def drawn_strata(features: Features, labelled: np.ndarray) -> DrawnStrata:
     names = [STRATUM, PIXELS]
     names += [SQUARE_METRES] if any(features.fields.get(field_key(SQUARE_METRES), [])) else []
-    columns = [list(map(parse_whole, features.fields[field_key(name)])) for name in names]
+    columns = [_whole_numbers(features, name) for name in names]
     for name, column in zip(names, columns, strict=True):
         if None in column:
             raise InputError(

@@ -24,8 +24,9 @@ class Table(NamedTuple):
 
 
 def field_key(heading: str) -> str:
-    """`Class Name`, `class_name` and `ClassName (text)` are one heading."""
-    return re.sub(r"[\W_]+", "", re.sub(r"[(\[].*[)\]]\s*$", "", heading).casefold())
+    """`Class Name`, `class_name` and `ClassName (text)` are one heading, but a year counts."""
+    bare = re.sub(r"[(\[](?!\d{4}[)\]]).*[)\]]\s*$", "", heading)
+    return re.sub(r"[\W_]+", "", bare.casefold())
 
 
 def read_table(
@@ -49,7 +50,14 @@ def read_table(
 def _table(path: str, keys: list[str], rows: list[tuple[int, list[str]]]) -> Table:
     if repeated := [key for key in keys if key and keys.count(key) > 1]:
         raise InputError(f"{path} has two columns called {repeated[0]!r}; rename one.")
-    rows = [(line, row) for line, row in rows if [field_key(cell) for cell in row[:2]] != keys[:2]]
+    # Tables that were pasted together repeat their header.
+    rows = [
+        (line, row)
+        for line, row in rows
+        if not all(field_key(cell) == key for cell, key in zip(row, keys, strict=False))
+    ]
+    if rows and field_key(rows[-1][1][0]) in ("total", "totals", "grandtotal", "sum"):
+        rows.pop()
     for line, row in rows:
         if any(cell.strip() for cell in row[len(keys) :]):
             raise InputError(

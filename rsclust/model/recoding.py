@@ -26,12 +26,13 @@ def recoded(
     """The new legend, and each old code's new one, which is None for nodata.
 
     Rows with one new name merge, under the code that one of them gives or else their lowest.
+    A class that already has the name takes the others in.
     """
     old = {entry.code: entry for entry in legend.classes}
     rows = _changes(old, entries, table)
     by_name: dict[str, list[Entry]] = defaultdict(list)
     for row in rows.values():
-        by_name[class_key(row.name or "")].append(row)
+        by_name[class_key(row.name or old[row.code].name)].append(row)
 
     targets: dict[int, int | None] = {}
     members: dict[int, list[Entry]] = defaultdict(list)
@@ -44,7 +45,11 @@ def recoded(
                 raise InputError(
                     f"{table} gives {row.name!r} several codes, so line {row.line} needs its own."
                 )
-            target = given.pop() if given else min(fellow.code for fellow in fellows)
+            keepers = [fellow for fellow in fellows if not fellow.name]
+            if any(fellow.new_code is None for fellow in keepers) or not given:
+                target = min(fellow.code for fellow in keepers or fellows)
+            else:
+                target = given.pop()
         unnamed_zero = target == 0 and not row.name and 0 not in old
         targets[code] = None if row.drops or unnamed_zero else target
         if targets[code] is not None:
@@ -88,7 +93,8 @@ def _merged(
             "give each class its own new_code, or one name."
         )
     first = old[next((row.code for row in group if row.code == code), group[0].code)]
-    keeps_name = first.name != str(first.code) and (not clusters or first.code == code)
+    alike = len({class_key(old[row.code].name) for row in group}) == 1
+    keeps_name = first.name != str(first.code) and (first.code == code or (alike and not clusters))
     name = next(iter(names.values()), first.name if keeps_name else str(code))
     colour = next((row.colour for row in group if row.colour), None)
     return MapClass(code, name, colour or (names and customary_colour(name)) or first.colour)

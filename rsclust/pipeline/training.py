@@ -149,7 +149,11 @@ def withheld_groups(pixels: LabelledPixels, share: float, seed: int) -> np.ndarr
         groups = sorted(group for group, own in class_of.items() if own == key)
         count = min(len(groups) - 1, max(1, round(share * len(groups))))
         chosen += rng.permutation(groups)[:count].tolist()
-    return np.isin(pixels.groups, chosen)
+    aside = np.isin(pixels.groups, chosen)
+    # A rare class may lie wholly in groups that other classes dominate.
+    for key in np.setdiff1d(pixels.keys, pixels.keys[~aside]):
+        aside &= pixels.groups != pixels.groups[pixels.keys == key][0]
+    return aside
 
 
 def visit_positions(
@@ -193,9 +197,21 @@ def gather_training(
     }
     if labels.kind == "raster" and (holdout or needs_groups):
         pixels = pixels._replace(groups=patches(pixels, scene.grid.width))
-    withheld = None
+    withheld, notes = None, list(labels.notes)
+    if len(classes) == 1:
+        notes.append(
+            f"{labels.name} has only one class, so the map has no other; label the rest too."
+        )
     if holdout:
-        aside = withheld_groups(pixels, holdout, seed)
+        # Points in one pixel must not end up on both sides.
+        units = pixels._replace(groups=pixels.positions) if labels.kind == "points" else pixels
+        aside = withheld_groups(units, holdout, seed)
+        if whole := np.setdiff1d(pixels.keys, pixels.keys[aside]).tolist():
+            names = ", ".join(classes[key].name or str(classes[key].code) for key in whole)
+            notes.append(
+                f"--holdout withheld nothing of {names}, for lack of a second polygon, so the "
+                "figures leave that out."
+            )
         withheld = _as_reference(labels, pixels.take(aside), pixels, scene, seed)
         pixels = pixels.take(~aside)
     pixels = pixels.thinned(min(_MOST_MEASURED, SAMPLE_BYTES // (8 * len(recipe.names))))
@@ -217,7 +233,7 @@ def gather_training(
         classes,
         +dropped,
         withheld,
-        labels.notes,
+        notes,
         labels.digest(),
     )
 
