@@ -10,6 +10,7 @@ import pytest
 import rasterio
 from rasters import assert_same, class_names, cut_at, landscape, placement, read, tiled, write
 from runners import ClassMap, folder_state
+from vectors import write_csv
 
 from rsclust.cli.main import rsclust
 from rsclust.core.methods import METHODS
@@ -27,8 +28,12 @@ def imagery(name, part=WHOLE, **profile):
     return write(f"{name}.tif", pixels, nodata=9, transform=corner, **profile)
 
 
+def class_map(name, **profile):
+    return write(f"{name}.tif", np.where(HOLE, 0, LAND.truth), nodata=0, **profile)
+
+
 def labels():
-    return write("labels.tif", np.where(HOLE, 0, LAND.truth), nodata=0)
+    return class_map("labels")
 
 
 class Use(NamedTuple):
@@ -45,6 +50,7 @@ class Use(NamedTuple):
 
 EXTRAS = {
     "labels": lambda cli: labels(),
+    "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
 }
 CLUSTERING = Use("{input} -k 5 --sample-size 3000")
@@ -53,6 +59,10 @@ USES = {
     "fuzzy-kmeans": CLUSTERING,
     "isodata": CLUSTERING,
     "apply": Use("{model} {input}"),
+    "assess": Use("{input} --reference {labels}", None, class_map),
+    "sample": Use("{input} -n 60", ".csv", class_map),
+    "recode": Use("{input} --table {table}", source=class_map),
+    "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
     "info": Use("{input}", writes=None),
 }
 
@@ -173,10 +183,14 @@ def test_map_has_a_colour_and_a_name_for_every_class(driver):
 @commands(*{use.writes for use in USES.values()} - {None})
 def test_nothing_is_replaced_without_overwrite(cli, driver):
     output = driver.output("out")
-    output.write_text("precious")
+    if driver.name == "sample":  # It replaces nothing but an unlabelled sample.
+        driver.run("--seed", 1)
+    else:
+        output.write_text("precious")
+    before = output.read_bytes()
     cli.fails(*driver.words(), saying=[output.name, "--overwrite"])
     driver.run("--overwrite")
-    assert output.read_bytes() != b"precious"
+    assert output.read_bytes() != before
     assert not [path for path in folder_state() if path.name.startswith(".")]
 
 

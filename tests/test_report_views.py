@@ -12,8 +12,10 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import rasters
 from msgspec.structs import replace
 from PIL import Image
+from vectors import write_points
 
 from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import StatementClass, make_statement
@@ -291,14 +293,12 @@ def test_importing_the_views_loads_no_page_libraries():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_page_opens_in_chromium(tmp_path):
+def in_chromium(path, tmp_path):
+    """The page as the browser parsed it, and the colours that fill large parts of its window."""
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("Chromium is not on PATH")
-    report, path, shot = report_of(), tmp_path / "page.html", tmp_path / "page.png"
-    codes = np.repeat([[1, 2, 3, 4]], 4, axis=0)
-    imagery = np.zeros((4, 4, 3), np.uint8)
-    path.write_text(run_page(report, Pictures(imagery, codes)), encoding="utf-8")
+    shot = tmp_path / "page.png"
     flags = (
         "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
         "--disable-component-update --disable-sync --window-size=1000,900 --dump-dom"
@@ -308,8 +308,30 @@ def test_page_opens_in_chromium(tmp_path):
         command.append("--no-sandbox")
     command += [f"--screenshot={shot}", path.as_uri()]
     shown = subprocess.run(command, capture_output=True, check=True, timeout=120, encoding="utf-8")
-    page = Page(shown.stdout)
-    assert {*NAMES} <= {*page.texts} and "script" not in page.tags
     drawn = Image.open(shot).convert("RGB").getcolors(1 << 20)
     large = {"#" + bytes(colour).hex() for count, colour in drawn if count > 20_000}
+    return Page(shown.stdout), large
+
+
+def test_page_opens_in_chromium(tmp_path):
+    report, path = report_of(), tmp_path / "page.html"
+    codes = np.repeat([[1, 2, 3, 4]], 4, axis=0)
+    imagery = np.zeros((4, 4, 3), np.uint8)
+    path.write_text(run_page(report, Pictures(imagery, codes)), encoding="utf-8")
+    page, large = in_chromium(path, tmp_path)
+    assert {*NAMES} <= {*page.texts} and "script" not in page.tags
     assert {"#000000", *(entry.colour for entry in report.classes)} <= large
+
+
+def test_a_run_with_awkward_class_names_opens_in_chromium(cli, land, tmp_path):
+    names = np.array(["", "forêt & pré", "<script>alert(1)</script>", "=1+1", "水"])
+    rows, columns = (axis.ravel() for axis in np.mgrid[3:72:6, 3:96:6])
+    points = write_points("p.csv", rows, columns, cover=names[land.truth[rows, columns]])
+    made = cli.map("kmeans", "scene.tif", "--training", points, "--holdout", 0.3, output="m.tif")
+    assert {*rasters.class_names("m.tif").values()} == {*names[1:]}
+    for table in ("m.confusion.csv", "m.classes.csv"):
+        text = (tmp_path / table).read_text("utf-8")
+        assert "forêt & pré" in text and text.count("=1+1") == text.count("'=1+1") > 0
+    page, large = in_chromium(tmp_path / "m.report.html", tmp_path)
+    assert {*names[1:]} <= {*page.texts} and "script" not in page.tags
+    assert {entry["colour"] for entry in made.report["classes"]} <= large
