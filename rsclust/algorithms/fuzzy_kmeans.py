@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from rsclust.algorithms.class_count import choose_count, limit_notes
 from rsclust.algorithms.kmeans import (
+    TRIAL_PIXELS,
     Settled,
     Solution,
+    best_kmeans,
+    gains_little,
     shortfall_notes,
     starting_centres,
     stopping_test,
@@ -18,17 +22,19 @@ from rsclust.kernels.centres import squared_distances
 from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
 
 _FUZZIFIERS = (2.0, 1.7, 1.5, 1.3, 1.2, 1.1, 1.05, 1.01)
-_TRIAL_PIXELS = 16_384
 # Centres that end this much closer than they started have merged.
 _COLLAPSE = 0.1
 
 
 def fit(problem: Problem, settings: FuzzyKMeans) -> Fit:
-    wanted = problem.cluster_count(settings)
+    wanted, curves = problem.cluster_count(settings), []
+    if settings.classes == "auto":
+        wanted, curve = _choose_by_xie_beni(problem, wanted, settings.fuzzifier or _FUZZIFIERS[0])
+        curves.append(curve)
     start = starting_centres(problem, wanted)
     settled = stopping_test(problem, settings, _gains_little)
     # Most of the way is covered on a part of the sample, which also shows a collapse cheaply.
-    part = prefix(problem.features, max(_TRIAL_PIXELS, 100 * wanted))
+    part = prefix(problem.features, max(2 * TRIAL_PIXELS, 100 * wanted))
     stages = [problem.features] if problem.start is not None else [part, problem.features]
     for fuzzifier in [settings.fuzzifier] if settings.fuzzifier else _FUZZIFIERS:
         centres = start
@@ -45,17 +51,30 @@ def fit(problem: Problem, settings: FuzzyKMeans) -> Fit:
             f"With a fuzzifier of {fuzzifier:g} the centres collapse onto each other; "
             "use a lower --fuzzifier, or leave it out to have one chosen."
         )
-    notes = shortfall_notes(len(centres), wanted)
+    notes = limit_notes(curves) + shortfall_notes(len(centres), wanted)
     if settings.fuzzifier is None and fuzzifier != _FUZZIFIERS[0]:
         notes.append(f"Centres collapsed with a fuzzifier of 2, so {fuzzifier:g} was used.")
     diagnostics = Diagnostics(
         iterations=len(objectives),
         converged=converged,
         figures={"fuzzifier": fuzzifier, "objective": objectives[-1]},
-        curves=[Curve.by_pass("fuzzy objective", objectives)],
+        curves=[*curves, Curve.by_pass("fuzzy objective", objectives)],
         notes=notes,
     )
     return Fit(Fuzzy(centres, fuzzifier), diagnostics)
+
+
+def _choose_by_xie_beni(problem: Problem, most: int, fuzzifier: float) -> tuple[int, Curve]:
+    """The count with the least fuzzy objective for the squared gap between the closest centres."""
+    part = prefix(problem.features, TRIAL_PIXELS)
+
+    def score(count: int) -> float:
+        start = best_kmeans(part, count, 3, problem).centres
+        centres, objectives, _ = bezdek(part, start, fuzzifier, 30, gains_little, problem.workers)
+        gap = _closest_pair(centres)
+        return objectives[-1] / gap**2 if len(centres) == count and gap else np.nan
+
+    return choose_count("Xie-Beni index", range(2, most + 1), score, lowest=True)
 
 
 def _gains_little(before: np.ndarray, after: np.ndarray, gain: float) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.algorithms.class_count import calinski_harabasz, choose_count, limit_notes
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import Fit, Problem, prefix
 from rsclust.core.diagnostics import Curve, Diagnostics
@@ -16,6 +17,7 @@ from rsclust.model.prototypes import Nearest
 
 # A pass that gains less than this share of the inertia is not worth another.
 SETTLED_GAIN = 2e-5
+TRIAL_PIXELS = 8192
 _START_PIXELS = 16_384
 _START_PIXELS_A_CLUSTER = 100
 _RESTART_WORK = 400_000_000
@@ -31,7 +33,10 @@ class Solution(NamedTuple):
 
 
 def fit(problem: Problem, settings: KMeans) -> Fit:
-    wanted = problem.cluster_count(settings)
+    wanted, curves = problem.cluster_count(settings), []
+    if settings.classes == "auto":
+        wanted, curve = _choose_by_variance_ratio(problem, wanted)
+        curves.append(curve)
     start = starting_centres(problem, wanted, settings.restarts)
     partition = Partition(problem.features, problem.workers)
     settled = stopping_test(problem, settings)
@@ -40,10 +45,23 @@ def fit(problem: Problem, settings: KMeans) -> Fit:
         iterations=len(inertias),
         converged=converged,
         figures={"inertia": inertias[-1]},
-        curves=[Curve.by_pass("mean squared distance", inertias)],
-        notes=shortfall_notes(len(centres), wanted),
+        curves=[*curves, Curve.by_pass("mean squared distance", inertias)],
+        notes=limit_notes(curves) + shortfall_notes(len(centres), wanted),
     )
     return Fit(Nearest(centres), diagnostics)
+
+
+def _choose_by_variance_ratio(problem: Problem, most: int) -> tuple[int, Curve]:
+    part = prefix(problem.features, TRIAL_PIXELS)
+    total = float(part.var(axis=1, dtype=np.float64).sum())
+
+    def score(count: int) -> float:
+        centres, inertias, _ = best_kmeans(part, count, 3, problem)
+        if len(centres) < count:
+            return np.nan
+        return calinski_harabasz(total, inertias[-1], count, part.shape[1])
+
+    return choose_count("Calinski-Harabasz index", range(2, most + 1), score)
 
 
 def shortfall_notes(found: int, wanted: int) -> list[str]:
@@ -89,12 +107,16 @@ def starting_centres(problem: Problem, count: int, restarts: int | None = None) 
     if restarts is None:
         most = 10 if problem.features.shape[1] < KMeans.default_sample_size else 4
         restarts = min(most, max(1, _RESTART_WORK // (part.size * count)))
+    return best_kmeans(part, count, restarts, problem).centres
+
+
+def best_kmeans(features: np.ndarray, count: int, restarts: int, problem: Problem) -> Solution:
     solutions = problem.workers.map(
-        lambda rng: quick_kmeans(part, count, rng), problem.rng.spawn(restarts)
+        lambda rng: quick_kmeans(features, count, rng), problem.rng.spawn(restarts)
     )
     tracked = problem.workers.track("Fitting", solutions, restarts)
     # Rounding keeps the last bits, which differ with the data's units, from choosing the winner.
-    return min(tracked, key=lambda solution: float(f"{solution.inertias[-1]:.4e}")).centres
+    return min(tracked, key=lambda solution: float(f"{solution.inertias[-1]:.4e}"))
 
 
 def quick_kmeans(features: np.ndarray, count: int, rng: np.random.Generator) -> Solution:

@@ -13,6 +13,7 @@ from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import DEFAULT_CLASSES, Clustering
 from rsclust.core.workers import Workers
+from rsclust.kernels.centres import squared_distances
 from rsclust.model.model import AnyRule
 from rsclust.model.recipe import Projection
 
@@ -49,7 +50,10 @@ class Problem:
     looks: float = 1.0
 
     def cluster_count(self, settings: Clustering) -> int:
-        if settings.classes is not None:
+        """The clusters asked for or, with `auto`, the most to try."""
+        if settings.classes == "auto":
+            return settings.most_when_auto
+        if isinstance(settings.classes, int):
             return settings.classes
         if self.start is not None:
             return len(self.start)
@@ -79,6 +83,20 @@ class Fit(NamedTuple):
 def prefix(features: np.ndarray, count: int) -> np.ndarray:
     """The first `count` pixels, laid out as the kernels need."""
     return np.ascontiguousarray(features[:, :count])
+
+
+def distinct_pixels(features: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.unique(features, axis=1))
+
+
+def neighbour_distances(features: np.ndarray, rank: int) -> np.ndarray:
+    """Each pixel's distance to its `rank`-th nearest other pixel, or its farthest if there are fewer."""
+    rank = min(rank, features.shape[1] - 1)
+    chunks = in_chunks(features, features.shape[1])
+    squares = [
+        np.partition(squared_distances(features, chunk.T), rank)[:, rank] for chunk in chunks
+    ]
+    return np.sqrt(np.concatenate(squares), dtype=np.float64)
 
 
 def in_chunks(features: np.ndarray, floats_per_pixel: int, fewest: int = 256) -> list[np.ndarray]:

@@ -37,6 +37,9 @@ class Band(Struct, frozen=True, omit_defaults=True):
         return f"{self.name} (date {self.date})" if self.date else self.name
 
 
+POSITION_BANDS = (Band("column"), Band("row"))
+
+
 def name_key(name: str) -> str:
     """A band name without the differences that carry no meaning: B02, b2 and B_2 are one."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]+", "", name.casefold()))

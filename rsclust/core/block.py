@@ -13,15 +13,16 @@ class Status(IntEnum):
     """Why a pixel is left out. Where several reasons hold, the highest is kept."""
 
     VALID = 0
-    SATURATED = 1
-    SNOW = 2
-    SHADOW = 3
-    CLOUD = 4
-    NOT_FINITE = 5
-    ALL_ZERO = 6
-    NODATA = 7
-    MASKED = 8
-    OUTSIDE = 9
+    NOT_AN_EDGE = 1
+    SATURATED = 2
+    SNOW = 3
+    SHADOW = 4
+    CLOUD = 5
+    NOT_FINITE = 6
+    ALL_ZERO = 7
+    NODATA = 8
+    MASKED = 9
+    OUTSIDE = 10
 
     @property
     def reason(self) -> str:

@@ -18,9 +18,11 @@ class Curve(Struct, frozen=True):
     chosen: float | None = None
 
     @classmethod
-    def by_pass(cls, y_label: str, values: list[float], x_label: str = "pass") -> "Curve":
+    def by_pass(
+        cls, y_label: str, values: list[float], x_label: str = "pass", title: str = "Convergence"
+    ) -> "Curve":
         passes: list[float] = list(range(1, len(values) + 1))
-        return cls("Convergence", x_label, y_label, passes, [float(value) for value in values])
+        return cls(title, x_label, y_label, passes, [float(value) for value in values])
 
 
 class Diagnostics(Struct, kw_only=True):

@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_CLASSES
-from rsclust.core.settings import Count, NonNegative, Settings, Share, option
+from rsclust.core.limits import MAX_CLASSES, MAX_SAMPLE_SIZE
+from rsclust.core.settings import Count, NonNegative, Positive, Settings, Share, option
 
 ClassCount = Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
 Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]
@@ -16,17 +16,28 @@ DEFAULT_CLASSES = 16
 
 
 class Method(Settings, frozen=True, kw_only=True):
+    """`scaling` is what `--scaling auto` means for the method, if it has its own. More features
+    than `most_features` are reduced to that many principal components."""
+
     command: ClassVar[str]
+    scaling: ClassVar[str | None] = None
+    most_features: ClassVar[int | None] = None
     needs_training: ClassVar[bool] = False
     polarimetric: ClassVar[bool] = False
     uses_groups: ClassVar[bool] = False
     default_sample_size: ClassVar[int] = 262_144
+    largest_sample_size: ClassVar[int] = MAX_SAMPLE_SIZE
 
 
 class Clustering(Method, frozen=True, kw_only=True):
+    most_when_auto: ClassVar[int] = 20
+
     classes: Annotated[
-        ClassCount | None,
-        option(f"Number of clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class]", "-k"),
+        ClassCount | Literal["auto"] | None,
+        option(
+            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 6 a training class]",
+            "-k",
+        ),
     ] = None
 
 
@@ -43,6 +54,10 @@ class CentreClustering(Clustering, frozen=True, kw_only=True):
             "[default: stop when the fit no longer improves]"
         ),
     ] = None
+
+    def check(self) -> None:
+        if self.start and self.classes == "auto":
+            raise InputError("--start fixes the number of clusters; leave -k auto out.")
 
 
 class KMeans(CentreClustering, frozen=True, kw_only=True):
@@ -89,6 +104,10 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
 
     command = "isodata"
 
+    classes: Annotated[
+        ClassCount | None,
+        option(f"Desired clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class]", "-k"),
+    ] = None
     max_iterations: Iterations = 200
     min_classes: Annotated[ClassCount | None, option("Fewest clusters.  [default: k / 2]")] = None
     max_classes: Annotated[ClassCount | None, option("Most clusters.  [default: 1.5 k]")] = None
@@ -113,6 +132,93 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
             flags = zip(("--min-classes", "-k", "--max-classes"), counts, strict=True)
             told = " and ".join(f"{flag} {count}" for flag, count in flags if count is not None)
             raise InputError(f"{told} contradict each other; -k must lie between the limits.")
+
+
+AsPublished = Annotated[bool, option("Use the paper's method instead of the improved default.")]
+Bandwidth = Annotated[
+    Positive | None,
+    option("Kernel width in scaled features.  [default: the median distance to a tenth neighbour]"),
+]
+
+
+class Galsd(Clustering, frozen=True, kw_only=True):
+    """Find symmetric clusters with a genetic algorithm.
+
+    It suits elongated, crossing and ring-shaped clusters. With --edges it separates overlapping
+    symmetric objects in a picture.
+
+    \b
+    Examples:
+      rsclust galsd scene.tif -k 7 -o map.tif
+      rsclust galsd leaves.png --edges -k 2 -o leaves.tif
+    """
+
+    command = "galsd"
+    scaling = "standard"
+    most_features = 12
+    default_sample_size = 2000
+    largest_sample_size = 50_000
+    most_when_auto = 8
+
+    symmetry: Annotated[
+        Literal["line", "point"], option("Mirror in each cluster's axis, or its centre (GAPS).")
+    ] = "line"
+    as_published: AsPublished = False
+    population: Annotated[int, Meta(ge=2, le=10_000), option("Chromosomes a generation.")] = 100
+    generations: Annotated[Count, option("Generations to evolve.")] = 20
+    mutation_floor: Annotated[Share, option("Mutation chance of the fittest chromosome.")] = 0.02
+    edges: Annotated[bool, option("Cluster the positions of the image's Sobel edges.")] = False
+    edge_threshold: Annotated[
+        NonNegative | None, option("Least Sobel strength of an edge.  [default: Otsu's threshold]")
+    ] = None
+
+
+class Npso(Clustering, frozen=True, kw_only=True):
+    """Find density peaks with a niche particle swarm, and refine them by k-means.
+
+    \b
+    Example:
+      rsclust npso scene.tif --training fields.gpkg -o map.tif
+    """
+
+    command = "npso"
+    scaling = "range"
+    default_sample_size = 32_768
+
+    classes: Annotated[
+        ClassCount | Literal["auto"] | None, option("Number of centres.  [default: by BIC]", "-k")
+    ] = None
+    as_published: AsPublished = False
+    particles: Annotated[int, Meta(ge=1, le=5000), option("Size of the swarm.")] = 500
+    starts: Annotated[Literal["faure", "random"], option("Sequence of starting points.")] = "faure"
+    radius: Annotated[
+        Positive | None,
+        option("Niche radius in scaled features.  [default: the bandwidth; 0.1 as published]"),
+    ] = None
+    inertia: Annotated[Share, option("Inertia at the first iteration.")] = 0.7
+    final_inertia: Annotated[Share, option("Inertia at the last iteration.")] = 0.6
+    follower_weight: Annotated[
+        float, Meta(ge=0, le=4), option("Pull of a leader on its niche's members.")
+    ] = 0.4
+    bandwidth: Bandwidth = None
+    max_iterations: Annotated[Count, option("Iterations of the swarm.")] = 50
+
+
+class MeanShift(Method, frozen=True, kw_only=True):
+    """Make a cluster of each peak of the pixels' density.
+
+    \b
+    Example:
+      rsclust mean-shift scene.tif -o map.tif
+    """
+
+    command = "mean-shift"
+    scaling = "range"
+    default_sample_size = 3000
+
+    bandwidth: Bandwidth = None
+    starts: Annotated[ClassCount, option("Sample pixels that climb the density.")] = 400
+    max_iterations: Annotated[Count, option("Most steps of each climb.")] = 100
 
 
 class WishartMethod(Clustering, frozen=True, kw_only=True):
@@ -173,5 +279,6 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
 
 
 METHODS: dict[str, type[Method]] = {
-    method.command: method for method in (KMeans, FuzzyKMeans, Isodata, WishartMethod)
+    method.command: method
+    for method in (KMeans, FuzzyKMeans, Isodata, MeanShift, Galsd, Npso, WishartMethod)
 }

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_SAMPLE_SIZE, MAX_SIEVE, MAX_WINDOW
+from rsclust.core.limits import MAX_BANDS, MAX_SAMPLE_SIZE, MAX_SIEVE, MAX_WINDOW
 from rsclust.core.privacy import without_secrets
 
 
@@ -167,8 +167,14 @@ class Neighbourhood(Speckle, frozen=True, kw_only=True):
 class Features(Neighbourhood, frozen=True, kw_only=True):
     scaling: Annotated[
         Literal["auto", "none", "standard"],
-        option("auto keeps data units unless the bands plainly have different ones."),
+        option(
+            "auto keeps data units unless bands plainly differ in them or the method has its own."
+        ),
     ] = "auto"
+    pca: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_BANDS)] | None,
+        option("Use this many principal components of the scaled features.", metavar="N"),
+    ] = None
 
 
 class Sampling(Settings, frozen=True, kw_only=True):

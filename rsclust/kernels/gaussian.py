@@ -1,4 +1,6 @@
-"""Gaussian log-densities, and the largest of several planes."""
+"""Mahalanobis distances, and the largest of several planes."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,19 +8,55 @@ from rsclust.kernels.jit import kernel
 from rsclust.kernels.linear import CHUNK, FEATURES_AT_ONCE, ROWS_AT_ONCE, load_chunk, weigh_chunk
 
 
+class Quadratics(NamedTuple):
+    """Mahalanobis distances to several centres, as upper triangular whiteners padded for the kernel.
+
+    `volumes` holds half of each covariance's log-determinant.
+    """
+
+    origin: np.ndarray
+    whiteners: np.ndarray
+    biases: np.ndarray
+    volumes: np.ndarray
+
+    @classmethod
+    def of(cls, centres: np.ndarray, covariances: np.ndarray) -> "Quadratics":
+        """Raises ValueError for a covariance that is not positive definite."""
+        count, size = centres.shape
+        origin = np.sort(centres, axis=0)[count // 2].astype(np.float32)
+        # Factoring the reversed matrix makes the whitener upper triangular.
+        factors = np.linalg.cholesky(covariances[:, ::-1, ::-1])
+        exact = np.linalg.inv(factors)[:, ::-1, ::-1]
+        rows = size + -size % ROWS_AT_ONCE
+        whiteners = np.zeros((count, rows, size + -size % FEATURES_AT_ONCE), np.float32)
+        biases = np.zeros((count, rows), np.float32)
+        whiteners[:, :size, :size] = exact
+        biases[:, :size] = np.einsum("kij,kj->ki", exact, origin - centres)
+        return cls(origin, whiteners, biases, np.log(np.einsum("kii->ki", factors)).sum(axis=1))
+
+    def squares(
+        self, features: np.ndarray, factor: float = 1, constants: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`constant + factor * squared distance`, float32 (centres, pixels)."""
+        values = np.empty((len(self.biases), features.shape[1]), np.float32)
+        added = (
+            np.zeros(len(values), np.float32) if constants is None else constants.astype(np.float32)
+        )
+        arguments = self.origin, self.whiteners, self.biases, np.float32(factor), added
+        _squares(np.ascontiguousarray(features), *arguments, values)
+        return values
+
+
 @kernel
-def log_densities(
+def _squares(
     features: np.ndarray,
     origin: np.ndarray,
     whiteners: np.ndarray,
     biases: np.ndarray,
+    factor: np.float32,
     constants: np.ndarray,
-    densities: np.ndarray,
+    values: np.ndarray,
 ) -> None:
-    """Fill (components, pixels) with `constant - |whitener @ (x - origin) + bias|^2 / 2`.
-
-    Whiteners are upper triangular and padded like a `LinearMap`, with zero biases in the padding.
-    """
     chunk = np.zeros((whiteners.shape[2], CHUNK), np.float32)
     sums, total = np.zeros((ROWS_AT_ONCE, CHUNK), np.float32), np.zeros(CHUNK, np.float32)
     for start in range(0, features.shape[1], CHUNK):
@@ -32,9 +70,9 @@ def log_densities(
                 for pixel in range(CHUNK):
                     a, b, c, d = sums[0, pixel], sums[1, pixel], sums[2, pixel], sums[3, pixel]
                     total[pixel] += a * a + b * b + c * c + d * d
-            target, constant = densities[component, start : start + count], constants[component]
+            target, constant = values[component, start : start + count], constants[component]
             for pixel in range(count):
-                target[pixel] = constant - np.float32(0.5) * min(total[pixel], np.float32(1e37))
+                target[pixel] = constant + factor * min(total[pixel], np.float32(1e37))
 
 
 def highest(values: np.ndarray) -> np.ndarray:

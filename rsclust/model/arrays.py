@@ -4,7 +4,9 @@ import numpy as np
 from msgspec import Struct
 
 
-class Part(Struct, frozen=True, dict=True, eq=False, forbid_unknown_fields=True, omit_defaults=True):
+class Part(
+    Struct, frozen=True, dict=True, eq=False, forbid_unknown_fields=True, omit_defaults=True
+):
     """Frozen data. `dict` gives cached properties a home, and arrays rule out `==`.
 
     Defaults are left out of files, so a field added later does not change an older model's id.

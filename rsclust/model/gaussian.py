@@ -4,8 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rsclust.kernels.gaussian import highest, log_densities
-from rsclust.kernels.linear import LinearMap
+from rsclust.kernels.gaussian import Quadratics, highest
 from rsclust.model.arrays import require, require_shape
 from rsclust.model.rule import Rule
 
@@ -36,33 +35,22 @@ class Gaussian(Rule, frozen=True, tag="gaussian"):
         require_shape("covariances", self.covariances, components, features, features)
         require_shape("weights", self.weights, components)
         require((self.weights > 0).all(), "every weight must be positive")
-        _ = self._kernel_arguments  # A covariance that is not positive definite raises ValueError.
+        _ = self._quadratics  # A covariance that is not positive definite raises ValueError.
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.means.shape[0], self.means.shape[1]
 
     @cached_property
-    def _kernel_arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        features = self.shape[1]
-        origin = np.sort(self.means, axis=0)[len(self.means) // 2].astype(np.float32)
-        # Factoring the reversed matrix makes the whitener upper triangular.
-        factors = np.linalg.cholesky(self.covariances[:, ::-1, ::-1])
-        whiteners = np.triu(np.linalg.inv(factors)[:, ::-1, ::-1])
-        maps = [
-            LinearMap.of(origin, whitener, whitener @ (origin - mean), padding=0)
-            for whitener, mean in zip(whiteners, self.means, strict=True)
-        ]
-        volumes = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
-        constants = np.log(self.weights) - volumes - features / 2 * np.log(2 * np.pi)
-        stacked = np.array([each.weights for each in maps]), np.array([each.bias for each in maps])
-        return origin, *stacked, constants.astype(np.float32)
+    def _quadratics(self) -> Quadratics:
+        return Quadratics.of(self.means, self.covariances)
 
     def log_densities(self, features: np.ndarray) -> np.ndarray:
         """ln(weight * density), float32 (components, pixels)."""
-        densities = np.empty((len(self.means), features.shape[1]), np.float32)
-        log_densities(np.ascontiguousarray(features), *self._kernel_arguments, densities)
-        return densities
+        constants = (
+            np.log(self.weights) - self._quadratics.volumes - self.shape[1] / 2 * np.log(2 * np.pi)
+        )
+        return self._quadratics.squares(features, -0.5, constants)
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
         return posteriors(self.log_densities(features))[0]

@@ -15,9 +15,10 @@ from rsclust.model.arrays import Part, require, require_shape
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy, Nearest
 from rsclust.model.recipe import Recipe
+from rsclust.model.symmetry import Symmetry
 from rsclust.model.wishart import GatedWishart, Wishart
 
-AnyRule = Nearest | Fuzzy | Gaussian | Wishart | GatedWishart
+AnyRule = Nearest | Fuzzy | Gaussian | Symmetry | Wishart | GatedWishart
 
 
 class Provenance(Struct, frozen=True):

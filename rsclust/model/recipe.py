@@ -5,37 +5,54 @@ from functools import cached_property
 
 import numpy as np
 
-from rsclust.core.bands import Band
+from rsclust.core.bands import POSITION_BANDS, Band
 from rsclust.core.block import Block, trim
 from rsclust.core.polarimetry import matrix_of
+from rsclust.core.settings import OddWindow
+from rsclust.kernels.box import box_mean
+from rsclust.kernels.linear import LinearMap
 from rsclust.model.arrays import Part, require, require_shape
 from rsclust.model.scattering import log_features
 from rsclust.model.speckle import SpeckleFilter
 
 
 class Projection(Part, frozen=True):
-    """Standardisation: `(measured - mean) / spread`."""
+    """`(measured - mean) / spread`, then onto any orthonormal `components` (features, planes)."""
 
     mean: np.ndarray
     spread: np.ndarray
+    components: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         require_shape("mean", self.mean, None)
         require_shape("spread", self.spread, len(self.mean))
-        require((self.spread > 0).all(), "every spread must be positive")
+        require((self.spread > 1e-35).all(), "every spread must be positive")
+        if self.components is not None:
+            require_shape("components", self.components, None, len(self.mean))
+
+    @property
+    def feature_count(self) -> int:
+        return len(self.mean if self.components is None else self.components)
 
     @cached_property
     def _columns(self) -> np.ndarray:
         return np.array([self.mean, 1 / self.spread], np.float32)[:, :, None]
 
+    @cached_property
+    def _linear(self) -> LinearMap:
+        return LinearMap.of(self.mean, self.components / self.spread, np.zeros(self.feature_count))
+
     def __call__(self, measured: np.ndarray) -> np.ndarray:
+        if self.components is not None:
+            return self._linear(measured)
         features = measured - self._columns[0]
         features *= self._columns[1]
         return features
 
     def undo(self, points: np.ndarray) -> np.ndarray:
         """Points (points, features) in measured units."""
-        return points * self.spread + self.mean
+        scaled = points if self.components is None else points @ self.components
+        return scaled * self.spread + self.mean
 
 
 class Recipe(Part, frozen=True):
@@ -43,7 +60,8 @@ class Recipe(Part, frozen=True):
 
     `offered` is how many bands the fitted input had, used or not, and `nodata` is the `--nodata`
     it was read with. A PolSAR matrix passes the `speckle` filter and, for methods other than
-    Wishart's, becomes `logarithmic` features.
+    Wishart's, becomes `logarithmic` features. A `window` above 1 adds each band's local mean and
+    deviation. With an `edge_threshold` the scene is shown as its edge pixels and their positions.
     """
 
     bands: tuple[Band, ...]
@@ -51,6 +69,8 @@ class Recipe(Part, frozen=True):
     nodata: float | str | None = None
     speckle: SpeckleFilter | None = None
     logarithmic: bool = False
+    window: OddWindow = 1
+    edge_threshold: float | None = None
     projection: Projection | None = None
 
     def __post_init__(self) -> None:
@@ -60,27 +80,29 @@ class Recipe(Part, frozen=True):
         require(
             bool(self.speckle) == bool(matrix_of(self.bands)), "only PolSAR has a speckle filter"
         )
+        require(self.window % 2 and not (self.speckle and self.window > 1), "the window is wrong")
         require(self.speckle or not self.logarithmic, "only PolSAR has logarithmic features")
         if self.projection:
             require_shape("the projection", self.projection.mean, len(self.names))
 
     @property
     def halo(self) -> int:
-        return self.speckle.window // 2 if self.speckle else 0
+        return self.speckle.window // 2 if self.speckle else self.window // 2
 
     @property
     def spectrum(self) -> list[Band]:
         """What the first measured planes hold: the pixel's own values."""
-        return list(self.bands)
+        return [*self.bands, *(POSITION_BANDS if self.edge_threshold is not None else ())]
 
     @property
     def names(self) -> list[str]:
         """Every measured plane."""
-        return [band.label for band in self.spectrum]
+        kinds = ["", " mean", " deviation"] if self.window > 1 else [""]
+        return [band.label + kind for kind in kinds for band in self.spectrum]
 
     @property
     def feature_count(self) -> int:
-        return len(self.names)
+        return self.projection.feature_count if self.projection else len(self.names)
 
     def measure(self, block: Block, bands: Sequence[Band]) -> Block:
         """float32 planes in physical units, without the halo. Invalid pixels hold 0."""
@@ -89,6 +111,8 @@ class Recipe(Part, frozen=True):
             planes = self.speckle(planes, block.valid)
         if self.logarithmic:
             planes = log_features(planes) * (status == 0)
+        if self.window > 1:
+            planes = with_window_statistics(planes, block.valid, self.window)
         return Block(planes, status)
 
     def project(self, measured: np.ndarray) -> np.ndarray:
@@ -97,6 +121,21 @@ class Recipe(Part, frozen=True):
 
     def unproject(self, points: np.ndarray) -> np.ndarray:
         return self.projection.undo(points) if self.projection else points
+
+
+def with_window_statistics(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
+    """The planes, their local means and their local deviations, without the halo."""
+    own = trim(planes, side // 2)
+    stack = np.empty((3, *own.shape), np.float32)
+    stack[0] = own
+    for position, plane in enumerate(planes):
+        # In float32 the squares of large counts would swallow a small variance.
+        moments = np.array([plane, plane], np.float64)
+        moments[1] *= moments[0]
+        mean, square = box_mean(moments, valid, side)
+        stack[1, position] = mean
+        stack[2, position] = np.sqrt(np.maximum(square - mean * mean, 0))
+    return stack.reshape(-1, *own.shape[1:])
 
 
 def physical_values(block: Block, bands: Sequence[Band]) -> np.ndarray:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rsclust.core.bands import Band, name_key
+from rsclust.core.errors import InputError
+from rsclust.core.methods import Method
 from rsclust.core.settings import Features
 from rsclust.model.recipe import Projection, Recipe
 
@@ -16,28 +18,65 @@ _NOT_IMAGERY = re.compile(
     r"|slope|aspect|temperature|lst)(?![a-z])"
 )
 _PROBE = 8192
+_PCA_PIXELS = 32_768
 
 
 def fit_projection(
-    recipe: Recipe, measured: np.ndarray, settings: Features
+    recipe: Recipe, measured: np.ndarray, settings: Features, method: Method
 ) -> tuple[Projection | None, str]:
     """The projection for a sample (planes, pixels), and the words that tell the choice."""
-    choice: str = settings.scaling
-    reason = "as asked"
-    if recipe.speckle and not recipe.logarithmic:
+    planes = len(measured)
+    if method.polarimetric:
         return None, "none (Wishart distances need none)"
-    if choice == "auto" and recipe.logarithmic:
-        choice, reason = "standard", "log powers and correlations differ in range"
-    if choice == "auto":
-        odd = _odd_band(recipe.spectrum, measured[: len(recipe.spectrum), :_PROBE])
-        choice = "standard" if odd else "none"
-        reason = f"{odd} is in other units than the rest" if odd else "the bands share one unit"
-    if choice == "none":
-        return None, f"none ({reason})"
-    mean = measured.mean(axis=1, dtype=np.float64)
-    spread = np.array([plane.std(dtype=np.float64) for plane in measured])
-    varies = spread > 1e-7 * np.abs(mean) + 1e-30
-    return Projection(mean, np.where(varies, spread, 1.0)), f"standard ({reason})"
+    if recipe.edge_threshold is not None:
+        positions = np.eye(planes)[len(recipe.bands) :][:2]
+        return Projection(
+            np.zeros(planes), np.ones(planes), positions
+        ), "none (it would bend shapes)"
+    choice, reason = _choose(recipe, measured, settings, method)
+    mean, spread = measured.mean(axis=1, dtype=np.float64), np.ones(planes)
+    if choice != "none":
+        spread = np.array([plane.std(dtype=np.float64) for plane in measured])
+        if choice == "range":
+            mean, spread = (
+                measured.min(axis=1).astype(float),
+                np.ptp(measured, axis=1).astype(float),
+            )
+        spread = np.where(spread > 1e-7 * np.abs(mean) + 1e-30, spread, 1.0)
+    words = f"{choice} ({reason})"
+    if settings.pca and settings.pca > planes:
+        raise InputError(
+            f"--pca {settings.pca} asks for more components than the {planes} features."
+        )
+    count = settings.pca or (
+        method.most_features if planes > (method.most_features or planes) else None
+    )
+    if count is None:
+        return None if choice == "none" else Projection(mean, spread), words
+    scaled = Projection(mean, spread)(measured[:, :_PCA_PIXELS])
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scaled, bias=True)))
+    components = axes.T[::-1][:count]
+    components = (
+        components * np.sign(components[range(count), np.abs(components).argmax(axis=1)])[:, None]
+    )
+    kept = variances[::-1][:count].sum() / max(variances.sum(), 1e-300)
+    return Projection(
+        mean, spread, components
+    ), f"{words}, then {count} components ({kept:.1%} of variance)"
+
+
+def _choose(
+    recipe: Recipe, measured: np.ndarray, settings: Features, method: Method
+) -> tuple[str, str]:
+    if settings.scaling != "auto":
+        return settings.scaling, "as asked"
+    if method.scaling:
+        return method.scaling, f"{method.command}'s own"
+    if recipe.logarithmic:
+        return "standard", "log powers and correlations differ in range"
+    if odd := _odd_band(recipe.spectrum, measured[: len(recipe.spectrum), :_PROBE]):
+        return "standard", f"{odd} is in other units than the rest"
+    return "none", "the bands share one unit"
 
 
 def _odd_band(bands: Sequence[Band], values: np.ndarray) -> str | None:

@@ -78,14 +78,13 @@ def describe_model(model: Model) -> Description:
 
 def describe_scene(paths: list[str], reading: Reading) -> Description:
     with Job().engine() as engine, open_scene(paths, reading) as scene:
-        recipe = make_recipe(
-            scene, FitOptions(WishartMethod() if matrix_of(scene.bands) else KMeans())
-        )
+        method = WishartMethod() if matrix_of(scene.bands) else KMeans()
+        recipe = make_recipe(scene, FitOptions(method))
         measured, population = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
     rows = [_band_row(band) for band in recipe.spectrum]
     notes, scaling = list(scene.notes), None
     if measured.size:
-        scaling = fit_projection(recipe, measured, Features())[1]
+        scaling = fit_projection(recipe, measured, Features(), method)[1]
         notes += redundant_band_notes(recipe.spectrum, measured)
         for row, values in zip(rows, measured, strict=False):
             figures = {"low": values.min(), "mean": values.mean(), "high": values.max()}

@@ -1,6 +1,7 @@
 """From a sample to a model, for any method."""
 
 import importlib
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend, MapClass
 from rsclust.core.limits import MAX_MODEL_BYTES, SAMPLE_BYTES
-from rsclust.core.methods import CentreClustering, Method
+from rsclust.core.methods import CentreClustering, Galsd, Method
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Features, Labels, Reading, Sampling
 from rsclust.core.text_files import read_text
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
-from rsclust.io.inputs import pick_bands
+from rsclust.io.edges import EdgePixels, edge_threshold
+from rsclust.io.inputs import open_scene, pick_bands
 from rsclust.io.labels import open_labels
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
@@ -80,7 +82,34 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         require_polsar(scene, method.command)
     speckle = SpeckleFilter.of(options.features) if radar else None
     logarithmic = radar and not method.polarimetric
-    return Recipe(scene.bands, scene.offered, options.reading.nodata, speckle, logarithmic)
+    window = 1 if radar else options.features.window or 1
+    bands, threshold = scene.bands, None
+    if isinstance(scene, EdgePixels):
+        bands, threshold = scene.parts[0].bands, scene.threshold
+    return Recipe(
+        bands, scene.offered, options.reading.nodata, speckle, logarithmic, window, threshold
+    )
+
+
+def open_to_fit(inputs: Sequence[str], options: FitOptions) -> Scene:
+    scene, method = open_scene(inputs, options.reading), options.method
+    if isinstance(method, Galsd) and method.edges:
+        if matrix_of(scene.bands):
+            raise InputError(f"--edges is for pictures, and {scene.name} is a PolSAR matrix.")
+        threshold = (
+            edge_threshold(scene) if method.edge_threshold is None else method.edge_threshold
+        )
+        return EdgePixels(scene, threshold)
+    return scene
+
+
+def open_for(model: Model, inputs: Sequence[str], reading: Reading) -> Scene:
+    """The scene with the model's bands, read as it was for the fit unless the user says otherwise."""
+    recipe = model.recipe
+    if reading.nodata is None:
+        reading = msgspec.structs.replace(reading, nodata=recipe.nodata)
+    scene = open_scene(inputs, reading, recipe)
+    return scene if recipe.edge_threshold is None else EdgePixels(scene, recipe.edge_threshold)
 
 
 def require_polsar(scene: Scene, command: str) -> None:
@@ -96,6 +125,10 @@ def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
     asked, clusters = options.sampling.sample_size, getattr(options.method, "classes", None)
     if asked and isinstance(clusters, int) and asked < clusters:
         raise InputError(f"--sample-size {asked} is too small for {clusters} classes; raise it.")
+    if asked and asked > (largest := options.method.largest_sample_size):
+        raise InputError(
+            f"{options.method.command} fits on at most {largest:,} pixels; lower --sample-size."
+        )
     affordable = SAMPLE_BYTES // (4 * len(recipe.names))
     fitted = asked or min(options.method.default_sample_size, affordable)
     return max(fitted, min(_FEWEST_DRAWN, affordable)), fitted
@@ -117,7 +150,7 @@ def fit_model(
 ) -> Fitted:
     """Fit on a sample of measured values (planes, pixels) and any training pixels."""
     method, seed = options.method, options.sampling.seed
-    projection, scaling = fit_projection(recipe, measured, options.features)
+    projection, scaling = fit_projection(recipe, measured, options.features, method)
     recipe = msgspec.structs.replace(recipe, projection=projection)
     features, bands = recipe.project(measured), recipe.spectrum
     spectra = measured[: len(bands)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from rsclust.accuracy.statement import Statement
 from rsclust.core.block import Status
 from rsclust.core.legend import Legend, coded_classes
 from rsclust.core.polarimetry import matrix_of
@@ -20,6 +21,7 @@ from rsclust.pipeline.fitting import Fitted
 from rsclust.pipeline.labelling import Mapped
 from rsclust.pipeline.training import TrainingSet
 from rsclust.report.run import ClassRecord, FitRecord, Pictures, SceneRecord, TrainingRecord
+from rsclust.report.terminal import percent
 
 
 def scene_record(scene: Scene, model: Model, mapped: Mapped) -> SceneRecord:
@@ -113,4 +115,15 @@ def pictures(model: Model, mapped: Mapped, fitted: Fitted | None) -> Pictures:
     title = "Pauli image" if matrix_of(model.recipe.bands) == "T3" else "Imagery"
     return Pictures(
         np.dstack(list(shown.reshape(3, *valid.shape))), mapped.thumbnail, scatter, title
+    )
+
+
+def efficiencies(statement: Statement) -> str:
+    """The accuracy figures under the names that the swarm's paper gives them."""
+    pairs = zip(statement.classes, statement.producers_accuracy, strict=True)
+    individual = ", ".join(f"{entry.name} {percent(share)}" for entry, share in pairs)
+    return (
+        f"Overall efficiency (overall accuracy) is {percent(statement.overall_accuracy)}, average "
+        f"efficiency (average accuracy) {percent(statement.average_accuracy)}, and individual "
+        f"efficiencies (producer's accuracies) are {individual}."
     )

@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from rsclust.accuracy.separability import least_separable
 from rsclust.core.settings import Layers, Output, Reading, Reference
 from rsclust.core.version import __version__
 from rsclust.io.class_raster import TRAINING_TAG
-from rsclust.io.inputs import open_scene
 from rsclust.io.labels import PlacedLabels, label_files, open_labels
 from rsclust.io.publish import Publication, check_targets
 from rsclust.io.scene import Scene
@@ -29,6 +27,8 @@ from rsclust.pipeline.fitting import (
     fit_scene,
     load_model,
     no_valid_pixels,
+    open_for,
+    open_to_fit,
     start_model_path,
 )
 from rsclust.pipeline.job import Job, geotiff_path, output_path
@@ -40,8 +40,7 @@ from rsclust.report.run import RunReport
 class _Run(NamedTuple):
     """One scene's run. `source` fits a model on the scene, or is a saved one."""
 
-    inputs: Sequence[str]
-    reading: Reading
+    open: Callable[[], Scene]
     source: Model | Callable[[Scene, Engine], Fitted]
     assessment: Reference
     settings: dict[str, object]
@@ -60,7 +59,7 @@ def classify(
     def fit(scene: Scene, engine: Engine) -> Fitted:
         return fit_scene(scene, options, engine)
 
-    run = _Run(inputs, options.reading, fit, options.labels, options.as_dict())
+    run = _Run(lambda: open_to_fit(inputs, options), fit, options.labels, options.as_dict())
     return _execute(run, output, layers, job._replace(other_inputs=(*job.other_inputs, *read)))
 
 
@@ -76,15 +75,8 @@ def apply(
     """Write a scene's map with a saved model."""
     model = load_model(model_path)
     settings = reading.as_dict() | assessment.as_dict()
-    run = _Run(inputs, reading_for(model, reading), model, assessment, settings, model_path)
+    run = _Run(lambda: open_for(model, inputs, reading), model, assessment, settings, model_path)
     return _execute(run, output, layers, job._replace(other_inputs=(*job.other_inputs, model_path)))
-
-
-def reading_for(model: Model, reading: Reading) -> Reading:
-    """Imagery is read as it was for the fit, unless the user says otherwise."""
-    if reading.nodata is None:
-        return msgspec.structs.replace(reading, nodata=model.recipe.nodata)
-    return reading
 
 
 def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
@@ -95,10 +87,9 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
     rasters = Rasters(output_path(output), *extras)
     records = Records.beside(rasters.map)
     targets = [*records.targets(run.model_path), *rasters.targets()]
-    recipe = run.source.recipe if isinstance(run.source, Model) else None
     with ExitStack() as stack:
         engine = stack.enter_context(job.engine())
-        scene = stack.enter_context(open_scene(run.inputs, run.reading, recipe))
+        scene = stack.enter_context(run.open())
         reference: PlacedLabels | None = None
         if run.assessment.reference:
             reference = open_labels(run.assessment.reference, scene, run.assessment, "reference")
@@ -132,6 +123,8 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
         if crosstab:
             classes = reporting.map_classes(report.map, model, mapped.tally, scene.area_ha)
             report.accuracy = crosstab.statement(classes, run.assessment.match)
+            if report.method == "npso":
+                report.accuracy.notes.append(reporting.efficiencies(report.accuracy))
         report.notes += records.write_model(publication, model)
         report.seconds = round(time.perf_counter() - started, 3)
         records.write_report(publication, report, reporting.pictures(model, mapped, fitted))

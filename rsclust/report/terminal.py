@@ -75,6 +75,9 @@ def run_summary(report: RunReport) -> str:
             f"Fitted on {fit.sample_size:,} pixels{passes}{ending}",
             f"Scaling: {fit.scaling}",
         ]
+        for curve in (curve for curve in fit.curves if curve.chosen is not None):
+            scores = ", ".join(f"{x:g}: {y:.4g}" for x, y in zip(curve.x, curve.y, strict=True))
+            lines.append(f"Chose {curve.chosen:g} clusters by {curve.y_label} ({scores})")
     if report.training:
         used, dropped = sum(report.training.pixels.values()), report.training.dropped
         lines.append(

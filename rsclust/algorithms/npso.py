@@ -1,0 +1,187 @@
+"""Niche particle swarm clustering: a swarm finds density peaks, and k-means refines them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.algorithms.class_count import choose_count, limit_notes, spherical_bic
+from rsclust.algorithms.density import Density, absorb
+from rsclust.algorithms.faure import faure
+from rsclust.algorithms.feature_space import Plane
+from rsclust.algorithms.kmeans import (
+    gains_little,
+    lloyd,
+    quick_kmeans,
+    shortfall_notes,
+    spread_centres,
+)
+from rsclust.algorithms.partition import Partition
+from rsclust.algorithms.problem import Fit, Problem, distinct_pixels, prefix
+from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.core.methods import Npso
+from rsclust.kernels.centres import squared_distances
+from rsclust.model.prototypes import Nearest
+
+_BIC_PIXELS = 2000
+_BIC_COUNTS = (*range(2, 16), 20, 30, 40, 60, 80, 120)
+_SWARM_PIXELS = 3000
+_COGNITIVE_WEIGHT = 1.2
+_PUBLISHED_RADIUS = 0.1
+_REFINING_PASSES = 100
+
+
+class Niches(NamedTuple):
+    """The leaders' best positions, ln density there, and how many niches each iteration had."""
+
+    leaders: np.ndarray
+    heights: np.ndarray
+    history: list[float]
+    radius: float
+
+
+def fit(problem: Problem, settings: Npso) -> Fit:
+    features, rng, curves = prefix(problem.features, _SWARM_PIXELS), problem.rng, []
+    if isinstance(settings.classes, int):
+        wanted = settings.classes
+    else:
+        wanted, curve = choose_by_bic(prefix(features, _BIC_PIXELS), rng)
+        curves.append(curve)
+    density = Density(features, settings.bandwidth)
+    niches = run_swarm(features, density, settings, rng)
+    if settings.as_published:
+        leaders = niches.leaders[np.argsort(-niches.heights, kind="stable")[:wanted]]
+    else:
+        leaders = _dense_and_apart(niches, wanted)
+    start = spread_centres(features, wanted, rng, leaders)
+    partition = Partition(problem.features, problem.workers)
+    centres, inertias, converged = lloyd(partition, start, wanted, _REFINING_PASSES, gains_little)
+    notes = limit_notes(curves) + shortfall_notes(len(centres), wanted)
+    if len(leaders) < len(centres):
+        notes.append(f"The swarm found {len(leaders)} niches; k-means++ gave the other centres.")
+    progress = Curve.by_pass("niches", niches.history, "iteration", "The swarm")
+    diagnostics = Diagnostics(
+        iterations=len(inertias),
+        converged=converged,
+        figures={
+            "bandwidth": density.bandwidth,
+            "niches": len(niches.leaders),
+            "inertia": inertias[-1],
+        },
+        curves=[*curves, progress, Curve.by_pass("mean squared distance", inertias)],
+        notes=notes,
+    )
+    rule = Nearest(centres)
+    return Fit(
+        rule, diagnostics, scatter=Plane(features).scatter(rule, circles=(leaders, niches.radius))
+    )
+
+
+def choose_by_bic(features: np.ndarray, rng: np.random.Generator) -> tuple[int, Curve]:
+    def score(count: int) -> float:
+        centres, inertias, _ = quick_kmeans(features, count, rng)
+        sizes = np.bincount(Nearest(centres).label(features))
+        return spherical_bic(sizes, inertias[-1] * features.shape[1], len(features))
+
+    distinct = distinct_pixels(features).shape[1]
+    # With a cluster for every distinct value the variance is 0 and the score has no meaning.
+    counts = [count for count in _BIC_COUNTS if count < distinct]
+    return choose_count("BIC", counts or [distinct], score)
+
+
+def run_swarm(
+    features: np.ndarray, density: Density, settings: Npso, rng: np.random.Generator
+) -> Niches:
+    published, varying = settings.as_published, np.ptp(features, axis=1) > 0
+    low, high = features.min(axis=1), features.max(axis=1)
+    side, dimensions = float((high - low).max()) or 1.0, max(1, int(varying.sum()))
+    radius = settings.radius or (_PUBLISHED_RADIUS * side if published else density.bandwidth)
+    speed = _PUBLISHED_RADIUS * side if published else density.bandwidth / np.sqrt(dimensions)
+
+    def measure(points: np.ndarray) -> np.ndarray:
+        return density.weigh(points)[1]
+
+    positions = _starts(features, varying, settings, rng)
+    velocities = rng.uniform(-speed, speed, positions.shape) * varying
+    bests, heights = positions.copy(), measure(positions)
+    recent, history = [heights.copy()], []
+    particles = np.arange(len(positions))
+    leader_of = np.full(len(positions), -1)
+    for step, inertia in enumerate(
+        np.linspace(settings.inertia, settings.final_inertia, settings.max_iterations)
+    ):
+        free, leads = (leader_of < 0)[:, None], (leader_of == particles)[:, None]
+        chance = rng.random(positions.shape)
+        alone = _COGNITIVE_WEIGHT * chance * (bests - positions)
+        pull = np.where(free, alone, settings.follower_weight * (bests[leader_of] - positions))
+        if not published:
+            # A leader that only followed itself would stop, so it keeps probing round its best.
+            pull = np.where(leads, bests - positions + speed / 4 * (2 * chance - 1), pull)
+        velocities = inertia * velocities + pull
+        positions = np.clip(positions + velocities, low, high)
+        found = measure(positions)
+        better = found > heights
+        bests[better], heights[better] = positions[better], found[better]
+        recent = [*recent[-2:], found]
+        spread = np.std(np.exp(recent) if published else recent, axis=0)
+        stalled = (spread < (1e-4 if published else 0.01)) & (len(recent) == 3)
+        founders = free[:, 0] & (stalled | (step == settings.max_iterations - 1))
+        leader_of = _regroup(
+            np.where(founders, particles, leader_of), positions, bests, heights, radius
+        )
+        history.append(float(np.count_nonzero(leader_of == particles)))
+    leaders = leader_of == particles
+    return Niches(bests[leaders], heights[leaders], history, radius)
+
+
+def _starts(
+    features: np.ndarray, varying: np.ndarray, settings: Npso, rng: np.random.Generator
+) -> np.ndarray:
+    shape = settings.particles, max(1, int(varying.sum()))
+    unit = faure(*shape) if settings.starts == "faure" else rng.random(shape)
+    pixels = features.T.astype(np.float64)
+    if settings.as_published or not varying.any():
+        points = np.tile(pixels.min(axis=0), (len(unit), 1))
+        points[:, varying] += unit[:, : varying.sum()] * np.ptp(pixels, axis=0)[varying]
+        return points
+    # Most of the cube is empty, so starts follow the data's principal axes and land on pixels.
+    mean = pixels.mean(axis=0)
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(pixels.T)))[1][:, ::-1][:, : shape[1]]
+    scores = np.sort((pixels - mean) @ axes, axis=0)
+    points = mean + np.take_along_axis(scores, (unit * len(scores)).astype(int), axis=0) @ axes.T
+    return np.unique(pixels[squared_distances(features, points).argmin(axis=1)], axis=0)
+
+
+def _regroup(
+    leader_of: np.ndarray,
+    positions: np.ndarray,
+    bests: np.ndarray,
+    heights: np.ndarray,
+    radius: float,
+) -> np.ndarray:
+    """Each particle's leader after niches absorb their weaker neighbours and free particles."""
+    members = np.flatnonzero(leader_of >= 0)
+    if not members.size:
+        return leader_of
+    ranked = members[np.argsort(-heights[members], kind="stable")]
+    _, first, niche = np.unique(leader_of[ranked], return_index=True, return_inverse=True)
+    leaders = ranked[first]
+    survivors = leaders[absorb(bests[leaders], heights[leaders], radius)]
+    regrouped = leader_of.copy()
+    regrouped[ranked] = survivors[niche]
+    if (free := np.flatnonzero(leader_of < 0)).size:
+        gaps = squared_distances(positions[free].T.astype(np.float32), bests[survivors])
+        regrouped[free] = np.where(
+            gaps.min(axis=0) <= radius**2, survivors[gaps.argmin(axis=0)], -1
+        )
+    return regrouped
+
+
+def _dense_and_apart(niches: Niches, count: int) -> np.ndarray:
+    """The densest leader, then in turn the one with the most density times squared distance."""
+    gaps = squared_distances(niches.leaders.T.astype(np.float32), niches.leaders).astype(np.float64)
+    chosen = [int(niches.heights.argmax())]
+    nearest, weights = gaps[chosen[0]], np.exp(niches.heights - niches.heights.max())
+    while len(chosen) < count and (nearest * weights).max() > 0:
+        chosen.append(int((nearest * weights).argmax()))
+        nearest = np.minimum(nearest, gaps[chosen[-1]])
+    return niches.leaders[chosen]

@@ -1,0 +1,134 @@
+"""Sixteen float32 values as one numba value, for searches whose loops are too short to vectorise.
+
+LLVM maps them onto whatever vector registers the processor has.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(32)
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_LANES = _Lanes()
+
+
+def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, LANES), order))
+
+
+def _least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _greatest(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+
+
+def _pairwise(operation: Callable[[Any, Any, Any], Any]) -> Any:
+    def typed(typing: Any, a: Any, b: Any) -> Any:
+        return _LANES(_LANES, _LANES), lambda _, builder, __, values: operation(builder, *values)
+
+    return intrinsic(typed)
+
+
+minus = _pairwise(lambda builder, a, b: builder.fsub(a, b))
+least = _pairwise(_least)
+greatest = _pairwise(_greatest)
+
+
+def _plus_square(builder: Any, total: Any, step: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+    return builder.call(function, [step, step, total])
+
+
+plus_square = _pairwise(_plus_square)
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    """One value in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_VECTOR, None), values[0], _INDEX(0))
+        return _shuffled(builder, first, [0] * LANES)
+
+    return _LANES(types.float32), generate
+
+
+@intrinsic
+def load(typing: Any, array: Any, start: Any) -> Any:
+    """Sixteen values from a flat position of a contiguous float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return _LANES(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.int64, _LANES), generate
+
+
+@intrinsic
+def two_lowest(typing: Any, first: Any, second: Any) -> Any:
+    """The lowest two of all values, given each lane's lowest and second lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low, high = values
+        for step in (8, 4, 2, 1):
+            order = [lane ^ step for lane in range(LANES)]
+            other_low, other_high = _shuffled(builder, low, order), _shuffled(builder, high, order)
+            runners_up = _least(builder, high, other_high)
+            high = _least(builder, runners_up, _greatest(builder, low, other_low))
+            low = _least(builder, low, other_low)
+        pair = [builder.extract_element(vector, _INDEX(0)) for vector in (low, high)]
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return types.UniTuple(types.float32, 2)(_LANES, _LANES), generate
+
+
+@intrinsic
+def at_most(typing: Any, lanes: Any, limits: Any) -> Any:
+    """An integer with a bit set for each lane that is within its limit."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_LANES, _LANES), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
