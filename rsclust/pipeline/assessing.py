@@ -45,6 +45,17 @@ class MapClasses(NamedTuple):
             return None
         return round(max(0.0, self.area_ha - float(self.hectares[list(self.names)].sum())), 6)
 
+    @property
+    def edge_notes(self) -> list[str]:
+        if self.area_ha is None or self.hectares is None:
+            return []
+        excess = float(self.hectares[list(self.names)].sum()) - self.area_ha
+        note = (
+            f"The area polygon measures {self.area_ha:,.2f} ha; the whole pixels along its edge add "
+            f"{excess:,.2f} ha to the total."
+        )
+        return [note] if excess >= 0.005 else []
+
 
 def count_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct pairs of values in two unsigned arrays, and how often each occurs."""
@@ -178,7 +189,7 @@ class Crosstab:
         if match != "none":
             partners = (matching.classes[place].code for place in of_map)
             statement.matched = dict(zip(map_codes, partners, strict=True))
-        statement.notes = [*labels.notes, *self._cautions(statement), *_gaps(design, titles)]
+        statement.notes = [*labels.notes, *matching.notes, *classes.edge_notes, *self._cautions(statement), *_gaps(design, titles)]
         return statement
 
     def _cautions(self, statement: Statement) -> list[str]:
