@@ -21,6 +21,7 @@ from rsclust.io.polsar_files import (
     open_elements,
     polsar_folder,
     real_placement,
+    require_one_product,
     which_matrix,
 )
 from rsclust.io.raster_file import RasterFile
@@ -58,8 +59,9 @@ class PolsarScene(Scene):
         places = zip(np.linspace(0, height - 1, 9), np.linspace(0, width - side, 9), strict=True)
         probes = [self._stack.read(Window(int(top), int(left), 1, side)) for top, left in places]
         values = np.hstack([block.pixels[:, block.valid] for block in probes])
+        values = values[:, (values != values[0]).any(axis=0)]  # A fill is alike in every element.
         for plane in DIAGONAL[len(values)]:
-            powers = values[plane][np.abs(values[plane]) < 9000]  # Larger ones are fill values.
+            powers = values[plane][np.abs(values[plane]) < 9000]  # Larger ones are fill values too.
             if (powers < 0).sum() > 0.3 * np.count_nonzero(powers):
                 source = self._elements.scenes[min(plane, len(self._elements.scenes) - 1)].name
                 raise InputError(
@@ -106,14 +108,16 @@ def _from_scattering(s2: np.ndarray) -> np.ndarray:
 def open_element_files(paths: Sequence[str], reading: Reading) -> Scene | None:
     """The scene of a PolSAR folder, a `.dim` or a list of element files. None for other inputs."""
     if len(paths) == 1 and (folder := polsar_folder(Path(paths[0]))):
-        files, name = element_files(list(folder.iterdir())), paths[0]
+        listed = list(folder.iterdir())
+        files, name = element_files(listed), paths[0]
+        require_one_product(listed, files)
     else:
         files, name = element_files([Path(path) for path in paths]), str(Path(paths[0]).parent)
         if len(files) < len(paths) or not look_like_matrix(files):
             return None
     if reading.bands:
         raise InputError(f"{name} is a PolSAR matrix, which is used whole; leave --bands out.")
-    return _multilooked(PolsarScene(name, open_elements(files, name)), reading)
+    return _multilooked(PolsarScene(name, open_elements(files, name, reading)), reading)
 
 
 def open_element_bands(file: RasterFile, bands: Sequence[Band], reading: Reading) -> Scene | None:
@@ -137,7 +141,7 @@ def open_element_bands(file: RasterFile, bands: Sequence[Band], reading: Reading
             return None
         matrix = which_matrix(named, file.name)
         numbers = [named[element] for element in ELEMENTS[matrix]]
-    elements = Elements(matrix, [element_scene(file, numbers)], real_placement(file.grid))
+    elements = Elements(matrix, [element_scene(file, numbers, reading)], real_placement(file.grid))
     return _multilooked(PolsarScene(file.name, elements), reading)
 
 

@@ -17,11 +17,12 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import ControlPoint, Grid, Window
 from rsclust.core.limits import MAX_METADATA_BYTES
 from rsclust.core.polarimetry import ELEMENTS
+from rsclust.core.settings import Reading
 from rsclust.core.text_files import read_text
-from rsclust.io.georeference import WGS84, user_crs
+from rsclust.io.georeference import WGS84, pixel_offset, user_crs
 from rsclust.io.raster import RasterScene
 from rsclust.io.raster_file import RasterFile, open_raster, require_length
-from rsclust.io.scene import Scene
+from rsclust.io.scene import Scene, flag_missing
 
 _ELEMENT = re.compile(r"(?i)(?:.*[_.-])?([TC][1-4]{2}(?:_real|_imag)?|s[12]{2})")
 _SUFFIXES = (".bin", ".img", ".tif", ".tiff")
@@ -57,14 +58,27 @@ def element_files(paths: Sequence[Path]) -> dict[str, Path]:
     return {name: path for path in usable if (name := element_name(path.stem))}
 
 
+def require_one_product(paths: Sequence[Path], chosen: dict[str, Path]) -> None:
+    """Refuse to pick between `june_T11.tif` and `july_T11.tif`. A plain `T11` has no rival."""
+    for path in sorted(paths):
+        for name in element_files([path]):
+            stem, other = (file.stem.removesuffix(".bin") for file in (chosen[name], path))
+            if stem != other and len(stem) > len(name):
+                raise InputError(
+                    f"{path} and {chosen[name]} are both {name}; list the files of one product."
+                )
+
+
 def look_like_matrix(elements: Collection[str]) -> bool:
     return any("_" in name for name in elements) or set(elements) == set(ELEMENTS["S2"])
 
 
 def polsar_folder(path: Path) -> Path | None:
     """The folder of elements that a path stands for: itself, or that of a `.dim` or config.txt."""
-    if path.suffix.lower() == ".dim" and path.with_suffix(".data").is_dir():
-        return path.with_suffix(".data")
+    if path.suffix.lower() == ".dim" and path.is_file():
+        if not (folder := path.with_suffix(".data")).is_dir():
+            raise InputError(f"{path} needs its folder {folder} beside it; copy both.")
+        return folder
     if path.name == "config.txt":
         path = path.parent
     if not path.is_dir():
@@ -75,13 +89,14 @@ def polsar_folder(path: Path) -> Path | None:
     return path if raw or look_like_matrix(found) else None
 
 
-def which_matrix(present: Collection[str], name: str) -> str:
+def which_matrix(present: Collection[str], name: str, asked: str | None = None) -> str:
     if any("4" in element for element in present):
         raise InputError(f"{name} holds a 4 x 4 matrix; convert it to T3 or C3 first.")
     letters = {element[0] for element in present}
     quad = any("3" in element for element in present)
     candidates = ["T3"] * ("T" in letters) + ["C3" if quad else "C2"] * ("C" in letters)
     candidates += ["S2"] * ("s" in letters)
+    candidates = [asked] if asked else candidates
     for matrix in candidates:
         if set(ELEMENTS[matrix]) <= set(present):
             return matrix
@@ -97,11 +112,18 @@ class RawElement(Scene):
     """A flat binary file. It is read here because GDAL cannot without a header."""
 
     def __init__(
-        self, path: Path, grid: Grid, stored: np.dtype, offset: int, header: list[str]
+        self,
+        path: Path,
+        grid: Grid,
+        stored: np.dtype,
+        nodata: Sequence[float],
+        offset: int = 0,
+        header: Sequence[str] = (),
     ) -> None:
         native = stored.newbyteorder("=")
         super().__init__(str(path), grid, [Band(path.stem)], native, (1, grid.width))
-        self._stored, self._offset, self._files = stored, offset, [str(path), *header]
+        self.stored, self._offset, self._files = stored, offset, [str(path), *header]
+        self._nodata = nodata
         expected = offset + grid.window.size * stored.itemsize
         require_length(path, expected)
         if (size := path.stat().st_size) > expected:
@@ -112,19 +134,24 @@ class RawElement(Scene):
 
     def read_inside(self, window: Window) -> Block:
         width = self.grid.width
-        start = self._offset + window.top * width * self._stored.itemsize
-        rows = np.fromfile(self.name, self._stored, window.height * width, offset=start)
-        if rows.size < window.height * width:
-            raise InputError(f"{self.name} was cut short during the run; run again.")
-        pixels = rows.reshape(1, -1, width)[:, :, window.left : window.right]
-        return Block(pixels.astype(self.dtype, copy=False), np.zeros(window.shape, np.uint8))
+        start = self._offset + window.top * width * self.stored.itemsize
+        rows = np.empty((1, window.height, width), self.stored)
+        with open(self.name, "rb") as file:
+            file.seek(start)
+            if file.readinto(rows.view(np.uint8).data) < rows.nbytes:
+                raise InputError(f"{self.name} was cut short during the run; run again.")
+        pixels = rows[:, :, window.left : window.right].astype(self.dtype, copy=False)
+        status = np.zeros(window.shape, np.uint8)
+        if self._nodata:
+            flag_missing(pixels.real, [self._nodata], status)
+        return Block(pixels, status)
 
     def files(self) -> Iterator[str]:
         yield from self._files
 
 
-def open_elements(files: dict[str, Path], name: str) -> Elements:
-    matrix = which_matrix(files, name)
+def open_elements(files: dict[str, Path], name: str, reading: Reading) -> Elements:
+    matrix = which_matrix(files, name, reading.matrix)
     folder = files[ELEMENTS[matrix][0]].parent
     config_path, mask_path = folder / "config.txt", folder / "mask_valid_pixels.bin"
     config = _read_config(config_path) if config_path.is_file() else {}
@@ -137,19 +164,15 @@ def open_elements(files: dict[str, Path], name: str) -> Elements:
     stored = np.dtype("<c8" if matrix == "S2" else "<f4")
     scenes: list[Scene] = []
     for element in ELEMENTS[matrix]:
-        scenes.append(
-            _open_element(files[element], size or (scenes[0].grid if scenes else None), stored)
-        )
-        expected = size or scenes[0].grid
-        if (found := scenes[-1].grid).window != expected.window:
-            raise InputError(
-                f"{files[element]} has {found.height} x {found.width} pixels, but "
-                f"{config_path if size else scenes[0].name} says {expected.height} x "
-                f"{expected.width}; correct the one that is wrong."
-            )
-    grids = [real_placement(scene.grid) for scene in scenes]
-    grid = next((grid for grid in grids if grid.is_placed), grids[0])
-    mask = _open_element(mask_path, grid, np.dtype("<f4")) if mask_path.is_file() else None
+        scenes.append(scene := _open_element(files[element], size, stored, reading))
+        # An element without a header is taken to be stored like the one before it.
+        size = size or scene.grid
+        stored = scene.stored if isinstance(scene, RawElement) else stored
+        _require_size(scene, size, str(config_path) if config else scenes[0].name)
+    grid, mask = _shared_grid(scenes), None
+    if mask_path.is_file():
+        mask = _open_element(mask_path, grid, np.dtype("<f4"), Reading())
+        _require_size(mask, grid, scenes[0].name)
     dimap, notes = folder.with_suffix(".dim"), []
     if not grid.is_placed and dimap.is_file():
         grid = _tied(grid, dimap)
@@ -161,34 +184,58 @@ def open_elements(files: dict[str, Path], name: str) -> Elements:
     return Elements(matrix, scenes, grid, mask, channels, [str(config_path), str(dimap)], notes)
 
 
+def _require_size(scene: Scene, expected: Grid, authority: str) -> None:
+    if scene.grid.window != expected.window:
+        raise InputError(
+            f"{scene.name} has {scene.grid.height} x {scene.grid.width} pixels, but {authority} "
+            f"says {expected.height} x {expected.width}; correct the one that is wrong."
+        )
+
+
+def _shared_grid(scenes: Sequence[Scene]) -> Grid:
+    """Often only one element's header places the product. Those that do must agree."""
+    placed = [scene for scene in scenes if real_placement(scene.grid).is_placed]
+    for scene in placed[1:]:
+        if pixel_offset(placed[0].grid, scene.grid) != (0, 0):
+            raise InputError(
+                f"{scene.name} is not on the grid of {placed[0].name}; export them together."
+            )
+    return real_placement((placed or scenes)[0].grid)
+
+
 def _read_config(path: Path) -> dict[str, str]:
     words = [word for word in read_text(path, MAX_METADATA_BYTES).split() if word.strip("-")]
     return {key.lower(): value for key, value in itertools.pairwise(words)}
 
 
-def _open_element(path: Path, size: Grid | None, stored: np.dtype) -> Scene:
+def _open_element(path: Path, size: Grid | None, stored: np.dtype, reading: Reading) -> Scene:
     if path.suffix.lower() in (".tif", ".tiff"):
-        return element_scene(open_raster(str(path)), [1])
+        return element_scene(open_raster(str(path)), [1], reading)
     if not any(header.is_file() for header in (path.with_suffix(".hdr"), Path(f"{path}.hdr"))):
         if size is None:
             raise InputError(
                 f"{path} has neither a header nor a config.txt to give its size; add one."
             )
-        return RawElement(path, Grid(size.height, size.width), stored, 0, [])
+        return RawElement(path, Grid(size.height, size.width), stored, _nodata(None, reading))
     with closing(open_raster(str(path))) as file, file.handle() as dataset:
         header = {key.lower(): value.strip() for key, value in dataset.tags(ns="ENVI").items()}
         stored = np.dtype(file.dtypes[0]).newbyteorder(
             ">" if header.get("byte_order") == "1" else "<"
         )
-        offset = header.get("header_offset", "")
-        return RawElement(
-            path, file.grid, stored, int(offset) if offset.isdecimal() else 0, file.files
-        )
+        offset = int(text) if (text := header.get("header_offset", "")).isdecimal() else 0
+        nodata = _nodata(file.nodata[0], reading)
+        return RawElement(path, file.grid, stored, nodata, offset, file.files)
 
 
-def element_scene(file: RasterFile, numbers: Sequence[int]) -> Scene:
-    """Bands of a raster as matrix elements. A declared nodata of 0 is left to the span to judge."""
-    nodata = [[value] if (value := file.nodata[number - 1]) else [] for number in numbers]
+def _nodata(declared: float | None, reading: Reading) -> list[float]:
+    """0 is a fair value for an element, so a nodata of 0 is left to the span to judge."""
+    values = None if reading.keeps_nodata else declared, reading.background
+    return [value for value in values if value]
+
+
+def element_scene(file: RasterFile, numbers: Sequence[int], reading: Reading) -> Scene:
+    """Bands of a raster as matrix elements."""
+    nodata = [_nodata(file.nodata[number - 1], reading) for number in numbers]
     return RasterScene(
         file, numbers, [Band(str(number)) for number in numbers], nodata, allow_complex=True
     )

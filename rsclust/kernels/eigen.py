@@ -10,6 +10,19 @@ from rsclust.kernels.linear import CHUNK, load_chunk
 # Eigenvalues closer than this share of the span count as repeated.
 _REPEATED = 1e-6
 _ROOT_3 = math.sqrt(3)
+# In a matrix of rank one the minor eigenvalues are rounding errors, below this share.
+_RANK_ONE = np.float32(2e-6)
+_ZERO, _ONE, _TINY = np.array([0, 1, 1e-35], np.float32)
+_ROOT_HALF_BITS = 0x3F3504F3
+# Polynomials, highest power first. ln((1 + s) / (1 - s)) / s in s^2:
+_LOG = tuple(np.array([2 / 7, 2 / 5, 2 / 3, 2], np.float32))
+# acos(x) / sqrt(1 - x) in degrees, from Abramowitz and Stegun 4.4.46:
+_ACOS = tuple(
+    np.degrees(
+        [-0.0012624911, 0.0066700901, -0.0170881256, 0.0308918810,
+         -0.0501743046, 0.0889789874, -0.2145988016, 1.5707963050]
+    ).astype(np.float32)
+)  # fmt: skip
 
 
 def eigen(t3: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,3 +80,39 @@ def _eigen(t3: np.ndarray, results: np.ndarray) -> None:
             source, target = chunk[9 + plane], results[plane, start : start + count]
             for pixel in range(count):
                 target[pixel] = source[pixel]
+
+
+def eigen_summary(values: np.ndarray, components: np.ndarray) -> np.ndarray:
+    """Entropy, anisotropy and mean alpha in degrees, (3, pixels), from the results of `eigen`."""
+    summary = np.zeros_like(values)
+    _summarise(values, components, summary)
+    return summary
+
+
+@kernel
+def _summarise(values: np.ndarray, components: np.ndarray, summary: np.ndarray) -> None:
+    """ln and acos are polynomials here, since a library call would stop the loop vectorising."""
+    entropy, anisotropy, alpha = summary[0], summary[1], summary[2]
+    high, middle, low = values[0], values[1], values[2]
+    units = np.empty(len(high), np.float32)
+    for i in range(len(units)):
+        second, third = max(middle[i], _ZERO), max(low[i], _ZERO)
+        minor = second + third
+        units[i] = _ONE / (high[i] + minor)
+        anisotropy[i] = (second - third) / minor if minor > _RANK_ONE else _ZERO
+    for plane in range(3):
+        value, component = values[plane], components[plane]
+        for i in range(len(units)):
+            share = max(value[i] * units[i], _TINY)
+            bits = np.float32(share).view(np.int32)
+            exponent = np.int32(bits - _ROOT_HALF_BITS) >> 23
+            mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+            s = (mantissa - _ONE) / (mantissa + _ONE)
+            series = ((_LOG[0] * s * s + _LOG[1]) * s * s + _LOG[2]) * s * s + _LOG[3]
+            log = s * series + np.float32(np.int32(exponent)) * np.float32(math.log(2))
+            entropy[i] = min(entropy[i] - share * log * np.float32(1 / math.log(3)), _ONE)
+        for i in range(len(units)):
+            x = np.sqrt(component[i])
+            series = ((_ACOS[0] * x + _ACOS[1]) * x + _ACOS[2]) * x + _ACOS[3]
+            series = (((series * x + _ACOS[4]) * x + _ACOS[5]) * x + _ACOS[6]) * x + _ACOS[7]
+            alpha[i] += max(value[i], _ZERO) * units[i] * series * np.sqrt(_ONE - x)

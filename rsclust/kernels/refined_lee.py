@@ -15,7 +15,7 @@ def refined_lee(
     that half's mean, as far as its variance is no more than speckle.
     """
     halo = side // 2
-    cell = halo - (halo + 1) % 2 if side != 5 else 3
+    cell = 2 * ((side + 3) // 6) + 1 if side > 3 else 1
     step, shape = (side - cell) // 2, (len(span) - 2 * halo, span.shape[1] - 2 * halo)
     # Missing pixels take no part, so that an edge of the data is not mistaken for a dark field.
     means = box_mean(span[None], valid, cell)[0] if cell > 1 else span

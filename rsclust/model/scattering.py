@@ -3,7 +3,7 @@
 import numpy as np
 
 from rsclust.core.polarimetry import DIAGONAL
-from rsclust.kernels.eigen import eigen
+from rsclust.kernels.eigen import eigen, eigen_summary
 
 _TINY = np.float32(1e-35)
 
@@ -38,15 +38,7 @@ def pauli(t3: np.ndarray) -> np.ndarray:
 
 def h_a_alpha(t3: np.ndarray) -> np.ndarray:
     """Cloude and Pottier's entropy, anisotropy and mean alpha in degrees, for (9, pixels)."""
-    values, components = eigen(t3)
-    np.maximum(values, 0, out=values)
-    values /= values.sum(axis=0)
-    entropy = (values * np.log(np.maximum(values, _TINY))).sum(axis=0) / np.float32(-np.log(3))
-    minor = values[1] + values[2]
-    # In a matrix of rank one the minor eigenvalues are rounding errors.
-    anisotropy = (values[1] - values[2]) / np.maximum(minor, _TINY) * (minor > 2e-6)
-    alpha = (values * np.arccos(np.sqrt(components))).sum(axis=0) * np.float32(180 / np.pi)
-    return np.array([np.clip(entropy, 0, 1), anisotropy, alpha])
+    return eigen_summary(*eigen(t3))
 
 
 def h_alpha_zones(entropy: np.ndarray, alpha: np.ndarray) -> np.ndarray:

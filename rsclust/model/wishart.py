@@ -26,12 +26,13 @@ def wishart_terms(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def wishart_map(
     centres: np.ndarray, groups: np.ndarray | None = None, group_count: int = 0
 ) -> LinearMap:
-    """Distances to centres. With `groups` it takes features made by `with_groups`, and a centre is
-    out of reach for the pixels of other groups."""
+    """Distances to centres, less a constant. With `groups` it takes features made by `with_groups`,
+    and a centre is out of reach for the pixels of other groups."""
     weights, constants = wishart_terms(centres)
     if groups is not None:
         weights = np.hstack([weights, _BARRED * (groups[:, None] != np.arange(group_count))])
-    return LinearMap.of(np.zeros(weights.shape[1]), weights, constants)
+    # What the constants share is only the calibration, and would use up float32's digits.
+    return LinearMap.of(np.zeros(weights.shape[1]), weights, constants - constants.min())
 
 
 def with_groups(planes: np.ndarray, groups: np.ndarray, group_count: int) -> np.ndarray:
@@ -127,6 +128,5 @@ class GatedWishart(Rule, frozen=True, tag="gated-wishart"):
         return self._distances.lowest(self._gated(features))
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        return posteriors(self._distances(self._gated(features)) * np.float32(-self.wishart.looks))[
-            0
-        ]
+        distances = self._distances(self._gated(features))
+        return posteriors(distances * np.float32(-self.wishart.looks))[0]

@@ -1,0 +1,80 @@
+"""The PolSAR jobs of speed.py.
+
+Their scene is Flevoland, repeated, when RSCLUST_TEST_DATA is set. Otherwise it is a simulated patch
+of four-look fields, repeated.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from radar_peers import NAMES
+from timing import Command
+
+if TYPE_CHECKING:
+    from speed import Bench
+
+SIDE = 6000
+PATCH = (750, 1024)
+FIELD = 32
+LOOKS = 4
+
+
+def simulated_patch() -> np.ndarray:
+    """Fields that each have a matrix of their own, so that clustering has no easy answer."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.indices(PATCH) // FIELD
+    fields = (rows.max() + 1, columns.max() + 1)
+    mixing = np.eye(3) + 0.3 * rng.normal(size=(*fields, 3, 3, 2)) @ [1, 1j]
+    mixing *= rng.lognormal([[-2], [-2.5], [-3]], 0.6, (*fields, 3, 1))
+    looks = mixing[rows, columns] @ (rng.normal(size=(*PATCH, 3, LOOKS, 2)) @ [1, 1j])
+    t3 = looks @ looks.conj().swapaxes(-1, -2) / (2 * LOOKS)
+    entries = [t3[..., int(name[1]) - 1, int(name[2]) - 1] for name in NAMES]
+    return np.array(
+        [t.imag if "imag" in name else t.real for name, t in zip(NAMES, entries, strict=True)]
+    )
+
+
+def t3_folder(work: Path, shape: tuple[int, int] = (SIDE, SIDE)) -> Path:
+    """A PolSARpro folder, made once. config.txt is written last and marks it complete."""
+    data = os.environ.get("RSCLUST_TEST_DATA")
+    folder = work / f"T3-{'flevoland' if data else 'simulated'}-{shape[0]}x{shape[1]}"
+    if (folder / "config.txt").exists():
+        return folder
+    folder.mkdir(parents=True, exist_ok=True)
+    if data:
+        files = (Path(data, "polsar-flevoland", "T3", f"{name}.bin") for name in NAMES)
+        patch = np.array([np.fromfile(file, "<f4").reshape(PATCH) for file in files])
+    else:
+        patch = simulated_patch()
+    places = np.ix_(np.arange(shape[0]) % PATCH[0], np.arange(shape[1]) % PATCH[1])
+    for name, plane in zip(NAMES, patch.astype("<f4"), strict=True):
+        plane[places].tofile(folder / f"{name}.bin")
+    (folder / "config.txt").write_text(f"Nrow\n{shape[0]}\n---------\nNcol\n{shape[1]}\n")
+    return folder
+
+
+def decompose_job(bench: "Bench", *options: str) -> dict[str, Command]:
+    arguments = [t3_folder(bench.work), *options]
+    return {
+        "rsclust decompose": bench.product("decompose", *arguments, "--method", "h-a-alpha"),
+        "numpy eigh": bench.peer("radar_peers.py", "eigh", *arguments),
+    }
+
+
+def wishart_job(bench: "Bench", shape: tuple[int, int] = (SIDE, SIDE)) -> dict[str, Command]:
+    folder = t3_folder(bench.work, shape)
+    return {
+        "rsclust wishart": bench.product("wishart", folder, "--method", "h-a-alpha"),
+        "numpy": bench.peer("radar_peers.py", "wishart", folder),
+    }
+
+
+JOBS: dict[str, Callable[["Bench"], dict[str, Command]]] = {
+    "decompose": decompose_job,
+    "decompose-uncompressed": lambda bench: decompose_job(bench, "--uncompressed"),
+    "wishart": wishart_job,
+    "wishart-small": lambda bench: wishart_job(bench, PATCH),
+}
