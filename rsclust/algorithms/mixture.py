@@ -68,6 +68,22 @@ def mixture_from(moments: Moments, covariance: str, ridge: np.ndarray) -> Gaussi
     return Gaussian(means, covariances + np.diag(ridge), mass / mass.sum())
 
 
+def ridge_for(features: np.ndarray) -> np.ndarray:
+    """A little variance for each feature, which lets constant and repeated ones be inverted."""
+    variances = features[:, :32_768].var(axis=1, dtype=np.float64)
+    return 1e-5 * np.where(variances > 1e-12 * variances.max(), variances, variances.max() or 1)
+
+
+def shrunk_covariances(moments: Moments, ridge: np.ndarray) -> np.ndarray:
+    """Each covariance as if it also had features + 2 pixels with the pooled one, itself a little
+    nearer to diagonal. That makes a class of one pixel usable."""
+    pooled = moments.scatters.sum(axis=0) / moments.mass.sum()
+    pooled, borrowed = 0.95 * pooled + 0.05 * np.diag(np.diag(pooled)), len(ridge) + 2
+    return (moments.scatters + borrowed * pooled) / (moments.mass + borrowed)[
+        :, None, None
+    ] + np.diag(ridge)
+
+
 class Estimate(NamedTuple):
     mixture: Gaussian
     likelihoods: list[float]

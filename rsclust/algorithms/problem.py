@@ -3,17 +3,20 @@
 A method's module defines `fit(problem, settings) -> Fit`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from rsclust.core.diagnostics import Diagnostics, Scatter
+from rsclust.core.errors import InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import DEFAULT_CLASSES, Clustering
 from rsclust.core.workers import Workers
 from rsclust.kernels.centres import squared_distances
+from rsclust.model.context import Context
 from rsclust.model.model import AnyRule
 from rsclust.model.recipe import Projection
 
@@ -31,6 +34,27 @@ class Training(NamedTuple):
     groups: np.ndarray
     names: list[str]
 
+    def take(self, chosen: np.ndarray) -> "Training":
+        features = np.ascontiguousarray(self.features[:, chosen])
+        return Training(
+            features, self.classes[chosen], self.weights[chosen], self.groups[chosen], self.names
+        )
+
+    def spread_over_classes(self, most: int) -> np.ndarray:
+        """About `most` of the pixels, in proportion, except that small classes keep all of theirs."""
+        sizes, order = np.bincount(self.classes), np.argsort(self.classes, kind="stable")
+        quotas = np.maximum(sizes * min(1, most / sizes.sum()), most / len(sizes) / 4 + 1)
+        ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[self.classes[order]]
+        return np.sort(order[ranks < quotas[self.classes[order]]])
+
+
+Filter = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Takes a block of features and its valid pixels, and gives planes without a halo."""
+
+
+def _without_imagery(*arguments: object) -> NoReturn:
+    raise InputError("This method looks at neighbouring pixels, so it needs an image, not a table.")
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -39,6 +63,8 @@ class Problem:
     `features` is float32 (features, pixels) in random order, so every prefix is a fair sample.
     `projection` leads back to data units, and `start` holds saved centres (clusters, features).
     `looks` is about how many independent looks a filtered PolSAR pixel has.
+    `around_labels(chosen, halo, filter)` gives a filter's values (planes, pixels) at chosen training
+    pixels, and `neighbour_gap()` the median squared distance between neighbouring pixels.
     """
 
     features: np.ndarray
@@ -48,6 +74,14 @@ class Problem:
     start: np.ndarray | None = None
     training: Training | None = None
     looks: float = 1.0
+    around_labels: Callable[[np.ndarray, int, Filter], np.ndarray] = _without_imagery
+    neighbour_gap: Callable[[], float] = _without_imagery
+
+    @property
+    def labelled(self) -> Training:
+        if self.training is None:
+            raise InputError("This method learns from labels; add --training LABELS.")
+        return self.training
 
     def cluster_count(self, settings: Clustering) -> int:
         """The clusters asked for or, with `auto`, the most to try."""
@@ -69,15 +103,24 @@ class Problem:
         return np.linalg.norm(self.in_data_units(steps) - self.in_data_units(0 * steps), axis=1)
 
 
+class Doubts(NamedTuple):
+    """For each training pixel: whether its label is distrusted, and the class that it seems to be."""
+
+    distrusted: np.ndarray
+    favoured: np.ndarray
+
+
 class Fit(NamedTuple):
     """A supervised method gives each cluster's training class in `classes`. A method that names
-    its own clusters gives one entry for each in `named`."""
+    its own clusters gives one entry for each in `named`. `context` is the method's own default."""
 
     rule: AnyRule
     diagnostics: Diagnostics
     classes: np.ndarray | None = None
     named: list[MapClass] | None = None
     scatter: Scatter | None = None
+    context: Context | None = None
+    doubts: Doubts | None = None
 
 
 def prefix(features: np.ndarray, count: int) -> np.ndarray:

@@ -221,6 +221,114 @@ class MeanShift(Method, frozen=True, kw_only=True):
     max_iterations: Annotated[Count, option("Most steps of each climb.")] = 100
 
 
+class Gmm(Clustering, frozen=True, kw_only=True):
+    """Cluster pixels with a mixture of Gaussians.
+
+    \b
+    Example:
+      rsclust gmm scene.tif -k auto -o map.tif
+    """
+
+    command = "gmm"
+    most_features = 20
+
+    covariance: Annotated[
+        Literal["full", "tied", "diagonal"], option("Form of the clusters' covariances.")
+    ] = "full"
+    max_iterations: Iterations = 200
+
+
+class MaxLik(Method, frozen=True, kw_only=True):
+    """Classify by maximum likelihood, with one Gaussian a training class.
+
+    \b
+    Example:
+      rsclust maxlik scene.tif --training fields.gpkg --context 7 -o map.tif
+    """
+
+    command = "maxlik"
+    needs_training = True
+    most_features = 40
+    default_sample_size = 32_768
+
+    priors: Annotated[
+        Literal["equal", "training"], option("Class priors: equal, or the shares of the labels.")
+    ] = "equal"
+
+
+class SemiSupervised(Method, frozen=True, kw_only=True):
+    needs_training = True
+    scaling = "standard"
+    default_sample_size = 16_384
+    largest_sample_size = 1_000_000
+
+    max_iterations: Iterations = 100
+
+
+Softness = Annotated[Fuzzifier, option("Softness m of the memberships.", "-m")]
+
+
+class Tssfc(SemiSupervised, frozen=True, kw_only=True):
+    """Classify from few and partly wrong labels, and show which to recheck.
+
+    The labels that it distrusts are written to MAP.suspects.gpkg.
+
+    \b
+    Example:
+      rsclust tssfc scene.tif --training fields.gpkg -o map.tif
+    """
+
+    command = "tssfc"
+    uses_groups = True
+    most_features = 15
+
+    as_published: AsPublished = False
+    fuzzifier: Softness = 2.0
+    prior_weight: Annotated[NonNegative, option("Weight of the memberships that labels give.")] = (
+        1.0
+    )
+    features: Annotated[
+        Literal["auto", "bands", "grey"],
+        option("grey is the paper's 3 x 3 window; auto takes it as published, for 1 or 3 bands."),
+    ] = "auto"
+
+    def uses_grey(self, bands: int) -> bool:
+        return self.features == "grey" or (
+            self.features == "auto" and self.as_published and bands in (1, 3)
+        )
+
+
+class Cs3fcm(SemiSupervised, frozen=True, kw_only=True):
+    """Classify by confidence-weighted safe fuzzy c-means, a baseline.
+
+    \b
+    Example:
+      rsclust cs3fcm scene.tif --training fields.gpkg -o map.tif
+    """
+
+    command = "cs3fcm"
+
+    prior_weight: Annotated[NonNegative, option("Weight of the labels.")] = 1.0
+    graph_weight: Annotated[NonNegative, option("Weight of each label's neighbours.")] = 10.0
+
+
+class Ssfcm(SemiSupervised, frozen=True, kw_only=True):
+    """Classify by semi-supervised fuzzy c-means, a baseline.
+
+    \b
+    Example:
+      rsclust ssfcm scene.tif --training fields.gpkg -o map.tif
+    """
+
+    command = "ssfcm"
+
+    fuzzifier: Softness = 2.0
+    prior_weight: Annotated[
+        NonNegative | None,
+        option("Weight of the labels.  [default: all pixels over labelled ones]"),
+    ] = None
+
+
 class WishartMethod(Clustering, frozen=True, kw_only=True):
     """Classify PolSAR matrices by the Wishart distance.
 
@@ -280,5 +388,18 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
 
 METHODS: dict[str, type[Method]] = {
     method.command: method
-    for method in (KMeans, FuzzyKMeans, Isodata, MeanShift, Galsd, Npso, WishartMethod)
+    for method in (
+        KMeans,
+        FuzzyKMeans,
+        Isodata,
+        Gmm,
+        MeanShift,
+        Galsd,
+        Npso,
+        Tssfc,
+        Cs3fcm,
+        Ssfcm,
+        MaxLik,
+        WishartMethod,
+    )
 }

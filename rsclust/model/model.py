@@ -8,17 +8,20 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block
+from rsclust.core.block import Block, trim
 from rsclust.core.legend import Legend
 from rsclust.kernels.codes import encode
 from rsclust.model.arrays import Part, require, require_shape
+from rsclust.model.blend import FuzzyBlend, SpatialBlend
+from rsclust.model.context import Context, best_classes
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy, Nearest
 from rsclust.model.recipe import Recipe
+from rsclust.model.rule import summed_by_class
 from rsclust.model.symmetry import Symmetry
 from rsclust.model.wishart import GatedWishart, Wishart
 
-AnyRule = Nearest | Fuzzy | Gaussian | Symmetry | Wishart | GatedWishart
+AnyRule = Nearest | Fuzzy | Gaussian | Symmetry | Wishart | GatedWishart | FuzzyBlend | SpatialBlend
 
 
 class Provenance(Struct, frozen=True):
@@ -58,6 +61,7 @@ class Model(Part, frozen=True):
     legend: Legend
     signatures: Signatures
     provenance: Provenance
+    context: Context | None = None
 
     def __post_init__(self) -> None:
         clusters, features = self.rule.shape
@@ -72,7 +76,7 @@ class Model(Part, frozen=True):
 
     @property
     def halo(self) -> int:
-        return self.recipe.halo
+        return self.recipe.halo + self.rule.halo + (self.context.halo if self.context else 0)
 
     @cached_property
     def cluster_classes(self) -> np.ndarray:
@@ -81,28 +85,39 @@ class Model(Part, frozen=True):
 
     @cached_property
     def _code_table(self) -> np.ndarray:
-        return np.array([*self.cluster_codes, self.legend.nodata], self.legend.dtype)
+        """Map values by cluster or, where neighbours have a say, by class."""
+        codes = self.legend.codes if self.halo > self.recipe.halo else self.cluster_codes
+        return np.array([*codes, self.legend.nodata], self.legend.dtype)
 
     def floats_per_pixel(self, with_memberships: bool) -> int:
         """About how much working memory `classify` needs."""
-        return len(self.recipe.names) + (2 * self.rule.shape[0] if with_memberships else 0)
+        soft = with_memberships or self.halo > self.recipe.halo
+        return len(self.recipe.names) + (2 * self.rule.shape[0] if soft else 0)
 
     def classify(self, block: Block, bands: Sequence[Band], with_memberships: bool) -> Labelled:
         """Label a block that carries this model's halo. `bands` are those of its own scene."""
         measured = self.recipe.measure(block, bands)
-        shape = measured.status.shape
-        features = self.recipe.project(measured.pixels.reshape(len(measured.pixels), -1))
-        codes = np.empty(shape, self.legend.dtype)
-        encode(self.rule.label(features), measured.status.ravel(), self._code_table, codes.ravel())
-        memberships = None
-        if with_memberships:
-            memberships = self._class_memberships(features).reshape(-1, *shape)
-        return Labelled(codes, measured, memberships)
+        features, spatial = self.recipe.project(measured.pixels), self.halo - self.recipe.halo
+        shares = None
+        if spatial or with_memberships:
+            shares, own = self._class_memberships(features, measured.valid)
+        if spatial and shares is not None:
+            around = trim(features, self.rule.halo), trim(measured.valid, self.rule.halo)
+            if self.context:
+                labels, shares = self.context(shares, own, *around, self.rule.decisive_ratio)
+            else:
+                labels = best_classes(shares)
+        else:
+            labels = self.rule.label(features.reshape(len(features), -1))
+        measured = Block(trim(measured.pixels, spatial), trim(measured.status, spatial))
+        codes = np.empty(measured.status.shape, self.legend.dtype)
+        encode(labels.ravel(), measured.status.ravel(), self._code_table, codes.ravel())
+        return Labelled(codes, measured, shares)
 
-    def _class_memberships(self, features: np.ndarray) -> np.ndarray:
-        shares = np.zeros((len(self.legend.classes), features.shape[1]), np.float32)
-        for position, share in zip(
-            self.cluster_classes, self.rule.memberships(features), strict=True
-        ):
-            shares[position] += share
-        return shares
+    def _class_memberships(
+        self, features: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shares, own = self.rule.in_place(features, valid)
+        classes, count = self.cluster_classes.tolist(), len(self.legend.classes)
+        summed = summed_by_class(shares, classes, count)
+        return summed, summed if own is shares else summed_by_class(own, classes, count)

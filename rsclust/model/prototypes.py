@@ -36,6 +36,9 @@ def fuzzy_memberships(distances: np.ndarray, fuzzifier: float) -> np.ndarray:
 class Centres(Rule, frozen=True):
     centres: np.ndarray
 
+    # Fuzzy memberships fall only with the square of the distance.
+    decisive_ratio = 0.2
+
     def __post_init__(self) -> None:
         require_shape("centres", self.centres, None, None)
 

@@ -61,7 +61,8 @@ class Recipe(Part, frozen=True):
     `offered` is how many bands the fitted input had, used or not, and `nodata` is the `--nodata`
     it was read with. A PolSAR matrix passes the `speckle` filter and, for methods other than
     Wishart's, becomes `logarithmic` features. A `window` above 1 adds each band's local mean and
-    deviation. With an `edge_threshold` the scene is shown as its edge pixels and their positions.
+    deviation or, if `grey`, the window's grey values. With an `edge_threshold` the scene is shown
+    as its edge pixels and their positions.
     """
 
     bands: tuple[Band, ...]
@@ -70,6 +71,7 @@ class Recipe(Part, frozen=True):
     speckle: SpeckleFilter | None = None
     logarithmic: bool = False
     window: OddWindow = 1
+    grey: bool = False
     edge_threshold: float | None = None
     projection: Projection | None = None
 
@@ -97,6 +99,11 @@ class Recipe(Part, frozen=True):
     @property
     def names(self) -> list[str]:
         """Every measured plane."""
+        if self.grey:
+            return [
+                *(band.label for band in self.spectrum),
+                *(f"grey {n}" for n in range(self.window**2)),
+            ]
         kinds = ["", " mean", " deviation"] if self.window > 1 else [""]
         return [band.label + kind for kind in kinds for band in self.spectrum]
 
@@ -111,13 +118,18 @@ class Recipe(Part, frozen=True):
             planes = self.speckle(planes, block.valid)
         if self.logarithmic:
             planes = log_features(planes) * (status == 0)
-        if self.window > 1:
+        if self.grey:
+            planes = with_grey_window(planes, block.valid, self.window)
+        elif self.window > 1:
             planes = with_window_statistics(planes, block.valid, self.window)
         return Block(planes, status)
 
     def project(self, measured: np.ndarray) -> np.ndarray:
-        """The rule's features (features, pixels) from measured values (planes, pixels)."""
-        return self.projection(measured) if self.projection else measured
+        """The rule's features (features, ...) from measured values (planes, ...)."""
+        if self.projection is None:
+            return measured
+        features = self.projection(measured.reshape(len(measured), -1))
+        return features.reshape(len(features), *measured.shape[1:])
 
     def unproject(self, points: np.ndarray) -> np.ndarray:
         return self.projection.undo(points) if self.projection else points
@@ -136,6 +148,17 @@ def with_window_statistics(planes: np.ndarray, valid: np.ndarray, side: int) -> 
         stack[1, position] = mean
         stack[2, position] = np.sqrt(np.maximum(square - mean * mean, 0))
     return stack.reshape(-1, *own.shape[1:])
+
+
+def with_grey_window(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
+    """The planes and the bands' mean at each place of the window; the centre stands in for gaps."""
+    grey = planes.mean(axis=0)
+    centre = trim(grey, side // 2)
+    places = [
+        np.s_[y : y + len(centre), x : x + centre.shape[1]] for y, x in np.ndindex(side, side)
+    ]
+    around = [np.where(valid[place], grey[place], centre) for place in places]
+    return np.concatenate([trim(planes, side // 2), around])
 
 
 def physical_values(block: Block, bands: Sequence[Band]) -> np.ndarray:

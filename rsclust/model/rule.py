@@ -1,12 +1,22 @@
 """What every decision rule offers."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import numpy as np
 
 from rsclust.model.arrays import Part
 
 
 class Rule(Part, frozen=True, tag_field="kind"):
-    """Turns float32 features (features, pixels) into clusters, each pixel on its own."""
+    """Turns float32 features (features, pixels) into clusters, each pixel on its own.
+
+    A rule with a `halo` also looks at neighbours when it is given a block. A membership below
+    `decisive_ratio` of the largest rules its cluster out.
+    """
+
+    halo: ClassVar[int] = 0
+    decisive_ratio: ClassVar[float] = 1e-4
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -20,3 +30,18 @@ class Rule(Part, frozen=True, tag_field="kind"):
     def label(self, features: np.ndarray) -> np.ndarray:
         """The uint16 cluster of each pixel, from 0."""
         raise NotImplementedError
+
+    def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Memberships of a block (features, rows, columns), with neighbours and without them."""
+        shares = self.memberships(features.reshape(len(features), -1)).reshape(-1, *valid.shape)
+        return shares, shares
+
+
+def summed_by_class(shares: np.ndarray, classes: Sequence[int], count: int) -> np.ndarray:
+    """Memberships of classes from those of their clusters, along the first axis."""
+    if list(classes) == list(range(count)):
+        return shares
+    sums = np.zeros((count, *shares.shape[1:]), np.float32)
+    for place, share in zip(classes, shares, strict=True):
+        sums[place] += share
+    return sums

@@ -44,6 +44,10 @@ def fit_projection(
             )
         spread = np.where(spread > 1e-7 * np.abs(mean) + 1e-30, spread, 1.0)
     words = f"{choice} ({reason})"
+    if recipe.grey:
+        return Projection(
+            mean, spread, np.eye(planes)[len(recipe.spectrum) :]
+        ), f"{words} of grey windows"
     if settings.pca and settings.pca > planes:
         raise InputError(
             f"--pca {settings.pca} asks for more components than the {planes} features."

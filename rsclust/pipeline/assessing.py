@@ -189,7 +189,13 @@ class Crosstab:
         if match != "none":
             partners = (matching.classes[place].code for place in of_map)
             statement.matched = dict(zip(map_codes, partners, strict=True))
-        statement.notes = [*labels.notes, *matching.notes, *classes.edge_notes, *self._cautions(statement), *_gaps(design, titles)]
+        statement.notes = [
+            *labels.notes,
+            *matching.notes,
+            *classes.edge_notes,
+            *self._cautions(statement),
+            *_gaps(design, titles),
+        ]
         return statement
 
     def _cautions(self, statement: Statement) -> list[str]:

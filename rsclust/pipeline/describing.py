@@ -80,7 +80,7 @@ def describe_scene(paths: list[str], reading: Reading) -> Description:
     with Job().engine() as engine, open_scene(paths, reading) as scene:
         method = WishartMethod() if matrix_of(scene.bands) else KMeans()
         recipe = make_recipe(scene, FitOptions(method))
-        measured, population = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
+        measured, _, population = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
     rows = [_band_row(band) for band in recipe.spectrum]
     notes, scaling = list(scene.notes), None
     if measured.size:

@@ -1,5 +1,6 @@
 """From a sample to a model, for any method."""
 
+import functools
 import importlib
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,12 +9,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from rsclust.algorithms.problem import Fit, Problem, Training, prefix
+from rsclust.algorithms.problem import Doubts, Filter, Fit, Problem, Training, prefix
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend, MapClass
 from rsclust.core.limits import MAX_MODEL_BYTES, SAMPLE_BYTES
-from rsclust.core.methods import CentreClustering, Galsd, Method
+from rsclust.core.methods import CentreClustering, Galsd, Method, Tssfc
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Features, Labels, Reading, Sampling
 from rsclust.core.text_files import read_text
@@ -25,6 +26,7 @@ from rsclust.io.labels import open_labels
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
 from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.model.context import Context
 from rsclust.model.file import decode_model
 from rsclust.model.model import Model, Provenance, Signatures
 from rsclust.model.prototypes import Centres
@@ -34,6 +36,7 @@ from rsclust.model.speckle import SpeckleFilter
 from rsclust.model.suitability import require_same_units
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.naming import Naming, by_brightness, by_votes, training_legend
+from rsclust.pipeline.places import Places
 from rsclust.pipeline.sampling import draw_sample
 from rsclust.pipeline.training import TrainingSet, gather_training
 
@@ -64,6 +67,9 @@ class Fitted(NamedTuple):
     classes: np.ndarray
     training: TrainingSet | None
     scatter: Scatter | None
+    doubts: Doubts | None
+    label_classes: np.ndarray
+    class_names: list[str]
 
 
 def load_model(path: str) -> Model:
@@ -83,11 +89,13 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     speckle = SpeckleFilter.of(options.features) if radar else None
     logarithmic = radar and not method.polarimetric
     window = 1 if radar else options.features.window or 1
+    grey = isinstance(method, Tssfc) and method.uses_grey(len(scene.bands)) and not radar
+    window = options.features.window or 3 if grey else window
     bands, threshold = scene.bands, None
     if isinstance(scene, EdgePixels):
         bands, threshold = scene.parts[0].bands, scene.threshold
     return Recipe(
-        bands, scene.offered, options.reading.nodata, speckle, logarithmic, window, threshold
+        bands, scene.offered, options.reading.nodata, speckle, logarithmic, window, grey, threshold
     )
 
 
@@ -144,11 +152,12 @@ def no_valid_pixels(name: str) -> EmptySceneError:
 def fit_model(
     recipe: Recipe,
     measured: np.ndarray,
+    places: Places,
     labelled: TrainingSet | None,
     options: FitOptions,
     workers: Workers,
 ) -> Fitted:
-    """Fit on a sample of measured values (planes, pixels) and any training pixels."""
+    """Fit on a sample of measured values (planes, pixels), taken at `places`, and any training pixels."""
     method, seed = options.method, options.sampling.seed
     projection, scaling = fit_projection(recipe, measured, options.features, method)
     recipe = msgspec.structs.replace(recipe, projection=projection)
@@ -163,6 +172,12 @@ def fit_model(
             for entry in all_classes
             if entry not in trained_classes
         ]
+    neighbour_gap = functools.cache(lambda: places.neighbour_gap(recipe, workers))
+
+    def around_labels(chosen: np.ndarray, halo: int, function: Filter) -> np.ndarray:
+        assert labelled
+        return labelled.places.around(chosen, recipe, halo, function, workers)
+
     problem = Problem(
         prefix(features, sample_sizes(recipe, options)[1]),
         np.random.default_rng(seed),
@@ -171,6 +186,8 @@ def fit_model(
         _saved_centres(method, recipe, measured),
         training,
         recipe.speckle.window if recipe.speckle else 1,
+        around_labels,
+        neighbour_gap,
     )
     module = importlib.import_module(f"rsclust.algorithms.{method.command.replace('-', '_')}")
     fit: Fit = module.fit(problem, method)
@@ -178,8 +195,8 @@ def fit_model(
     labels = fit.rule.label(features)
     means, _ = cluster_means(spectra, labels, fit.rule.shape[0])
     if training:
-        places = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
-        naming = Naming(tuple(trained_classes[p].code for p in places), Legend.of(all_classes))
+        winners = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
+        naming = Naming(tuple(trained_classes[p].code for p in winners), Legend.of(all_classes))
     elif fit.named:
         naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
     else:
@@ -187,7 +204,10 @@ def fit_model(
     magnitudes = np.abs(spectra[:, :_FEWEST_DRAWN]).mean(axis=1, dtype=np.float64)
     settings = {key: value for key, value in method.as_dict().items() if key != "start"}
     provenance = Provenance(method.command, settings, problem.features.shape[1], seed, __version__)
-    model = Model(recipe, fit.rule, *naming, Signatures(means, magnitudes), provenance)
+    context = fit.context
+    if (window := options.features.context) is not None:
+        context = Context.of(window, neighbour_gap()) if window > 1 else None
+    model = Model(recipe, fit.rule, *naming, Signatures(means, magnitudes), provenance, context)
     fit.diagnostics.notes[:0] = notes
     return Fitted(
         model,
@@ -197,6 +217,9 @@ def fit_model(
         model.cluster_classes[labels],
         labelled,
         fit.scatter,
+        fit.doubts,
+        training.classes if training else np.empty(0, int),
+        training.names if training else [],
     )
 
 
@@ -234,7 +257,9 @@ def fit_scene(scene: Scene, options: FitOptions, engine: Engine) -> Fitted:
     sample = draw_sample(scene, recipe, size, seed, engine)
     if not sample.measured.size:
         raise no_valid_pixels(scene.name)
-    fitted = fit_model(recipe, sample.measured, labelled, options, engine)
+    fitted = fit_model(
+        recipe, sample.measured, Places.in_one(scene, sample.positions), labelled, options, engine
+    )
     scene.keep_decoded(False)
     return fitted
 

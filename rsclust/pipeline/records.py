@@ -35,7 +35,7 @@ class Records(NamedTuple):
 
     def targets(self, model_in_use: str | None = None) -> list[Path]:
         """What a run replaces. A table that was filled in stays, as does the model being applied."""
-        names = ["report.json", "report.html", "confusion.csv"]
+        names = ["report.json", "report.html", "confusion.csv", "suspects.gpkg"]
         names += [] if self._table_is_filled_in() else ["classes.csv"]
         in_use = model_in_use and self.model.exists() and self.model.samefile(model_in_use)
         return [*map(self.path, names), *([] if in_use else [self.model])]

@@ -21,6 +21,7 @@ from rsclust.model.suitability import require_same_units
 from rsclust.pipeline import reporting
 from rsclust.pipeline.assessing import Crosstab
 from rsclust.pipeline.blocks import Engine
+from rsclust.pipeline.doubts import write_doubts
 from rsclust.pipeline.fitting import (
     FitOptions,
     Fitted,
@@ -125,6 +126,11 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
             report.accuracy = crosstab.statement(classes, run.assessment.match)
             if report.method == "npso":
                 report.accuracy.notes.append(reporting.efficiencies(report.accuracy))
+        if fitted and fitted.doubts and report.training:
+            report.training.distrusted_pixels = int(fitted.doubts.distrusted.sum())
+            report.training.suspects = write_doubts(
+                fitted, records.path("suspects.gpkg"), publication
+            )
         report.notes += records.write_model(publication, model)
         report.seconds = round(time.perf_counter() - started, 3)
         records.write_report(publication, report, reporting.pictures(model, mapped, fitted))

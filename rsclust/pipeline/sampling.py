@@ -22,12 +22,16 @@ _LONGEST_PERIOD = 64
 # Cells lie closer than this share of the scene's side. A square of 1% of the area has a side of
 # 10%, so it cannot slip between them.
 _WIDEST_GAP = 0.07
+_GOLDEN = 0x9E3779B97F4A7C15
+_MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93)
 
 
 class Sample(NamedTuple):
-    """Measured values (planes, pixels) in random order, and about how many pixels are valid."""
+    """Measured values (planes, pixels) in random order, their flat positions in the scene, and
+    about how many of its pixels are valid."""
 
     measured: np.ndarray
+    positions: np.ndarray
     population: float
 
 
@@ -120,16 +124,26 @@ def _follow(
         found += count
         reservoir.add(keys, measured)
     looked_at = sum(len(rows) * len(columns) for rows, columns in visits)
-    return Sample(reservoir.lowest(), found * scene.grid.window.size / max(looked_at, 1)), found
+    keys, measured = reservoir.lowest()
+    population = found * scene.grid.window.size / max(looked_at, 1)
+    return Sample(measured, _positions_of(keys, seed), population), found
 
 
 def position_keys(positions: np.ndarray, seed: int) -> np.ndarray:
-    """A distinct, evenly spread uint64 for each position (SplitMix64's mixing)."""
-    keys = positions.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys ^= keys >> np.uint64(shift)
+    """A distinct, evenly spread uint64 for each position."""
+    keys = positions.astype(np.uint64) + np.uint64((seed + 1) * _GOLDEN % 2**64)
+    for factor in _MIXERS:
+        keys ^= keys >> np.uint64(32)
         keys *= np.uint64(factor)
-    return keys ^ (keys >> np.uint64(31))
+    return keys
+
+
+def _positions_of(keys: np.ndarray, seed: int) -> np.ndarray:
+    """Undoes `position_keys`."""
+    for factor in reversed(_MIXERS):
+        keys = keys * np.uint64(pow(factor, -1, 2**64))
+        keys ^= keys >> np.uint64(32)
+    return (keys - np.uint64((seed + 1) * _GOLDEN % 2**64)).astype(np.int64)
 
 
 def measure_at(
@@ -188,8 +202,10 @@ class _Reservoir:
             self._keys[piece], self._values[piece] = keys[kept], self._values[piece].take(kept, 1)
         self._held = self._size
 
-    def lowest(self) -> np.ndarray:
+    def lowest(self) -> tuple[np.ndarray, np.ndarray]:
         self._shrink()
         values = np.concatenate(self._values, axis=1)
         self._values.clear()
-        return values.take(np.concatenate(self._keys).argsort(), axis=1)
+        keys = np.concatenate(self._keys)
+        order = keys.argsort()
+        return keys[order], values.take(order, axis=1)

@@ -1,7 +1,6 @@
 """Gathering training pixels, and withholding some of them for assessment."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
 from rsclust.pipeline.assessing import CONFLICTS, TOO_SMALL
 from rsclust.pipeline.blocks import Engine
+from rsclust.pipeline.places import Places, visit_positions
 from rsclust.pipeline.sampling import measure_at, position_keys
 
 _MOST_LABELLED = 500_000
@@ -63,6 +63,8 @@ class TrainingSet(NamedTuple):
     withheld: PointLabels | None
     notes: list[str]
     digest: str
+    places: Places
+    feature_ids: list[int]
 
 
 def collect(
@@ -156,32 +158,6 @@ def withheld_groups(pixels: LabelledPixels, share: float, seed: int) -> np.ndarr
     return aside
 
 
-def visit_positions(
-    scene: Scene,
-    positions: np.ndarray,
-    halo: int,
-    function: Callable[[Block, np.ndarray, np.ndarray], np.ndarray],
-    engine: Engine,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Call `function(block, rows, columns)` around groups of positions, reading little else.
-
-    Yields which positions each result is for. Rows and columns count from inside the halo.
-    """
-    rows, columns = np.divmod(positions, scene.grid.width)
-    height, width = scene.block_shape
-    cells = rows // max(height, 8 * halo, 16) * scene.grid.width + columns // max(width, 256)
-    order = np.argsort(cells, kind="stable")
-
-    def visit(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        top, left = int(rows[chosen].min()), int(columns[chosen].min())
-        down, across = rows[chosen] - top, columns[chosen] - left
-        window = Window(top, left, int(down.max()) + 1, int(across.max()) + 1)
-        return chosen, function(scene.read(window.grown(halo)), down, across)
-
-    parts = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
-    return engine.track("Labels", engine.map(visit, parts), len(parts))
-
-
 def gather_training(
     labels: PlacedLabels,
     scene: Scene,
@@ -220,12 +196,10 @@ def gather_training(
         status = trim(block.status, recipe.halo)[rows, columns]
         return np.vstack([measure_at(block, rows, columns, scene, recipe), status])
 
-    values = np.empty((len(recipe.names) + 1, len(pixels.keys)), np.float32)
-    for chosen, measured in visit_positions(scene, pixels.positions, recipe.halo, measure, engine):
-        values[:, chosen] = measured
+    values = visit_positions(scene, pixels.positions, recipe.halo, measure, engine)
     valid = values[-1] == 0
     dropped[f"{labels.unit} on nodata"] = round(float(pixels.weights[~valid].sum()))
-    measured = np.ascontiguousarray(values[:-1, valid])
+    measured = np.ascontiguousarray(values[:-1, valid], np.float32)
     return TrainingSet(
         labels.name,
         pixels.take(valid),
@@ -235,6 +209,8 @@ def gather_training(
         withheld,
         notes,
         labels.digest(),
+        Places.in_one(scene, pixels.positions[valid]),
+        labels.ids,
     )
 
 

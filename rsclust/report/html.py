@@ -187,10 +187,23 @@ def _training(report: RunReport) -> list[Block]:
     if training.withheld_pixels:
         source += f" {training.withheld_pixels:,} pixels were withheld for the assessment."
     rows = [[name, f"{count:,}"] for name, count in training.pixels.items()]
+    suspects = [
+        [
+            s.label,
+            s.suggested,
+            str(s.feature),
+            f"{s.x:.9g}",
+            f"{s.y:.9g}",
+            f"{s.distrusted:,} of {s.pixels:,}",
+        ]
+        for s in training.suspects
+    ]
     return [
         ("text", source),
         table([["Class", "Training pixels"], *rows], left=1),
         _counted("Dropped labels", training.dropped),
+        ("text", training.suspects and "The labels most worth rechecking:"),
+        table([["Label", "Looks like", "Feature", "x", "y", "Distrusted pixels"], *suspects]),
     ]
 
 

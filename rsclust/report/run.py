@@ -41,6 +41,18 @@ class FitRecord(Diagnostics, kw_only=True):
     scaling: str
 
 
+class Suspect(Struct):
+    """A polygon, point or patch whose label is distrusted. `x` and `y` lie on such a pixel."""
+
+    feature: int
+    label: str
+    suggested: str
+    x: float
+    y: float
+    pixels: int
+    distrusted: int
+
+
 class TrainingRecord(Struct, kw_only=True):
     """`pixels` counts the labelled pixels used, by class name, and `dropped` the rest by reason."""
 
@@ -48,6 +60,8 @@ class TrainingRecord(Struct, kw_only=True):
     pixels: dict[str, int]
     dropped: dict[str, int]
     withheld_pixels: int = 0
+    distrusted_pixels: int | None = None
+    suspects: list[Suspect] = []
 
 
 class Pictures(NamedTuple):

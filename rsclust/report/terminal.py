@@ -83,6 +83,9 @@ def run_summary(report: RunReport) -> str:
         lines.append(
             f"Training: {counted(used, 'pixel')}" + f"; dropped {reasons(dropped)}" * bool(dropped)
         )
+        if report.training.distrusted_pixels:
+            count = counted(report.training.distrusted_pixels, "labelled pixel")
+            lines.append(f"Distrusted: {count}; the suspects.gpkg file beside the map shows where")
     lines += ["", class_table(report.classes, report.unmapped_ha)]
     return "\n".join(lines)
 

@@ -1,0 +1,76 @@
+"""Confidence-weighted safe semi-supervised fuzzy c-means (Gan and others)."""
+
+import numpy as np
+
+from rsclust.algorithms.problem import Fit, Problem, prefix
+from rsclust.algorithms.semi_supervised import Pixels, descend, distances_to
+from rsclust.core.methods import Cs3fcm
+from rsclust.kernels.centres import squared_distances
+from rsclust.kernels.neighbours import nearest_others
+from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
+
+_NEIGHBOURS = 5
+_LEAST_CONFIDENCE = 0.001
+
+
+def fit(problem: Problem, settings: Cs3fcm) -> Fit:
+    pixels = Pixels.of(problem)
+    features, labelled, targets = pixels.features, len(pixels.classes), pixels.targets
+    start = pixels.class_means()
+    plain = descend(
+        features, start, lambda d: (fuzzy_memberships(d, 2) ** 2, 0.0), settings.max_iterations
+    )
+    shares = fuzzy_memberships(distances_to(features, plain.centres), 2)
+    clusters = shares.argmax(axis=0)
+    confidence = _confidence(pixels, shares[:, :labelled])
+
+    own, others = np.zeros(labelled), np.ones(problem.features.shape[1])
+    count = min(_NEIGHBOURS, len(others))
+    partners, gaps = nearest_others(pixels.labelled, own, problem.features, others, count)
+    some = prefix(problem.features, 1000)
+    width = float(np.sqrt(squared_distances(some, some.T)).mean()) or 1.0
+    links = settings.graph_weight * np.exp(-gaps.astype(float) / width**2) / confidence[:, None]
+    links *= clusters[labelled + partners] == clusters[:labelled, None]
+    link_totals = np.bincount(partners.ravel(), links.ravel(), len(others))
+    pull = settings.prior_weight * confidence
+
+    shares = fuzzy_memberships(distances_to(features, start), 2)
+    known, free = shares[:, :labelled], shares[:, labelled:]
+
+    def weigh(distances: np.ndarray) -> tuple[np.ndarray, float]:
+        near, far = distances[:, :labelled], distances[:, labelled:]
+        drawn = pull * targets * near + (links * free[:, partners]).sum(axis=2)
+        known[:] = _minimum(drawn, (1 + pull) * near + links.sum(axis=1))
+        drawn = np.array(
+            [
+                np.bincount(partners.ravel(), (links * row[:, None]).ravel(), len(others))
+                for row in known
+            ]
+        )
+        free[:] = _minimum(drawn, far + link_totals)
+        weights = shares**2
+        weights[:, :labelled] += pull * (known - targets) ** 2
+        return weights, float((links * (known[:, :, None] - free[:, partners]) ** 2).sum())
+
+    descent = descend(features, start, weigh, settings.max_iterations)
+    return Fit(
+        Fuzzy(descent.centres, 2.0), descent.diagnostics(), classes=np.arange(pixels.class_count)
+    )
+
+
+def _confidence(pixels: Pixels, shares: np.ndarray) -> np.ndarray:
+    """How far plain fuzzy c-means bears each label out."""
+    clusters, size = shares.argmax(axis=0), pixels.class_count
+    predicted = pixels.matched(clusters)[clusters]
+    table = np.bincount(pixels.classes * size + predicted, minlength=size * size).reshape(
+        size, size
+    )
+    agreement = (table / table.sum(axis=1, keepdims=True))[pixels.classes, predicted]
+    strength = np.where(predicted == pixels.classes, shares.max(axis=0), 1 - shares.max(axis=0))
+    return np.maximum(agreement * strength, _LEAST_CONFIDENCE)
+
+
+def _minimum(linear: np.ndarray, quadratic: np.ndarray) -> np.ndarray:
+    """The u that minimise sum (quadratic u^2 - 2 linear u) and sum to 1."""
+    shift = (1 - (linear / quadratic).sum(axis=0)) / (1 / quadratic).sum(axis=0)
+    return (linear + shift) / quadratic

@@ -1,0 +1,101 @@
+"""Steps that the semi-supervised fuzzy methods share. Memberships are (clusters, pixels)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.accuracy.matching import best_pairs
+from rsclust.algorithms.mixture import one_hot
+from rsclust.algorithms.problem import Problem
+from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.kernels.centres import cluster_means, squared_distances
+
+_SETTLED = 1e-4
+_SMALLEST_DISTANCE = 1e-12
+_MOST_LABELLED = 8192
+
+
+class Pixels(NamedTuple):
+    """Labelled pixels followed by the unlabelled sample. `classes` is for the former."""
+
+    features: np.ndarray
+    classes: np.ndarray
+    class_count: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Pixels":
+        training = problem.labelled
+        kept = training.spread_over_classes(_MOST_LABELLED)
+        features = np.hstack([training.features[:, kept], problem.features])
+        return cls(np.ascontiguousarray(features), training.classes[kept], len(training.names))
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.ascontiguousarray(self.features[:, : len(self.classes)])
+
+    @property
+    def targets(self) -> np.ndarray:
+        return one_hot(self.classes, self.class_count).astype(np.float64)
+
+    def class_means(self) -> np.ndarray:
+        return cluster_means(self.labelled, self.classes, self.class_count)[0]
+
+    def matched(self, clusters: np.ndarray) -> np.ndarray:
+        """Each cluster's class, one to one, given the labelled pixels' clusters."""
+        size = self.class_count
+        table = np.bincount(clusters * size + self.classes, minlength=size * size)
+        return best_pairs(table.reshape(size, size))[1]
+
+
+class Descent(NamedTuple):
+    centres: np.ndarray
+    objectives: list[float]
+    converged: bool
+
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(
+            iterations=len(self.objectives),
+            converged=self.converged,
+            figures={"objective": self.objectives[-1]},
+            curves=[Curve.by_pass("objective", self.objectives)],
+        )
+
+
+def distances_to(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.maximum(squared_distances(features, centres), _SMALLEST_DISTANCE, dtype=np.float64)
+
+
+def descend(
+    features: np.ndarray,
+    centres: np.ndarray,
+    weigh: Callable[[np.ndarray], tuple[np.ndarray, float]],
+    passes: int,
+) -> Descent:
+    """Move centres to weighted means until they rest.
+
+    `weigh` turns squared distances into centre weights, and gives any other term of the objective.
+    """
+    points, scale = features.T.astype(np.float64), float(features.std(axis=1).mean()) or 1.0
+    objectives: list[float] = []
+    converged = False
+    while len(objectives) < passes and not converged:
+        distances = distances_to(features, centres)
+        weights, penalty = weigh(distances)
+        objectives.append((float(np.vdot(weights, distances)) + penalty) / len(points))
+        mass = weights.sum(axis=1, keepdims=True)
+        moved = np.where(mass > 0, weights @ points / np.maximum(mass, 1e-300), centres)
+        converged, centres = bool(np.abs(moved - centres).max() < _SETTLED * scale), moved
+    return Descent(centres, objectives, converged)
+
+
+def with_prior(
+    shares: np.ndarray, prior: np.ndarray, weight: np.ndarray | float, fuzzifier: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Memberships that minimise sum [u^2 + weight (u - prior)^2] D, and their centre weights.
+
+    This is TSSFC's equation 11 with a plus before its last term: with the printed minus, rows
+    would sum to (1 - weight) / (1 + weight).
+    """
+    blended = (shares + weight * prior) / (1 + weight)
+    return blended, blended**fuzzifier + weight * np.abs(blended - prior) ** fuzzifier

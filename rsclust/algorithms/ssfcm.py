@@ -1,0 +1,28 @@
+"""Semi-supervised fuzzy c-means, which takes every label at its word."""
+
+import numpy as np
+
+from rsclust.algorithms.problem import Fit, Problem
+from rsclust.algorithms.semi_supervised import Pixels, descend, with_prior
+from rsclust.core.methods import Ssfcm
+from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
+
+
+def fit(problem: Problem, settings: Ssfcm) -> Fit:
+    pixels, fuzzifier = Pixels.of(problem), settings.fuzzifier
+    labelled, targets = len(pixels.classes), pixels.targets
+    weight = (
+        pixels.features.shape[1] / labelled
+        if settings.prior_weight is None
+        else settings.prior_weight
+    )
+
+    def weigh(distances: np.ndarray) -> tuple[np.ndarray, float]:
+        shares = fuzzy_memberships(distances, fuzzifier)
+        weights = shares**fuzzifier
+        weights[:, :labelled] = with_prior(shares[:, :labelled], targets, weight, fuzzifier)[1]
+        return weights, 0.0
+
+    descent = descend(pixels.features, pixels.class_means(), weigh, settings.max_iterations)
+    rule = Fuzzy(descent.centres, fuzzifier)
+    return Fit(rule, descent.diagnostics(), classes=np.arange(pixels.class_count))

@@ -1,0 +1,98 @@
+"""The rules of TSSFC: blends of two fitted models."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from rsclust.core.block import trim
+from rsclust.core.settings import NonNegative, Share
+from rsclust.kernels.edge_aware import dilations, edge_aware_mean
+from rsclust.kernels.gaussian import highest
+from rsclust.model.arrays import Part, require
+from rsclust.model.gaussian import Gaussian, posteriors
+from rsclust.model.prototypes import Fuzzy
+from rsclust.model.rule import Rule, summed_by_class
+
+SMOOTHING_STEPS = dilations(15)
+SMOOTHING_HALO = sum(SMOOTHING_STEPS)
+
+
+class FuzzyBlend(Rule, frozen=True, tag="fuzzy-blend"):
+    """The published TSSFC: (final + weight * prior) / (1 + weight)."""
+
+    prior: Fuzzy
+    final: Fuzzy
+    weight: NonNegative
+
+    decisive_ratio = Fuzzy.decisive_ratio
+
+    def __post_init__(self) -> None:
+        require(self.prior.shape == self.final.shape, "both sets of centres need one shape")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.final.shape
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        shares = self.final.memberships(features) + self.weight * self.prior.memberships(features)
+        return shares / (1 + self.weight)
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return highest(self.memberships(features))
+
+
+class Prototypes(Part, frozen=True):
+    """Gaussian components, each of one class. A fuzzifier above 2 softens their posteriors."""
+
+    mixture: Gaussian
+    classes: tuple[int, ...]
+    fuzzifier: Annotated[float, Meta(gt=1, le=100)]
+
+    def __post_init__(self) -> None:
+        require(len(self.classes) == self.mixture.shape[0], "every component needs a class")
+        require(min(self.classes) >= 0, "classes count from 0")
+
+    def memberships(self, features: np.ndarray, class_count: int) -> np.ndarray:
+        """(classes, ...) for features (features, ...)."""
+        densities = self.mixture.log_densities(features.reshape(len(features), -1))
+        if self.fuzzifier != 2:
+            densities /= np.float32(self.fuzzifier - 1)
+        shares = summed_by_class(posteriors(densities)[0], self.classes, class_count)
+        return shares.reshape(class_count, *features.shape[1:])
+
+
+def smoothed(features: np.ndarray, valid: np.ndarray, limit: float) -> np.ndarray:
+    """Features averaged among similar neighbours, without `SMOOTHING_HALO`."""
+    return edge_aware_mean(features, features, valid, SMOOTHING_STEPS, limit)
+
+
+class SpatialBlend(Rule, frozen=True, tag="spatial-blend"):
+    """The improved TSSFC: prototypes of lone pixels, blended with prototypes of smoothed ones."""
+
+    pixel: Prototypes
+    smooth: Prototypes
+    pixel_weight: Share
+    limit: NonNegative
+
+    halo = SMOOTHING_HALO
+
+    def __post_init__(self) -> None:
+        require(self.pixel.mixture.shape[1] == self.smooth.mixture.shape[1], "the features differ")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1 + max(self.pixel.classes + self.smooth.classes), self.pixel.mixture.shape[1]
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        return self.pixel.memberships(features, self.shape[0])
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return highest(self.memberships(features))
+
+    def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = self.memberships(trim(features, self.halo))
+        shares = self.smooth.memberships(smoothed(features, valid, self.limit), self.shape[0])
+        shares *= np.float32(1 - self.pixel_weight)
+        shares += np.float32(self.pixel_weight) * own
+        return shares, own

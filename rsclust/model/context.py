@@ -1,0 +1,53 @@
+"""Spatial context: memberships are averaged among similar neighbours before a class is chosen."""
+
+import numpy as np
+
+from rsclust.core.block import trim
+from rsclust.core.settings import NonNegative, OddWindow
+from rsclust.kernels.edge_aware import THIN_REACH, dilations, edge_aware_mean, restore_thin
+from rsclust.kernels.gaussian import highest
+from rsclust.model.arrays import Part, require
+
+# Neighbours stop counting at this many times the usual squared distance between adjacent pixels.
+_EDGE_CONTRAST = 32
+
+
+class Context(Part, frozen=True):
+    """`limit` is the squared distance between features at which a neighbour's weight reaches 0."""
+
+    window: OddWindow
+    limit: NonNegative
+
+    def __post_init__(self) -> None:
+        require(self.window % 2, "the window must be odd")
+
+    @classmethod
+    def of(cls, window: int, neighbour_gap: float) -> "Context":
+        return cls(window, _EDGE_CONTRAST * neighbour_gap)
+
+    @property
+    def halo(self) -> int:
+        return max(self.window // 2, THIN_REACH)
+
+    def average(self, shares: np.ndarray, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Averaged memberships (classes, rows, columns), without the halo."""
+        means = edge_aware_mean(shares, features, valid, dilations(self.window), self.limit)
+        return np.ascontiguousarray(trim(means, self.halo - self.window // 2))
+
+    def __call__(
+        self,
+        shares: np.ndarray,
+        own: np.ndarray,
+        features: np.ndarray,
+        valid: np.ndarray,
+        decisive: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Classes and memberships without the halo. `own` are the memberships of lone pixels."""
+        means, own = self.average(shares, features, valid), np.ascontiguousarray(own)
+        labels, own_labels = best_classes(means), best_classes(own)
+        restore_thin(own, own_labels, np.ascontiguousarray(valid), decisive, labels, means)
+        return labels, means
+
+
+def best_classes(shares: np.ndarray) -> np.ndarray:
+    return highest(shares.reshape(len(shares), -1)).reshape(shares.shape[1:])
