@@ -71,7 +71,7 @@ def test_blocks_cover_the_scene_once_with_true_halos(shape, block_size, origin, 
 
 def test_a_small_scene_is_sampled_whole():
     scene = Coordinates((600, 70), valid=lambda row, column: row > column)
-    measured, population = sample_of(scene, 50_000)
+    measured, _, population = sample_of(scene, 50_000)
     expected = np.argwhere(np.tri(600, 70, -1))
     assert population == measured.shape[1] == len(expected)
     assert_same(measured.T[np.lexsort(measured[::-1])], expected)
@@ -109,6 +109,6 @@ def test_a_patch_of_one_percent_is_sampled_wherever_it_lies_and_gets_a_class(sid
     inside = (rows >= top) & (rows < top + patch) & (columns >= left) & (columns < left + patch)
     spectra = np.random.default_rng(0).normal(1000, 200, (2, len(rows))).astype("float32")
     spectra[:, inside] = spectra[:, inside] / 4 + 2000
-    fitted = fit_model(Recipe(scene.bands, 2), spectra, None, FitOptions(KMeans()), Workers())
+    fitted = fit_model(Recipe(scene.bands, 2), spectra, None, None, FitOptions(KMeans()), Workers())
     assert (fitted.classes[inside] == 15).all()
     assert inside[fitted.classes == 15].mean() > 0.9

@@ -81,7 +81,7 @@ def test_load_and_weigh_chunk():
     chunk, sums = np.zeros((6, CHUNK), "float32"), np.zeros((4, CHUNK), "float32")
     assert load_chunk(features, 20, origin, chunk) == CHUNK - 11
     assert_same(chunk[:, :-11], features[:, 20:] - origin[:, None])
-    weigh_chunk(chunk, weights, bias, 4, sums)
+    weigh_chunk(chunk, weights, bias, 4, 0, sums)
     assert_allclose(sums, weights[4:] @ chunk + bias[4:, None], atol=1e-5)
 
 

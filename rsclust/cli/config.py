@@ -62,7 +62,7 @@ def _option_values(
         if (converted := _converted(value, option.kinds)) is None:
             wanted = " or ".join(_KIND_NAMES.get(kind, repr(kind)) for kind in option.kinds)
             raise InputError(f"{path} sets {key} to {value!r} in [{command.name}]; give {wanted}.")
-        values[str(option.name)] = converted
+        values[str(option.name)] = [converted] if option.multiple else converted
     return values
 
 

@@ -33,9 +33,16 @@ def options_of(group: type[Settings], section: str) -> Iterator[SettingOption]:
             required = field.default is msgspec.NODEFAULT
             arguments |= {"required": True} if required else {"default": field.default}
             arguments |= {"type": _click_type(kinds, about), "show_default": not required}
+            # A list may also be given by repeating its option.
+            if about.extra["metavar"] == "LIST":
+                arguments |= {"multiple": True, "default": (), "callback": _joined}
         option = SettingOption([*flags, field.name], **arguments)
         option.section, option.kinds = section, kinds
         yield option
+
+
+def _joined(context: click.Context, option: click.Parameter, parts: tuple[str, ...]) -> str | None:
+    return ",".join(parts) if parts else None
 
 
 def _is_long(flag: str) -> bool:

@@ -4,13 +4,18 @@ import re
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
 
 MEANINGS = (
     "coastal", "blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir", "nir08",
-    "vapour", "cirrus", "swir1", "swir2", "thermal",
+    "vapour", "cirrus", "swir1", "swir2", "thermal", "thermal2", "pan",
 )  # fmt: skip
+SENTINEL2_MEANINGS = dict(zip(
+    ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12"),
+    MEANINGS, strict=False,
+))  # fmt: skip
 _SYNONYMS = {"swir16": "swir1", "swir22": "swir2", "nearinfrared": "nir", "nir09": "vapour"}
 
 
@@ -19,7 +24,7 @@ class Band(Struct, frozen=True, omit_defaults=True):
 
     `named` tells a name that the data declares from one made of a file name or a position.
     `number` counts from 1 among all the bands on offer, and `date` among stacked dates.
-    `shown` is the colour that the file displays it in.
+    `shown` is the colour that the file displays it in, and `alias` a product's own code for it.
     """
 
     name: str
@@ -31,6 +36,7 @@ class Band(Struct, frozen=True, omit_defaults=True):
     offset: float = 0.0
     date: int = 0
     shown: str | None = None
+    alias: str | None = None
 
     @property
     def label(self) -> str:
@@ -48,6 +54,16 @@ def name_key(name: str) -> str:
 def meaning_of(name: str) -> str | None:
     key = _SYNONYMS.get(key := re.sub(r"[\W_]+", "", name.casefold()), key)
     return key if key in MEANINGS else None
+
+
+def with_sentinel2_meanings(bands: Sequence[Band]) -> list[Band]:
+    """The bands with their meanings, if their names can only be Sentinel-2's: B02 or B8A, not B2."""
+    if not any(re.fullmatch(r"(?i)B(0[1-9]|8A)", band.name) for band in bands):
+        return list(bands)
+    meanings = {name_key(code): meaning for code, meaning in SENTINEL2_MEANINGS.items()}
+    return [
+        replace(band, meaning=band.meaning or meanings.get(name_key(band.name))) for band in bands
+    ]
 
 
 def list_names(bands: Sequence[Band]) -> str:
@@ -86,7 +102,7 @@ def _named(item: str, bands: Sequence[Band]) -> list[int]:
     return [
         position
         for position, band in enumerate(bands)
-        if (key and not key.isdigit() and name_key(band.name) == key)
+        if (key and not key.isdigit() and key in (name_key(band.name), name_key(band.alias or "")))
         or (meaning and band.meaning == meaning)
     ]
 
@@ -96,7 +112,10 @@ def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> 
     if all(band.meaning for band in wanted) and any(band.meaning for band in offered):
         keys = [[(band.meaning, band.date) for band in side] for side in (wanted, offered)]
     else:
-        keys = [[(name_key(band.name), band.date) for band in side] for side in (wanted, offered)]
+        keys = [
+            [(name_key(band.alias or band.name), band.date) for band in side]
+            for side in (wanted, offered)
+        ]
     wanted_keys, offered_keys = keys
     if wanted_keys == offered_keys:
         return list(range(len(wanted)))

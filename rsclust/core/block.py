@@ -51,6 +51,14 @@ class Block(NamedTuple):
     def copy(self) -> "Block":
         return Block(self.pixels.copy(), self.status.copy())
 
+    def fill(self, other: "Block", gaps: np.ndarray) -> None:
+        """Take the other block's pixels in the `gaps`, where its status is the better."""
+        better = gaps & (other.status < self.status)
+        np.copyto(
+            self.pixels, other.pixels, where=True if better.all() else better, casting="unsafe"
+        )
+        np.copyto(self.status, other.status, where=better)
+
     def paste(self, other: "Block", part: Window, whole: Window) -> None:
         index = part.within(whole)
         self.pixels[index] = other.pixels

@@ -48,6 +48,10 @@ class Settings(Struct, frozen=True, kw_only=True):
         return {key: without_secrets(v) if isinstance(v, str) else v for key, v in values.items()}
 
 
+def words_of(text: str | None) -> list[str]:
+    return [word for word in re.split(r"[,;\s]+", (text or "").lower()) if word]
+
+
 def require_odd(flag: str, side: int | None) -> None:
     if side is not None and side % 2 == 0:
         raise InputError(f"{flag} must be odd, so that it has a centre; try {side + 1}.")
@@ -96,6 +100,29 @@ class Reading(Area, frozen=True, kw_only=True):
         ),
     ] = None
 
+    band_names: Annotated[
+        str | None,
+        option("Names for the files' bands, such as blue,green,red,nir.", metavar="LIST"),
+    ] = None
+    resolution: Annotated[
+        Positive | None,
+        option("Pixel size of the map.  [default: the first file's, or a product's finest]"),
+    ] = None
+    composite: Annotated[
+        bool, option("Take each pixel from its first clear date, instead of stacking dates.")
+    ] = False
+    keep: Annotated[
+        str | None,
+        option("A product's flags to ignore: cloud, shadow, saturated or all.", metavar="LIST"),
+    ] = None
+    mask_snow: Annotated[bool, option("Also leave out what a product flags as snow.")] = False
+    cloud_buffer: Annotated[
+        int, Meta(ge=0, le=MAX_WINDOW), option("Pixels by which to grow cloud and shadow.")
+    ] = 0
+    offset: Annotated[
+        Annotated[float, Meta(ge=-65535, le=65535)] | None,
+        option("Added to Sentinel-2's stored values, such as -1000.  [default: from its metadata]"),
+    ] = None
     matrix: Annotated[
         Literal["T3", "C3", "C2", "S2"] | None,
         option("Read a multiband raster as this PolSAR matrix, in the order T11, T12_real, ..."),
@@ -105,7 +132,17 @@ class Reading(Area, frozen=True, kw_only=True):
     ] = None
 
     def check(self) -> None:
-        _ = self.background, self.look_counts
+        _ = self.background, self.look_counts, self.kept_flags
+
+    @property
+    def kept_flags(self) -> list[str]:
+        flags = ["cloud", "shadow", "saturated"]
+        words = [word.removesuffix("s") for word in words_of(self.keep)]
+        if unknown := set(words) - {*flags, "all"}:
+            raise InputError(f"--keep takes {', '.join(flags)} or all, not {min(unknown)!r}.")
+        return [flag for flag in flags if {flag, "all"} & set(words)] + ["snow"] * (
+            not self.mask_snow
+        )
 
     @property
     def look_counts(self) -> tuple[int, int]:
@@ -171,6 +208,10 @@ class Features(Neighbourhood, frozen=True, kw_only=True):
             "auto keeps data units unless bands plainly differ in them or the method has its own."
         ),
     ] = "auto"
+    index: Annotated[
+        str | None,
+        option("Spectral indices to add: ndvi, ndwi, mndwi, nbr, ndbi and others.", metavar="LIST"),
+    ] = None
     pca: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_BANDS)] | None,
         option("Use this many principal components of the scaled features.", metavar="N"),
@@ -298,6 +339,7 @@ class SampleDesign(Area, frozen=True, kw_only=True):
 class Output(Settings, frozen=True, kw_only=True):
     output: Annotated[str | None, option("The GeoTIFF to write.", "-o", metavar="PATH")] = None
     overwrite: Annotated[bool, option("Replace existing outputs.")] = False
+    cog: Annotated[bool, option("Write cloud-optimised GeoTIFFs, with overviews.")] = False
 
 
 class Layers(Settings, frozen=True, kw_only=True):

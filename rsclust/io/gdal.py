@@ -24,6 +24,8 @@ _OPTIONS = {
     # A truncated JPEG or PNG is otherwise read without complaint.
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
+    # GDAL would leave an index file beside a .tar.gz.
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",
     "VRT_SHARED_SOURCE": "0",
     # The run's own pool does the threading.
     "GDAL_NUM_THREADS": "1",

@@ -4,57 +4,137 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import PurePath
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rsclust.core.bands import Band, choose_bands, list_names, match_bands, meaning_of
+from rsclust.core.bands import Band, choose_bands, list_names, match_bands, name_key
 from rsclust.core.errors import InputError
+from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Reading
-from rsclust.io.georeference import pixel_offset
+from rsclust.io.alignment import aligned_stack, at_resolution, finest_grid
+from rsclust.io.band_files import offers_of, open_offers
+from rsclust.io.mosaic import Mosaic, covering_grid
 from rsclust.io.polsar import open_element_bands, open_element_files
-from rsclust.io.raster import RasterScene, describe_bands, holds_categories, true_alpha
-from rsclust.io.raster_file import RasterFile, open_raster
+from rsclust.io.product import Product
+from rsclust.io.products import open_product, split_products
+from rsclust.io.raster_file import open_raster
 from rsclust.io.region import restricted
-from rsclust.io.scene import Scene, Stack
+from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
-
-
-class _Offer(NamedTuple):
-    """A band that the inputs offer, and its number in its own file."""
-
-    band: Band
-    file: RasterFile
-    number: int
-    alpha: int | None
 
 
 def open_scene(paths: Sequence[str], reading: Reading, recipe: Recipe | None = None) -> Scene:
     """The scene that the paths make up, with the bands that `reading` or a model's recipe picks."""
-    scene = open_element_files(paths, reading) or _open_rasters(paths, reading, recipe)
+    paths = [os.path.expanduser(path) for path in paths]
+    scene = open_element_files(paths, reading) or _open_imagery(paths, reading, recipe)
     if recipe:
         _require_same_matrix(scene, recipe)
+        _require_same_quantities(scene.name, scene.bands, recipe.bands, "the model")
     return restricted(scene, reading)
 
 
-def _open_rasters(paths: Sequence[str], reading: Reading, recipe: Recipe | None) -> Scene:
-    files = [open_raster(path) for path in paths]
-    name = files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-    offers = _offers(files)
-    bands = [offer.band for offer in offers]
-    if len(files) == 1 and (radar := open_element_bands(files[0], bands, reading)):
+def _open_imagery(paths: Sequence[str], reading: Reading, recipe: Recipe | None) -> Scene:
+    products, plain = split_products(paths, reading)
+    if reading.composite and not products and len(plain) > 1:
+        return _composite_of_files(plain, reading, recipe)
+    dates = _by_date(products, reading)
+    files = [open_raster(path) for path in plain]
+    names = [product.name for product in products] + [file.name for file in files]
+    name = names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+
+    # The first date speaks for all: what is chosen there is read, by meaning, from each.
+    entries = dates[0][0].bands if dates else []
+    offers = offers_of(files, reading, len(entries))
+    bands = [replace(entry.band, number=number) for number, entry in enumerate(entries, 1)]
+    bands += [offer.band for offer in offers]
+    if len(files) == 1 and not dates and (radar := open_element_bands(files[0], bands, reading)):
         return radar
     if reading.matrix or reading.looks:
         raise InputError(f"--looks and --matrix are for one PolSAR product, which {name} is not.")
     if recipe and matrix_of(recipe.bands):
         raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
-    chosen = pick_bands(bands, reading, recipe, name)
-    scene = _stack(name, [offers[position] for position in chosen], reading)
-    scene.offered = len(offers)
+    usual = [n for n in range(len(bands)) if n >= len(entries) or entries[n].default]
+    chosen = pick_bands(
+        bands, reading, _for_one_date(recipe, len(dates), name), name, usual or None
+    )
+
+    dated = [bands[position] for position in chosen if position < len(entries)]
+    scenes: list[Scene] = []
+    for number, tiles in enumerate(dates if dated else [], 1):
+        wanted = [replace(band, date=number if len(dates) > 1 else 0) for band in dated]
+        opened = [open_product(product, wanted, reading) for product in tiles]
+        for other in opened[1:]:
+            _require_same_quantities(other.name, other.bands, opened[0].bands, opened[0].name)
+        scenes.append(Mosaic(name, opened, covering_grid(opened)) if len(opened) > 1 else opened[0])
+    first = len(scenes) * len(dated)
+    others = open_offers([offers[n - len(entries)] for n in chosen if n >= len(entries)], reading)
+    order = [*range(first), *(first + place for place in others.order)]
+    if len(scenes) == 1:
+        slots = iter(range(first)), iter(order[first:])
+        order = [next(slots[position >= len(entries)]) for position in chosen]
+    collars = [[first + place for place in collar] for collar in others.collars]
+    grid = scenes[0].grid if scenes else _grid_for(others.scenes, reading)
+    scene = aligned_stack(name, [*scenes, *others.scenes], grid, order, collars)
+    scene.offered = len(bands)
+    if products:
+        scene.facts["product"] = "; ".join(f"{p.title} {p.date}".strip() for p in products)
     return scene
+
+
+def _by_date(products: Sequence[Product], reading: Reading) -> list[list[Product]]:
+    """Products to mosaic, date by date. A composite is one mosaic in which the earliest shows."""
+    dates: dict[str, list[Product]] = defaultdict(list)
+    for product in sorted(products, key=lambda product: product.date):
+        dates["" if reading.composite else product.date or product.name].append(product)
+    return list(dates.values())
+
+
+def _for_one_date(recipe: Recipe | None, dates: int, name: str) -> Recipe | None:
+    """The recipe with the bands of its first date only, provided that the dates are as many."""
+    if recipe is None:
+        return None
+    fitted = max(1, *(band.date for band in recipe.bands))
+    if fitted != max(1, dates):
+        raise InputError(
+            f"The model was fitted on {fitted} stacked date{'s' * (fitted > 1)} and {name} makes "
+            f"{max(1, dates)}; give as many, or see --composite."
+        )
+    bands = tuple(replace(band, date=0) for band in recipe.bands if band.date <= 1)
+    return Recipe(bands, recipe.offered)
+
+
+def _grid_for(scenes: Sequence[Scene], reading: Reading) -> Grid:
+    """The finest grid among numbered bands of one sensor, and otherwise the first file's."""
+    numbered = all(
+        re.fullmatch(r"b\d+a?", name_key(b.name)) for scene in scenes for b in scene.bands
+    )
+    sizes = [scene.grid.window.size for scene in scenes]
+    if numbered and max(sizes) >= 2 * sizes[0]:
+        return finest_grid(scenes, reading.resolution)
+    return at_resolution(scenes[0].grid, reading.resolution)
+
+
+def _composite_of_files(paths: Sequence[str], reading: Reading, recipe: Recipe | None) -> Scene:
+    scenes = [_open_imagery(paths[:1], reading, recipe)]
+    like_first = Recipe(scenes[0].bands, scenes[0].offered)
+    scenes += [_open_imagery([path], reading, like_first) for path in paths[1:]]
+    mosaic = Mosaic(f"{scenes[0].name} and {len(paths) - 1} more", scenes, covering_grid(scenes))
+    mosaic.offered = scenes[0].offered
+    return mosaic
+
+
+def _require_same_quantities(
+    name: str, found: Sequence[Band], wanted: Sequence[Band], other: str
+) -> None:
+    """Haze alone moves top-of-atmosphere reflectance into another class than surface reflectance."""
+    known = ("surface reflectance", "top-of-atmosphere reflectance", "radiance", "kelvin")
+    for have, want in zip(found, wanted, strict=False):
+        if have.unit != want.unit and have.unit in known and want.unit in known:
+            raise InputError(
+                f"{name} holds {have.unit} and {other} has {want.unit}; use products of one level."
+            )
 
 
 def _require_same_matrix(scene: Scene, recipe: Recipe) -> None:
@@ -68,16 +148,20 @@ def _require_same_matrix(scene: Scene, recipe: Recipe) -> None:
 
 
 def pick_bands(
-    offered: Sequence[Band], reading: Reading, recipe: Recipe | None, name: str
+    offered: Sequence[Band],
+    reading: Reading,
+    recipe: Recipe | None,
+    name: str,
+    usual: list[int] | None = None,
 ) -> list[int]:
-    """The positions to read, in order."""
+    """The positions to read, in order. `usual` are those that serve when nothing else decides."""
     chosen = list(range(len(offered)))
     if reading.bands is not None:
         chosen = choose_bands(reading.bands, offered, name)
     if len(chosen) > MAX_BANDS:
         raise InputError(f"{name} has more than {MAX_BANDS:,} bands; choose some with --bands.")
     if recipe is None:
-        return chosen
+        return chosen if reading.bands else usual or chosen
     told = reading.bands is not None and len(chosen) == len(recipe.bands)
     try:
         matched = match_bands(recipe.bands, [offered[position] for position in chosen], name)
@@ -95,69 +179,3 @@ def pick_bands(
         f"{name} gives {len(chosen)} bands but the model needs {len(recipe.bands)} "
         f"({list_names(recipe.bands)}); say which they are with --bands."
     )
-
-
-def _offers(files: Sequence[RasterFile]) -> list[_Offer]:
-    offers: list[_Offer] = []
-    for file, stem in zip(files, _distinct_stems(files), strict=True):
-        alpha = true_alpha(file)
-        bands = describe_bands(file, alpha)
-        for band in bands:
-            own = band.number
-            if not band.named and len(bands) == 1 and len(files) > 1:
-                band = replace(band, name=stem, meaning=meaning_of(stem))
-            elif not band.named:
-                band = replace(band, name=str(len(offers) + 1))
-            offers.append(_Offer(replace(band, number=len(offers) + 1), file, own, alpha))
-    return offers
-
-
-def _distinct_stems(files: Sequence[RasterFile]) -> list[str]:
-    """What tells band files apart: `B3` in `scene_B3.tif` beside `scene_B4.tif`."""
-    stems = [PurePath(file.name).stem for file in files]
-    bands = [re.search(r"(?i)(?<![a-z0-9])B\d\d?A?(?![a-z0-9])(?!.*_B\d)", stem) for stem in stems]
-    found = [match[0] for match in bands if match]
-    if found and len(set(found)) == len(found):
-        return [match[0] if match else stem for match, stem in zip(bands, stems, strict=True)]
-    shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
-    short = [stem.removeprefix(shared) for stem in stems]
-    return stems if any(not name[:1].isalpha() for name in short) else short
-
-
-def _stack(name: str, offers: Sequence[_Offer], reading: Reading) -> Scene:
-    by_file: dict[RasterFile, list[int]] = defaultdict(list)
-    for position, offer in enumerate(offers):
-        if holds_categories(offer.file, offer.number):
-            raise InputError(
-                f"{offer.file.name} holds class codes (it has a palette or class names), which are "
-                "not measurements; leave it out."
-            )
-        by_file[offer.file].append(position)
-    parts: list[RasterScene] = []
-    collars: dict[object, list[int]] = defaultdict(list)
-    for file, positions in by_file.items():
-        own = [offers[position] for position in positions]
-        declared = [file.nodata[offer.number - 1] for offer in own]
-        values = [
-            (None if reading.keeps_nodata else value, reading.background) for value in declared
-        ]
-        nodata = [[value for value in pair if value is not None] for pair in values]
-        numbers, bands = [offer.number for offer in own], [offer.band for offer in own]
-        part = RasterScene(file, numbers, bands, nodata, own[0].alpha)
-        if reading.nodata is None and not part.has_mask and declared == [None] * len(own):
-            # Bands of one image share a collar; elevation of another type beside them does not.
-            first = sum(len(earlier.bands) for earlier in parts)
-            group = file if file.count > 1 else part.dtype
-            collars[group] += range(first, first + len(own))
-        parts.append(part)
-    for part in parts[1:]:
-        if part.grid.window != parts[0].grid.window or pixel_offset(parts[0].grid, part.grid) != (
-            0,
-            0,
-        ):
-            raise InputError(
-                f"{part.name} is not on the grid of {parts[0].name}; resample it to that grid."
-            )
-    stacked = [position for positions in by_file.values() for position in positions]
-    order = [stacked.index(position) for position in range(len(offers))]
-    return Stack(name, parts, order, [group for group in collars.values() if len(group) > 1])

@@ -90,7 +90,10 @@ class Publication:
     of an earlier run, and is removed.
     """
 
-    def __init__(self, targets: Sequence[Path], staging: Path | None = None) -> None:
+    def __init__(
+        self, targets: Sequence[Path], cloud_optimised: bool = False, staging: Path | None = None
+    ) -> None:
+        self.cloud_optimised = cloud_optimised
         self._targets = list(targets)
         self._shared_staging = staging
         self._folders: dict[Path, Path] = {}

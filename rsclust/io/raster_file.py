@@ -95,6 +95,11 @@ class RasterFile:
                     "join band numbers with commas" if self.path.isdigit() else "check the path"
                 )
                 raise InputError(f"{self.name} does not exist; {remedy}.") from None
+            if os.path.isdir(self.path):
+                raise InputError(
+                    f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band files "
+                    "of one scene, or map each raster in it with --out-dir."
+                ) from None
             if self.path.lower().endswith(".hdr"):
                 raise InputError(
                     f"{self.name} is a header; give the image file beside it."

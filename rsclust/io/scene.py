@@ -92,6 +92,7 @@ class Stack(Scene):
         parts: Sequence[Scene],
         order: Sequence[int] | None = None,
         collars: Sequence[Sequence[int]] = (),
+        grid: Grid | None = None,
     ) -> None:
         bands = [band for part in parts for band in part.bands]
         self._order = None if order is None or list(order) == list(range(len(bands))) else order
@@ -99,7 +100,7 @@ class Stack(Scene):
         heights, widths = zip(*(part.block_shape for part in parts), strict=True)
         super().__init__(
             name,
-            parts[0].grid,
+            grid or parts[0].grid,
             [bands[position] for position in self._order] if self._order else bands,
             np.result_type(*(part.dtype for part in parts)),
             (max(heights), max(widths)),

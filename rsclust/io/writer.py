@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 
 from rsclust.core.errors import RsclustError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
-from rsclust.core.limits import MIB, WRITER_BYTES
+from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
 from rsclust.core.workers import Workers
 from rsclust.io.gdal import GDAL_ERRORS
 from rsclust.io.georeference import placement
-from rsclust.io.publish import write_failure
+from rsclust.io.publish import Publication, beside, write_failure
 from rsclust.io.raster_file import gdal_window
 
 
@@ -39,18 +40,24 @@ class Layout(NamedTuple):
 
 
 class RasterWriter:
-    """Takes windows of any shape, each pixel once, from one thread. `target` is for messages."""
+    """Stages `target`. It takes windows of any shape, each pixel once, from one thread."""
 
     def __init__(
         self,
-        path: Path,
+        publication: Publication,
         target: Path,
         grid: Grid,
         layout: Layout,
         tags: Mapping[str, str],
         workers: Workers,
     ) -> None:
-        self._path, self._target, self._grid, self._layout = path, target, grid, layout
+        self._publication, self._target, self._grid, self._layout = (
+            publication,
+            target,
+            grid,
+            layout,
+        )
+        self._path = path = publication.staged(target)
         self._workers = workers
         self._tile_shape = _tile_shape(grid, layout)
         self._unfinished: dict[Window, tuple[np.ndarray, int]] = {}
@@ -121,9 +128,31 @@ class RasterWriter:
             self._dataset.close()
         except GDAL_ERRORS:
             raise self._failure() from None
-        self.verify(self._path)
+        if self._publication.cloud_optimised:
+            self._optimise()
+        self._verify(self._path)
 
-    def verify(self, path: Path) -> None:
+    def _optimise(self) -> None:
+        """GDAL can make a COG only as a copy; writing one directly would hold it all in memory."""
+        plain = self._path.with_name(f"plain.{self._path.name}")
+        options = {
+            "compress": "deflate" if self._layout.compress else "none",
+            "bigtiff": "if_safer",
+            # Any averaging would invent classes.
+            "overview_resampling": "mode" if self._layout.legend else "average",
+            "num_threads": self._workers.threads,
+        }
+        try:
+            self._path.replace(plain)
+            if (sidecar := beside(self._path, ".aux.xml")).exists():
+                sidecar.replace(beside(plain, ".aux.xml"))
+            with rasterio.Env(GDAL_CACHEMAX=8 * GDAL_CACHE_BYTES):
+                rasterio.shutil.copy(plain, self._path, driver="COG", **options)
+            plain.unlink()
+        except (OSError, *GDAL_ERRORS):
+            raise self._failure() from None
+
+    def _verify(self, path: Path) -> None:
         """Require that the raster at `path` holds exactly what was written."""
         tiles = list(self._checksums)
         shares = min(self._workers.threads, 1 + len(tiles) // 8)

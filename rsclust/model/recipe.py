@@ -12,6 +12,7 @@ from rsclust.core.settings import OddWindow
 from rsclust.kernels.box import box_mean
 from rsclust.kernels.linear import LinearMap
 from rsclust.model.arrays import Part, require, require_shape
+from rsclust.model.indices import Index
 from rsclust.model.scattering import log_features
 from rsclust.model.speckle import SpeckleFilter
 
@@ -73,6 +74,7 @@ class Recipe(Part, frozen=True):
     window: OddWindow = 1
     grey: bool = False
     edge_threshold: float | None = None
+    indices: tuple[Index, ...] = ()
     projection: Projection | None = None
 
     def __post_init__(self) -> None:
@@ -83,6 +85,9 @@ class Recipe(Part, frozen=True):
             bool(self.speckle) == bool(matrix_of(self.bands)), "only PolSAR has a speckle filter"
         )
         require(self.window % 2 and not (self.speckle and self.window > 1), "the window is wrong")
+        used = [band for index in self.indices for band in index.bands]
+        require(all(0 <= band < len(self.bands) for band in used), "an index lacks its band")
+        require(not used or not (self.speckle or self.edge_threshold is not None), "no index fits")
         require(self.speckle or not self.logarithmic, "only PolSAR has logarithmic features")
         if self.projection:
             require_shape("the projection", self.projection.mean, len(self.names))
@@ -94,7 +99,8 @@ class Recipe(Part, frozen=True):
     @property
     def spectrum(self) -> list[Band]:
         """What the first measured planes hold: the pixel's own values."""
-        return [*self.bands, *(POSITION_BANDS if self.edge_threshold is not None else ())]
+        indices = [Band(index.name, date=self.bands[index.bands[0]].date) for index in self.indices]
+        return [*self.bands, *indices, *(POSITION_BANDS if self.edge_threshold is not None else ())]
 
     @property
     def names(self) -> list[str]:
@@ -114,6 +120,8 @@ class Recipe(Part, frozen=True):
     def measure(self, block: Block, bands: Sequence[Band]) -> Block:
         """float32 planes in physical units, without the halo. Invalid pixels hold 0."""
         planes, status = physical_values(block, bands), trim(block.status, self.halo)
+        if self.indices:
+            planes = np.concatenate([planes, *(index(planes)[None] for index in self.indices)])
         if self.speckle:
             planes = self.speckle(planes, block.valid)
         if self.logarithmic:

@@ -14,7 +14,7 @@ from rsclust.model.recipe import Projection, Recipe
 # Reflective bands of one sensor follow each other in far smaller steps than this.
 _UNIT_GAP = 15
 _NOT_IMAGERY = re.compile(
-    r"(?<![a-z])(nd[a-z]i|mndwi|nbr|evi|savi|dem|dsm|dtm|srtm|elev|elevation|altitude|height"
+    r"(?<![a-z])(nd[a-z]i|mndwi|nbr|ndre|gndvi|evi|savi|dem|dsm|dtm|srtm|elev|elevation|altitude|height"
     r"|slope|aspect|temperature|lst)(?![a-z])"
 )
 _PROBE = 8192

@@ -82,9 +82,8 @@ class ClassMapWriter(RasterWriter):
         layout: Layout | None = None,
     ) -> None:
         tags = {**tags, CLUSTERS_TAG: "yes"} if legend.clusters else tags
-        staged = publication.staged(target)
-        super().__init__(staged, target, grid, layout or Layout.of_map(legend), tags, workers)
-        self._publication, self._legend = publication, legend
+        super().__init__(publication, target, grid, layout or Layout.of_map(legend), tags, workers)
+        self._legend = legend
         self.tally = Tally(grid, max([*legend.codes, legend.nodata or 0]) + 1)
 
     def finish(self) -> None:

@@ -55,7 +55,7 @@ def write_decomposition(
         return values, count
 
     layout = Layout.of_floats(names, compress=not settings.uncompressed)
-    with RasterWriter(publication.staged(target), target, scene.grid, layout, {}, engine) as writer:
+    with RasterWriter(publication, target, scene.grid, layout, {}, engine) as writer:
         for window, (values, count) in engine.map_blocks(
             "Writing", scene, decompose_block, halo, 12
         ):
@@ -72,7 +72,7 @@ def decompose(
     load_compiler_in_background()
     with job.engine() as engine, open_scene(inputs, reading) as scene:
         check_targets(with_sidecars(target), [*scene.files(), *job.other_inputs], output.overwrite)
-        with Publication(with_sidecars(target)) as publication:
+        with Publication(with_sidecars(target), output.cog) as publication:
             valid_pixels = write_decomposition(scene, settings, target, publication, engine)
             if not valid_pixels:
                 raise no_valid_pixels(scene.name)

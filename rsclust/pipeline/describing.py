@@ -106,7 +106,9 @@ def _band_row(band: Band) -> Description:
     return {
         "name": band.label,
         "number": band.number,
+        "code": band.alias,
         "meaning": band.meaning,
+        "unit": band.unit,
         "scale": band.scale,
         "offset": band.offset,
     }

@@ -149,7 +149,7 @@ def edit_map(path: str, editor: Editor, output: Output, job: Job) -> EditReport:
     target = output_path(output)
     with job.engine() as engine, ClassRaster(path) as raster:
         check_targets(with_sidecars(target), [*raster.files(), *job.other_inputs], output.overwrite)
-        with Publication(with_sidecars(target)) as publication:
+        with Publication(with_sidecars(target), output.cog) as publication:
             edit = editor(raster, raster, legend_of(raster, engine))
             report = write_edit(raster, edit, target, publication, engine)
             publication.commit()

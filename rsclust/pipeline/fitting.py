@@ -16,7 +16,7 @@ from rsclust.core.legend import Legend, MapClass
 from rsclust.core.limits import MAX_MODEL_BYTES, SAMPLE_BYTES
 from rsclust.core.methods import CentreClustering, Galsd, Method, Tssfc
 from rsclust.core.polarimetry import matrix_of
-from rsclust.core.settings import Features, Labels, Reading, Sampling
+from rsclust.core.settings import Features, Labels, Reading, Sampling, words_of
 from rsclust.core.text_files import read_text
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
@@ -28,6 +28,7 @@ from rsclust.kernels.centres import cluster_means
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.context import Context
 from rsclust.model.file import decode_model
+from rsclust.model.indices import indices_for
 from rsclust.model.model import Model, Provenance, Signatures
 from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
@@ -94,8 +95,21 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     bands, threshold = scene.bands, None
     if isinstance(scene, EdgePixels):
         bands, threshold = scene.parts[0].bands, scene.threshold
+    indices = (
+        indices_for(words_of(options.features.index), bands, scene.name)
+        if threshold is None
+        else ()
+    )
     return Recipe(
-        bands, scene.offered, options.reading.nodata, speckle, logarithmic, window, grey, threshold
+        bands,
+        scene.offered,
+        options.reading.nodata,
+        speckle,
+        logarithmic,
+        window,
+        grey,
+        threshold,
+        indices,
     )
 
 

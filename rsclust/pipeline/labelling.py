@@ -120,8 +120,9 @@ def write_map(
         names = [entry.name for entry in legend.classes]
         for target, bands in ((rasters.membership, names), (rasters.confidence, ["confidence"])):
             if target:
-                staged, layout = publication.staged(target), Layout.of_floats(bands)
-                writer = RasterWriter(staged, target, grid, layout, tags, engine)
+                writer = RasterWriter(
+                    publication, target, grid, Layout.of_floats(bands), tags, engine
+                )
                 writers.append(open_files.enter_context(writer))
 
         def label(window: Window, block: Block) -> _BlockResult:

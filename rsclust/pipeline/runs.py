@@ -97,7 +97,7 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
             stack.enter_context(closing(reference))
         read = [*scene.files(), *job.other_inputs, *(reference.files if reference else ())]
         check_targets(targets, read, output.overwrite)
-        publication = stack.enter_context(Publication(targets))
+        publication = stack.enter_context(Publication(targets, output.cog))
 
         fitted = None if isinstance(run.source, Model) else run.source(scene, engine)
         model = fitted.model if fitted else run.source
