@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import radar_jobs
 import scenes
 from timing import Command, time_interleaved, time_once
 
@@ -81,6 +82,14 @@ def map_tools_job(bench: Bench) -> dict[str, Command]:
     }
 
 
+def search_job(bench: Bench, peer: str, *lines: str) -> dict[str, Command]:
+    """Methods with their own class counts, beside a peer at the usual count."""
+    return {
+        **{f"rsclust {line}": bench.product(*line.split(), bench.scene) for line in lines},
+        peer: bench.peer("peers.py", peer, bench.scene, "-k", CLASSES),
+    }
+
+
 # A job prepares its inputs and returns labelled commands, the one under test first.
 JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "kmeans": lambda bench: bench.clustering("kmeans", [bench.scene], "faiss", "sklearn", "decode"),
@@ -89,6 +98,8 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
         **bench.clustering("kmeans", [bench.scene]),
     },
     "fuzzy-kmeans": lambda bench: bench.clustering("fuzzy-kmeans", [bench.scene], "skfuzzy"),
+    "galsd": lambda bench: search_job(bench, "gmm", "galsd -k 7"),
+    "density": lambda bench: search_job(bench, "faiss", "npso -k 80", "mean-shift"),
     "striped": lambda bench: bench.clustering(
         "kmeans", [scenes.striped_copy(bench.work, bench.scene)], "faiss", "sklearn", "decode"
     ),
@@ -101,6 +112,7 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "assess": assess_job,
     "majority": majority_job,
     "map-tools": map_tools_job,
+    **radar_jobs.JOBS,
 }
 
 

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import rasterio
+from radar import polsar_source
 from rasters import assert_same, class_names, cut_at, landscape, placement, read, tiled, write
 from runners import ClassMap, folder_state
 from vectors import write_csv
 
 from rsclust.cli.main import rsclust
+from rsclust.core.block import trim
 from rsclust.core.methods import METHODS
+from rsclust.pipeline.fitting import load_model
 
 # Noisy enough that many pixels lie near a boundary between classes.
 LAND = landscape(noise=250)
@@ -58,6 +61,11 @@ USES = {
     "kmeans": CLUSTERING,
     "fuzzy-kmeans": CLUSTERING,
     "isodata": CLUSTERING,
+    "galsd": Use("{input} -k 4 --population 8 --generations 2 --sample-size 400"),
+    "npso": Use("{input} -k 5 --particles 40 --max-iterations 8 --sample-size 1000"),
+    "mean-shift": Use("{input} --starts 40 --sample-size 400"),
+    "wishart": Use("{input} --sample-size 3000", source=polsar_source),
+    "decompose": Use("{input}", "raster", polsar_source),
     "apply": Use("{model} {input}"),
     "assess": Use("{input} --reference {labels}", None, class_map),
     "sample": Use("{input} -n 60", ".csv", class_map),
@@ -210,7 +218,9 @@ def test_saved_model_repeats_the_map_and_any_crop_of_it(cli, driver):
     assert class_names(again.path) == class_names(fitted.path)
     part = np.s_[5:58, 13:80]
     crop = cli.map("apply", fitted.model_path, driver.use.source("crop", part))
-    assert_same(crop.codes, fitted.codes[part])
+    # A filter's window finds less data along the crop's border.
+    halo = load_model(str(fitted.model_path)).recipe.halo
+    assert_same(trim(crop.codes, halo), trim(fitted.codes[part], halo))
     assert cli.ok("info", fitted.model_path, "--json").json["id"] == fitted.report["model_id"]
 
 

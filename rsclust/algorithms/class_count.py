@@ -19,11 +19,12 @@ def choose_count(
     return chosen, Curve("Number of clusters", "clusters", criterion, x, y, chosen)
 
 
-def limit_notes(curves: Sequence[Curve]) -> list[str]:
+def limit_notes(curves: Sequence[Curve], most: int) -> list[str]:
+    """A note if the method's own limit won. Running out of distinct values needs none."""
     return [
         f"The largest count tried, {curve.chosen:g}, scored best; more clusters may suit better."
         for curve in curves
-        if len(curve.x) > 1 and curve.chosen == curve.x[-1]
+        if curve.chosen == most
     ]
 
 

@@ -51,7 +51,7 @@ def fit(problem: Problem, settings: FuzzyKMeans) -> Fit:
             f"With a fuzzifier of {fuzzifier:g} the centres collapse onto each other; "
             "use a lower --fuzzifier, or leave it out to have one chosen."
         )
-    notes = limit_notes(curves) + shortfall_notes(len(centres), wanted)
+    notes = limit_notes(curves, settings.most_when_auto) + shortfall_notes(len(centres), wanted)
     if settings.fuzzifier is None and fuzzifier != _FUZZIFIERS[0]:
         notes.append(f"Centres collapsed with a fuzzifier of 2, so {fuzzifier:g} was used.")
     diagnostics = Diagnostics(

@@ -1,25 +1,29 @@
 """Genetic clustering by line symmetry (GALSD) or point symmetry (GAPS)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.algorithms import kmeans
-from rsclust.algorithms.class_count import choose_count
+from rsclust.algorithms.class_count import choose_count, limit_notes
 from rsclust.algorithms.feature_space import Plane
 from rsclust.algorithms.mixture import Moments, one_hot, weighted_sums
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import Fit, Problem, distinct_pixels, neighbour_distances
 from rsclust.core.diagnostics import Curve, Diagnostics
-from rsclust.core.errors import InputError
 from rsclust.core.methods import Galsd, KMeans
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.model.symmetry import Mirrors, Symmetry, boxed
 
 _FEWEST_MEMBERS = 3
+# The other chromosomes start from random genes, which can cross as k-means cells cannot.
+_KMEANS_SHARE = 0.5
 # Distances from the centre vary by 35% of their mean in a filled ellipse, and far less in a shell.
 _SHELL_VARIATION = 0.25
+# A few points often lie near one ellipse by chance, and three always do.
+_FEWEST_IN_SHELL = 20
 
 
 class Genes(NamedTuple):
@@ -61,7 +65,7 @@ class Search:
         mean, square = (
             np.bincount(labels, v, count) / np.maximum(sizes, 1) for v in (np.sqrt(own), own)
         )
-        hollow = square < (1 + _SHELL_VARIATION**2) * mean**2
+        hollow = (square < (1 + _SHELL_VARIATION**2) * mean**2) & (sizes >= _FEWEST_IN_SHELL)
         return genes._replace(radii=np.where(hollow, mean, 0)), sizes
 
     def _shapes(self, genes: Genes) -> np.ndarray:
@@ -139,7 +143,7 @@ def evolve(
 ) -> tuple[Outcome, list[float]]:
     """The best outcome, and the best fitness after each generation."""
     published = search.settings.as_published
-    starts = rng.spawn(size if published else (size + 1) // 2)
+    starts = rng.spawn(size if published else math.ceil(_KMEANS_SHARE * size))
     population = list(workers.map(lambda own: search.kmeans_start(count, own), starts))
     population += [search.random_genes(count, rng) for _ in range(size - len(population))]
     best, history = Outcome(0.0, None, population[0]), []
@@ -188,9 +192,7 @@ def fit(problem: Problem, settings: Galsd) -> Fit:
     distinct = distinct_pixels(features).shape[1]
     wanted = problem.cluster_count(settings)
     if distinct < (2 if settings.classes == "auto" else wanted) * _FEWEST_MEMBERS:
-        plain = kmeans.fit(problem, KMeans(classes=settings.classes))
-        plain.diagnostics.notes.append("So few distinct values show no symmetry; k-means was used.")
-        return plain
+        return _by_kmeans(problem, settings, "So few distinct values show no symmetry")
     search = Search(features, settings)
     if settings.classes == "auto":
         most = min(wanted, distinct // _FEWEST_MEMBERS)
@@ -202,19 +204,24 @@ def fit(problem: Problem, settings: Galsd) -> Fit:
         search, wanted, settings.population, settings.generations, problem.rng, problem.workers
     )
     if best.mirrors is None:
-        raise InputError(f"No division into {wanted} clusters gave each some pixels; lower -k.")
+        return _by_kmeans(problem, settings, f"No symmetric division filled all {wanted} clusters")
     centres, axes, spacing, shapes, radii = best.mirrors
     rule = Symmetry(centres, axes, spacing, search.points, shapes, radii)
     diagnostics = Diagnostics(
         iterations=settings.generations,
         figures={"fitness": best.fitness, "spacing": spacing, "distinct_pixels": distinct},
         curves=[*curves, Curve.by_pass("best fitness", history, "generation")],
+        notes=limit_notes(curves, settings.most_when_auto),
     )
     lengths = 2 * np.sqrt(np.einsum("ki,kij,kj->k", axes, best.genes.covariances, axes))[:, None]
-    scatter = Plane(features).scatter(
-        rule, lines=(centres - lengths * axes, centres + lengths * axes)
-    )
-    return Fit(rule, diagnostics, scatter=scatter)
+    lines = (centres - lengths * axes, centres + lengths * axes) if axes.any() else None
+    return Fit(rule, diagnostics, scatter=Plane(features).scatter(rule, lines))
+
+
+def _by_kmeans(problem: Problem, settings: Galsd, reason: str) -> Fit:
+    plain = kmeans.fit(problem, KMeans(classes=settings.classes))
+    plain.diagnostics.notes.append(f"{reason}; k-means was used.")
+    return plain
 
 
 def _score(search: Search, count: int, problem: Problem) -> float:

@@ -46,7 +46,7 @@ def fit(problem: Problem, settings: KMeans) -> Fit:
         converged=converged,
         figures={"inertia": inertias[-1]},
         curves=[*curves, Curve.by_pass("mean squared distance", inertias)],
-        notes=limit_notes(curves) + shortfall_notes(len(centres), wanted),
+        notes=limit_notes(curves, settings.most_when_auto) + shortfall_notes(len(centres), wanted),
     )
     return Fit(Nearest(centres), diagnostics)
 

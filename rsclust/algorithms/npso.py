@@ -55,7 +55,7 @@ def fit(problem: Problem, settings: Npso) -> Fit:
     start = spread_centres(features, wanted, rng, leaders)
     partition = Partition(problem.features, problem.workers)
     centres, inertias, converged = lloyd(partition, start, wanted, _REFINING_PASSES, gains_little)
-    notes = limit_notes(curves) + shortfall_notes(len(centres), wanted)
+    notes = limit_notes(curves, _BIC_COUNTS[-1]) + shortfall_notes(len(centres), wanted)
     if len(leaders) < len(centres):
         notes.append(f"The swarm found {len(leaders)} niches; k-means++ gave the other centres.")
     progress = Curve.by_pass("niches", niches.history, "iteration", "The swarm")
@@ -83,8 +83,10 @@ def choose_by_bic(features: np.ndarray, rng: np.random.Generator) -> tuple[int, 
         return spherical_bic(sizes, inertias[-1] * features.shape[1], len(features))
 
     distinct = distinct_pixels(features).shape[1]
-    # With a cluster for every distinct value the variance is 0 and the score has no meaning.
-    counts = [count for count in _BIC_COUNTS if count < distinct]
+    # A cluster for every distinct value leaves no variance and always wins, which is right only
+    # where values repeat.
+    most = distinct if 2 * distinct <= features.shape[1] else distinct - 1
+    counts = [count for count in _BIC_COUNTS if count <= most]
     return choose_count("BIC", counts or [distinct], score)
 
 

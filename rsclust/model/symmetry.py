@@ -130,8 +130,8 @@ class Symmetry(Rule, frozen=True, tag="symmetry"):
         return self.mirrors.assign(features, self.leaves)[0]
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        costs = self.mirrors.all_costs(features, self.leaves)
-        # The published fallback can choose a cluster that is not the cheapest.
-        chosen = self.label(features), np.arange(features.shape[1])
-        costs[chosen] = costs.min(axis=0)
+        costs = np.maximum(self.mirrors.all_costs(features, self.leaves), 1e-100)
+        if self.shapes is None:
+            # The published fallback can choose a dearer cluster, which must still come first.
+            costs[self.label(features), np.arange(features.shape[1])] = 0.999 * costs.min(axis=0)
         return fuzzy_memberships(np.square(costs), 2.0).astype(np.float32)

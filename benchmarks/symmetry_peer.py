@@ -1,0 +1,95 @@
+"""Time a default `galsd` fit beside the same search on NumPy and SciPy's kd-tree, on one thread.
+
+Both sides share the genetic loop, its memory of repeated chromosomes, and the seed. The peer prunes:
+it visits clusters nearest first, stops when none can win, and caps its neighbour searches.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from datasets import DATASETS
+from peer_io import read_image
+from scipy.spatial import KDTree
+from threadpoolctl import threadpool_limits
+
+from rsclust.algorithms.galsd import Genes, Outcome, Search, evolve
+from rsclust.core.methods import Galsd
+from rsclust.core.workers import Workers
+
+# SciPy takes one cap a query, so points are queried in groups of similar caps.
+GROUP = 400
+
+
+class TreeSearch(Search):
+    """The default cost for three or more features."""
+
+    def __init__(self, features: np.ndarray, settings: Galsd) -> None:
+        super().__init__(features, settings)
+        self.rows, self.tree = features.T.astype(float), KDTree(self.points, leafsize=32)
+
+    def asymmetries(self, images: np.ndarray, caps: np.ndarray) -> np.ndarray:
+        found = np.empty(len(images))
+        for group in np.array_split(caps.argsort(), 1 + len(caps) // GROUP):
+            cap = caps[group[-1]] * 1.0001
+            found[group] = self.tree.query(images[group], 2, distance_upper_bound=cap)[0].mean(1)
+        return found
+
+    def assign(self, genes: Genes) -> tuple[np.ndarray, np.ndarray]:
+        values, vectors = np.linalg.eigh(genes.covariances)
+        values += self.spacing**2 / values.shape[1]
+        values /= np.exp(np.log(values).mean(axis=1, keepdims=True))
+        whitened = (self.rows - genes.centres[:, None]) @ (vectors / np.sqrt(values)[:, None])
+        factors = np.sqrt(np.einsum("knd,knd->kn", whitened, whitened)) + self.spacing
+        pixels = np.arange(len(self.rows))
+        labels, best = np.zeros(len(pixels), np.uint16), np.full(len(pixels), np.inf)
+        for ranked in factors.argsort(axis=0):
+            pixels = pixels[self.spacing * factors[ranked[pixels], pixels] < best[pixels]]
+            if not pixels.size:
+                break
+            clusters, rows = ranked[pixels], self.rows[pixels]
+            centres, axes = genes.centres[clusters], vectors[clusters, :, -1]
+            feet = centres + np.einsum("nd,nd->n", rows - centres, axes)[:, None] * axes
+            factor = factors[clusters, pixels]
+            caps = 2 * (best[pixels] / factor - self.spacing)
+            costs = (self.asymmetries(2 * feet - rows, caps) + self.spacing) * factor
+            wins = costs < best[pixels]
+            labels[pixels[wins]], best[pixels[wins]] = clusters[wins], costs[wins]
+        return labels, best
+
+    def evaluate(self, genes: Genes) -> Outcome:
+        for _ in range(2):
+            labels, costs = self.assign(genes)
+            refitted, sizes = self.genes_of(labels, len(genes.centres))
+            if sizes.min() < 3:
+                return Outcome(0.0, None, genes)
+            genes = refitted
+        means = np.bincount(labels, costs) / sizes
+        return Outcome(float(np.exp(-sizes @ np.log(means) / len(labels))), None, genes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("inputs", nargs="*", type=Path, help="imagery (default: North Carolina)")
+    parser.add_argument("-k", "--classes", type=int, default=7)
+    args = parser.parse_args()
+    image, settings = read_image(args.inputs or DATASETS["nc-landsat7"].inputs), Galsd()
+    rows = np.random.default_rng(0).choice(image.sample(), settings.default_sample_size, False)
+    features = np.ascontiguousarray(((rows - rows.mean(0)) / rows.std(0)).T, np.float32)
+
+    def fit(kind: type[Search], size: int, generations: int) -> float:
+        search, rng = kind(features, settings), np.random.default_rng(0)
+        return evolve(search, args.classes, size, generations, rng, Workers())[0].fitness
+
+    print("| Search | CPU seconds | Best fitness |\n|---|--:|--:|")
+    for label, kind in (("rsclust", Search), ("NumPy and kd-tree", TreeSearch)):
+        fit(kind, 2, 1)
+        with threadpool_limits(1):
+            start = time.process_time()
+            fitness = fit(kind, settings.population, settings.generations)
+            print(f"| {label} | {time.process_time() - start:.2f} | {fitness:.4f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
