@@ -39,6 +39,11 @@ def labels():
     return class_map("labels")
 
 
+def few_labels():
+    chosen = np.random.default_rng(0).random(HOLE.shape) < 0.05
+    return write("few_labels.tif", LAND.truth * chosen, nodata=0)
+
+
 class Use(NamedTuple):
     """How to drive a command.
 
@@ -53,10 +58,12 @@ class Use(NamedTuple):
 
 EXTRAS = {
     "labels": lambda cli: labels(),
+    "few_labels": lambda cli: few_labels(),
     "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
 }
 CLUSTERING = Use("{input} -k 5 --sample-size 3000")
+TRAINED = Use("{input} --training {few_labels} --sample-size 1000")
 USES = {
     "kmeans": CLUSTERING,
     "fuzzy-kmeans": CLUSTERING,
@@ -64,6 +71,11 @@ USES = {
     "galsd": Use("{input} -k 4 --population 8 --generations 2 --sample-size 400"),
     "npso": Use("{input} -k 5 --particles 40 --max-iterations 8 --sample-size 1000"),
     "mean-shift": Use("{input} --starts 40 --sample-size 400"),
+    "gmm": CLUSTERING,
+    "maxlik": TRAINED,
+    "tssfc": TRAINED,
+    "cs3fcm": TRAINED,
+    "ssfcm": TRAINED,
     "wishart": Use("{input} --sample-size 3000", source=polsar_source),
     "decompose": Use("{input}", "raster", polsar_source),
     "apply": Use("{model} {input}"),
@@ -219,7 +231,7 @@ def test_saved_model_repeats_the_map_and_any_crop_of_it(cli, driver):
     part = np.s_[5:58, 13:80]
     crop = cli.map("apply", fitted.model_path, driver.use.source("crop", part))
     # A filter's window finds less data along the crop's border.
-    halo = load_model(str(fitted.model_path)).recipe.halo
+    halo = load_model(str(fitted.model_path)).halo
     assert_same(trim(crop.codes, halo), trim(fitted.codes[part], halo))
     assert cli.ok("info", fitted.model_path, "--json").json["id"] == fitted.report["model_id"]
 

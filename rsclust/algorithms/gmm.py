@@ -14,16 +14,20 @@ from rsclust.algorithms.mixture import (
 )
 from rsclust.algorithms.problem import Fit, Problem, prefix
 from rsclust.core.diagnostics import Curve, Diagnostics
-from rsclust.core.methods import Gmm
+from rsclust.core.methods import DEFAULT_CLASSES, Gmm
 from rsclust.model.prototypes import Nearest
 
 _TOLERANCE = 1e-4
 # Most passes run on this many pixels; the whole sample then needs only a few.
 _EARLY_PIXELS = 32_768
+# A Gaussian follows the shape of a cover, so it takes fewer of them than of centres.
+_CLUSTERS_A_CLASS = 3
 
 
 def fit(problem: Problem, settings: Gmm) -> Fit:
     features, wanted, curves = problem.features, problem.cluster_count(settings), []
+    if settings.classes is None and problem.training:
+        wanted = min(wanted, max(DEFAULT_CLASSES, _CLUSTERS_A_CLASS * len(problem.training.names)))
     ridge, pixels = ridge_for(features), features.shape[1]
     if settings.classes == "auto":
         part = prefix(features, TRIAL_PIXELS)
@@ -49,7 +53,8 @@ def fit(problem: Problem, settings: Gmm) -> Fit:
             "bic": _bic(estimate, pixels, settings.covariance),
         },
         curves=[*curves, Curve.by_pass("mean log-likelihood", likelihoods)],
-        notes=limit_notes(curves) + shortfall_notes(len(mixture.means), wanted),
+        notes=limit_notes(curves, settings.most_when_auto)
+        + shortfall_notes(len(mixture.means), wanted),
     )
     return Fit(mixture, diagnostics)
 

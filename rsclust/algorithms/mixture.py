@@ -6,7 +6,10 @@ import numpy as np
 
 from rsclust.algorithms.problem import in_chunks
 from rsclust.core.workers import Workers
+from rsclust.kernels.gaussian import add_triangles
 from rsclust.model.gaussian import Gaussian, posteriors
+
+_PROBE = 8192
 
 
 class Moments(NamedTuple):
@@ -21,36 +24,30 @@ class Moments(NamedTuple):
         mass = sums[:, 0, 0]
         offsets = sums[:, 0, 1:] / np.maximum(mass, 1e-300)[:, None]
         scatters = sums[:, 1:, 1:] - mass[:, None, None] * offsets[:, :, None] * offsets[:, None, :]
+        # More than the rounding of that difference, which could make a scatter indefinite.
+        scatters += 1e-10 * sums[:, 1:, 1:] * np.eye(len(origin))
         return cls(mass, origin + offsets, (scatters + scatters.swapaxes(1, 2)) / 2)
 
 
 def weighted_sums(features: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """For each row of weights (components, pixels), the sum of w z z' with z = (1, x - origin)."""
-    extended = np.ones((len(features) + 1, features.shape[1]))
-    np.subtract(features, origin[:, None], out=extended[1:])
-    size = len(extended)
-    if size < 2 * len(weights) and size <= 24:
-        # Few features: their products serve all components in one multiplication.
-        rows, columns = np.triu_indices(size)
-        sums = np.empty((len(weights), size, size))
-        products = np.concatenate([extended[row] * extended[row:] for row in range(size)])
-        sums[:, rows, columns] = sums[:, columns, rows] = weights.astype(np.float64) @ products.T
-        return sums
-    parts = []
-    for row in weights:
-        members = np.flatnonzero(row > 1e-8)
-        chosen = extended.take(members, axis=1) * np.sqrt(row[members], dtype=np.float64)
-        parts.append(chosen @ chosen.T)
-    return np.array(parts)
+    size = len(features) + 1
+    rows, columns = np.tril_indices(size)
+    triangles, sums = np.zeros((len(weights), len(rows))), np.empty((len(weights), size, size))
+    features, weights = (np.ascontiguousarray(each, np.float32) for each in (features, weights))
+    add_triangles(features, weights, origin, triangles)
+    sums[:, rows, columns] = sums[:, columns, rows] = triangles
+    return sums
+
+
+def _origin_of(features: np.ndarray) -> np.ndarray:
+    """A point among most pixels. Far outliers would drag a mean away, and precision with it."""
+    return np.median(features[:, :_PROBE], axis=1).astype(np.float64)
 
 
 def weighted_moments(features: np.ndarray, weights: np.ndarray) -> Moments:
-    origin = features.mean(axis=1, dtype=np.float64)
-    sums = np.zeros(1)
-    for start in range(0, features.shape[1], 4096):
-        part = np.s_[:, start : start + 4096]
-        sums = sums + weighted_sums(features[part], weights[part], origin)
-    return Moments.of_sums(sums, origin)
+    origin = _origin_of(features)
+    return Moments.of_sums(weighted_sums(features, weights, origin), origin)
 
 
 def one_hot(labels: np.ndarray, count: int) -> np.ndarray:
@@ -69,8 +66,13 @@ def mixture_from(moments: Moments, covariance: str, ridge: np.ndarray) -> Gaussi
 
 
 def ridge_for(features: np.ndarray) -> np.ndarray:
-    """A little variance for each feature, which lets constant and repeated ones be inverted."""
-    variances = features[:, :32_768].var(axis=1, dtype=np.float64)
+    """A little variance for each feature, which lets constant and repeated ones be inverted.
+
+    Quartiles set its size: a few fill values such as -9999 would make it drown every class.
+    """
+    some = features[:, :_PROBE].astype(np.float64)
+    lower, upper = np.quantile(some, [0.25, 0.75], axis=1)
+    variances = np.where(upper > lower, ((upper - lower) / 1.35) ** 2, some.var(axis=1))
     return 1e-5 * np.where(variances > 1e-12 * variances.max(), variances, variances.max() or 1)
 
 
@@ -79,9 +81,8 @@ def shrunk_covariances(moments: Moments, ridge: np.ndarray) -> np.ndarray:
     nearer to diagonal. That makes a class of one pixel usable."""
     pooled = moments.scatters.sum(axis=0) / moments.mass.sum()
     pooled, borrowed = 0.95 * pooled + 0.05 * np.diag(np.diag(pooled)), len(ridge) + 2
-    return (moments.scatters + borrowed * pooled) / (moments.mass + borrowed)[
-        :, None, None
-    ] + np.diag(ridge)
+    pixels = moments.mass[:, None, None] + borrowed
+    return (moments.scatters + borrowed * pooled) / pixels + np.diag(ridge)
 
 
 class Estimate(NamedTuple):
@@ -100,7 +101,7 @@ def maximise(
     workers: Workers,
 ) -> Estimate:
     """EM until the mean log-likelihood gains less than `tolerance`."""
-    origin = mixture.weights @ mixture.means
+    origin = _origin_of(features)
 
     def expect(chunk: np.ndarray) -> tuple[np.ndarray, float]:
         shares, log_totals = posteriors(mixture.log_densities(chunk))

@@ -76,7 +76,9 @@ def descend(
 
     `weigh` turns squared distances into centre weights, and gives any other term of the objective.
     """
-    points, scale = features.T.astype(np.float64), float(features.std(axis=1).mean()) or 1.0
+    # About their mean, float32 sums are precise enough and much faster.
+    origin, scale = features.mean(axis=1), float(features.std(axis=1).mean()) or 1.0
+    points = np.subtract(features.T, origin, order="C")
     objectives: list[float] = []
     converged = False
     while len(objectives) < passes and not converged:
@@ -84,7 +86,9 @@ def descend(
         weights, penalty = weigh(distances)
         objectives.append((float(np.vdot(weights, distances)) + penalty) / len(points))
         mass = weights.sum(axis=1, keepdims=True)
-        moved = np.where(mass > 0, weights @ points / np.maximum(mass, 1e-300), centres)
+        # Smaller shares would be subnormal floats, on which processors crawl.
+        shares = np.maximum(weights / np.maximum(mass, 1e-300), 1e-25).astype(np.float32)
+        moved = np.where(mass > 0, (shares @ points).astype(np.float64) + origin, centres)
         converged, centres = bool(np.abs(moved - centres).max() < _SETTLED * scale), moved
     return Descent(centres, objectives, converged)
 

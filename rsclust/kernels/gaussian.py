@@ -1,4 +1,4 @@
-"""Mahalanobis distances, and the largest of several planes."""
+"""Mahalanobis distances, weighted moments, and the largest of several planes."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from rsclust.kernels.jit import kernel
 from rsclust.kernels.linear import CHUNK, FEATURES_AT_ONCE, ROWS_AT_ONCE, load_chunk, weigh_chunk
+
+_NEGLIGIBLE_WEIGHT = 1e-8
 
 
 class Quadratics(NamedTuple):
@@ -23,7 +25,9 @@ class Quadratics(NamedTuple):
     def of(cls, centres: np.ndarray, covariances: np.ndarray) -> "Quadratics":
         """Raises ValueError for a covariance that is not positive definite."""
         count, size = centres.shape
-        origin = np.sort(centres, axis=0)[count // 2].astype(np.float32)
+        # The median by size: an origin at a far outlier would cost the others their precision.
+        middle = np.abs(centres).argsort(axis=0)[(count - 1) // 2]
+        origin = centres[middle, np.arange(size)].astype(np.float32)
         # Factoring the reversed matrix makes the whitener upper triangular.
         factors = np.linalg.cholesky(covariances[:, ::-1, ::-1])
         exact = np.linalg.inv(factors)[:, ::-1, ::-1]
@@ -73,6 +77,33 @@ def _squares(
             target, constant = values[component, start : start + count], constants[component]
             for pixel in range(count):
                 target[pixel] = constant + factor * min(total[pixel], np.float32(1e37))
+
+
+@kernel
+def add_triangles(
+    features: np.ndarray, weights: np.ndarray, origin: np.ndarray, triangles: np.ndarray
+) -> None:
+    """Add the lower triangle of w z z', with z = (1, x - origin), to each component's row.
+
+    A pixel weighs in few components, so this beats a dense product of matrices.
+    """
+    extended, products = np.ones(len(features) + 1), np.empty(triangles.shape[1])
+    owners = np.zeros(len(weights) + 1, np.int64)
+    for pixel in range(features.shape[1]):
+        for feature in range(len(features)):
+            extended[feature + 1] = features[feature, pixel] - origin[feature]
+        for row in range(len(extended)):
+            line, value = products[row * (row + 1) // 2 :], extended[row]
+            for column in range(row + 1):
+                line[column] = value * extended[column]
+        count = 0
+        for component in range(len(weights)):
+            owners[count] = component
+            count += weights[component, pixel] > _NEGLIGIBLE_WEIGHT
+        for owner in range(count):
+            triangle, weight = triangles[owners[owner]], weights[owners[owner], pixel]
+            for place in range(len(products)):
+                triangle[place] += weight * products[place]
 
 
 def highest(values: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from rsclust.model.context import Context, best_classes
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy, Nearest
 from rsclust.model.recipe import Recipe
-from rsclust.model.rule import summed_by_class
+from rsclust.model.rule import strongest_by_class
 from rsclust.model.symmetry import Symmetry
 from rsclust.model.wishart import GatedWishart, Wishart
 
@@ -119,5 +119,5 @@ class Model(Part, frozen=True):
     ) -> tuple[np.ndarray, np.ndarray]:
         shares, own = self.rule.in_place(features, valid)
         classes, count = self.cluster_classes.tolist(), len(self.legend.classes)
-        summed = summed_by_class(shares, classes, count)
-        return summed, summed if own is shares else summed_by_class(own, classes, count)
+        merged = strongest_by_class(shares, classes, count)
+        return merged, merged if own is shares else strongest_by_class(own, classes, count)

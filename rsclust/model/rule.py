@@ -45,3 +45,17 @@ def summed_by_class(shares: np.ndarray, classes: Sequence[int], count: int) -> n
     for place, share in zip(classes, shares, strict=True):
         sums[place] += share
     return sums
+
+
+def strongest_by_class(shares: np.ndarray, classes: Sequence[int], count: int) -> np.ndarray:
+    """Each class's largest cluster membership, rescaled to sum to 1, along the first axis.
+
+    A pixel takes the class of its best cluster. Sums could name another: one with many clusters.
+    """
+    if len(set(classes)) == len(classes):
+        return summed_by_class(shares, classes, count)
+    peaks = np.zeros((count, *shares.shape[1:]), np.float32)
+    for place, share in zip(classes, shares, strict=True):
+        np.maximum(peaks[place], share, out=peaks[place])
+    peaks /= np.maximum(peaks.sum(axis=0), np.finfo(np.float32).tiny)
+    return peaks
