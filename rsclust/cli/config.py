@@ -62,6 +62,8 @@ def _option_values(
         if (converted := _converted(value, option.kinds)) is None:
             wanted = " or ".join(_KIND_NAMES.get(kind, repr(kind)) for kind in option.kinds)
             raise InputError(f"{path} sets {key} to {value!r} in [{command.name}]; give {wanted}.")
+        if "\0" in str(converted):
+            raise InputError(f"{path} has a null character in {key}; remove it.")
         values[str(option.name)] = [converted] if option.multiple else converted
     return values
 

@@ -58,9 +58,12 @@ def meaning_of(name: str) -> str | None:
 
 def with_sentinel2_meanings(bands: Sequence[Band]) -> list[Band]:
     """The bands with their meanings, if their names can only be Sentinel-2's: B02 or B8A, not B2."""
-    if not any(re.fullmatch(r"(?i)B(0[1-9]|8A)", band.name) for band in bands):
-        return list(bands)
     meanings = {name_key(code): meaning for code, meaning in SENTINEL2_MEANINGS.items()}
+    codes = {key for band in bands if re.fullmatch(r"b\d+a?", key := name_key(band.name))}
+    padded = any(re.fullmatch(r"(?i)B(0[1-9]|8A)", band.name) for band in bands)
+    # Landsat has no B12, and a sensor that simply counts its bands would have B10 too.
+    if not (padded or codes & {"b10", "b12"} == {"b12"}) or codes - meanings.keys():
+        return list(bands)
     return [
         replace(band, meaning=band.meaning or meanings.get(name_key(band.name))) for band in bands
     ]
@@ -75,13 +78,14 @@ def choose_bands(text: str, bands: Sequence[Band], scene: str) -> list[int]:
     """The positions that a list such as `1,3-5,nir` picks. A name picks its band on every date."""
     chosen: list[int] = []
     for item in filter(None, (part.strip() for part in re.split(r"[,;]", text))):
-        found = _numbered(item, len(bands)) or _named(item, bands)
+        found = _numbered(item, bands) or _named(item, bands)
         if not found and len(words := item.split()) > 1:
             found = choose_bands(",".join(words), bands, scene)
         if not found:
+            codes = ", ".join(band.alias for band in bands if band.alias)
             raise InputError(
-                f"{scene} has no band {item!r}: give --bands numbers from 1 to {len(bands)} "
-                f"or names from {list_names(bands)}."
+                f"{scene} has no band {item!r}: give --bands numbers from "
+                f"{codes or f'1 to {len(bands)}'} or names from {list_names(bands)}."
             )
         chosen += found
     if not chosen:
@@ -89,12 +93,24 @@ def choose_bands(text: str, bands: Sequence[Band], scene: str) -> list[int]:
     return chosen
 
 
-def _numbered(item: str, count: int) -> list[int]:
+def listed_number(band: Band) -> int | None:
+    """The number that picks a band: a product's own, so 11 is B11 whichever files are there."""
+    if band.alias is None:
+        return band.number
+    return int(match[1]) if (match := re.fullmatch(r"B([0-9]{1,2})", band.alias)) else None
+
+
+def _numbered(item: str, bands: Sequence[Band]) -> list[int]:
     match = re.fullmatch(r"([0-9]{1,6})(?:\s*[-\N{EN DASH}]\s*([0-9]{1,6}))?", item)
     if not match:
         return []
     first, last = int(match[1]), int(match[2] or match[1])
-    return list(range(first - 1, last)) if 1 <= first <= last <= count else []
+    places: dict[int | None, int] = {}
+    for place, band in enumerate(bands):
+        places.setdefault(listed_number(band) if band.alias else place + 1, place)
+    if first > last or first not in places or last not in places:
+        return []
+    return [places[number] for number in range(first, last + 1) if number in places]
 
 
 def _named(item: str, bands: Sequence[Band]) -> list[int]:
@@ -109,14 +125,15 @@ def _named(item: str, bands: Sequence[Band]) -> list[int]:
 
 def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> list[int] | None:
     """Where a model's bands are in a scene, by meaning or name. None if names cannot tell."""
-    if all(band.meaning for band in wanted) and any(band.meaning for band in offered):
-        keys = [[(band.meaning, band.date) for band in side] for side in (wanted, offered)]
-    else:
-        keys = [
-            [(name_key(band.alias or band.name), band.date) for band in side]
-            for side in (wanted, offered)
+    # B2 is blue on Landsat 8 and green on Landsat 5, so a meaning goes before a name.
+    by_meaning = all(any(band.meaning for band in side) for side in (wanted, offered))
+    wanted_keys, offered_keys = (
+        [
+            ((by_meaning and band.meaning) or name_key(band.alias or band.name), band.date)
+            for band in side
         ]
-    wanted_keys, offered_keys = keys
+        for side in (wanted, offered)
+    )
     if wanted_keys == offered_keys:
         return list(range(len(wanted)))
     if any(offered_keys.count(key) > 1 for key in wanted_keys):

@@ -74,7 +74,7 @@ def aligned_stack(
             moved.append(group.name + ("" if shifted else " (resampled)"))
     places = {band: place for place, band in enumerate(stacked)}
     stack = Stack(name, parts, [places[band] for band in order or range(len(stacked))], grid=grid)
-    if moved and not quiet:
+    if moved and len(by_grid) > 1 and not quiet:
         stack.notes.append(
             f"{', '.join(moved)} had another grid and was aligned by its coordinates."
         )

@@ -12,8 +12,11 @@ from msgspec.structs import replace
 from rsclust.core.bands import Band, meaning_of, with_sentinel2_meanings
 from rsclust.core.errors import InputError
 from rsclust.core.settings import Reading
+from rsclust.io.landsat import meaning_in_name
 from rsclust.io.raster import RasterScene, describe_bands, holds_categories, true_alpha
 from rsclust.io.raster_file import RasterFile
+
+_QUALITY_FILE = re.compile(r"(?i)(^|[_.])(SCL|BQA|QA_PIXEL|QA_RADSAT|PIXEL_QA|FMASK)([_.]|$)")
 
 
 class Offer(NamedTuple):
@@ -34,7 +37,8 @@ def offers_of(files: Sequence[RasterFile], reading: Reading, earlier: int = 0) -
         for band in bands:
             own, number = band.number, earlier + len(offers) + 1
             if not band.named and len(bands) == 1 and len(files) + earlier > 1:
-                band = replace(band, name=stem, meaning=meaning_of(stem))
+                meaning = meaning_of(stem) or meaning_in_name(PurePath(file.name).name)
+                band = replace(band, name=stem, meaning=meaning)
             elif not band.named:
                 band = replace(band, name=str(number))
             offers.append(Offer(replace(band, number=number), file, own, alpha))
@@ -79,6 +83,13 @@ def open_offers(offers: Sequence[Offer], reading: Reading) -> Opened:
             raise InputError(
                 f"{offer.file.name} holds class codes (it has a palette or class names), which are "
                 "not measurements; leave it out."
+            )
+        if len(offers) > offer.file.count == 1 and _QUALITY_FILE.search(
+            PurePath(offer.file.name).name
+        ):
+            raise InputError(
+                f"{offer.file.name} is named as quality flags, which are not measurements; leave it "
+                "out, or give the product's folder to have them applied."
             )
         by_file[offer.file].append(position)
     scenes: list[RasterScene] = []

@@ -39,6 +39,8 @@ def _open_imagery(paths: Sequence[str], reading: Reading, recipe: Recipe | None)
     products, plain = split_products(paths, reading)
     if reading.composite and not products and len(plain) > 1:
         return _composite_of_files(plain, reading, recipe)
+    if reading.band_names and not plain:
+        raise InputError("--band-names is for plain files, and a product names its own bands.")
     dates = _by_date(products, reading)
     files = [open_raster(path) for path in plain]
     names = [product.name for product in products] + [file.name for file in files]
@@ -80,14 +82,19 @@ def _open_imagery(paths: Sequence[str], reading: Reading, recipe: Recipe | None)
     scene.offered = len(bands)
     if products:
         scene.facts["product"] = "; ".join(f"{p.title} {p.date}".strip() for p in products)
+    elif reading.keep or reading.mask_snow or reading.cloud_buffer:
+        scene.notes.append(
+            f"{name} is not a product with cloud flags, so --keep, --mask-snow and --cloud-buffer "
+            "do nothing."
+        )
     return scene
 
 
 def _by_date(products: Sequence[Product], reading: Reading) -> list[list[Product]]:
     """Products to mosaic, date by date. A composite is one mosaic in which the earliest shows."""
     dates: dict[str, list[Product]] = defaultdict(list)
-    for product in sorted(products, key=lambda product: product.date):
-        dates["" if reading.composite else product.date or product.name].append(product)
+    for place, product in enumerate(sorted(products, key=lambda product: product.date)):
+        dates["" if reading.composite else product.date or str(place)].append(product)
     return list(dates.values())
 
 
@@ -129,7 +136,7 @@ def _require_same_quantities(
     name: str, found: Sequence[Band], wanted: Sequence[Band], other: str
 ) -> None:
     """Haze alone moves top-of-atmosphere reflectance into another class than surface reflectance."""
-    known = ("surface reflectance", "top-of-atmosphere reflectance", "radiance", "kelvin")
+    known = ("surface reflectance", "top-of-atmosphere reflectance", "radiance", "kelvin", "counts")
     for have, want in zip(found, wanted, strict=False):
         if have.unit != want.unit and have.unit in known and want.unit in known:
             raise InputError(

@@ -17,8 +17,13 @@ from rsclust.io.product import Found, Product, ProductBand, Quality
 PRODUCT_ID = r"L[COTEM]0[4-9]_L[12][A-Z]{2}_\d{6}_\d{8}_\d{8}_0\d_(?:T1|T2|RT)"
 _SCENE_ID = r"L[COTEM][4-9]\d{13}[A-Z]{3}\d\d"
 _FILE = re.compile(rf"(?i)({PRODUCT_ID}|{_SCENE_ID})_.*\.(?:tiff?|txt|xml|json)")
+COLLECTION_2_FILE = (
+    rf"(?=.{{34}}_02_){PRODUCT_ID}_((S[RT]_)?B\d\d?(_VCID_\d)?|QA_(PIXEL|RADSAT)|[SV][AZ]A"
+    r"|SR_(QA_AEROSOL|ATMOS_OPACITY|CLOUD_QA)|ST_(QA|[TUD]RAD|ATRAN|EMIS|EMSD|CDIST))\.tiff?"
+)
 _METADATA = re.compile(r"(?i)(.+)_MTL\.(txt|xml|json)")
 _BAND = re.compile(r"(?i)(?:(SR|ST)_)?B(?:AND)?(\d+)(_VCID_1)?\.tiff?")
+_LAST_WORDS = ("END", "METADATA_FILE", "METADATA_FILE>", "}")
 
 _MEANINGS = {
     "OLI": "coastal blue green red nir swir1 swir2 pan cirrus thermal thermal2",
@@ -45,7 +50,24 @@ def find_landsat(members: Sequence[Member]) -> list[Found]:
         stem = match[1] if match else next((s for s in renamed if name.startswith(f"{s}_")), None)
         if stem:
             groups[str(member.place.with_name(stem))].append(member)
-    return [Found(key, group, _describe) for key, group in groups.items()]
+    # A map that was named after its product is not a second product.
+    telling = re.compile(rf"(?i).*_(MTL\.\w+|{_BAND.pattern.removeprefix('(?i)')})")
+    return [
+        Found(key, group, _describe)
+        for key, group in groups.items()
+        if any(telling.fullmatch(member.place.name) for member in group)
+    ]
+
+
+def meaning_in_name(name: str) -> str | None:
+    """The meaning of a band file that kept its product's name, as in `LC08_..._B4_clip.tif`."""
+    match = re.search(rf"(?i)({PRODUCT_ID}|{_SCENE_ID})_(?:S[RT]_)?B(?:AND)?(\d\d?)(?!\d)", name)
+    meanings = _MEANINGS[_sensor(match[1].upper())].split() if match else []
+    return dict(enumerate(meanings, 1)).get(int(match[2])) if match else None
+
+
+def _sensor(identity: str) -> str:
+    return "OLI" if re.match(r"L.0?[89]", identity) else "MSS" if identity[1] == "M" else "TM"
 
 
 class _Metadata:
@@ -53,6 +75,8 @@ class _Metadata:
 
     def __init__(self, member: Member | None) -> None:
         self.name, self._text = (str(member.place), member.text()) if member else ("", "")
+        if member and not self._text.rstrip("\0\x1a \t\r\n").endswith(_LAST_WORDS):
+            raise InputError(f"{self.name} is truncated or damaged; fetch the file again.")
 
     def get(self, key: str, group: str = "") -> str | None:
         start = self._text.find(group)
@@ -62,7 +86,7 @@ class _Metadata:
     def number(self, key: str, group: str = "") -> float | None:
         if (text := self.get(key, group)) is None:
             return None
-        if not re.fullmatch(r"[-+]?\d{1,9}\.?\d*([eE][-+]?0*1?\d)?", text):
+        if not re.fullmatch(r"[-+]?\d{1,9}(\.\d{0,20})?([eE][-+]?0*1?\d)?", text):
             raise InputError(f"{self.name} gives {key} as {text[:20]!r}; fetch the file again.")
         return float(text)
 
@@ -76,16 +100,14 @@ class _Metadata:
 def _describe(found: Found) -> Product:
     stem = found.key.rpartition("/")[2]
     endings = {member.place.name[len(stem) + 1 :].upper(): member for member in found.members}
-    mtl = _Metadata(
-        next((endings[n] for n in ("MTL.TXT", "MTL.XML", "MTL.JSON") if n in endings), None)
-    )
+    forms = [endings[name] for name in ("MTL.TXT", "MTL.XML", "MTL.JSON") if name in endings]
+    mtl = _Metadata(forms[0] if forms else None)
     identity = (mtl.get("LANDSAT_PRODUCT_ID") or mtl.get("LANDSAT_SCENE_ID") or stem).upper()
     if not (named := re.match(r"L([COTEM])0?([4-9])", identity)):
         raise InputError(
             f"{mtl.name or found.key} is not from Landsat 4 to 9; give band files instead."
         )
-    mission = int(named[2])
-    sensor = "OLI" if mission >= 8 else "MSS" if named[1] == "M" else "TM"
+    mission, sensor = int(named[2]), _sensor(identity)
     meanings, date = _MEANINGS[sensor].split(), _date(mtl, identity)
     matches = [
         (match, member) for ending, member in endings.items() if (match := _BAND.fullmatch(ending))
@@ -93,37 +115,44 @@ def _describe(found: Found) -> Product:
     surface = any(match[1] for match, _ in matches)
     if not matches:
         raise InputError(f"{found.key} has no band files; put them beside its metadata.")
-    if not surface and not mtl.name:
-        raise InputError(
-            f"{found.key} lacks its MTL file, which scales the bands; put it beside them."
-        )
     bands = []
     for match, member in sorted(matches, key=lambda pair: int(pair[0][2])):
         if 1 <= (number := int(match[2])) <= len(meanings) and bool(match[1]) == surface:
             meaning = meanings[number - 1]
             if surface:
-                unit, (scale, offset) = _level2_scale(mtl, number, match[1], "_01_T" in identity)
+                unit, (scale, offset) = _level2_scale(mtl, number, match[1], identity)
+            elif not mtl.name:
+                unit, scale, offset = "counts", 1.0, 0.0
             else:
                 key = f"{number}{match[3] or ''}"
                 irradiance = _IRRADIANCE.get(mission, {}).get(number) if sensor == "TM" else None
                 unit, (scale, offset) = _level1_scale(mtl, key, meaning, irradiance, date)
             band = Band(meaning, number, True, meaning, unit, scale, offset, alias=f"B{number}")
             bands.append(ProductBand(band, member, meaning in _DEFAULT))
-    layers = {"QA_PIXEL.TIF": _pixel_flags, "QA_RADSAT.TIF": _saturation_flags}
-    layers["BQA.TIF"] = (
-        _collection1_flags if re.fullmatch(PRODUCT_ID, identity) else _first_oli_flags
-    )
+    if not bands:
+        raise InputError(f"{found.key} has no band of Landsat {mission}; check its file names.")
+    layers = {
+        "QA_PIXEL.TIF": _pixel_flags,
+        "PIXEL_QA.TIF": _collection1_surface_flags,
+        "BQA.TIF": _collection1_flags if re.fullmatch(PRODUCT_ID, identity) else _first_oli_flags,
+    }
     quality = [Quality(endings[name], flags) for name, flags in layers.items() if name in endings]
     notes = []
-    if not endings.keys() & {"QA_PIXEL.TIF", "BQA.TIF"}:
+    if not surface and not mtl.name:
+        notes.append(f"{stem} has no MTL file, so its bands stay raw counts.")
+    if not quality:
         notes.append(f"{stem} has no cloud flags, so clouds are classified like any cover.")
+    if "QA_RADSAT.TIF" in endings:
+        bits = {meaning: 1 << place for place, meaning in enumerate(meanings[:9])}
+        if sensor == "TM":
+            bits[""] = 1 << 8  # The high-gain thermal band, which is never read.
+        quality.append(Quality(endings["QA_RADSAT.TIF"], _saturation_flags, band_bits=bits))
     wanted = [meaning for meaning in meanings if meaning in _DEFAULT]
     if absent := [meaning for meaning in wanted if all(b.band.meaning != meaning for b in bands)]:
         notes.append(f"{stem} has no file for {', '.join(absent)}.")
     title = f"Landsat {mission} Level-{2 if surface else 1}"
-    return Product(
-        stem, title, date, bands, quality, [member.container for member in found.members], notes
-    )
+    used = [*forms, *(entry.file for entry in bands), *(layer.file for layer in quality)]
+    return Product(stem, title, date, bands, quality, [member.container for member in used], notes)
 
 
 def _date(mtl: _Metadata, identity: str) -> str:
@@ -135,9 +164,10 @@ def _date(mtl: _Metadata, identity: str) -> str:
 
 
 def _level2_scale(
-    mtl: _Metadata, number: int, kind: str, old: bool
+    mtl: _Metadata, number: int, kind: str, identity: str
 ) -> tuple[str, tuple[float, float]]:
     """The MTL repeats these keys for Level 1, so they are looked for in their own group."""
+    old = identity[34:38] != "_02_"
     if kind == "ST":
         given = mtl.factors("TEMPERATURE", f"ST_B{number}", "LEVEL2_SURFACE_TEMPERATURE_PARAMETERS")
         return "kelvin", given or (0.00341802, 149.0)
@@ -174,7 +204,17 @@ def _pixel_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
 
 
 def _saturation_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    return {Status.SATURATED: qa > 0}
+    # Bit 9 is a dropped pixel, and bit 11 ground that terrain hides.
+    return {Status.SATURATED: qa & 0x1FF > 0, Status.NODATA: qa & 0xA00 > 0}
+
+
+def _collection1_surface_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
+    return {
+        Status.NODATA: qa & 0x401 > 0,
+        Status.CLOUD: (qa & 0b100000 > 0) | (qa >> 8 & 3 == 3),
+        Status.SHADOW: qa & 0b1000 > 0,
+        Status.SNOW: qa & 0b10000 > 0,
+    }
 
 
 def _collection1_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:

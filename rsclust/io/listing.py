@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_METADATA_BYTES
+from rsclust.core.limits import MAX_METADATA_BYTES, MIB
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 _ARCHIVE_ERRORS = (
@@ -54,7 +54,9 @@ class Member(NamedTuple):
         except _ARCHIVE_ERRORS as error:
             raise InputError(f"{self.place} cannot be read ({error}); fetch it again.") from None
         if len(content) > MAX_METADATA_BYTES:
-            raise InputError(f"{self.place} is far too large for metadata; fetch it again.")
+            raise InputError(
+                f"{self.place} is over the limit of {MAX_METADATA_BYTES // MIB} MiB; fetch it again."
+            )
         return content.decode(errors="replace")
 
 
@@ -70,6 +72,9 @@ def archive_members(path: str) -> list[Member]:
         else:
             with tarfile.open(path) as bundle:
                 names = [entry.name for entry in bundle if entry.isfile()]
+                # tarfile takes a cut between two files for the end.
+                if path.lower().endswith(".tar") and os.path.getsize(path) == bundle.offset:
+                    raise EOFError("it has no end mark")
     except _ARCHIVE_ERRORS as error:
         raise InputError(f"{path} is truncated or damaged ({error}); fetch it again.") from None
     return _visible(Member(path, name) for name in names if not name.endswith("/"))

@@ -20,18 +20,21 @@ from rsclust.core.limits import (
     DECODED_DISK_BYTES,
     MAX_BANDS,
     MAX_SCENE_SIDE,
+    MIB,
     SLOW_DECODED_DISK_BYTES,
 )
 from rsclust.core.privacy import without_secrets
 from rsclust.io.decoded import TileReader
 from rsclust.io.gdal import GDAL_ERRORS, cause_of
 from rsclust.io.georeference import grid_of
+from rsclust.io.listing import is_archive
 from rsclust.io.lookup import RecentlyUsed, WindowIndex
 from rsclust.io.publish import RASTER_SIDECARS
 from rsclust.io.scene import equals_nodata
 from rsclust.io.vrt import Piece, plain_pieces
 
 _HEADERLESS_DRIVERS = ("ENVI", "EHdr")
+_LARGEST_TILE_BYTES = 512 * MIB
 
 
 def gdal_window(window: Window) -> Any:
@@ -100,6 +103,10 @@ class RasterFile:
                     f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band files "
                     "of one scene, or map each raster in it with --out-dir."
                 ) from None
+            if is_archive(self.path):
+                raise InputError(
+                    f"{self.name} holds no Landsat or Sentinel-2 product; unpack it and give its rasters."
+                ) from None
             if self.path.lower().endswith(".hdr"):
                 raise InputError(
                     f"{self.name} is a header; give the image file beside it."
@@ -121,6 +128,13 @@ class RasterFile:
                 f"{self.name} claims {dataset.count:,} bands of {dataset.height:,} x "
                 f"{dataset.width:,} pixels, past the limit of {MAX_BANDS:,} bands and "
                 f"{MAX_SCENE_SIDE:,} pixels a side; check its header."
+            )
+        height, width = dataset.block_shapes[0]
+        itemsize = np.dtype(dataset.dtypes[0].replace("complex_int16", "c8")).itemsize
+        if height * width * itemsize > _LARGEST_TILE_BYTES:
+            raise InputError(
+                f"{self.name} is stored in pieces of {height:,} x {width:,} pixels, past the limit "
+                f"of {_LARGEST_TILE_BYTES // MIB} MiB each; rewrite it with smaller tiles."
             )
         if dataset.driver == "PCIDSK" and os.path.isfile(self.path):
             with open(self.path, "rb") as file:

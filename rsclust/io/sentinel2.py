@@ -16,7 +16,7 @@ from rsclust.core.bands import SENTINEL2_MEANINGS, Band
 from rsclust.core.block import Status
 from rsclust.core.errors import InputError
 from rsclust.io.listing import Member
-from rsclust.io.product import Found, Product, ProductBand, Quality
+from rsclust.io.product import Found, Product, ProductBand, Quality, holds_reflectance
 from rsclust.io.raster_file import open_raster
 
 GRANULE = r"T\d\d[A-Z]{3}_\d{8}T\d{6}"
@@ -110,9 +110,7 @@ def _describe(found: Found) -> Product:
         notes.append(f"{name} has no cloud flags, so clouds are classified like any cover.")
     if absent := [code for code in SENTINEL2_MEANINGS if code not in (*codes, *_ATMOSPHERIC)]:
         notes.append(f"{name} has no file for {', '.join(absent)}.")
-    day = re.search(
-        r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)", f"{matches[0][0][1] or ''} {name} {words}"
-    )
+    day = re.search(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)", f"{matches[0][0][1] or ''} {name}")
     files = [member.container for member in found.members]
     title = f"Sentinel-2 {level or ''}".strip()
     return Product(
@@ -129,7 +127,9 @@ def _read_metadata(member: Member) -> tuple[float, list[float]]:
             if tag in ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE"):
                 divisor = float(element.text or "")
             elif tag in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET"):
-                offsets[int(element.get("band_id", ""))] = float(element.text or "")
+                offsets[range(len(offsets)).index(int(element.get("band_id", "")))] = float(
+                    element.text or ""
+                )
         if not (1 <= divisor <= 1e6 and all(abs(offset) <= 65535 for offset in offsets)):
             raise ValueError("its scale is out of range")
     except (ElementTree.ParseError, ValueError, LookupError) as error:
@@ -142,14 +142,10 @@ def _without_metadata(
 ) -> tuple[float, list[float]]:
     """The scale from a band file's own tags or else the baseline in a name, never from the date."""
     with closing(open_raster(image.gdal_path)) as file, file.handle() as dataset:
-        scale, offset, floating = (
-            dataset.scales[0],
-            dataset.offsets[0],
-            file.dtypes[0].startswith("f"),
-        )
-        if 0 < scale < 1:
+        scale, offset = dataset.scales[0], dataset.offsets[0]
+        if 0 < scale < 1 and np.isfinite(offset):
             return 1 / scale, [offset / scale] * len(SENTINEL2_MEANINGS)
-        if floating and np.nanmax(dataset.read(1, out_shape=(64, 64)), initial=0) < 10:
+        if holds_reflectance(file):
             return 1.0, [0.0] * len(SENTINEL2_MEANINGS)
     baseline = re.search(r"_N(0\d{3})_", words)
     if not baseline:

@@ -62,11 +62,8 @@ def indices_for(names: Sequence[str], bands: Sequence[Band], scene: str) -> tupl
                 )
             indices.append(Index(name, tuple(places[meaning, date] for meaning in _NEEDS[name])))
             first = bands[indices[-1].bands[0]]
-            if (
-                name in ("savi", "evi")
-                and "reflectance" not in (first.unit or "")
-                and first.scale == 1
-            ):
+            scaled = "reflectance" in (first.unit or "") or (first.scale != 1 and not first.alias)
+            if name in ("savi", "evi") and not scaled:
                 raise InputError(
                     f"--index {name} needs reflectance, and {scene} declares none; use ndvi."
                 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.bands import Band
+from rsclust.core.bands import Band, listed_number
 from rsclust.core.grid import Grid
 from rsclust.core.methods import KMeans, WishartMethod
 from rsclust.core.polarimetry import matrix_of
@@ -27,7 +27,11 @@ _SAMPLE_SIZE = 8192
 
 
 def describe(paths: list[str], reading: Reading) -> Description:
-    if len(paths) == 1 and paths[0].lower().endswith(".json") and "_MTL" not in paths[0]:
+    if (
+        len(paths) == 1
+        and paths[0].upper().endswith(".JSON")
+        and not paths[0].upper().endswith("_MTL.JSON")
+    ):
         return describe_model(load_model(paths[0]))
     with Job().engine():
         is_map = len(paths) == 1 and is_class_map(paths[0])
@@ -105,7 +109,7 @@ def describe_scene(paths: list[str], reading: Reading) -> Description:
 def _band_row(band: Band) -> Description:
     return {
         "name": band.label,
-        "number": band.number,
+        "number": listed_number(band),
         "code": band.alias,
         "meaning": band.meaning,
         "unit": band.unit,
