@@ -41,10 +41,17 @@ def method_command(method: type[Method]) -> Command:
         shared = call.settings(Sampling), call.settings(Labels)
 
         from rsclust.pipeline.fitting import FitOptions
-        from rsclust.pipeline.runs import classify
 
-        outputs = call.settings(Output), call.settings(Layers)
-        _show(call, classify(call["inputs"], FitOptions(*settings, *shared), *outputs, call.job()))
+        options, output = FitOptions(*settings, *shared), call.settings(Output)
+        arguments = call["inputs"], options, output, call.settings(Layers), call.job()
+        if output.out_dir:
+            from rsclust.pipeline.batch import commands as batches
+
+            call.show_batch(batches.classify(*arguments))
+        else:
+            from rsclust.pipeline import runs
+
+            _show(call, runs.classify(*arguments))
 
     sections: dict[str, list[type[Settings]]] = {
         "Method": [method, Sampling],
@@ -61,14 +68,20 @@ def apply(call: Call) -> None:
     """Label other imagery with a saved model.
 
     \b
-    Example:
+    Examples:
       rsclust apply map.model.json june.tif -o june_map.tif
+      rsclust apply maps/model.json june/ --out-dir maps_june/ --resume
     """
-    from rsclust.pipeline import runs
+    settings, output = (call.settings(Reading), call.settings(Reference)), call.settings(Output)
+    arguments = call["model"], call["inputs"], *settings, output, call.settings(Layers), call.job()
+    if output.out_dir:
+        from rsclust.pipeline.batch import commands as batches
 
-    settings = call.settings(Reading), call.settings(Reference)
-    outputs = call.settings(Output), call.settings(Layers)
-    _show(call, runs.apply(call["model"], call["inputs"], *settings, *outputs, call.job()))
+        call.show_batch(batches.apply(*arguments))
+    else:
+        from rsclust.pipeline import runs
+
+        _show(call, runs.apply(*arguments))
 
 
 COMMANDS = [

@@ -17,6 +17,7 @@ from rsclust.core.settings import Execution, Settings
 
 if TYPE_CHECKING:
     from rsclust.pipeline.job import Job
+    from rsclust.report.batch import BatchReport
 
 
 class Call:
@@ -82,6 +83,19 @@ class Call:
             click.echo(text(record))
         for note in () if self["quiet"] else notes:
             click.echo(f"Note: {printable(note)}", err=True)
+
+    def show_batch(self, report: "BatchReport") -> None:
+        """Failures are printed even under --quiet, each on a line, and make the exit status 1."""
+        from rsclust.report.batch import batch_summary
+
+        self.show(
+            report, batch_summary, report.notes + (report.accuracy.notes if report.accuracy else [])
+        )
+        failures = [f"{tile.output} failed: {tile.error}" for tile in report.failed]
+        for message in filter(None, [*failures, report.error]):
+            click.echo(f"Error: {' '.join(message.split())}", err=True)
+        if failures or report.error:
+            self._context.exit(1)
 
 
 class Command(click.Command):

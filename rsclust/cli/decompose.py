@@ -16,6 +16,11 @@ def decompose(call: Call) -> None:
     from rsclust.report.terminal import description_text
 
     settings = call.settings(Reading), call.settings(Decomposition), call.settings(Output)
+    if call["out_dir"]:
+        from rsclust.pipeline.batch import commands as batches
+
+        call.show_batch(batches.decompose(call["inputs"], *settings, call.job()))
+        return
     written = decomposing.decompose(call["inputs"], *settings, call.job())
     call.show(written, lambda written: description_text(written | {"notes": []}), written["notes"])
 

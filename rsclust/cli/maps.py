@@ -1,6 +1,9 @@
 """The commands that work on a finished class raster."""
 
+from typing import TYPE_CHECKING
+
 from rsclust.cli.command import Call, Command, paths
+from rsclust.core.errors import InputError
 from rsclust.core.settings import (
     Area,
     Assessing,
@@ -11,7 +14,11 @@ from rsclust.core.settings import (
     Smoothing,
 )
 
+if TYPE_CHECKING:
+    from rsclust.pipeline.job import Job
+
 MAP = paths("map", "MAP")
+MAPS = paths("maps", "MAP...", many=True)
 
 
 def assess(call: Call) -> None:
@@ -58,12 +65,7 @@ def recode(call: Call) -> None:
     Example:
       rsclust recode map.tif --table map.classes.csv -o cover.tif
     """
-    from rsclust.pipeline.editing import edit_map, recoder
-    from rsclust.report.terminal import edit_summary
-
-    editor = recoder(call.settings(Recoding))
-    report = edit_map(call["map"], editor, call.settings(Output), call.job(call["table"]))
-    call.show(report, edit_summary, report.notes)
+    _edit(call, call.settings(Recoding), call.job(call["table"]))
 
 
 def smooth(call: Call) -> None:
@@ -73,12 +75,22 @@ def smooth(call: Call) -> None:
     Example:
       rsclust smooth cover.tif --majority 3 --sieve 10 -o final.tif
     """
-    from rsclust.pipeline.editing import edit_map, smoother
+    _edit(call, call.settings(Smoothing), call.job())
+
+
+def _edit(call: Call, settings: Recoding | Smoothing, job: "Job") -> None:
+    maps, output = call["maps"], call.settings(Output)
+    if output.out_dir:
+        from rsclust.pipeline.batch import commands as batches
+
+        call.show_batch(batches.edit_maps(maps, settings, output, job))
+        return
+    if len(maps) > 1:
+        raise InputError("-o takes one map; give several to --out-dir.")
+    from rsclust.pipeline.editing import edit_map
     from rsclust.report.terminal import edit_summary
 
-    report = edit_map(
-        call["map"], smoother(call.settings(Smoothing)), call.settings(Output), call.job()
-    )
+    report = edit_map(maps[0], settings, output, job)
     call.show(report, edit_summary, report.notes)
 
 
@@ -86,13 +98,13 @@ COMMANDS = [
     Command(
         "recode",
         recode,
-        [MAP],
+        [MAPS],
         {"Recoding": [Recoding], "Output": [Output], "Running": [Execution]},
     ),
     Command(
         "smooth",
         smooth,
-        [MAP],
+        [MAPS],
         {"Smoothing": [Smoothing], "Output": [Output], "Running": [Execution]},
     ),
     Command("sample", sample, [MAP], {"Sample": [SampleDesign], "Running": [Execution]}),

@@ -15,3 +15,7 @@ class InputError(RsclustError):
 
 class EmptySceneError(InputError):
     """There is no valid pixel to work on."""
+
+
+class LabelsMissError(InputError):
+    """No label lies on the scene, which in a batch is no fault of that scene."""

@@ -28,6 +28,10 @@ class Method(Settings, frozen=True, kw_only=True):
     default_sample_size: ClassVar[int] = 262_144
     largest_sample_size: ClassVar[int] = MAX_SAMPLE_SIZE
 
+    def recorded(self) -> dict[str, object]:
+        """The settings as a model keeps them, which is without paths."""
+        return {key: value for key, value in self.as_dict().items() if key != "start"}
+
 
 class Clustering(Method, frozen=True, kw_only=True):
     most_when_auto: ClassVar[int] = 20

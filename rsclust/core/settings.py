@@ -340,6 +340,30 @@ class Output(Settings, frozen=True, kw_only=True):
     output: Annotated[str | None, option("The GeoTIFF to write.", "-o", metavar="PATH")] = None
     overwrite: Annotated[bool, option("Replace existing outputs.")] = False
     cog: Annotated[bool, option("Write cloud-optimised GeoTIFFs, with overviews.")] = False
+    out_dir: Annotated[
+        str | None,
+        option(
+            "Instead of -o: each input is its own scene, written into this folder.", metavar="DIR"
+        ),
+    ] = None
+    resume: Annotated[
+        bool, option("Keep the model in --out-dir, and do only new and changed tiles.")
+    ] = False
+    scheduler: Annotated[
+        str | None, option("Run --out-dir's tiles on this Dask cluster.", metavar="ADDRESS")
+    ] = None
+
+    def check(self) -> None:
+        if self.output and self.out_dir:
+            raise InputError(
+                "-o writes one map and --out-dir one for each scene; keep one of them."
+            )
+        if (self.resume or self.scheduler) and not self.out_dir:
+            raise InputError("--resume and --scheduler are for batches; add --out-dir DIR.")
+        if self.resume and self.overwrite:
+            raise InputError(
+                "--resume keeps the folder's work and --overwrite replaces it; keep one."
+            )
 
 
 class Layers(Settings, frozen=True, kw_only=True):

@@ -3,8 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,10 +32,14 @@ class Workers:
         threads: int = 1,
         progress: Progress = no_progress,
         initializer: Callable[[], object] | None = None,
+        executor: Executor | None = None,
     ) -> None:
         self.threads = threads
         self.progress = progress
-        self._pool = ThreadPoolExecutor(threads, initializer=initializer) if threads > 1 else None
+        self._pool = executor
+        if executor is None and threads > 1:
+            self._pool = ThreadPoolExecutor(threads, initializer=initializer)
+        self._waiting: set[Future[Any]] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -46,16 +50,24 @@ class Workers:
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Like `map`, with only a few results waiting at a time. Not for use inside a task."""
-        if self._pool is None or (isinstance(items, Sequence) and len(items) == 1):
+        alone = isinstance(items, Sequence) and len(items) == 1
+        if self._pool is None or (alone and isinstance(self._pool, ThreadPoolExecutor)):
             yield from map(function, items)
             return
         waiting: deque[Future[Result]] = deque()
         for item in items:
-            waiting.append(self._pool.submit(function, item))
+            waiting.append(future := self._pool.submit(function, item))
+            self._waiting.add(future)
+            future.add_done_callback(self._waiting.discard)
             if len(waiting) > self.threads + 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+    def drain(self) -> None:
+        """After a failure: drop the tasks that wait, and let those that run end."""
+        futures = self._waiting.copy()
+        wait([future for future in futures if not future.cancel()])
 
     def track(self, stage: str, items: Iterable[Item], total: int) -> Iterator[Item]:
         """Pass `items` through, telling progress after each."""

@@ -42,7 +42,8 @@ def gdal_environment() -> Iterator[None]:
 
 def configure_thread() -> None:
     """Give a pool's thread GDAL's options and error handler for as long as it lives."""
-    rasterio.Env(**_OPTIONS).__enter__()
+    if not rasterio.env.hasenv():
+        rasterio.Env(**_OPTIONS).__enter__()
 
 
 @functools.cache

@@ -67,6 +67,11 @@ def crs_name(crs: str | None) -> str:
     return f"{words[-4]}:{words[-2]}" if wkt.endswith('"]]') and "AUTH" in words[-5] else words[1]
 
 
+def short_crs(crs: str | None) -> str | None:
+    """The CRS by its EPSG code where it has one, since WKT is long."""
+    return name if (name := crs_name(crs)).startswith("EPSG:") else crs
+
+
 def reproject(x: np.ndarray, y: np.ndarray, source: str | None, target: str | None) -> Coordinates:
     """Coordinates in another CRS, NaN where they have none. A missing CRS changes nothing."""
     if source is None or target is None or same_crs(source, target) or not x.size:

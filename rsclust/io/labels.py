@@ -1,14 +1,17 @@
 """Training and reference labels placed on a scene's grid, from rasters, points or polygons."""
 
+import functools
 import hashlib
 import os
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.settings import Reference
@@ -32,6 +35,8 @@ from rsclust.io.tables import field_key
 if TYPE_CHECKING:
     from rsclust.io.polygons import PixelPolygons
 
+_OUTSIDE = "outside the scene"
+
 
 class Picked(NamedTuple):
     """The labels in a window: flat positions in it, class keys, and the features they came from.
@@ -49,11 +54,12 @@ class PlacedLabels:
     """`kind` is points, polygons or raster. `dropped` counts what was lost in placing them.
 
     `classes` lists by key those known without reading pixels, and `reached` is how many polygons
-    touch the scene.
+    touch the scene. `inside` counts the points or polygons that do.
     """
 
     missing: int | None = None
     reached = 0
+    inside = 0
     strata: DrawnStrata | None = None
 
     def __init__(
@@ -96,7 +102,7 @@ class PlacedLabels:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
     def miss(self, scene: Scene) -> InputError:
-        return InputError(
+        return LabelsMissError(
             f"No label of {self.name} ({self.extent}) falls on {scene.name} "
             f"({grid_extent_text(scene.grid)}); check the coordinates, or set --labels-crs."
         )
@@ -114,10 +120,6 @@ class PointLabels(PlacedLabels):
         order = np.argsort(rows, kind="stable")
         self._rows, self._columns = rows[order], columns[order]
         self._keys, self._features = keys[order], features[order]
-
-    @property
-    def count(self) -> int:
-        return len(self._rows)
 
     def _inside(self, window: Window) -> np.ndarray:
         first, end = np.searchsorted(self._rows, [window.top, window.bottom])
@@ -219,16 +221,57 @@ def open_labels(path: str, scene: Scene, settings: Reference, role: str) -> Plac
     crs = user_crs(settings.labels_crs, "--labels-crs")
     if not holds_features(path):
         return RasterLabels(path, scene, crs)
-    features = read_features(path, crs, settings.encoding)
-    classes, keys = read_classes(features, _class_field(features, settings, role))
+    features, classes, keys = _read(path, settings, role)
     labels = _place(features, dict(enumerate(classes)), keys, scene)
     labels.ids = features.ids
-    if role == "reference" and is_sample(features):
-        # A point that lost its place is no observation, or its share of the area would vanish.
-        labels.strata = drawn_strata(features, (keys >= 0) & features.located)
+    labels.strata = strata_of(settings) if role == "reference" else None
     if not scene.grid.crs or (not features.crs and features.geometries is not None):
         labels.notes.append(_no_crs_note(features.name, features.crs, scene))
     return labels
+
+
+def strata_of(settings: Reference) -> DrawnStrata | None:
+    """The design of the reference, if it is a drawn sample."""
+    if not (settings.reference and holds_features(settings.reference)):
+        return None
+    features, _, keys = _read(settings.reference, settings, "reference")
+    # A point that lost its place is no observation, or its share of the area would vanish.
+    return drawn_strata(features, (keys >= 0) & features.located) if is_sample(features) else None
+
+
+def _read(
+    path: str, settings: Reference, role: str
+) -> tuple[Features, list[LabelClass], np.ndarray]:
+    file = Path(split_layer(path)[0]).absolute()
+    parts = [file, file.with_suffix(".dbf"), Path(f"{file}-wal")]
+    state = [
+        (part, part.stat().st_size, part.stat().st_mtime_ns) for part in parts if part.exists()
+    ]
+    return _read_once(path, settings, role, tuple(state))
+
+
+@functools.lru_cache(2)
+def _read_once(
+    path: str, settings: Reference, role: str, state: object
+) -> tuple[Features, list[LabelClass], np.ndarray]:
+    """Every tile of a batch asks for the same file. `state` tells when it has changed."""
+    features = read_features(path, user_crs(settings.labels_crs, "--labels-crs"), settings.encoding)
+    return features, *read_classes(features, _class_field(features, settings, role))
+
+
+def pooled_drops(parts: Sequence[tuple[Mapping[str, int], int]]) -> Counter[str]:
+    """Dropped labels over several scenes, from each one's own and how many features lie in it."""
+    (first, inside_first), pooled = parts[0], Counter[str]()
+    for dropped, _ in parts:
+        pooled.update(dropped)
+    for reason in list(pooled):
+        if "without a" in reason:  # A fault of the file, which every scene sees.
+            pooled[reason] = first.get(reason, 0)
+        elif reason.endswith(_OUTSIDE):
+            pooled[reason] = (
+                first.get(reason, 0) + inside_first - sum(inside for _, inside in parts)
+            )
+    return +pooled
 
 
 def _class_field(features: Features, settings: Reference, role: str) -> str | None:
@@ -282,7 +325,8 @@ def _place(
         raise labels.miss(scene)
     labels.dropped[f"{labels.kind} without a class"] = int((keys < 0).sum())
     labels.dropped["features without a point or polygon"] = int((keys >= 0).sum()) - usable
-    labels.dropped[f"{labels.kind} outside the scene"] = outside
+    labels.dropped[f"{labels.kind} {_OUTSIDE}"] = outside
+    labels.inside = labels.reached or len(owners)
     return labels
 
 

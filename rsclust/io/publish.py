@@ -102,8 +102,8 @@ class Publication:
     def __enter__(self) -> Self:
         with self._cleanup:
             for target in reversed(self._targets):
-                if target.parent not in self._folders:
-                    self._folders[target.parent] = self._shared_staging or self._claim(target)
+                if not self._shared_staging and target.parent not in self._folders:
+                    self._folders[target.parent] = self._claim(target)
             self._cleanup = self._cleanup.pop_all()
         return self
 
@@ -116,7 +116,7 @@ class Publication:
 
     def staged(self, target: Path) -> Path:
         """Where to write `target` for now."""
-        return self._folders[target.parent] / target.name
+        return (self._shared_staging or self._folders[target.parent]) / target.name
 
     def write(self, target: Path, content: bytes | str) -> None:
         try:

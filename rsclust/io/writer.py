@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 
-from rsclust.core.errors import RsclustError
+from rsclust.core.errors import InputError, RsclustError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
 from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
@@ -18,7 +18,9 @@ from rsclust.core.workers import Workers
 from rsclust.io.gdal import GDAL_ERRORS
 from rsclust.io.georeference import placement
 from rsclust.io.publish import Publication, beside, write_failure
-from rsclust.io.raster_file import gdal_window
+from rsclust.io.raster_file import RasterFile, gdal_window
+
+SOFTWARE = "rsclust"
 
 
 class Layout(NamedTuple):
@@ -64,7 +66,7 @@ class RasterWriter:
         self._checksums: dict[Window, int] = {}
         try:
             self._dataset = rasterio.open(path, "w", **self._profile())
-            self._dataset.update_tags(**tags)
+            self._dataset.update_tags(**tags, TIFFTAG_SOFTWARE=SOFTWARE)
             self._dataset.descriptions = tuple(layout.names)
             if layout.legend and layout.dtype in ("uint8", "uint16"):
                 colours = {entry.code: (*entry.rgb, 255) for entry in layout.legend.classes}
@@ -195,3 +197,9 @@ def _tile_shape(grid: Grid, layout: Layout) -> tuple[int, int]:
     while height > 16 and height * row_bytes > WRITER_BYTES:
         height //= 2
     return height, side
+
+
+def is_our_raster(path: str) -> bool:
+    with suppress(InputError), closing(RasterFile(path)) as file, file.handle() as dataset:
+        return dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE
+    return False

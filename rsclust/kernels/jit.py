@@ -39,6 +39,7 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return _Kernel(function)  # type: ignore[return-value]
 
 
+@functools.cache
 def load_compiler_in_background() -> None:
     """Spend numba's start-up while other threads decode imagery."""
 

@@ -37,11 +37,15 @@ class Provenance(Struct, frozen=True):
 class Signatures(Part, frozen=True):
     """What the fitted data looked like, in the physical units of the recipe's spectrum.
 
-    `means` is (clusters, bands) and `magnitudes` the mean absolute value of each band.
+    `means` is (clusters, bands) and `magnitudes` the mean absolute value of each band. In units of
+    `spreads`, half of the pixels lay within the first of `distances` of a mean, and 99% within the
+    second.
     """
 
     means: np.ndarray
     magnitudes: np.ndarray
+    spreads: np.ndarray
+    distances: tuple[float, float]
 
 
 class Labelled(NamedTuple):
@@ -73,6 +77,8 @@ class Model(Part, frozen=True):
         require(self.legend.nodata not in [None, *codes], "nodata needs a value of its own")
         require_shape("means", self.signatures.means, None, bands)
         require_shape("magnitudes", self.signatures.magnitudes, bands)
+        require_shape("spreads", self.signatures.spreads, bands)
+        require(self.signatures.spreads.min() > 1e-35, "every spread must be positive")
 
     @property
     def halo(self) -> int:

@@ -3,11 +3,32 @@
 import numpy as np
 
 from rsclust.core.errors import InputError
-from rsclust.model.model import Model
+from rsclust.kernels.centres import residuals
+from rsclust.model.model import Model, Signatures
+from rsclust.model.prototypes import nearest_map
+from rsclust.model.recipe import Recipe
 
-# Cloud and snow are about ten times as bright as land; counts are 40 to 10,000 times reflectance.
-_OTHER_UNITS_OVERALL = 25
-_OTHER_UNITS_IN_ONE_BAND = 1000
+# Deep water can be a hundred times darker than land in the infrared, but not in every band.
+# Counts are 40 to 10,000 times reflectance.
+_OTHER_UNITS_TYPICALLY, _OTHER_UNITS_EVERYWHERE = 25, 12
+_OTHER_UNITS_ANYWHERE = 3000
+_PIXELS = 16_384
+
+
+def in_other_units(found: np.ndarray, usual: np.ndarray, recipe: Recipe) -> int | None:
+    """A band whose mean magnitude is plainly on another scale than usual, if there is one."""
+    comparable = np.flatnonzero(((found > 0) & (usual > 0))[: len(recipe.bands)])
+    if comparable.size == 0 or recipe.logarithmic:
+        return None
+    ratios = np.log(found[comparable] / usual[comparable])
+    apart = ratios * np.sign(np.median(ratios))
+    if recipe.speckle:  # Radar brightness spans orders of magnitude by itself.
+        plain = np.median(apart) > np.log(_OTHER_UNITS_ANYWHERE)
+    else:
+        overall = np.median(apart) > np.log(_OTHER_UNITS_TYPICALLY) and len(apart) > 1
+        overall &= apart.min() > np.log(_OTHER_UNITS_EVERYWHERE)
+        plain = overall or np.abs(ratios).max() > np.log(_OTHER_UNITS_ANYWHERE)
+    return int(comparable[np.abs(ratios).argmax()]) if plain else None
 
 
 def require_same_units(name: str, model: Model, spectra: np.ndarray) -> None:
@@ -15,15 +36,29 @@ def require_same_units(name: str, model: Model, spectra: np.ndarray) -> None:
     if spectra.size == 0:
         return
     found, fitted = np.abs(spectra).mean(axis=1), model.signatures.magnitudes
-    comparable = np.flatnonzero((found > 0) & (fitted > 0))
-    if comparable.size == 0:
-        return
-    apart = np.abs(np.log(found[comparable] / fitted[comparable]))
-    overall = len(apart) > 1 and np.median(apart) > np.log(_OTHER_UNITS_OVERALL)
-    if overall or apart.max() > np.log(_OTHER_UNITS_IN_ONE_BAND):
-        worst = comparable[apart.argmax()]
+    if (band := in_other_units(found, fitted, model.recipe)) is not None:
         raise InputError(
-            f"{name} is in other units than the model: band {model.recipe.spectrum[worst].label} "
-            f"is about {found[worst]:.3g} here and was {fitted[worst]:.3g} in the fit; "
+            f"{name} is in other units than the model: band {model.recipe.spectrum[band].label} "
+            f"is about {found[band]:.3g} here and was {fitted[band]:.3g} in the fit; "
             "rescale the imagery or fit a new model."
         )
+
+
+def signatures_of(spectra: np.ndarray, means: np.ndarray) -> Signatures:
+    """From a sample (bands, pixels) and its clusters' means."""
+    spectra = spectra[:, :_PIXELS]
+    magnitudes, spreads = (
+        np.abs(spectra).mean(axis=1, dtype=float),
+        spectra.std(axis=1, dtype=float),
+    )
+    spreads = np.where(spreads > 1e-6 * magnitudes + 1e-30, spreads, magnitudes + 1)
+    ordered = np.sort(distances_to_means(Signatures(means, magnitudes, spreads, (0, 0)), spectra))
+    typical, far = (float(ordered[len(ordered) * share // 100]) for share in (50, 99))
+    return Signatures(means, magnitudes, spreads, (typical, far))
+
+
+def distances_to_means(signatures: Signatures, spectra: np.ndarray) -> np.ndarray:
+    """How far each pixel lies from the nearest cluster mean, in the bands' deviations."""
+    centres = signatures.means / signatures.spreads
+    scaled = np.ascontiguousarray(spectra / signatures.spreads[:, None], np.float32)
+    return np.sqrt(residuals(scaled, nearest_map(centres).lowest(scaled), centres)[0])

@@ -51,7 +51,10 @@ class Engine(Workers):
             reaches = [_past_edges(window, scene.grid.window, halo) for window in windows]
             blocks = _with_rims(scene, reaches, self.map(scene.read, reaches), halo)
             results = self.map(lambda item: (item[0], function(*item)), blocks)
-        return self.track(stage, results, len(windows))
+        try:
+            yield from self.track(stage, results, len(windows))
+        finally:
+            self.drain()  # No task may outlive the files that it reads.
 
 
 def _block_shape(scene: Scene, halo: int, result_bytes: int) -> tuple[int, int]:

@@ -30,6 +30,10 @@ _DECOMPOSITIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Sequence[st
 }
 
 
+def layout_of(settings: Decomposition) -> Layout:
+    return Layout.of_floats(_DECOMPOSITIONS[settings.method][1], compress=not settings.uncompressed)
+
+
 def write_decomposition(
     scene: Scene, settings: Decomposition, target: Path, publication: Publication, engine: Engine
 ) -> int:
@@ -40,7 +44,7 @@ def write_decomposition(
             f"decompose needs quad-pol data and {scene.name} is dual-pol (C2); classify it with "
             "wishart --method supervised or wishart -k."
         )
-    function, names = _DECOMPOSITIONS[settings.method]
+    function = _DECOMPOSITIONS[settings.method][0]
     recipe = Recipe(scene.bands, scene.offered, speckle=SpeckleFilter.of(settings))
     halo, valid_pixels = recipe.halo, 0
 
@@ -54,7 +58,7 @@ def write_decomposition(
                 count += int(np.count_nonzero(valid))
         return values, count
 
-    layout = Layout.of_floats(names, compress=not settings.uncompressed)
+    layout = layout_of(settings)
     with RasterWriter(publication, target, scene.grid, layout, {}, engine) as writer:
         for window, (values, count) in engine.map_blocks(
             "Writing", scene, decompose_block, halo, 12

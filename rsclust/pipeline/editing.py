@@ -19,7 +19,7 @@ from rsclust.io.writer import Layout
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.kernels.majority import majority
 from rsclust.kernels.sieve import sieve
-from rsclust.model.recoding import recoded
+from rsclust.model.recoding import Entry, recoded
 from rsclust.pipeline.blocks import Engine, slabs
 from rsclust.pipeline.class_maps import ClassMapWriter, Counts, count_values, listed_codes
 from rsclust.pipeline.job import Job, output_path
@@ -44,9 +44,16 @@ Editor = Callable[[ClassRaster, Scene, Legend], Edit]
 """Plans an edit for a raster, the scene that shows it with any neighbours, and its legend."""
 
 
-def recoder(settings: Recoding) -> Editor:
-    entries, models = read_recode_table(settings.table, settings.encoding)
+def editor_for(
+    settings: Recoding | Smoothing, table: tuple[list[Entry], set[str]] | None = None
+) -> Editor:
+    """`table` spares reading the recode table again."""
+    if isinstance(settings, Smoothing):
+        return _smoother(settings)
+    return _recoder(settings, *(table or read_recode_table(settings.table, settings.encoding)))
 
+
+def _recoder(settings: Recoding, entries: list[Entry], models: set[str]) -> Editor:
     def plan(raster: ClassRaster, scene: Scene, old: Legend) -> Edit:
         if models and models != {raster.tags.get(MODEL_TAG)}:
             raise InputError(
@@ -75,7 +82,7 @@ def recoder(settings: Recoding) -> Editor:
     return plan
 
 
-def smoother(settings: Smoothing) -> Editor:
+def _smoother(settings: Smoothing) -> Editor:
     load_compiler_in_background()
     reach = (settings.majority or 1) // 2
     # A region under the limit fits within that many pixels of any of its own.
@@ -145,8 +152,8 @@ def write_edit(
     return EditReport(map=str(target), classes=classes, notes=edit.notes)
 
 
-def edit_map(path: str, editor: Editor, output: Output, job: Job) -> EditReport:
-    target = output_path(output)
+def edit_map(path: str, settings: Recoding | Smoothing, output: Output, job: Job) -> EditReport:
+    target, editor = output_path(output), editor_for(settings)
     with job.engine() as engine, ClassRaster(path) as raster:
         check_targets(with_sidecars(target), [*raster.files(), *job.other_inputs], output.overwrite)
         with Publication(with_sidecars(target), output.cog) as publication:

@@ -29,17 +29,17 @@ from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.context import Context
 from rsclust.model.file import decode_model
 from rsclust.model.indices import indices_for
-from rsclust.model.model import Model, Provenance, Signatures
+from rsclust.model.model import Model, Provenance
 from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
 from rsclust.model.speckle import SpeckleFilter
-from rsclust.model.suitability import require_same_units
+from rsclust.model.suitability import require_same_units, signatures_of
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.naming import Naming, by_brightness, by_votes, training_legend
 from rsclust.pipeline.places import Places
 from rsclust.pipeline.sampling import draw_sample
-from rsclust.pipeline.training import TrainingSet, gather_training
+from rsclust.pipeline.training import TrainingSet, gather_training, withhold
 
 # Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
 _FEWEST_DRAWN = 32_768
@@ -125,9 +125,8 @@ def open_to_fit(inputs: Sequence[str], options: FitOptions) -> Scene:
     return scene
 
 
-def open_for(model: Model, inputs: Sequence[str], reading: Reading) -> Scene:
-    """The scene with the model's bands, read as it was for the fit unless the user says otherwise."""
-    recipe = model.recipe
+def open_for(recipe: Recipe, inputs: Sequence[str], reading: Reading) -> Scene:
+    """The scene with the recipe's bands, read as it was for the fit unless the user says otherwise."""
     if reading.nodata is None:
         reading = msgspec.structs.replace(reading, nodata=recipe.nodata)
     scene = open_scene(inputs, reading, recipe)
@@ -179,7 +178,13 @@ def fit_model(
     spectra = measured[: len(bands)]
     notes = recipe.speckle.notes if recipe.speckle else redundant_band_notes(bands, spectra)
     training = None
+    if labelled and options.labels.holdout and labelled.measured.size:
+        labelled = withhold(labelled, options.labels.holdout, seed)
     if labelled:
+        if len(labelled.classes) == 1:
+            notes.append(
+                f"{labelled.name} has only one class, so the map has no other; label the rest too."
+            )
         training, trained_classes, all_classes = _prepare(labelled, recipe, spectra)
         notes += [
             f"Class {entry.name} has no training pixel on valid data, so the map has none of it."
@@ -215,13 +220,13 @@ def fit_model(
         naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
     else:
         naming = by_brightness(bands, spectra, means)
-    magnitudes = np.abs(spectra[:, :_FEWEST_DRAWN]).mean(axis=1, dtype=np.float64)
-    settings = {key: value for key, value in method.as_dict().items() if key != "start"}
-    provenance = Provenance(method.command, settings, problem.features.shape[1], seed, __version__)
+    provenance = Provenance(
+        method.command, method.recorded(), problem.features.shape[1], seed, __version__
+    )
     context = fit.context
     if (window := options.features.context) is not None:
         context = Context.of(window, neighbour_gap()) if window > 1 else None
-    model = Model(recipe, fit.rule, *naming, Signatures(means, magnitudes), provenance, context)
+    model = Model(recipe, fit.rule, *naming, signatures_of(spectra, means), provenance, context)
     fit.diagnostics.notes[:0] = notes
     return Fitted(
         model,
@@ -269,6 +274,10 @@ def fit_scene(scene: Scene, options: FitOptions, engine: Engine) -> Fitted:
     scene.keep_decoded(True)
     labelled = training_of(scene, recipe, options, engine)
     sample = draw_sample(scene, recipe, size, seed, engine)
+    if not sample.measured.size and isinstance(scene, EdgePixels):
+        raise EmptySceneError(
+            f"{scene.name} has no edge above {scene.threshold:g}; lower --edge-threshold."
+        )
     if not sample.measured.size:
         raise no_valid_pixels(scene.name)
     fitted = fit_model(
@@ -288,9 +297,8 @@ def training_of(
         return None
     with closing(open_labels(settings.training, scene, settings, "training")) as labels:
         seed = options.sampling.seed
-        return gather_training(
-            labels, scene, recipe, settings.holdout, method.uses_groups, seed, engine
-        )
+        grouped = method.uses_groups or settings.holdout is not None
+        return gather_training(labels, scene, recipe, grouped, seed, engine)
 
 
 def _saved_centres(method: Method, recipe: Recipe, measured: np.ndarray) -> np.ndarray | None:

@@ -20,6 +20,9 @@ class Job(NamedTuple):
     command: str = ""
     other_inputs: tuple[str, ...] = ()
 
+    def also_reading(self, *paths: str | None) -> "Job":
+        return self._replace(other_inputs=(*self.other_inputs, *filter(None, paths)))
+
     @contextmanager
     def engine(self) -> Iterator[Engine]:
         with gdal_environment(), Engine(self.execution, self.progress) as engine:
@@ -34,5 +37,5 @@ def geotiff_path(text: str) -> Path:
 
 def output_path(output: Output) -> Path:
     if output.output is None:
-        raise InputError("There is nowhere to write; add -o MAP.tif.")
+        raise InputError("There is nowhere to write; add -o MAP.tif or --out-dir DIR.")
     return geotiff_path(output.output)

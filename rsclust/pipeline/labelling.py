@@ -11,18 +11,16 @@ import numpy as np
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, count_reasons, trim
 from rsclust.core.grid import Window
-from rsclust.io.class_raster import MODEL_TAG
 from rsclust.io.publish import Publication, with_sidecars
 from rsclust.io.scene import Scene
 from rsclust.io.writer import Layout, RasterWriter
-from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.pipeline.assessing import Comparison, Crosstab
 from rsclust.pipeline.blocks import Engine, slabs
 from rsclust.pipeline.class_maps import ClassMapWriter, Counts, Tally
 from rsclust.pipeline.thumbnails import Thumbnail
 
-PICTURE_PIXELS = 640 * 640
+_PICTURE_PIXELS = 640 * 640
 _PROBE_PIXELS = 32_768
 _BlockResult = tuple[list[np.ndarray], Counts, Counter[str], Comparison | None]
 
@@ -58,15 +56,17 @@ class Mapped(NamedTuple):
 class Labeller:
     """Labels the blocks of one scene, from any thread, and keeps small copies of what it sees."""
 
-    def __init__(self, scene: Scene, model: Model, with_memberships: bool) -> None:
+    def __init__(
+        self, scene: Scene, model: Model, with_memberships: bool, picture: int, probe: int
+    ) -> None:
         self._scene, self._model, self._with_memberships = scene, model, with_memberships
         self._shown = list(display_bands(model.recipe.spectrum))
         grid, legend, bands = scene.grid, model.legend, len(model.recipe.spectrum)
         self._nodata = legend.nodata or 0
-        self.picture = Thumbnail(grid, PICTURE_PIXELS, 3, "float32", 0)
-        self.thumbnail = Thumbnail(grid, PICTURE_PIXELS, 1, legend.dtype, self._nodata)
-        self._probe = Thumbnail(grid, _PROBE_PIXELS, bands, "float32", 0)
-        self._probe_codes = Thumbnail(grid, _PROBE_PIXELS, 1, legend.dtype, self._nodata)
+        self.picture = Thumbnail(grid, picture, 3, "float32", 0)
+        self.thumbnail = Thumbnail(grid, picture, 1, legend.dtype, self._nodata)
+        self._probe = Thumbnail(grid, probe, bands, "float32", 0)
+        self._probe_codes = Thumbnail(grid, probe, 1, legend.dtype, self._nodata)
 
     def __call__(self, window: Window, block: Block) -> tuple[np.ndarray, np.ndarray | None]:
         """The window's map values and, if wanted, its memberships, which are NaN at nodata."""
@@ -106,11 +106,13 @@ def write_map(
     engine: Engine,
     crosstab: Crosstab | None,
     tags: Mapping[str, str],
+    thumbnail_pixels: tuple[int, int] = (_PICTURE_PIXELS, _PROBE_PIXELS),
 ) -> Mapped:
     """Stage and verify the rasters. They appear when the caller commits the publication."""
     grid, legend, halo = scene.grid, model.legend, model.halo
-    tags = {**tags, MODEL_TAG: model_id(model)}
-    labeller = Labeller(scene, model, bool(rasters.membership or rasters.confidence))
+    labeller = Labeller(
+        scene, model, bool(rasters.membership or rasters.confidence), *thumbnail_pixels
+    )
     left_out: Counter[str] = Counter()
     with ExitStack() as open_files:
         class_map = open_files.enter_context(

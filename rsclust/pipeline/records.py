@@ -8,8 +8,10 @@ from rsclust.io.publish import Publication
 from rsclust.io.recode_table import starter_rows
 from rsclust.model.file import encode_model, model_id
 from rsclust.model.model import Model
-from rsclust.pipeline.fitting import load_model
-from rsclust.report.run import Pictures, RunReport, as_json
+from rsclust.pipeline.doubts import write_doubts
+from rsclust.pipeline.fitting import Fitted, load_model
+from rsclust.pipeline.reporting import training_record
+from rsclust.report.run import Pictures, RunReport, TrainingRecord, as_json
 from rsclust.report.spreadsheet import confusion_csv, csv_text
 
 
@@ -63,6 +65,14 @@ class Records(NamedTuple):
         if not fresh.exists():
             publication.add(fresh, starter_table(model))
         return [f"{table} has been filled in and was kept; this model's table is {fresh}."]
+
+    def write_training(self, publication: Publication, fitted: Fitted) -> TrainingRecord | None:
+        """The record of the training labels. Any that were distrusted are staged as a layer."""
+        record = training_record(fitted.training) if fitted.training else None
+        if record and fitted.doubts:
+            record.distrusted_pixels = int(fitted.doubts.distrusted.sum())
+            record.suspects = write_doubts(fitted, self.path("suspects.gpkg"), publication)
+        return record
 
     def write_report(
         self, publication: Publication, report: RunReport, pictures: Pictures | None

@@ -15,13 +15,22 @@ from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.model.colours import stretch, stretch_limits
 from rsclust.model.model import Model
+from rsclust.model.suitability import distances_to_means
 from rsclust.pipeline.assessing import MapClasses
-from rsclust.pipeline.class_maps import Tally
 from rsclust.pipeline.fitting import Fitted
 from rsclust.pipeline.labelling import Mapped
 from rsclust.pipeline.training import TrainingSet
-from rsclust.report.run import ClassRecord, FitRecord, Pictures, SceneRecord, TrainingRecord
+from rsclust.report.run import (
+    ClassRecord,
+    FitRecord,
+    ModelFit,
+    Pictures,
+    SceneRecord,
+    TrainingRecord,
+)
 from rsclust.report.terminal import percent
+
+_POOR_SHARE = 0.2
 
 
 def scene_record(scene: Scene, model: Model, mapped: Mapped) -> SceneRecord:
@@ -87,19 +96,21 @@ def training_record(labelled: TrainingSet) -> TrainingRecord:
     sizes = np.bincount(labelled.pixels.keys, labelled.pixels.weights, max(labelled.classes) + 1)
     names = (name or str(code) for code, name in coded_classes(list(labelled.classes.values())))
     pixels = {name: round(sizes[key]) for name, key in zip(names, labelled.classes, strict=True)}
-    withheld = labelled.withheld.count if labelled.withheld else 0
+    withheld = sum(len(part.pixels.keys) for part in labelled.withheld.values())
     return TrainingRecord(
         name=labelled.name, pixels=pixels, dropped=dict(labelled.dropped), withheld_pixels=withheld
     )
 
 
-def map_classes(name: str, model: Model, tally: Tally, area_ha: float | None) -> MapClasses:
+def map_classes(
+    name: str, model: Model, pixels: np.ndarray, hectares: np.ndarray | None, area_ha: float | None
+) -> MapClasses:
     legend = model.legend
     names: dict[int, str | None] = {
         entry.code: None if entry.name == str(entry.code) else entry.name
         for entry in legend.classes
     }
-    sizes = tally.pixels, tally.hectares, area_ha
+    sizes = pixels, hectares, area_ha
     return MapClasses(name, names, legend.nodata or 0, legend.clusters, *sizes)
 
 
@@ -115,6 +126,25 @@ def pictures(model: Model, mapped: Mapped, fitted: Fitted | None) -> Pictures:
     title = "Pauli image" if matrix_of(model.recipe.bands) == "T3" else "Imagery"
     return Pictures(
         np.dstack(list(shown.reshape(3, *valid.shape))), mapped.thumbnail, scatter, title
+    )
+
+
+def model_fit(model: Model, spectra: np.ndarray) -> ModelFit | None:
+    if not spectra.size:
+        return None
+    distances = np.sort(distances_to_means(model.signatures, spectra))
+    # The floor spares data whose clusters are single values from being judged by rounding.
+    typical, far = (max(distance, 0.01) for distance in model.signatures.distances)
+    share = float((distances > far).mean())
+    return ModelFit(
+        round(share, 4), round(distances[len(distances) // 2] / typical, 3), share > _POOR_SHARE
+    )
+
+
+def poor_fit_note(name: str) -> str:
+    return (
+        f"Poor fit: in {name}, over {_POOR_SHARE:.0%} of pixels are unlike anything that the model "
+        "was fitted on; look for haze, snow or another season."
     )
 
 

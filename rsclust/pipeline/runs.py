@@ -11,7 +11,7 @@ import numpy as np
 from rsclust.accuracy.separability import least_separable
 from rsclust.core.settings import Layers, Output, Reading, Reference
 from rsclust.core.version import __version__
-from rsclust.io.class_raster import TRAINING_TAG
+from rsclust.io.class_raster import MODEL_TAG, TRAINING_TAG
 from rsclust.io.labels import PlacedLabels, label_files, open_labels
 from rsclust.io.publish import Publication, check_targets
 from rsclust.io.scene import Scene
@@ -21,7 +21,6 @@ from rsclust.model.suitability import require_same_units
 from rsclust.pipeline import reporting
 from rsclust.pipeline.assessing import Crosstab
 from rsclust.pipeline.blocks import Engine
-from rsclust.pipeline.doubts import write_doubts
 from rsclust.pipeline.fitting import (
     FitOptions,
     Fitted,
@@ -52,16 +51,13 @@ def classify(
     inputs: Sequence[str], options: FitOptions, output: Output, layers: Layers, job: Job
 ) -> RunReport:
     """Fit a method on a scene and write its map."""
-    read = [
-        *label_files(options.labels.training),
-        *filter(None, [start_model_path(options.method)]),
-    ]
+    job = job.also_reading(*label_files(options.labels.training), start_model_path(options.method))
 
     def fit(scene: Scene, engine: Engine) -> Fitted:
         return fit_scene(scene, options, engine)
 
     run = _Run(lambda: open_to_fit(inputs, options), fit, options.labels, options.as_dict())
-    return _execute(run, output, layers, job._replace(other_inputs=(*job.other_inputs, *read)))
+    return _execute(run, output, layers, job)
 
 
 def apply(
@@ -76,8 +72,10 @@ def apply(
     """Write a scene's map with a saved model."""
     model = load_model(model_path)
     settings = reading.as_dict() | assessment.as_dict()
-    run = _Run(lambda: open_for(model, inputs, reading), model, assessment, settings, model_path)
-    return _execute(run, output, layers, job._replace(other_inputs=(*job.other_inputs, model_path)))
+    run = _Run(
+        lambda: open_for(model.recipe, inputs, reading), model, assessment, settings, model_path
+    )
+    return _execute(run, output, layers, job.also_reading(model_path))
 
 
 def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
@@ -103,9 +101,9 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
         model = fitted.model if fitted else run.source
         assert isinstance(model, Model)
         training = fitted.training if fitted else None
-        crosstab, tags = None, {}
+        crosstab, tags = None, {MODEL_TAG: model_id(model)}
         if training and training.withheld:
-            crosstab = Crosstab(training.withheld, scene)
+            crosstab = Crosstab(training.withheld[0].placed(scene), scene)
         elif reference:
             crosstab = Crosstab(
                 reference, scene, np.unique(training.pixels.positions) if training else None
@@ -122,15 +120,14 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
         report = _report(scene, model, fitted, mapped, str(rasters.map))
         report.command, report.settings = job.command, run.settings
         if crosstab:
-            classes = reporting.map_classes(report.map, model, mapped.tally, scene.area_ha)
+            classes = reporting.map_classes(
+                report.map, model, mapped.tally.pixels, mapped.tally.hectares, scene.area_ha
+            )
             report.accuracy = crosstab.statement(classes, run.assessment.match)
             if report.method == "npso":
                 report.accuracy.notes.append(reporting.efficiencies(report.accuracy))
-        if fitted and fitted.doubts and report.training:
-            report.training.distrusted_pixels = int(fitted.doubts.distrusted.sum())
-            report.training.suspects = write_doubts(
-                fitted, records.path("suspects.gpkg"), publication
-            )
+        if fitted:
+            report.training = records.write_training(publication, fitted)
         report.notes += records.write_model(publication, model)
         report.seconds = round(time.perf_counter() - started, 3)
         records.write_report(publication, report, reporting.pictures(model, mapped, fitted))
@@ -154,6 +151,13 @@ def _report(
     if scene.grid.crs and not mapped.tally.areas.known:
         notes.append("Part of the grid lies off the Earth, so hectares are not given.")
     notes += (training.notes if training else []) + (fitted.diagnostics.notes if fitted else [])
+    sizes = reporting.map_classes(
+        name, model, mapped.tally.pixels, mapped.tally.hectares, scene.area_ha
+    )
+    model_fit = None if fitted else reporting.model_fit(model, mapped.spectra)
+    notes += sizes.edge_notes + [reporting.poor_fit_note(scene.name)] * bool(
+        model_fit and model_fit.poor
+    )
     return RunReport(
         version=__version__,
         command="",
@@ -163,9 +167,9 @@ def _report(
         settings={},
         scene=reporting.scene_record(scene, model, mapped),
         fit=reporting.fit_record(fitted) if fitted else None,
-        training=reporting.training_record(training) if training else None,
+        model_fit=model_fit,
         classes=classes,
-        unmapped_ha=reporting.map_classes(name, model, mapped.tally, scene.area_ha).unmapped_ha,
+        unmapped_ha=sizes.unmapped_ha,
         separability=least_separable(evidence.spectra, evidence.classes, model.legend.codes),
         notes=notes,
         seconds=0,

@@ -1,6 +1,7 @@
 """Gathering training pixels, and withholding some of them for assessment."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
-from rsclust.io.labels import PlacedLabels, PointLabels
+from rsclust.io.labels import PlacedLabels, PointLabels, pooled_drops
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
 from rsclust.pipeline.assessing import CONFLICTS, TOO_SMALL
@@ -52,19 +53,43 @@ class LabelledPixels(NamedTuple):
         return kept._replace(weights=kept.weights * np.maximum(1, sizes / quota)[kept.keys])
 
 
-class TrainingSet(NamedTuple):
-    """Valid training pixels of one scene, with their measured values (planes, pixels)."""
+class Withheld(NamedTuple):
+    """Training pixels of one scene that serve as its reference instead."""
 
     name: str
+    kind: str
+    classes: dict[int, LabelClass]
+    pixels: LabelledPixels
+
+    def placed(self, scene: Scene) -> PointLabels:
+        labels, pixels = PointLabels(self.name, self.kind, [], self.classes), self.pixels
+        labels.place(*np.divmod(pixels.positions, scene.grid.width), pixels.keys, pixels.groups)
+        return labels
+
+
+class TrainingSet(NamedTuple):
+    """Valid training pixels, with their measured values (planes, pixels).
+
+    `withheld` goes by the number of a scene, as `places` do.
+    """
+
+    name: str
+    kind: str
     pixels: LabelledPixels
     measured: np.ndarray
     classes: dict[int, LabelClass]
     dropped: Counter[str]
-    withheld: PointLabels | None
     notes: list[str]
     digest: str
     places: Places
     feature_ids: list[int]
+    inside: int
+    withheld: Mapping[int, Withheld] = {}
+
+    def take(self, chosen: np.ndarray) -> "TrainingSet":
+        pixels, measured = self.pixels.take(chosen), np.ascontiguousarray(self.measured[:, chosen])
+        places = self.places._replace(scenes=self.places.scenes[chosen], positions=pixels.positions)
+        return self._replace(pixels=pixels, measured=measured, places=places)
 
 
 def collect(
@@ -162,35 +187,15 @@ def gather_training(
     labels: PlacedLabels,
     scene: Scene,
     recipe: Recipe,
-    holdout: float | None,
     needs_groups: bool,
     seed: int,
     engine: Engine,
 ) -> TrainingSet:
     pixels, dropped = collect(labels, scene, seed, engine)
-    classes = {
-        key: labels.describe(key) for key in sorted({*pixels.keys.tolist(), *labels.classes})
-    }
-    if labels.kind == "raster" and (holdout or needs_groups):
+    keys = sorted({*np.unique(pixels.keys).tolist(), *labels.classes})
+    if labels.kind == "raster" and needs_groups:
         pixels = pixels._replace(groups=patches(pixels, scene.grid.width))
-    withheld, notes = None, list(labels.notes)
-    if len(classes) == 1:
-        notes.append(
-            f"{labels.name} has only one class, so the map has no other; label the rest too."
-        )
-    if holdout:
-        # Points in one pixel must not end up on both sides.
-        units = pixels._replace(groups=pixels.positions) if labels.kind == "points" else pixels
-        aside = withheld_groups(units, holdout, seed)
-        if whole := np.setdiff1d(pixels.keys, pixels.keys[aside]).tolist():
-            names = ", ".join(classes[key].name or str(classes[key].code) for key in whole)
-            notes.append(
-                f"--holdout withheld nothing of {names}, for lack of a second polygon, so the "
-                "figures leave that out."
-            )
-        withheld = _as_reference(labels, pixels.take(aside), pixels, scene, seed)
-        pixels = pixels.take(~aside)
-    pixels = pixels.thinned(min(_MOST_MEASURED, SAMPLE_BYTES // (8 * len(recipe.names))))
+    pixels = pixels.thinned(_affordable(recipe))
 
     def measure(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         status = trim(block.status, recipe.halo)[rows, columns]
@@ -199,35 +204,111 @@ def gather_training(
     values = visit_positions(scene, pixels.positions, recipe.halo, measure, engine)
     valid = values[-1] == 0
     dropped[f"{labels.unit} on nodata"] = round(float(pixels.weights[~valid].sum()))
-    measured = np.ascontiguousarray(values[:-1, valid], np.float32)
     return TrainingSet(
-        labels.name,
-        pixels.take(valid),
-        measured,
-        classes,
-        +dropped,
-        withheld,
-        notes,
-        labels.digest(),
-        Places.in_one(scene, pixels.positions[valid]),
-        labels.ids,
+        name=labels.name,
+        kind=labels.kind,
+        pixels=pixels.take(valid),
+        measured=np.ascontiguousarray(values[:-1, valid], np.float32),
+        classes={key: labels.describe(key) for key in keys},
+        dropped=+dropped,
+        notes=list(labels.notes),
+        digest=labels.digest(),
+        places=Places.in_one(scene, pixels.positions[valid]),
+        feature_ids=labels.ids,
+        inside=labels.inside,
     )
 
 
-def _as_reference(
-    labels: PlacedLabels, aside: LabelledPixels, everything: LabelledPixels, scene: Scene, seed: int
-) -> PointLabels:
-    if not len(aside.keys):
+def _affordable(recipe: Recipe) -> int:
+    return min(_MOST_MEASURED, SAMPLE_BYTES // (8 * len(recipe.names)))
+
+
+class TrainingPool:
+    """Joins the training sets of many scenes, in memory that does not grow with their number."""
+
+    def __init__(self, recipe: Recipe, seed: int) -> None:
+        self._most, self._rng = _affordable(recipe), np.random.default_rng(seed)
+        self._sets: list[TrainingSet] = []
+        self._turns: list[np.ndarray] = []
+        self._drops: list[tuple[Counter[str], int]] = []
+        self._totals = np.zeros(1 << 16)
+        self._groups = 0
+
+    def __len__(self) -> int:
+        return len(self._drops)
+
+    def add(self, training: TrainingSet, scene: int) -> None:
+        pixels = training.pixels
+        if training.kind == "raster":  # Patches are numbered within their scene.
+            pixels = pixels._replace(groups=pixels.groups + self._groups)
+            self._groups = int(pixels.groups.max(initial=self._groups)) + 1
+        np.add.at(self._totals, pixels.keys, pixels.weights)
+        places = training.places._replace(scenes=training.places.scenes + scene)
+        self._sets.append(training._replace(pixels=pixels, places=places))
+        # A pixel that stands for many queues that much earlier.
+        self._turns.append(self._rng.random(len(pixels.keys)) / pixels.weights)
+        self._drops.append((training.dropped, training.inside))
+        if sum(map(len, self._turns)) > 2 * self._most:
+            self._join()
+
+    def _join(self) -> None:
+        sets, turns = self._sets, np.concatenate(self._turns)
+        pixels = LabelledPixels(
+            *map(np.concatenate, zip(*(each.pixels for each in sets), strict=True))
+        )
+        joined = sets[0]._replace(
+            pixels=pixels,
+            measured=np.hstack([each.measured for each in sets]),
+            classes=dict(
+                sorted({key: v for each in sets for key, v in each.classes.items()}.items())
+            ),
+            places=sets[0].places._replace(
+                scenes=np.concatenate([each.places.scenes for each in sets]),
+                positions=pixels.positions,
+            ),
+        )
+        order = turns.argsort(kind="stable")
+        kept = pixels.take(order)._replace(positions=order).thinned(self._most).positions
+        self._sets, self._turns = [joined.take(kept)], [turns[kept]]
+
+    def merged(self, open_scene: Callable[[int], Scene]) -> TrainingSet:
+        self._join()
+        training = self._sets[0]
+        keys, dropped = training.pixels.keys, pooled_drops(self._drops)
+        del dropped[TOO_SMALL]  # A polygon's sliver in one tile is no loss.
+        return training._replace(
+            pixels=training.pixels._replace(weights=self._totals[keys] / np.bincount(keys)[keys]),
+            places=training.places._replace(open=open_scene),
+            dropped=dropped,
+        )
+
+
+def withhold(training: TrainingSet, share: float, seed: int) -> TrainingSet:
+    """The set without a share of its polygons, which become each scene's `withheld`."""
+    pixels, scenes = training.pixels, training.places.scenes
+    if training.kind == "points":  # Points in one pixel must not end up on both sides.
+        spots = np.unique(np.array([scenes, pixels.positions]), axis=1, return_inverse=True)[1]
+        pixels = pixels._replace(groups=spots.ravel())
+    aside = withheld_groups(pixels, share, seed)
+    if not aside.any():
         raise InputError(
-            f"No class of {labels.name} has two polygons, so --holdout can withhold none; add more."
+            f"No class of {training.name} has two polygons, so --holdout can withhold none; add more."
+        )
+    notes, classes = list(training.notes), training.classes
+    if whole := np.setdiff1d(pixels.keys, pixels.keys[aside]).tolist():
+        names = ", ".join(classes[key].name or str(classes[key].code) for key in whole)
+        notes.append(
+            f"--holdout withheld nothing of {names}, for lack of a second polygon, so the "
+            "figures leave that out."
         )
     # Where classes were thinned unequally, all are cut to the thinnest, or the matrix would lean.
-    aside = aside.take(
-        np.random.default_rng(seed).random(len(aside.keys)) * everything.weights.max()
-        < aside.weights
+    fair = np.random.default_rng(seed).random(len(aside)) * pixels.weights.max() < pixels.weights
+    name, kind = (
+        f"the withheld part of {training.name}",
+        "points" if training.kind == "points" else "polygons",
     )
-    kind = "points" if labels.kind == "points" else "polygons"
-    classes = {key: labels.describe(key) for key in np.unique(everything.keys).tolist()}
-    reference = PointLabels(f"the withheld part of {labels.name}", kind, [], classes)
-    reference.place(*np.divmod(aside.positions, scene.grid.width), aside.keys, aside.groups)
-    return reference
+    withheld = {
+        number: Withheld(name, kind, classes, pixels.take(aside & fair & (scenes == number)))
+        for number in np.unique(scenes[aside & fair]).tolist()
+    }
+    return training.take(~aside)._replace(withheld=withheld, notes=notes)

@@ -18,7 +18,7 @@ from rsclust.accuracy.statement import Statement
 from rsclust.core.version import __version__
 from rsclust.report import accuracy_text as words
 from rsclust.report.charts import Series, curve_chart, line_chart, scatter_chart
-from rsclust.report.run import ClassRecord, FitRecord, Pictures, RunReport
+from rsclust.report.run import ClassRecord, FitRecord, Pictures, RunReport, TrainingRecord
 from rsclust.report.terminal import hectares, percent, reasons
 
 if TYPE_CHECKING:
@@ -90,20 +90,26 @@ def run_page(report: RunReport, pictures: Pictures | None) -> str:
     headline = [["Classes", f"{len(report.classes):,}"], ["Pixels", f"{scene.valid_pixels:,}"]]
     if (area := _mapped_area(report.classes)) is not None:
         headline.append(["Hectares mapped", hectares(area)])
-    headline += _accuracy_headline(accuracy) if accuracy else [["Bands", str(len(scene.bands))]]
+    headline += accuracy_headline(accuracy) if accuracy else [["Bands", str(len(scene.bands))]]
     notes = [*report.notes, *(report.fit.notes if report.fit else [])]
     notes += accuracy.notes if accuracy else []
     scatter = pictures.scatter if pictures else None
     sections: list[Section] = [
         ("Map", [("pictures", pictures and _pictures(pictures, report.classes))]),
-        ("Classes", _legend(report)),
+        (
+            "Classes",
+            [
+                *legend(report.classes, report.unmapped_ha),
+                _counted("Pixels without a class", scene.left_out),
+            ],
+        ),
         ("Notes", [("notes", list(dict.fromkeys(notes)))]),
-        *(_accuracy(accuracy) if accuracy else []),
-        ("Training", _training(report)),
+        *(accuracy_sections(accuracy) if accuracy else []),
+        ("Training", training_blocks(report.training)),
         ("Mean spectra", _spectra(report)),
         ("Feature space", [("charts", scatter and [scatter_chart(scatter, report.classes)])]),
         ("Least separable pairs", _separability(report)),
-        ("Fit", _fit(report.fit) if report.fit else []),
+        ("Fit", fit_blocks(report.fit) if report.fit else []),
         ("Repeat this run", [("command", report.command), ("facts", _provenance(report))]),
     ]
     subtitle = f"Class map of {Path(scene.name).name} by {report.method}"
@@ -114,11 +120,11 @@ def statement_page(statement: Statement, command: str) -> str:
     headline = [["Classes", f"{len(statement.classes):,}"], ["Samples", f"{statement.samples:,}"]]
     sections: list[Section] = [
         ("Notes", [("notes", statement.notes)]),
-        *_accuracy(statement),
+        *accuracy_sections(statement),
         ("Repeat this assessment", [("command", command)]),
     ]
     title = Path(statement.map).name or "Map"
-    return page(title, "Accuracy statement", headline + _accuracy_headline(statement), sections)
+    return page(title, "Accuracy statement", headline + accuracy_headline(statement), sections)
 
 
 def _data_uri(pixels: np.ndarray, kind: str, palette: np.ndarray | None = None) -> str:
@@ -157,22 +163,19 @@ def _mapped_area(classes: Sequence[ClassRecord]) -> float | None:
     return sum(areas) if areas and not math.isnan(sum(areas)) else None
 
 
-def _legend(report: RunReport) -> list[Block]:
-    classes, area = report.classes, _mapped_area(report.classes)
+def legend(classes: Sequence[ClassRecord], unmapped_ha: float | None = None) -> list[Block]:
+    area = _mapped_area(classes)
     rows = [["Code", "Class", "Pixels", "Share", "Hectares"]]
     for entry in classes:
         sizes = [f"{entry.pixels:,}", percent(entry.share), hectares(entry.area_ha)]
         rows.append([str(entry.code), entry.name, *sizes])
-    if area is not None and report.unmapped_ha is not None:
-        rows.append(["", "Unmapped", "", "", hectares(report.unmapped_ha)])
-        area += report.unmapped_ha
+    if area is not None and unmapped_ha is not None:
+        rows.append(["", "Unmapped", "", "", hectares(unmapped_ha)])
+        area += unmapped_ha
     pixels = sum(entry.pixels for entry in classes)
     rows.append(["", "Total", f"{pixels:,}", percent(1 if pixels else None), hectares(area)])
     rows = [row[: 4 if area is None else 5] for row in rows]
-    return [
-        table(rows, colours=[entry.colour for entry in classes], total=True),
-        _counted("Pixels without a class", report.scene.left_out),
-    ]
+    return [table(rows, colours=[entry.colour for entry in classes], total=True)]
 
 
 def _counted(title: str, counts: Mapping[str, int]) -> Block:
@@ -180,8 +183,8 @@ def _counted(title: str, counts: Mapping[str, int]) -> Block:
     return "text", listed and f"{title}: {listed}."
 
 
-def _training(report: RunReport) -> list[Block]:
-    if (training := report.training) is None:
+def training_blocks(training: TrainingRecord | None) -> list[Block]:
+    if training is None:
         return []
     source = f"Labels from {Path(training.name).name}."
     if training.withheld_pixels:
@@ -249,7 +252,7 @@ def _figure(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _fit(fit: FitRecord) -> list[Block]:
+def fit_blocks(fit: FitRecord) -> list[Block]:
     figures = {
         "pixels fitted": fit.sample_size,
         "passes": fit.iterations or None,
@@ -275,7 +278,7 @@ def _provenance(report: RunReport) -> words.Rows:
     ]
 
 
-def _accuracy_headline(statement: Statement) -> words.Rows:
+def accuracy_headline(statement: Statement) -> words.Rows:
     weighted = statement.area_weighted
     overall = words.interval(weighted.overall_accuracy, weighted.overall_accuracy_ci95)
     return [
@@ -284,7 +287,7 @@ def _accuracy_headline(statement: Statement) -> words.Rows:
     ]
 
 
-def _accuracy(statement: Statement) -> list[Section]:
+def accuracy_sections(statement: Statement) -> list[Section]:
     source = f" from {Path(statement.reference).name}" if statement.reference else ""
     matrix: list[Block] = [
         ("text", f"{statement.samples:,} samples{source}. {words.matching_sentence(statement)}"),

@@ -41,6 +41,15 @@ class FitRecord(Diagnostics, kw_only=True):
     scaling: str
 
 
+class ModelFit(Struct):
+    """How well imagery fits a model. In the fitted data, 1% of pixels were as far from every cluster
+    as the unfamiliar ones, and the median distance was 1."""
+
+    unfamiliar_share: float
+    median_distance: float
+    poor: bool
+
+
 class Suspect(Struct):
     """A polygon, point or patch whose label is distrusted. `x` and `y` lie on such a pixel."""
 
@@ -87,6 +96,7 @@ class RunReport(Struct, kw_only=True):
     settings: dict[str, Any]
     scene: SceneRecord
     fit: FitRecord | None
+    model_fit: ModelFit | None = None
     training: TrainingRecord | None = None
     classes: list[ClassRecord]
     unmapped_ha: float | None = None

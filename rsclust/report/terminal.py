@@ -78,6 +78,10 @@ def run_summary(report: RunReport) -> str:
         for curve in (curve for curve in fit.curves if curve.chosen is not None):
             scores = ", ".join(f"{x:g}: {y:.4g}" for x, y in zip(curve.x, curve.y, strict=True))
             lines.append(f"Chose {curve.chosen:g} clusters by {curve.y_label} ({scores})")
+    if report.model_fit:
+        lines.append(
+            f"Unfamiliar pixels: {percent(report.model_fit.unfamiliar_share)} (1% in the fit)"
+        )
     if report.training:
         used, dropped = sum(report.training.pixels.values()), report.training.dropped
         lines.append(

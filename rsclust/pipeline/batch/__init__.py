@@ -1,0 +1,1 @@
+"""Many scenes into one folder, under one model."""

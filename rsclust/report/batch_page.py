@@ -1,0 +1,49 @@
+"""A batch's report as a page."""
+
+from pathlib import Path
+
+from rsclust.report import html
+from rsclust.report.batch import BatchReport, TileRecord
+from rsclust.report.terminal import hectares, percent
+
+_MOST_TILES = 500
+
+
+def batch_page(report: BatchReport) -> str:
+    headline = [[f"Tiles {state}", f"{count:,}"] for state, count in report.statuses().items()]
+    headline += html.accuracy_headline(report.accuracy) if report.accuracy else []
+    notes = [
+        *filter(None, [report.error]),
+        *report.notes,
+        *(report.accuracy.notes if report.accuracy else []),
+    ]
+    failures = [f"{Path(tile.input).name}: {tile.error}" for tile in report.failed[:_MOST_TILES]]
+    sections: list[html.Section] = [
+        ("Failures", [("notes", failures)]),
+        ("Classes", html.legend(report.classes) if report.classes else []),
+        ("Notes", [("notes", notes)]),
+        *(html.accuracy_sections(report.accuracy) if report.accuracy else []),
+        ("Training", html.training_blocks(report.training)),
+        ("Tiles", _tiles(report.tiles)),
+        ("Fit", html.fit_blocks(report.fit) if report.fit else []),
+        ("Repeat this run", [("command", report.command)]),
+    ]
+    return html.page(
+        Path(report.folder).name or report.folder, f"Batch by {report.method}", headline, sections
+    )
+
+
+def _tiles(tiles: list[TileRecord]) -> list[html.Block]:
+    def poor(tile: TileRecord) -> bool:
+        return bool(tile.model_fit and tile.model_fit.poor)
+
+    rows = [["Tile", "Status", "Seconds", "Pixels", "Hectares", "Unfamiliar pixels"]]
+    for tile in sorted(tiles, key=lambda tile: tile.status == "done" and not poor(tile))[
+        :_MOST_TILES
+    ]:
+        area = None if tile.hectares is None else sum(tile.hectares.values())
+        sizes = f"{tile.seconds:.2f}", f"{sum(tile.pixels.values()):,}", hectares(area)
+        unfamiliar = percent(tile.model_fit.unfamiliar_share if tile.model_fit else None)
+        rows.append([tile.output, tile.status + ", poor fit" * poor(tile), *sizes, unfamiliar])
+    more = len(tiles) > _MOST_TILES and f"The first {_MOST_TILES} are shown; report.json lists all."
+    return [("text", more), html.table(rows)]
