@@ -164,6 +164,8 @@ def outline(window: Window, steps: int = 16) -> Coordinates:
 
 def pixel_offset(grid: Grid, other: Grid) -> tuple[int, int] | None:
     """The row and column of `grid` at which `other` starts, if their pixels coincide."""
+    if grid == other:
+        return 0, 0
     if not (grid.transform and other.transform):
         alike = grid.window == other.window and (
             grid == other or not (grid.is_placed and other.is_placed)

@@ -40,7 +40,8 @@ def covering_grid(scenes: Sequence[Scene]) -> Grid:
     covered = sum(footprint(scene.grid, grid).size for scene in scenes)
     if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 50 * covered:
         raise InputError(
-            f"{scenes[0].name} and the other inputs lie far apart; map each on its own with --out-dir."
+            f"{scenes[0].name} and the other inputs lie far apart; map each on its own with "
+            "--out-dir."
         )
     return part_of(grid, whole)
 

@@ -140,7 +140,8 @@ class WithNeighbours(Scene):
 def mosaic_xml(
     grid: Grid, windows: Sequence[Window], names: Sequence[str], layout: Layout
 ) -> bytes:
-    """A VRT of the named rasters, whose windows count from `grid`. Where they overlap, the first shows."""
+    """A VRT of the named rasters, whose windows count from `grid`. Where they overlap, the first
+    shows."""
     whole = windows[0]
     for window in windows:
         whole = whole.union(window)
@@ -184,13 +185,12 @@ def overlapping(grids: Sequence[Grid]) -> list[int]:
     for position, grid in enumerate(grids):
         if grid.transform:
             by_crs[grid.crs].append(position)
-    corners = {
-        crs: np.array([
-            to_ground(grids[n], np.array([0, 0, 1, 1]) * grids[n].height, np.array([0, 1, 0, 1]) * grids[n].width)
-            for n in members
-        ])
-        for crs, members in by_crs.items()
-    }  # fmt: skip
+    down, across = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
+    placed = [
+        to_ground(grid, down * grid.height, across * grid.width) if grid.transform else None
+        for grid in grids
+    ]
+    corners = {crs: np.array([placed[n] for n in members]) for crs, members in by_crs.items()}
     found = []
     for crs, members in by_crs.items():
         others = [other for other in by_crs if other != crs and other and crs]
@@ -205,9 +205,9 @@ def overlapping(grids: Sequence[Grid]) -> list[int]:
         left, right, low, high = x.min(axis=1), x.max(axis=1), y.min(axis=1), y.max(axis=1)
         for own, member in enumerate(members):
             margin = (right[own] - left[own]) / grids[member].width / 2
-            across = (left < right[own] - margin) & (right > left[own] + margin)
+            beside = (left < right[own] - margin) & (right > left[own] + margin)
             if (
-                np.count_nonzero(across & (low < high[own] - margin) & (high > low[own] + margin))
+                np.count_nonzero(beside & (low < high[own] - margin) & (high > low[own] + margin))
                 > 1
             ):
                 found.append(member)

@@ -104,7 +104,8 @@ def which_matrix(present: Collection[str], name: str, asked: str | None = None) 
         raise InputError(f"{name} holds no T3, C3, C2 or S2 elements; export the matrix first.")
     missing = [element for element in ELEMENTS[candidates[0]] if element not in present]
     raise InputError(
-        f"{name} lacks {', '.join(missing)} of its {candidates[0]} matrix; restore or export it again."
+        f"{name} lacks {', '.join(missing)} of its {candidates[0]} matrix; restore or export it "
+        "again."
     )
 
 

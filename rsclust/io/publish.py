@@ -134,7 +134,7 @@ class Publication:
     def commit(self) -> None:
         ready = [target for target in self._targets if self.staged(target).exists()]
         try:
-            for target in ready:
+            for target in (path for path in ready if path.suffix != ".xml"):
                 # Some file systems report a full disk only now, and a power cut spares only this.
                 with open(self.staged(target), "r+b") as file:
                     os.fsync(file.fileno())

@@ -45,6 +45,10 @@ class RasterScene(Scene):
             self._mask_bands = _bands_with_masks(dataset, numbers)
 
     @property
+    def compressed(self) -> bool:
+        return True
+
+    @property
     def has_mask(self) -> bool:
         return bool(self._alpha or self._mask_bands)
 

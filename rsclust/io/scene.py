@@ -59,6 +59,11 @@ class Scene:
     def blank(self, window: Window, status: Status) -> Block:
         return Block.blank(len(self.bands), window.shape, self.dtype, status)
 
+    @property
+    def compressed(self) -> bool:
+        """Whether reading a pixel twice is costly."""
+        return any(part.compressed for part in self.parts)
+
     def files(self) -> Iterator[str]:
         """Every file that is read, sidecars included."""
         for part in self.parts:

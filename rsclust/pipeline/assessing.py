@@ -217,7 +217,8 @@ class Crosstab:
                 "points": "These points carry no design for a",
             }
             notes.append(
-                f"{subject.get(labels.kind, 'Patches of a label raster are no')} probability sample, "
+                f"{subject.get(labels.kind, 'Patches of a label raster are no')} probability "
+                "sample, "
                 "so the figures may flatter, and the intervals hold only if labels fell at random "
                 "within each map class; `rsclust sample` draws a sample that is one."
             )

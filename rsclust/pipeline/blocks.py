@@ -45,7 +45,7 @@ class Engine(Workers):
         `result_bytes` is the size of a result per pixel. Results come in order, row by row.
         """
         windows = self.windows(scene, halo, result_bytes)
-        if halo == 0 or len(windows) == 1:
+        if halo == 0 or len(windows) == 1 or not scene.compressed:
             results = self.map(lambda w: (w, function(w, scene.read(w.grown(halo)))), windows)
         else:
             reaches = [_past_edges(window, scene.grid.window, halo) for window in windows]
@@ -112,7 +112,7 @@ def slabs(window: Window, floats_per_pixel: int, halo: int) -> Iterator[Window]:
     """Even pieces of a window whose working arrays stay in the processor's cache."""
     pixels = max(SLAB_BYTES // (4 * floats_per_pixel), 1024)
     side = max(int(pixels**0.5), 12 * halo)
-    width = _even_share(window.width, side if halo else max(1024, pixels // window.height))
+    width = _even_share(window.width, max(side if halo else 1024, pixels // window.height))
     height = _even_share(window.height, max(pixels // width, 12 * halo, 1))
     for tile in Window(0, 0, *window.shape).tiles(height, width):
         yield tile.moved(window.top, window.left).overlap(window)

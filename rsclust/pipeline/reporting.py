@@ -137,7 +137,9 @@ def model_fit(model: Model, spectra: np.ndarray) -> ModelFit | None:
     typical, far = (max(distance, 0.01) for distance in model.signatures.distances)
     share = float((distances > far).mean())
     return ModelFit(
-        round(share, 4), round(distances[len(distances) // 2] / typical, 3), share > _POOR_SHARE
+        round(share, 4),
+        round(float(distances[len(distances) // 2]) / typical, 3),
+        share > _POOR_SHARE,
     )
 
 

@@ -292,7 +292,8 @@ def withhold(training: TrainingSet, share: float, seed: int) -> TrainingSet:
     aside = withheld_groups(pixels, share, seed)
     if not aside.any():
         raise InputError(
-            f"No class of {training.name} has two polygons, so --holdout can withhold none; add more."
+            f"No class of {training.name} has two polygons, so --holdout can withhold none; add "
+            "more."
         )
     notes, classes = list(training.notes), training.classes
     if whole := np.setdiff1d(pixels.keys, pixels.keys[aside]).tolist():

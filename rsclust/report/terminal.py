@@ -64,7 +64,8 @@ def run_summary(report: RunReport) -> str:
     scene, fit = report.scene, report.fit
     lines = [
         f"{report.map}: {counted(len(report.classes), 'class')} by {report.method} from "
-        f"{counted(len(scene.bands), 'band')}, {scene.valid_pixels:,} pixels in {report.seconds:.1f} s"
+        f"{counted(len(scene.bands), 'band')}, {scene.valid_pixels:,} pixels in "
+        f"{report.seconds:.1f} s"
     ]
     if scene.left_out:
         lines.append(f"Left out: {reasons(scene.left_out)}")

@@ -1,5 +1,6 @@
 """One model from many scenes: a sample weighted by valid area, and labels from wherever they lie."""
 
+import os
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -30,6 +31,9 @@ from rsclust.pipeline.sampling import Sample, draw_sample
 from rsclust.pipeline.training import TrainingPool, TrainingSet
 
 _VOTING_SCENES = 15
+# A cover that fills 1% of the scenes is then met about four times.
+_SAMPLED_SCENES = 400
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class _Request(NamedTuple):
@@ -49,16 +53,31 @@ def fit_batch(sources: Sequence[Source], options: FitOptions, jobs: TileJobs) ->
     recipe = _common_recipe(sources, options)
     size = sample_sizes(recipe, options)[0]
     ask = partial(_draw, recipe, options)
-    first_share = min(size, max(32, -(-2 * size // len(sources))))
+    chances = _sampling_chances(sources, options.sampling.seed)
+    first_share = min(size, max(32, -(-2 * size // len(chances))))
     samples: dict[int, Sample] = {}
     pool, problem = TrainingPool(recipe, options.sampling.seed), ""
-    requests = [_Request(source, first_share, True) for source in sources]
-    for number, answer in enumerate(jobs.map("Sampling", ask, requests)):
-        if answer.sample and answer.sample.measured.size:
-            samples[number] = answer.sample
-        if answer.training:
-            pool.add(answer.training, number)
-        problem = problem or answer.problem
+
+    def visit(numbers: Sequence[int], with_labels: bool) -> None:
+        nonlocal problem
+        requests = [
+            _Request(sources[n], first_share * (n in chances), with_labels) for n in numbers
+        ]
+        for number, answer in zip(numbers, jobs.map("Sampling", ask, requests), strict=True):
+            if (sample := answer.sample) and sample.measured.size:
+                samples[number] = sample._replace(population=sample.population / chances[number])
+            if answer.training:
+                pool.add(answer.training, number)
+            problem = problem or answer.problem
+
+    visit(range(len(sources)) if options.labels.training else list(chances), True)
+    if 2 * len(samples) < len(chances) < len(sources):
+        # Where most scenes are empty, the few that are not cannot be left to chance.
+        rest, chances = (
+            [n for n in range(len(sources)) if n not in chances],
+            dict.fromkeys(range(len(sources)), 1.0),
+        )
+        visit([*samples, *rest], False)
     if not samples:
         raise EmptySceneError(
             problem or "No input has a valid pixel; check --bands, --nodata and the masks."
@@ -74,7 +93,8 @@ def fit_batch(sources: Sequence[Source], options: FitOptions, jobs: TileJobs) ->
     short = [n for n, sample in samples.items() if len(sample.positions) == first_share < due[n]]
     requests = [_Request(sources[number], due[number], False) for number in short]
     for number, answer in zip(short, jobs.map("Sampling", ask, requests), strict=True):
-        samples[number] = answer.sample or samples[number]
+        if answer.sample:
+            samples[number] = answer.sample._replace(population=samples[number].population)
 
     # Each pixel queues by its rank over its scene's valid area, so any prefix is fair to all scenes.
     rng = np.random.default_rng(options.sampling.seed)
@@ -96,6 +116,23 @@ def fit_batch(sources: Sequence[Source], options: FitOptions, jobs: TileJobs) ->
     return fit_model(
         recipe, measured, Places(numbers, positions, open_scene), training, options, jobs.engine
     )
+
+
+def _sampling_chances(sources: Sequence[Source], seed: int) -> dict[int, float]:
+    """The scenes to sample, each with the chance that it had. Of very many, some hundreds will do.
+
+    They are spread evenly along the list, where neighbours tend to follow each other, and a file
+    much larger than the rest is always taken.
+    """
+    if len(sources) <= _SAMPLED_SCENES:
+        return dict.fromkeys(range(len(sources)), 1.0)
+    sizes = (
+        np.array([sum(os.path.getsize(p) for p in s.inputs if os.path.isfile(p)) for s in sources])
+        + 1
+    )
+    chances = np.minimum(1, _SAMPLED_SCENES * np.maximum(sizes, sizes.mean()) / sizes.sum())
+    turns = (np.arange(len(sources)) * _GOLDEN_RATIO + np.random.default_rng(seed).random()) % 1
+    return {number: float(chances[number]) for number in np.flatnonzero(turns < chances).tolist()}
 
 
 def _common_recipe(sources: Sequence[Source], options: FitOptions) -> Recipe:
@@ -127,7 +164,9 @@ def _draw(recipe: Recipe, options: FitOptions, request: _Request, engine: Engine
         return _Answer(None, problem="" if isinstance(error, EmptySceneError) else str(error))
     with scene:
         try:
-            sample = draw_sample(scene, recipe, request.size, seed, engine)
+            sample = (
+                draw_sample(scene, recipe, request.size, seed, engine) if request.size else None
+            )
         except InputError as error:
             return _Answer(None, problem=str(error))
         if not (request.with_labels and options.labels.training):

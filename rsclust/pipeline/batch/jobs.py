@@ -106,5 +106,6 @@ def _cluster(address: str) -> Iterator[Workers]:
             yield Workers(4 * slots, executor=client.get_executor(pure=False))
         except (CancelledError, KilledWorker, ConnectionError) as error:
             raise RsclustError(
-                f"The cluster at {address} lost a job ({type(error).__name__}); check it, then add --resume."
+                f"The cluster at {address} lost a job ({type(error).__name__}); check it, then add "
+                "--resume."
             ) from None

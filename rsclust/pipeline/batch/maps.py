@@ -217,7 +217,8 @@ class MapPlan:
                     source.method.recorded(),
                 ):
                     self._notes.append(
-                        "The folder's model was kept, although its settings are not this run's; --overwrite refits."
+                        "The folder's model was kept, although its settings are not this run's; "
+                        "--overwrite refits."
                     )
         if model is None:
             assert isinstance(source, FitOptions)
@@ -286,7 +287,8 @@ class MapPlan:
         if not parts:
             if settings.reference and report.written:
                 raise InputError(
-                    f"No label of {settings.reference} falls on any tile; check its coordinates, or set --labels-crs."
+                    f"No label of {settings.reference} falls on any tile; check its coordinates, "
+                    "or set --labels-crs."
                 )
             return
         known = {key: entry for part in parts for key, entry in part.classes.items()}

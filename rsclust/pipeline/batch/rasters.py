@@ -106,7 +106,8 @@ class EditBatch(_SelfContained):
             models = {model for _, (_, model) in readable}
             if len(models) > 1:
                 raise InputError(
-                    "The maps come from different models, whose codes differ in meaning; edit each set on its own."
+                    "The maps come from different models, whose codes differ in meaning; edit "
+                    "each set on its own."
                 )
             codes = {code for _, (own, _) in readable for code in own} or legend_of(
                 first, jobs.engine

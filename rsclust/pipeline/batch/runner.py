@@ -174,7 +174,8 @@ def _start(
             )
             if gone:
                 report.notes.append(
-                    f"{len(gone):,} rasters of the earlier model had no input in this run and were removed."
+                    f"{len(gone):,} rasters of the earlier model had no input in this run and were "
+                    "removed."
                 )
         folder.tiles = {name: tile for name, tile in kept.items() if name in gone}
     report.identity = folder.identity = maker.identity
@@ -294,7 +295,8 @@ def _publish_report(
     grids = [Grid(tile.height, tile.width, tile.transform, tile.crs) for tile in written]
     if shared := [written[number].output for number in overlapping(grids)]:
         report.notes.append(
-            f"{len(shared):,} tiles overlap others ({', '.join(shared[:4])}{', ...' * (len(shared) > 4)}), so "
+            f"{len(shared):,} tiles overlap others "
+            f"({', '.join(shared[:4])}{', ...' * (len(shared) > 4)}), so "
             "the totals count some ground more than once."
         )
     path = folder.records.path
