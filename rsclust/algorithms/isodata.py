@@ -21,9 +21,9 @@ from rsclust.kernels.centres import residuals
 from rsclust.model.prototypes import Nearest
 from rsclust.model.recipe import Projection
 
-# Default thresholds, as multiples of the starting clusters' typical spread.
+# Default thresholds, as multiples of the starting clusters' typical widest deviation.
 _SPLIT_FACTOR = 1.4
-_LUMP_FACTOR = 1.5
+_LUMP_FACTOR = 2.3
 _IDLE_PASSES = 4
 
 
@@ -150,7 +150,7 @@ def _thresholds(
 
     return (
         choose(settings.split_deviation, _SPLIT_FACTOR, start.deviations.max(axis=1)),
-        choose(settings.lump_distance, _LUMP_FACTOR, np.linalg.norm(start.deviations, axis=1)),
+        choose(settings.lump_distance, _LUMP_FACTOR, start.deviations.max(axis=1)),
     )
 
 

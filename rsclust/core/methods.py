@@ -236,6 +236,13 @@ class Gmm(Clustering, frozen=True, kw_only=True):
     command = "gmm"
     most_features = 20
 
+    classes: Annotated[
+        ClassCount | Literal["auto"] | None,
+        option(
+            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 3 a training class]",
+            "-k",
+        ),
+    ] = None
     covariance: Annotated[
         Literal["full", "tied", "diagonal"], option("Form of the clusters' covariances.")
     ] = "full"

@@ -10,18 +10,18 @@ from rsclust.kernels.jit import kernel
 
 
 def box_mean(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
-    """The mean of the valid pixels round each pixel, for float32 planes that hold 0 elsewhere.
+    """The mean of the valid pixels round each pixel, for planes that hold 0 elsewhere.
 
     The result lacks `side // 2` pixels on each side, and is 0 at invalid pixels.
     """
     shape = (valid.shape[0] - side + 1, valid.shape[1] - side + 1)
-    factors = np.full(shape, np.float32(1) / np.float32(side * side))
+    factors = np.full(shape, 1 / side**2, planes.dtype)
     if not valid.all():
         counts = np.empty((1, *shape), np.float32)
         _box_sums(valid[None].astype(np.float32), side, np.ones(shape, np.float32), counts)
         centres = valid[side // 2 : side // 2 + shape[0], side // 2 : side // 2 + shape[1]]
-        factors = centres / np.maximum(counts[0], 1)
-    means = np.empty((len(planes), *shape), np.float32)
+        factors = np.divide(centres, np.maximum(counts[0], 1), dtype=planes.dtype)
+    means = np.empty((len(planes), *shape), planes.dtype)
     _box_sums(np.ascontiguousarray(planes), side, factors, means)
     return means
 
@@ -29,7 +29,7 @@ def box_mean(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
 @kernel
 def _box_sums(planes: np.ndarray, side: int, factors: np.ndarray, sums: np.ndarray) -> None:
     """Sums over odd windows, times `factors`."""
-    columns = np.empty(planes.shape[2], np.float32)
+    columns = np.empty(planes.shape[2], planes.dtype)
     for plane in range(len(planes)):
         for row in range(sums.shape[1]):
             first, total, factor = planes[plane, row], sums[plane, row], factors[row]
