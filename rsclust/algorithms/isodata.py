@@ -13,7 +13,7 @@ from rsclust.algorithms.kmeans import (
     stopping_test,
 )
 from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import Fit, Problem
+from rsclust.algorithms.problem import Fit, Problem, prefix
 from rsclust.core.diagnostics import Curve, Diagnostics
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import Isodata
@@ -21,7 +21,8 @@ from rsclust.kernels.centres import residuals
 from rsclust.model.prototypes import Nearest
 from rsclust.model.recipe import Projection
 
-# Default thresholds, as multiples of the starting clusters' typical widest deviation.
+# Default thresholds, as multiples of the starting clusters' deviation in their widest band, and along
+# their longest axis. The halves of one Gaussian lie 2.65 of their own deviations apart.
 _SPLIT_FACTOR = 1.4
 _LUMP_FACTOR = 2.3
 _IDLE_PASSES = 4
@@ -141,16 +142,25 @@ def _thresholds(
     """The split and lump thresholds: as given in data units, or from the starting clusters."""
     units = problem.unit_lengths()
 
-    def choose(given: float | None, factor: float, spreads: np.ndarray) -> _Threshold:
-        if given is not None:
-            return _Threshold(given, units)
-        # The median keeps a cluster that holds several covers from raising its own threshold.
-        typical = np.sqrt(np.average(np.square(spreads), weights=start.counts))
-        return _Threshold(factor * min(typical, 2 * np.median(spreads)), np.ones_like(units))
+    widest = start.deviations.max(axis=1)
+    # The median keeps a cluster that holds several covers from raising its own threshold.
+    typical = np.sqrt(np.average(np.square(widest), weights=start.counts))
+    damping = min(1, 2 * np.median(widest) / typical) if typical else 1
+    # Noise in many bands widens a cluster's radius, but not its longest axis.
+    part = prefix(problem.features, 8192)
+    offsets = part - start.centres[Nearest(start.centres).label(part)].T
+    longest = np.sqrt(max(0, np.linalg.eigvalsh(offsets @ offsets.T / part.shape[1])[-1]))
+
+    def choose(given: float | None, default: float) -> _Threshold:
+        return (
+            _Threshold(damping * default, np.ones_like(units))
+            if given is None
+            else _Threshold(given, units)
+        )
 
     return (
-        choose(settings.split_deviation, _SPLIT_FACTOR, start.deviations.max(axis=1)),
-        choose(settings.lump_distance, _LUMP_FACTOR, start.deviations.max(axis=1)),
+        choose(settings.split_deviation, _SPLIT_FACTOR * typical),
+        choose(settings.lump_distance, _LUMP_FACTOR * longest),
     )
 
 

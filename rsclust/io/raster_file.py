@@ -100,8 +100,7 @@ class RasterFile:
                 raise InputError(f"{self.name} does not exist; {remedy}.") from None
             if os.path.isdir(self.path):
                 raise InputError(
-                    f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band "
-                    "files "
+                    f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band files "
                     "of one scene, or map each raster in it with --out-dir."
                 ) from None
             if is_archive(self.path):
