@@ -79,6 +79,14 @@ DATASETS = {
             "Baumgardner, Biehl and Landgrebe (2015), doi:10.4231/R7RX991C, CC BY 3.0",
             split="5% of each class's pixels to train",
         ),
+        # Each tile has a mask of the same name in masks/, in which 1 is landslide.
+        Dataset(
+            "landslide-coseismic-rgb",
+            "images/*.tif",
+            "github.com/XiaoAo2019/Coseismic-landslide-detection at 45106a7, "
+            "tiles 370, 371, 373, 375 and 408 of its training set",
+            "Imagery and masks from that repository; no licence or imagery credit stated",
+        ),
         Dataset(
             "polsar-flevoland",
             "T3",

@@ -1,4 +1,4 @@
-"""How far each training label is borne out by the labels of similar pixels elsewhere."""
+"""How far each training label is borne out by the labels of similar pixels."""
 
 from typing import NamedTuple
 
@@ -9,34 +9,74 @@ from rsclust.kernels.neighbours import nearest_others
 
 _NEIGHBOURS = 10
 _FEWEST_KEPT = 3
-_MOST_VOTERS = 6000
+_SMALLEST_POLYGON = 5
+_LEAST_SUPPORT = 0.5
+_LEAST_POLYGON_SUPPORT = 0.2
 
 
 class Trust(NamedTuple):
-    """A weight from 0 to 1 for each label, the class its neighbours favour, and the classes that
-    kept all their labels because too few would have been left."""
+    """For each label: its class once slips within polygons are mended, a weight from 0 to 1, and
+    whether it was judged with its polygon. `restored` are the classes that kept labels against the
+    vote, because too few would have been left."""
 
+    classes: np.ndarray
     weights: np.ndarray
-    favoured: np.ndarray
+    in_polygon: np.ndarray
     restored: list[int]
 
 
-def trust_labels(training: Training) -> Trust:
-    """Own-class votes over top-class votes among the nearest labels outside a pixel's own group."""
-    classes, count = training.classes, len(training.names)
-    voters = training.spread_over_classes(_MOST_VOTERS)
-    neighbours = int(np.clip(np.bincount(classes).min() - 1, 3, _NEIGHBOURS))
-    points = np.ascontiguousarray(training.features[:, voters])
+def polygon_classes(training: Training) -> np.ndarray:
+    """The majority class of each label's polygon or patch; -1 where it is small or has none."""
+    groups = np.unique(training.groups, return_inverse=True)[1]
+    cells = np.unique(groups * len(training.names) + training.classes, return_inverse=True)[1]
+    alike = np.bincount(cells)[cells]
+    leading = (alike >= _SMALLEST_POLYGON) & (2 * alike > np.bincount(groups)[groups])
+    majorities = np.full(groups.max() + 1, -1)
+    majorities[groups[leading]] = training.classes[leading]
+    return majorities[groups]
+
+
+def trust_labels(training: Training, majorities: np.ndarray) -> Trust:
+    """Single labels are judged one by one, and polygons as wholes by the labels outside them."""
+    single, everyone = training.classes != majorities, np.ones(len(majorities))
+    support = everyone.copy()
+    support[single] = _support(training, np.arange(len(single)), single, everyone > 0)
+    needed = np.where(majorities < 0, _LEAST_SUPPORT, 1)
+    alone, restored = _with_every_class(training.classes, support * (support >= needed), everyone)
+    slips = (alone == 0) & (majorities >= 0)
+    mended = training._replace(classes=np.where(slips, majorities, training.classes))
+    alone[slips], in_polygon = 1, mended.classes == majorities
+
+    polygons = np.unique(training.groups[in_polygon], return_inverse=True)[1]
+    weights, spared = alone, list[int]()
+    # A wrong polygon also speaks against right ones, so the vote is repeated without the losers.
+    for _ in range(2 if in_polygon.any() else 0):
+        support = _support(mended, training.groups, in_polygon, weights > 0)
+        passed = np.bincount(polygons, support) >= _LEAST_POLYGON_SUPPORT * np.bincount(polygons)
+        weights = alone.copy()
+        weights[in_polygon] = passed[polygons]
+        weights, spared = _with_every_class(mended.classes, weights, alone)
+    return Trust(mended.classes, weights, in_polygon, sorted({*restored, *spared}))
+
+
+def _support(
+    training: Training, units: np.ndarray, judged: np.ndarray, voters: np.ndarray
+) -> np.ndarray:
+    """Own-class votes over top-class votes among the nearest voters outside a label's own unit."""
+    neighbours = int(np.clip(np.bincount(training.classes).min() - 1, 3, _NEIGHBOURS))
+    asked, voting = training.take(judged), training.take(voters)
     found, _ = nearest_others(
-        training.features, training.groups, points, training.groups[voters], neighbours
+        asked.features, units[judged], voting.features, units[voters], neighbours
     )
-    ballots = np.where(found >= 0, classes[voters][found], -1)
-    support = (ballots[:, :, None] == ballots[:, None]).sum(axis=2) * (ballots >= 0)
-    top, own = support.max(axis=1), (ballots == classes[:, None]).sum(axis=1)
-    weights = np.where(top > 0, own / np.maximum(top, 1), 1)
-    weights[weights < 0.5] = 0
-    favoured = np.where(top > 0, ballots[np.arange(len(top)), support.argmax(axis=1)], classes)
-    kept = np.bincount(classes, weights > 0, count)
-    restored = np.flatnonzero((kept < _FEWEST_KEPT) & (kept < np.bincount(classes)))
-    weights[np.isin(classes, restored)] = 1
-    return Trust(weights, favoured, restored.tolist())
+    ballots = np.where(found >= 0, voting.classes[found], -1)
+    top = ((ballots[:, :, None] == ballots[:, None]).sum(axis=2) * (ballots >= 0)).max(axis=1)
+    own = (ballots == asked.classes[:, None]).sum(axis=1)
+    return np.where(top > 0, own / np.maximum(top, 1), 1)
+
+
+def _with_every_class(
+    classes: np.ndarray, weights: np.ndarray, earlier: np.ndarray
+) -> tuple[np.ndarray, list[int]]:
+    kept = np.bincount(classes, weights > 0)
+    restored = np.flatnonzero((kept < _FEWEST_KEPT) & (kept < np.bincount(classes, earlier > 0)))
+    return np.where(np.isin(classes, restored), earlier, weights), restored.tolist()

@@ -3,92 +3,111 @@
 import numpy as np
 
 from rsclust.algorithms import tssfc_published
-from rsclust.algorithms.kmeans import quick_kmeans
-from rsclust.algorithms.mixture import ridge_for, shrunk_covariances, weighted_moments
-from rsclust.algorithms.problem import Doubts, Fit, Problem, Training
-from rsclust.algorithms.trust import trust_labels
+from rsclust.algorithms.mixture import ridge_for
+from rsclust.algorithms.problem import Doubts, Fit, Problem, Training, in_chunks
+from rsclust.algorithms.trust import polygon_classes, trust_labels
+from rsclust.algorithms.tssfc_prototypes import (
+    fit_prototypes,
+    label_log_odds,
+    scene_shares,
+    with_rare_classes,
+)
 from rsclust.core.block import trim
-from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.diagnostics import Curve, Diagnostics
 from rsclust.core.methods import Tssfc
 from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, smoothed
 from rsclust.model.context import Context
-from rsclust.model.gaussian import Gaussian
-from rsclust.model.prototypes import Nearest
 
-_CONTEXT_WINDOW = 15
-_SMOOTHING_CONTRAST = 8
-_MOST_FITTED = 6000
-_MOST_VALIDATED = 1500
-_FOLDS = 5
-_PIXEL_WEIGHTS = (0.5, 0.4, 0.6, 0.2, 0.8)
+_SMOOTHING_CONTRAST = 12
+# From scattered labels to polygons, whose smoothed pixels show nothing of the edges between covers.
+_PIXEL_WEIGHTS = (0.4, 0.6)
+_CONTEXT_WINDOWS = (15, 7, 3)
+_MOST_FITTED = 5000
+_FEWEST_JUDGES, _MOST_JUDGES = 100, 1000
 
 
 def fit(problem: Problem, settings: Tssfc) -> Fit:
     if settings.as_published:
         return tssfc_published.fit(problem, settings)
     everything, gap = problem.labelled, problem.neighbour_gap()
-    trust = trust_labels(everything)
-    chosen = everything.spread_over_classes(_MOST_FITTED)
-    limit, context = _SMOOTHING_CONTRAST * gap, Context.of(_CONTEXT_WINDOW, gap)
-    pixel = everything.take(chosen)
-    smooth = pixel._replace(
-        features=problem.around_labels(
-            chosen, SMOOTHING_HALO, lambda f, valid: smoothed(f, valid, limit)
-        )
+    majorities = polygon_classes(everything)
+    chosen, limit = everything.spread_over_classes(_MOST_FITTED), _SMOOTHING_CONTRAST * gap
+    pixels = everything.take(chosen)
+    smooth_features = problem.around_labels(
+        chosen, SMOOTHING_HALO, lambda features, valid: smoothed(features, valid, limit)
     )
+    smooth_pixels = pixels._replace(features=smooth_features)
+    trust = trust_labels(smooth_pixels, majorities[chosen])
     ridge = ridge_for(problem.features)
+    pixel, _ = fit_prototypes(pixels, trust, ridge, settings, problem.rng)
+    smooth, estimate = fit_prototypes(smooth_pixels, trust, ridge, settings, problem.rng)
 
-    def blend(part: np.ndarray, weight: float) -> SpatialBlend:
-        models = (
-            _prototypes(each.take(part), ridge, settings.fuzzifier, problem.rng)
-            for each in (pixel, smooth)
-        )
-        return SpatialBlend(next(models), next(models), weight, limit)
+    # Labels are judged before the priors fall, as they are no fair sample of the scene.
+    scattered = np.flatnonzero(majorities < 0)[:_MOST_JUDGES]
+    context = _best_context(problem, pixel, scattered, gap)
+    count = len(everything.names)
+    weight = float(np.interp(trust.in_polygon.mean(), (0, 1), _PIXEL_WEIGHTS))
+    chunks = in_chunks(everything.features, len(pixel.classes))
+    shares = np.hstack([pixel.memberships(chunk, count) for chunk in chunks])
+    shares[:, chosen] *= weight
+    shares[:, chosen] += (1 - weight) * smooth.memberships(smooth_features, count)
+    rejected = pixels.groups[trust.in_polygon & (trust.weights == 0)]
+    doubts = _doubts(everything, shares, majorities, rejected, settings)
 
-    folds = problem.rng.permutation(int(pixel.groups.max()) + 1)[pixel.groups] % _FOLDS
-    hits = np.zeros(len(_PIXEL_WEIGHTS))
-    for fold in range(_FOLDS):
-        held = np.flatnonzero(folds == fold)[: _MOST_VALIDATED // _FOLDS]
-        if not held.size or (folds == fold).all():
-            continue
-        rule = blend(np.flatnonzero(folds != fold), 0.0)
-
-        def both(features: np.ndarray, valid: np.ndarray, rule: SpatialBlend = rule) -> np.ndarray:
-            planes = np.concatenate(rule.in_place(features, valid))
-            return context.average(planes, trim(features, rule.halo), trim(valid, rule.halo))
-
-        of_smooth, of_pixel = np.split(
-            problem.around_labels(chosen[held], rule.halo + context.halo, both), 2
-        )
-        for place, weight in enumerate(_PIXEL_WEIGHTS):
-            predicted = (weight * of_pixel + (1 - weight) * of_smooth).argmax(axis=0)
-            hits[place] += np.count_nonzero(predicted == pixel.classes[held])
-    rule = blend(np.arange(len(chosen)), _PIXEL_WEIGHTS[hits.argmax()])
-    notes = [
-        f"Other polygons do not bear out class {everything.names[place]}, so its labels "
-        "were taken as given."
-        for place in trust.restored
-    ]
-    diagnostics = Diagnostics(figures={"pixel_weight": rule.pixel_weight}, notes=notes)
-    doubts = Doubts(trust.weights == 0, trust.favoured)
-    return Fit(rule, diagnostics, np.arange(rule.shape[0]), context=context, doubts=doubts)
-
-
-def _prototypes(
-    training: Training, ridge: np.ndarray, fuzzifier: float, rng: np.random.Generator
-) -> Prototypes:
-    """Up to three Gaussians a class, each weighted by its share of the trust."""
-    trust, rows, classes = trust_labels(training).weights, [], []
-    for place in np.unique(training.classes).tolist():
-        members = np.flatnonzero((training.classes == place) & (trust > 0))
-        features = np.ascontiguousarray(training.features[:, members])
-        centres = quick_kmeans(features, int(np.clip(len(members) // 15, 1, 3)), rng).centres
-        labels = Nearest(centres).label(features)
-        for label in np.unique(labels):
-            rows.append(np.bincount(members, trust[members] * (labels == label), len(trust)))
-            classes.append(place)
-    moments = weighted_moments(training.features, np.array(rows))
-    mixture = Gaussian(
-        moments.means, shrunk_covariances(moments, ridge), moments.mass / moments.mass.sum()
+    common = scene_shares(pixel, problem.features)
+    pixel, smooth = (with_rare_classes(each, common) for each in (pixel, smooth))
+    diagnostics = Diagnostics(
+        iterations=len(estimate.likelihoods),
+        converged=estimate.converged,
+        figures={"pixel_weight": weight, "context_window": context.window},
+        curves=[Curve.by_pass("log-likelihood", estimate.likelihoods)],
+        notes=[
+            f"Labels elsewhere do not bear out class {everything.names[place]}, so its own "
+            "were taken as given; label it in more places to have it checked."
+            for place in trust.restored
+        ],
     )
-    return Prototypes(mixture, tuple(classes), fuzzifier)
+    # A covariance has about features^2 numbers to learn from each prototype's labels.
+    error = len(smooth_features) ** 2 * len(pixel.classes) / float(trust.weights.sum())
+    rule = SpatialBlend(pixel, smooth, weight, limit, error)
+    return Fit(rule, diagnostics, np.arange(count), context=context, doubts=doubts)
+
+
+def _best_context(problem: Problem, pixel: Prototypes, judges: np.ndarray, gap: float) -> Context:
+    """The window under which the pixel model agrees with most of these scattered labels.
+
+    Polygons keep clear of edges, so they cannot tell when a window is too wide.
+    """
+    contexts = [Context.of(window, gap) for window in _CONTEXT_WINDOWS]
+    if len(judges) < _FEWEST_JUDGES:
+        return contexts[0]
+    training, halo = problem.labelled, contexts[0].halo
+
+    def winners(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        shares = pixel.memberships(features, len(training.names))
+        means = (trim(c.average(shares, features, valid), halo - c.halo) for c in contexts)
+        return np.array([mean.argmax(axis=0) for mean in means])
+
+    hits = problem.around_labels(judges, halo, winners) == training.classes[judges]
+    return contexts[hits.sum(axis=1).argmax()]
+
+
+def _doubts(
+    training: Training,
+    shares: np.ndarray,
+    majorities: np.ndarray,
+    rejected: np.ndarray,
+    settings: Tssfc,
+) -> Doubts:
+    """Rejected polygons, and single labels that another class outweighs.
+
+    A label that differs from the rest of its patch gets no head start.
+    """
+    own = training.classes, np.arange(len(training.classes))
+    claimed = shares[own]
+    shares[own] = 0
+    odds = label_log_odds(len(training.names), settings.prior_weight)
+    outweighed = claimed < shares.max(axis=0) * np.exp(-odds * (majorities < 0))
+    with_polygon = training.classes == majorities
+    distrusted = np.where(with_polygon, np.isin(training.groups, rejected), outweighed)
+    return Doubts(distrusted, shares.argmax(axis=0))

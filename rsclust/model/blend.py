@@ -7,12 +7,12 @@ from msgspec import Meta
 
 from rsclust.core.block import trim
 from rsclust.core.settings import NonNegative, Share
-from rsclust.kernels.edge_aware import dilations, edge_aware_mean
+from rsclust.kernels.edge_aware import class_posteriors, dilations, edge_aware_mean
 from rsclust.kernels.gaussian import highest
 from rsclust.model.arrays import Part, require
-from rsclust.model.gaussian import Gaussian, posteriors
+from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy
-from rsclust.model.rule import Rule, summed_by_class
+from rsclust.model.rule import Rule
 
 SMOOTHING_STEPS = dilations(15)
 SMOOTHING_HALO = sum(SMOOTHING_STEPS)
@@ -55,10 +55,13 @@ class Prototypes(Part, frozen=True):
 
     def memberships(self, features: np.ndarray, class_count: int) -> np.ndarray:
         """(classes, ...) for features (features, ...)."""
-        densities = self.mixture.log_densities(features.reshape(len(features), -1))
-        if self.fuzzifier != 2:
-            densities /= np.float32(self.fuzzifier - 1)
-        shares = summed_by_class(posteriors(densities)[0], self.classes, class_count)
+        pixels, classes = features.reshape(len(features), -1), np.array(self.classes)
+        shares = np.empty((class_count, pixels.shape[1]), np.float32)
+        sharpness = np.float32(1 / (self.fuzzifier - 1))
+        step = max(1024, 200_000 // len(classes))
+        for start in range(0, pixels.shape[1], step):
+            densities = self.mixture.log_densities(pixels[:, start : start + step])
+            class_posteriors(densities, classes, sharpness, start, shares)
         return shares.reshape(class_count, *features.shape[1:])
 
 
@@ -68,17 +71,25 @@ def smoothed(features: np.ndarray, valid: np.ndarray, limit: float) -> np.ndarra
 
 
 class SpatialBlend(Rule, frozen=True, tag="spatial-blend"):
-    """The improved TSSFC: prototypes of lone pixels, blended with prototypes of smoothed ones."""
+    """The improved TSSFC: prototypes of lone pixels, blended with prototypes of smoothed ones.
+
+    `density_error` is about how far too few labels may have put the log densities out.
+    """
 
     pixel: Prototypes
     smooth: Prototypes
     pixel_weight: Share
     limit: NonNegative
+    density_error: NonNegative
 
     halo = SMOOTHING_HALO
 
     def __post_init__(self) -> None:
         require(self.pixel.mixture.shape[1] == self.smooth.mixture.shape[1], "the features differ")
+
+    @property
+    def decisive_ratio(self) -> float:  # type: ignore[override]
+        return Rule.decisive_ratio * float(np.exp(-self.density_error))
 
     @property
     def shape(self) -> tuple[int, int]:
