@@ -205,7 +205,8 @@ def print_table(title: str, columns: Iterable[str], rows: dict, digits: int = 1)
     columns = list(columns)
     print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name, values in rows.items():
-        print(f"| {name} | {' | '.join(f'{value:.{digits}f}' for value in values)} |", flush=True)
+        cells = ("" if np.isnan(value) else f"{value:.{digits}f}" for value in values)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def compare(
@@ -259,7 +260,7 @@ def print_landslides(seeds: range, forest: Callable) -> None:
 def main() -> None:
     import joblib
 
-    tables = ("given", "wrong", "clean", "polygons", "suspects", "landslides", "radar", "unseen")
+    tables = ("given", "wrong", "clean", "polygons", "suspects", "landslides", "radar", "other")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--first-seed", type=int, default=1000)
@@ -300,9 +301,14 @@ def main() -> None:
     if "landslides" in args.tables:
         print_landslides(few, forest)
     if "radar" in args.tables:
-        methods = ("maxlik", "maxlik --context 15", "tssfc")
+        methods = (
+            "maxlik",
+            "maxlik --context 15",
+            "maxlik --context 15 --priors training",
+            "tssfc",
+        )
         compare("PolSAR, clean labels", as_given(radar, "train.tif"), forest, methods)
-    if "unseen" in args.tables:
+    if "other" in args.tables:
         simulated = Scene((SAMPLE_DATA / "scene.tif",), SAMPLE_DATA / "truth.tif", 0.005)
         trials = as_given(radar, "train_wrong20.tif")
         trials["Simulated sample"] = [fresh(simulated, seeds[0], "pixels")]

@@ -12,8 +12,9 @@ from rsclust.model.blend import Prototypes
 from rsclust.model.gaussian import Gaussian, posteriors
 from rsclust.model.prototypes import Nearest
 
-_MOST_A_CLASS = 3
-_PIXELS_A_PROTOTYPE = 15
+_PIXELS_A_PROTOTYPE, _USUAL_PROTOTYPES = 15, 3
+# Pixels of one polygon repeat each other, so only separate places earn further prototypes.
+_PLACES_A_PROTOTYPE, _MOST_PROTOTYPES = 200, 8
 # A few polygons show less of a class's spread than the scene holds.
 _POOLED_SHARE = 0.2
 _SETTLED = 0.02
@@ -62,7 +63,10 @@ def _starting_shares(
     for place in range(len(training.names)):
         members = np.flatnonzero((training.classes == place) & (trust > 0))
         features = training.take(members).features
-        count = min(len(members) // _PIXELS_A_PROTOTYPE, _MOST_A_CLASS)
+        count = max(
+            min(len(members) // _PIXELS_A_PROTOTYPE, _USUAL_PROTOTYPES),
+            min(len(np.unique(training.groups[members])) // _PLACES_A_PROTOTYPE, _MOST_PROTOTYPES),
+        )
         nearest = np.zeros(len(members), int)
         if count > 1:
             nearest = Nearest(quick_kmeans(features, count, rng).centres).label(features)
