@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -13,36 +14,43 @@ _COLUMNS = (("Value", 0, 5), ("Count", 1, 1), ("Class", 2, 2))
 _COLOUR_COLUMNS = (("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
 
 
-def _text(parent: Element, tag: str, value: object) -> None:
-    SubElement(parent, tag).text = re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", str(value))
+def _clean(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text)
+
+
+def _categories(legend: Legend) -> list[str]:
+    names = {entry.code: _clean(entry.name) for entry in legend.classes}
+    return [names.get(code, "") for code in range(max(names, default=0) + 1)]
 
 
 def add_categories(band: Element, legend: Legend) -> None:
-    names = {entry.code: entry.name for entry in legend.classes}
     categories = SubElement(band, "CategoryNames")
-    for code in range(max(names, default=0) + 1):
-        _text(categories, "Category", names.get(code, ""))
+    for name in _categories(legend):
+        SubElement(categories, "Category").text = name
 
 
 def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> bytes:
     """The sidecar with category names and an attribute table.
 
-    GDAL may already have put a CRS that GeoTIFF cannot hold into `existing`; that is kept.
+    GDAL may already have put a CRS that GeoTIFF cannot hold into `existing`; that is kept. The rest
+    is plain text, since building a tree would take a twentieth of a small tile's time.
     """
-    root = ElementTree.parse(existing).getroot() if existing.exists() else Element("PAMDataset")
-    band = SubElement(root, "PAMRasterBand", band="1")
-    add_categories(band, legend)
-    table = SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
-    for index, column in enumerate(_COLUMNS + _COLOUR_COLUMNS):
-        field = SubElement(table, "FieldDefn", index=str(index))
-        for tag, value in zip(("Name", "Type", "Usage"), column, strict=True):
-            _text(field, tag, value)
+    kept = ElementTree.parse(existing).getroot() if existing.exists() else ()
+    names = [escape(name, quote=False) for name in _categories(legend)]
+    lines = ["<PAMDataset>", *(ElementTree.tostring(child, "unicode") for child in kept)]
+    lines += ['<PAMRasterBand band="1">', "<CategoryNames>"]
+    lines += [f"  <Category>{name}</Category>" for name in names]
+    lines += ["</CategoryNames>", '<GDALRasterAttributeTable tableType="thematic">']
+    lines += [
+        f'  <FieldDefn index="{index}"><Name>{name}</Name><Type>{kind}</Type>'
+        f"<Usage>{usage}</Usage></FieldDefn>"
+        for index, (name, kind, usage) in enumerate(_COLUMNS + _COLOUR_COLUMNS)
+    ]
     for index, entry in enumerate(legend.classes):
-        row = SubElement(table, "Row", index=str(index))
-        for cell in (entry.code, counts.get(entry.code, 0), entry.name, *entry.rgb):
-            _text(row, "F", cell)
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=False)
+        cells = map(str, (entry.code, counts.get(entry.code, 0), names[entry.code], *entry.rgb))
+        lines.append(f'  <Row index="{index}"><F>{"</F><F>".join(cells)}</F></Row>')
+    lines += ["</GDALRasterAttributeTable>", "</PAMRasterBand>", "</PAMDataset>", ""]
+    return "\n".join(lines).encode(errors="replace")
 
 
 def read_class_names(band: Element) -> dict[int, str]:

@@ -17,20 +17,8 @@ from rsclust.io.polsar_files import polsar_folder
 from rsclust.io.products import find_products
 from rsclust.io.raster_file import open_raster
 
-_RASTERS = (
-    ".tif",
-    ".tiff",
-    ".jp2",
-    ".img",
-    ".vrt",
-    ".dat",
-    ".bil",
-    ".bsq",
-    ".bip",
-    ".envi",
-    ".pix",
-    ".nc",
-)
+_RAW_RASTERS = (".img", ".dat", ".bil", ".bsq", ".bip", ".envi")
+_RASTERS = (".tif", ".tiff", ".jp2", ".vrt", ".pix", ".nc", *_RAW_RASTERS)
 _PICTURES = (".png", ".jpg", ".jpeg")
 _LISTS = (".txt", ".lst", ".list")
 _BAND_FILE = re.compile(r"(?i)(.+)[_.-]B(?:and)?_?(\d\d?)A?\.\w+")
@@ -53,17 +41,17 @@ def discover(
 ) -> list[Source]:
     """Every scene once. `ignored` are real paths of files and folders that are no scenes."""
     paths = [Path(os.path.abspath(os.path.expanduser(path))) for path in _with_lists(inputs)]
-    folders = [path for path in paths if path.is_dir() and not _is_one_scene(path)]
+    folders, sources = [], []
     by_parent: dict[Path, list[str]] = defaultdict(list)
     for path in paths:
         if not path.is_dir():
             by_parent[path.parent].append(path.name)
-    sources = [
-        s for parent, names in by_parent.items() for s in _among_files(parent, names, parent)
-    ]
-    sources += [
-        _whole(path, path.parent) for path in paths if path.is_dir() and path not in folders
-    ]
+        elif _is_one_scene(path):
+            sources.append(_whole(path, path.parent))
+        else:
+            folders.append(path)
+    for parent, names in by_parent.items():
+        sources += _among_files(parent, names, parent)
     for folder in folders:
         root = folder.parent if len(folders) > 1 else folder
         listed = own_outputs(folder)
@@ -90,11 +78,14 @@ def _with_lists(inputs: Sequence[str]) -> Iterator[str]:
 
 def _is_one_scene(folder: Path) -> bool:
     marks = ("MTD_MSIL1C.xml", "MTD_MSIL2A.xml", "R10m", "R20m")
-    return (
-        folder.suffix.upper() == ".SAFE"
-        or any((folder / mark).exists() for mark in marks)
-        or polsar_folder(folder) is not None
-    )
+    try:
+        return (
+            folder.suffix.upper() == ".SAFE"
+            or any((folder / mark).exists() for mark in marks)
+            or polsar_folder(folder) is not None
+        )
+    except OSError:
+        return True  # It then fails by name, like any bad tile.
 
 
 def _whole(path: Path, root: Path) -> Source:
@@ -184,6 +175,11 @@ def _are_bands(paths: Sequence[str]) -> bool:
         return True
 
 
+def legible(text: str) -> str:
+    """The text without the bytes of a file name that is not UTF-8, which no report could hold."""
+    return text.encode(errors="replace").decode()
+
+
 def output_names(sources: Sequence[Source], earlier: Mapping[str, str]) -> list[str]:
     """A relative path for each source's raster. `earlier` gives those in use by their place.
 
@@ -199,7 +195,7 @@ def output_names(sources: Sequence[Source], earlier: Mapping[str, str]) -> list[
     names = {source.place: earlier[source.place] for source in sources if source.place in earlier}
     choices = {source.place: _candidates(source) for source in sources if source.place not in names}
     while choices:
-        wanted = {place: next(candidates) for place, candidates in choices.items()}
+        wanted = {place: legible(next(candidates)) for place, candidates in choices.items()}
         claims = Counter(name.casefold() for name in wanted.values())
         for place, name in wanted.items():
             if claims[name.casefold()] == 1 and name.casefold() not in taken:

@@ -54,12 +54,12 @@ class PlacedLabels:
     """`kind` is points, polygons or raster. `dropped` counts what was lost in placing them.
 
     `classes` lists by key those known without reading pixels, and `reached` is how many polygons
-    touch the scene. `inside` counts the points or polygons that do.
+    touch the scene. `inside` numbers the points or polygons that do.
     """
 
     missing: int | None = None
     reached = 0
-    inside = 0
+    inside: Sequence[int] = ()
     strata: DrawnStrata | None = None
 
     def __init__(
@@ -230,6 +230,14 @@ def open_labels(path: str, scene: Scene, settings: Reference, role: str) -> Plac
     return labels
 
 
+def check_reference(settings: Reference) -> None:
+    """Refuse a reference that could serve no scene, before a batch tries it on every one."""
+    if settings.reference and holds_features(settings.reference):
+        _read(settings.reference, settings, "reference")
+    elif settings.reference:
+        ClassRaster(settings.reference).close()
+
+
 def strata_of(settings: Reference) -> DrawnStrata | None:
     """The design of the reference, if it is a drawn sample."""
     if not (settings.reference and holds_features(settings.reference)):
@@ -259,8 +267,8 @@ def _read_once(
     return features, *read_classes(features, _class_field(features, settings, role))
 
 
-def pooled_drops(parts: Sequence[tuple[Mapping[str, int], int]]) -> Counter[str]:
-    """Dropped labels over several scenes, from each one's own and how many features lie in it."""
+def pooled_drops(parts: Sequence[tuple[Mapping[str, int], Sequence[int]]]) -> Counter[str]:
+    """Dropped labels over several scenes, from each one's own and the features that lie in it."""
     (first, inside_first), pooled = parts[0], Counter[str]()
     for dropped, _ in parts:
         pooled.update(dropped)
@@ -268,9 +276,8 @@ def pooled_drops(parts: Sequence[tuple[Mapping[str, int], int]]) -> Counter[str]
         if "without a" in reason:  # A fault of the file, which every scene sees.
             pooled[reason] = first.get(reason, 0)
         elif reason.endswith(_OUTSIDE):
-            pooled[reason] = (
-                first.get(reason, 0) + inside_first - sum(inside for _, inside in parts)
-            )
+            anywhere = {feature for _, inside in parts for feature in inside}
+            pooled[reason] = first.get(reason, 0) + len(inside_first) - len(anywhere)
     return +pooled
 
 
@@ -326,7 +333,7 @@ def _place(
     labels.dropped[f"{labels.kind} without a class"] = int((keys < 0).sum())
     labels.dropped["features without a point or polygon"] = int((keys >= 0).sum()) - usable
     labels.dropped[f"{labels.kind} {_OUTSIDE}"] = outside
-    labels.inside = labels.reached or len(owners)
+    labels.inside = np.unique(owners).tolist()
     return labels
 
 

@@ -80,14 +80,10 @@ class WithNeighbours(Scene):
         )
         self.area_ha = scene.area_ha
         # Tiles that are stored in different ways can meet only in physical units.
-        touching = [
-            self._neighbour(n)
-            for n, (_, at) in enumerate(others)
-            if at.overlap(scene.grid.window.grown(1)).size
-        ]
-        self._physical = any(
-            other and not self._stored_alike(other) for other in touching
-        ) and not isinstance(scene, ClassRaster)
+        rim = scene.grid.window.grown(1)
+        touching = [self._neighbour(n) for n, (_, at) in enumerate(others) if at.overlap(rim).size]
+        unlike = any(other and not self._stored_alike(other) for other in touching)
+        self._physical = unlike and not isinstance(scene, ClassRaster)
         if self._physical:
             self._own = Physical(scene)
             self.bands, self.dtype = self._own.bands, self._own.dtype
@@ -159,10 +155,8 @@ def mosaic_xml(
         if layout.legend:
             add_categories(band, layout.legend)
             SubElement(band, "ColorInterp").text = "Palette"
-            table, colours = (
-                SubElement(band, "ColorTable"),
-                {c.code: c.rgb for c in layout.legend.classes},
-            )
+            table = SubElement(band, "ColorTable")
+            colours = {entry.code: entry.rgb for entry in layout.legend.classes}
             for code in range(max(colours) + 1):
                 rgba = (*colours[code], 255) if code in colours else (0, 0, 0, 0)
                 SubElement(table, "Entry", {f"c{n}": str(value) for n, value in enumerate(rgba, 1)})

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -36,9 +37,9 @@ def write_failure(path: Path, error: OSError) -> RsclustError:
 def check_targets(targets: Sequence[Path], inputs: Iterable[str | Path], overwrite: bool) -> None:
     """Refuse targets that clash with each other, with an input, or with files to be kept."""
     resolved = [os.path.realpath(target) for target in targets]
-    existing = {}
+    claims, existing = Counter(resolved), {}
     for target, real in zip(targets, resolved, strict=True):
-        if resolved.count(real) > 1:
+        if claims[real] > 1:
             raise InputError(f"{target} is named for two outputs; give each its own path.")
         if os.path.exists(target):
             if not target.is_file():

@@ -1,7 +1,7 @@
 """Gathering training pixels, and withholding some of them for assessment."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +83,7 @@ class TrainingSet(NamedTuple):
     digest: str
     places: Places
     feature_ids: list[int]
-    inside: int
+    inside: Sequence[int]
     withheld: Mapping[int, Withheld] = {}
 
     def take(self, chosen: np.ndarray) -> "TrainingSet":
@@ -230,7 +230,7 @@ class TrainingPool:
         self._most, self._rng = _affordable(recipe), np.random.default_rng(seed)
         self._sets: list[TrainingSet] = []
         self._turns: list[np.ndarray] = []
-        self._drops: list[tuple[Counter[str], int]] = []
+        self._drops: list[tuple[Counter[str], Sequence[int]]] = []
         self._totals = np.zeros(1 << 16)
         self._groups = 0
 

@@ -1,5 +1,7 @@
 """The record of a batch, which is the layout of its report.json and what `--resume` goes by."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -23,17 +25,17 @@ class Compared(Struct, kw_only=True):
     classes: dict[int, LabelClass]
     cells: list[tuple[int, int, int, int]]
     dropped: dict[str, int]
-    inside: int
+    inside: list[int]
     trained_on: int
 
 
 class TileRecord(Struct, kw_only=True, omit_defaults=True):
     """`pixels` and `hectares` go by class code. `fingerprint` covers the state of `input` and its
-    other `files`, and the options."""
+    other `files`, and the options. `earlier` describes the raster that a failed tile still has."""
 
     input: str
     output: str
-    status: Literal["done", "empty", "failed", "skipped"]
+    status: Literal["done", "empty", "failed", "skipped", "waiting"]
     seconds: float = 0
     error: str | None = None
     fingerprint: str = ""
@@ -50,6 +52,11 @@ class TileRecord(Struct, kw_only=True, omit_defaults=True):
     model_fit: ModelFit | None = None
     compared: Compared | None = None
     notes: list[str] = []
+    earlier: "TileRecord | None" = None
+
+    @property
+    def fits_poorly(self) -> bool:
+        return bool(self.model_fit and self.model_fit.poor)
 
 
 class Ledger(Struct):
@@ -69,8 +76,8 @@ class BatchReport(Struct, kw_only=True):
     version: str
     command: str
     method: str
-    identity: str
     folder: str
+    identity: str = ""
     settings: dict[str, Any] = {}
     written: int = 0
     fit: FitRecord | None = None
@@ -88,12 +95,11 @@ class BatchReport(Struct, kw_only=True):
         return [tile for tile in self.tiles if tile.status == "failed"]
 
     def statuses(self) -> dict[str, int]:
-        states = [tile.status for tile in self.tiles]
-        return {
-            state: states.count(state)
-            for state in ("done", "empty", "failed", "skipped")
-            if state in states
-        }
+        return dict(sorted(Counter(tile.status for tile in self.tiles).items()))
+
+
+def some_of(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def batch_summary(report: BatchReport) -> str:
@@ -102,11 +108,8 @@ def batch_summary(report: BatchReport) -> str:
         f"{report.folder}: {counted(len(report.tiles), 'tile')} by {report.method} ({states}); "
         f"{report.written:,} written in {report.seconds:.1f} s"
     ]
-    lines += (
-        [f"Fitted on {report.fit.sample_size:,} pixels; scaling: {report.fit.scaling}"]
-        if report.fit
-        else []
-    )
+    if report.fit:
+        lines.append(f"Fitted on {report.fit.sample_size:,} pixels; scaling: {report.fit.scaling}")
     lines += [f"Mosaic: {name}" for name in report.mosaics]
     lines += ["", class_table(report.classes)] if report.classes else []
     return "\n".join(lines + (["", statement_text(report.accuracy)] if report.accuracy else []))

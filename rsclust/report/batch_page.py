@@ -34,16 +34,14 @@ def batch_page(report: BatchReport) -> str:
 
 
 def _tiles(tiles: list[TileRecord]) -> list[html.Block]:
-    def poor(tile: TileRecord) -> bool:
-        return bool(tile.model_fit and tile.model_fit.poor)
-
     rows = [["Tile", "Status", "Seconds", "Pixels", "Hectares", "Unfamiliar pixels"]]
-    for tile in sorted(tiles, key=lambda tile: tile.status == "done" and not poor(tile))[
-        :_MOST_TILES
-    ]:
+    odd_first = sorted(tiles, key=lambda tile: tile.status == "done" and not tile.fits_poorly)
+    for tile in odd_first[:_MOST_TILES]:
         area = None if tile.hectares is None else sum(tile.hectares.values())
         sizes = f"{tile.seconds:.2f}", f"{sum(tile.pixels.values()):,}", hectares(area)
         unfamiliar = percent(tile.model_fit.unfamiliar_share if tile.model_fit else None)
-        rows.append([tile.output, tile.status + ", poor fit" * poor(tile), *sizes, unfamiliar])
+        rows.append(
+            [tile.output, tile.status + ", poor fit" * tile.fits_poorly, *sizes, unfamiliar]
+        )
     more = len(tiles) > _MOST_TILES and f"The first {_MOST_TILES} are shown; report.json lists all."
     return [("text", more), html.table(rows)]

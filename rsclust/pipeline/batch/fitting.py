@@ -5,7 +5,6 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,86 +35,100 @@ _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-class _Request(NamedTuple):
-    source: Source
-    size: int
-    with_labels: bool
-
-
-class _Answer(NamedTuple):
-    sample: Sample | None
-    training: TrainingSet | None = None
-    problem: str = ""
+_Request = tuple[Source, int]
 
 
 def fit_batch(sources: Sequence[Source], options: FitOptions, jobs: TileJobs) -> Fitted:
     """Bad scenes are passed over here, and fail by name when their turn comes."""
-    recipe = _common_recipe(sources, options)
+    recipe, seed = _common_recipe(sources, options), options.sampling.seed
     size = sample_sizes(recipe, options)[0]
-    ask = partial(_draw, recipe, options)
-    chances = _sampling_chances(sources, options.sampling.seed)
-    first_share = min(size, max(32, -(-2 * size // len(chances))))
-    samples: dict[int, Sample] = {}
-    pool, problem = TrainingPool(recipe, options.sampling.seed), ""
-
-    def visit(numbers: Sequence[int], with_labels: bool) -> None:
-        nonlocal problem
-        requests = [
-            _Request(sources[n], first_share * (n in chances), with_labels) for n in numbers
-        ]
-        for number, answer in zip(numbers, jobs.map("Sampling", ask, requests), strict=True):
-            if (sample := answer.sample) and sample.measured.size:
-                samples[number] = sample._replace(population=sample.population / chances[number])
-            if answer.training:
-                pool.add(answer.training, number)
-            problem = problem or answer.problem
-
-    visit(range(len(sources)) if options.labels.training else list(chances), True)
-    if 2 * len(samples) < len(chances) < len(sources):
-        # Where most scenes are empty, the few that are not cannot be left to chance.
-        rest, chances = (
-            [n for n in range(len(sources)) if n not in chances],
-            dict.fromkeys(range(len(sources)), 1.0),
-        )
-        visit([*samples, *rest], False)
-    if not samples:
-        raise EmptySceneError(
-            problem or "No input has a valid pixel; check --bands, --nodata and the masks."
-        )
-    if options.labels.training and not pool:
-        raise InputError(problem or f"No label of {options.labels.training} falls on any input.")
-    samples = _in_common_units(samples, recipe)
-
-    total = sum(sample.population for sample in samples.values())
-    due = {
-        number: int(np.ceil(size * sample.population / total)) for number, sample in samples.items()
-    }
-    short = [n for n, sample in samples.items() if len(sample.positions) == first_share < due[n]]
-    requests = [_Request(sources[number], due[number], False) for number in short]
-    for number, answer in zip(short, jobs.map("Sampling", ask, requests), strict=True):
-        if answer.sample:
-            samples[number] = answer.sample._replace(population=samples[number].population)
+    samples, usual = _samples(sources, recipe, options, size, jobs)
 
     # Each pixel queues by its rank over its scene's valid area, so any prefix is fair to all scenes.
-    rng = np.random.default_rng(options.sampling.seed)
+    rng, sizes = np.random.default_rng(seed), [len(s.positions) for s in samples.values()]
     turns = [
-        (np.arange(len(s.positions)) + rng.random(len(s.positions))) / s.population
-        for s in samples.values()
+        (np.arange(count) + rng.random(count)) / sample.population
+        for count, sample in zip(sizes, samples.values(), strict=True)
     ]
     order = np.concatenate(turns).argsort(kind="stable")[:size]
-    numbers = np.repeat(list(samples), [len(turn) for turn in turns])[order]
+    numbers = np.repeat(list(samples), sizes)[order]
     positions = np.concatenate([sample.positions for sample in samples.values()])[order]
-    measured = np.hstack([samples.pop(number).measured for number in list(samples)]).take(
-        order, axis=1
-    )
+    measured = np.hstack([samples.pop(n).measured for n in list(samples)]).take(order, axis=1)
 
     def open_scene(number: int) -> Scene:
         return open_for(recipe, sources[number].inputs, options.reading)
 
-    training = pool.merged(open_scene) if pool else None
-    return fit_model(
-        recipe, measured, Places(numbers, positions, open_scene), training, options, jobs.engine
-    )
+    training = None
+    if options.labels.training or options.method.needs_training:
+        training = _training(sources, recipe, options, usual, jobs).merged(open_scene)
+    places = Places(numbers, positions, open_scene)
+    return fit_model(recipe, measured, places, training, options, jobs.engine)
+
+
+def _samples(
+    sources: Sequence[Source], recipe: Recipe, options: FitOptions, size: int, jobs: TileJobs
+) -> tuple[dict[int, Sample], np.ndarray]:
+    """Samples by scene, each at least its share of `size`, and the usual magnitudes of the bands."""
+    chances = _sampling_chances(sources, options.sampling.seed)
+    first_share = min(size, max(32, -(-2 * size // len(chances))))
+    samples: dict[int, Sample] = {}
+    problems: list[str] = []
+
+    def draw(shares: dict[int, int]) -> None:
+        requests = [(sources[number], share) for number, share in shares.items()]
+        answers = jobs.map("Sampling", partial(_draw, recipe, options), requests)
+        for number, answer in zip(shares, answers, strict=True):
+            if isinstance(answer, str):
+                problems.append(answer)
+            elif answer and answer.measured.size:
+                samples[number] = answer._replace(population=answer.population / chances[number])
+
+    draw(dict.fromkeys(chances, first_share))
+    if 2 * len(samples) < len(chances) < len(sources):
+        # Where most scenes are empty, the few that are not cannot be left to chance.
+        again = [n for n in range(len(sources)) if n in samples or n not in chances]
+        chances = dict.fromkeys(again, 1.0)
+        draw(dict.fromkeys(again, first_share))
+    if not samples:
+        problems.append("No input has a valid pixel; check --bands, --nodata and the masks.")
+        raise EmptySceneError(problems[0])
+
+    magnitudes = {n: _magnitudes(sample.measured, recipe) for n, sample in samples.items()}
+    usual = sorted(magnitudes.values(), key=np.sum)[len(samples) // 2]
+    for number, found in magnitudes.items():
+        if in_other_units(found, usual, recipe) is not None:
+            del samples[number]
+
+    total = sum(sample.population for sample in samples.values())
+    due = {n: int(np.ceil(size * sample.population / total)) for n, sample in samples.items()}
+    draw({n: due[n] for n, s in samples.items() if len(s.positions) == first_share < due[n]})
+    return samples, usual
+
+
+def _magnitudes(measured: np.ndarray, recipe: Recipe) -> np.ndarray:
+    return np.abs(measured[: len(recipe.spectrum)]).mean(axis=1)
+
+
+def _training(
+    sources: Sequence[Source],
+    recipe: Recipe,
+    options: FitOptions,
+    usual: np.ndarray,
+    jobs: TileJobs,
+) -> TrainingPool:
+    pool, problem = TrainingPool(recipe, options.sampling.seed), ""
+    answers = jobs.map("Labels", partial(_labels_in, recipe, options), sources)
+    for number, answer in enumerate(answers):
+        if isinstance(answer, str):
+            problem = problem or answer
+        elif answer and (
+            not answer.measured.size
+            or in_other_units(_magnitudes(answer.measured, recipe), usual, recipe) is None
+        ):
+            pool.add(answer, number)
+    if not pool:
+        raise InputError(problem or f"No label of {options.labels.training} falls on a good input.")
+    return pool
 
 
 def _sampling_chances(sources: Sequence[Source], seed: int) -> dict[int, float]:
@@ -126,10 +139,8 @@ def _sampling_chances(sources: Sequence[Source], seed: int) -> dict[int, float]:
     """
     if len(sources) <= _SAMPLED_SCENES:
         return dict.fromkeys(range(len(sources)), 1.0)
-    sizes = (
-        np.array([sum(os.path.getsize(p) for p in s.inputs if os.path.isfile(p)) for s in sources])
-        + 1
-    )
+    files = [filter(os.path.isfile, source.inputs) for source in sources]
+    sizes = np.array([1 + sum(map(os.path.getsize, paths)) for paths in files])
     chances = np.minimum(1, _SAMPLED_SCENES * np.maximum(sizes, sizes.mean()) / sizes.sum())
     turns = (np.arange(len(sources)) * _GOLDEN_RATIO + np.random.default_rng(seed).random()) % 1
     return {number: float(chances[number]) for number in np.flatnonzero(turns < chances).tolist()}
@@ -143,7 +154,7 @@ def _common_recipe(sources: Sequence[Source], options: FitOptions) -> Recipe:
         try:
             with open_to_fit(sources[number].inputs, options) as scene:
                 recipes.append(make_recipe(scene, options))
-        except InputError as error:
+        except (InputError, OSError) as error:
             errors.append(error)
         if len(recipes) == _VOTING_SCENES:
             break
@@ -154,44 +165,42 @@ def _common_recipe(sources: Sequence[Source], options: FitOptions) -> Recipe:
     return recipes[kinds.index(max(votes, key=lambda kind: (votes[kind], len(kind), kind)))]
 
 
-def _draw(recipe: Recipe, options: FitOptions, request: _Request, engine: Engine) -> _Answer:
-    source = request.source
+def _draw(
+    recipe: Recipe, options: FitOptions, request: _Request, engine: Engine
+) -> Sample | str | None:
+    """A scene's sample, or what is wrong with the scene."""
+    source, size = request
     # Each scene has a seed of its own, or all would be sampled at the same spots.
-    seed = options.sampling.seed + zlib.crc32(source.relative.as_posix().encode(errors="replace"))
+    seed = options.sampling.seed + zlib.crc32(os.fsencode(source.relative.as_posix()))
+    try:
+        with open_for(recipe, source.inputs, options.reading) as scene:
+            return draw_sample(scene, recipe, size, seed, engine)
+    except EmptySceneError:
+        return None
+    except (InputError, OSError) as error:
+        return str(error)
+
+
+def _labels_in(
+    recipe: Recipe, options: FitOptions, source: Source, engine: Engine
+) -> TrainingSet | str | None:
+    """A scene's training pixels, or why it has none."""
     try:
         scene = open_for(recipe, source.inputs, options.reading)
-    except InputError as error:
-        return _Answer(None, problem="" if isinstance(error, EmptySceneError) else str(error))
+    except (InputError, OSError):
+        return None
     with scene:
-        try:
-            sample = (
-                draw_sample(scene, recipe, request.size, seed, engine) if request.size else None
-            )
-        except InputError as error:
-            return _Answer(None, problem=str(error))
-        if not (request.with_labels and options.labels.training):
-            return _Answer(sample)
         try:
             training = training_of(scene, recipe, options, engine)
         except LabelsMissError as error:
-            return _Answer(sample, problem=str(error))
+            return str(error)
         except InputError as error:
-            if not str(error).startswith(scene.name):  # The labels are at fault, not this scene.
-                raise
-            return _Answer(sample, problem=str(error))
+            if not str(error).startswith((scene.name, *scene.files())):
+                raise  # The labels are at fault, not this scene.
+            return str(error)
     assert training
-    return _Answer(sample, training._replace(places=training.places._replace(open=_closed)))
+    return training._replace(places=training.places._replace(open=_closed))
 
 
 def _closed(number: int) -> Scene:
     raise RuntimeError("the scene was open in another job")
-
-
-def _in_common_units(samples: dict[int, Sample], recipe: Recipe) -> dict[int, Sample]:
-    """The samples without those of scenes that are plainly in other units than most."""
-    sizes = np.array(
-        [np.abs(s.measured[: len(recipe.spectrum)]).mean(axis=1) for s in samples.values()]
-    )
-    usual = sizes[sizes.sum(axis=1).argsort()[len(sizes) // 2]]
-    pairs = zip(samples.items(), sizes, strict=True)
-    return dict(item for item, found in pairs if in_other_units(found, usual, recipe) is None)

@@ -1,10 +1,12 @@
 """Running a function over many tiles: on this machine's threads, or on a Dask cluster."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -20,6 +22,8 @@ Result = TypeVar("Result")
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 60
 _MOST_TILES_A_JOB = 16
+# Workers that join a cluster after the run has begun must find jobs waiting.
+_FEWEST_QUEUED = 64
 
 
 class TileJobs:
@@ -66,11 +70,11 @@ class _Job:
 
 
 @contextmanager
-def tile_jobs(engine: Engine, execution: Execution, scheduler: str | None) -> Iterator[TileJobs]:
-    with ExitStack() as stack:
-        jobs = TileJobs(
-            engine, execution, stack.enter_context(_cluster(scheduler)) if scheduler else None
-        )
+def tile_jobs(
+    engine: Engine, execution: Execution, scheduler: str | None, staging: Path
+) -> Iterator[TileJobs]:
+    with _cluster(scheduler, staging) if scheduler else nullcontext() as cluster:
+        jobs = TileJobs(engine, execution, cluster)
         try:
             yield jobs
         finally:
@@ -79,14 +83,15 @@ def tile_jobs(engine: Engine, execution: Execution, scheduler: str | None) -> It
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Workers]:
+def _cluster(address: str, staging: Path) -> Iterator[Workers]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
         raise InputError(
             "--scheduler needs Dask; install rsclust with its extra, .[dask]."
         ) from None
-    for name in ("distributed", "tornado", "asyncio"):
+    # These narrate every lost worker and cancelled job, which --quiet must not print.
+    for name in ("distributed", "distributed.client", "tornado.application", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -101,9 +106,14 @@ def _cluster(address: str) -> Iterator[Workers]:
             raise RsclustError(
                 f"The scheduler at {address} has no worker; start `dask worker`."
             ) from None
-        slots = sum(client.nthreads().values())
+        if blind := [at for at, sees in client.run(os.path.isdir, staging).items() if not sees]:
+            raise RsclustError(
+                f"The worker at {blind[0]} cannot see {staging.parents[1]}; mount the inputs and "
+                "--out-dir at the same paths on every machine."
+            )
+        queued = max(_FEWEST_QUEUED, 4 * sum(client.nthreads().values()))
         try:
-            yield Workers(4 * slots, executor=client.get_executor(pure=False))
+            yield Workers(queued, executor=client.get_executor(pure=False))
         except (CancelledError, KilledWorker, ConnectionError) as error:
             raise RsclustError(
                 f"The cluster at {address} lost a job ({type(error).__name__}); check it, then add "

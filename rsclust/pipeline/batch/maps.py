@@ -16,8 +16,15 @@ from rsclust.core.legend import Legend
 from rsclust.core.settings import Layers, Reading, Reference, Settings
 from rsclust.io.class_raster import MODEL_TAG
 from rsclust.io.discovery import Source
-from rsclust.io.labels import PlacedLabels, label_files, open_labels, pooled_drops, strata_of
-from rsclust.io.publish import Publication
+from rsclust.io.labels import (
+    PlacedLabels,
+    check_reference,
+    label_files,
+    open_labels,
+    pooled_drops,
+    strata_of,
+)
+from rsclust.io.publish import Publication, check_targets
 from rsclust.io.scene import Scene
 from rsclust.io.writer import Layout
 from rsclust.kernels.jit import load_compiler_in_background
@@ -33,7 +40,7 @@ from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.fitting import FitOptions, Fitted, load_model, open_for
 from rsclust.pipeline.labelling import Rasters, write_map
 from rsclust.pipeline.training import Withheld
-from rsclust.report.batch import BatchReport, Compared, TileRecord
+from rsclust.report.batch import BatchReport, Compared, TileRecord, some_of
 from rsclust.report.run import ClassRecord
 
 _PATH_OPTIONS = ("aoi", "mask", "reference", "training")
@@ -91,6 +98,13 @@ def record_sizes(record: TileRecord, classes: Sequence[ClassRecord]) -> None:
     record.status = "done" if present else "empty"
 
 
+def _rasters(target: Path, layers: Layers) -> Rasters:
+    """`--confidence sure.tif` puts `a.sure.tif` beside `a.tif`."""
+    names = (layers.membership, layers.confidence)
+    extras = (target.with_suffix(f".{Path(name).stem}.tif") if name else None for name in names)
+    return Rasters(target, *extras)
+
+
 class MapMaker:
     """`trained` and `withheld` hold training pixels by the place of their scene."""
 
@@ -99,17 +113,9 @@ class MapMaker:
     def __init__(
         self, model: Model, reading: Reading, assessment: Reference, layers: Layers
     ) -> None:
-        self.model, self._reading, self._assessment, self._layers = (
-            model,
-            reading,
-            assessment,
-            layers,
-        )
-        self.identity, self.reach, self.layout = (
-            model_id(model),
-            model.halo,
-            Layout.of_map(model.legend),
-        )
+        self.model, self.identity, self.reach = model, model_id(model), model.halo
+        self._reading, self._assessment, self._layers = reading, assessment, layers
+        self.layout = Layout.of_map(model.legend)
         shown = Reference(
             **{name: getattr(assessment, name) for name in Reference.__struct_fields__}
         )
@@ -120,14 +126,8 @@ class MapMaker:
     def open(self, inputs: Sequence[str]) -> Scene:
         return open_for(self.model.recipe, inputs, self._reading)
 
-    def _rasters(self, target: Path) -> Rasters:
-        layers = (self._layers.membership, self._layers.confidence)
-        return Rasters(
-            target, *(target.with_suffix(f".{Path(n).stem}.tif") if n else None for n in layers)
-        )
-
     def rasters(self, target: Path) -> list[Path]:
-        return [path for path in reversed(self._rasters(target)) if path]
+        return [path for path in reversed(_rasters(target, self._layers)) if path]
 
     def make(
         self,
@@ -149,24 +149,15 @@ class MapMaker:
                         closing(open_labels(settings.reference, own, settings, "reference"))
                     )
             crosstab = Crosstab(labels, own, self.trained.get(record.input)) if labels else None
-            tags = {MODEL_TAG: self.identity}
+            rasters, tags = _rasters(target, self._layers), {MODEL_TAG: self.identity}
             mapped = write_map(
-                scene,
-                model,
-                self._rasters(target),
-                publication,
-                engine,
-                crosstab,
-                tags,
-                _THUMBNAIL_PIXELS,
+                scene, model, rasters, publication, engine, crosstab, tags, _THUMBNAIL_PIXELS
             )
             require_same_units(own.name, model, mapped.spectra)
             if crosstab and crosstab.cells:
                 record.compared = _compared(crosstab)
-        record_sizes(
-            record,
-            reporting.class_records(model.legend, mapped.tally.pixels, mapped.tally.hectares),
-        )
+        tally = mapped.tally
+        record_sizes(record, reporting.class_records(model.legend, tally.pixels, tally.hectares))
         record.left_out, record.notes = dict(mapped.left_out), own.notes
         record.model_fit = reporting.model_fit(model, mapped.spectra)
 
@@ -184,7 +175,7 @@ def _compared(crosstab: Crosstab) -> Compared:
         classes={key: labels.describe(key) for key in keys},
         cells=[(*cell, count) for cell, count in crosstab.cells.items()],
         dropped=dropped,
-        inside=labels.inside,
+        inside=list(labels.inside),
         trained_on=crosstab.trained_on,
     )
 
@@ -206,16 +197,17 @@ class MapPlan:
         self, sources: Sequence[Source], folder: BatchFolder, resume: bool, jobs: TileJobs
     ) -> MapMaker:
         load_compiler_in_background()
+        check_reference(self._assessment)
+        example = _rasters(folder.path / "TILE.tif", self._layers)
+        check_targets([layer for layer in example[1:] if layer], (), overwrite=True)
         source, model = self._source, self._model
         if resume and folder.records.model.exists():
             kept = load_model(str(folder.records.model))
             folder.identity = model_id(kept)
             if isinstance(source, FitOptions):
                 model = kept
-                if (kept.provenance.method, kept.provenance.settings) != (
-                    source.method.command,
-                    source.method.recorded(),
-                ):
+                asked = source.method.command, source.method.recorded()
+                if (kept.provenance.method, kept.provenance.settings) != asked:
                     self._notes.append(
                         "The folder's model was kept, although its settings are not this run's; "
                         "--overwrite refits."
@@ -248,7 +240,7 @@ class MapPlan:
             self._training = records.write_training(publication, fitted) if fitted else None
             publication.commit()
 
-    def complete(self, report: BatchReport, folder: BatchFolder, publication: Publication) -> None:
+    def complete(self, report: BatchReport) -> None:
         model, fitted = self._maker.model, self._fitted
         report.method = model.provenance.method
         source = self._source
@@ -261,15 +253,15 @@ class MapPlan:
         if fitted:
             reporting.add_spectra(report.classes, fitted.spectra, fitted.classes)
             report.fit, report.training = reporting.fit_record(fitted), self._training
-            report.notes += (
-                fitted.training.notes if fitted.training else []
-            ) + fitted.diagnostics.notes
-        if poor := [tile.output for tile in report.tiles if tile.model_fit and tile.model_fit.poor]:
+            report.notes += fitted.training.notes if fitted.training else []
+            report.notes += fitted.diagnostics.notes
+        elif isinstance(source, FitOptions) and source.labels.holdout and report.written:
             report.notes.append(
-                reporting.poor_fit_note(
-                    ", ".join(poor[:6]) + f" and {len(poor) - 6} more" * (len(poor) > 6)
-                )
+                "--holdout withholds labels only as a model is fitted, so the accuracy figures "
+                "leave out the tiles of this run; --overwrite assesses them all."
             )
+        if poor := [tile.output for tile in report.tiles if tile.fits_poorly]:
+            report.notes.append(reporting.poor_fit_note(some_of(poor)))
         classes = reporting.map_classes(report.folder, model, pixels, hectares, None)
         try:
             self._pool(report, classes)
@@ -285,7 +277,7 @@ class MapPlan:
             if tile.compared and tile.compared.digest == digest
         ]
         if not parts:
-            if settings.reference and report.written:
+            if settings.reference and any(tile.pixels for tile in report.tiles):
                 raise InputError(
                     f"No label of {settings.reference} falls on any tile; check its coordinates, "
                     "or set --labels-crs."

@@ -72,7 +72,7 @@ class DecompositionBatch(_SelfContained):
         valid = write_decomposition(scene, self._settings, target, publication, engine)
         record.status, record.notes = "done" if valid else "empty", own.notes
 
-    def complete(self, report: BatchReport, folder: BatchFolder, publication: Publication) -> None:
+    def complete(self, report: BatchReport) -> None:
         report.settings = self._settings.as_dict()
 
 
@@ -109,9 +109,8 @@ class EditBatch(_SelfContained):
                     "The maps come from different models, whose codes differ in meaning; edit "
                     "each set on its own."
                 )
-            codes = {code for _, (own, _) in readable for code in own} or legend_of(
-                first, jobs.engine
-            ).codes
+            codes = {code for _, (own, _) in readable for code in own}
+            codes = codes or set(legend_of(first, jobs.engine).codes)
             self._legend: Legend = first.legend(first.listed(codes))
             edit = editor_for(self._settings, self._table)(first, first, self._legend)
             self._notes = edit.notes
@@ -138,10 +137,8 @@ class EditBatch(_SelfContained):
         edit = editor_for(self._settings, self._table)(own, scene, legend)
         record_sizes(record, write_edit(scene, edit, target, publication, engine).classes)
 
-    def complete(self, report: BatchReport, folder: BatchFolder, publication: Publication) -> None:
+    def complete(self, report: BatchReport) -> None:
         assert self.layout.legend
-        report.settings, report.classes = (
-            self._settings.as_dict(),
-            class_totals(self.layout.legend, report.tiles)[0],
-        )
+        report.settings = self._settings.as_dict()
+        report.classes = class_totals(self.layout.legend, report.tiles)[0]
         report.notes += self._notes

@@ -1,62 +1,27 @@
 """The one batch runner: many scenes into one folder, safe to kill and to run again."""
 
 import os
-import shutil
 import time
-import uuid
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from rsclust.core.errors import EmptySceneError, InputError, RsclustError
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.settings import Output
 from rsclust.core.version import __version__
 from rsclust.io.discovery import Source, discover, output_names
-from rsclust.io.georeference import short_crs
-from rsclust.io.neighbours import WithNeighbours, lattices, mosaic_xml, neighbours_of, overlapping
-from rsclust.io.publish import Publication, check_targets, with_sidecars
-from rsclust.io.scene import Scene
-from rsclust.io.writer import Layout, is_our_raster
+from rsclust.io.neighbours import lattices, mosaic_xml, neighbours_of, overlapping
+from rsclust.io.publish import Publication, check_targets
 from rsclust.pipeline.batch.folder import BatchFolder, claim_folder, fingerprint, finished_rasters
 from rsclust.pipeline.batch.jobs import TileJobs, tile_jobs
+from rsclust.pipeline.batch.tiles import Maker, Task, TileWork
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.job import Job
-from rsclust.report.batch import BatchReport, TileRecord
+from rsclust.report.batch import BatchReport, some_of
 from rsclust.report.run import as_json
 from rsclust.report.spreadsheet import confusion_csv
-
-
-class Maker(Protocol):
-    """What a batch does to each scene. It pickles, for a cluster.
-
-    Outputs of different `identity` never share a folder; a change of `options` only redoes tiles.
-    `reach` is how far a tile looks into its neighbours.
-    """
-
-    identity: str
-    options: str
-    reach: int
-    reads_imagery: bool
-    layout: Layout
-
-    def open(self, inputs: Sequence[str]) -> Scene: ...
-
-    def rasters(self, target: Path) -> list[Path]:
-        """The rasters of a tile, `target` last."""
-
-    def make(
-        self,
-        scene: Scene,
-        own: Scene,
-        target: Path,
-        publication: Publication,
-        engine: Engine,
-        record: TileRecord,
-    ) -> None:
-        """Stage the rasters and fill in the record. `scene` is `own` with its neighbours."""
 
 
 class Plan(Protocol):
@@ -71,118 +36,103 @@ class Plan(Protocol):
     def begin(self, folder: BatchFolder) -> None:
         """Publish what must be in the folder before any tile is."""
 
-    def complete(
-        self, report: BatchReport, folder: BatchFolder, publication: Publication
-    ) -> None: ...
-
-
-class _Task(NamedTuple):
-    source: Source
-    name: str
-    salt: str
-    neighbours: list[tuple[tuple[str, ...], Window]]
+    def complete(self, report: BatchReport) -> None:
+        """Add what only this kind of batch knows."""
 
 
 def run_batch(inputs: Sequence[str], plan: Plan, output: Output, job: Job) -> BatchReport:
     assert output.out_dir is not None
-    started, folder_path = time.perf_counter(), os.path.realpath(os.path.expanduser(output.out_dir))
+    started = time.perf_counter()
+    report = BatchReport(
+        version=__version__, command=job.command, method=plan.method, folder=output.out_dir
+    )
     with job.engine() as engine:
-        ignored = {folder_path, *map(os.path.realpath, job.other_inputs)}
-        sources = discover(inputs, ignored, finished_rasters)
-        _check_sources(inputs, sources, folder_path)
+        sources = _sources(inputs, output.out_dir, job)
         with claim_folder(output.out_dir) as folder:
             earlier = {tile.input: name for name, tile in folder.tiles.items()}
             names = output_names(sources, {} if output.overwrite else earlier)
             _check_folder(folder, names, output, job)
-            report = BatchReport(
-                version=__version__,
-                command=job.command,
-                method=plan.method,
-                identity="",
-                folder=output.out_dir,
-            )
-            maker = None
+            begun = False
             try:
-                with tile_jobs(engine, job.execution, output.scheduler) as jobs:
-                    prepared = plan.prepare(sources, folder, output.resume, jobs)
-                    _start(folder, prepared, names, output, report)
+                with tile_jobs(engine, job.execution, output.scheduler, folder.staging) as jobs:
+                    maker = plan.prepare(sources, folder, output.resume, jobs)
+                    if output.overwrite and folder.tiles:
+                        _require_a_usable_source(maker, sources)
+                    _start(folder, maker, names, output, report)
                     plan.begin(folder)
-                    maker = prepared
-                    tasks = _tasks(sources, names, maker, output.cog, folder, jobs)
-                    run = partial(_run_tile, maker, folder.path, folder.staging, output.cog)
-                    for record in jobs.map("Tiles", run, tasks):
-                        folder.add([record])
+                    begun = True
+                    work = TileWork(maker, folder.path, folder.staging, output.cog)
+                    tasks = _tasks(sources, names, work, folder, jobs)
+                    folder.expect([work.waiting(task) for task in tasks])
+                    for record in map(work.publish, jobs.map("Tiles", work.stage, tasks)):
+                        folder.add(record)
                         report.written += record.status in ("done", "empty")
             finally:
                 # Even an interrupted run leaves a report, from which the next one resumes.
-                if maker:
+                if begun:
                     _publish_report(report, folder, plan, maker, started)
     return report
 
 
-def _check_sources(inputs: Sequence[str], sources: Sequence[Source], folder: str) -> None:
+def _sources(inputs: Sequence[str], out_dir: str, job: Job) -> list[Source]:
+    folder = os.path.realpath(os.path.expanduser(out_dir))
+    sources = discover(inputs, {folder, *map(os.path.realpath, job.other_inputs)}, finished_rasters)
     for path in (*inputs, *(source.place for source in sources)):
         if (os.path.realpath(path) + os.sep).startswith(folder + os.sep):
             raise InputError(f"The input {path} lies in --out-dir; write to another folder.")
     if not sources:
-        raise InputError(f"{', '.join(inputs[:3])} holds no scene; check the path.")
+        raise InputError(f"{some_of(inputs)} holds no scene; check the path.")
+    return sources
 
 
 def _check_folder(folder: BatchFolder, names: Sequence[str], output: Output, job: Job) -> None:
-    records = [folder.records.path(name) for name in ("report.json", "report.html", "model.json")]
-    applied = [os.path.realpath(path) for path in job.other_inputs]
-    targets = [path for path in records if os.path.realpath(path) not in applied]
-    if not output.overwrite:
-        unknown = [
-            folder.path / name for name in names if name not in folder.tiles or not output.resume
-        ]
-        # A run that was killed may have written a tile without noting it.
-        strangers = (
-            path
-            for path in unknown
-            if path.exists() and not (output.resume and is_our_raster(str(path)))
-        )
-        records = [path for path in targets if path.exists() and not output.resume]
-        if existing := next(iter(records), None) or next(strangers, None):
-            remedy = (
-                "move it away"
-                if output.resume
-                else "add --resume to continue, or --overwrite to start again"
-            )
-            raise InputError(f"{existing} already exists; {remedy}.")
+    if output.resume:
+        strangers = [folder.path / name for name in names if name not in folder.tiles]
+        remedy = "the folder's report does not list it, so move it away"
+    else:
+        applied = [os.path.realpath(path) for path in job.other_inputs]
+        paths = [folder.path / name for name in ("report.json", "report.html", "model.json")]
+        strangers = [path for path in paths if os.path.realpath(path) not in applied]
+        strangers += [folder.path / name for name in names]
+        remedy = "add --resume to continue, or --overwrite to start again"
+    if not output.overwrite and (existing := next(filter(os.path.exists, strangers), None)):
+        raise InputError(f"{existing} already exists; {remedy}.")
     check_targets([folder.path / name for name in names], job.other_inputs, overwrite=True)
+
+
+def _require_a_usable_source(maker: Maker, sources: Sequence[Source]) -> None:
+    """A mistyped option or the wrong model must not cost the rasters that are there."""
+    errors = []
+    for source in sources:
+        try:
+            return maker.open(source.inputs).close()
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _start(
     folder: BatchFolder, maker: Maker, names: Sequence[str], output: Output, report: BatchReport
 ) -> None:
+    """Make sure that the folder holds nothing of another model."""
     if output.resume and folder.identity not in ("", maker.identity):
         raise InputError(
             f"{output.out_dir} holds rasters made by another model or edit; choose another folder, "
             "or --overwrite them."
         )
-    if output.overwrite:
-        kept = folder.tiles if folder.identity == maker.identity else {}
-        gone = [
-            name for name, tile in folder.tiles.items() if name not in names and tile.output_bytes
-        ]
-        if not kept:
-            every = dict.fromkeys([*folder.tiles, *names])
-            extras = [folder.path / name for tile in folder.tiles.values() for name in tile.layers]
-            folder.clear(
-                [*extras, *(path for name in every for path in maker.rasters(folder.path / name))]
+    if output.overwrite and folder.identity != maker.identity:
+        if gone := sum((folder.path / name).exists() for name in folder.tiles.keys() - names):
+            report.notes.append(
+                f"{gone:,} rasters of the earlier model had no input in this run and were removed."
             )
-            if gone:
-                report.notes.append(
-                    f"{len(gone):,} rasters of the earlier model had no input in this run and were "
-                    "removed."
-                )
-        folder.tiles = {name: tile for name, tile in kept.items() if name in gone}
+        folder.clear(path for name in names for path in maker.rasters(folder.path / name))
+    elif output.overwrite:
+        folder.distrust(names)
     report.identity = folder.identity = maker.identity
 
 
 def _survey(maker: Maker, source: Source, engine: Engine) -> Grid | None:
-    with suppress(InputError), maker.open(source.inputs) as scene:
+    with suppress(InputError, OSError), maker.open(source.inputs) as scene:
         return scene.grid
     return None
 
@@ -190,99 +140,31 @@ def _survey(maker: Maker, source: Source, engine: Engine) -> Grid | None:
 def _tasks(
     sources: Sequence[Source],
     names: Sequence[str],
-    maker: Maker,
-    cog: bool,
+    work: TileWork,
     folder: BatchFolder,
     jobs: TileJobs,
-) -> list[_Task]:
+) -> list[Task]:
     """The tiles that are new, or whose input, options or neighbours have changed."""
+    maker, tasks = work.maker, []
     near: dict[int, list[tuple[int, Window]]] = {}
     if maker.reach:
-        near = neighbours_of(
-            list(jobs.map("Surveying", partial(_survey, maker), sources)), maker.reach
-        )
-    tasks = []
+        grids = list(jobs.map("Surveying", partial(_survey, maker), sources))
+        near = neighbours_of(grids, maker.reach)
+    states = [fingerprint(source.inputs) for source in sources] if near else []
+    folder.forget_unfinished()
     for number, (source, name) in enumerate(zip(sources, names, strict=True)):
-        neighbours = [(sources[other].inputs, window) for other, window in near.get(number, [])]
-        salt = fingerprint(
-            (path for paths, _ in neighbours for path in paths), f"{maker.options} {cog}"
-        )
+        around = near.get(number, [])
+        salt = f"{maker.options} {work.cog} {[states[other] for other, _ in around]}"
         old = folder.tiles.get(name)
         if (
             old
-            and old.status != "failed"
             and old.fingerprint == fingerprint([*source.inputs, *old.files], salt)
             and folder.is_intact(old)
         ):
             old.input = source.place
         else:
-            tasks.append(_Task(source, name, salt, neighbours))
-    # A failure is forgotten once its input is no longer given.
-    folder.tiles = {
-        n: tile for n, tile in folder.tiles.items() if tile.status != "failed" or tile.output_bytes
-    }
+            tasks.append(Task(source, name, salt, [(sources[n].inputs, at) for n, at in around]))
     return tasks
-
-
-def _run_tile(
-    maker: Maker, folder: Path, staging: Path, cog: bool, task: _Task, engine: Engine
-) -> TileRecord:
-    started, inputs = time.perf_counter(), task.source.inputs
-    record = TileRecord(input=task.source.place, output=task.name, status="done")
-    record.fingerprint = fingerprint(inputs, task.salt)
-    try:
-        with maker.open(inputs) as own:
-            _write_tile(maker, own, folder / task.name, staging, cog, task, engine, record)
-    except EmptySceneError as error:
-        record.status, record.notes = "empty", [str(error)]
-    except (RsclustError, OSError, MemoryError) as error:
-        stray = isinstance(error, InputError) and maker.reads_imagery and is_our_raster(inputs[0])
-        record = TileRecord(
-            input=record.input,
-            output=task.name,
-            status="skipped" if stray else "failed",
-            fingerprint=record.fingerprint,
-        )
-        record.error = "It is an output of rsclust." if stray else str(error) or "Out of memory."
-    record.seconds = round(time.perf_counter() - started, 3)
-    return record
-
-
-def _write_tile(
-    maker: Maker,
-    own: Scene,
-    target: Path,
-    staging: Path,
-    cog: bool,
-    task: _Task,
-    engine: Engine,
-    record: TileRecord,
-) -> None:
-    inputs, rasters = task.source.inputs, maker.rasters(target)
-    if files := sorted(set(own.files()) - set(inputs)):
-        record.files, record.fingerprint = files, fingerprint([*inputs, *files], task.salt)
-        check_targets(rasters, files, overwrite=True)
-    others: list[tuple[Callable[[], Scene], Window]] = [
-        (partial(maker.open, paths), at) for paths, at in task.neighbours
-    ]
-    # A lost cluster job may run twice at once, so every attempt has a folder of its own.
-    attempt = staging / uuid.uuid4().hex
-    attempt.mkdir()
-    try:
-        publication = Publication(
-            [path for raster in rasters for path in with_sidecars(raster)], cog, attempt
-        )
-        with closing(WithNeighbours(own, others) if others else own) as scene, publication:
-            maker.make(scene, own, target, publication, engine, record)
-            record.output_bytes = publication.staged(target).stat().st_size
-            target.parent.mkdir(parents=True, exist_ok=True)
-            publication.commit()
-    finally:
-        shutil.rmtree(attempt, ignore_errors=True)
-    grid = own.grid
-    record.height, record.width, record.transform = grid.height, grid.width, grid.transform
-    record.crs = short_crs(grid.crs)
-    record.layers = [str(Path(task.name).with_name(raster.name)) for raster in rasters[:-1]]
 
 
 def _publish_report(
@@ -295,21 +177,19 @@ def _publish_report(
     grids = [Grid(tile.height, tile.width, tile.transform, tile.crs) for tile in written]
     if shared := [written[number].output for number in overlapping(grids)]:
         report.notes.append(
-            f"{len(shared):,} tiles overlap others "
-            f"({', '.join(shared[:4])}{', ...' * (len(shared) > 4)}), so "
-            "the totals count some ground more than once."
+            f"{len(shared):,} tiles overlap others ({some_of(shared)}), so the totals count some "
+            "ground more than once."
         )
+    plan.complete(report)
     path = folder.records.path
     targets = [*folder.mosaics(), path("confusion.csv"), path("report.html"), path("report.json")]
     with Publication(targets, staging=folder.staging) as publication:
         for number, (members, windows) in enumerate(lattices(grids), 1):
             name = "mosaic.vrt" if number == 1 else f"mosaic-{number}.vrt"
-            xml = mosaic_xml(
-                grids[members[0]], windows, [written[n].output for n in members], maker.layout
-            )
+            outputs = [written[member].output for member in members]
+            xml = mosaic_xml(grids[members[0]], windows, outputs, maker.layout)
             publication.add(folder.path / name, xml)
             report.mosaics.append(name)
-        plan.complete(report, folder, publication)
         report.seconds = round(time.perf_counter() - started, 3)
         if report.accuracy:
             publication.write(path("confusion.csv"), confusion_csv(report.accuracy))
