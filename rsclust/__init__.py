@@ -1,1 +1,62 @@
-"""Class maps and accuracy reports from satellite imagery."""
+"""Class maps and accuracy reports from satellite imagery.
+
+>>> model = rsclust.fit("scene.tif", rsclust.KMeans(classes=12))
+>>> codes = rsclust.predict(model, "scene.tif")
+"""
+
+from rsclust.api import (
+    apply,
+    assess,
+    classify,
+    compare,
+    decompose,
+    edit,
+    fit,
+    info,
+    load_model,
+    predict,
+    sample,
+    save_model,
+)
+from rsclust.core.errors import InputError, RsclustError
+from rsclust.core.methods import (
+    Cs3fcm,
+    FuzzyKMeans,
+    Galsd,
+    Gmm,
+    Isodata,
+    KMeans,
+    MaxLik,
+    MeanShift,
+    Npso,
+    Ssfcm,
+    Tssfc,
+    WishartMethod,
+)
+from rsclust.core.settings import (
+    Area,
+    Assessing,
+    Comparing,
+    Decomposition,
+    Execution,
+    Features,
+    Labels,
+    Layers,
+    Output,
+    Reading,
+    Recoding,
+    Reference,
+    SampleDesign,
+    Sampling,
+    Smoothing,
+)
+from rsclust.core.version import __version__
+
+__all__ = [
+    "Area", "Assessing", "Comparing", "Cs3fcm", "Decomposition", "Execution", "Features",
+    "FuzzyKMeans", "Galsd", "Gmm", "InputError", "Isodata", "KMeans", "Labels", "Layers", "MaxLik",
+    "MeanShift", "Npso", "Output", "Reading", "Recoding", "Reference", "RsclustError",
+    "SampleDesign", "Sampling", "Smoothing", "Ssfcm", "Tssfc", "WishartMethod", "__version__",
+    "apply", "assess", "classify", "compare", "decompose", "edit", "fit", "info", "load_model",
+    "predict", "sample", "save_model",
+]  # fmt: skip

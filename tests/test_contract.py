@@ -16,7 +16,7 @@ from vectors import write_csv
 from rsclust.cli.main import rsclust
 from rsclust.core.block import trim
 from rsclust.core.methods import METHODS
-from rsclust.pipeline.fitting import load_model
+from rsclust.pipeline.model_files import load_model
 
 # Noisy enough that many pixels lie near a boundary between classes.
 LAND = landscape(noise=250)
@@ -83,6 +83,7 @@ USES = {
     "sample": Use("{input} -n 60", ".csv", class_map),
     "recode": Use("{input} --table {table}", source=class_map),
     "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
+    "compare": Use("{input} --methods kmeans,gmm -k 4 --sample-size 3000", ".html"),
     "info": Use("{input}", writes=None),
 }
 
@@ -119,6 +120,8 @@ class Driver:
         path = self.output(stem)
         model = ClassMap(path).model_path
         values = read(path).tobytes() if path.suffix == ".tif" else path.read_bytes()
+        if path.suffix == ".html":  # A page also holds times and the command.
+            values = re.findall(rb'src="data:[^"]+', values)
         return values, model.exists() and model.read_bytes()
 
 

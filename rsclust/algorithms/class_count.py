@@ -28,11 +28,6 @@ def limit_notes(curves: Sequence[Curve], most: int) -> list[str]:
     ]
 
 
-def calinski_harabasz(total: float, within: float, clusters: int, pixels: int) -> float:
-    """Variance between clusters over variance within them, from mean squared distances."""
-    return (total - within) * (pixels - clusters) / (max(within, 1e-12 * total) * (clusters - 1))
-
-
 def spherical_bic(sizes: np.ndarray, squared_error: float, features: int) -> float:
     """The BIC, to maximise, of hard spherical Gaussians that share one variance."""
     sizes = sizes[sizes > 0]

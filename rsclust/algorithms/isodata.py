@@ -24,7 +24,7 @@ from rsclust.model.recipe import Projection
 # Default thresholds, as multiples of the starting clusters' deviation in their widest band, and along
 # their longest axis. The halves of one Gaussian lie 2.65 of their own deviations apart.
 _SPLIT_FACTOR = 1.4
-_LUMP_FACTOR = 2.3
+_LUMP_FACTOR = 2.6
 _IDLE_PASSES = 4
 
 

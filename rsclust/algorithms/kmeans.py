@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.class_count import calinski_harabasz, choose_count, limit_notes
+from rsclust.accuracy.validity import calinski_harabasz
+from rsclust.algorithms.class_count import choose_count, limit_notes
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import Fit, Problem, prefix
 from rsclust.core.diagnostics import Curve, Diagnostics

@@ -14,17 +14,19 @@ from rsclust.cli.config import read_config
 from rsclust.cli.options import Group, SettingOption, options_of, settings_from
 from rsclust.core.privacy import without_secrets
 from rsclust.core.settings import Execution, Settings
+from rsclust.core.workers import Caller
 
 if TYPE_CHECKING:
-    from rsclust.pipeline.job import Job
-    from rsclust.report.batch import BatchReport
+    from rsclust.report.results import Result
 
 
-class Call:
+class Call(logging.Handler):
     """One use of a command: its parsed values, and the terminal that it reports to."""
 
     def __init__(self, context: click.Context) -> None:
+        super().__init__()
         self._context = context
+        self._held: list[str] = []
         self._bar: Any = None
         self._stage = ""
         self.watched = sys.stderr.isatty() and not self["quiet"]
@@ -35,11 +37,10 @@ class Call:
     def settings(self, group: type[Group]) -> Group:
         return settings_from(group, self._context.params)
 
-    def job(self, *other_inputs: str) -> "Job":
-        from rsclust.pipeline.job import Job
-
-        read = (*other_inputs, *filter(None, [self["config"]]))
-        return Job(self.settings(Execution), self.progress, self.command_line, read)
+    def given(self, *groups: type[Settings]) -> list[Settings | Caller]:
+        """These settings for the API, with those that every call takes."""
+        caller = Caller(self.progress, self.command_line, tuple(filter(None, [self["config"]])))
+        return [*map(self.settings, groups), self.settings(Execution), caller]
 
     @property
     def command_line(self) -> str:
@@ -71,31 +72,29 @@ class Call:
         if self._bar is not None:
             self._bar.close()
 
-    def show(self, record: Any, text: Callable[[Any], str], notes: Sequence[str] = ()) -> None:
-        """Print the result to stdout and its notes to stderr."""
+    def show(self, result: "Result") -> None:
+        """Print the result to stdout and its notes to stderr. Failures print even under --quiet."""
+        from rsclust.report.results import shown
         from rsclust.report.run import as_json
         from rsclust.report.terminal import printable
 
         self.close()
-        if self["json"]:
-            click.echo(as_json(record), nl=False)
-        elif not self["quiet"]:
-            click.echo(text(record))
-        for note in () if self["quiet"] else notes:
+        text, notes, failures = shown(result)
+        if self["json"] or not self["quiet"]:
+            click.echo(as_json(result) if self["json"] else text + "\n", nl=False)
+        for note in () if self["quiet"] else [*notes, *self._held]:
             click.echo(f"Note: {printable(note)}", err=True)
-
-    def show_batch(self, report: "BatchReport") -> None:
-        """Failures are printed even under --quiet, each on a line, and make the exit status 1."""
-        from rsclust.report.batch import batch_summary
-
-        self.show(
-            report, batch_summary, report.notes + (report.accuracy.notes if report.accuracy else [])
-        )
-        failures = [f"{tile.output} failed: {tile.error}" for tile in report.failed]
-        for message in filter(None, [*failures, report.error]):
-            click.echo(f"Error: {' '.join(message.split())}", err=True)
-        if failures or report.error:
+        for message in failures:
+            click.echo(f"Error: {printable(message)}", err=True)
+        if failures:
             self._context.exit(1)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """A person is told of a delay at once. A log, which gets one sentence on failure, waits."""
+        if self.watched:
+            click.echo(record.getMessage(), err=True)
+        else:
+            self._held.append(record.getMessage())
 
 
 class Command(click.Command):
@@ -106,13 +105,13 @@ class Command(click.Command):
 
     def __init__(
         self,
-        name: str,
         run: Callable[[Call], None],
         arguments: Sequence[click.Argument],
         sections: Mapping[str, Sequence[type[Settings]]],
+        name: str | None = None,
         help_text: str | None = None,
     ) -> None:
-        super().__init__(name, help=help_text or run.__doc__, no_args_is_help=True)
+        super().__init__(name or run.__name__, help=help_text or run.__doc__, no_args_is_help=True)
         self._run, self._arguments, self._sections = run, arguments, sections
 
     @cached_property
@@ -152,16 +151,13 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         call, log = Call(ctx), logging.getLogger("rsclust")
-        handler = logging.StreamHandler()
-        # A log or a script gets one sentence on failure, so only a person is told of delays.
-        if call.watched:
-            log.addHandler(handler)
-            log.setLevel(logging.INFO)
+        log.addHandler(call)
+        log.setLevel(logging.INFO)
         try:
             self._run(call)
         finally:
             call.close()
-            log.removeHandler(handler)
+            log.removeHandler(call)
 
 
 def paths(name: str, metavar: str, many: bool = False) -> click.Argument:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from rsclust.cli import classify, decompose, info, maps
+from rsclust.cli.commands import COMMANDS
 from rsclust.core.errors import RsclustError
 from rsclust.core.version import __version__
 
@@ -21,7 +21,7 @@ class _InOrder(click.Group):
 
 @click.group(
     cls=_InOrder,
-    commands=[*classify.COMMANDS, *decompose.COMMANDS, *maps.COMMANDS, *info.COMMANDS],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="rsclust")

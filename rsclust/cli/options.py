@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import click
 import msgspec
 
-from rsclust.core.settings import Settings
+from rsclust.core.settings import Settings, fields_of
 
 Group = TypeVar("Group", bound=Settings)
 _PATHS = ("PATH", "MODEL", "LABELS", "DIR")
@@ -22,7 +22,7 @@ class SettingOption(click.Option):
 
 
 def options_of(group: type[Settings], section: str) -> Iterator[SettingOption]:
-    for field in msgspec.structs.fields(group):
+    for field in fields_of(group):
         about = field.type.__metadata__[-1]
         kinds = _kinds(field.type)
         flags = sorted([f"--{field.name.replace('_', '-')}", *about.extra["aliases"]], key=_is_long)
@@ -35,7 +35,11 @@ def options_of(group: type[Settings], section: str) -> Iterator[SettingOption]:
             arguments |= {"type": _click_type(kinds, about), "show_default": not required}
             # A list may also be given by repeating its option.
             if about.extra["metavar"] == "LIST":
-                arguments |= {"multiple": True, "default": (), "callback": _joined}
+                arguments |= {
+                    "multiple": True,
+                    "default": [field.default] * bool(field.default),
+                    "callback": _joined,
+                }
         option = SettingOption([*flags, field.name], **arguments)
         option.section, option.kinds = section, kinds
         yield option

@@ -97,7 +97,7 @@ class FuzzyKMeans(CentreClustering, frozen=True, kw_only=True):
 
 
 class Isodata(CentreClustering, frozen=True, kw_only=True):
-    """Cluster by ISODATA, which splits wide clusters and lumps close ones.
+    """Cluster by ISODATA, which splits and lumps clusters.
 
     -k is the desired count; the result lies between --min-classes and --max-classes.
 
@@ -178,7 +178,7 @@ class Galsd(Clustering, frozen=True, kw_only=True):
 
 
 class Npso(Clustering, frozen=True, kw_only=True):
-    """Find density peaks with a niche particle swarm, and refine them by k-means.
+    """Cluster around density peaks that a niche swarm finds.
 
     \b
     Example:
@@ -250,7 +250,7 @@ class Gmm(Clustering, frozen=True, kw_only=True):
 
 
 class MaxLik(Method, frozen=True, kw_only=True):
-    """Classify by maximum likelihood, with one Gaussian a training class.
+    """Classify by maximum likelihood, with one Gaussian a class.
 
     \b
     Example:
@@ -280,9 +280,9 @@ Softness = Annotated[Fuzzifier, option("Softness m of the memberships.", "-m")]
 
 
 class Tssfc(SemiSupervised, frozen=True, kw_only=True):
-    """Classify from few and partly wrong labels, and show which to recheck.
+    """Classify from few and partly wrong labels.
 
-    The labels that it distrusts are written to MAP.suspects.gpkg.
+    The labels that it distrusts, and that are worth rechecking, go to MAP.suspects.gpkg.
 
     \b
     Example:
@@ -310,7 +310,7 @@ class Tssfc(SemiSupervised, frozen=True, kw_only=True):
 
 
 class Cs3fcm(SemiSupervised, frozen=True, kw_only=True):
-    """Classify by confidence-weighted safe fuzzy c-means, a baseline.
+    """Classify by confidence-weighted fuzzy c-means, a baseline.
 
     \b
     Example:
@@ -395,6 +395,15 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
         return self.method or (
             "cluster" if self.classes else "supervised" if with_training else "gmm"
         )
+
+
+class MethodList(Settings, frozen=True, kw_only=True):
+    methods: Annotated[str, option("The commands to run, such as kmeans,gmm.", metavar="LIST")] = (
+        "kmeans,fuzzy-kmeans,isodata,gmm"
+    )
+    classes: Annotated[
+        ClassCount | None, option("Clusters for each method that takes a number.", "-k")
+    ] = None
 
 
 METHODS: dict[str, type[Method]] = {

@@ -4,9 +4,10 @@ Each default, range and help text stands here once. The options, the config keys
 API are all made from these fields.
 """
 
+import functools
 import math
+import os
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -34,18 +35,27 @@ class Settings(Struct, frozen=True, kw_only=True):
     """A frozen group of options, checked when it is made."""
 
     def __post_init__(self) -> None:
-        for field in msgspec.structs.fields(self):
+        for field in fields_of(type(self)):
             value = getattr(self, field.name)
             if value is not field.default:
-                _check_field(field, value)
+                # Python callers may well pass a Path or a NumPy number.
+                plain = value.item() if hasattr(value, "item") else value
+                plain = os.fspath(plain) if isinstance(plain, os.PathLike) else plain
+                _check_field(field, plain)
+                msgspec.structs.force_setattr(self, field.name, plain)
         self.check()
 
     def check(self) -> None:
         """Refuse values that contradict each other."""
 
     def as_dict(self) -> dict[str, Any]:
-        values = msgspec.to_builtins(self, enc_hook=str)
+        values = msgspec.to_builtins(self)
         return {key: without_secrets(v) if isinstance(v, str) else v for key, v in values.items()}
+
+
+@functools.cache
+def fields_of(group: type[Settings]) -> tuple[msgspec.structs.FieldInfo, ...]:
+    return msgspec.structs.fields(group)
 
 
 def words_of(text: str | None) -> list[str]:
@@ -62,7 +72,7 @@ def _check_field(field: msgspec.structs.FieldInfo, value: object) -> None:
     if isinstance(value, float) and math.isnan(value):
         raise InputError(f"{flag} must be a number, not nan.")
     try:
-        msgspec.convert(str(value) if isinstance(value, Path) else value, field.type)
+        msgspec.convert(value, field.type)
     except msgspec.ValidationError as error:
         reason = (
             str(error).lower().replace("`int`", "a whole number").replace("`float`", "a number")
@@ -364,6 +374,16 @@ class Output(Settings, frozen=True, kw_only=True):
             raise InputError(
                 "--resume keeps the folder's work and --overwrite replaces it; keep one."
             )
+
+
+class Comparing(Settings, frozen=True, kw_only=True):
+    output: Annotated[
+        str | None, option("The page to write.  [default: compare.html]", "-o", metavar="PATH")
+    ] = None
+    out_dir: Annotated[
+        str | None, option("Keep each method's map, and the page, in this folder.", metavar="DIR")
+    ] = None
+    overwrite: Annotated[bool, option("Replace existing outputs.")] = False
 
 
 class Layers(Settings, frozen=True, kw_only=True):

@@ -42,7 +42,12 @@ def offers_of(files: Sequence[RasterFile], reading: Reading, earlier: int = 0) -
             elif not band.named:
                 band = replace(band, name=str(number))
             offers.append(Offer(replace(band, number=number), file, own, alpha))
-    bands = [offer.band for offer in offers]
+    named = renamed([offer.band for offer in offers], reading)
+    return [offer._replace(band=band) for offer, band in zip(offers, named, strict=True)]
+
+
+def renamed(bands: list[Band], reading: Reading) -> list[Band]:
+    """The bands under any `--band-names`, with the meanings that their names give."""
     if reading.band_names and bands:
         names = [name.strip() for name in re.split("[,;]", reading.band_names)]
         if len(names) != len(bands) or not all(names):
@@ -51,8 +56,7 @@ def offers_of(files: Sequence[RasterFile], reading: Reading, earlier: int = 0) -
         bands = [
             replace(band, name=name, named=True, meaning=meaning_of(name)) for band, name in pairs
         ]
-    known = with_sentinel2_meanings(bands)
-    return [offer._replace(band=band) for offer, band in zip(offers, known, strict=True)]
+    return with_sentinel2_meanings(bands)
 
 
 def _distinct_stems(files: Sequence[RasterFile]) -> list[str]:

@@ -160,7 +160,8 @@ def open_product(product: Product, wanted: Sequence[Band], reading: Reading) -> 
     offered = {entry.band.meaning: entry for entry in product.bands}
     if missing := [band for band in wanted if band.meaning not in offered]:
         raise InputError(
-            f"{product.name} lacks the band {list_names(missing)}; choose bands that every input has "
+            f"{product.name} lacks the band {list_names(missing)}; choose bands that every input "
+            "has "
             "with --bands."
         )
     kept = [Status[name.upper()] for name in reading.kept_flags]

@@ -20,6 +20,7 @@ from rsclust.core.limits import (
     DECODED_DISK_BYTES,
     MAX_BANDS,
     MAX_SCENE_SIDE,
+    MAX_TILE_BYTES,
     MIB,
     SLOW_DECODED_DISK_BYTES,
 )
@@ -34,7 +35,6 @@ from rsclust.io.scene import equals_nodata
 from rsclust.io.vrt import Piece, plain_pieces
 
 _HEADERLESS_DRIVERS = ("ENVI", "EHdr")
-_LARGEST_TILE_BYTES = 512 * MIB
 
 
 def gdal_window(window: Window) -> Any:
@@ -100,12 +100,14 @@ class RasterFile:
                 raise InputError(f"{self.name} does not exist; {remedy}.") from None
             if os.path.isdir(self.path):
                 raise InputError(
-                    f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band files "
+                    f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band "
+                    "files "
                     "of one scene, or map each raster in it with --out-dir."
                 ) from None
             if is_archive(self.path):
                 raise InputError(
-                    f"{self.name} holds no Landsat or Sentinel-2 product; unpack it and give its rasters."
+                    f"{self.name} holds no Landsat or Sentinel-2 product; unpack it and give its "
+                    "rasters."
                 ) from None
             if self.path.lower().endswith(".hdr"):
                 raise InputError(
@@ -131,10 +133,10 @@ class RasterFile:
             )
         height, width = dataset.block_shapes[0]
         itemsize = np.dtype(dataset.dtypes[0].replace("complex_int16", "c8")).itemsize
-        if height * width * itemsize > _LARGEST_TILE_BYTES:
+        if height * width * itemsize > MAX_TILE_BYTES:
             raise InputError(
                 f"{self.name} is stored in pieces of {height:,} x {width:,} pixels, past the limit "
-                f"of {_LARGEST_TILE_BYTES // MIB} MiB each; rewrite it with smaller tiles."
+                f"of {MAX_TILE_BYTES // MIB} MiB each; rewrite it with smaller tiles."
             )
         if dataset.driver == "PCIDSK" and os.path.isfile(self.path):
             with open(self.path, "rb") as file:

@@ -168,7 +168,8 @@ def with_offset(product: Product, offset: float | None) -> Product:
         offset = 0.0
         notes = [
             *notes,
-            f"The declared offset of {product.name} would make {share:.0%} of sampled {red.band.name} "
+            f"The declared offset of {product.name} would make {share:.0%} of sampled "
+            f"{red.band.name} "
             "reflectances strongly negative, so it was taken as already removed; --offset sets it.",
         ]
     else:

@@ -18,6 +18,7 @@ from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 compiler_lock = global_compiler_lock
+compiled_signatures: list[object] = []
 
 
 def make_dispatcher(function: Callable[..., Any]) -> Any:
@@ -53,6 +54,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
                 self.flush()
             compiled = None
         if compiled is None:
+            compiled_signatures.append(signature)
             _announce_compilation()
         return compiled
 
@@ -63,7 +65,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 @functools.cache
 def _announce_compilation() -> None:
-    logging.getLogger("rsclust").info("Compiling for this machine; later runs start at once.")
+    logging.getLogger("rsclust").info(
+        "Compiling kernels for this machine takes a few seconds, but only once."
+    )
 
 
 @functools.cache

@@ -40,7 +40,7 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 @functools.cache
-def load_compiler_in_background() -> None:
+def load_compiler_in_background() -> threading.Thread:
     """Spend numba's start-up while other threads decode imagery."""
 
     def load() -> None:
@@ -48,4 +48,13 @@ def load_compiler_in_background() -> None:
 
         start_runtime()
 
-    threading.Thread(target=load).start()
+    thread = threading.Thread(target=load)
+    thread.start()
+    return thread
+
+
+def compilations() -> int:
+    """How many kernels this process has had to compile."""
+    from rsclust.kernels.compiler import compiled_signatures
+
+    return len(compiled_signatures)

@@ -57,7 +57,8 @@ def indices_for(names: Sequence[str], bands: Sequence[Band], scene: str) -> tupl
                 raise InputError(f"--index {name} is not known; choose from {', '.join(_NEEDS)}.")
             if missing := [meaning for meaning in _NEEDS[name] if (meaning, date) not in places]:
                 raise InputError(
-                    f"--index {name} needs {' and '.join(missing)}, and no band used from {scene} is "
+                    f"--index {name} needs {' and '.join(missing)}, and no band used from {scene} "
+                    "is "
                     "known as that; add it to --bands, or name the bands with --band-names."
                 )
             indices.append(Index(name, tuple(places[meaning, date] for meaning in _NEEDS[name])))

@@ -16,9 +16,10 @@ from rsclust.io.scene import Scene
 from rsclust.model.file import FORMAT_VERSION, model_id
 from rsclust.model.model import Model
 from rsclust.model.scaling import fit_projection, redundant_band_notes
-from rsclust.pipeline.fitting import FitOptions, load_model, make_recipe
+from rsclust.pipeline.fitting import FitOptions, make_recipe
 from rsclust.pipeline.job import Job
 from rsclust.pipeline.map_tools import count_classes
+from rsclust.pipeline.model_files import load_model
 from rsclust.pipeline.reporting import class_records
 from rsclust.pipeline.sampling import draw_sample
 

@@ -13,13 +13,13 @@ from rsclust.algorithms.problem import Doubts, Filter, Fit, Problem, Training, p
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend, MapClass
-from rsclust.core.limits import MAX_MODEL_BYTES, SAMPLE_BYTES
+from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.methods import CentreClustering, Galsd, Method, Tssfc
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Features, Labels, Reading, Sampling, words_of
-from rsclust.core.text_files import read_text
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
+from rsclust.io.arrays import open_array
 from rsclust.io.edges import EdgePixels, edge_threshold
 from rsclust.io.inputs import open_scene, pick_bands
 from rsclust.io.labels import open_labels
@@ -27,7 +27,6 @@ from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.context import Context
-from rsclust.model.file import decode_model
 from rsclust.model.indices import indices_for
 from rsclust.model.model import Model, Provenance
 from rsclust.model.prototypes import Centres
@@ -36,6 +35,7 @@ from rsclust.model.scaling import fit_projection, redundant_band_notes
 from rsclust.model.speckle import SpeckleFilter
 from rsclust.model.suitability import require_same_units, signatures_of
 from rsclust.pipeline.blocks import Engine
+from rsclust.pipeline.model_files import load_model
 from rsclust.pipeline.naming import Naming, by_brightness, by_votes, training_legend
 from rsclust.pipeline.places import Places
 from rsclust.pipeline.sampling import draw_sample
@@ -73,12 +73,6 @@ class Fitted(NamedTuple):
     class_names: list[str]
 
 
-def load_model(path: str) -> Model:
-    if not path.lower().endswith(".json"):
-        raise InputError(f"{path} is not a model; give the MAP.model.json that lies beside a map.")
-    return decode_model(read_text(path, MAX_MODEL_BYTES), path)
-
-
 def start_model_path(method: Method) -> str | None:
     return method.start if isinstance(method, CentreClustering) else None
 
@@ -113,8 +107,16 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     )
 
 
-def open_to_fit(inputs: Sequence[str], options: FitOptions) -> Scene:
-    scene, method = open_scene(inputs, options.reading), options.method
+def _open(
+    inputs: Sequence[str] | np.ndarray, reading: Reading, recipe: Recipe | None = None
+) -> Scene:
+    if isinstance(inputs, np.ndarray):
+        return open_array(inputs, reading, recipe)
+    return open_scene(inputs, reading, recipe)
+
+
+def open_to_fit(inputs: Sequence[str] | np.ndarray, options: FitOptions) -> Scene:
+    scene, method = _open(inputs, options.reading), options.method
     if isinstance(method, Galsd) and method.edges:
         if matrix_of(scene.bands):
             raise InputError(f"--edges is for pictures, and {scene.name} is a PolSAR matrix.")
@@ -125,11 +127,11 @@ def open_to_fit(inputs: Sequence[str], options: FitOptions) -> Scene:
     return scene
 
 
-def open_for(recipe: Recipe, inputs: Sequence[str], reading: Reading) -> Scene:
+def open_for(recipe: Recipe, inputs: Sequence[str] | np.ndarray, reading: Reading) -> Scene:
     """The scene with the recipe's bands, read as it was for the fit unless the user says otherwise."""
     if reading.nodata is None:
         reading = msgspec.structs.replace(reading, nodata=recipe.nodata)
-    scene = open_scene(inputs, reading, recipe)
+    scene = _open(inputs, reading, recipe)
     return scene if recipe.edge_threshold is None else EdgePixels(scene, recipe.edge_threshold)
 
 

@@ -48,8 +48,7 @@ def count_classes(
 
 
 def assess(path: str, settings: Assessing, area: Area, job: Job) -> Statement:
-    if settings.reference is None:
-        raise InputError("There is nothing to assess against; add --reference LABELS.")
+    assert settings.reference
     targets = [Path(name).expanduser() for name in (settings.csv, settings.html) if name]
     with job.engine() as engine, ClassRaster(path) as raster:
         scene = clipped(raster, area)

@@ -9,7 +9,8 @@ from rsclust.io.recode_table import starter_rows
 from rsclust.model.file import encode_model, model_id
 from rsclust.model.model import Model
 from rsclust.pipeline.doubts import write_doubts
-from rsclust.pipeline.fitting import Fitted, load_model
+from rsclust.pipeline.fitting import Fitted
+from rsclust.pipeline.model_files import load_model
 from rsclust.pipeline.reporting import training_record
 from rsclust.report.run import Pictures, RunReport, TrainingRecord, as_json
 from rsclust.report.spreadsheet import confusion_csv, csv_text

@@ -25,7 +25,6 @@ from rsclust.pipeline.fitting import (
     FitOptions,
     Fitted,
     fit_scene,
-    load_model,
     no_valid_pixels,
     open_for,
     open_to_fit,
@@ -33,8 +32,15 @@ from rsclust.pipeline.fitting import (
 )
 from rsclust.pipeline.job import Job, geotiff_path, output_path
 from rsclust.pipeline.labelling import Mapped, Rasters, write_map
+from rsclust.pipeline.model_files import load_model
 from rsclust.pipeline.records import Records
-from rsclust.report.run import RunReport
+from rsclust.report.run import Pictures, RunReport
+
+
+class Result(NamedTuple):
+    report: RunReport
+    pictures: Pictures
+    mapped: Mapped
 
 
 class _Run(NamedTuple):
@@ -49,7 +55,7 @@ class _Run(NamedTuple):
 
 def classify(
     inputs: Sequence[str], options: FitOptions, output: Output, layers: Layers, job: Job
-) -> RunReport:
+) -> Result:
     """Fit a method on a scene and write its map."""
     job = job.also_reading(*label_files(options.labels.training), start_model_path(options.method))
 
@@ -68,7 +74,7 @@ def apply(
     output: Output,
     layers: Layers,
     job: Job,
-) -> RunReport:
+) -> Result:
     """Write a scene's map with a saved model."""
     model = load_model(model_path)
     settings = reading.as_dict() | assessment.as_dict()
@@ -78,7 +84,7 @@ def apply(
     return _execute(run, output, layers, job.also_reading(model_path))
 
 
-def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
+def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> Result:
     started = time.perf_counter()
     extras = (
         geotiff_path(path) if path else None for path in (layers.membership, layers.confidence)
@@ -130,9 +136,10 @@ def _execute(run: _Run, output: Output, layers: Layers, job: Job) -> RunReport:
             report.training = records.write_training(publication, fitted)
         report.notes += records.write_model(publication, model)
         report.seconds = round(time.perf_counter() - started, 3)
-        records.write_report(publication, report, reporting.pictures(model, mapped, fitted))
+        pictures = reporting.pictures(model, mapped, fitted)
+        records.write_report(publication, report, pictures)
         publication.commit()
-    return report
+    return Result(report, pictures, mapped)
 
 
 def _prepare_page() -> None:

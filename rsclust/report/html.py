@@ -95,7 +95,7 @@ def run_page(report: RunReport, pictures: Pictures | None) -> str:
     notes += accuracy.notes if accuracy else []
     scatter = pictures.scatter if pictures else None
     sections: list[Section] = [
-        ("Map", [("pictures", pictures and _pictures(pictures, report.classes))]),
+        ("Map", [("pictures", pictures and picture_figures(pictures, report.classes))]),
         (
             "Classes",
             [
@@ -139,7 +139,9 @@ def _data_uri(pixels: np.ndarray, kind: str, palette: np.ndarray | None = None) 
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _pictures(pictures: Pictures, classes: Sequence[ClassRecord]) -> list[tuple[str, str, str]]:
+def picture_figures(
+    pictures: Pictures, classes: Sequence[ClassRecord]
+) -> list[tuple[str, str, str]]:
     colours = bytes.fromhex("ffffff" + "".join(entry.colour[1:] for entry in classes))
     palette = np.frombuffer(colours, np.uint8).reshape(-1, 3)
     codes = [entry.code for entry in classes]

@@ -1,0 +1,93 @@
+"""Several methods on one scene, ranked: the record, its text and its page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from rsclust.accuracy.validity import Validity
+from rsclust.report import html
+from rsclust.report.accuracy_text import decimal
+from rsclust.report.run import Pictures, RunReport
+from rsclust.report.terminal import percent, table
+
+
+class Entry(Struct, kw_only=True):
+    """One method's result. `match` says how its map values met the reference."""
+
+    method: str
+    classes: int
+    seconds: float
+    overall_accuracy: float | None = None
+    average_accuracy: float | None = None
+    kappa: float | None = None
+    match: str | None = None
+    validity: Validity | None = None
+    map: str | None = None
+
+
+class Comparison(Struct, kw_only=True):
+    """`methods` run from best to worst."""
+
+    scene: str
+    command: str
+    page: str
+    ranked_by: str
+    methods: list[Entry]
+    notes: list[str]
+
+
+def _rows(comparison: Comparison) -> list[list[str]]:
+    assessed = comparison.methods[0].overall_accuracy is not None
+    scores = (
+        ["Overall", "Average", "Kappa"]
+        if assessed
+        else ["Silhouette", "Calinski-Harabasz", "Davies-Bouldin"]
+    )
+    rows = [["Rank", "Method", "Classes", *scores, "Seconds"]]
+    for rank, entry in enumerate(comparison.methods, 1):
+        if entry.kappa is not None:
+            scores = [
+                percent(entry.overall_accuracy),
+                percent(entry.average_accuracy),
+                decimal(entry.kappa),
+            ]
+        elif found := entry.validity:
+            scores = [
+                decimal(found.silhouette),
+                f"{found.calinski_harabasz:,.0f}",
+                decimal(found.davies_bouldin),
+            ]
+        else:
+            scores = ["-"] * 3
+        rows.append([str(rank), entry.method, str(entry.classes), *scores, f"{entry.seconds:.2f}"])
+    return rows
+
+
+def comparison_text(comparison: Comparison) -> str:
+    heading = (
+        f"{comparison.scene}: ranked by {comparison.ranked_by}; the maps are in {comparison.page}"
+    )
+    return f"{heading}\n\n{table(_rows(comparison), left=2)}"
+
+
+def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pictures]]) -> str:
+    """`runs` are in the order of the ranking."""
+    figures = html.picture_figures(runs[0][1], runs[0][0].classes)[:1]
+    for rank, (entry, (report, pictures)) in enumerate(
+        zip(comparison.methods, runs, strict=True), 1
+    ):
+        style, source, _ = html.picture_figures(pictures, report.classes)[1]
+        score = f", {percent(entry.overall_accuracy)}" * (entry.overall_accuracy is not None)
+        figures.append((style, source, f"{rank}. {entry.method}{score}"))
+    named = [report.classes for report, _ in runs if report.training]
+    sections: list[html.Section] = [
+        ("Ranking", [html.table(_rows(comparison)), ("notes", comparison.notes)]),
+        ("Maps", [("pictures", figures), ("key", named[0] if named else None)]),
+        ("Repeat this run", [("command", comparison.command)]),
+    ]
+    headline = [
+        ["Methods", str(len(runs))],
+        [f"Best by {comparison.ranked_by}", comparison.methods[0].method],
+    ]
+    return html.page(Path(comparison.scene).name, "Comparison of methods", headline, sections)
