@@ -64,7 +64,10 @@ class Runner:
         self._launch = launch
 
     def __call__(self, *words, **conditions):
-        return self._launch([str(word) for word in words], **conditions)
+        result = self._launch([str(word) for word in words], **conditions)
+        # Whichever test first needs a kernel is told that it compiled.
+        stderr, self.compiled = re.subn(r"Note: Compiling kernels.*\n", "", result.stderr)
+        return result._replace(stderr=stderr)
 
     def ok(self, *words, **conditions):
         result = self(*words, **conditions)

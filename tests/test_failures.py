@@ -210,3 +210,11 @@ def test_damaged_kernel_cache(process, old):
     made = process.map(*words, env=env)
     assert_same(made.codes, old.codes)
     assert made.notes == ""
+
+
+def test_only_the_first_run_says_that_it_compiles(process, land, tmp_path):
+    said = []
+    for _ in range(2):
+        process.map("kmeans", "scene.tif", env={"NUMBA_CACHE_DIR": tmp_path / "fresh"})
+        said.append(process.compiled)
+    assert said == [1, 0]

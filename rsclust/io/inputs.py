@@ -171,10 +171,8 @@ def pick_bands(
         return chosen if reading.bands else usual or chosen
     told = reading.bands is not None and len(chosen) == len(recipe.bands)
     try:
-        # Bands known only by position are alike only in inputs with equally many.
-        counted = (
-            all(band.name.isdigit() for band in recipe.bands) and len(offered) != recipe.offered
-        )
+        # Bands that are known only by position have no names to go by.
+        counted = all(band.name.isdigit() for band in recipe.bands)
         candidates = [offered[position] for position in chosen]
         matched = None if counted else match_bands(recipe.bands, candidates, name)
     except InputError:
