@@ -10,8 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import batch_jobs
+import product_jobs
 import radar_jobs
 import scenes
+import supervised_jobs
+import sweep_jobs
 from timing import Command, time_interleaved, time_once
 
 CLASSES = 16
@@ -113,6 +117,10 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "majority": majority_job,
     "map-tools": map_tools_job,
     **radar_jobs.JOBS,
+    **supervised_jobs.JOBS,
+    **product_jobs.JOBS,
+    **batch_jobs.JOBS,
+    **sweep_jobs.JOBS,
 }
 
 

@@ -2,8 +2,6 @@
 
 import os
 import subprocess
-import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("rasters", "runners")
 
 from rasters import landscape, write  # noqa: E402
-from runners import Result, Runner  # noqa: E402
+from runners import Result, Runner, command_line  # noqa: E402
 
 from rsclust.cli.main import run  # noqa: E402
 
@@ -41,17 +39,12 @@ def process():
 
     def launch(words, env=None, file_size=None):
         variables = {**os.environ, **(env or {})}
-        limit = None
-        if file_size is not None:
-            resource = pytest.importorskip("resource")
-            limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (file_size, file_size))
         done = subprocess.run(
-            [sys.executable, "-m", "rsclust", *words],
+            command_line(words, file_size),
             env={name: str(value) for name, value in variables.items() if value is not None},
-            preexec_fn=limit,
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=150,
         )
         return Result(done.returncode, done.stdout, done.stderr)
 

@@ -3,11 +3,22 @@
 import itertools
 import json
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from rasters import read
+
+
+def command_line(words, file_size=None):
+    """The rsclust process. It sets its own limits, since forking a threaded test run can hang."""
+    # A test run in the background would hand down an ignored SIGINT.
+    setup = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    if file_size is not None:
+        setup += f"; import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size},) * 2)"
+    program = f"{setup}; import runpy; runpy.run_module('rsclust')"
+    return [sys.executable, "-c", program, *map(str, words)]
 
 
 class Result(NamedTuple):

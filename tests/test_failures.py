@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 import rasterio.shutil
 from rasters import assert_same, landscape, tiled, write
-from runners import folder_state
+from runners import command_line, folder_state
 
 import rsclust
 
@@ -163,13 +162,7 @@ def test_a_stopped_run_keeps_the_old_outputs(old, number):
     write("noisy.tif", landscape((500, 500), noise=400).pixels)
     before = folder_state()
     words = ["fuzzy-kmeans", "noisy.tif", "-k", "60", "--movement-threshold", "0", *REPLACING]
-    with subprocess.Popen(
-        [sys.executable, "-m", "rsclust", *words],
-        stderr=subprocess.PIPE,
-        text=True,
-        # A test run in the background would hand down an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as running:
+    with subprocess.Popen(command_line(words), stderr=subprocess.PIPE, text=True) as running:
         while running.poll() is None and not list(Path().glob(".*.partial/files")):
             time.sleep(0.01)
         time.sleep(0.05)

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 
 import click
@@ -12,6 +13,8 @@ import click
 from rsclust.cli.commands import COMMANDS
 from rsclust.core.errors import RsclustError
 from rsclust.core.version import __version__
+
+_STOP_SECONDS = 10
 
 
 class _InOrder(click.Group):
@@ -64,6 +67,14 @@ def _set_up_streams() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
+def _stop(number: int, frame: object) -> None:
+    """Unwind, which removes staged files. If that stalls, as in a long read, end regardless."""
+    deadline = threading.Timer(_STOP_SECONDS, os._exit, [128 + number])
+    deadline.daemon = True
+    deadline.start()
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+
 def main() -> None:
     # The run's pool uses the cores; BLAS threads beneath it would only spin.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -72,7 +83,9 @@ def main() -> None:
     sys.setswitchinterval(1e-4)
     # Collecting among the objects that imports create takes a tenth of a short run.
     gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _stop)
     _set_up_streams()
     status = run()
     gc.freeze()

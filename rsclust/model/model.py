@@ -110,7 +110,9 @@ class Model(Part, frozen=True):
         if spatial and shares is not None:
             around = trim(features, self.rule.halo), trim(measured.valid, self.rule.halo)
             if self.context:
-                labels, shares = self.context(shares, own, *around, self.rule.decisive_ratio)
+                # Windowed neighbours share their noise, so their agreement is weaker evidence.
+                decisive = self.rule.decisive_ratio ** (2 if self.recipe.halo else 1)
+                labels, shares = self.context(shares, own, *around, decisive)
             else:
                 labels = best_classes(shares)
         else:
