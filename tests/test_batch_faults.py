@@ -62,7 +62,7 @@ def test_bad_tiles_are_named_and_the_rest_are_right(cli, tiles, options):
     assert [line.split(".tif")[0] for line in result.stderr.splitlines()] == [
         f"Error: {name}" for name in bad
     ]
-    assert "lacks the model's" in result.stderr and "other units" in result.stderr
+    assert "3 bands" in result.stderr and "other units" in result.stderr
     assert statuses()["cloud.tif"] == "empty"
     assert not any(Path(f"maps/{name}.tif").exists() for name in bad) and not hidden()
     assert agreement(mosaic()[0, :, :96], tiles.truth) > 0.98

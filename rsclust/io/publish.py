@@ -133,16 +133,18 @@ class Publication:
         self.write(target, content)
 
     def commit(self) -> None:
-        ready = [target for target in self._targets if self.staged(target).exists()]
+        staged = {target: self.staged(target) for target in self._targets}
+        ready = {target: path for target, path in staged.items() if os.path.exists(path)}
         try:
-            for target in (path for path in ready if path.suffix != ".xml"):
-                # Some file systems report a full disk only now, and a power cut spares only this.
-                with open(self.staged(target), "r+b") as file:
-                    os.fsync(file.fileno())
+            for target, path in ready.items():
+                if target.suffix != ".xml":
+                    # Some file systems report a full disk only now, and a power cut spares only this.
+                    with open(path, "r+b", buffering=0) as file:
+                        os.fsync(file.fileno())
             with _signals_deferred():
                 for target in self._targets:
                     if target in ready:
-                        os.replace(self.staged(target), target)
+                        os.replace(ready[target], target)
                     else:
                         target.unlink(missing_ok=True)
         except OSError as error:

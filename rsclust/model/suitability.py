@@ -21,6 +21,8 @@ def in_other_units(found: np.ndarray, usual: np.ndarray, recipe: Recipe) -> int 
     if comparable.size == 0 or recipe.logarithmic:
         return None
     ratios = np.log(found[comparable] / usual[comparable])
+    if np.abs(ratios).max() <= np.log(_OTHER_UNITS_EVERYWHERE):
+        return None
     apart = ratios * np.sign(np.median(ratios))
     if recipe.speckle:  # Radar brightness spans orders of magnitude by itself.
         plain = np.median(apart) > np.log(_OTHER_UNITS_ANYWHERE)

@@ -77,7 +77,9 @@ def run_batch(inputs: Sequence[str], plan: Plan, output: Output, job: Job) -> Ba
 def _sources(inputs: Sequence[str], out_dir: str, job: Job) -> list[Source]:
     folder = os.path.realpath(os.path.expanduser(out_dir))
     sources = discover(inputs, {folder, *map(os.path.realpath, job.other_inputs)}, finished_rasters)
-    for path in (*inputs, *(source.place for source in sources)):
+    links = filter(os.path.islink, (source.place for source in sources))
+    parents = {os.path.dirname(source.place) for source in sources}
+    for path in (*inputs, *sorted(parents), *links):
         if (os.path.realpath(path) + os.sep).startswith(folder + os.sep):
             raise InputError(f"The input {path} lies in --out-dir; write to another folder.")
     if not sources:

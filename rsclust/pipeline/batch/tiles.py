@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -114,7 +114,8 @@ class TileWork(NamedTuple):
                 _fail(record, write_failure(target, error))
             except RsclustError as error:
                 _fail(record, error)
-            shutil.rmtree(attempt, ignore_errors=True)
+            with suppress(OSError):  # Anything left goes with the staging folder.
+                attempt.rmdir()
         return record
 
     def _publication(self, target: Path, attempt: Path) -> Publication:
