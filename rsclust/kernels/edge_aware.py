@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from rsclust.kernels.jit import kernel
-from rsclust.kernels.linear import CHUNK, load_chunk
 
 THIN_REACH = 4
 
@@ -125,46 +124,3 @@ def restore_thin(
                 labels[row, column] = kind
                 for plane in range(len(shares)):
                     shares[plane, row, column] = own[plane, y, x]
-
-
-@kernel
-def class_posteriors(
-    log_values: np.ndarray,
-    classes: np.ndarray,
-    sharpness: np.float32,
-    first: int,
-    shares: np.ndarray,
-) -> None:
-    """Fill `shares` (classes, pixels) from pixel `first` on with the softmax of `sharpness` times
-    `log_values` (components, pixels), summed by class.
-
-    The exponential is a short series to the 256th power, which vectorises and errs by under 0.1%.
-    """
-    values = np.zeros((len(classes), CHUNK), np.float32)
-    sums = np.empty((len(shares), CHUNK), np.float32)
-    peak, total = np.empty(CHUNK, np.float32), np.empty(CHUNK, np.float32)
-    one, scale, lowest = np.float32(1), sharpness / np.float32(256), np.float32(-50 / 256)
-    half, third, quarter = np.float32(1 / 2), np.float32(1 / 3), np.float32(1 / 4)
-    origin = np.zeros(len(classes), np.float32)
-    for start in range(0, log_values.shape[1], CHUNK):
-        count = load_chunk(log_values, start, origin, values)
-        peak[:], total[:], sums[:] = -np.inf, 0, 0
-        for component in range(len(classes)):
-            row = values[component]
-            for pixel in range(CHUNK):
-                value, held = row[pixel], peak[pixel]
-                peak[pixel] = value if value > held else held
-        for component in range(len(classes)):
-            row, summed = values[component], sums[classes[component]]
-            for pixel in range(CHUNK):
-                x = (row[pixel] - peak[pixel]) * scale
-                x = x if x > lowest else lowest
-                power = one + x * (one + half * x * (one + third * x * (one + quarter * x)))
-                for _ in range(8):
-                    power *= power
-                summed[pixel] += power
-                total[pixel] += power
-        for place in range(len(shares)):
-            target, summed = shares[place, first + start :], sums[place]
-            for pixel in range(count):
-                target[pixel] = summed[pixel] / total[pixel]

@@ -1,4 +1,4 @@
-"""Mahalanobis distances, weighted moments, and the largest of several planes."""
+"""Mahalanobis distances, weighted moments, posteriors, and the largest of several planes."""
 
 from typing import NamedTuple
 
@@ -104,6 +104,49 @@ def add_triangles(
             triangle, weight = triangles[owners[owner]], weights[owners[owner], pixel]
             for place in range(len(products)):
                 triangle[place] += weight * products[place]
+
+
+@kernel
+def class_posteriors(
+    log_values: np.ndarray,
+    classes: np.ndarray,
+    sharpness: np.float32,
+    first: int,
+    shares: np.ndarray,
+) -> None:
+    """Fill `shares` (classes, pixels) from pixel `first` on with the softmax of `sharpness` times
+    `log_values` (components, pixels), summed by class.
+
+    The exponential is a short series to the 256th power, which vectorises and errs by under 0.1%.
+    """
+    values = np.zeros((len(classes), CHUNK), np.float32)
+    sums = np.empty((len(shares), CHUNK), np.float32)
+    peak, total = np.empty(CHUNK, np.float32), np.empty(CHUNK, np.float32)
+    one, scale, lowest = np.float32(1), sharpness / np.float32(256), np.float32(-50 / 256)
+    half, third, quarter = np.float32(1 / 2), np.float32(1 / 3), np.float32(1 / 4)
+    origin = np.zeros(len(classes), np.float32)
+    for start in range(0, log_values.shape[1], CHUNK):
+        count = load_chunk(log_values, start, origin, values)
+        peak[:], total[:], sums[:] = -np.inf, 0, 0
+        for component in range(len(classes)):
+            row = values[component]
+            for pixel in range(CHUNK):
+                value, held = row[pixel], peak[pixel]
+                peak[pixel] = value if value > held else held
+        for component in range(len(classes)):
+            row, summed = values[component], sums[classes[component]]
+            for pixel in range(CHUNK):
+                x = (row[pixel] - peak[pixel]) * scale
+                x = x if x > lowest else lowest
+                power = one + x * (one + half * x * (one + third * x * (one + quarter * x)))
+                for _ in range(8):
+                    power *= power
+                summed[pixel] += power
+                total[pixel] += power
+        for place in range(len(shares)):
+            target, summed = shares[place, first + start :], sums[place]
+            for pixel in range(count):
+                target[pixel] = summed[pixel] / total[pixel]
 
 
 def highest(values: np.ndarray) -> np.ndarray:

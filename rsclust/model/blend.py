@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from rsclust.core.block import trim
 from rsclust.core.settings import NonNegative, Share
-from rsclust.kernels.edge_aware import class_posteriors, dilations, edge_aware_mean
-from rsclust.kernels.gaussian import highest
+from rsclust.kernels.edge_aware import dilations, edge_aware_mean
+from rsclust.kernels.gaussian import class_posteriors, highest
 from rsclust.model.arrays import Part, require
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy
