@@ -14,6 +14,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.methods import DEFAULT_CLASSES, Clustering
+from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.context import Context
@@ -42,10 +43,9 @@ class Training(NamedTuple):
 
     def spread_over_classes(self, most: int) -> np.ndarray:
         """About `most` of the pixels, in proportion, except that small classes keep all of theirs."""
-        sizes, order = np.bincount(self.classes), np.argsort(self.classes, kind="stable")
+        sizes = np.bincount(self.classes)
         quotas = np.maximum(sizes * min(1, most / sizes.sum()), most / len(sizes) / 4 + 1)
-        ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[self.classes[order]]
-        return np.sort(order[ranks < quotas[self.classes[order]]])
+        return np.flatnonzero(ranks_in_class(self.classes) < quotas[self.classes])
 
 
 Filter = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -11,6 +11,7 @@ from rsclust.accuracy.statement import Statement
 from rsclust.core.block import Block
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
+from rsclust.core.ranks import ranks_in_class
 from rsclust.core.settings import Area, Assessing, SampleDesign
 from rsclust.io import sample_file
 from rsclust.io.class_raster import TRAINING_TAG, ClassRaster
@@ -190,6 +191,6 @@ def _lowest_keys(
     )
     order = np.lexsort((position_keys(positions, seed), found))
     strata = np.searchsorted(codes, found[order])
-    ranks = np.arange(len(order)) - np.searchsorted(strata, strata)
-    chosen = np.random.default_rng(seed).permutation(np.flatnonzero(ranks < points[strata]))
+    wanted = np.flatnonzero(ranks_in_class(strata) < points[strata])
+    chosen = np.random.default_rng(seed).permutation(wanted)
     return positions[order][chosen], strata[chosen]

@@ -11,6 +11,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
+from rsclust.core.ranks import ranks_in_class
 from rsclust.io.labels import PlacedLabels, PointLabels, pooled_drops
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
@@ -47,9 +48,8 @@ class LabelledPixels(NamedTuple):
 
     def capped(self, quota: int) -> "LabelledPixels":
         """The first `quota` pixels of each class."""
-        sizes, order = np.bincount(self.keys), np.argsort(self.keys, kind="stable")
-        ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[self.keys[order]]
-        kept = self.take(np.sort(order[ranks < quota]))
+        sizes = np.bincount(self.keys)
+        kept = self.take(np.flatnonzero(ranks_in_class(self.keys) < quota))
         return kept._replace(weights=kept.weights * np.maximum(1, sizes / quota)[kept.keys])
 
 
@@ -102,7 +102,8 @@ def collect(
         assert index is not None
         rows, columns = np.divmod(index, window.width)
         positions = (rows + window.top) * scene.grid.width + columns + window.left
-        found = np.array([positions, keys, 0 * index if features is None else features], np.int64)
+        groups = np.zeros_like(index) if features is None else features
+        found = np.array([positions, keys, groups], np.int64)
         return found, position_keys(positions, seed), conflicts
 
     def merged() -> LabelledPixels:
@@ -119,7 +120,8 @@ def collect(
         dropped[CONFLICTS] += conflicts
         sizes = np.bincount(found[1])
         totals[: len(sizes)] += sizes
-        features |= set(np.unique(found[2]).tolist()) if labels.reached else set()
+        if labels.reached:
+            features.update(np.unique(found[2]).tolist())
         pieces.append(found[:, hashes <= cutoffs[found[1]]])
         if sum(piece.shape[1] for piece in pieces) > 2 * _MOST_LABELLED:
             kept = merged()
@@ -304,10 +306,8 @@ def withhold(training: TrainingSet, share: float, seed: int) -> TrainingSet:
         )
     # Where classes were thinned unequally, all are cut to the thinnest, or the matrix would lean.
     fair = np.random.default_rng(seed).random(len(aside)) * pixels.weights.max() < pixels.weights
-    name, kind = (
-        f"the withheld part of {training.name}",
-        "points" if training.kind == "points" else "polygons",
-    )
+    name = f"the withheld part of {training.name}"
+    kind = "points" if training.kind == "points" else "polygons"
     withheld = {
         number: Withheld(name, kind, classes, pixels.take(aside & fair & (scenes == number)))
         for number in np.unique(scenes[aside & fair]).tolist()
