@@ -1,6 +1,6 @@
 """How the values of a map meet the classes of a reference, and how clusters vote for classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from rsclust.accuracy.statement import StatementClass
 from rsclust.core.errors import InputError
 from rsclust.core.legend import LabelClass, class_key, coded_classes
+from rsclust.core.wording import first_few
 
 
 class Matching(NamedTuple):
@@ -78,8 +79,8 @@ def _by_name_or_code(
         for code, entry in zip(by_name, reference, strict=True)
     ):
         raise InputError(
-            f"No reference class ({_some(entry.name or entry.code for entry in reference)}) is "
-            f"among the map's ({_some(name or code for code, name in names.items())}); name or "
+            f"No reference class ({first_few(entry.name or entry.code for entry in reference)}) is "
+            f"among the map's ({first_few(name or code for code, name in names.items())}); name or "
             "renumber the map's classes with `rsclust recode`, or add --match majority."
         )
     # Once names are seen to follow other codes than the map's, a shared code means nothing.
@@ -103,19 +104,14 @@ def _by_name_or_code(
     notes = []
     if renamed:
         notes.append(
-            f"Shared codes matched the map's {_some(renamed)}; check that they mean the same."
+            f"Shared codes matched the map's {first_few(renamed)}; check that they mean the same."
         )
     if absent:
         notes.append(
-            f"The map has no class {_some(absent)}, so those labels count as errors; check their "
+            f"The map has no class {first_few(absent)}, so those labels count as errors; check their "
             "spelling or codes."
         )
     return codes, notes
-
-
-def _some(items: Iterable[object]) -> str:
-    words = [str(item) for item in items]
-    return ", ".join(words[:6]) + (", ..." if len(words) > 6 else "")
 
 
 def _majority(table: np.ndarray, codes: Sequence[int]) -> np.ndarray:

@@ -14,11 +14,12 @@ from rsclust.core.limits import MAX_BANDS
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Reading
 from rsclust.io.alignment import aligned_stack, at_resolution, finest_grid
-from rsclust.io.band_files import offers_of, open_offers
+from rsclust.io.band_files import Offer, offers_of, open_offers
 from rsclust.io.mosaic import Mosaic, covering_grid
 from rsclust.io.polsar import open_element_bands, open_element_files
 from rsclust.io.product import Product
-from rsclust.io.products import open_product, split_products
+from rsclust.io.product_scene import open_product
+from rsclust.io.products import split_products
 from rsclust.io.raster_file import open_raster
 from rsclust.io.region import restricted
 from rsclust.io.scene import Scene
@@ -44,7 +45,7 @@ def _open_imagery(paths: Sequence[str], reading: Reading, recipe: Recipe | None)
     dates = _by_date(products, reading)
     files = [open_raster(path) for path in plain]
     names = [product.name for product in products] + [file.name for file in files]
-    name = names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+    name = _joint_name(names)
 
     # The first date speaks for all: what is chosen there is read, by meaning, from each.
     entries = dates[0][0].bands if dates else []
@@ -63,22 +64,10 @@ def _open_imagery(paths: Sequence[str], reading: Reading, recipe: Recipe | None)
     )
 
     dated = [bands[position] for position in chosen if position < len(entries)]
-    scenes: list[Scene] = []
-    for number, tiles in enumerate(dates if dated else [], 1):
-        wanted = [replace(band, date=number if len(dates) > 1 else 0) for band in dated]
-        opened = [open_product(product, wanted, reading) for product in tiles]
-        for other in opened[1:]:
-            _require_same_quantities(other.name, other.bands, opened[0].bands, opened[0].name)
-        scenes.append(Mosaic(name, opened, covering_grid(opened)) if len(opened) > 1 else opened[0])
-    first = len(scenes) * len(dated)
-    others = open_offers([offers[n - len(entries)] for n in chosen if n >= len(entries)], reading)
-    order = [*range(first), *(first + place for place in others.order)]
-    if len(scenes) == 1:
-        slots = iter(range(first)), iter(order[first:])
-        order = [next(slots[position >= len(entries)]) for position in chosen]
-    collars = [[first + place for place in collar] for collar in others.collars]
-    grid = scenes[0].grid if scenes else _grid_for(others.scenes, reading)
-    scene = aligned_stack(name, [*scenes, *others.scenes], grid, order, collars)
+    own = [offers[position - len(entries)] for position in chosen if position >= len(entries)]
+    from_product = [position < len(entries) for position in chosen]
+    scenes = _open_dates(name, dates, dated, reading) if dated else []
+    scene = _stack(name, scenes, own, from_product, reading)
     scene.offered = len(bands)
     if products:
         scene.facts["product"] = "; ".join(f"{p.title} {p.date}".strip() for p in products)
@@ -88,6 +77,49 @@ def _open_imagery(paths: Sequence[str], reading: Reading, recipe: Recipe | None)
             "do nothing."
         )
     return scene
+
+
+def _joint_name(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+
+
+def _open_dates(
+    name: str, dates: Sequence[Sequence[Product]], bands: Sequence[Band], reading: Reading
+) -> list[Scene]:
+    """A scene of these bands for each date: its one product, or a mosaic of its tiles."""
+    scenes: list[Scene] = []
+    for number, products in enumerate(dates, 1):
+        wanted = [replace(band, date=number if len(dates) > 1 else 0) for band in bands]
+        tiles = [open_product(product, wanted, reading) for product in products]
+        for other in tiles[1:]:
+            _require_same_quantities(other.name, other.bands, tiles[0].bands, tiles[0].name)
+        scenes.append(Mosaic(name, tiles, covering_grid(tiles)) if len(tiles) > 1 else tiles[0])
+    return scenes
+
+
+def _stack(
+    name: str,
+    dates: Sequence[Scene],
+    offers: Sequence[Offer],
+    from_product: Sequence[bool],
+    reading: Reading,
+) -> Scene:
+    """The products' dates and the chosen bands of plain files, on one grid.
+
+    With one date the bands stand as they were chosen, and `from_product` tells whose each is.
+    With several, the dates come first, one after another.
+    """
+    files = open_offers(offers, reading)
+    first = len(dates) * sum(from_product)  # The place of the plain files' first band.
+    product_bands = iter(range(first))
+    file_bands = (first + place for place in files.order)
+    if len(dates) == 1:
+        order = [next(product_bands if dated else file_bands) for dated in from_product]
+    else:
+        order = [*product_bands, *file_bands]
+    collars = [[first + place for place in collar] for collar in files.collars]
+    grid = dates[0].grid if dates else _grid_for(files.scenes, reading)
+    return aligned_stack(name, [*dates, *files.scenes], grid, order, collars)
 
 
 def _by_date(products: Sequence[Product], reading: Reading) -> list[list[Product]]:
@@ -104,8 +136,9 @@ def _for_one_date(recipe: Recipe | None, dates: int, name: str) -> Recipe | None
         return None
     fitted = max(1, *(band.date for band in recipe.bands))
     if fitted != max(1, dates):
+        noun = "date" if fitted == 1 else "dates"
         raise InputError(
-            f"The model was fitted on {fitted} stacked date{'s' * (fitted > 1)} and {name} makes "
+            f"The model was fitted on {fitted} stacked {noun} and {name} makes "
             f"{max(1, dates)}; give as many, or see --composite."
         )
     bands = tuple(replace(band, date=0) for band in recipe.bands if band.date <= 1)
@@ -127,7 +160,7 @@ def _composite_of_files(paths: Sequence[str], reading: Reading, recipe: Recipe |
     scenes = [_open_imagery(paths[:1], reading, recipe)]
     like_first = Recipe(scenes[0].bands, scenes[0].offered)
     scenes += [_open_imagery([path], reading, like_first) for path in paths[1:]]
-    mosaic = Mosaic(f"{scenes[0].name} and {len(paths) - 1} more", scenes, covering_grid(scenes))
+    mosaic = Mosaic(_joint_name([scene.name for scene in scenes]), scenes, covering_grid(scenes))
     mosaic.offered = scenes[0].offered
     return mosaic
 
@@ -145,13 +178,15 @@ def _require_same_quantities(
 
 
 def _require_same_matrix(scene: Scene, recipe: Recipe) -> None:
-    kinds = [matrix_of(bands) or "optical" for bands in (scene.bands, recipe.bands)]
-    channels = [str(bands[0].unit).removeprefix("power") for bands in (scene.bands, recipe.bands)]
-    for found, fitted in (kinds, channels if kinds[0] == "C2" and all(channels) else ("", "")):
-        if found != fitted:
-            raise InputError(
-                f"{scene.name} holds {found} data but the model is for {fitted}; fit a new model."
-            )
+    both = scene.bands, recipe.bands
+    found, fitted = (matrix_of(bands) or "optical" for bands in both)
+    channels = [str(bands[0].unit).removeprefix("power") for bands in both]
+    if found == fitted == "C2" and all(channels):  # Dual-pol data come as several pairs.
+        found, fitted = channels
+    if found != fitted:
+        raise InputError(
+            f"{scene.name} holds {found} data but the model is for {fitted}; fit a new model."
+        )
 
 
 def pick_bands(

@@ -1,26 +1,17 @@
-"""Finding satellite products among the inputs, and opening chosen bands of one as a scene."""
+"""Finding satellite products among the inputs."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from msgspec.structs import replace
-
-from rsclust.core.bands import Band, list_names
-from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import InputError
-from rsclust.core.grid import Window
 from rsclust.core.settings import Reading
+from rsclust.core.wording import first_few
 from rsclust.io import landsat, sentinel2
-from rsclust.io.alignment import aligned_stack, finest_grid
 from rsclust.io.listing import Member, archive_members, folder_members, is_archive
-from rsclust.io.product import Found, Product, QualityFlags, holds_reflectance
-from rsclust.io.raster import RasterScene
-from rsclust.io.raster_file import open_raster
-from rsclust.io.scene import Scene
+from rsclust.io.product import Found, Product
 
 _METADATA = re.compile(r"(?i).*_MTL\.(txt|xml|json)|MTD_MSIL(1C|2A)\.xml|manifest\.safe")
 _LOOSE_BAND = re.compile(
@@ -38,14 +29,11 @@ def split_products(paths: Sequence[str], reading: Reading) -> tuple[list[Product
     products, plain = [], []
     loose: dict[str, list[str]] = defaultdict(list)
     for path in paths:
-        if _METADATA.fullmatch(Path(path).name) and os.path.isfile(path):
+        name = Path(path).name
+        if (_METADATA.fullmatch(name) or _LOOSE_BAND.fullmatch(name)) and os.path.isfile(path):
             loose[_surroundings(path)].append(path)
-        elif os.path.isdir(path) or is_archive(path):
-            found = _only_product(path)
-            products += [found.describe(found)] if found else []
-            plain += [] if found else [path]
-        elif _LOOSE_BAND.fullmatch(Path(path).name) and os.path.isfile(path):
-            loose[_surroundings(path)].append(path)
+        elif (os.path.isdir(path) or is_archive(path)) and (found := _only_product(path)):
+            products.append(found.describe(found))
         else:
             plain.append(path)
     for folder, listed in loose.items():
@@ -74,9 +62,7 @@ def _surroundings(path: str) -> str:
 def _only_product(path: str) -> Found | None:
     found = find_products(archive_members(path) if is_archive(path) else folder_members(path, True))
     if len(found) > 1:
-        names = ", ".join(Path(product.key).name for product in found[:6]) + ", ..." * (
-            len(found) > 6
-        )
+        names = first_few(Path(product.key).name for product in found)
         raise InputError(
             f"{path} holds {len(found)} products ({names}); say which by giving its folder or "
             "metadata file, or map each with --out-dir."
@@ -129,72 +115,3 @@ def _with_listed_bands(found: Found, listed: Sequence[str]) -> Product | None:
     ]
     notes = [note for note in product.notes if "has no file for" not in note]
     return product._replace(bands=entries, notes=notes)
-
-
-class _Saturating(RasterScene):
-    """A band in which the highest stored value marks saturation."""
-
-    def read_inside(self, window: Window) -> Block:
-        block = super().read_inside(window)
-        if block.pixels.max() == 65535:
-            flag(block.status, block.pixels[0] == 65535, Status.SATURATED)
-        return block
-
-
-class _ProductScene(Scene):
-    def __init__(self, product: Product, stack: Scene) -> None:
-        super().__init__(
-            product.name, stack.grid, stack.bands, stack.dtype, stack.block_shape, [stack]
-        )
-        self._files = product.files
-
-    def read(self, window: Window) -> Block:
-        return self.parts[0].read(window)
-
-    def files(self) -> Iterator[str]:
-        yield from self._files
-
-
-def open_product(product: Product, wanted: Sequence[Band], reading: Reading) -> Scene:
-    """The product's bands with the meanings of `wanted`, on one grid, scaled and masked."""
-    offered = {entry.band.meaning: entry for entry in product.bands}
-    if missing := [band for band in wanted if band.meaning not in offered]:
-        raise InputError(
-            f"{product.name} lacks the band {list_names(missing)}; choose bands that every input "
-            "has "
-            "with --bands."
-        )
-    kept = [Status[name.upper()] for name in reading.kept_flags]
-    kind = _Saturating if product.saturated and Status.SATURATED not in kept else RasterScene
-    parts: list[Scene] = []
-    for band in wanted:
-        own, member, _ = offered[band.meaning]
-        file = open_raster(member.gdal_path)
-        if own.scale != 1 and holds_reflectance(file):
-            own = replace(own, scale=1.0, offset=0.0)
-        # 0 is fill in every product, whether or not the file says so.
-        fill = () if reading.keeps_nodata else (0, file.nodata[0], reading.background)
-        nodata = list({value for value in fill if value is not None})
-        parts.append(kind(file, [1], [replace(own, number=band.number, date=band.date)], [nodata]))
-    grid = finest_grid(parts, reading.resolution)
-    masks = {Status.NODATA, *([Status.SATURATED] if kind is _Saturating else [])}
-    for quality in product.quality:
-        file = open_raster(quality.file.gdal_path)
-        pixels = np.sqrt(file.grid.window.size / grid.window.size) * reading.cloud_buffer
-        parts.append(
-            flags := QualityFlags(file, quality, wanted, kept, int(np.ceil(pixels - 1e-6)))
-        )
-        masks |= flags.reasons
-    scene = _ProductScene(product, aligned_stack(product.name, parts, grid, quiet=True))
-    first = scene.bands[0]
-    reasons = ", ".join(mask.reason for mask in sorted(masks, reverse=True)).replace(
-        "nodata", "fill"
-    )
-    size = f" at {np.hypot(grid.transform[0], grid.transform[3]):.6g} m" if grid.transform else ""
-    scene.notes += [
-        f"{product.name}: {product.title}{f' of {product.date}' * bool(product.date)}; "
-        f"{', '.join(band.name for band in scene.bands)}{size} as {first.unit} (stored x "
-        f"{first.scale:.6g} {first.offset:+.6g} for {first.name}); masked {reasons}.",
-        *product.notes,
-    ]
-    return scene

@@ -12,6 +12,7 @@ from rsclust.accuracy.stratified import Observations, Strata
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_CLASSES
+from rsclust.core.wording import first_few
 from rsclust.io.labels import PlacedLabels
 from rsclust.io.scene import Scene
 
@@ -235,7 +236,7 @@ def _gaps(strata: Strata, titles: list[str]) -> list[str]:
     for count, effect in ((0, "its area is unassessed"), (1, "its variance is unknown")):
         thin = np.flatnonzero((strata.points == count) & (strata.pixels > count))
         if thin.size:
-            named = ", ".join(titles[place] for place in thin[:12]) + ", ..." * (thin.size > 12)
+            named = first_few((titles[place] for place in thin), 12)
             amount = "no label" if count == 0 else "only one label"
             notes.append(f"There is {amount} in {named}, so {effect} and intervals are left out.")
     return notes

@@ -11,6 +11,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import Legend
 from rsclust.core.settings import Output, Recoding, Smoothing
+from rsclust.core.wording import first_few
 from rsclust.io.class_raster import CLUSTERS_TAG, MODEL_TAG, ClassRaster
 from rsclust.io.publish import Publication, check_targets, with_sidecars
 from rsclust.io.recode_table import read_recode_table
@@ -66,7 +67,7 @@ def _recoder(settings: Recoding, entries: list[Entry], models: set[str]) -> Edit
         table[list(kept)] = list(kept.values())
         notes = []
         if unlisted := sorted(set(old.codes) - {entry.code for entry in entries}):
-            codes = ", ".join(map(str, unlisted[:20])) + ", ..." * (len(unlisted) > 20)
+            codes = first_few(unlisted, 20)
             notes.append(
                 f"{settings.table} does not list code {codes}; those pixels keep their code."
             )

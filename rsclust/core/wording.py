@@ -1,0 +1,9 @@
+"""Lists of names, cut to fit a message."""
+
+from collections.abc import Iterable
+
+
+def first_few(items: Iterable[object], most: int = 6) -> str:
+    """As "a, b, ...", where the number left out does not matter."""
+    words = [str(item) for item in items]
+    return ", ".join(words if len(words) <= most else [*words[:most], "..."])
