@@ -1,4 +1,4 @@
-"""From a sample to a model, for any method."""
+"""From imagery to a model, for any method."""
 
 import functools
 import importlib
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from rsclust.algorithms.problem import Doubts, Filter, Fit, Problem, Training, prefix
+from rsclust.algorithms.problem import Doubts, Filter, Fit, Problem, prefix
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import EmptySceneError, InputError
-from rsclust.core.legend import Legend, MapClass
+from rsclust.core.legend import Legend
 from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.methods import CentreClustering, Galsd, Method, Tssfc
 from rsclust.core.polarimetry import matrix_of
@@ -21,22 +21,21 @@ from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.arrays import open_array
 from rsclust.io.edges import EdgePixels, edge_threshold
-from rsclust.io.inputs import open_scene, pick_bands
+from rsclust.io.inputs import open_scene
 from rsclust.io.labels import open_labels
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.context import Context
-from rsclust.model.indices import indices_for
+from rsclust.model.indices import Index, indices_for
 from rsclust.model.model import Model, Provenance
-from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
 from rsclust.model.scaling import fit_projection, redundant_band_notes
 from rsclust.model.speckle import SpeckleFilter
-from rsclust.model.suitability import require_same_units, signatures_of
+from rsclust.model.suitability import signatures_of
 from rsclust.pipeline.blocks import Engine
-from rsclust.pipeline.model_files import load_model
-from rsclust.pipeline.naming import Naming, by_brightness, by_votes, training_legend
+from rsclust.pipeline.guidance import prepare_training, saved_centres
+from rsclust.pipeline.naming import Naming, by_brightness, by_votes
 from rsclust.pipeline.places import Places
 from rsclust.pipeline.sampling import draw_sample
 from rsclust.pipeline.training import TrainingSet, gather_training, withhold
@@ -81,29 +80,26 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     method, radar = options.method, matrix_of(scene.bands) is not None
     if method.polarimetric:
         require_polsar(scene, method.command)
-    speckle = SpeckleFilter.of(options.features) if radar else None
-    logarithmic = radar and not method.polarimetric
-    window = 1 if radar else options.features.window or 1
+    features = options.features
+    speckle = SpeckleFilter.of(features) if radar else None
     grey = isinstance(method, Tssfc) and method.uses_grey(len(scene.bands)) and not radar
-    window = options.features.window or 3 if grey else window
-    bands, threshold = scene.bands, None
+    usual_window = 3 if grey else 1
     if isinstance(scene, EdgePixels):
         bands, threshold = scene.parts[0].bands, scene.threshold
-    indices = (
-        indices_for(words_of(options.features.index), bands, scene.name)
-        if threshold is None
-        else ()
-    )
+        indices: tuple[Index, ...] = ()
+    else:
+        bands, threshold = scene.bands, None
+        indices = indices_for(words_of(features.index), bands, scene.name)
     return Recipe(
-        bands,
-        scene.offered,
-        options.reading.nodata,
-        speckle,
-        logarithmic,
-        window,
-        grey,
-        threshold,
-        indices,
+        bands=bands,
+        offered=scene.offered,
+        nodata=options.reading.nodata,
+        speckle=speckle,
+        logarithmic=radar and not method.polarimetric,
+        window=1 if radar else features.window or usual_window,
+        grey=grey,
+        edge_threshold=threshold,
+        indices=indices,
     )
 
 
@@ -187,28 +183,26 @@ def fit_model(
             notes.append(
                 f"{labelled.name} has only one class, so the map has no other; label the rest too."
             )
-        training, trained_classes, all_classes = _prepare(labelled, recipe, spectra)
-        notes += [
-            f"Class {entry.name} has no training pixel on valid data, so the map has none of it."
-            for entry in all_classes
-            if entry not in trained_classes
-        ]
+        prepared = prepare_training(labelled, recipe, spectra)
+        training = prepared.training
+        notes += prepared.notes
     neighbour_gap = functools.cache(lambda: places.neighbour_gap(recipe, workers))
 
     def around_labels(chosen: np.ndarray, halo: int, function: Filter) -> np.ndarray:
         assert labelled
         return labelled.places.around(chosen, recipe, halo, function, workers)
 
+    start = start_model_path(method)
     problem = Problem(
-        prefix(features, sample_sizes(recipe, options)[1]),
-        np.random.default_rng(seed),
-        workers,
-        projection,
-        _saved_centres(method, recipe, measured),
-        training,
-        recipe.speckle.window if recipe.speckle else 1,
-        around_labels,
-        neighbour_gap,
+        features=prefix(features, sample_sizes(recipe, options)[1]),
+        rng=np.random.default_rng(seed),
+        workers=workers,
+        projection=projection,
+        start=None if start is None else saved_centres(start, recipe, measured),
+        training=training,
+        looks=recipe.speckle.window if recipe.speckle else 1,
+        around_labels=around_labels,
+        neighbour_gap=neighbour_gap,
     )
     module = importlib.import_module(f"rsclust.algorithms.{method.command.replace('-', '_')}")
     fit: Fit = module.fit(problem, method)
@@ -217,7 +211,8 @@ def fit_model(
     means, _ = cluster_means(spectra, labels, fit.rule.shape[0])
     if training:
         winners = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
-        naming = Naming(tuple(trained_classes[p].code for p in winners), Legend.of(all_classes))
+        codes = tuple(prepared.trained[place].code for place in winners)
+        naming = Naming(codes, Legend.of(prepared.classes))
     elif fit.named:
         naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
     else:
@@ -231,42 +226,17 @@ def fit_model(
     model = Model(recipe, fit.rule, *naming, signatures_of(spectra, means), provenance, context)
     fit.diagnostics.notes[:0] = notes
     return Fitted(
-        model,
-        fit.diagnostics,
-        scaling,
-        spectra,
-        model.cluster_classes[labels],
-        labelled,
-        fit.scatter,
-        fit.doubts,
-        training.classes if training else np.empty(0, int),
-        training.names if training else [],
+        model=model,
+        diagnostics=fit.diagnostics,
+        scaling=scaling,
+        spectra=spectra,
+        classes=model.cluster_classes[labels],
+        training=labelled,
+        scatter=fit.scatter,
+        doubts=fit.doubts,
+        label_classes=training.classes if training else np.empty(0, int),
+        class_names=training.names if training else [],
     )
-
-
-def _prepare(
-    labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray
-) -> tuple[Training, list[MapClass], list[MapClass]]:
-    """The pixels as a method sees them, the classes that have some, and all of the user's classes."""
-    if not labelled.measured.size:
-        raise InputError(
-            f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
-        )
-    places = np.searchsorted(list(labelled.classes), labelled.pixels.keys)
-    means, counts = cluster_means(labelled.measured[: len(spectra)], places, len(labelled.classes))
-    means[counts == 0] = means[counts > 0].mean(axis=0)
-    entries = training_legend(list(labelled.classes.values()), recipe.spectrum, spectra, means)
-    present = sorted(np.flatnonzero(counts), key=lambda place: entries[place].code)
-    renumbered = np.zeros(len(entries), np.int64)
-    renumbered[present] = np.arange(len(present))
-    training = Training(
-        recipe.project(labelled.measured),
-        renumbered[places],
-        labelled.pixels.weights,
-        labelled.pixels.groups,
-        [entries[place].name for place in present],
-    )
-    return training, [entries[place] for place in present], entries
 
 
 def fit_scene(scene: Scene, options: FitOptions, engine: Engine) -> Fitted:
@@ -301,25 +271,3 @@ def training_of(
         seed = options.sampling.seed
         grouped = method.uses_groups or settings.holdout is not None
         return gather_training(labels, scene, recipe, grouped, seed, engine)
-
-
-def _saved_centres(method: Method, recipe: Recipe, measured: np.ndarray) -> np.ndarray | None:
-    """The centres of the `--start` model as features of this run."""
-    path = start_model_path(method)
-    if path is None:
-        return None
-    saved = load_model(path)
-    if not isinstance(saved.rule, Centres):
-        raise InputError(f"{path} holds no centres; give --start a k-means or ISODATA model.")
-    if len(saved.recipe.names) != len(recipe.names):
-        raise InputError(
-            f"{path} was fitted on {len(saved.recipe.names)} features and this run has "
-            f"{len(recipe.names)}; use the same --bands and feature options."
-        )
-    order = pick_bands(recipe.bands, Reading(bands=f"1-{len(recipe.bands)}"), saved.recipe, path)
-    require_same_units(
-        "The imagery", saved, measured[order + list(range(len(order), len(recipe.spectrum)))]
-    )
-    centres = saved.recipe.unproject(saved.rule.centres).T.astype(np.float32)
-    centres[order] = centres[: len(order)].copy()
-    return recipe.project(np.ascontiguousarray(centres)).T.astype(np.float64)
