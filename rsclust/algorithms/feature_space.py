@@ -30,6 +30,10 @@ class Plane:
         rings = (
             [(x, y, circles[1]) for x, y in (circles[0] @ self._axes.T).tolist()] if circles else []
         )
-        title = "Clusters" + (" and symmetry axes" if lines else " and niches" if circles else "")
+        title = "Clusters"
+        if lines:
+            title += " and symmetry axes"
+        elif circles:
+            title += " and niches"
         points, labels = self._axes @ self._shown, rule.label(self._shown)
         return Scatter(title, f"{self._name} 1", f"{self._name} 2", points, labels, drawn, rings)

@@ -20,8 +20,8 @@ def fit(problem: Problem, settings: MaxLik) -> Fit:
     )
     covariances = shrunk_covariances(moments, ridge_for(problem.features))
     notes = [
-        f"Class {name} has only {pixels:.0f} training pixel{'s' * (pixels > 1.5)} for {size} "
-        "features, so it borrows most of its covariance from the other classes."
+        f"Class {name} has only {pixels:.0f} training {'pixels' if pixels > 1.5 else 'pixel'} "
+        f"for {size} features, so it borrows most of its covariance from the other classes."
         for name, pixels in zip(training.names, moments.mass.tolist(), strict=True)
         if pixels <= size
     ]

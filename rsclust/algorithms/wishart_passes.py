@@ -40,8 +40,9 @@ def positive_definite(centres: np.ndarray) -> tuple[np.ndarray, list[str]]:
     floors = 1e-6 * values.sum(axis=1, keepdims=True)
     singular = (values < floors).any(axis=1)
     raised = (vectors * np.maximum(values, floors)[:, None]) @ vectors.conj().swapaxes(1, 2)
-    notes = ["A class mean was not positive definite, so its smallest eigenvalue was raised."]
-    return np.where(singular[:, None], as_elements(raised), centres), notes * bool(singular.any())
+    note = "A class mean was not positive definite, so its smallest eigenvalue was raised."
+    mended = np.where(singular[:, None], as_elements(raised), centres)
+    return mended, [note] if singular.any() else []
 
 
 def from_classes(planes: np.ndarray, numbers: np.ndarray, highest: int) -> Clustering:

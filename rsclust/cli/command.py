@@ -52,8 +52,10 @@ class Call(logging.Handler):
             if isinstance(parameter, click.Argument):
                 words += value if isinstance(value, tuple) else [str(value)]
             elif source is not ParameterSource.DEFAULT and name != "config" and value is not None:
-                flag = parameter.opts[0]
-                words += [] if value is False else [flag] if value is True else [flag, str(value)]
+                if value is True:
+                    words.append(parameter.opts[0])
+                elif value is not False:
+                    words += [parameter.opts[0], str(value)]
         return shlex.join(map(without_secrets, words))
 
     def progress(self, stage: str, done: int, total: int) -> None:

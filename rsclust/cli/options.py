@@ -37,7 +37,7 @@ def options_of(group: type[Settings], section: str) -> Iterator[SettingOption]:
             if about.extra["metavar"] == "LIST":
                 arguments |= {
                     "multiple": True,
-                    "default": [field.default] * bool(field.default),
+                    "default": [field.default] if field.default else [],
                     "callback": _joined,
                 }
         option = SettingOption([*flags, field.name], **arguments)

@@ -392,9 +392,11 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
         return tuple(map(int, counts))
 
     def chosen(self, with_training: bool) -> str:
-        return self.method or (
-            "cluster" if self.classes else "supervised" if with_training else "gmm"
-        )
+        if self.method:
+            return self.method
+        if self.classes:
+            return "cluster"
+        return "supervised" if with_training else "gmm"
 
 
 class MethodList(Settings, frozen=True, kw_only=True):

@@ -150,9 +150,8 @@ class Reading(Area, frozen=True, kw_only=True):
         words = [word.removesuffix("s") for word in words_of(self.keep)]
         if unknown := set(words) - {*flags, "all"}:
             raise InputError(f"--keep takes {', '.join(flags)} or all, not {min(unknown)!r}.")
-        return [flag for flag in flags if {flag, "all"} & set(words)] + ["snow"] * (
-            not self.mask_snow
-        )
+        kept = [flag for flag in flags if flag in words or "all" in words]
+        return kept if self.mask_snow else [*kept, "snow"]
 
     @property
     def look_counts(self) -> tuple[int, int]:

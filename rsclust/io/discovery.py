@@ -108,11 +108,10 @@ def _in_folder(
         real, snap = os.path.realpath(path), path.suffix == ".data" and f"{path.stem}.dim" in names
         if real in ignored or real in seen or snap or own_outputs(path) is not None:
             continue
-        yield from (
-            [_whole(path, root)]
-            if _is_one_scene(path)
-            else _in_folder(path, root, ignored, own_outputs, seen)
-        )
+        if _is_one_scene(path):
+            yield _whole(path, root)
+        else:
+            yield from _in_folder(path, root, ignored, own_outputs, seen)
     sources = list(_among_files(folder, names, root))
     scenes = [source for source in sources if _looks_like_a_scene(source)]
     if any(source.place == str(folder) for source in scenes):

@@ -212,7 +212,12 @@ def _is_two_valued(raster: ClassRaster) -> bool:
 
 
 def _no_crs_note(name: str, crs: str | None, scene: Scene) -> str:
-    lacking = scene.name if crs else name if scene.grid.crs else f"Each of {name} and {scene.name}"
+    if crs:
+        lacking = scene.name
+    elif scene.grid.crs:
+        lacking = name
+    else:
+        lacking = f"Each of {name} and {scene.name}"
     return f"{lacking} has no CRS, so labels were matched on the shared grid."
 
 

@@ -67,7 +67,9 @@ def meaning_in_name(name: str) -> str | None:
 
 
 def _sensor(identity: str) -> str:
-    return "OLI" if re.match(r"L.0?[89]", identity) else "MSS" if identity[1] == "M" else "TM"
+    if re.match(r"L.0?[89]", identity):
+        return "OLI"
+    return "MSS" if identity[1] == "M" else "TM"
 
 
 class _Metadata:

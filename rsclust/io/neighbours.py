@@ -52,7 +52,8 @@ def lattices(grids: Sequence[Grid | None]) -> list[Lattice]:
             Window(round(row - top), round(column - left), *shape)
             for (_, row, column), shape in zip(group, shapes, strict=True)
         ]
-        found += [Lattice([position for position, _, _ in group], windows)] * (len(group) > 1)
+        if len(group) > 1:
+            found.append(Lattice([position for position, _, _ in group], windows))
     return found
 
 

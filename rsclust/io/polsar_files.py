@@ -94,9 +94,8 @@ def which_matrix(present: Collection[str], name: str, asked: str | None = None) 
         raise InputError(f"{name} holds a 4 x 4 matrix; convert it to T3 or C3 first.")
     letters = {element[0] for element in present}
     quad = any("3" in element for element in present)
-    candidates = ["T3"] * ("T" in letters) + ["C3" if quad else "C2"] * ("C" in letters)
-    candidates += ["S2"] * ("s" in letters)
-    candidates = [asked] if asked else candidates
+    by_letter = {"T": "T3", "C": "C3" if quad else "C2", "s": "S2"}
+    candidates = [asked] if asked else [by_letter[key] for key in by_letter if key in letters]
     for matrix in candidates:
         if set(ELEMENTS[matrix]) <= set(present):
             return matrix

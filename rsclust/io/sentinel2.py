@@ -43,7 +43,9 @@ def find_sentinel2(members: Sequence[Member]) -> list[Found]:
         ):
             continue
         root = next((p for p in place.parents if p in roots or p.suffix.upper() == ".SAFE"), None)
-        root = root or place.parents[bool(re.fullmatch(r"R\d\dm", place.parent.name))]
+        if root is None:
+            by_resolution = re.fullmatch(r"R\d\dm", place.parent.name)
+            root = place.parents[1] if by_resolution else place.parent
         if image:
             loose = image[1] and root.suffix.upper() != ".SAFE"
             groups[str(root / image[1] if loose else root)].append(member)
@@ -60,9 +62,8 @@ def find_sentinel2(members: Sequence[Member]) -> list[Found]:
             GRANULE, images[0].place.name
         ):
             alone = sum(PurePosixPath(other).parent == place.parent for other in groups) == 1
-            found.append(
-                Found(key, images + (extras[place] or extras[place.parent] * alone), _describe)
-            )
+            beside = extras[place.parent] if alone else []
+            found.append(Found(key, images + (extras[place] or beside), _describe))
     return found
 
 
@@ -75,10 +76,12 @@ def _describe(found: Found) -> Product:
     metadata = next((m for m in found.members if _METADATA.fullmatch(m.place.name)), None)
     words = " ".join(str(member.place) for member in found.members).upper()
     surface = "MSIL2A" in words or "SCL" in images or any(match[3] for match, _ in matches)
-    level = "L2A" if surface else "L1C" if "MSIL1C" in words else None
-    unit = {"L2A": "surface reflectance", "L1C": "top-of-atmosphere reflectance"}.get(
-        level or "", "reflectance"
-    )
+    if surface:
+        level, unit = "L2A", "surface reflectance"
+    elif "MSIL1C" in words:
+        level, unit = "L1C", "top-of-atmosphere reflectance"
+    else:
+        level, unit = "", "reflectance"
     codes = [code for code in SENTINEL2_MEANINGS if code in images]
     if not codes:
         raise InputError(f"{found.key} has no band files; fetch the product again.")
@@ -112,7 +115,7 @@ def _describe(found: Found) -> Product:
         notes.append(f"{name} has no file for {', '.join(absent)}.")
     day = re.search(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)", f"{matches[0][0][1] or ''} {name}")
     files = [member.container for member in found.members]
-    title = f"Sentinel-2 {level or ''}".strip()
+    title = f"Sentinel-2 {level}".strip()
     return Product(
         name, title, "-".join(day.groups()) if day else "", bands, quality, files, notes, 65535
     )
@@ -127,9 +130,10 @@ def _read_metadata(member: Member) -> tuple[float, list[float]]:
             if tag in ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE"):
                 divisor = float(element.text or "")
             elif tag in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET"):
-                offsets[range(len(offsets)).index(int(element.get("band_id", "")))] = float(
-                    element.text or ""
-                )
+                band = int(element.get("band_id", ""))
+                if not 0 <= band < len(offsets):
+                    raise ValueError(f"there is no band {band}")
+                offsets[band] = float(element.text or "")
         if not (1 <= divisor <= 1e6 and all(abs(offset) <= 65535 for offset in offsets)):
             raise ValueError("its scale is out of range")
     except (ElementTree.ParseError, ValueError, LookupError) as error:
@@ -153,9 +157,8 @@ def _without_metadata(
             f"{name} has no metadata, so no offset was applied; files of baseline 04.00 or later "
             "need --offset -1000."
         )
-    return 10_000.0, [-1000.0 if baseline and int(baseline[1]) >= 400 else 0.0] * len(
-        SENTINEL2_MEANINGS
-    )
+    offset = -1000.0 if baseline and int(baseline[1]) >= 400 else 0.0
+    return 10_000.0, [offset] * len(SENTINEL2_MEANINGS)
 
 
 def with_offset(product: Product, offset: float | None) -> Product:

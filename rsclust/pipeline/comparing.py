@@ -42,7 +42,7 @@ def compare(
     with Publication([page]) as publication, tempfile.TemporaryDirectory() as scratch:
         for number, method in enumerate(methods):
             repeats = commands[:number].count(method.command)
-            name = method.command + f"-{repeats + 1}" * bool(repeats)
+            name = f"{method.command}-{repeats + 1}" if repeats else method.command
             target = str(Path(settings.out_dir or scratch, f"{name}.tif"))
             own, compiled = options._replace(method=method), compilations()
             result = runs.classify(

@@ -99,7 +99,8 @@ class BatchReport(Struct, kw_only=True):
 
 
 def some_of(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def batch_summary(report: BatchReport) -> str:

@@ -40,8 +40,7 @@ def _tiles(tiles: list[TileRecord]) -> list[html.Block]:
         area = None if tile.hectares is None else sum(tile.hectares.values())
         sizes = f"{tile.seconds:.2f}", f"{sum(tile.pixels.values()):,}", hectares(area)
         unfamiliar = percent(tile.model_fit.unfamiliar_share if tile.model_fit else None)
-        rows.append(
-            [tile.output, tile.status + ", poor fit" * tile.fits_poorly, *sizes, unfamiliar]
-        )
+        status = f"{tile.status}, poor fit" if tile.fits_poorly else tile.status
+        rows.append([tile.output, status, *sizes, unfamiliar])
     more = len(tiles) > _MOST_TILES and f"The first {_MOST_TILES} are shown; report.json lists all."
     return [("text", more), html.table(rows)]

@@ -78,7 +78,7 @@ def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pict
         zip(comparison.methods, runs, strict=True), 1
     ):
         style, source, _ = html.picture_figures(pictures, report.classes)[1]
-        score = f", {percent(entry.overall_accuracy)}" * (entry.overall_accuracy is not None)
+        score = "" if entry.overall_accuracy is None else f", {percent(entry.overall_accuracy)}"
         figures.append((style, source, f"{rank}. {entry.method}{score}"))
     named = [report.classes for report, _ in runs if report.training]
     sections: list[html.Section] = [

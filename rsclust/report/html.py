@@ -80,8 +80,8 @@ def table(
     if len(rows) < 2:
         return "table", None
     swatches = [*colours, *[""] * (len(rows) - 1 - len(colours))]
-    style = f"left{left}" + " total" * total + " long" * (len(rows) > 16)
-    style += " coded" * (rows[0][0] == "Code")
+    marks = {"total": total, "long": len(rows) > 16, "coded": rows[0][0] == "Code"}
+    style = " ".join([f"left{left}", *(mark for mark, applies in marks.items() if applies)])
     return "table", (style, rows[0], list(zip(swatches, rows[1:], strict=True)))
 
 

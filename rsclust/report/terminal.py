@@ -28,7 +28,8 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def reasons(counts: Mapping[str, int]) -> str:
@@ -85,9 +86,8 @@ def run_summary(report: RunReport) -> str:
         )
     if report.training:
         used, dropped = sum(report.training.pixels.values()), report.training.dropped
-        lines.append(
-            f"Training: {counted(used, 'pixel')}" + f"; dropped {reasons(dropped)}" * bool(dropped)
-        )
+        line = f"Training: {counted(used, 'pixel')}"
+        lines.append(f"{line}; dropped {reasons(dropped)}" if dropped else line)
         if report.training.distrusted_pixels:
             count = counted(report.training.distrusted_pixels, "labelled pixel")
             lines.append(f"Distrusted: {count}; the suspects.gpkg file beside the map shows where")
@@ -117,4 +117,6 @@ def description_text(description: Mapping[str, Any]) -> str:
 def _cell(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}={item}" for key, item in value.items() if item is not None)
-    return "-" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:g}" if isinstance(value, float) else str(value)
