@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("rasters", "runners")
+pytest.register_assert_rewrite("product_checks", "rasters", "runners")
 
 from rasters import landscape, write  # noqa: E402
 from runners import Result, Runner, command_line  # noqa: E402
