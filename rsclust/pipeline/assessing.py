@@ -110,9 +110,9 @@ class Crosstab:
         if (trained := self._trained_in(window)).size:
             hits = keys[trained] != labels.missing if index is None else np.isin(index, trained)
             trained_on = int(hits.sum())
-        seen = (
-            set(np.unique(features).tolist()) if labels.reached and features is not None else set()
-        )
+        seen = set()
+        if labels.reached and features is not None:
+            seen = set(np.unique(features).tolist())
         return Comparison(cells, seen, conflicts, trained_on)
 
     def _trained_in(self, window: Window) -> np.ndarray:
@@ -216,10 +216,10 @@ class Crosstab:
             subject = {
                 "polygons": "Polygons are no",
                 "points": "These points carry no design for a",
+                "raster": "Patches of a label raster are no",
             }
             notes.append(
-                f"{subject.get(labels.kind, 'Patches of a label raster are no')} probability "
-                "sample, "
+                f"{subject[labels.kind]} probability sample, "
                 "so the figures may flatter, and the intervals hold only if labels fell at random "
                 "within each map class; `rsclust sample` draws a sample that is one."
             )

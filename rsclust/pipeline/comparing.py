@@ -77,23 +77,21 @@ def _entry(name: str, result: runs.Result, path: str | None) -> Entry:
     report, _, mapped = result
     entry = Entry(method=name, classes=len(report.classes), seconds=report.seconds, map=path)
     if accuracy := report.accuracy:
-        entry.overall_accuracy, entry.average_accuracy = (
-            accuracy.overall_accuracy,
-            accuracy.average_accuracy,
-        )
+        entry.overall_accuracy = accuracy.overall_accuracy
+        entry.average_accuracy = accuracy.average_accuracy
         entry.kappa, entry.match = accuracy.kappa, accuracy.match
     else:
         # One space for all methods, whatever each clustered in.
         spectra = mapped.spectra
-        standard = (spectra - spectra.mean(axis=1, keepdims=True)) / (
-            spectra.std(axis=1, keepdims=True) + 1e-30
-        )
+        centred = spectra - spectra.mean(axis=1, keepdims=True)
+        standard = centred / (spectra.std(axis=1, keepdims=True) + 1e-30)
         entry.validity = validity(standard.astype(np.float32), mapped.classes)
     return entry
 
 
 def _rank(entry: Entry) -> tuple[float, float]:
-    silhouette = entry.validity.silhouette if entry.validity else -np.inf
-    return -(
-        silhouette if entry.overall_accuracy is None else entry.overall_accuracy
-    ), entry.seconds
+    """The best score first and, among equals, the quickest."""
+    score = entry.overall_accuracy
+    if score is None:
+        score = entry.validity.silhouette if entry.validity else -np.inf
+    return -score, entry.seconds

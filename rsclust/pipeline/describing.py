@@ -1,4 +1,4 @@
-"""Saying how a scene or a model is understood, without classifying."""
+"""Saying how a scene, a class map or a model is understood, without classifying."""
 
 from typing import Any
 
@@ -28,11 +28,8 @@ _SAMPLE_SIZE = 8192
 
 
 def describe(paths: list[str], reading: Reading) -> Description:
-    if (
-        len(paths) == 1
-        and paths[0].upper().endswith(".JSON")
-        and not paths[0].upper().endswith("_MTL.JSON")
-    ):
+    name = paths[0].upper()
+    if len(paths) == 1 and name.endswith(".JSON") and not name.endswith("_MTL.JSON"):
         return describe_model(load_model(paths[0]))
     with Job().engine():
         is_map = len(paths) == 1 and is_class_map(paths[0])
@@ -122,7 +119,11 @@ def _band_row(band: Band) -> Description:
 def _placement(grid: Grid) -> str:
     if grid.transform:
         a, b, x, d, e, y = grid.transform
-        turned = ", rotated" if b or d else ", south up" if e > 0 else ""
+        turned = ""
+        if b or d:
+            turned = ", rotated"
+        elif e > 0:
+            turned = ", south up"
         size = f"{np.hypot(a, d):.6g} x {np.hypot(b, e):.6g}"
         return f"cells of {size} CRS units from ({x:.10g}, {y:.10g}){turned}"
     if grid.control_points:

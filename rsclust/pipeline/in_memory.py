@@ -26,11 +26,10 @@ def predict(
     with job.engine() as engine, open_for(model.recipe, imagery, reading) as scene:
         labeller, whole = Labeller(scene, model, memberships, 1, _PROBE_PIXELS), scene.grid.window
         planes = len(model.legend.classes)
-        values = (
-            np.empty((planes, *whole.shape), np.float32)
-            if memberships
-            else np.empty(whole.shape, model.legend.dtype)
-        )
+        if memberships:
+            values = np.empty((planes, *whole.shape), np.float32)
+        else:
+            values = np.empty(whole.shape, model.legend.dtype)
         blocks = engine.map_blocks(
             "Labelling", scene, labeller, model.halo, 4 * planes if memberships else 1
         )

@@ -39,9 +39,11 @@ class Records(NamedTuple):
     def targets(self, model_in_use: str | None = None) -> list[Path]:
         """What a run replaces. A table that was filled in stays, as does the model being applied."""
         names = ["report.json", "report.html", "confusion.csv", "suspects.gpkg"]
-        names += [] if self._table_is_filled_in() else ["classes.csv"]
-        in_use = model_in_use and self.model.exists() and self.model.samefile(model_in_use)
-        return [*map(self.path, names), *([] if in_use else [self.model])]
+        if not self._table_is_filled_in():
+            names.append("classes.csv")
+        if not (model_in_use and self.model.exists() and self.model.samefile(model_in_use)):
+            names.append("model.json")
+        return [self.path(name) for name in names]
 
     def _table_is_filled_in(self) -> bool:
         """Anything but the very table that the model beside it would write is the user's work."""
