@@ -12,6 +12,8 @@ Command = Sequence[object]
 
 # These pin OpenBLAS to a generic kernel, which would slow the peers.
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# An installed package has its bytecode, so a checkout may write it too.
+UNSET = (*BLAS_OVERRIDES, "PYTHONDONTWRITEBYTECODE")
 
 # Linux starts a child's peak memory at its parent's, and ours may have just made a scene. So a
 # bare interpreter of about 10 MiB starts the command, and reports on it through stdout.
@@ -37,7 +39,7 @@ def time_once(command: Command) -> Timing:
     words = [str(word) for word in command]
     result = subprocess.run(
         [sys.executable, "-I", "-S", "-c", LAUNCHER, *words],
-        env={name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES},
+        env={name: value for name, value in os.environ.items() if name not in UNSET},
         capture_output=True,
         text=True,
         check=False,
