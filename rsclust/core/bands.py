@@ -1,5 +1,6 @@
 """What a band is, and how users and saved models pick bands out of a scene."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -46,11 +47,13 @@ class Band(Struct, frozen=True, omit_defaults=True):
 POSITION_BANDS = (Band("column"), Band("row"))
 
 
+@functools.lru_cache(4096)
 def name_key(name: str) -> str:
     """A band name without the differences that carry no meaning: B02, b2 and B_2 are one."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\W_]+", "", name.casefold()))
 
 
+@functools.lru_cache(4096)
 def meaning_of(name: str) -> str | None:
     key = _SYNONYMS.get(key := re.sub(r"[\W_]+", "", name.casefold()), key)
     return key if key in MEANINGS else None

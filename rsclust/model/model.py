@@ -39,13 +39,14 @@ class Signatures(Part, frozen=True):
 
     `means` is (clusters, bands) and `magnitudes` the mean absolute value of each band. In units of
     `spreads`, half of the pixels lay within the first of `distances` of a mean, and 99% within the
-    second.
+    second. Distances from a cluster that is more varied than that are divided by its `leeway`.
     """
 
     means: np.ndarray
     magnitudes: np.ndarray
     spreads: np.ndarray
     distances: tuple[float, float]
+    leeway: np.ndarray
 
 
 class Labelled(NamedTuple):
@@ -78,6 +79,8 @@ class Model(Part, frozen=True):
         require_shape("means", self.signatures.means, None, bands)
         require_shape("magnitudes", self.signatures.magnitudes, bands)
         require_shape("spreads", self.signatures.spreads, bands)
+        require_shape("leeway", self.signatures.leeway, len(self.signatures.means))
+        require(self.signatures.leeway.min() >= 1, "every leeway must be at least 1")
         require(self.signatures.spreads.min() > 1e-35, "every spread must be positive")
 
     @property

@@ -54,13 +54,24 @@ def signatures_of(spectra: np.ndarray, means: np.ndarray) -> Signatures:
         spectra.std(axis=1, dtype=float),
     )
     spreads = np.where(spreads > 1e-6 * magnitudes + 1e-30, spreads, magnitudes + 1)
-    ordered = np.sort(distances_to_means(Signatures(means, magnitudes, spreads, (0, 0)), spectra))
+    nearest, distances = _nearest(means, spreads, spectra)
+    ordered, leeway = np.sort(distances), np.ones(len(means))
     typical, far = (float(ordered[len(ordered) * share // 100]) for share in (50, 99))
-    return Signatures(means, magnitudes, spreads, (typical, far))
+    # A rare and varied cover, such as a town, holds most of the far pixels and is still familiar.
+    for cluster in np.unique(nearest[distances > far]) if far else ():
+        leeway[cluster] = max(1, np.quantile(distances[nearest == cluster], 0.95) / far)
+    return Signatures(means, magnitudes, spreads, (typical, far), leeway)
 
 
 def distances_to_means(signatures: Signatures, spectra: np.ndarray) -> np.ndarray:
     """How far each pixel lies from the nearest cluster mean, in the bands' deviations."""
-    centres = signatures.means / signatures.spreads
-    scaled = np.ascontiguousarray(spectra / signatures.spreads[:, None], np.float32)
-    return np.sqrt(residuals(scaled, nearest_map(centres).lowest(scaled), centres)[0])
+    nearest, distances = _nearest(signatures.means, signatures.spreads, spectra)
+    return distances / signatures.leeway[nearest]
+
+
+def _nearest(
+    means: np.ndarray, spreads: np.ndarray, spectra: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    centres, scaled = means / spreads, np.ascontiguousarray(spectra / spreads[:, None], np.float32)
+    nearest = nearest_map(centres).lowest(scaled)
+    return nearest, np.sqrt(residuals(scaled, nearest, centres)[0])

@@ -125,7 +125,7 @@ def open_to_fit(inputs: Sequence[str] | np.ndarray, options: FitOptions) -> Scen
 
 def open_for(recipe: Recipe, inputs: Sequence[str] | np.ndarray, reading: Reading) -> Scene:
     """The scene with the recipe's bands, read as it was for the fit unless the user says otherwise."""
-    if reading.nodata is None:
+    if reading.nodata is None and recipe.nodata is not None:
         reading = msgspec.structs.replace(reading, nodata=recipe.nodata)
     scene = _open(inputs, reading, recipe)
     return scene if recipe.edge_threshold is None else EdgePixels(scene, recipe.edge_threshold)
