@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
@@ -88,5 +89,8 @@ def main() -> None:
             signal.signal(number, _stop)
     _set_up_streams()
     status = run()
-    gc.freeze()
-    sys.exit(status)
+    # Every file is closed by now, and taking numba apart would add a tenth to a short run.
+    with suppress(OSError):
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    os._exit(status)

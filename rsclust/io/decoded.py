@@ -1,9 +1,11 @@
 """Reading compressed tiles so that each is decoded once, however windows cut them."""
 
+import os
 import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from io import FileIO
 from typing import NamedTuple
 
@@ -36,28 +38,28 @@ class _Shelf:
             if self._in_memory + size <= DECODED_MEMORY_BYTES:
                 self._in_memory += size
                 return pixels
-            if self._on_disk + size > disk_limit:
+            if self._on_disk + size > disk_limit or not hasattr(os, "preadv"):
+                return None
+            try:
+                self._file = file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            except OSError:
                 return None
             offset = self._gaps[size].pop() if self._gaps[size] else self._file_end
-            try:
-                self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-                self._file.seek(offset)
-                if self._file.write(pixels.data) < size:
-                    return None
-            except OSError:
-                return None  # No room for temporary files costs only time.
             self._on_disk += size
             self._file_end = max(self._file_end, offset + size)
-            return _Spilled(offset, size, pixels.shape, pixels.dtype)
+        spilled = _Spilled(offset, size, pixels.shape, pixels.dtype)
+        with suppress(OSError):  # No room for temporary files costs only time.
+            if os.pwrite(file.fileno(), pixels.data, offset) == size:
+                return spilled
+        self.drop(spilled)
+        return None
 
     def get(self, kept: np.ndarray | _Spilled) -> np.ndarray:
         if isinstance(kept, np.ndarray):
             return kept
+        assert self._file
         pixels = np.empty(kept.shape, kept.dtype)
-        with self._lock:
-            assert self._file
-            self._file.seek(kept.offset)
-            self._file.readinto(pixels.data)
+        os.preadv(self._file.fileno(), [pixels.data], kept.offset)
         return pixels
 
     def drop(self, kept: np.ndarray | _Spilled) -> None:
@@ -124,8 +126,8 @@ class TileReader:
             part = tile.window.overlap(window)
             with tile.lock:
                 decoded = self._take(bands, tile, part.size)
-                if tile.window == window and decoded is not tile.kept:
-                    return decoded
+                if len(windows) == 1:
+                    return decoded[part.within(tile.window)]
                 if pixels is None:
                     pixels = np.empty((len(bands), *window.shape), decoded.dtype)
                 pixels[part.within(window)] = decoded[part.within(tile.window)]

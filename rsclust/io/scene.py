@@ -44,7 +44,7 @@ class Scene:
         self.notes: list[str] = [note for part in parts for note in part.notes]
 
     def read(self, window: Window) -> Block:
-        """The window's pixels, which the caller may change. Past the edge they are invalid."""
+        """The window's pixels, invalid past the edge. The caller may change only their status."""
         inside = window.overlap(self.grid.window)
         if inside == window:
             return self.read_inside(window)

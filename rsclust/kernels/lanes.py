@@ -1,4 +1,4 @@
-"""Sixteen float32 values as one numba value, for searches whose loops are too short to vectorise.
+"""Sixteen float32 values as one numba value, for loops that must keep their sums in registers.
 
 LLVM maps them onto whatever vector registers the processor has.
 """
@@ -59,13 +59,32 @@ least = _pairwise(_least)
 greatest = _pairwise(_greatest)
 
 
-def _plus_square(builder: Any, total: Any, step: Any) -> Any:
+def _plus_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
     kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
-    return builder.call(function, [step, step, total])
+    return builder.call(function, [a, b, total])
 
 
-plus_square = _pairwise(_plus_square)
+plus_square = _pairwise(lambda builder, total, step: _plus_product(builder, total, step, step))
+
+
+@intrinsic
+def plus_product(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    return _LANES(*[_LANES] * 3), lambda _, builder, __, values: _plus_product(builder, *values)
+
+
+@intrinsic
+def keep_lower(typing: Any, best: Any, best_mark: Any, value: Any, mark: Any) -> Any:
+    """Each lane's lower value, and the mark that goes with it. A tie keeps the first."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        held, held_mark, new, new_mark = values
+        marks = builder.select(builder.fcmp_ordered("<", new, held), new_mark, held_mark)
+        return context.make_tuple(
+            builder, signature.return_type, [_least(builder, new, held), marks]
+        )
+
+    return types.UniTuple(_LANES, 2)(*[_LANES] * 4), generate
 
 
 @intrinsic

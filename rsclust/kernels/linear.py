@@ -43,9 +43,12 @@ class LinearMap(NamedTuple):
 
     def lowest(self, features: np.ndarray, first: int = 0, end: int | None = None) -> np.ndarray:
         """The uint16 row with the lowest value for pixels `first` to `end`; ties go to the first."""
+        # This kernel needs numba as it is imported, which sampling should not wait for.
+        from rsclust.kernels.nearest import lowest_row
+
         labels = np.empty((features.shape[1] if end is None else end) - first, np.uint16)
         features = np.ascontiguousarray(features)
-        _lowest_row(features, first, self.origin, self.weights, self.bias, labels)
+        lowest_row(features, first, self.origin, self.weights, self.bias, labels)
         return labels
 
 
@@ -106,35 +109,3 @@ def _all_rows(
                 target = values[row + offset, start : start + count]
                 for pixel in range(count):
                     target[pixel] = sums[offset, pixel]
-
-
-@kernel
-def _lowest_row(
-    features: np.ndarray,
-    first: int,
-    origin: np.ndarray,
-    weights: np.ndarray,
-    bias: np.ndarray,
-    labels: np.ndarray,
-) -> None:
-    chunk = np.zeros((weights.shape[1], CHUNK), np.float32)
-    sums = np.zeros((ROWS_AT_ONCE, CHUNK), np.float32)
-    # Row numbers are held as floats, so that one vector width serves the whole loop.
-    state = np.zeros((2, CHUNK), np.float32)
-    lowest, winner = state[0], state[1]
-    for start in range(0, len(labels), CHUNK):
-        load_chunk(features, first + start, origin, chunk)
-        for pixel in range(CHUNK):
-            lowest[pixel], winner[pixel] = np.inf, 0
-        for row in range(0, len(weights), ROWS_AT_ONCE):
-            weigh_chunk(chunk, weights, bias, row, 0, sums)
-            for pixel in range(CHUNK):
-                best, label = lowest[pixel], winner[pixel]
-                for offset in range(ROWS_AT_ONCE):
-                    value = sums[offset, pixel]
-                    label = np.float32(row + offset) if value < best else label
-                    best = value if value < best else best
-                lowest[pixel], winner[pixel] = best, label
-        target = labels[start : start + CHUNK]
-        for pixel in range(len(target)):
-            target[pixel] = np.int32(winner[pixel])
