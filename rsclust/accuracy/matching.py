@@ -108,7 +108,8 @@ def _by_name_or_code(
         )
     if absent:
         notes.append(
-            f"The map has no class {first_few(absent)}, so those labels count as errors; check their "
+            f"The map has no class {first_few(absent)}, so those labels count as errors; check "
+            "their "
             "spelling or codes."
         )
     return codes, notes

@@ -21,7 +21,7 @@ SETTLED_GAIN = 2e-5
 TRIAL_PIXELS = 8192
 _START_PIXELS = 16_384
 _START_PIXELS_A_CLUSTER = 100
-_RESTART_WORK = 400_000_000
+_RESTART_WORK = 700_000_000
 
 Settled = Callable[[np.ndarray, np.ndarray, float], bool]
 """Takes the centres before and after a pass, and the share of the objective that it gained."""
@@ -106,8 +106,10 @@ def starting_centres(problem: Problem, count: int, restarts: int | None = None) 
         return problem.start
     part = prefix(problem.features, max(_START_PIXELS, _START_PIXELS_A_CLUSTER * count))
     if restarts is None:
+        # Seeding costs about as much for each pixel and centre as fifty features do.
+        work = part.shape[1] * count * (len(part) + 50)
         most = 10 if problem.features.shape[1] < KMeans.default_sample_size else 4
-        restarts = min(most, max(1, _RESTART_WORK // (part.size * count)))
+        restarts = min(most, max(1, _RESTART_WORK // work))
     return best_kmeans(part, count, restarts, problem).centres
 
 

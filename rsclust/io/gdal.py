@@ -43,6 +43,7 @@ def gdal_environment() -> Iterator[None]:
 def configure_thread() -> None:
     """Give a pool's thread GDAL's options and error handler for as long as it lives."""
     if not rasterio.env.hasenv():
+        warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
         rasterio.Env(**_OPTIONS).__enter__()
 
 

@@ -90,11 +90,14 @@ class RasterWriter:
         }
         if layout.legend is None:
             profile["photometric"] = "minisblack"
-        if layout.compress:
+        if layout.compress and layout.legend:
             # Level 1 is three times as fast as the default, for files about 9% larger.
             profile |= {"compress": "deflate", "zlevel": 1}
-            if self._workers.threads > (2 if layout.legend else 1):
-                profile["num_threads"] = self._workers.threads
+        elif layout.compress:
+            # On floats DEFLATE takes over three times as long, for files of the same size.
+            profile |= {"compress": "zstd", "zstd_level": 1}
+        if layout.compress and self._workers.threads > (2 if layout.legend else 1):
+            profile["num_threads"] = self._workers.threads
         return profile
 
     def write(self, window: Window, values: np.ndarray) -> None:
