@@ -16,7 +16,7 @@ MAX_METADATA_BYTES = 16 * MIB
 # Larger magnitudes are fill values such as -3.4e38, and their squares would overflow float32.
 MAX_PIXEL_MAGNITUDE = 1e15
 
-SAMPLE_BYTES = 48 * MIB
+SAMPLE_BYTES = 36 * MIB
 BLOCK_BYTES = 4 * MIB
 SLAB_BYTES = 3 * MIB
 DECODED_MEMORY_BYTES = 48 * MIB

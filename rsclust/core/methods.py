@@ -39,7 +39,8 @@ class Clustering(Method, frozen=True, kw_only=True):
     classes: Annotated[
         ClassCount | Literal["auto"] | None,
         option(
-            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 6 a training class]",
+            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 6 a training class if "
+            "more]",
             "-k",
         ),
     ] = None
@@ -110,7 +111,9 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
 
     classes: Annotated[
         ClassCount | None,
-        option(f"Desired clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class]", "-k"),
+        option(
+            f"Desired clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class if more]", "-k"
+        ),
     ] = None
     max_iterations: Iterations = 200
     min_classes: Annotated[ClassCount | None, option("Fewest clusters.  [default: k / 2]")] = None
@@ -239,7 +242,8 @@ class Gmm(Clustering, frozen=True, kw_only=True):
     classes: Annotated[
         ClassCount | Literal["auto"] | None,
         option(
-            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 3 a training class]",
+            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 3 a training class if "
+            "more]",
             "-k",
         ),
     ] = None
@@ -404,7 +408,7 @@ class MethodList(Settings, frozen=True, kw_only=True):
         "kmeans,fuzzy-kmeans,isodata,gmm"
     )
     classes: Annotated[
-        ClassCount | None, option("Clusters for each method that takes a number.", "-k")
+        ClassCount | None, option("Clusters for each optical clustering method.", "-k")
     ] = None
 
 

@@ -68,7 +68,7 @@ class Workers:
             waiting.append(future := self._pool.submit(function, item))
             self._waiting.add(future)
             future.add_done_callback(self._waiting.discard)
-            if len(waiting) > self.threads + 1:
+            if len(waiting) > self.threads + 2:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

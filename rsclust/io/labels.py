@@ -212,13 +212,11 @@ def _is_two_valued(raster: ClassRaster) -> bool:
 
 
 def _no_crs_note(name: str, crs: str | None, scene: Scene) -> str:
-    if crs:
-        lacking = scene.name
-    elif scene.grid.crs:
-        lacking = name
-    else:
-        lacking = f"Each of {name} and {scene.name}"
-    return f"{lacking} has no CRS, so labels were matched on the shared grid."
+    if not (crs or scene.grid.crs):
+        return (
+            f"Neither {name} nor {scene.name} has a CRS, so labels were matched on the shared grid."
+        )
+    return f"{scene.name if crs else name} has no CRS, so labels were matched on the shared grid."
 
 
 def open_labels(path: str, scene: Scene, settings: Reference, role: str) -> PlacedLabels:

@@ -215,7 +215,7 @@ class Crosstab:
         if labels.strata is None and statement.samples < mapped:
             subject = {
                 "polygons": "Polygons are no",
-                "points": "These points carry no design for a",
+                "points": "This file does not show its points to be a",
                 "raster": "Patches of a label raster are no",
             }
             notes.append(

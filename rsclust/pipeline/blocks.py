@@ -110,7 +110,8 @@ def _with_rims(
 
 def slabs(window: Window, floats_per_pixel: int, halo: int) -> Iterator[Window]:
     """Even pieces of a window whose working arrays stay in the processor's cache."""
-    pixels = max(SLAB_BYTES // (4 * floats_per_pixel), 1024)
+    # Without a halo, smaller slabs cost nothing extra and fit the second-level cache.
+    pixels = max(SLAB_BYTES // (4 if halo else 10) // floats_per_pixel, 1024)
     side = max(int(pixels**0.5), 12 * halo)
     width = _even_share(window.width, max(side if halo else 1024, pixels // window.height))
     height = _even_share(window.height, max(pixels // width, 12 * halo, 1))

@@ -20,8 +20,8 @@ from rsclust.model import scattering
 from rsclust.model.recipe import Recipe
 from rsclust.model.speckle import SpeckleFilter
 from rsclust.pipeline.blocks import Engine, slabs
-from rsclust.pipeline.fitting import no_valid_pixels, require_polsar
 from rsclust.pipeline.job import Job, output_path
+from rsclust.pipeline.opening import no_valid_pixels, require_polsar
 
 _DECOMPOSITIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Sequence[str]]] = {
     "pauli": (scattering.pauli, ("dihedral (T22)", "volume (T33)", "surface (T11)")),

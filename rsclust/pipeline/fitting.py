@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -14,14 +13,12 @@ from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend
 from rsclust.core.limits import SAMPLE_BYTES
-from rsclust.core.methods import CentreClustering, Galsd, Method, Tssfc
+from rsclust.core.methods import CentreClustering, Method, Tssfc
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.settings import Features, Labels, Reading, Sampling, words_of
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
-from rsclust.io.arrays import open_array
-from rsclust.io.edges import EdgePixels, edge_threshold
-from rsclust.io.inputs import open_scene
+from rsclust.io.edges import EdgePixels
 from rsclust.io.labels import open_labels
 from rsclust.io.scene import Scene
 from rsclust.kernels.centres import cluster_means
@@ -36,6 +33,7 @@ from rsclust.model.suitability import signatures_of
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.guidance import prepare_training, saved_centres
 from rsclust.pipeline.naming import Naming, by_brightness, by_votes
+from rsclust.pipeline.opening import no_valid_pixels, require_polsar
 from rsclust.pipeline.places import Places
 from rsclust.pipeline.sampling import draw_sample
 from rsclust.pipeline.training import TrainingSet, gather_training, withhold
@@ -103,42 +101,6 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     )
 
 
-def _open(
-    inputs: Sequence[str] | np.ndarray, reading: Reading, recipe: Recipe | None = None
-) -> Scene:
-    if isinstance(inputs, np.ndarray):
-        return open_array(inputs, reading, recipe)
-    return open_scene(inputs, reading, recipe)
-
-
-def open_to_fit(inputs: Sequence[str] | np.ndarray, options: FitOptions) -> Scene:
-    scene, method = _open(inputs, options.reading), options.method
-    if isinstance(method, Galsd) and method.edges:
-        if matrix_of(scene.bands):
-            raise InputError(f"--edges is for pictures, and {scene.name} is a PolSAR matrix.")
-        threshold = (
-            edge_threshold(scene) if method.edge_threshold is None else method.edge_threshold
-        )
-        return EdgePixels(scene, threshold)
-    return scene
-
-
-def open_for(recipe: Recipe, inputs: Sequence[str] | np.ndarray, reading: Reading) -> Scene:
-    """The scene with the recipe's bands, read as it was for the fit unless the user says otherwise."""
-    if reading.nodata is None and recipe.nodata is not None:
-        reading = msgspec.structs.replace(reading, nodata=recipe.nodata)
-    scene = _open(inputs, reading, recipe)
-    return scene if recipe.edge_threshold is None else EdgePixels(scene, recipe.edge_threshold)
-
-
-def require_polsar(scene: Scene, command: str) -> None:
-    if not matrix_of(scene.bands):
-        raise InputError(
-            f"{command} needs a PolSAR matrix, which {scene.name} is not; give a T3, C3, C2 or S2 "
-            "folder, or name a multiband raster's matrix with --matrix."
-        )
-
-
 def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
     """How many pixels to draw, and how many of them the method fits on."""
     asked, clusters = options.sampling.sample_size, getattr(options.method, "classes", None)
@@ -151,13 +113,6 @@ def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
     affordable = SAMPLE_BYTES // (4 * len(recipe.names))
     fitted = asked or min(options.method.default_sample_size, affordable)
     return max(fitted, min(_FEWEST_DRAWN, affordable)), fitted
-
-
-def no_valid_pixels(name: str) -> EmptySceneError:
-    return EmptySceneError(
-        f"{name} has no valid pixel: each is nodata or masked in a band that is used; "
-        "check --bands, --nodata and the masks."
-    )
 
 
 def fit_model(

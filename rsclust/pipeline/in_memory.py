@@ -7,15 +7,16 @@ import numpy as np
 from rsclust.core.settings import Reading
 from rsclust.model.model import Model
 from rsclust.model.suitability import require_same_units
-from rsclust.pipeline.fitting import FitOptions, fit_scene, open_for, open_to_fit
+from rsclust.pipeline.fitting import FitOptions, fit_scene
 from rsclust.pipeline.job import Job
 from rsclust.pipeline.labelling import Labeller
+from rsclust.pipeline.opening import open_for, open_to_fit
 
 _PROBE_PIXELS = 4096
 
 
 def fit(imagery: Sequence[str] | np.ndarray, options: FitOptions, job: Job) -> Model:
-    with job.engine() as engine, open_to_fit(imagery, options) as scene:
+    with job.engine() as engine, open_to_fit(imagery, options.reading, options.method) as scene:
         return fit_scene(scene, options, engine).model
 
 

@@ -21,18 +21,11 @@ from rsclust.model.suitability import require_same_units
 from rsclust.pipeline import reporting
 from rsclust.pipeline.assessing import Crosstab
 from rsclust.pipeline.blocks import Engine
-from rsclust.pipeline.fitting import (
-    FitOptions,
-    Fitted,
-    fit_scene,
-    no_valid_pixels,
-    open_for,
-    open_to_fit,
-    start_model_path,
-)
+from rsclust.pipeline.fitting import FitOptions, Fitted, fit_scene, start_model_path
 from rsclust.pipeline.job import Job, geotiff_path, output_path
 from rsclust.pipeline.labelling import Mapped, Rasters, write_map
 from rsclust.pipeline.model_files import load_model
+from rsclust.pipeline.opening import no_valid_pixels, open_for, open_to_fit
 from rsclust.pipeline.records import Records
 from rsclust.report.run import Pictures, RunReport
 
@@ -62,7 +55,12 @@ def classify(
     def fit(scene: Scene, engine: Engine) -> Fitted:
         return fit_scene(scene, options, engine)
 
-    run = _Run(lambda: open_to_fit(inputs, options), fit, options.labels, options.as_dict())
+    run = _Run(
+        lambda: open_to_fit(inputs, options.reading, options.method),
+        fit,
+        options.labels,
+        options.as_dict(),
+    )
     return _execute(run, output, layers, job)
 
 
@@ -162,9 +160,9 @@ def _report(
         name, model, mapped.tally.pixels, mapped.tally.hectares, scene.area_ha
     )
     model_fit = None if fitted else reporting.model_fit(model, mapped.spectra)
-    notes += sizes.edge_notes + [reporting.poor_fit_note(scene.name)] * bool(
-        model_fit and model_fit.poor
-    )
+    notes += sizes.edge_notes
+    if model_fit and model_fit.poor:
+        notes.append(reporting.poor_fit_note(scene.name))
     return RunReport(
         version=__version__,
         command="",

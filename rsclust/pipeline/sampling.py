@@ -36,9 +36,11 @@ class Sample(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """Every `stride`-th cell each way, and in it one run of rows in every `period`."""
+    """One row of cells in every `down`, one cell of it in every `across`, and in that cell one run
+    of rows in every `period`."""
 
-    stride: int
+    down: int
+    across: int
     period: int
 
 
@@ -58,20 +60,22 @@ def draw_sample(scene: Scene, recipe: Recipe, size: int, seed: int, workers: Wor
         if found >= size and 3 * sample.population >= area:
             return sample
         closer = _plan(sample.population, size)
-        closer = _Plan(min(closer.stride, plan.stride), min(closer.period, plan.period))
+        closer = _Plan(*map(min, closer, plan))
         if found < size and closer == plan:
-            closer = _Plan(1, _RUN)
-        if closer == plan or (found >= size and closer.stride == plan.stride):
+            closer = _Plan(1, 1, _RUN)
+        if closer == plan or (found >= size and closer[:2] == plan[:2]):
             return sample
         plan = closer
 
 
 def _plan(valid: float, size: int) -> _Plan:
-    stride = 1 + int(min(_WIDEST_GAP * valid**0.5 / _CELL, (valid / size / 3) ** 0.5))
+    down = 1 + int(min(_WIDEST_GAP * valid**0.5 / _CELL, (valid / size / 3) ** 0.5))
+    # On a chessboard every square that is wider than a cell still meets one of each colour.
+    across = max(down, 2) if valid > max((10.5 * _CELL) ** 2, 6 * size) else down
     period = _LONGEST_PERIOD
-    while period > _RUN and valid / stride**2 * _RUN / period < 3 * size:
+    while period > _RUN and valid / (down * across) * _RUN / period < 3 * size:
         period //= 2
-    return _Plan(stride, period)
+    return _Plan(down, across, period)
 
 
 def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]:
@@ -79,16 +83,14 @@ def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]
     cell_rows, cell_columns = -(-height // _CELL), -(-width // _CELL)
     down, across, phase = np.random.default_rng(seed).integers(1 << 30, size=3)
     # Keeping a halo inside its cell spares the eight tiles around it.
-    inside = np.arange(_CELL) if plan.stride == 1 else np.arange(halo, _CELL - halo)
+    inside = np.arange(_CELL) if plan.across == 1 else np.arange(halo, _CELL - halo)
     striped = scene.block_shape[1] >= width
-    for count, cell_row in enumerate(
-        range(cell_rows)[down % plan.stride % cell_rows :: plan.stride]
-    ):
+    for count, cell_row in enumerate(range(cell_rows)[down % plan.down % cell_rows :: plan.down]):
         rows = cell_row * _CELL + inside
         rows = rows[(rows < height) & ((rows // _RUN + phase) % (plan.period // _RUN) == 0)]
         # Staggered rows of cells also meet features that run north to south.
-        first = (across + count) % plan.stride % cell_columns
-        spans = [cell * _CELL + inside for cell in range(first, cell_columns, plan.stride)]
+        first = (across + count) % plan.across % cell_columns
+        spans = [cell * _CELL + inside for cell in range(first, cell_columns, plan.across)]
         spans = [span[span < width] for span in spans if span[0] < width]
         if not (rows.size and spans):
             continue

@@ -20,11 +20,10 @@ from rsclust.pipeline.fitting import (
     Fitted,
     fit_model,
     make_recipe,
-    open_for,
-    open_to_fit,
     sample_sizes,
     training_of,
 )
+from rsclust.pipeline.opening import open_for, open_to_fit
 from rsclust.pipeline.places import Places
 from rsclust.pipeline.sampling import Sample, draw_sample
 from rsclust.pipeline.training import TrainingPool, TrainingSet
@@ -152,7 +151,7 @@ def _common_recipe(sources: Sequence[Source], options: FitOptions) -> Recipe:
     errors = []
     for number in np.random.default_rng(0).permutation(len(sources)):
         try:
-            with open_to_fit(sources[number].inputs, options) as scene:
+            with open_to_fit(sources[number].inputs, options.reading, options.method) as scene:
                 recipes.append(make_recipe(scene, options))
         except (InputError, OSError) as error:
             errors.append(error)

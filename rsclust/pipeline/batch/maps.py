@@ -37,9 +37,10 @@ from rsclust.pipeline.batch.fitting import fit_batch
 from rsclust.pipeline.batch.folder import BatchFolder, fingerprint
 from rsclust.pipeline.batch.jobs import TileJobs
 from rsclust.pipeline.blocks import Engine
-from rsclust.pipeline.fitting import FitOptions, Fitted, open_for
+from rsclust.pipeline.fitting import FitOptions, Fitted
 from rsclust.pipeline.labelling import Rasters, write_map
 from rsclust.pipeline.model_files import load_model
+from rsclust.pipeline.opening import open_for
 from rsclust.pipeline.training import Withheld
 from rsclust.report.batch import BatchReport, Compared, TileRecord, some_of
 from rsclust.report.run import ClassRecord
