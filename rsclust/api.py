@@ -8,7 +8,7 @@ raise `RsclustError`. Each function imports its work when called, so importing t
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -71,6 +71,10 @@ class _Given:
     def fitting(self, method: Method) -> FitOptions:
         from rsclust.pipeline.fitting import FitOptions
 
+        if not isinstance(method, Method):
+            raise TypeError(
+                f"the method must be an object such as KMeans(classes=8), not {method!r}"
+            )
         return FitOptions(method, self[Reading], self[Features], self[Sampling], self[Labels])
 
     @property
@@ -82,6 +86,8 @@ class _Given:
 
 
 def _paths(paths: Paths) -> list[str]:
+    if not isinstance(paths, str | os.PathLike | Iterable):
+        raise TypeError(f"expected a path or a list of paths, not a {type(paths).__name__}")
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not listed:
         raise InputError("There is no input; give at least one path.")
@@ -130,7 +136,10 @@ def fit(
 
 
 def predict(
-    model: Model, imagery: Paths | np.ndarray, *settings: Settings, memberships: bool = False
+    model: Model | FilePath,
+    imagery: Paths | np.ndarray,
+    *settings: Settings,
+    memberships: bool = False,
 ) -> np.ndarray:
     """The class map as an array, with `model.legend.nodata` at missing pixels. Takes Reading.
 
@@ -139,6 +148,7 @@ def predict(
     from rsclust.pipeline import in_memory
 
     given = _Given(settings, Reading)
+    model = load_model(model) if isinstance(model, str | os.PathLike) else model
     return in_memory.predict(model, _imagery(imagery), given[Reading], memberships, given.job)
 
 
@@ -160,14 +170,21 @@ def assess(
     reference: FilePath | np.ndarray | None = None,
     *settings: Settings | Caller,
 ) -> Statement:
-    """A map's accuracy statement. Takes Assessing and Area. In a map array, 0 is nodata."""
+    """A map's accuracy statement. Takes Assessing and Area. An array from `predict` is read
+    as its map file would be; in any other map array, 0 is nodata."""
     from rsclust.pipeline import map_tools
 
     given = _Given(settings, Assessing, Area)
     reference = given[Assessing].reference if reference is None else reference
     if reference is None:
         raise InputError("There is nothing to assess against; add --reference LABELS.")
-    with _class_path(class_map, "map", 0) as path, _class_path(reference, "reference") as labels:
+    # Where 0 is a class of the map, it is one in a reference array too.
+    legend = getattr(class_map, "legend", None)
+    unlabelled = -1 if legend and 0 in legend.codes else None
+    with (
+        _class_path(class_map, "map", 0) as path,
+        _class_path(reference, "reference", unlabelled) as labels,
+    ):
         assessing = replace(given[Assessing], reference=labels)
         return map_tools.assess(path, assessing, given[Area], given.job)
 
@@ -194,6 +211,8 @@ def apply(
     model_path: FilePath, inputs: Paths, *settings: Settings | Caller
 ) -> RunReport | BatchReport:
     """Write a map or batch with a saved model. Takes Output, Layers, Reading and Reference."""
+    if not isinstance(model_path, str | os.PathLike):
+        raise TypeError("apply takes a model file; write one with save_model, or use predict")
     given = _Given(settings, Output, Layers, Reading, Reference)
     groups = given[Reading], given[Reference], given[Output], given[Layers]
     if given[Output].out_dir:

@@ -79,3 +79,29 @@ def test_mistakes_are_named(land):
     rsclust.save_model(model, "model.json")
     with pytest.raises(rsclust.InputError, match="already exists"):
         rsclust.save_model(model, "model.json")
+
+
+def test_a_predicted_array_is_assessed_as_its_file_is(cli, land):
+    write("labels.tif", land.truth, nodata=0)
+    made = cli.map("kmeans", "scene.tif", "-k", 6, "--reference", "labels.tif")
+    statement = rsclust.assess(rsclust.predict(made.model_path, "scene.tif"), land.truth)
+    assert (statement.match, statement.map) == ("majority", "map.tif")
+    assert statement.matrix == made.report["accuracy"]["matrix"]
+
+
+def test_class_zero_survives_predict_and_assess(land):
+    truth, pixels = land.truth.astype(int) - 1, land.pixels.astype(float)
+    pixels[:, 0] = np.nan
+    training = np.ma.masked_where(np.indices(truth.shape)[1] % 3 > 0, truth)
+    codes = rsclust.predict(rsclust.fit(pixels, rsclust.MaxLik(), training=training), pixels)
+    statement = rsclust.assess(codes, truth)
+    assert [entry.code for entry in statement.classes] == [0, 1, 2, 3]
+    assert (statement.samples, statement.overall_accuracy) == (truth[1:].size, 1)
+    assert type(codes + 1) is np.ndarray
+
+
+def test_wrong_types_are_explained(land):
+    with pytest.raises(TypeError, match="such as KMeans"):
+        rsclust.fit("scene.tif", "kmeans")
+    with pytest.raises(TypeError, match="save_model"):
+        rsclust.apply(rsclust.fit("scene.tif", rsclust.KMeans()), "scene.tif")

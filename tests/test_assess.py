@@ -172,7 +172,7 @@ def test_rows_sum_to_the_area_polygon(cli):
 def test_no_crs_means_no_hectares(cli):
     bare = write("bare.tif", TRUTH, crs=None, transform=None)
     found = assess(cli, bare, of=bare)
-    assert found["overall_accuracy"] == 1 and "no CRS" in notes(found)
+    assert found["overall_accuracy"] == 1 and "has a CRS" in notes(found)
     assert found["area_weighted"]["area_ha"] == [None] * 4 and found["mapped_ha"] == []
     small = write("small.tif", TRUTH[:50], crs=None, transform=None)
     cli.fails("assess", bare, "--reference", small, saying=["50 x 96", "72 x 96"])

@@ -206,3 +206,12 @@ def test_real_isodata_is_the_same_in_counts_and_reflectance(cli, real_data, name
     twin = cli.map("isodata", write("reflectance.tif", scaled))
     # Rounding to float32 may tip the odd pixel that lies on a boundary.
     assert (twin.codes[made.codes > 0] == codes).mean() > 0.999
+
+
+def test_start_works_on_a_product_and_needs_the_same_features(cli, real_data):
+    product = real_data / "rstoolbox-landsat5"
+    first = cli.map("kmeans", product, "-k", 4, "--index", "ndvi")
+    again = cli.map("kmeans", product, "--start", first.model_path, "--index", "ndvi")
+    assert (again.codes == first.codes).mean() > 0.99
+    line = "kmeans", product, "--start", first.model_path, "--index", "ndwi", "-o", "x.tif"
+    cli.fails(*line, saying=["ndvi", "ndwi"])

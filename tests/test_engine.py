@@ -20,6 +20,8 @@ from rsclust.pipeline.sampling import draw_sample
 class Coordinates(Scene):
     """Each pixel holds its own row and column. `valid` takes those two and returns a mask."""
 
+    compressed = True
+
     def __init__(self, shape, block_shape=(512, 512), valid=None):
         bands = [Band("row", 1), Band("column", 2)]
         super().__init__("coordinates", Grid(*shape), bands, np.dtype("uint16"), block_shape)
@@ -53,8 +55,10 @@ def sample_of(scene, size, seed=0, threads=1):
         ((1100, 2100), None, (0, 0)),
     ],
 )
-def test_blocks_cover_the_scene_once_with_true_halos(shape, block_size, origin, halo):
+@pytest.mark.parametrize("compressed", [True, False])
+def test_blocks_cover_the_scene_once_with_true_halos(shape, block_size, origin, halo, compressed):
     scene = Coordinates(shape, valid=lambda row, column: (row + column) % 5 > 0)
+    scene.compressed = compressed
     scene.block_origin = origin
     outer = scene.grid.window.grown(halo)
     whole, covered = scene.read(outer), np.zeros(shape, int)
@@ -66,7 +70,8 @@ def test_blocks_cover_the_scene_once_with_true_halos(shape, block_size, origin, 
             assert_same(block.status, expected.status)
             covered[window.within(scene.grid.window)] += 1
     assert (covered == 1).all()
-    assert sum(window.size for window in scene.reads) == covered.size
+    if compressed:
+        assert sum(window.size for window in scene.reads) == covered.size
 
 
 def test_a_small_scene_is_sampled_whole():

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyogrio
 import pytest
+import rasterio
 import shapely
 from rasters import assert_same, class_names, landscape, read, write
 from vectors import fill_in, name_classes, pixels_of, read_csv, write_csv, write_vector
@@ -146,3 +147,17 @@ def test_contradictory_tables_are_refused(cli, rows, saying):
     Path("t.csv").write_text(f"code,new_code,new_name\n{rows}")
     words = "recode", write("m.tif", TRUTH), "--table", "t.csv", "-o", "x.tif"
     cli.fails(*words, saying=["t.csv", saying])
+
+
+def test_estimates_in_part_of_the_sampled_area_sum_to_that_part(cli, land):
+    write("truth.tif", land.truth, nodata=0)
+    cli.ok("sample", "truth.tif", "-n", 150, "-o", "points.csv")
+    rows = [line.split(",") for line in Path("points.csv").read_text().splitlines()]
+    for row in rows[1:]:
+        row[rows[0].index("reference")] = row[rows[0].index("stratum")]
+    Path("points.csv").write_text("\n".join(map(",".join, rows)))
+    with rasterio.open("truth.tif") as dataset:
+        left, bottom, right, top = dataset.bounds
+    half = f"{left},{bottom},{(left + right) / 2},{top}"
+    found = cli.ok("assess", "truth.tif", "--reference", "points.csv", "--aoi", half, "--json").json
+    assert sum(found["area_weighted"]["area_ha"]) == pytest.approx(sum(found["mapped_ha"]))

@@ -106,11 +106,15 @@ def _by_name_or_code(
         notes.append(
             f"Shared codes matched the map's {first_few(renamed)}; check that they mean the same."
         )
+    if any(names.values()) and not any(entry.name for entry in reference):
+        notes.append(
+            "The reference has no class names, so its codes were taken to be the map's; if they are "
+            "not, add --match one-to-one or use `rsclust recode`."
+        )
     if absent:
         notes.append(
             f"The map has no class {first_few(absent)}, so those labels count as errors; check "
-            "their "
-            "spelling or codes."
+            "their spelling or codes."
         )
     return codes, notes
 

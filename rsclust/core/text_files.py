@@ -17,7 +17,9 @@ def read_text(path: str | Path, limit: int, encoding: str | None = None) -> str:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from None
     except UnicodeError:
         remedy = (
-            "name its encoding with --encoding, such as cp1252" if encoding else "check the path"
+            "check that it is a CSV table and give its --encoding, such as cp1252 or utf-16"
+            if encoding
+            else "check the path"
         )
         raise InputError(
             f"{path} is not {(encoding or 'utf-8').upper()} text; save it as UTF-8, or {remedy}."

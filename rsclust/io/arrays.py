@@ -1,17 +1,21 @@
 """NumPy arrays as imagery and as class rasters."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from rasterio.io import MemoryFile
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag
+from rsclust.core.class_array import ClassArray
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.settings import Reading
 from rsclust.io.band_files import renamed
+from rsclust.io.class_names import sidecar_xml
+from rsclust.io.class_raster import CLUSTERS_TAG
 from rsclust.io.inputs import pick_bands
 from rsclust.io.region import restricted
 from rsclust.io.scene import Scene, flag_collar, flag_missing
@@ -67,12 +71,20 @@ def class_raster(codes: np.ndarray, name: str, nodata: int | None) -> Iterator[s
         raise InputError(
             f"The {name} is {codes.dtype} {codes.shape}; give class codes (rows, columns)."
         )
-    values, missing = np.ma.getdata(codes), np.ma.getmaskarray(codes) | (np.ma.getdata(codes) < 0)
-    if missing.any():
+    values = np.asarray(np.ma.getdata(codes))
+    missing = np.ma.getmaskarray(codes) | (values < 0)
+    if missing.any() or nodata == -1:
         values, nodata = np.where(missing, np.int32(-1), values), -1
     values = values.astype(np.uint8) if values.dtype == bool else values
     height, width = values.shape
-    with MemoryFile(filename=f"{name}.tif") as memory:
+    legend = codes.legend if isinstance(codes, ClassArray) else None
+    nodata = legend.nodata if legend and nodata != -1 else nodata
+    with MemoryFile(filename=f"{name}.tif") as memory, ExitStack() as sidecars:
         with memory.open("GTiff", width, height, 1, dtype=values.dtype, nodata=nodata) as dataset:
             dataset.write(values, 1)
+            dataset.update_tags(**{CLUSTERS_TAG: "yes"} if legend and legend.clusters else {})
+        if legend:
+            path = PurePosixPath(f"{memory.name}.aux.xml")
+            names = sidecar_xml(Path(path), legend, {})
+            sidecars.enter_context(MemoryFile(names, dirname=path.parent.name, filename=path.name))
         yield memory.name

@@ -1,6 +1,7 @@
 """One raster file: its header, and handles to read it from several threads."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -25,6 +26,7 @@ from rsclust.core.limits import (
     SLOW_DECODED_DISK_BYTES,
 )
 from rsclust.core.privacy import without_secrets
+from rsclust.core.wording import first_few
 from rsclust.io.decoded import TileReader
 from rsclust.io.gdal import GDAL_ERRORS, cause_of
 from rsclust.io.georeference import grid_of
@@ -57,7 +59,7 @@ class RasterFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.name = without_secrets(path)
+        self.name = re.sub("^/vsimem/.*/", "", without_secrets(path))
         self._idle: list[Any] = []
         with self.handle() as dataset:
             self._check(dataset)
@@ -99,10 +101,13 @@ class RasterFile:
                 )
                 raise InputError(f"{self.name} does not exist; {remedy}.") from None
             if os.path.isdir(self.path):
+                inside = sorted(name for name in os.listdir(self.path) if name[0] != ".")
+                if "mosaic.vrt" in inside:
+                    raise InputError(f"{self.name} is a batch; give its mosaic.vrt.") from None
                 raise InputError(
-                    f"{self.name} holds no Landsat, Sentinel-2 or PolSAR product; list the band "
-                    "files "
-                    "of one scene, or map each raster in it with --out-dir."
+                    f"{self.name} is not itself a Landsat, Sentinel-2 or PolSAR product (it holds "
+                    f"{first_few(inside) or 'nothing'}); give one scene's folder or band files, or "
+                    "map each scene with --out-dir."
                 ) from None
             if is_archive(self.path):
                 raise InputError(
@@ -120,7 +125,7 @@ class RasterFile:
 
     def _check(self, dataset: Any) -> None:
         if dataset.count == 0:
-            choices = ", ".join(dataset.subdatasets[:6]) or "none"
+            choices = first_few(dataset.subdatasets) or "none"
             raise InputError(
                 f"{self.name} has no bands of its own; give one of its subdatasets as the input "
                 f"({without_secrets(choices)})."

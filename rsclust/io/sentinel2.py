@@ -172,8 +172,8 @@ def with_offset(product: Product, offset: float | None) -> Product:
         notes = [
             *notes,
             f"The declared offset of {product.name} would make {share:.0%} of sampled "
-            f"{red.band.name} "
-            "reflectances strongly negative, so it was taken as already removed; --offset sets it.",
+            f"{red.band.name} reflectances strongly negative, so it was taken as already removed; "
+            "--offset sets it.",
         ]
     else:
         notes = [note for note in notes if "--offset" not in note]

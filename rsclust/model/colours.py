@@ -76,7 +76,7 @@ def distinct_colours(wanted: np.ndarray) -> list[str]:
     """For each colour (classes, 3) in turn, the closest that keeps clear of those before it."""
     rng = np.random.default_rng(0)
     nudges = rng.normal(size=(160, 3)) * np.linspace(0, 0.25, 160)[:, None]
-    clearance = 0.2 / np.cbrt(len(wanted))
+    clearance = 0.27 / np.cbrt(len(wanted))
     chosen = np.empty((len(wanted), 3))
     for position, colour in enumerate(wanted):
         candidates = np.clip(colour + nudges, 0.03, 0.95)

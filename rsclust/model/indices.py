@@ -58,8 +58,7 @@ def indices_for(names: Sequence[str], bands: Sequence[Band], scene: str) -> tupl
             if missing := [meaning for meaning in _NEEDS[name] if (meaning, date) not in places]:
                 raise InputError(
                     f"--index {name} needs {' and '.join(missing)}, and no band used from {scene} "
-                    "is "
-                    "known as that; add it to --bands, or name the bands with --band-names."
+                    "is known as that; add it to --bands, or name the bands with --band-names."
                 )
             indices.append(Index(name, tuple(places[meaning, date] for meaning in _NEEDS[name])))
             first = bands[indices[-1].bands[0]]

@@ -186,6 +186,11 @@ class Crosstab:
         statement.mapped_pixels = mapped_pixels.astype(np.int64).tolist()
         statement.mapped_ha = [] if mapped_ha is None else mapped_ha.tolist()
         statement.unmapped_ha = classes.unmapped_ha
+        if mapped_ha is not None and design.points.all() and design.pixels.sum() > pixels.sum():
+            # The map covers part of what was sampled. Its own area is known, so shares are of that.
+            weighted, total = statement.area_weighted, float(mapped_ha.sum())
+            weighted.area_ha = [share * total for share in weighted.area_share]
+            weighted.area_ha_ci95 = [width * total for width in weighted.area_share_ci95]
         statement.dropped = dict(+dropped)
         if match != "none":
             partners = (matching.classes[place].code for place in of_map)

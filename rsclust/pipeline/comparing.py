@@ -65,6 +65,7 @@ def compare(
             command=job.command,
             page=str(page),
             ranked_by="overall accuracy" if statements else "silhouette",
+            samples=statements[0].samples if statements else None,
             methods=[entry for entry, _ in results],
             notes=list(dict.fromkeys(notes)),
         )

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.algorithms.problem import Training
+from rsclust.core.bands import match_bands
 from rsclust.core.errors import InputError
 from rsclust.core.legend import MapClass
-from rsclust.core.settings import Reading
-from rsclust.io.inputs import pick_bands
+from rsclust.core.wording import first_few
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.prototypes import Centres
 from rsclust.model.recipe import Recipe
@@ -61,15 +61,30 @@ def saved_centres(path: str, recipe: Recipe, measured: np.ndarray) -> np.ndarray
     saved = load_model(path)
     if not isinstance(saved.rule, Centres):
         raise InputError(f"{path} holds no centres; give --start a k-means or ISODATA model.")
-    if len(saved.recipe.names) != len(recipe.names):
+    theirs, count = saved.recipe, len(recipe.bands)
+    if _features_of(theirs) != _features_of(recipe):
         raise InputError(
-            f"{path} was fitted on {len(saved.recipe.names)} features and this run has "
-            f"{len(recipe.names)}; use the same --bands and feature options."
+            f"{path} was fitted on {first_few(theirs.names, 16)} and this run has "
+            f"{first_few(recipe.names, 16)}; use the same --bands and feature options."
         )
-    order = pick_bands(recipe.bands, Reading(bands=f"1-{len(recipe.bands)}"), saved.recipe, path)
-    require_same_units(
-        "The imagery", saved, measured[order + list(range(len(order), len(recipe.spectrum)))]
-    )
-    centres = saved.recipe.unproject(saved.rule.centres).T.astype(np.float32)
+    positional = all(band.name.isdigit() for band in theirs.bands)
+    matched = None if positional else match_bands(theirs.bands, recipe.bands, "The imagery")
+    order = matched or list(range(count))
+    order += range(count, len(recipe.spectrum))
+    require_same_units("The imagery", saved, measured[order])
+    if not recipe.grey:  # Window statistics repeat the order of the bands.
+        order = [
+            first + place for first in range(0, len(recipe.names), len(order)) for place in order
+        ]
+    centres = theirs.unproject(saved.rule.centres).T.astype(np.float32)
     centres[order] = centres[: len(order)].copy()
     return recipe.project(np.ascontiguousarray(centres)).T.astype(np.float64)
+
+
+def _features_of(recipe: Recipe) -> tuple[object, ...]:
+    return (
+        len(recipe.names),
+        recipe.window,
+        recipe.logarithmic,
+        [index.name for index in recipe.indices],
+    )

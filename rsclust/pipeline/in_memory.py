@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rsclust.core.class_array import ClassArray
 from rsclust.core.settings import Reading
 from rsclust.model.model import Model
 from rsclust.model.suitability import require_same_units
@@ -37,4 +38,8 @@ def predict(
         for window, (codes, shares) in blocks:
             values[window.within(whole)] = codes if shares is None else shares
         require_same_units(scene.name, model, labeller.probe()[0])
-    return values
+    if memberships:
+        return values
+    class_map = values.view(ClassArray)
+    class_map.legend = model.legend
+    return class_map

@@ -1,7 +1,6 @@
 """The record of a batch, which is the layout of its report.json and what `--resume` goes by."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -96,11 +95,6 @@ class BatchReport(Struct, kw_only=True):
 
     def statuses(self) -> dict[str, int]:
         return dict(sorted(Counter(tile.status for tile in self.tiles).items()))
-
-
-def some_of(names: Sequence[str], most: int = 6) -> str:
-    shown = ", ".join(names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def batch_summary(report: BatchReport) -> str:

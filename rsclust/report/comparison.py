@@ -33,6 +33,7 @@ class Comparison(Struct, kw_only=True):
     command: str
     page: str
     ranked_by: str
+    samples: int | None
     methods: list[Entry]
     notes: list[str]
 
@@ -68,6 +69,7 @@ def comparison_text(comparison: Comparison) -> str:
     heading = (
         f"{comparison.scene}: ranked by {comparison.ranked_by}; the maps are in {comparison.page}"
     )
+    heading += f"\nAssessed on {comparison.samples:,} samples" if comparison.samples else ""
     return f"{heading}\n\n{table(_rows(comparison), left=2)}"
 
 
@@ -90,4 +92,5 @@ def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pict
         ["Methods", str(len(runs))],
         [f"Best by {comparison.ranked_by}", comparison.methods[0].method],
     ]
+    headline += [["Samples", f"{comparison.samples:,}"]] if comparison.samples else []
     return html.page(Path(comparison.scene).name, "Comparison of methods", headline, sections)

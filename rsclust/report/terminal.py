@@ -63,8 +63,11 @@ def class_table(classes: Sequence[ClassRecord], unmapped_ha: float | None = None
 
 def run_summary(report: RunReport) -> str:
     scene, fit = report.scene, report.fit
+    method = report.method + (
+        f" ({fit.figures['method']})" if fit and "method" in fit.figures else ""
+    )
     lines = [
-        f"{report.map}: {counted(len(report.classes), 'class')} by {report.method} from "
+        f"{report.map}: {counted(len(report.classes), 'class')} by {method} from "
         f"{counted(len(scene.bands), 'band')}, {scene.valid_pixels:,} pixels in "
         f"{report.seconds:.1f} s"
     ]

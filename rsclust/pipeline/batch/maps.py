@@ -14,6 +14,7 @@ from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.settings import Layers, Reading, Reference, Settings
+from rsclust.core.wording import some_of
 from rsclust.io.class_raster import MODEL_TAG
 from rsclust.io.discovery import Source
 from rsclust.io.labels import (
@@ -42,7 +43,7 @@ from rsclust.pipeline.labelling import Rasters, write_map
 from rsclust.pipeline.model_files import load_model
 from rsclust.pipeline.opening import open_for
 from rsclust.pipeline.training import Withheld
-from rsclust.report.batch import BatchReport, Compared, TileRecord, some_of
+from rsclust.report.batch import BatchReport, Compared, TileRecord
 from rsclust.report.run import ClassRecord
 
 _PATH_OPTIONS = ("aoi", "mask", "reference", "training")

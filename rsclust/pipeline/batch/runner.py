@@ -11,6 +11,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.settings import Output
 from rsclust.core.version import __version__
+from rsclust.core.wording import some_of
 from rsclust.io.discovery import Source, discover, output_names
 from rsclust.io.neighbours import lattices, mosaic_xml, neighbours_of, overlapping
 from rsclust.io.publish import Publication, check_targets
@@ -19,7 +20,7 @@ from rsclust.pipeline.batch.jobs import TileJobs, tile_jobs
 from rsclust.pipeline.batch.tiles import Maker, Task, TileWork
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.job import Job
-from rsclust.report.batch import BatchReport, some_of
+from rsclust.report.batch import BatchReport
 from rsclust.report.run import as_json
 from rsclust.report.spreadsheet import confusion_csv
 
