@@ -104,7 +104,9 @@ def starting_centres(problem: Problem, count: int, restarts: int | None = None) 
                 "leave -k out."
             )
         return problem.start
-    part = prefix(problem.features, max(_START_PIXELS, _START_PIXELS_A_CLUSTER * count))
+    size = max(_START_PIXELS, _START_PIXELS_A_CLUSTER * count)
+    # The best run on a part may not be the best on the whole, so a small scene is tried whole.
+    part = prefix(problem.features, size * (3 if problem.features.shape[1] <= 3 * size else 1))
     if restarts is None:
         # Seeding costs about as much for each pixel and centre as fifty features do.
         work = part.shape[1] * count * (len(part) + 50)
