@@ -142,6 +142,16 @@ def test_resume_does_only_what_is_new_or_changed(cli, tiles, options, neighbours
     assert_same(mosaic()[0], whole.codes)
 
 
+def test_a_tile_in_other_units_does_not_spoil_its_neighbours_edges(cli, tiles):
+    Path("tiles/r1c1.tif").unlink()
+    cli.ok(*KMEANS, "--window", 5)
+    reflectance = tiles.pixels[:, 24:48, 24:48].astype("float32") / 10_000
+    write("tiles/r1c1.tif", reflectance, transform=cut_at(24, 24))
+    assert cli("apply", "maps/model.json", "tiles", "--out-dir", "again").status == 1
+    assert not Path("again/r1c1.tif").exists()
+    assert_same(mosaic("again"), mosaic())
+
+
 def test_resume_keeps_earlier_tiles_and_renames_nothing(cli, land):
     write("june/x.tif", land.pixels)
     write("june/y.tif", land.pixels, transform=cut_at(72, 0))

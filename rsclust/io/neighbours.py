@@ -71,9 +71,18 @@ def neighbours_of(grids: Sequence[Grid | None], reach: int) -> dict[int, list[tu
 
 
 class WithNeighbours(Scene):
-    """A tile that, past its edge, shows the tiles there. One that cannot be read is left blank."""
+    """A tile that, past its edge, shows the tiles there.
 
-    def __init__(self, scene: Scene, others: Sequence[tuple[Callable[[], Scene], Window]]) -> None:
+    One is left blank if it cannot be read, or if `lends` refuses it with the part that was read.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        others: Sequence[tuple[Callable[[], Scene], Window]],
+        lends: Callable[[Scene, Block], bool],
+    ) -> None:
+        self._lends = lends
         self._own, self._others, self._lock = scene, others, threading.Lock()
         self._opened: dict[int, Scene | None] = {}
         super().__init__(
@@ -119,10 +128,11 @@ class WithNeighbours(Scene):
                 and beyond[part.within(window)].any()
                 and (other := self._neighbour(number))
             ):
+                other = Physical(other) if self._physical else other
                 try:
-                    seen = (Physical(other) if self._physical else other).read(
-                        part.moved(-place.top, -place.left)
-                    )
+                    seen = other.read(part.moved(-place.top, -place.left))
+                    if not self._lends(other, seen):
+                        continue
                 except InputError:
                     continue
                 own = block.cut(part, window)

@@ -10,11 +10,13 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from rsclust.core.block import Block
 from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.settings import Layers, Reading, Reference, Settings
 from rsclust.core.wording import some_of
+from rsclust.core.workers import Workers
 from rsclust.io.class_raster import MODEL_TAG
 from rsclust.io.discovery import Source
 from rsclust.io.labels import (
@@ -31,7 +33,8 @@ from rsclust.io.writer import Layout
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
-from rsclust.model.suitability import require_same_units
+from rsclust.model.recipe import physical_values
+from rsclust.model.suitability import in_other_units, require_same_units
 from rsclust.pipeline import reporting
 from rsclust.pipeline.assessing import TOO_SMALL, Crosstab, MapClasses
 from rsclust.pipeline.batch.fitting import fit_batch
@@ -42,6 +45,7 @@ from rsclust.pipeline.fitting import FitOptions, Fitted
 from rsclust.pipeline.labelling import Rasters, write_map
 from rsclust.pipeline.model_files import load_model
 from rsclust.pipeline.opening import open_for
+from rsclust.pipeline.sampling import draw_sample
 from rsclust.pipeline.training import Withheld
 from rsclust.report.batch import BatchReport, Compared, TileRecord
 from rsclust.report.run import ClassRecord
@@ -128,6 +132,21 @@ class MapMaker:
 
     def open(self, inputs: Sequence[str]) -> Scene:
         return open_for(self.model.recipe, inputs, self._reading)
+
+    def lends(self, neighbour: Scene, edge: Block) -> bool:
+        """A tile in other units fails, and must not spoil the edges of those around it."""
+        if not self._in_other_units(physical_values(edge, neighbour.bands)[:, edge.valid]):
+            return True
+        # An edge alone may just be dark.
+        sample = draw_sample(neighbour, self.model.recipe, _THUMBNAIL_PIXELS[1], 0, Workers())
+        return not self._in_other_units(sample.measured)
+
+    def _in_other_units(self, pixels: np.ndarray) -> bool:
+        recipe, bands = self.model.recipe, len(self.model.recipe.bands)
+        if pixels.size == 0:
+            return False
+        found, usual = np.abs(pixels[:bands]).mean(axis=1), self.model.signatures.magnitudes[:bands]
+        return in_other_units(found, usual, recipe) is not None
 
     def rasters(self, target: Path) -> list[Path]:
         return [path for path in reversed(_rasters(target, self._layers)) if path]

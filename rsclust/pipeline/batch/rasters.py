@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rsclust.core.block import Block
 from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend
 from rsclust.core.settings import Decomposition, Reading, Recoding, Smoothing
@@ -34,6 +35,9 @@ class _SelfContained:
 
     def rasters(self, target: Path) -> list[Path]:
         return [target]
+
+    def lends(self, neighbour: Scene, edge: Block) -> bool:
+        return True
 
     def begin(self, folder: BatchFolder) -> None:
         """There is no model to publish."""

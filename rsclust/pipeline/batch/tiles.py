@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from rsclust.core.block import Block
 from rsclust.core.errors import EmptySceneError, InputError, RsclustError
 from rsclust.core.grid import Window
 from rsclust.io.discovery import Source, legible
@@ -37,6 +38,9 @@ class Maker(Protocol):
     layout: Layout
 
     def open(self, inputs: Sequence[str]) -> Scene: ...
+
+    def lends(self, neighbour: Scene, edge: Block) -> bool:
+        """Whether a tile may borrow these pixels of its neighbour."""
 
     def rasters(self, target: Path) -> list[Path]:
         """The rasters of a tile, `target` last."""
@@ -132,7 +136,7 @@ class TileWork(NamedTuple):
         others = [(partial(maker.open, paths), at) for paths, at in task.neighbours]
         attempt.mkdir()
         publication = self._publication(target, attempt)
-        with closing(WithNeighbours(own, others) if others else own) as scene:
+        with closing(WithNeighbours(own, others, maker.lends) if others else own) as scene:
             maker.make(scene, own, target, publication, engine, record)
         record.output_bytes, grid = publication.staged(target).stat().st_size, own.grid
         record.height, record.width, record.transform = grid.height, grid.width, grid.transform
