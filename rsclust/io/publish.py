@@ -77,6 +77,9 @@ def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
         files.mkdir()
         yield files
     finally:
+        # A stopped run's cluster jobs may still be at work; under a new name they can add nothing.
+        with suppress(OSError):
+            files.rename(folder / "discarded")
         shutil.rmtree(folder, ignore_errors=True)
         lock.release()
         for parent in new_folders:
