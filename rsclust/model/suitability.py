@@ -15,9 +15,16 @@ _OTHER_UNITS_ANYWHERE = 3000
 _PIXELS = 16_384
 
 
+def magnitudes_of(measured: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """The mean absolute value of each plane of the spectrum. Without pixels they are 0."""
+    spectra = measured[: len(recipe.spectrum)]
+    return np.abs(spectra).mean(axis=1) if spectra.size else np.zeros(len(spectra))
+
+
 def in_other_units(found: np.ndarray, usual: np.ndarray, recipe: Recipe) -> int | None:
     """A band whose mean magnitude is plainly on another scale than usual, if there is one."""
-    comparable = np.flatnonzero(((found > 0) & (usual > 0))[: len(recipe.bands)])
+    bands = len(recipe.bands)
+    comparable = np.flatnonzero((found[:bands] > 0) & (usual[:bands] > 0))
     if comparable.size == 0 or recipe.logarithmic:
         return None
     ratios = np.log(found[comparable] / usual[comparable])
@@ -35,9 +42,7 @@ def in_other_units(found: np.ndarray, usual: np.ndarray, recipe: Recipe) -> int 
 
 def require_same_units(name: str, model: Model, spectra: np.ndarray) -> None:
     """Refuse pixels (bands, pixels) whose values are plainly on another scale than the model's."""
-    if spectra.size == 0:
-        return
-    found, fitted = np.abs(spectra).mean(axis=1), model.signatures.magnitudes
+    found, fitted = magnitudes_of(spectra, model.recipe), model.signatures.magnitudes
     if (band := in_other_units(found, fitted, model.recipe)) is not None:
         raise InputError(
             f"{name} is in other units than the model: band {model.recipe.spectrum[band].label} "

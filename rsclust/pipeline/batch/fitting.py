@@ -12,7 +12,7 @@ from rsclust.core.errors import EmptySceneError, InputError, LabelsMissError
 from rsclust.io.discovery import Source
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
-from rsclust.model.suitability import in_other_units
+from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.pipeline.batch.jobs import TileJobs
 from rsclust.pipeline.blocks import Engine
 from rsclust.pipeline.fitting import (
@@ -92,7 +92,7 @@ def _samples(
         problems.append("No input has a valid pixel; check --bands, --nodata and the masks.")
         raise EmptySceneError(problems[0])
 
-    magnitudes = {n: _magnitudes(sample.measured, recipe) for n, sample in samples.items()}
+    magnitudes = {n: magnitudes_of(sample.measured, recipe) for n, sample in samples.items()}
     usual = sorted(magnitudes.values(), key=np.sum)[len(samples) // 2]
     for number, found in magnitudes.items():
         if in_other_units(found, usual, recipe) is not None:
@@ -102,10 +102,6 @@ def _samples(
     due = {n: int(np.ceil(size * sample.population / total)) for n, sample in samples.items()}
     draw({n: due[n] for n, s in samples.items() if len(s.positions) == first_share < due[n]})
     return samples, usual
-
-
-def _magnitudes(measured: np.ndarray, recipe: Recipe) -> np.ndarray:
-    return np.abs(measured[: len(recipe.spectrum)]).mean(axis=1)
 
 
 def _training(
@@ -121,8 +117,7 @@ def _training(
         if isinstance(answer, str):
             problem = problem or answer
         elif answer and (
-            not answer.measured.size
-            or in_other_units(_magnitudes(answer.measured, recipe), usual, recipe) is None
+            in_other_units(magnitudes_of(answer.measured, recipe), usual, recipe) is None
         ):
             pool.add(answer, number)
     if not pool:

@@ -34,7 +34,7 @@ from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.model.recipe import physical_values
-from rsclust.model.suitability import in_other_units, require_same_units
+from rsclust.model.suitability import in_other_units, magnitudes_of, require_same_units
 from rsclust.pipeline import reporting
 from rsclust.pipeline.assessing import TOO_SMALL, Crosstab, MapClasses
 from rsclust.pipeline.batch.fitting import fit_batch
@@ -142,11 +142,8 @@ class MapMaker:
         return not self._in_other_units(sample.measured)
 
     def _in_other_units(self, pixels: np.ndarray) -> bool:
-        recipe, bands = self.model.recipe, len(self.model.recipe.bands)
-        if pixels.size == 0:
-            return False
-        found, usual = np.abs(pixels[:bands]).mean(axis=1), self.model.signatures.magnitudes[:bands]
-        return in_other_units(found, usual, recipe) is not None
+        recipe, usual = self.model.recipe, self.model.signatures.magnitudes
+        return in_other_units(magnitudes_of(pixels, recipe), usual, recipe) is not None
 
     def rasters(self, target: Path) -> list[Path]:
         return [path for path in reversed(_rasters(target, self._layers)) if path]
