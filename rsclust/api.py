@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
 from rsclust.core.methods import Method
+from rsclust.core.options import Settings
 from rsclust.core.settings import (
     Area,
     Assessing,
@@ -31,7 +32,6 @@ from rsclust.core.settings import (
     Reference,
     SampleDesign,
     Sampling,
-    Settings,
     Smoothing,
 )
 from rsclust.core.workers import Caller

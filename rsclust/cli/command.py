@@ -12,8 +12,9 @@ from click.core import ParameterSource
 
 from rsclust.cli.config import read_config
 from rsclust.cli.options import Group, SettingOption, options_of, settings_from
+from rsclust.core.options import Settings
 from rsclust.core.privacy import without_secrets
-from rsclust.core.settings import Execution, Settings
+from rsclust.core.settings import Execution
 from rsclust.core.workers import Caller
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ from rsclust import api
 from rsclust.cli.command import Call, Command, paths
 from rsclust.core.errors import InputError
 from rsclust.core.methods import METHODS, Method, MethodList
+from rsclust.core.options import words_of
 from rsclust.core.settings import (
     Area,
     Assessing,
@@ -21,7 +22,6 @@ from rsclust.core.settings import (
     SampleDesign,
     Sampling,
     Smoothing,
-    words_of,
 )
 
 INPUTS = paths("inputs", "INPUT...", many=True)

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_CLASSES, MAX_SAMPLE_SIZE
-from rsclust.core.settings import Count, NonNegative, Positive, Settings, Share, option
+from rsclust.core.options import Count, NonNegative, Positive, Settings, Share, option
 
 ClassCount = Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
 Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from rsclust.core.block import trim
-from rsclust.core.settings import NonNegative, Share
+from rsclust.core.options import NonNegative, Share
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean
 from rsclust.kernels.gaussian import class_posteriors, highest
 from rsclust.model.arrays import Part, require

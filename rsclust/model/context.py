@@ -3,7 +3,7 @@
 import numpy as np
 
 from rsclust.core.block import trim
-from rsclust.core.settings import NonNegative, OddWindow
+from rsclust.core.options import NonNegative, OddWindow
 from rsclust.kernels.edge_aware import THIN_REACH, dilations, edge_aware_mean, restore_thin
 from rsclust.kernels.gaussian import highest
 from rsclust.model.arrays import Part, require

@@ -7,8 +7,8 @@ import numpy as np
 
 from rsclust.core.bands import POSITION_BANDS, Band
 from rsclust.core.block import Block, trim
+from rsclust.core.options import OddWindow
 from rsclust.core.polarimetry import matrix_of
-from rsclust.core.settings import OddWindow
 from rsclust.kernels.box import box_mean
 from rsclust.kernels.linear import LinearMap
 from rsclust.model.arrays import Part, require, require_shape

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from rsclust.core.settings import OddWindow, Speckle
+from rsclust.core.options import OddWindow
+from rsclust.core.settings import Speckle
 from rsclust.kernels.box import box_mean
 from rsclust.kernels.refined_lee import refined_lee
 from rsclust.model.arrays import Part, require

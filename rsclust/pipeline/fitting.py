@@ -14,8 +14,9 @@ from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.legend import Legend
 from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.methods import CentreClustering, Method, Tssfc
+from rsclust.core.options import words_of
 from rsclust.core.polarimetry import matrix_of
-from rsclust.core.settings import Features, Labels, Reading, Sampling, words_of
+from rsclust.core.settings import Features, Labels, Reading, Sampling
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.edges import EdgePixels

@@ -14,7 +14,8 @@ from rsclust.core.block import Block
 from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
-from rsclust.core.settings import Layers, Reading, Reference, Settings
+from rsclust.core.options import Settings
+from rsclust.core.settings import Layers, Reading, Reference
 from rsclust.core.wording import some_of
 from rsclust.core.workers import Workers
 from rsclust.io.class_raster import MODEL_TAG
