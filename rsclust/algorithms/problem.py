@@ -27,19 +27,20 @@ _CLUSTERS_A_CLASS = 6
 
 class Training(NamedTuple):
     """Labelled pixels: features (features, pixels), each one's place in `names`, how many labels
-    it stands for, and its polygon, patch or point. Every named class has a pixel."""
+    it stands for, its polygon, patch or point, and whether the user has checked it. Every named
+    class has a pixel."""
 
     features: np.ndarray
     classes: np.ndarray
     weights: np.ndarray
     groups: np.ndarray
+    checked: np.ndarray
     names: list[str]
 
     def take(self, chosen: np.ndarray) -> "Training":
         features = np.ascontiguousarray(self.features[:, chosen])
-        return Training(
-            features, self.classes[chosen], self.weights[chosen], self.groups[chosen], self.names
-        )
+        classes, weights, groups, checked = (column[chosen] for column in self[1:5])
+        return Training(features, classes, weights, groups, checked, self.names)
 
     def spread_over_classes(self, most: int) -> np.ndarray:
         """About `most` of the pixels, in proportion, except that small classes keep all of theirs."""

@@ -74,7 +74,8 @@ def test_cs3fcm_objective_never_rises(seed):
     features = np.ascontiguousarray(rows_of(land.pixels).T / 500, "float32")
     labels = scattered(land.truth, 0.2, 0.3, seed).ravel().astype(int)
     known, names = np.flatnonzero(labels), list("abcde"[: labels.max()])
-    training = Training(features[:, known], labels[known] - 1, np.ones(len(known)), known, names)
+    weights, checked = np.ones(len(known)), np.zeros(len(known), bool)
+    training = Training(features[:, known], labels[known] - 1, weights, known, checked, names)
     settings = Cs3fcm(prior_weight=rng.uniform(0, 5), graph_weight=rng.uniform(0, 50))
     fit = cs3fcm.fit(FitInput(features, rng, training=training), settings)
     objectives = fit.diagnostics.curves[0].y
