@@ -22,6 +22,7 @@ from rsclust.core.errors import InputError, RsclustError, RsclustWarning
 from rsclust.core.version import __version__
 from rsclust.settings.methods import (
     Cs3fcm,
+    Forest,
     FuzzyKMeans,
     Galsd,
     Gmm,
@@ -56,6 +57,7 @@ from rsclust.settings.shared import (
 
 __all__ = [
     "Area", "Assessing", "Comparing", "Cs3fcm", "Decomposition", "Execution", "Features",
+    "Forest",
     "FuzzyKMeans", "Galsd", "Gmm", "InputError", "Isodata", "KMeans", "Labels", "Layers",
     "MapReading", "MaxLik",
     "MeanShift", "Npso", "Output", "Reading", "Recoding", "Reference", "RsclustError",

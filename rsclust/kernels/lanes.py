@@ -48,7 +48,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> A
     return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 
 
-def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+def operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     """Let kernels call a function of LLVM's builder and values. They leave the builder out."""
 
     def decorate(generate: Callable[..., Any]) -> Any:
@@ -67,22 +67,22 @@ def _plus_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
     return builder.call(function, [a, b, total])
 
 
-_pairwise = _operation(_LANES(_LANES, _LANES))
+_pairwise = operation(_LANES(_LANES, _LANES))
 minus = _pairwise(lambda builder, a, b: builder.fsub(a, b))
 least = _pairwise(_least)
 greatest = _pairwise(_greatest)
 plus_square = _pairwise(lambda builder, total, step: _plus_product(builder, total, step, step))
-plus_product = _operation(_LANES(_LANES, _LANES, _LANES))(_plus_product)
+plus_product = operation(_LANES(_LANES, _LANES, _LANES))(_plus_product)
 
 
-@_operation(types.UniTuple(_LANES, 2)(*[_LANES] * 4))
+@operation(types.UniTuple(_LANES, 2)(*[_LANES] * 4))
 def keep_lower(builder: Any, best: Any, best_mark: Any, value: Any, mark: Any) -> Any:
     """Each lane's lower value, and the mark that goes with it. A tie keeps the first."""
     marks = builder.select(builder.fcmp_ordered("<", value, best), mark, best_mark)
     return cgutils.pack_array(builder, [_least(builder, value, best), marks])
 
 
-@_operation(_LANES(types.float32))
+@operation(_LANES(types.float32))
 def spread(builder: Any, value: Any) -> Any:
     """One value in every lane."""
     first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INDEX(0))
@@ -107,7 +107,7 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.void(array, types.int64, _LANES), generate
 
 
-@_operation(types.UniTuple(types.float32, 2)(_LANES, _LANES))
+@operation(types.UniTuple(types.float32, 2)(_LANES, _LANES))
 def two_lowest(builder: Any, low: Any, high: Any) -> Any:
     """The lowest two of all values, given each lane's lowest and second lowest."""
     for step in (8, 4, 2, 1):
@@ -120,13 +120,13 @@ def two_lowest(builder: Any, low: Any, high: Any) -> Any:
     return cgutils.pack_array(builder, pair)
 
 
-@_operation(types.int64(_LANES, _LANES))
+@operation(types.int64(_LANES, _LANES))
 def at_most(builder: Any, lanes: Any, limits: Any) -> Any:
     """An integer with a bit set for each lane that is within its limit."""
     bits = builder.bitcast(builder.fcmp_ordered("<=", lanes, limits), ir.IntType(LANES))
     return builder.zext(bits, ir.IntType(64))
 
 
-@_operation(types.int64(types.int64))
+@operation(types.int64(types.int64))
 def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, ir.IntType(1)(0))

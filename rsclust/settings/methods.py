@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from msgspec import Meta
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_CLASSES, MAX_SAMPLE_SIZE
+from rsclust.core.limits import MAX_CLASSES, MAX_SAMPLE_SIZE, MAX_TREES
 from rsclust.settings.fields import (
     Count,
     Names,
@@ -24,6 +24,7 @@ Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]
 Iterations = Annotated[Count, option("Most passes over the sample.")]
 DEFAULT_CLASSES = 16
 CLASSES_WITHOUT_QUAD_POL = 6
+PIXEL_FOREST_TREES = 100
 
 
 class OwnFeatures(NamedTuple):
@@ -314,6 +315,28 @@ class MaxLik(Method, frozen=True, kw_only=True):
     ] = "equal"
 
 
+class Forest(Method, frozen=True, kw_only=True):
+    """Classify with an ensemble of decision trees.
+
+    \b
+    Example:
+      rsclust forest scene.tif --training fields.gpkg -o map.tif
+    """
+
+    command = "forest"
+    needs_training = True
+    default_sample_size = 32_768
+
+    trees: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_TREES)] | None,
+        option(f"Number of trees.  [default: {PIXEL_FOREST_TREES}]"),
+    ] = None
+    features: Annotated[
+        Literal["multiscale", "pixel"],
+        option("pixel is a plain random forest on each pixel's own bands."),
+    ] = "multiscale"
+
+
 class SemiSupervised(Method, frozen=True, kw_only=True):
     needs_training = True
     scaling = "standard"
@@ -484,6 +507,7 @@ METHODS: dict[str, type[Method]] = {
         Cs3fcm,
         Ssfcm,
         MaxLik,
+        Forest,
         WishartMethod,
     )
 }

@@ -104,6 +104,8 @@ GIVEN = {
     "--prior-weight": "0.2",
     "--graph-weight": "0.1",
     "--features": "grey",
+    "forest --features": "pixel",
+    "--trees": "3",
     "--priors": "training",
     "wishart --method": "h-alpha",
     "--variant": "3",

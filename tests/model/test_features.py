@@ -27,6 +27,7 @@ OPTICAL = [
     "npso -k 4 --particles 40 --max-iterations 8 --sample-size 1000",
     *(f"{name} {TRAINED}" for name in ("maxlik", "ssfcm", "cs3fcm", "tssfc")),
     f"tssfc --as-published {TRAINED}",
+    f"forest --features pixel --trees 20 {TRAINED}",
 ]
 # Here several clusters share a class.
 VOTED = [f"{name} -k 9 {TRAINED}" for name in ("kmeans", "fuzzy-kmeans", "gmm")]

@@ -73,6 +73,7 @@ USES = {
     "mean-shift": Use("{input} --starts 40 --sample-size 400"),
     "gmm": CLUSTERING,
     "maxlik": TRAINED,
+    "forest": TRAINED,
     "tssfc": TRAINED,
     "cs3fcm": TRAINED,
     "ssfcm": TRAINED,

@@ -1,0 +1,130 @@
+"""Decision trees, grown by scikit-learn within a budget of time and size, and packed as data."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rsclust.core.ranks import ranks_in_class
+from rsclust.core.workers import Workers
+from rsclust.model.trees import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
+
+# With two shares a leaf, this many leaves take 16 MB of a model file.
+_LEAVES_A_MODEL = 400_000
+_SHARES_A_LEAF = 2
+# What all trees together may learn from, and the most for one of them.
+_PIXELS_A_MODEL = 4_000_000
+_PIXELS_A_TREE = 100_000
+# scikit-learn keeps a number for each node and class, and visits each class at each threshold.
+_PIXELS_BY_CLASSES = 2_000_000
+
+
+class Grown(NamedTuple):
+    """`importances` is each feature's share of the fall in Gini impurity. `pixels_a_tree` is about
+    how many of the training pixels each tree drew from."""
+
+    trees: Trees
+    importances: np.ndarray
+    pixels_a_tree: int
+
+
+def grow(
+    features: np.ndarray,
+    classes: np.ndarray,
+    class_count: int,
+    count: int,
+    rng: np.random.Generator,
+    workers: Workers,
+    *,
+    randomised: bool = False,
+    weights: np.ndarray | None = None,
+    min_leaf: int = 1,
+    max_features: str | float = "sqrt",
+    trees_in_model: int | None = None,
+) -> Grown:
+    """Grow `count` trees on (features, pixels) and each pixel's class below `class_count`.
+
+    They are Breiman's (2001), each on a bootstrap sample, or the extremely `randomised` ones of Geurts
+    et al. (2006). Ensembles that will be joined share one budget by giving `trees_in_model`.
+    """
+    from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+
+    total = max(count, trees_in_model or 0)
+    leaves = _LEAVES_A_MODEL // total
+    most = min(_PIXELS_A_TREE, _PIXELS_A_MODEL // total, _PIXELS_BY_CLASSES // class_count)
+    rows = np.ascontiguousarray(features.T, np.float32)
+    given = np.ones(len(classes)) if weights is None else weights.astype(np.float64)
+    draw = _Draw(classes, most)
+
+    def grow_one(seed: int) -> tuple[Tables, np.ndarray]:
+        own = np.random.default_rng(seed)
+        chosen, mass = draw(own)
+        if not randomised:
+            repeats = np.bincount(
+                own.integers(len(chosen), size=len(chosen)), minlength=len(chosen)
+            )
+            chosen, mass = chosen[repeats > 0], (mass * repeats)[repeats > 0]
+        learner = (ExtraTreeClassifier if randomised else DecisionTreeClassifier)(
+            max_features=max_features,
+            min_samples_leaf=min_leaf,
+            max_leaf_nodes=leaves if len(chosen) > leaves else None,
+            random_state=seed,
+        )
+        learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
+        tables = tables_of(learner.tree_, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
+        return tables, learner.feature_importances_
+
+    seeds = rng.integers(2**31, size=count).tolist()
+    tables, importances = zip(*workers.map(grow_one, seeds), strict=True)
+    summed = np.sum(importances, axis=0)
+    trees = Trees.packed(class_count, len(features), tables)
+    return Grown(trees, summed / (summed.sum() or 1), int(draw.quotas.sum()))
+
+
+class _Draw:
+    """About `most` pixels for one tree, and how many each stands for. Small classes keep more."""
+
+    def __init__(self, classes: np.ndarray, most: int) -> None:
+        sizes = np.bincount(classes)
+        shares = np.maximum(sizes * most // len(classes), most // len(sizes) // 4 + 1)
+        self.quotas = np.minimum(sizes, shares)
+        self._order = np.argsort(classes, kind="stable")
+        slots = np.repeat(np.arange(len(sizes)), self.quotas)
+        # Each slot draws from its own run of its class's pixels, so no pixel comes twice.
+        size, quota, rank = sizes[slots], self.quotas[slots], ranks_in_class(slots)
+        first = (sizes.cumsum() - sizes)[slots]
+        self._starts, self._ends = first + rank * size // quota, first + (rank + 1) * size // quota
+
+    def __call__(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        return self._order[rng.integers(self._starts, self._ends)], self._ends - self._starts
+
+
+def tables_of(tree: Any, classes: np.ndarray, class_count: int, most_shares: int) -> Tables:
+    """A scikit-learn tree, whose outputs are `classes`. Past `most_shares`, its mixed leaves lose
+    their smallest classes."""
+    inner = tree.children_left >= 0
+    values = tree.value[:, 0]
+    node, place = np.nonzero((values > 0) & ~inner[:, None])
+    share = values[node, place]
+    if len(node) > most_shares:
+        order = np.lexsort((-share, node))
+        ranks = ranks_in_class(node[order])
+        kept = np.sort(order[np.lexsort((-share[order], ranks > 0))[:most_shares]])
+        node, place, share = node[kept], place[kept], share[kept]
+    sizes = np.bincount(node, minlength=len(inner))
+    mixed = sizes > 1
+    numbers = np.empty(len(inner), np.int32)
+    numbers[node] = -1 - classes[place]
+    numbers[inner] = np.arange(inner.sum())
+    numbers[mixed] = -1 - class_count - np.arange(mixed.sum())
+
+    splits = np.empty(inner.sum(), SPLIT)
+    splits["feature"] = tree.feature[inner]
+    # Rounded down, a threshold parts float32 values exactly as it did in float64.
+    exact = tree.threshold[inner]
+    near = exact.astype(np.float32)
+    splits["threshold"] = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
+    splits["children"] = numbers[np.stack([tree.children_left, tree.children_right], 1)[inner]]
+    shares = np.empty(sizes[mixed].sum(), SHARE)
+    shares["class"] = classes[place[mixed[node]]]
+    shares["share"] = (share / np.bincount(node, share)[node])[mixed[node]]
+    return Tables(np.array([(numbers[0], 1)], TREE), splits, sizes[mixed].astype(LEAF_SIZE), shares)

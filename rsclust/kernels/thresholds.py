@@ -1,0 +1,124 @@
+"""Which of 512 pixels pass any threshold of a forest, in three loads and two logical operations.
+
+A pixel's value becomes its rank among the feature's thresholds, which loses nothing. The rank is cut
+into a high and a low digit, and for each value of each digit a table holds the mask of the pixels
+below it (the range-encoded bitmap index of Chan and Ioannidis, 1998).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.kernels import masks
+from rsclust.kernels.jit import kernel
+from rsclust.kernels.masks import PIXELS, WORDS
+
+# Ranks are uint16, so a feature with more thresholds takes several columns.
+_MOST_A_COLUMN = 2**15 - 1
+_CELLS_A_THRESHOLD = 4
+
+
+class Columns(NamedTuple):
+    """Sorted thresholds, a column for each feature in use.
+
+    A row of `layout` holds the feature, its first place in `thresholds`, its first place in `ranks`,
+    its last cell, the first stride of its search, its first row in the table, and the bits of its
+    low and high digits. A row of `grids` holds the origin and scale that turn a value into a cell,
+    and `ranks` the lowest rank in each cell.
+    """
+
+    layout: np.ndarray
+    grids: np.ndarray
+    thresholds: np.ndarray
+    ranks: np.ndarray
+
+
+def index_splits(features: np.ndarray, thresholds: np.ndarray) -> tuple[Columns, np.ndarray, int]:
+    """The columns, each split's two rows in the table (for `at_most`), and the table's length."""
+    rows = np.zeros((len(features), 2), np.int32)
+    layout, grids = [], []
+    padded, ranks = [np.zeros(0, np.float32)], [np.zeros(0, np.uint16)]
+    first_threshold = first_cell = first_row = 0
+    order = np.lexsort((thresholds, features))
+    for splits in np.split(order, np.flatnonzero(np.diff(features[order])) + 1):
+        for start in range(0, len(splits), _MOST_A_COLUMN):
+            members = splits[start : start + _MOST_A_COLUMN]
+            values, places = np.unique(thresholds[members], return_inverse=True)
+            last_cell = _CELLS_A_THRESHOLD * len(values)
+            scale = np.float32(last_cell / max(float(values[-1] - values[0]), 1e-30))
+            cells = np.minimum((values - values[0]) * scale, last_cell).astype(np.int64)
+            counts = np.bincount(cells, minlength=last_cell + 1)
+            stride = 1 << (int(counts.max()).bit_length() - 1)
+            low = len(values).bit_length() // 2
+            high = len(values).bit_length() - low
+            rows[members, 0] = first_row + (1 << low) + ((places + 1) >> low)
+            rows[members, 1] = first_row + (places + 1) % (1 << low)
+            feature = features[members[0]]
+            layout.append(
+                (feature, first_threshold, first_cell, last_cell, stride, first_row, low, high)
+            )
+            grids.append((values[0], scale))
+            padded.append(np.append(values, np.full(2 * stride, np.inf, np.float32)))
+            ranks.append((counts.cumsum() - counts).astype(np.uint16))
+            first_threshold += len(padded[-1])
+            first_cell += last_cell + 1
+            first_row += (1 << low) + (1 << high) + 1
+    columns = Columns(
+        np.array(layout, np.int64).reshape(-1, 8),
+        np.array(grids, np.float32).reshape(-1, 2),
+        np.concatenate(padded),
+        np.concatenate(ranks),
+    )
+    return columns, rows, first_row
+
+
+@kernel
+def at_most(table: np.ndarray, high: int, low: int) -> object:
+    """The mask of the pixels that do not exceed a threshold."""
+    tied = masks.both(masks.load(table, high + 1), masks.load(table, low))
+    return masks.either(masks.load(table, high), tied)
+
+
+@kernel
+def fill_table(
+    features: np.ndarray,
+    start: int,
+    columns: Columns,
+    cells: np.ndarray,
+    ranks: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    """Index the pixels from `start`. `cells`, `ranks` and the table's last row are working space."""
+    spare = len(table) - 1
+    for column in range(len(columns.layout)):
+        layout = columns.layout[column]
+        values = features[layout[0], start : start + PIXELS]
+        thresholds, lowest = columns.thresholds[layout[1] :], columns.ranks[layout[2] :]
+        origin, scale = columns.grids[column, 0], columns.grids[column, 1]
+        last, stride, row = np.float32(layout[3]), layout[4], layout[5]
+        for pixel in range(len(values)):
+            cell = (values[pixel] - origin) * scale
+            cell = cell if cell > np.float32(0) else np.float32(0)  # Also for NaN.
+            cells[pixel] = np.int32(cell if cell < last else last)
+        ahead = thresholds[stride - 1 :]
+        for pixel in range(len(values)):
+            rank = lowest[cells[pixel]]
+            ranks[pixel] = rank + stride * (values[pixel] > ahead[rank])
+        while stride > 1:
+            stride >>= 1
+            ahead = thresholds[stride - 1 :]
+            for pixel in range(len(values)):
+                rank = ranks[pixel]
+                ranks[pixel] = rank + stride * (values[pixel] > ahead[rank])
+        for digit in range(2):
+            masks.store(table, row, masks.empty())
+            for bit in range(layout[6 + digit]):
+                for word in range(WORDS):
+                    table[spare, word] = masks.lacking(ranks, word, bit + digit * layout[6])
+                clear = masks.load(table, spare)
+                for value in range(row, row + (1 << bit)):
+                    below = masks.load(table, value)
+                    masks.store(table, value, masks.both(clear, below))
+                    masks.store(table, value + (1 << bit), masks.either(clear, below))
+            row += 1 << layout[6 + digit]
+        masks.store(table, row, masks.full())

@@ -1,0 +1,147 @@
+"""An ensemble of decision trees as plain data."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.core.limits import MAX_CLASSES, MAX_TREES, SLAB_BYTES
+from rsclust.kernels.gaussian import highest
+from rsclust.model.arrays import Part, require
+
+if TYPE_CHECKING:
+    from rsclust.kernels.trees import Voter
+
+TREE = np.dtype([("root", "<i4"), ("weight", "<f4")])
+SPLIT = np.dtype([("feature", "<u2"), ("threshold", "<f4"), ("children", "<i4", 2)])
+LEAF_SIZE = np.dtype("<u2")
+SHARE = np.dtype([("class", "<u2"), ("share", "<f4")])
+
+
+class Tables(NamedTuple):
+    trees: np.ndarray
+    splits: np.ndarray
+    leaf_sizes: np.ndarray
+    shares: np.ndarray
+
+
+class Trees(Part, frozen=True):
+    """Four packed tables, whose records are `TREE`, `SPLIT`, `LEAF_SIZE` and `SHARE`.
+
+    A pixel goes to a split's second child if its feature exceeds the threshold. A root or child n is
+    a split if n >= 0, and else leaf -1 - n. The first leaves are the pure ones, one a class. Each
+    further leaf is mixed, and takes as many of the next `shares` as its size says.
+    """
+
+    classes: int
+    features: int
+    trees: bytes
+    splits: bytes
+    leaf_sizes: bytes
+    shares: bytes
+
+    def __post_init__(self) -> None:
+        """The kernel checks no index, so every one is checked here."""
+        require(1 <= self.classes <= MAX_CLASSES, "the number of classes is out of range")
+        require(1 <= self.features < 2**16, "the number of features is out of range")
+        trees, splits, sizes, shares = self.tables
+        require(1 <= len(trees) <= MAX_TREES, "the number of trees is out of range")
+        weights = trees["weight"]
+        require(((weights > 1e-12) & (weights < 1e12)).all(), "a tree's weight is out of range")
+        require((splits["feature"] < self.features).all(), "a split's feature does not exist")
+        require((np.abs(splits["threshold"]) < 1e38).all(), "a threshold is out of range")
+        children = splits["children"]
+        nodes = np.append(trees["root"], children)
+        require(nodes.min() >= -self.classes - len(sizes), "a leaf does not exist")
+        once = np.array_equal(np.sort(nodes[nodes >= 0]), np.arange(len(splits)))
+        require(once, "every split must be one tree's root or one split's child")
+        later = children > np.arange(len(splits))[:, None]
+        require((later | (children < 0)).all(), "a split must come before its children")
+        require(((sizes > 0) & (sizes <= self.classes)).all(), "a leaf's size is out of range")
+        require(sizes.sum() == len(shares), "the shares do not fit the leaves")
+        require((shares["class"] < self.classes).all(), "a leaf's class does not exist")
+        parts = shares["share"]
+        require(((parts >= 0) & (parts <= 1)).all(), "a leaf's share is out of range")
+        totals = np.bincount(np.repeat(np.arange(len(sizes)), sizes), parts)
+        require((np.abs(totals - 1) < 1e-4).all(), "a leaf's shares must sum to 1")
+
+    @cached_property
+    def tables(self) -> Tables:
+        packed = self.trees, self.splits, self.leaf_sizes, self.shares
+        return Tables(*map(np.frombuffer, packed, (TREE, SPLIT, LEAF_SIZE, SHARE)))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.classes, self.features
+
+    @property
+    def count(self) -> int:
+        return len(self.tables.trees)
+
+    @classmethod
+    def packed(cls, classes: int, features: int, tables: Sequence[Tables]) -> "Trees":
+        """The trees of several tables, each of which numbers its own splits and mixed leaves."""
+        trees, splits, sizes, shares = map(np.concatenate, zip(*tables, strict=True))
+        first_tree = first_split = first_leaf = 0
+        for table in tables:
+            roots = trees["root"][first_tree : first_tree + len(table.trees)]
+            for nodes in roots, splits["children"][first_split : first_split + len(table.splits)]:
+                nodes += np.where(nodes >= 0, first_split, (nodes < -classes) * -first_leaf)
+            first_tree += len(table.trees)
+            first_split += len(table.splits)
+            first_leaf += len(table.leaf_sizes)
+        return cls(classes, features, *(part.tobytes() for part in (trees, splits, sizes, shares)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trees"], weights: Sequence[float]) -> "Trees":
+        """One ensemble whose memberships are the weighted mean of those of `parts`."""
+        require(len({part.shape for part in parts}) == 1, "the ensembles differ in shape")
+        tables = []
+        for part, weight in zip(parts, weights, strict=True):
+            trees = part.tables.trees.copy()
+            trees["weight"] *= weight / trees["weight"].sum()
+            tables.append(part.tables._replace(trees=trees))
+        return cls.packed(*parts[0].shape, tables)
+
+    def widened(self, places: Sequence[int] | np.ndarray, features: int) -> "Trees":
+        """The same trees for a longer list of features, in which theirs have these places."""
+        splits = self.tables.splits.copy()
+        splits["feature"] = np.asarray(places)[splits["feature"]]
+        return replace(self, features=features, splits=splits.tobytes())
+
+    @cached_property
+    def _voter(self) -> "Voter":
+        from rsclust.kernels.thresholds import index_splits
+        from rsclust.kernels.trees import Nodes, Voter
+
+        trees, splits, sizes, shares = self.tables
+        columns, rows, table_rows = index_splits(splits["feature"], splits["threshold"])
+        nodes = Nodes(
+            trees["root"].astype(np.int32),
+            # Equal trees weigh exactly 1, so that equal counts of votes are a tie.
+            trees["weight"] / trees["weight"].max(),
+            np.hstack([rows, splits["children"]]),
+            np.append(0, sizes.cumsum()).astype(np.uint32),
+            shares["class"].astype(np.uint16),
+            shares["share"].astype(np.float32),
+        )
+        return Voter(nodes, columns, table_rows, self.classes)
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        """The weighted mean of the leaves' class shares, float32 (classes, pixels)."""
+        votes = self._voter.votes(features)
+        votes /= self._voter.nodes.weights.sum()
+        return votes
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        """The uint16 class with the most votes."""
+        labels = np.empty(features.shape[1], np.uint16)
+        step = max(1024, SLAB_BYTES // 4 // self.classes)
+        for start in range(0, len(labels), step):
+            labels[start : start + step] = self._winners(features[:, start : start + step])
+        return labels
+
+    def _winners(self, features: np.ndarray) -> np.ndarray:
+        return highest(self._voter.votes(features))
