@@ -52,6 +52,9 @@ def grow(
     leaves = _LEAVES_A_MODEL // total
     most = min(_PIXELS_A_TREE, _PIXELS_A_MODEL // total, _PIXELS_BY_CLASSES // class_count)
     rows = np.ascontiguousarray(features.T, np.float32)
+    steps = _level_steps(features) if randomised else None
+    if steps is not None:
+        rows = np.ceil(rows / steps)
     given = np.ones(len(classes)) if weights is None else weights.astype(np.float64)
     draw = _Draw(classes, most)
 
@@ -71,6 +74,9 @@ def grow(
         )
         learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
         tables = tables_of(learner.tree_, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
+        if steps is not None:
+            splits = tables.splits
+            splits["threshold"] = np.floor(splits["threshold"]) * steps[splits["feature"]]
         return tables, learner.feature_importances_
 
     seeds = rng.integers(2**31, size=count).tolist()
@@ -78,6 +84,18 @@ def grow(
     summed = np.sum(importances, axis=0)
     trees = Trees.packed(class_count, len(features), tables)
     return Grown(trees, summed / (summed.sum() or 1), int(draw.quotas.sum()))
+
+
+def _level_steps(features: np.ndarray) -> np.ndarray:
+    """For each feature, a power of two that cuts its usual range into 128 to 256 levels.
+
+    Random thresholds lose nothing by lying on such levels, and the kernel then needs no search.
+    """
+    some = features[:, :: features.shape[1] // 20_000 + 1]
+    low, high = np.percentile(some, [1, 99], axis=1)
+    spans = np.where(high > low, high - low, np.ptp(features, axis=1))
+    spans = np.maximum(spans, np.maximum(np.abs(features).max(axis=1) * 1e-6, 1e-20))
+    return np.exp2(np.floor(np.log2(spans / 128))).astype(np.float32)
 
 
 class _Draw:

@@ -16,6 +16,7 @@ from rsclust.kernels.masks import PIXELS, WORDS
 # Ranks are uint16, so a feature with more thresholds takes several columns.
 _MOST_A_COLUMN = 2**15 - 1
 _CELLS_A_THRESHOLD = 4
+_MOST_STEPS = 4095
 
 
 class Columns(NamedTuple):
@@ -24,7 +25,7 @@ class Columns(NamedTuple):
     A row of `layout` holds the feature, its first place in `thresholds`, its first place in `ranks`,
     its last cell, the first stride of its search, its first row in the table, and the bits of its
     low and high digits. A row of `grids` holds the origin and scale that turn a value into a cell,
-    and `ranks` the lowest rank in each cell.
+    and `ranks` the lowest rank in each cell. With a stride of 0, cells are ranks: see `_even_step`.
     """
 
     layout: np.ndarray
@@ -44,13 +45,19 @@ def index_splits(features: np.ndarray, thresholds: np.ndarray) -> tuple[Columns,
         for start in range(0, len(splits), _MOST_A_COLUMN):
             members = splits[start : start + _MOST_A_COLUMN]
             values, places = np.unique(thresholds[members], return_inverse=True)
-            last_cell = _CELLS_A_THRESHOLD * len(values)
-            scale = np.float32(last_cell / max(float(values[-1] - values[0]), 1e-30))
-            cells = np.minimum((values - values[0]) * scale, last_cell).astype(np.int64)
-            counts = np.bincount(cells, minlength=last_cell + 1)
-            stride = 1 << (int(counts.max()).bit_length() - 1)
-            low = len(values).bit_length() // 2
-            high = len(values).bit_length() - low
+            if step := _even_step(values):
+                scale, stride = np.float32(1 / step), 0
+                places = ((values - values[0]) * scale).astype(np.int64)[places]
+                last_cell = top = int(places.max()) + 1
+                counts = np.zeros(0, np.int64)
+            else:
+                last_cell, top = _CELLS_A_THRESHOLD * len(values), len(values)
+                scale = np.float32(last_cell / max(float(values[-1] - values[0]), 1e-30))
+                cells = np.minimum((values - values[0]) * scale, last_cell).astype(np.int64)
+                counts = np.bincount(cells, minlength=last_cell + 1)
+                stride = 1 << (int(counts.max()).bit_length() - 1)
+            low = top.bit_length() // 2
+            high = top.bit_length() - low
             rows[members, 0] = first_row + (1 << low) + ((places + 1) >> low)
             rows[members, 1] = first_row + (places + 1) % (1 << low)
             feature = features[members[0]]
@@ -61,7 +68,7 @@ def index_splits(features: np.ndarray, thresholds: np.ndarray) -> tuple[Columns,
             padded.append(np.append(values, np.full(2 * stride, np.inf, np.float32)))
             ranks.append((counts.cumsum() - counts).astype(np.uint16))
             first_threshold += len(padded[-1])
-            first_cell += last_cell + 1
+            first_cell += len(counts)
             first_row += (1 << low) + (1 << high) + 1
     columns = Columns(
         np.array(layout, np.int64).reshape(-1, 8),
@@ -72,11 +79,28 @@ def index_splits(features: np.ndarray, thresholds: np.ndarray) -> tuple[Columns,
     return columns, rows, first_row
 
 
+def _even_step(thresholds: np.ndarray) -> float | None:
+    """A power of two that divides all sorted thresholds, if there are few enough of its multiples
+    between them. Those multiples can then be counted without a search, and without rounding."""
+    fractions, exponents = np.frexp(thresholds[thresholds != 0].astype(np.float64))
+    digits = np.ldexp(fractions, 24).astype(np.int64)
+    step = float(np.ldexp(digits & -digits, exponents - 24).min(initial=1e30))
+    few = float(thresholds[-1] - thresholds[0]) / step < _MOST_STEPS
+    return step if few and 1e-30 < step < 1e30 else None
+
+
 @kernel
 def at_most(table: np.ndarray, high: int, low: int) -> object:
     """The mask of the pixels that do not exceed a threshold."""
     tied = masks.both(masks.load(table, high + 1), masks.load(table, low))
     return masks.either(masks.load(table, high), tied)
+
+
+@kernel
+def _within(cell: float, last: np.float32) -> np.int32:
+    """NaN gives 0."""
+    above = cell if cell > np.float32(0) else np.float32(0)
+    return np.int32(above if above < last else last)
 
 
 @kernel
@@ -96,14 +120,16 @@ def fill_table(
         thresholds, lowest = columns.thresholds[layout[1] :], columns.ranks[layout[2] :]
         origin, scale = columns.grids[column, 0], columns.grids[column, 1]
         last, stride, row = np.float32(layout[3]), layout[4], layout[5]
-        for pixel in range(len(values)):
-            cell = (values[pixel] - origin) * scale
-            cell = cell if cell > np.float32(0) else np.float32(0)  # Also for NaN.
-            cells[pixel] = np.int32(cell if cell < last else last)
-        ahead = thresholds[stride - 1 :]
-        for pixel in range(len(values)):
-            rank = lowest[cells[pixel]]
-            ranks[pixel] = rank + stride * (values[pixel] > ahead[rank])
+        if stride == 0:
+            for pixel in range(len(values)):
+                ranks[pixel] = _within(np.ceil(values[pixel] * scale) - origin * scale, last)
+        else:
+            for pixel in range(len(values)):
+                cells[pixel] = _within((values[pixel] - origin) * scale, last)
+            ahead = thresholds[stride - 1 :]
+            for pixel in range(len(values)):
+                rank = lowest[cells[pixel]]
+                ranks[pixel] = rank + stride * (values[pixel] > ahead[rank])
         while stride > 1:
             stride >>= 1
             ahead = thresholds[stride - 1 :]

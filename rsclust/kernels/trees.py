@@ -14,9 +14,8 @@ from rsclust.kernels.jit import kernel
 from rsclust.kernels.masks import PIXELS, WORDS
 from rsclust.kernels.thresholds import Columns, at_most, fill_table
 
-# No pixel is in two nodes of a level, or in two leaves. One more place takes the empty masks.
-_QUEUE = PIXELS + 1
-_LEAVES = 2 * _QUEUE
+# No pixel is in two nodes of a level, and each node has two children.
+_LEVEL = 2 * PIXELS
 _COUNTER_BITS = 7
 
 
@@ -49,9 +48,10 @@ class Voter(NamedTuple):
             nodes,
             self.columns,
             _blank_masks(self.table_rows + 1),
-            _blank_masks(3 * _QUEUE),
+            _blank_masks(2 * _LEVEL),
             _blank_masks(self.classes * (_COUNTER_BITS + 1)),
-            np.zeros(3 * _QUEUE, np.int32),
+            np.zeros(2 * _LEVEL, np.int32),
+            np.zeros(2 * _LEVEL, np.uint32),
             np.zeros(PIXELS, np.uint32),
             np.zeros(PIXELS, np.uint16),
             np.zeros((self.classes, PIXELS), np.float32),
@@ -67,34 +67,68 @@ def _blank_masks(count: int) -> np.ndarray:
 
 
 @kernel
-def _descend(splits: np.ndarray, table: np.ndarray, queue: np.ndarray, reached: np.ndarray) -> int:
-    """Take the pixels in the queue's first place to their leaves, which are listed from `_LEAVES`
-    to the place returned. `reached` holds the node of each place."""
-    first, end, leaves = 0, 1, _LEAVES
-    while end > first:
-        following = tail = _QUEUE - first
-        for place in range(first, end):
-            node, pixels = np.uint32(reached[np.uint64(place)]), masks.load(queue, place)
+def _descend(
+    nodes: Nodes,
+    tree: int,
+    table: np.ndarray,
+    queue: np.ndarray,
+    reached: np.ndarray,
+    live: np.ndarray,
+    counters: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Take all pixels to a tree's leaves: a pure one's go to `counters`, a mixed one's to `sums`.
+
+    `queue` holds the masks of two levels, `reached` their nodes, and `live` the places of the splits
+    that have pixels. Children go to fixed places and are sorted out afterwards, 64 at a time. Were the
+    places to depend on the masks, a processor that does not guess addresses would wait at each node.
+    """
+    splits, classes = nodes.splits, len(sums)
+    masks.store(queue, 0, masks.full())
+    reached[0] = nodes.roots[tree]
+    occupied, leaves = 1, np.int64(reached[0] < 0)
+    first = end = level = base = tail = 0
+    while True:
+        bits = occupied & ~leaves
+        while bits:
+            live[np.uint64(tail)] = base + lanes.lowest_bit(bits)
+            bits &= bits - 1
+            tail += 1
+        bits = occupied & leaves
+        while bits:
+            place = base + lanes.lowest_bit(bits)
+            bits &= bits - 1
+            leaf = ~reached[np.uint64(place)]
+            if leaf < classes:
+                pixels = masks.either(masks.load(counters, leaf), masks.load(queue, place))
+                masks.store(counters, leaf, pixels)
+            else:
+                _add_mixed(nodes, leaf - classes, nodes.weights[tree], queue, place, sums)
+        base += 64
+        if first == end:
+            if tail == level:
+                return
+            first, end = level, tail
+            level = base = tail = _LEVEL - level
+        count, occupied, leaves = min(32, end - first), 0, 0
+        for offset in range(count - 1, -1, -1):
+            parent, place = live[np.uint64(first + offset)], base + 2 * offset
+            node, pixels = np.uint32(reached[parent]), masks.load(queue, parent)
             left = masks.both(pixels, at_most(table, splits[node, 0], splits[node, 1]))
-            for child, part in (
-                (splits[node, 2], left),
-                (splits[node, 3], masks.just_one(pixels, left)),
-            ):
-                # Arithmetic, since a compiler may turn a choice into a branch.
-                is_leaf, occupied = np.int64(child) >> 63, masks.occupied(part)
-                target = tail + ((leaves - tail) & is_leaf)
-                masks.store(queue, target, part)
-                reached[np.uint64(target)] = child
-                leaves += occupied & is_leaf
-                tail += occupied & ~is_leaf
-        first, end = following, tail
-    return leaves
+            right = masks.just_one(pixels, left)
+            low, high = splits[node, 2], splits[node, 3]
+            masks.store(queue, place, left)
+            masks.store(queue, place + 1, right)
+            reached[np.uint64(place)], reached[np.uint64(place + 1)] = low, high
+            occupied = 4 * occupied + 2 * masks.occupied(right) + masks.occupied(left)
+            leaves = 4 * leaves + 2 * (high < 0) + (low < 0)
+        first += count
 
 
 @kernel
-def _add_mixed(nodes: Nodes, leaf: int, weight: float, mask: np.ndarray, sums: np.ndarray) -> None:
+def _add_mixed(nodes: Nodes, leaf: int, weight: float, queue: np.ndarray, place: int, sums: np.ndarray) -> None:
     for word in range(WORDS):
-        bits = np.int64(mask[word])
+        bits = np.int64(queue[place, word])
         while bits:
             pixel = np.uint64(64 * word + lanes.lowest_bit(bits))
             bits &= bits - 1
@@ -139,6 +173,7 @@ def _vote(
     queue: np.ndarray,
     counters: np.ndarray,
     reached: np.ndarray,
+    live: np.ndarray,
     cells: np.ndarray,
     ranks: np.ndarray,
     sums: np.ndarray,
@@ -150,18 +185,8 @@ def _vote(
         fill_table(features, start, columns, cells, ranks, table)
         counted = 0
         for tree in range(trees):
-            root, weight = nodes.roots[tree], nodes.weights[tree]
-            first = _LEAVES if root < 0 else 0
-            reached[first] = root
-            masks.store(queue, first, masks.full())
-            end = _LEAVES + 1 if root < 0 else _descend(nodes.splits, table, queue, reached)
-            for place in range(_LEAVES, end):
-                leaf = ~reached[np.uint64(place)]
-                if leaf < classes:
-                    pixels = masks.either(masks.load(counters, leaf), masks.load(queue, place))
-                    masks.store(counters, leaf, pixels)
-                else:
-                    _add_mixed(nodes, leaf - classes, weight, queue[place], sums)
+            weight = nodes.weights[tree]
+            _descend(nodes, tree, table, queue, reached, live, counters, sums)
             _count(counters, classes)
             counted += 1
             last = tree + 1 == trees or nodes.weights[tree + 1] != weight
