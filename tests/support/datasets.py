@@ -1,7 +1,8 @@
 """The real data sets, one folder each under RSCLUST_TEST_DATA.
 
 None is distributed with rsclust. `train.tif` and `test.tif` are disjoint parts of a set's public
-labels, with 0 for unlabelled; the sources do not hold these two files.
+labels, with 0 for unlabelled; the sources do not hold these two files. Nor do they hold the
+`split-N.tif` of the sets under scenes/, which `support.scene_trials` describes.
 """
 
 import os
@@ -103,6 +104,37 @@ DATASETS = {
             "AIRSAR, NASA/JPL, repository under MIT; labels by Liu et al., PolSF (2022), "
             "no licence stated",
             split="1% of each class's pixels to train",
+        ),
+        Dataset(
+            "scenes/potsdam",
+            "image.tif",
+            "github.com/lojzezust/mmsegmentation-macvi at 9d88277, "
+            "tests/data/pseudo_potsdam_dataset, at half size",
+            "ISPRS 2D semantic labelling benchmark; no licence stated for the data",
+        ),
+        Dataset(
+            "scenes/salinas-a",
+            "image.tif",
+            "github.com/AngryCai/GraphConvSC at 00d051f, HSI_Datasets",
+            "AVIRIS, NASA/JPL, with labels from UPV/EHU; no licence stated",
+        ),
+        Dataset(
+            "scenes/slovenia",
+            "image.tif",
+            "github.com/sentinel-hub/eo-learn at 303e758, example_data",
+            "Copernicus Sentinel data, prepared by Sinergise; repository under MIT",
+        ),
+        Dataset(
+            "scenes/uzbekistan",
+            "image.tif",
+            "github.com/RRemelgado/fieldRS at dfebbcc, inst/extdata",
+            "Ruben Remelgado's fieldRS package, GPL-3 or later",
+        ),
+        Dataset(
+            "scenes/spain-flood",
+            "image.tif",
+            "github.com/cloudtostreet/Sen1Floods11 at b9e460d, sample",
+            "Copernicus Sentinel data; Bonafilia et al. (2020), Sen1Floods11; no licence stated",
         ),
     )
 }

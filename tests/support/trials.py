@@ -16,6 +16,8 @@ from scipy import ndimage
 from rsclust.cli.main import run
 from support.datasets import DATASETS
 
+_FOREST = 5
+
 
 class Scene(NamedTuple):
     """`share` of each class's pixels train; with None, half of its patches."""
@@ -104,16 +106,42 @@ def rsclust_map(trial: Trial, method: str) -> Outcome:
         labels, output = Path(work, "train.tif"), Path(work, "map.tif")
         with rasterio.open(labels, "w", count=1, dtype="uint8", nodata=0, **grid) as file:
             file.write(trial.train, 1)
-        words = [*method.split(), *trial.scene.inputs, "--training", labels, "-o", output]
         start = time.process_time()
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
-            if run([*map(str, words), "--threads", "1", "--json", "--quiet"]):
-                raise SystemExit(json.loads(printed.getvalue() or "1"))
+        _run_quietly(method, trial.scene, "--training", labels, "-o", output)
         seconds, distrusted = time.process_time() - start, np.zeros(trial.train.shape, bool)
         if (suspects := output.with_suffix(".suspects.gpkg")).exists():
             columns, rows = ~grid["transform"] * pyogrio.read_bounds(suspects)[1][:2]
             distrusted[rows.astype(int), columns.astype(int)] = True
         return Outcome(read_classes(output), seconds, distrusted)
+
+
+def motorway_trial() -> Trial:
+    """North Carolina's polygons, and as the test a model-labelled motorway 2 or 3 pixels wide."""
+    scene = optical_scenes()["North Carolina"]
+    folder = scene.labels.parent
+    return Trial(scene, read_classes(scene.labels), read_classes(folder / "motorway.tif"))
+
+
+def motorway_as_forest(codes: np.ndarray) -> float:
+    """The percentage of the motorway that a map of North Carolina gives to forest."""
+    return 100 * float(np.mean(codes[motorway_trial().test > 0] == _FOREST))
+
+
+def motorway_map(method: str) -> np.ndarray:
+    """A command's map of North Carolina from the polygon file."""
+    scene = motorway_trial().scene
+    polygons = scene.labels.with_name("landsat96_polygons.shp")
+    with tempfile.TemporaryDirectory() as work:
+        output = Path(work, "map.tif")
+        _run_quietly(method, scene, "--training", polygons, "--class-field", "id", "-o", output)
+        return read_classes(output)
+
+
+def _run_quietly(method: str, scene: Scene, *options: object) -> None:
+    words = [*method.split(), *scene.inputs, *options, "--threads", "1", "--json", "--quiet"]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if run([*map(str, words)]):
+            raise SystemExit(json.loads(printed.getvalue() or "1"))
 
 
 def accuracy(trial: Trial, codes: np.ndarray) -> float:
