@@ -14,15 +14,9 @@ from rsclust.core.urls import address
 from rsclust.io.grid.crs import between_grids
 from rsclust.io.scene import Scene
 from rsclust.io.source import digest, fingerprint
-from rsclust.io.vector.labels import (
-    PlacedLabels,
-    PointLabels,
-    check_labels,
-    files_of,
-    open_labels,
-    refuse_unread,
-    strata_of,
-)
+from rsclust.io.vector.digests import files_of
+from rsclust.io.vector.label_files import check_labels, open_labels, refuse_unread, strata_of
+from rsclust.io.vector.labels import PlacedLabels, PointLabels
 from rsclust.pipeline.crosstab import Crosstab
 from rsclust.pipeline.fit.holdout import short_grid, unpacked
 from rsclust.report.batch import LabelUse, SceneLabels

@@ -10,7 +10,7 @@ from rsclust.io.edges import EdgePixels, edge_threshold
 from rsclust.io.readers.combine import open_scene
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source, fingerprint
-from rsclust.io.vector.labels import files_of
+from rsclust.io.vector.digests import files_of
 from rsclust.model.recipe import Recipe
 from rsclust.settings.fields import Role
 from rsclust.settings.methods import Method

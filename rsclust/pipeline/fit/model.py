@@ -20,7 +20,7 @@ from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.edges import EdgePixels
 from rsclust.io.scene import Scene
-from rsclust.io.vector.labels import content_digest
+from rsclust.io.vector.digests import content_digest
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.context import Context
 from rsclust.model.indices import Index, indices_for

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
 from rsclust.io.edges import EdgePixels
 from rsclust.io.scene import Scene
-from rsclust.io.vector.labels import check_labels, open_labels
+from rsclust.io.vector.label_files import check_labels, open_labels
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.recipe import Recipe
 from rsclust.model.suitability import in_other_units, magnitudes_of

@@ -11,7 +11,8 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.io.grid.clip import clipped
 from rsclust.io.raster.class_map import TRAINING_TAG, ClassRaster
 from rsclust.io.readers.arrays import Raster, class_path
-from rsclust.io.vector.labels import file_digest, input_files, open_labels
+from rsclust.io.vector.digests import file_digest, input_files
+from rsclust.io.vector.label_files import open_labels
 from rsclust.io.write.publish import publishing
 from rsclust.pipeline.crosstab import Crosstab
 from rsclust.pipeline.fit.training import collect

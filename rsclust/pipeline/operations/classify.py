@@ -17,7 +17,7 @@ from rsclust.io.raster.class_map import MODEL_TAG, TRAINING_TAG
 from rsclust.io.readers.arrays import Raster, RasterArray, class_path
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs, Source
-from rsclust.io.vector.labels import file_digest
+from rsclust.io.vector.digests import file_digest
 from rsclust.io.write.geotiff import Layout
 from rsclust.io.write.model import load_model
 from rsclust.io.write.publish import Publication

@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.accuracy.validity import validity
 from rsclust.core.errors import InputError
 from rsclust.io.source import Inputs
-from rsclust.io.vector.labels import input_files
+from rsclust.io.vector.digests import input_files
 from rsclust.io.write.publish import publishing
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.pipeline.fit.model import FitOptions, make_recipe

@@ -15,7 +15,7 @@ from rsclust.io.grid.crs import to_ground
 from rsclust.io.raster.class_map import ClassRaster
 from rsclust.io.readers.arrays import Raster, class_path
 from rsclust.io.scene import Scene
-from rsclust.io.vector.labels import input_files
+from rsclust.io.vector.digests import input_files
 from rsclust.io.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, write_points
 from rsclust.io.write.publish import publishing
 from rsclust.pipeline.fit.sampler import position_keys

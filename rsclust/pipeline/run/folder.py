@@ -18,7 +18,7 @@ from rsclust.io.readers.find import paths_of, refuse_unused
 from rsclust.io.readers.tiles import Search, Tile, output_names
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs, fingerprint
-from rsclust.io.vector.labels import input_files
+from rsclust.io.vector.digests import input_files
 from rsclust.io.write.ownership import not_ours, owner_of
 from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.cluster import cluster_at

@@ -12,7 +12,7 @@ from rsclust.core.grid import Grid, Window
 from rsclust.io.readers.arrays import RasterArray
 from rsclust.io.readers.find import find_sources, refuse_unused
 from rsclust.io.source import Inputs
-from rsclust.io.vector.labels import input_files
+from rsclust.io.vector.digests import input_files
 from rsclust.io.write.geotiff import Layout, RasterWriter
 from rsclust.io.write.ownership import with_sidecars
 from rsclust.io.write.publish import publishing

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rsclust.core.urls import is_remote
 from rsclust.io.source import Source, fingerprint
-from rsclust.io.vector.labels import content_digest
+from rsclust.io.vector.digests import content_digest
 from rsclust.io.vector.layer import split_layer
 from rsclust.pipeline.run.operation import Operation
 from rsclust.pipeline.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, TABLE

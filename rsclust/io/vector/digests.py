@@ -1,0 +1,40 @@
+"""The files behind labels, areas, masks and tables, and digests of their contents."""
+
+import hashlib
+import os
+
+from rsclust.core.urls import is_remote
+from rsclust.io.raster.file import RASTER_SIDECARS, raster_files
+from rsclust.io.source import digest, fingerprint
+from rsclust.io.vector.datasets import parts_of
+from rsclust.io.vector.layer import holds_features, split_layer
+from rsclust.settings.job import Job
+
+
+def files_of(text: str) -> list[str]:
+    """Every file that is read for labels, an area, a mask or a table, the named one first."""
+    if not holds_features(text):
+        return raster_files(text)
+    path = split_layer(text)[0]
+    # A GeoPackage that is open in a GIS keeps its edits in a log, which is otherwise empty.
+    logs = [log for log in [f"{path}-wal"] if os.path.isfile(log) and os.path.getsize(log)]
+    return [*parts_of(path), *logs]
+
+
+def input_files(job: Job) -> list[str]:
+    """Every file behind a job's settings, none of which an output may replace."""
+    return [file for path in job.inputs for file in files_of(path)]
+
+
+def file_digest(path: str) -> str:
+    """Tells whether two runs were given the same file, wherever it lay."""
+    if not os.path.isfile(path := split_layer(path)[0]):
+        return fingerprint([path]) if os.path.isdir(path) or is_remote(path) else ""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def content_digest(text: str) -> str:
+    """Like `file_digest`, over all parts and the layer's name. A GIS rewrites sidecars unasked."""
+    parts = [file for file in files_of(text) if not file.endswith(RASTER_SIDECARS)]
+    return digest([split_layer(text)[1], *map(file_digest, dict.fromkeys(parts))])
