@@ -51,6 +51,11 @@ class Method(Settings, frozen=True, kw_only=True):
     default_sample_size: ClassVar[int] = 262_144
     largest_sample_size: ClassVar[int] = MAX_SAMPLE_SIZE
 
+    @property
+    def sets_labels_aside(self) -> bool:
+        """Whether it drops labels that it distrusts, and so must be told the checked ones."""
+        return False
+
     def recorded(self) -> dict[str, object]:
         """The settings as a model keeps them, which is without paths."""
         return {key: value for key, value in self.as_dict().items() if key != "start"}
@@ -372,6 +377,10 @@ class Tssfc(SemiSupervised, frozen=True, kw_only=True):
         Literal["auto", "bands", "grey"],
         option("grey is the paper's 3 x 3 window; auto takes it as published, for 1 or 3 bands."),
     ] = "auto"
+
+    @property
+    def sets_labels_aside(self) -> bool:
+        return not self.as_published
 
     def own_features(self, bands: int) -> OwnFeatures:
         published = self.features == "auto" and self.as_published and bands in (1, 3)

@@ -261,6 +261,15 @@ class Labels(Reference, frozen=True, kw_only=True):
     training: Annotated[
         str | None, source("Training labels: a raster, vector file or CSV.", "LABELS", Role.FIT)
     ] = None
+    checked_field: Annotated[
+        str | None,
+        option(
+            "Field that marks training labels as checked, so that they are never set aside.  "
+            "[default: one named checked]",
+            metavar="NAME",
+            role=Role.FIT,
+        ),
+    ] = None
     holdout: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
         option(

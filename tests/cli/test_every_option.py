@@ -137,6 +137,7 @@ SHOWN_OTHERWISE = {
     "--config", "--help",
     "--allow-poor-fit",  # In test_poor_fit.py.
     "--phase-correction",  # In test_nisar.py.
+    "--checked-field",  # In test_checked_labels.py.
 }  # fmt: skip
 
 OF_PRODUCTS = {"--keep", "--mask-snow", "--cloud-buffer", "--offset"}

@@ -17,6 +17,7 @@ from rsclust.io.grid.crs import (
 from rsclust.io.raster.class_map import ClassRaster
 from rsclust.io.scene import Scene
 from rsclust.io.source import fingerprint
+from rsclust.io.vector.checked import Checked, read_checked, without_marks
 from rsclust.io.vector.class_fields import Classes, is_map_answer, names_truth, read_classes
 from rsclust.io.vector.digests import files_of
 from rsclust.io.vector.encoding import read_encoded
@@ -35,16 +36,22 @@ from rsclust.settings.shared import Reference
 _POINTS_AT_ONCE = 100_000
 
 
-def open_labels(path: str, scene: Scene, settings: Reference, role: str) -> PlacedLabels:
-    """Labels on the scene's grid. `role` is training or reference."""
+def open_labels(
+    path: str, scene: Scene, settings: Reference, role: str, with_checked: bool = False
+) -> PlacedLabels:
+    """Labels on the scene's grid. `role` is training or reference. `with_checked` also reads
+    which of them the user has checked."""
     refuse_unread(settings)
     crs = user_crs(settings.labels_crs, "--labels-crs")
     if not holds_features(path):
         return RasterLabels(path, scene, crs)
-    features, (field, classes, keys) = _read(path, settings, role)
+    features, (field, classes, keys), checked = _read(path, settings, role, with_checked)
     labels = _place(features, dict(enumerate(classes)), keys, scene)
     labels.ids, labels.field = features.ids, field
     labels.notes += features.notes
+    if checked:
+        labels.checked = checked.features
+        labels.notes.append(checked.note)
     if role == "reference" and is_map_answer(field_key(field)):
         labels.notes.append(
             Caution(
@@ -80,10 +87,10 @@ def _has_crs(path: str) -> bool:
         return bool(raster.grid.crs)
 
 
-def check_labels(path: str, settings: Reference, role: str) -> None:
+def check_labels(path: str, settings: Reference, role: str, with_checked: bool = False) -> None:
     """Refuse labels that could serve no scene, before they are tried on every one."""
     if holds_features(path):
-        _read(path, settings, role)
+        _read(path, settings, role, with_checked)
     else:
         ClassRaster(path).close()
 
@@ -92,25 +99,30 @@ def strata_of(settings: Reference) -> DrawnStrata | None:
     """The design of the reference, if it is a drawn sample."""
     if not (settings.reference and holds_features(settings.reference)):
         return None
-    features, (_, _, keys) = _read(settings.reference, settings, "reference")
+    features, (_, _, keys), _ = _read(settings.reference, settings, "reference")
     # A point that lost its place is no observation, or its share of the area would vanish.
     return drawn_strata(features, (keys >= 0) & features.located) if is_sample(features) else None
 
 
-def _read(path: str, settings: Reference, role: str) -> tuple[VectorLayer, Classes]:
-    return _read_once(path, settings, role, fingerprint(files_of(path), os.getcwd()))
+def _read(
+    path: str, settings: Reference, role: str, with_checked: bool = False
+) -> tuple[VectorLayer, Classes, Checked | None]:
+    return _read_once(path, settings, role, with_checked, fingerprint(files_of(path), os.getcwd()))
 
 
 @functools.lru_cache(2)
 def _read_once(
-    path: str, settings: Reference, role: str, state: object
-) -> tuple[VectorLayer, Classes]:
+    path: str, settings: Reference, role: str, with_checked: bool, state: object
+) -> tuple[VectorLayer, Classes, Checked | None]:
     """Every tile of a batch asks for the same file. `state` tells when it has changed."""
     features = read_encoded(path, user_crs(settings.labels_crs, "--labels-crs"), settings)
     flag = "--reference-field" if _follows_training(settings, role) else "--class-field"
-    classes = read_classes(features, _class_field(features, settings, role), flag)
+    field = _class_field(features, settings, role)
+    checked_field = getattr(settings, "checked_field", None)
+    checked = read_checked(features, checked_field, field) if with_checked else None
+    classes = read_classes(without_marks(features, checked_field, field, role), field, flag)
     # Only a sample's strata are read later, and the text of a long table is large.
-    return features if is_sample(features) else features._replace(fields={}), classes
+    return features if is_sample(features) else features._replace(fields={}), classes, checked
 
 
 def _follows_training(settings: Reference, role: str) -> bool:

@@ -37,11 +37,12 @@ class Picked(NamedTuple):
 
 class PlacedLabels:
     """`kind` is points, polygons or raster. `classes` lists by key those known without reading
-    pixels, and `placing` is what was lost in placing the labels."""
+    pixels, and `placing` is what was lost in placing the labels. `checked` goes by feature."""
 
     missing: int | None = None
     field: str | None = None
     strata: DrawnStrata | None = None
+    checked: np.ndarray | None = None
 
     def __init__(self, name: str, kind: str, classes: dict[int, LabelClass]) -> None:
         self.name, self.kind, self.classes = name, kind, classes
@@ -129,6 +130,8 @@ class PolygonLabels(PlacedLabels):
         near = self._polygons.touching(window)
         if not near.size:
             return Picked(near, near, near)
+        if self.checked is not None:  # Where polygons of a class overlap, a checked one counts.
+            near = near[np.argsort(self.checked[self._features[near]], kind="stable")]
         near = near[np.argsort(self._keys[near], kind="stable")]
         highest = self._polygons.burn(window, near).ravel()
         index = np.flatnonzero(highest)

@@ -51,7 +51,7 @@ def prepare_training(labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray)
         renumbered[places],
         labelled.pixels.weights,
         labelled.pixels.groups,
-        np.zeros(len(places), bool),
+        labelled.checked,
         [entries[place].name for place in present],
     )
     return Prepared(training, [entries[place] for place in present], entries)

@@ -21,6 +21,7 @@ from rsclust.core.workers import Workers
 from rsclust.io.edges import EdgePixels
 from rsclust.io.scene import Scene
 from rsclust.io.vector.digests import content_digest
+from rsclust.io.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.context import Context
 from rsclust.model.indices import Index, indices_for
@@ -56,7 +57,15 @@ class FitOptions(NamedTuple):
 
     @classmethod
     def of(cls, job: Job) -> "FitOptions":
-        return cls(job[Method], job[Reading], job[Features], job[Sampling], job[Labels])
+        method, labels = job[Method], job[Labels]
+        if not labels.training:
+            labels.refuse("is for --training", "checked_field")
+        elif not holds_features(labels.training):
+            labels.refuse("is for points or polygons, not raster labels", "checked_field")
+        elif not method.sets_labels_aside:
+            reason = f"does nothing, as this run of {method.command} sets no label aside"
+            labels.refuse(reason, "checked_field")
+        return cls(method, job[Reading], job[Features], job[Sampling], labels)
 
     def decisive(self) -> dict[str, object]:
         """The settings that a model cannot be kept without, with files by their contents."""
@@ -73,10 +82,12 @@ class FitOptions(NamedTuple):
         """Refuse to go on with a model that was fitted otherwise. Without a record, it tells some."""
         provenance, context = model.provenance, model.context.window if model.context else 1
         window = (model.recipe.speckle or model.recipe).window
-        told = {
+        told: dict[str, object] = {
             "window": self.features.window and window,
             "context": self.features.context and context,
         }
+        if recorded:  # A record from before the option lacks it.
+            told["checked_field"] = None
         known = told | recorded | provenance.settings
         known |= {"command": provenance.method, "seed": provenance.seed}
         for name, value in self.decisive().items():

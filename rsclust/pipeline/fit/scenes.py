@@ -43,7 +43,7 @@ def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
     recipe, labels = _common_recipe(scenes, options), options.labels
     size, opener = sample_sizes(recipe, options)[0], partial(open_for, recipe, options.reading)
     if labels.training:
-        check_labels(labels.training, labels, "training")
+        check_labels(labels.training, labels, "training", options.method.sets_labels_aside)
     elif options.method.needs_training:
         raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
     samples, usual = _samples(scenes, recipe, options, size)
@@ -208,7 +208,13 @@ def _labels_in(
     settings = options.labels
     with ExitStack() as stack:
         try:
-            labels = open_labels(str(settings.training), scene, settings, "training")
+            labels = open_labels(
+                str(settings.training),
+                scene,
+                settings,
+                "training",
+                options.method.sets_labels_aside,
+            )
             stack.enter_context(closing(labels))
             pixels, losses = collect(labels, scene, options.sampling.seed, engine)
         except LabelsMissError:

@@ -54,7 +54,8 @@ class LabelledPixels(NamedTuple):
 
 class TrainingSet(NamedTuple):
     """Valid training pixels, with their measured values (planes, pixels) and the number of the scene
-    that each lies in. `grids`, `losses` and the `withheld` pixels go by that number."""
+    that each lies in. `grids`, `losses` and the `withheld` pixels go by that number, and
+    `checked_features` by group."""
 
     name: str
     field: str | None
@@ -68,6 +69,14 @@ class TrainingSet(NamedTuple):
     grids: dict[int, Grid]
     losses: dict[int, Losses]
     withheld: Mapping[int, LabelledPixels] = {}
+    checked_features: np.ndarray | None = None
+
+    @property
+    def checked(self) -> np.ndarray:
+        """Whether the user has checked each pixel's label."""
+        if self.checked_features is None:
+            return np.zeros(len(self.scenes), bool)
+        return self.checked_features[self.pixels.groups]
 
     def take(self, chosen: np.ndarray) -> "TrainingSet":
         pixels, measured = self.pixels.take(chosen), np.ascontiguousarray(self.measured[:, chosen])
@@ -181,6 +190,7 @@ def gather_training(
         feature_ids=labels.ids,
         grids={number: scene.grid},
         losses={number: losses},
+        checked_features=labels.checked,
     )
 
 

@@ -21,7 +21,7 @@ from rsclust.report.results import notes_of
 from rsclust.report.run import RunReport
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method
-from rsclust.settings.shared import Comparing, Output
+from rsclust.settings.shared import Comparing, Labels, Output
 
 
 def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
@@ -34,11 +34,11 @@ def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
     with (
         engine_for(job) as engine,
         one_scene(inputs, job, engine) as scenes,
-        scenes[0].open(Classify(job.adding(methods[0])).open) as scene,
+        scenes[0].open(Classify(_job_for(methods[0], methods, job)).open) as scene,
     ):
         read = [*scene.files(), *input_files(job)]
         for method in methods:
-            make_recipe(scene, FitOptions.of(job.adding(method)))
+            make_recipe(scene, FitOptions.of(_job_for(method, methods, job)))
     load_compiler_in_background().join()
     commands, results = [method.command for method in methods], []
     with (
@@ -49,7 +49,9 @@ def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
             repeats = commands[:number].count(method.command)
             name = f"{method.command}-{repeats + 1}" if repeats else method.command
             target = str(Path(settings.folder or scratch, f"{name}.tif"))
-            own = job.adding(method, Output(output=target, overwrite=settings.overwrite))
+            own = _job_for(method, methods, job).adding(
+                Output(output=target, overwrite=settings.overwrite)
+            )
             report = run(operation := Classify(own), inputs, own)
             entry = _entry(name, report, operation, target if settings.folder else None)
             results.append((entry, report, operation.pictures))
@@ -77,6 +79,14 @@ def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
         )
         publication.write(page, comparison_page(comparison, [result[1:] for result in results]))
     return comparison
+
+
+def _job_for(method: Method, methods: Sequence[Method], job: Job) -> Job:
+    """--checked-field goes to the methods that can use it, and is refused only if none can."""
+    own = job.adding(method)
+    if not method.sets_labels_aside and any(other.sets_labels_aside for other in methods):
+        own.change(Labels, checked_field=None)
+    return own
 
 
 def _entry(name: str, report: RunReport, operation: Classify, path: str | None) -> Ranked:
