@@ -1,6 +1,7 @@
 """SNAP's formats give one map on one grid, and a matrix's channels go by their meaning."""
 
 import struct
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from rasterio.transform import Affine
 from support import radar
 from support.radar import HOLE, SHAPE, simulate, stacked, write_polsarpro, write_snap
 from support.rasters import assert_same, placement, read, write
+from support.server import serving
 
 import rsclust
 from rsclust.io.raster.variables import open_images
@@ -83,6 +85,19 @@ def test_the_geotiff_gives_the_map_of_the_dim(cli, save):
     assert_same(expected.codes == 0, HOLE)
     assert_same(cli.map(*FIT, save("b", planes, nodata=7)).codes, expected.codes)
     assert "C2 (HH/HV)" in cli.ok("info", "b.tif").stdout
+
+
+@pytest.mark.parametrize(("save", "failure"), [(as_geotiff, 503), (as_bigtiff, "cut")])
+def test_the_geotiff_gives_the_same_map_from_a_server_or_a_zip(cli, monkeypatch, save, failure):
+    monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.001")
+    expected = cli.map("kmeans", "-k", 3, save("b", SWAPPED))
+    with serving(".", fail_every=5, failure=failure, needs="sig=secret") as host:
+        found = cli.map("kmeans", "-k", 3, f"http://{host}/b.tif?sig=secret")
+    assert_same(found.codes, expected.codes)
+    assert "swapped" in found.notes and "secret" not in found.notes
+    with zipfile.ZipFile("b.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write("b.tif")
+    assert_same(cli.map("kmeans", "-k", 3, "/vsizip/b.zip/b.tif").codes, expected.codes)
 
 
 @pytest.mark.fault(59)

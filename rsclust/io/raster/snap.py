@@ -2,7 +2,9 @@
 
 import os
 import struct
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,6 +15,9 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import ControlPoint, Grid
 from rsclust.io.grid.crs import WGS84, user_crs
 from rsclust.io.raster.file import RasterFile, open_raster
+from rsclust.io.readers.stac_access import signed
+from rsclust.io.remote import library
+from rsclust.io.remote.fetch import fetch_part
 
 RADAR_GEOMETRY = (
     "The product is in radar geometry: any tie points are kept as control points, but "
@@ -25,10 +30,10 @@ _UNITS = {"intensity": "power", "intensity_db": "dB", "db": "dB", "amplitude": "
 class Dimap:
     """A `.dim` file, or its copy inside a GeoTIFF."""
 
-    def __init__(self, path: Path, xml: bytes | None = None) -> None:
+    def __init__(self, path: Path | str, xml: bytes | None = None) -> None:
         self.path = path
         try:
-            self._root = ElementTree.fromstring(xml or path.read_bytes())
+            self._root = ElementTree.fromstring(xml or Path(path).read_bytes())
         except (ElementTree.ParseError, ValueError, LookupError) as error:
             raise self._damaged(error) from None
         self.bands = {
@@ -97,7 +102,7 @@ class Dimap:
             self._numbers(grids["latitude"], key)[0]
             for key in ("OFFSET_Y", "OFFSET_X", "STEP_Y", "STEP_X")
         )
-        folder = data_folder(self.path) / "tie_point_grids"
+        folder = data_folder(Path(self.path)) / "tie_point_grids"
         values = []
         for name in ("longitude", "latitude"):
             with closing(open_raster(str(folder / f"{name}.img"))) as file:
@@ -181,23 +186,36 @@ def describe_netcdf(files: list[RasterFile]) -> list[str]:
 
 
 def embedded_dimap(file: RasterFile) -> Dimap | None:
-    if file.driver != "GTiff" or not os.path.isfile(file.path):
+    if file.driver != "GTiff":
         return None
-    xml = _tiff_tag(file.path, _DIMAP_TAG).rstrip(b"\0")
-    return Dimap(Path(file.path), xml) if b"<Dimap_Document" in xml[:1000] else None
+    xml = _tiff_tag(partial(_bytes_of, file), _DIMAP_TAG).rstrip(b"\0")
+    return Dimap(file.name, xml) if b"<Dimap_Document" in xml[:1000] else None
 
 
-def _tiff_tag(path: str, wanted: int) -> bytes:
+def _bytes_of(file: RasterFile, start: int, length: int) -> bytes:
+    """Part of a file on a server, on disk or in an archive, and less where it ends."""
+    if file.remote:
+        return fetch_part(signed(file.path), start, length)
+    if os.path.isfile(file.path):
+        size = os.path.getsize(file.path)
+        with open(file.path, "rb") as stream:
+            stream.seek(start := min(start, size))
+            return stream.read(min(length, size - start))
+    name = library.vsi_name(file.path)
+    return library.part_of(name, start, length) if name.startswith("/vsi") else b""
+
+
+def _tiff_tag(read: Callable[[int, int], bytes], wanted: int) -> bytes:
     """The text of a private tag of the first image. GDAL shows no such tags."""
-    with open(path, "rb") as file, suppress(struct.error):
-        start, size = file.read(16), os.path.getsize(path)
+    with suppress(struct.error):
+        start = read(0, 16)
         order, big = "<" if start[:2] == b"II" else ">", b"+" in start[2:4]
         counter = struct.Struct(order + ("Q" if big else "H"))
         entry = struct.Struct(order + ("HHQQ" if big else "HHII"))
-        file.seek(struct.unpack_from(order + ("8xQ" if big else "4xI"), start)[0])
-        for _ in range(counter.unpack(file.read(counter.size))[0]):
-            tag, _, length, offset = entry.unpack(file.read(entry.size))
-            if tag == wanted and offset + length <= size:
-                file.seek(offset)
-                return file.read(length)
+        (directory,) = struct.unpack_from(order + ("8xQ" if big else "4xI"), start)
+        (count,) = counter.unpack(read(directory, counter.size))
+        entries = read(directory + counter.size, count * entry.size)
+        for tag, _, length, offset in entry.iter_unpack(entries):
+            if tag == wanted and len(text := read(offset, length)) == length:
+                return text
     return b""

@@ -1,7 +1,8 @@
-"""Reading a remote file whole, and trying again whatever may pass."""
+"""Reading a remote file or a part of it, and trying again whatever may pass."""
 
 import re
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 from itertools import count
 
@@ -29,13 +30,22 @@ def small_text(path: str, limit: int = MAX_METADATA_BYTES) -> str:
 
 
 def fetch(path: str, limit: int) -> bytes:
+    try:
+        return _with_retries(path, lambda: library.download(path, limit))
+    except OverflowError:
+        raise InputError(
+            f"{address(path)} is over the limit of {limit // MIB} MiB; check the address."
+        ) from None
+
+
+def fetch_part(path: str, start: int, length: int) -> bytes:
+    return _with_retries(path, lambda: library.part_of(library.vsi_name(path), start, length))
+
+
+def _with_retries(path: str, request: Callable[[], bytes]) -> bytes:
     for attempt in count():
         try:
-            return library.download(path, limit)
-        except OverflowError:
-            raise InputError(
-                f"{address(path)} is over the limit of {limit // MIB} MiB; check the address."
-            ) from None
+            return request()
         except OSError as error:
             wait_or_raise(path, str(error), attempt)
             library.forget(path)

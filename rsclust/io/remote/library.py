@@ -107,6 +107,12 @@ def download(path: str, limit: int) -> bytes:
             return _read(file, 0, size)
 
 
+def part_of(name: str, start: int, length: int) -> bytes:
+    """Bytes of a file that GDAL knows by this `vsi_name`, and fewer where it ends."""
+    with _quietly(), _opened(name) as (file, size):
+        return _read(file, min(start, size), min(start + length, size))
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
     """GDAL prints nothing. An OSError gets the last status, which only its debug messages tell."""
