@@ -2,34 +2,22 @@
 
 import numpy as np
 
-from rsclust.algorithms.kmeans import quick_kmeans
-from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
+from rsclust.algorithms.problem import FitInput, FitResult
+from rsclust.algorithms.wishart_passes import Passes, diagnostics_of, kmeans_start, without_quad_pol
 from rsclust.core.diagnostics import Diagnostics
-from rsclust.core.errors import InputError
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.diagonal_wishart import DiagonalWishart, diagonal_map, powers_of
-from rsclust.model.prototypes import Nearest
-from rsclust.settings.methods import CLASSES_WITHOUT_QUAD_POL, WishartMethod
+from rsclust.settings.methods import WishartMethod
 
 # Filtered speckle hardly ever lies this far above its level.
 _SPECKLE_REACH_DB = 6
 
 
 def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
-    if settings.method not in (None, "cluster", "supervised"):
-        raise InputError(
-            f"--method {settings.method} needs a PolSAR matrix and this is backscatter; leave it out."
-        )
-    settings.refuse("is for quad-pol data, and this is backscatter", "variant", "subclasses")
-    method = settings.chosen(problem.training is not None)
-    if method == "cluster":
-        return _clustered(problem, settings)
-    if method != "supervised":
-        result = _clustered(problem, settings.changed(classes=CLASSES_WITHOUT_QUAD_POL))
-        result.diagnostics.notes.append(
-            f"Backscatter gets {CLASSES_WITHOUT_QUAD_POL} classes; -k sets another count."
-        )
+    settings, notes = without_quad_pol(problem, settings, "is backscatter")
+    if settings.chosen(problem.training is not None) == "cluster":
+        result = _clustered(problem, settings)
+        result.diagnostics.notes.extend(notes)
         return result
     training = problem.labelled
     count = len(training.names)
@@ -46,23 +34,27 @@ def _calm_means(
     return cluster_means(powers_of(np.minimum(decibels, caps.take(labels, axis=1))), labels, count)
 
 
+class _PowerPasses(Passes):
+    def __init__(self, problem: FitInput, centres: np.ndarray) -> None:
+        super().__init__(powers_of(problem.features), centres, problem.workers)
+        self._decibels = problem.features
+
+    def assign(self) -> int:
+        return self.partition.assign_by(diagonal_map(self.centres))
+
+    def means(self) -> np.ndarray:
+        return _calm_means(self._decibels, self.partition.labels, len(self.centres))[0]
+
+
 def _clustered(problem: FitInput, settings: WishartMethod) -> FitResult:
-    count, powers = problem.cluster_count(settings), powers_of(problem.features)
-    start = quick_kmeans(prefix(problem.features, max(16_384, 100 * count)), count, problem.rng)
-    labels = Nearest(start.centres).label(problem.features)
-    means, sizes = _calm_means(problem.features, labels, count)
-    centres, partition, changes = means[sizes > 0], Partition(powers, problem.workers), []
-    for _ in range(settings.max_iterations):
-        changes.append(partition.assign_by(diagonal_map(centres)) / powers.shape[1])
-        if changes[-1] < settings.switch_threshold:
-            break
-        means, sizes = _calm_means(problem.features, partition.labels, len(centres))
-        centres = np.where(sizes[:, None] > 0, means, centres)
-    converged = True if changes[-1] < settings.switch_threshold else None
-    diagnostics = after_passes(
-        "share of pixels that changed class", changes, converged, method="cluster"
-    )
-    centres = centres[partition.counts > 0]
+    count = problem.cluster_count(settings)
+    seeds, _ = kmeans_start(problem, count, lambda decibels: decibels)
+    means, sizes = _calm_means(problem.features, seeds.label(problem.features), count)
+    passes = _PowerPasses(problem, means[sizes > 0])
+    diagnostics = diagnostics_of(passes.run(settings), settings, method="cluster")
+    if not diagnostics.converged:
+        passes.average()
+    centres = passes.centres[passes.partition.counts > 0]
     if len(centres) < count:
         diagnostics.notes.append(f"Only {len(centres)} of the {count} classes have pixels.")
     return FitResult(DiagonalWishart(centres, problem.looks), diagnostics)

@@ -1,23 +1,25 @@
 """The PolSAR classifiers: each finds starting centres in its own way, then runs Wishart passes."""
 
+from functools import partial
+
 import numpy as np
 
 from rsclust.algorithms import wishart_freeman, wishart_gmm
-from rsclust.algorithms.kmeans import quick_kmeans
-from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
+from rsclust.algorithms.problem import FitInput, FitResult, prefix
 from rsclust.algorithms.wishart_passes import (
     WishartClasses,
+    diagnostics_of,
     from_classes,
+    kmeans_start,
     positive_definite,
     refine,
+    without_quad_pol,
 )
 from rsclust.core.diagnostics import Diagnostics, Scatter
-from rsclust.core.errors import InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.polarimetry import MECHANISMS
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.colours import mechanism_colours
-from rsclust.model.prototypes import Nearest
 from rsclust.model.rule import Rule
 from rsclust.model.scattering import (
     h_a_alpha,
@@ -28,31 +30,18 @@ from rsclust.model.scattering import (
     zone_edges,
 )
 from rsclust.model.wishart import Wishart
-from rsclust.settings.methods import CLASSES_WITHOUT_QUAD_POL, WishartMethod
+from rsclust.settings.methods import WishartMethod
 
 _FILLING_SHARE = 0.6
 _PLOTTED = 2500
 
 
 def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
-    planes, method = problem.features, settings.chosen(problem.training is not None)
-    quad = len(planes) == 9
-    notes = []
-    if not quad and method not in ("supervised", "cluster"):
-        if settings.method:
-            raise InputError(
-                f"--method {method} needs quad-pol data of one date, which this is not; leave it out, "
-                "and give -k for clusters or --training for supervised classes."
-            )
-        settings.refuse(
-            "is for quad-pol data of one date, which this is not", "variant", "subclasses"
-        )
-        method, settings = "cluster", settings.changed(classes=CLASSES_WITHOUT_QUAD_POL)
+    planes, notes = problem.features, list[str]()
+    if not (quad := len(planes) == 9):
         kind = "has several dates" if problem.dates > 1 else "is not quad-pol"
-        notes.append(
-            f"The data {kind}, so {settings.classes} classes start from k-means on log "
-            "powers (--method cluster); -k sets another count."
-        )
+        settings, notes = without_quad_pol(problem, settings, kind)
+    method = settings.chosen(problem.training is not None)
     if method == "supervised":
         return _supervised(problem)
     figures: dict[str, object] = {}
@@ -64,10 +53,7 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
         result = refine(problem, _spread_start(problem, problem.cluster_count(settings)), settings)
     else:
         result = _from_zones(problem, settings, with_anisotropy=method == "h-a-alpha")
-    converged = True if result.changes[-1] < settings.switch_threshold else None
-    diagnostics = after_passes(
-        "share of pixels that changed class", [*result.changes], converged, method=method, **figures
-    )
+    diagnostics = diagnostics_of(result.changes, settings, method=method, **figures)
     diagnostics.notes += [*notes, *result.notes]
     rule = result.rule(problem.looks, problem.dates)
     if not quad:
@@ -82,8 +68,7 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
 
 
 def _supervised(problem: FitInput) -> FitResult:
-    if (training := problem.training) is None:
-        raise InputError("--method supervised learns from labels; add --training LABELS.")
+    training = problem.labelled
     count = len(training.names)
     means = cluster_means(training.features, training.classes, count)[0]
     centres, notes = positive_definite(means, problem.dates)
@@ -110,10 +95,9 @@ def _from_zones(
 
 def _spread_start(problem: FitInput, count: int) -> WishartClasses:
     """Centres from k-means on the logarithmic features, numbered from dark to bright."""
-    planes = prefix(problem.features, max(16_384, 100 * count))
-    features = per_date(log_features, planes, problem.dates)
-    seeds = Nearest(quick_kmeans(features, count, problem.rng).centres)
-    centres = from_classes(planes, seeds.label(features) + 1, count).centres
+    logarithms = partial(per_date, log_features, dates=problem.dates)
+    seeds, planes = kmeans_start(problem, count, logarithms)
+    centres = from_classes(planes, seeds.label(logarithms(planes)) + 1, count).centres
     power = sum(map(span_of, np.split(centres.T, problem.dates)))
     return WishartClasses(centres[np.argsort(power)], np.arange(1, len(centres) + 1))
 

@@ -1,15 +1,21 @@
-"""Wishart clustering from given centres, which every PolSAR method ends in."""
+"""Wishart clustering from given centres, which every radar method ends in, and its plainest start."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.algorithms.kmeans import quick_kmeans
 from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import FitInput
+from rsclust.algorithms.problem import FitInput, after_passes, prefix
+from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.errors import InputError
+from rsclust.core.workers import Workers
 from rsclust.kernels.centres import cluster_means
+from rsclust.model.prototypes import Nearest
 from rsclust.model.scattering import as_elements, as_matrices
 from rsclust.model.wishart import Gate, GatedWishart, Wishart, wishart_map, with_groups
-from rsclust.settings.methods import WishartMethod
+from rsclust.settings.methods import CLASSES_WITHOUT_QUAD_POL, WishartMethod
 
 
 class WishartClasses(NamedTuple):
@@ -53,34 +59,110 @@ def from_classes(planes: np.ndarray, numbers: np.ndarray, highest: int) -> Wisha
     return WishartClasses(means[present], present)
 
 
-def refine(problem: FitInput, start: WishartClasses, settings: WishartMethod) -> WishartClasses:
-    """Assign and average in turn. Classes that empty are dropped, and the rest keep their numbers."""
-    planes, centres, numbers, groups = problem.features, start.centres, start.numbers, start.groups
-    group_count = start.gate.shape[0] if start.gate else 0
-    gated = with_groups(planes, start.gate.label(planes), group_count) if start.gate else planes
-    partition, changes, notes = Partition(gated, problem.workers), [], list(start.notes)
-    for number in range(1, settings.max_iterations + 1):
-        centres, warnings = positive_definite(centres, problem.dates)
-        moved = partition.assign_by(
-            wishart_map(centres, groups if start.gate else None, group_count, problem.dates)
+def without_quad_pol(
+    problem: FitInput, settings: WishartMethod, kind: str
+) -> tuple[WishartMethod, list[str]]:
+    """Settings that choose `supervised` or `cluster`, and notes. The data `kind`, as in "is C2"."""
+    if settings.chosen(problem.training is not None) in ("supervised", "cluster"):
+        return settings, []
+    needs = f"quad-pol data of one date, and this {kind}"
+    if settings.method:
+        raise InputError(
+            f"--method {settings.method} needs {needs}; leave it out, and give -k for clusters "
+            "or --training for supervised classes."
         )
-        changes.append(moved / planes.shape[1])
-        keep = partition.counts > 0
-        if start.gate and groups is not None:
+    settings.refuse(f"is for {needs}", "variant", "subclasses")
+    return settings.changed(classes=CLASSES_WITHOUT_QUAD_POL), [
+        f"The data {kind}, so {CLASSES_WITHOUT_QUAD_POL} classes start from k-means on log "
+        "powers (--method cluster); -k sets another count."
+    ]
+
+
+def kmeans_start(
+    problem: FitInput, count: int, logarithms: Callable[[np.ndarray], np.ndarray]
+) -> tuple[Nearest, np.ndarray]:
+    """k-means on the `logarithms` of the sample's first pixels, and those pixels."""
+    pixels = prefix(problem.features, max(16_384, 100 * count))
+    return Nearest(quick_kmeans(logarithms(pixels), count, problem.rng).centres), pixels
+
+
+def diagnostics_of(
+    changes: Sequence[float], settings: WishartMethod, **figures: object
+) -> Diagnostics:
+    converged = True if changes[-1] < settings.switch_threshold else None
+    return after_passes("share of pixels that changed class", [*changes], converged, **figures)
+
+
+class Passes:
+    """Pixels and centres that follow each other. Subclasses give the distance and the mean."""
+
+    def __init__(self, planes: np.ndarray, centres: np.ndarray, workers: Workers) -> None:
+        self.partition, self.centres = Partition(planes, workers), centres
+
+    def assign(self) -> int:
+        """Give every pixel to its nearest centre, and return how many changed."""
+        raise NotImplementedError
+
+    def means(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def average(self) -> None:
+        self.centres = np.where(self.partition.counts[:, None] > 0, self.means(), self.centres)
+
+    def run(self, settings: WishartMethod) -> list[float]:
+        """Assign and average in turn, ending on an assignment. Gives the share that each moved."""
+        changes = []
+        while True:
+            changes.append(self.assign() / self.partition.features.shape[1])
+            if changes[-1] < settings.switch_threshold or len(changes) == settings.max_iterations:
+                return changes
+            self.average()
+
+
+class _MatrixPasses(Passes):
+    def __init__(self, problem: FitInput, start: WishartClasses) -> None:
+        planes, self._dates, self._gate = problem.features, problem.dates, start.gate
+        self._group_count = start.gate.shape[0] if start.gate else 0
+        if start.gate:
+            planes = with_groups(planes, start.gate.label(planes), self._group_count)
+        super().__init__(planes, start.centres, problem.workers)
+        self.numbers, self.groups, self.notes = start.numbers, start.groups, list(start.notes)
+
+    def assign(self) -> int:
+        self.centres, notes = positive_definite(self.centres, self._dates)
+        self.notes += notes
+        groups = self.groups if self._gate else None
+        moved = self.partition.assign_by(
+            wishart_map(self.centres, groups, self._group_count, self._dates)
+        )
+        keep = self.partition.counts > 0
+        if groups is not None:
             keep |= ~np.isin(groups, groups[keep])  # A gate's group must keep a centre.
         if not keep.all():
-            warnings.append(f"Class {', '.join(map(str, numbers[~keep]))} emptied and was dropped.")
-            partition.relabel(
-                (keep.cumsum() - 1).astype(np.uint16)[partition.labels], int(keep.sum())
-            )
-            centres, numbers = centres[keep], numbers[keep]
-            groups = None if groups is None else groups[keep]
-        notes += warnings
-        if changes[-1] < settings.switch_threshold or number == settings.max_iterations:
-            break
-        means = partition.means()[:, : len(planes)]
-        centres = np.where(partition.counts[:, None] > 0, means, centres)
-    history = (*start.changes, *changes)
-    return WishartClasses(
-        centres, numbers, groups, start.gate, partition.labels, history, tuple(dict.fromkeys(notes))
+            self._keep_only(keep)
+        return moved
+
+    def _keep_only(self, keep: np.ndarray) -> None:
+        emptied = ", ".join(map(str, self.numbers[~keep]))
+        self.notes.append(f"Class {emptied} emptied and was dropped.")
+        places = (keep.cumsum() - 1).astype(np.uint16)
+        self.partition.relabel(places[self.partition.labels], int(keep.sum()))
+        self.centres, self.numbers = self.centres[keep], self.numbers[keep]
+        self.groups = None if self.groups is None else self.groups[keep]
+
+    def means(self) -> np.ndarray:
+        return self.partition.means()[:, : self.centres.shape[1]]
+
+
+def refine(problem: FitInput, start: WishartClasses, settings: WishartMethod) -> WishartClasses:
+    """Passes over matrices. Classes that empty are dropped, and the rest keep their numbers."""
+    passes = _MatrixPasses(problem, start)
+    changes = passes.run(settings)
+    return start._replace(
+        centres=passes.centres,
+        numbers=passes.numbers,
+        groups=passes.groups,
+        labels=passes.partition.labels,
+        changes=(*start.changes, *changes),
+        notes=tuple(dict.fromkeys(passes.notes)),
     )

@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.arrays import require, require_shape
-from rsclust.model.gaussian import posteriors
-from rsclust.model.rule import Rule
+from rsclust.model.arrays import require
+from rsclust.model.wishart import NearestByWishart
 
 
 def powers_of(decibels: np.ndarray) -> np.ndarray:
@@ -20,27 +19,16 @@ def diagonal_map(centres: np.ndarray) -> LinearMap:
     return LinearMap.of(np.zeros(centres.shape[1]), 1 / centres, constants - constants.min())
 
 
-class DiagonalWishart(Rule, frozen=True, tag="diagonal-wishart"):
-    """The nearest of `centres`, which are mean powers (clusters, channels). Features are in dB."""
-
-    centres: np.ndarray
-    looks: float
+class DiagonalWishart(NearestByWishart, frozen=True, tag="diagonal-wishart"):
+    """`centres` are mean powers (clusters, channels). Features are in dB."""
 
     def __post_init__(self) -> None:
-        require_shape("centres", self.centres, None, None)
+        super().__post_init__()
         require(self.centres.min() > 1e-35, "every power must be positive")
-        require(0 < self.looks < 1e6, "the looks must be positive")
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.centres.shape[0], self.centres.shape[1]
 
     @cached_property
     def _distances(self) -> LinearMap:
         return diagonal_map(self.centres)
 
-    def label(self, features: np.ndarray) -> np.ndarray:
-        return self._distances.lowest(powers_of(features))
-
-    def memberships(self, features: np.ndarray) -> np.ndarray:
-        return posteriors(self._distances(powers_of(features)) * np.float32(-self.looks))[0]
+    def _planes(self, features: np.ndarray) -> np.ndarray:
+        return powers_of(features)

@@ -40,22 +40,17 @@ def with_groups(planes: np.ndarray, groups: np.ndarray, group_count: int) -> np.
     return np.concatenate([planes, groups == np.arange(group_count)[:, None]], dtype=np.float32)
 
 
-class Wishart(Rule, frozen=True, tag="wishart"):
-    """The nearest of `centres` (clusters, 9 or 4 for each of `dates`), whose distances add up.
+class NearestByWishart(Rule, frozen=True):
+    """The nearest of `centres`, by a distance that is linear in the planes.
 
     `looks` sharpens only the memberships.
     """
 
     centres: np.ndarray
     looks: float
-    dates: int = 1
 
     def __post_init__(self) -> None:
         require_shape("centres", self.centres, None, None)
-        widths = [width * self.dates for width in DIAGONAL]
-        require(self.dates > 0 and self.shape[1] in widths, "a centre needs 9 or 4 elements a date")
-        matrices = as_matrices(self.centres.reshape(-1, self.shape[1] // self.dates))
-        require(np.linalg.eigvalsh(matrices).min() > 0, "a centre is singular")
         require(0 < self.looks < 1e6, "the looks must be positive")
 
     @property
@@ -64,13 +59,33 @@ class Wishart(Rule, frozen=True, tag="wishart"):
 
     @cached_property
     def _distances(self) -> LinearMap:
-        return wishart_map(self.centres, dates=self.dates)
+        raise NotImplementedError
+
+    def _planes(self, features: np.ndarray) -> np.ndarray:
+        return features
 
     def label(self, features: np.ndarray) -> np.ndarray:
-        return self._distances.lowest(features)
+        return self._distances.lowest(self._planes(features))
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        return posteriors(self._distances(features) * np.float32(-self.looks))[0]
+        return posteriors(self._distances(self._planes(features)) * np.float32(-self.looks))[0]
+
+
+class Wishart(NearestByWishart, frozen=True, tag="wishart"):
+    """`centres` are (clusters, 9 or 4 for each of `dates`), and the dates' distances add up."""
+
+    dates: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        widths = [width * self.dates for width in DIAGONAL]
+        require(self.dates > 0 and self.shape[1] in widths, "a centre needs 9 or 4 elements a date")
+        matrices = as_matrices(self.centres.reshape(-1, self.shape[1] // self.dates))
+        require(np.linalg.eigvalsh(matrices).min() > 0, "a centre is singular")
+
+    @cached_property
+    def _distances(self) -> LinearMap:
+        return wishart_map(self.centres, dates=self.dates)
 
 
 class MixtureGate(Rule, frozen=True, tag="mixture-gate"):
