@@ -87,6 +87,15 @@ def with_sentinel2_meanings(bands: Sequence[Band]) -> list[Band]:
     ]
 
 
+def first_date(bands: Sequence[Band]) -> tuple[Band, ...]:
+    """A stack's bands as one date alone has them. Backscatter of all dates is read together."""
+    return tuple(
+        band if band.radar else replace(band, date=0)
+        for band in bands
+        if band.radar or band.date <= 1
+    )
+
+
 def list_names(bands: Sequence[Band]) -> str:
     names = [band.label for band in bands]
     return ", ".join(names if len(names) <= 16 else [*names[:8], "...", *names[-2:]])

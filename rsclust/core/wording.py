@@ -22,6 +22,11 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def joint_name(names: Sequence[str]) -> str:
+    """The name of a scene that is made of several inputs."""
+    return some_of(names, 1)
+
+
 def without_secrets(text: str) -> str:
     """Text without the passwords and signed queries of the URLs in it."""
     text = _CURL_OPTIONS.sub(lambda found: unquote(found[1] or "").replace(" ", "%20"), text)

@@ -92,7 +92,7 @@ class Recipe(Part, frozen=True):
         require(
             min(numbers) >= 1 and max(numbers) <= self.band_count, "a band number is out of range"
         )
-        matrix = bool(matrix_dates(self.bands))
+        matrix = bool(self._matrix_dates)
         require(self._dates or bool(self.speckle) == matrix, "only PolSAR has a speckle filter")
         require(self.window % 2 and not (self.speckle and self.window > 1), "the window is wrong")
         used = [band for index in self.indices for band in index.bands]
@@ -105,6 +105,10 @@ class Recipe(Part, frozen=True):
     @cached_property
     def _dates(self) -> list[list[int]]:
         return backscatter_dates(self.bands)
+
+    @cached_property
+    def _matrix_dates(self) -> int:
+        return matrix_dates(self.bands)
 
     @property
     def halo(self) -> int:
@@ -138,9 +142,9 @@ class Recipe(Part, frozen=True):
             planes = self.speckle.in_decibels(planes, block.valid, self._dates)
         elif self.speckle:
             filtered = partial(self.speckle, valid=block.valid)
-            planes = per_date(filtered, planes, matrix_dates(self.bands))
+            planes = per_date(filtered, planes, self._matrix_dates)
         if self.logarithmic:
-            planes = per_date(log_features, planes, matrix_dates(self.bands)) * (status == 0)
+            planes = per_date(log_features, planes, self._matrix_dates) * (status == 0)
         if self.grey:
             planes = with_grey_window(planes, block.valid, self.window)
         elif self.window > 1:

@@ -26,6 +26,7 @@ _DARKEST_AMPLITUDE = {"hh": 0.02, "vv": 0.02, "hv": 0.008, "vh": 0.008}
 # Over land a like channel has 3 to 10 times the power of a crossed one, which stays under -10 dB.
 _LEAST_POWER_RATIO, _BRIGHTEST_CROSS_POWER = 3.0, 0.09
 _BRIGHTEST_CALIBRATED = 2
+_ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
 
 
 class InPower(Scene):
@@ -74,25 +75,41 @@ def reads_backscatter(recipe: Recipe | None) -> bool:
     return recipe is None or any(band.radar for band in recipe.bands)
 
 
-def in_power(
-    scenes: Sequence[Scene], reading: Reading, fitted: Mapping[int, Band] | None
-) -> list[Scene]:
-    """The parts of one scene, with any backscatter as power.
+def angle_bands(bands: Sequence[Band]) -> list[Band]:
+    """Earth Engine adds the incidence angle, which says where a pixel lies and not what it is."""
+    has_channels = any(band.meaning in CHANNELS for band in bands)
+    return [band for band in bands if has_channels and _ANGLE.search(band.name)]
 
-    With a model, `fitted` gives its band for each of theirs, by number.
-    """
+
+def angle_notes(bands: Sequence[Band], picked: Sequence[Band], reading: Reading) -> list[str]:
+    unused = [band for band in angle_bands(bands) if band not in picked and not reading.bands]
+    return [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."] if unused else []
+
+
+def as_converted(scene: Scene, bands: Sequence[Band]) -> list[Band]:
+    """The bands as the scene now describes them, if they have become backscatter."""
+    converted = {band.number: band for band in scene.bands if band.radar}
+    return [converted.get(band.number, band) for band in bands]
+
+
+def in_power(
+    scenes: Sequence[Scene], picked: Sequence[Band], reading: Reading, recipe: Recipe | None
+) -> list[Scene]:
+    """The parts of one scene, with any backscatter as power. A model's bands stand as the `picked`."""
+    pairs = zip(picked, recipe.bands if recipe else (), strict=False)
+    fitted = {band.number: own for band, own in pairs}
     described = [with_channels(scene.bands) for scene in scenes]
     named = any(band.meaning in CHANNELS for bands in described for band in bands)
 
     def is_backscatter(band: Band) -> bool:
-        if fitted is not None:
+        if recipe:
             return band.number in fitted and bool(fitted[band.number].radar)
         return band.meaning in CHANNELS if named else bool(reading.radar and not band.meaning)
 
     result = []
     for scene, bands in zip(scenes, described, strict=True):
         places = [place for place, band in enumerate(bands) if is_backscatter(band)]
-        result.append(_converted(scene, bands, places, reading, fitted or {}) if places else scene)
+        result.append(_converted(scene, bands, places, reading, fitted) if places else scene)
     return result
 
 

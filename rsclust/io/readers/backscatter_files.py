@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from msgspec.structs import replace
@@ -13,11 +13,15 @@ from rsclust.core.bands import Band, Scale
 from rsclust.core.block import Block, Status, flag
 from rsclust.core.grid import Window
 from rsclust.core.urls import address
+from rsclust.core.wording import first_few
 from rsclust.io.grid.clip import placed
 from rsclust.io.raster.bands import RasterScene
 from rsclust.io.raster.file import open_raster
+from rsclust.io.readers.backscatter import reads_backscatter
 from rsclust.io.readers.listing import archive_members, folder_members, is_archive
 from rsclust.io.scene import Scene
+from rsclust.model.recipe import Recipe
+from rsclust.settings.shared import Reading
 
 _OPERA = r"OPERA_L2_RTC-S1_T[\w-]+?_v\d+\.\d+"
 _HYP3 = r"S1[A-D]_\w\w_\d{8}T\d{6}_\w{3}_RTC\d\d_\w_[gs](?P<scale>[pda])\w{4}_[0-9A-F]{4}"
@@ -105,6 +109,46 @@ def opera_masks(paths: Sequence[str], given: Sequence[str]) -> list[str]:
     products = filter(None, (_product(path) for path in paths if _name(path).startswith("OPERA")))
     masks = dict.fromkeys(f"{product}_mask.tif" for product in products)
     return [known.get(mask, mask) for mask in masks if mask in known or os.path.isfile(mask)]
+
+
+class PlainFiles:
+    """The plain files of one scene, of which `paths` are to be read as bands.
+
+    A folder or archive of channels stands for them, dates go in order, and side layers are kept apart.
+    """
+
+    def __init__(self, paths: Sequence[str], reading: Reading, recipe: Recipe | None) -> None:
+        self._as_backscatter = reads_backscatter(recipe)
+        if self._as_backscatter:
+            paths = [file for path in paths for file in channels_inside(path) or [path]]
+        self._given = self.paths = paths
+        self._beside: list[str] = []
+        if self._as_backscatter and not reading.band_names:
+            self._beside = side_layers(paths)
+            self.paths = in_date_order([path for path in paths if path not in self._beside])
+
+    def groups(self) -> list[list[str]]:
+        """What a composite lays over each other: acquisitions with their masks, or else files."""
+        groups = list(acquisitions(self.paths).values())
+        if not self._as_backscatter or sum(map(len, groups)) < len(self.paths):
+            groups = [[path] for path in self.paths]
+        return [
+            [*paths, *(mask for mask in opera_masks(paths, self._given) if mask in self._beside)]
+            for paths in groups
+        ]
+
+    def masked(self, scene: Scene, path_of: Mapping[int, str]) -> Scene:
+        """The scene without what its products' masks flag. `path_of` goes by band number."""
+        channels = [path_of[band.number] for band in scene.bands if band.radar]
+        for mask in opera_masks(channels, self._given):
+            scene = OperaMasked(scene, mask)
+        return scene
+
+    @property
+    def notes(self) -> list[str]:
+        masks = opera_masks(self.paths, self._given)
+        layers = [_name(path) for path in self._beside if path not in masks]
+        return [f"Left out as no backscatter: {first_few(layers)}."] if layers else []
 
 
 class OperaMasked(Scene):

@@ -8,27 +8,24 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from rsclust.core.backscatter import CHANNELS
-from rsclust.core.bands import Band, list_names, name_key
+from rsclust.core.bands import Band, first_date, name_key
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid
-from rsclust.core.polarimetry import matrix_dates, matrix_of
-from rsclust.core.urls import address
-from rsclust.core.wording import first_few
+from rsclust.core.polarimetry import matrix_of
+from rsclust.core.wording import joint_name
 from rsclust.io.fill.screen import empty_bands, known_fill, name_empty_bands
 from rsclust.io.grid.clip import restricted
 from rsclust.io.grid.join import Mosaic, aligned_stack, at_resolution, covering_grid, finest_grid
 from rsclust.io.raster.file import fetch_headers, open_raster
 from rsclust.io.raster.variables import open_images
-from rsclust.io.readers.backscatter import in_power, reads_backscatter
-from rsclust.io.readers.backscatter_files import (
-    OperaMasked,
-    acquisitions,
-    channels_inside,
-    in_date_order,
-    opera_masks,
-    side_layers,
+from rsclust.io.readers.backscatter import (
+    angle_bands,
+    angle_notes,
+    as_converted,
+    in_power,
 )
+from rsclust.io.readers.backscatter_files import PlainFiles
+from rsclust.io.readers.fitted_kind import require_fitted_kind, require_same_quantities
 from rsclust.io.readers.polsar import open_element_bands
 from rsclust.io.readers.polsar_dates import open_matrix_dates
 from rsclust.io.readers.product import Product, ProductSource
@@ -39,8 +36,6 @@ from rsclust.io.scene import Scene
 from rsclust.io.source import Source
 from rsclust.model.recipe import Recipe
 from rsclust.settings.shared import Reading
-
-_ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
 
 
 def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | None = None) -> Scene:
@@ -56,9 +51,7 @@ def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | Non
                 f"{scene.name} is {alone[0].title}, which is used alone; map each input with --out-dir."
             )
         if not matrix_of(scene.bands):
-            empty, fitted = scene.empty_bands, _fitted_bands(scene.bands, recipe)
-            (scene,) = in_power([scene], reading, fitted)
-            scene.empty_bands = _as_in(scene, empty)
+            (scene,) = in_power([scene], scene.bands, reading, recipe)
     else:
         products: list[Product] = []
         plain: list[str] = []
@@ -78,25 +71,11 @@ def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | Non
     if not any(band.radar for band in scene.bands):
         subject = "the model is not fitted on" if recipe else f"{scene.name} is not"
         reading.refuse(f"is for backscatter, which {subject}", "radar")
+    scene.empty_bands = as_converted(scene, scene.empty_bands)
     name_empty_bands(scene, recipe)
     if recipe:
-        _require_same_matrix(scene, recipe)
-        _require_scaled(scene, recipe)
-        _require_same_quantities(scene.name, scene.bands, recipe.bands, "the model")
+        require_fitted_kind(scene, recipe)
     return restricted(scene, reading)
-
-
-def _fitted_bands(bands: Sequence[Band], recipe: Recipe | None) -> dict[int, Band] | None:
-    """The model's band for each of those that were picked for it, by number."""
-    if recipe is None:
-        return None
-    return {band.number: own for band, own in zip(bands, recipe.bands, strict=False)}
-
-
-def _as_in(scene: Scene, bands: Sequence[Band]) -> list[Band]:
-    """The bands as the scene now describes them, if they have become backscatter."""
-    converted = {band.number: band for band in scene.bands if band.radar}
-    return [converted.get(band.number, band) for band in bands]
 
 
 def _why_plain(
@@ -119,31 +98,18 @@ def _why_plain(
 
 
 def _open_imagery(
-    products: Sequence[Product], plain: Sequence[str], reading: Reading, recipe: Recipe | None
+    products: Sequence[Product], paths: Sequence[str], reading: Reading, recipe: Recipe | None
 ) -> Scene:
-    given, beside = plain, []
-    if reads_backscatter(recipe):
-        given = plain = [file for path in plain for file in channels_inside(path) or [path]]
-        if not reading.band_names:
-            beside = side_layers(given)
-            plain = in_date_order([path for path in given if path not in beside])
-    if reading.composite and not products:
-        groups = list(acquisitions(plain).values())
-        if not reads_backscatter(recipe) or sum(map(len, groups)) < len(plain):
-            groups = [[path] for path in plain]
-        if len(groups) > 1:
-            groups = [
-                [*paths, *filter(beside.__contains__, opera_masks(paths, given))]
-                for paths in groups
-            ]
-            return _composite_of_files(groups, reading, recipe)
+    plain = PlainFiles(paths, reading, recipe)
+    if reading.composite and not products and len(groups := plain.groups()) > 1:
+        return _composite_of_files(groups, reading, recipe)
     dates = _by_date(products, reading)
-    fetch_headers(plain)
+    fetch_headers(plain.paths)
     by_position = recipe is not None and all(band.name.isdigit() for band in recipe.bands)
-    images = [open_images(path, by_position) for path in plain]
+    images = [open_images(path, by_position) for path in plain.paths]
     files = [file for found, _ in images for file in found]
     names = [product.name for product in products] + [found[0].name for found, _ in images]
-    name = _joint_name(names)
+    name = joint_name(names)
 
     # The first date speaks for all: what is chosen there is read, by meaning, from each.
     entries = dates[0][0].bands if dates else []
@@ -157,9 +123,7 @@ def _open_imagery(
         raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
     reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
     usual = [n for n in range(len(bands)) if n >= len(entries) or entries[n].default]
-    # Earth Engine adds the incidence angle, which says where a pixel lies and not what it is.
-    has_channels = any(band.meaning in CHANNELS for band in bands)
-    angles = [band for band in bands if has_channels and _ANGLE.search(band.name)]
+    angles = angle_bands(bands)
     usual = [n for n in usual if bands[n] not in angles]
     one_date = _for_one_date(recipe, len(dates), name)
     chosen = pick_bands(bands, reading, one_date, name, usual or None)
@@ -180,28 +144,19 @@ def _open_imagery(
         opened = open_files()
     from_product = [position < len(entries) for position in chosen]
     scenes = _open_dates(name, dates, dated, reading) if dated else []
+    picked = [bands[position] for position in chosen]
     # Backscatter becomes power before any resampling, which averages.
-    parts = in_power(opened.scenes, reading, _fitted_bands([bands[n] for n in chosen], one_date))
-    for place, part in enumerate(parts):
-        numbers = [band.number - len(entries) for band in part.bands if band.radar]
-        for mask in opera_masks([offers[number - 1].file.path for number in numbers], given):
-            parts[place] = OperaMasked(parts[place], mask)
+    parts = in_power(opened.scenes, picked, reading, one_date)
+    path_of = {offer.band.number: offer.file.path for offer in offers}
+    parts = [plain.masked(part, path_of) for part in parts]
     scene = _stack(name, scenes, parts, opened.order, from_product, reading)
-    scene.notes = list(dict.fromkeys(scene.notes))
-    if unused := [band for band in angles if band.number - 1 not in chosen and not reading.bands]:
-        scene.notes.append(f"Left out as no backscatter: {list_names(unused)}; --bands adds it.")
-    if layers := [PurePath(address(p)).name for p in beside if p not in opera_masks(plain, given)]:
-        scene.notes.append(f"Left out as no backscatter: {first_few(layers)}.")
+    scene.notes = [*dict.fromkeys(scene.notes), *angle_notes(bands, picked, reading), *plain.notes]
     scene.notes += [note for _, notes in images for note in notes]
-    scene.empty_bands = _as_in(scene, empty)
+    scene.empty_bands = empty
     scene.band_count = len(bands)
     if products:
         scene.facts["product"] = "; ".join(f"{p.title} {p.date}".strip() for p in products)
     return scene
-
-
-def _joint_name(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
 
 
 def _open_dates(
@@ -213,7 +168,7 @@ def _open_dates(
         wanted = [replace(band, date=number if len(dates) > 1 else 0) for band in bands]
         tiles = [open_product(product, wanted, reading) for product in products]
         for other in tiles[1:]:
-            _require_same_quantities(other.name, other.bands, tiles[0].bands, tiles[0].name)
+            require_same_quantities(other.name, other.bands, tiles[0].bands, tiles[0].name)
         scenes.append(Mosaic(name, tiles, covering_grid(tiles)) if len(tiles) > 1 else tiles[0])
     return scenes
 
@@ -261,12 +216,7 @@ def _for_one_date(recipe: Recipe | None, dates: int, name: str) -> Recipe | None
             f"The model was fitted on {fitted} stacked {noun} and {name} makes "
             f"{max(1, dates)}; give as many, or see --composite."
         )
-    bands = tuple(
-        band if band.radar else replace(band, date=0)
-        for band in recipe.bands
-        if band.radar or band.date <= 1
-    )
-    return Recipe(bands, recipe.band_count, empty_bands=recipe.empty_bands)
+    return Recipe(first_date(recipe.bands), recipe.band_count, empty_bands=recipe.empty_bands)
 
 
 def _grid_for(scenes: Sequence[Scene], reading: Reading) -> Grid:
@@ -291,52 +241,7 @@ def _composite_of_files(
         bands, first.band_count, empty_bands=() if recipe else tuple(first.empty_bands)
     )
     scenes += [_open_imagery([], paths, reading, like_first) for paths in groups[1:]]
-    mosaic = Mosaic(_joint_name([scene.name for scene in scenes]), scenes, covering_grid(scenes))
+    mosaic = Mosaic(joint_name([scene.name for scene in scenes]), scenes, covering_grid(scenes))
     mosaic.notes = list(dict.fromkeys(mosaic.notes))
     mosaic.band_count = scenes[0].band_count
     return mosaic
-
-
-def _require_same_quantities(
-    name: str, found: Sequence[Band], wanted: Sequence[Band], other: str
-) -> None:
-    """Haze alone moves top-of-atmosphere reflectance into another class than surface reflectance."""
-    known = ("surface reflectance", "top-of-atmosphere reflectance", "radiance", "kelvin", "counts")
-    for have, want in zip(found, wanted, strict=False):
-        if have.unit != want.unit and have.unit in known and want.unit in known:
-            raise InputError(
-                f"{name} holds {have.unit} and {other} has {want.unit}; use products of one level."
-            )
-
-
-def _require_scaled(scene: Scene, recipe: Recipe) -> None:
-    """0.1.0 took any folder of B02.tif and the like for Sentinel-2, and scaled it."""
-    have, want = scene.bands[0], recipe.bands[0]
-    counts = scene.dtype.kind != "f" and have.scale == 1 and not have.alias
-    if counts and want.alias == have.name and want.unit == "reflectance" and want.scale != 1:
-        raise InputError(
-            f"The model is for Sentinel-2 reflectance, and nothing shows {scene.name} to be from "
-            "Sentinel-2; give the folder its product's name (S2A_...), or fit again."
-        )
-
-
-def _require_same_matrix(scene: Scene, recipe: Recipe) -> None:
-    dates = matrix_dates(scene.bands), matrix_dates(recipe.bands)
-    if all(dates) and dates[0] != dates[1]:
-        raise InputError(
-            f"The number of dates is {dates[0]} in {scene.name} and was {dates[1]} in the model's "
-            "fit; give as many."
-        )
-    pairs = zip((scene.bands, recipe.bands), dates, strict=True)
-    both = [bands[: len(bands) // max(1, count)] for bands, count in pairs]
-    found, fitted = (
-        matrix_of(bands) or ("backscatter" if any(b.radar for b in bands) else "optical")
-        for bands in both
-    )
-    channels = [str(bands[0].unit).removeprefix("power") for bands in both]
-    if found == fitted == "C2" and all(channels):  # Dual-pol data come as several pairs.
-        found, fitted = channels
-    if found != fitted:
-        raise InputError(
-            f"{scene.name} holds {found} data but the model is for {fitted}; fit a new model."
-        )

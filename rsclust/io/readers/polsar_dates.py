@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from rsclust.core.bands import first_date
 from rsclust.core.errors import InputError
 from rsclust.core.polarimetry import matrix_dates, matrix_of
+from rsclust.core.wording import joint_name
 from rsclust.io.grid.join import aligned_stack
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source
@@ -15,10 +17,8 @@ from rsclust.settings.shared import Reading
 
 def open_matrix_dates(sources: Sequence[Source], reading: Reading, recipe: Recipe | None) -> Scene:
     """Each source is a date, in the order given."""
-    if recipe and (fitted := matrix_dates(recipe.bands)) > 1:
-        first_date = recipe.bands[: len(recipe.bands) // fitted]
-        bands = tuple(replace(band, date=0) for band in first_date)
-        recipe = replace(recipe, bands=bands, projection=None)
+    if recipe and matrix_dates(recipe.bands) > 1:
+        recipe = replace(recipe, bands=first_date(recipe.bands), projection=None)
     scenes = [source.open(reading, recipe) for source in sources]
     first = scenes[0]
     for scene in scenes:
@@ -32,7 +32,7 @@ def open_matrix_dates(sources: Sequence[Source], reading: Reading, recipe: Recip
                 f"{first.facts.get('matrix', 'others')}, so they are no dates of one scene; map each "
                 "with --out-dir."
             )
-    stack = aligned_stack(f"{first.name} and {len(scenes) - 1} more", scenes, first.grid)
+    stack = aligned_stack(joint_name([scene.name for scene in scenes]), scenes, first.grid)
     dated = [(date, band) for date, scene in enumerate(scenes, 1) for band in scene.bands]
     stack.bands = tuple(replace(band, number=n, date=d) for n, (d, band) in enumerate(dated, 1))
     stack.band_count = len(dated)
