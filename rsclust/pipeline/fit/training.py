@@ -88,37 +88,46 @@ def collect(
 ) -> tuple[LabelledPixels, Losses]:
     """Where the labels lie, without reading the imagery, and what was dropped on the way."""
 
-    def visit(window: Window) -> tuple[np.ndarray, np.ndarray, int]:
+    def visit(window: Window) -> tuple[np.ndarray, np.ndarray, list[int], int]:
         index, keys, features, conflicts = labels.listed(window)
         assert index is not None
+        keys = keys.astype(np.int64, copy=False)
         rows, columns = np.divmod(index, window.width)
         positions = (rows + window.top) * scene.grid.width + columns + window.left
         groups = np.zeros_like(index) if features is None else features
-        found = np.array([positions, keys, groups], np.int64)
-        return found, position_keys(positions, seed), conflicts
+        # Thinned here, so that results wait small. An outdated cutoff only keeps more for now.
+        wanted = position_keys(positions, seed) <= cutoffs[keys]
+        found = np.array([positions[wanted], keys[wanted], groups[wanted]], np.int64)
+        met = np.unique(groups).tolist() if labels.kind == "polygons" else []
+        return found, np.bincount(keys), met, conflicts
 
     def merged() -> LabelledPixels:
+        """Empties `pieces`, to save memory."""
         found = np.hstack(pieces)
-        found = found[:, np.lexsort((found[2], position_keys(found[0], seed)))]
-        pixels = LabelledPixels(found[0], found[1], found[2], np.ones(found.shape[1]))
+        pieces.clear()
+        order = np.lexsort((found[2], position_keys(found[0], seed)))
+        for row in found:
+            row[:] = row[order]
+        del order
+        pixels = LabelledPixels(found[0], found[1], found[2], np.broadcast_to(1.0, found.shape[1]))
         return pixels.thinned(_MOST_LABELLED)
 
     pieces, disputed = [np.empty((3, 0), np.int64)], 0
     totals, features = np.zeros(1 << 16, np.int64), set()
     cutoffs = np.full(len(totals), np.iinfo(np.uint64).max)
     windows = [window for window in engine.windows(scene, 0, 16) if labels.touches(window)]
-    for found, hashes, conflicts in engine.map(visit, windows):
+    for found, sizes, met, conflicts in engine.map(visit, windows):
         disputed += conflicts
-        sizes = np.bincount(found[1])
         totals[: len(sizes)] += sizes
-        if labels.kind == "polygons":
-            features.update(np.unique(found[2]).tolist())
-        pieces.append(found[:, hashes <= cutoffs[found[1]]])
-        if sum(piece.shape[1] for piece in pieces) > 2 * _MOST_LABELLED:
-            kept = merged()
+        features.update(met)
+        pieces.append(found)
+        if sum(piece.shape[1] for piece in pieces) > 1.5 * _MOST_LABELLED:
+            kept, lowered = merged(), cutoffs.copy()
             full = kept.weights > 1
-            cutoffs[kept.keys[full]] = position_keys(kept.positions[full], seed)
-            pieces = [np.array(kept[:3])]
+            lowered[kept.keys[full]] = position_keys(kept.positions[full], seed)
+            cutoffs = lowered  # Threads read it, so it changes in one step.
+            pieces.append(np.array(kept[:3]))
+            del kept
     if not totals.any():
         raise labels.miss(scene)
     if np.count_nonzero(totals) > MAX_CLASSES:
