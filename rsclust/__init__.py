@@ -4,56 +4,60 @@
 >>> codes = rsclust.predict(model, "scene.tif")
 """
 
-from rsclust.api import (
-    apply,
-    assess,
-    classify,
-    compare,
-    decompose,
-    edit,
-    fit,
-    info,
-    load_model,
-    predict,
-    sample,
-    save_model,
-)
-from rsclust.core.errors import InputError, RsclustError, RsclustWarning
-from rsclust.core.version import __version__
-from rsclust.settings.methods import (
-    Cs3fcm,
-    Forest,
-    FuzzyKMeans,
-    Galsd,
-    Gmm,
-    Isodata,
-    KMeans,
-    MaxLik,
-    MeanShift,
-    Npso,
-    Ssfcm,
-    Tssfc,
-    WishartMethod,
-)
-from rsclust.settings.shared import (
-    Area,
-    Assessing,
-    Comparing,
-    Decomposition,
-    Execution,
-    Features,
-    Labels,
-    Layers,
-    MapReading,
-    Output,
-    Reading,
-    Recoding,
-    Reference,
-    SampleDesign,
-    Sampling,
-    Smoothing,
-    Suitability,
-)
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rsclust.api import (
+        apply,
+        assess,
+        classify,
+        compare,
+        decompose,
+        edit,
+        fit,
+        info,
+        load_model,
+        predict,
+        sample,
+        save_model,
+    )
+    from rsclust.core.errors import InputError, RsclustError, RsclustWarning
+    from rsclust.core.version import __version__
+    from rsclust.settings.methods import (
+        Cs3fcm,
+        Forest,
+        FuzzyKMeans,
+        Galsd,
+        Gmm,
+        Isodata,
+        KMeans,
+        MaxLik,
+        MeanShift,
+        Npso,
+        Ssfcm,
+        Tssfc,
+        WishartMethod,
+    )
+    from rsclust.settings.shared import (
+        Area,
+        Assessing,
+        Comparing,
+        Decomposition,
+        Execution,
+        Features,
+        Labels,
+        Layers,
+        MapReading,
+        Output,
+        Reading,
+        Recoding,
+        Reference,
+        SampleDesign,
+        Sampling,
+        Smoothing,
+        Suitability,
+    )
 
 __all__ = [
     "Area", "Assessing", "Comparing", "Cs3fcm", "Decomposition", "Execution", "Features",
@@ -66,3 +70,17 @@ __all__ = [
     "__version__", "apply", "assess", "classify", "compare", "decompose", "edit", "fit", "info",
     "load_model", "predict", "sample", "save_model",
 ]  # fmt: skip
+
+_HOMES = ("core.version", "core.errors", "settings.methods", "settings.shared", "api")
+
+
+def __getattr__(name: str) -> object:
+    """Names load on first use, so that the program is ready for Ctrl-C before it imports anything."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f"rsclust.{home}"), name):
+            return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'rsclust' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,3 +1,3 @@
-from rsclust.cli.main import main
+from rsclust.cli.start import start
 
-main()
+start()

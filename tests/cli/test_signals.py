@@ -122,3 +122,13 @@ def test_a_signal_ends_the_run_cleanly(land, tmp_path_factory, moment, number):
     assert done.returncode == 128 + number, done.stderr
     assert all(line.startswith("Error: ") for line in done.stderr.splitlines() if line)
     assert folder_state() == before
+
+
+@pytest.mark.parametrize("module", ["msgspec", "click"])
+def test_ctrl_c_during_the_first_imports_prints_no_traceback(module):
+    moment = f"sys.addaudithook(lambda e, a: e == 'import' and a[0] == {module!r} and stop())"
+    program = PROGRAM.replace("import rasterio", "").format(
+        number=int(signal.SIGINT), moment=moment
+    )
+    done = subprocess.run([sys.executable, "-c", program, "--help"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
