@@ -3,7 +3,7 @@
 A method's module defines `fit(problem, settings) -> FitResult`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
@@ -65,7 +65,9 @@ class FitInput:
     `projection` leads back to data units, and `start` holds saved centres (clusters, features).
     `looks` is about how many independent looks a filtered PolSAR pixel has on each of its `dates`.
     `around_labels(chosen, halo, filter)` gives a filter's values (planes, pixels) at chosen training
-    pixels, and `neighbour_gap()` the median squared distance between neighbouring pixels.
+    pixels, `label_squares(side)` a number for the square of the image that each lies in, and
+    `neighbour_steps()` the differences (features, pairs) between some neighbouring pixels.
+    `band_names` name the measured planes, and the first `optical_bands` features are scaled bands.
     """
 
     features: np.ndarray
@@ -77,7 +79,19 @@ class FitInput:
     looks: float = 1.0
     dates: int = 1
     around_labels: Callable[[np.ndarray, int, Filter], np.ndarray] = _without_imagery
-    neighbour_gap: Callable[[], float] = _without_imagery
+    label_squares: Callable[[int], np.ndarray] = _without_imagery
+    neighbour_steps: Callable[[], np.ndarray] = _without_imagery
+    band_names: Sequence[str] = ()
+    optical_bands: int = 0
+
+    def neighbour_gap(self) -> float:
+        return usual_gap(self.neighbour_steps())
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        if self.projection and self.projection.components is not None:
+            return [f"component {number + 1}" for number in range(len(self.features))]
+        return self.band_names
 
     @property
     def labelled(self) -> Training:
@@ -126,6 +140,13 @@ def after_passes(
     """The diagnostics of a fit in which each pass gave one of `values`."""
     curves = [Curve.by_pass(y_label, values)]
     return Diagnostics(iterations=len(values), converged=converged, figures=figures, curves=curves)
+
+
+def usual_gap(steps: np.ndarray) -> float:
+    """The median squared length of steps (features, pairs) between neighbours."""
+    gaps = np.square(steps).sum(axis=0)
+    # Where most neighbours are identical, as in flat 8-bit imagery, the mean still has a size.
+    return float(np.median(gaps) or gaps.mean() / 4) if gaps.size else 0.0
 
 
 def prefix(features: np.ndarray, count: int) -> np.ndarray:

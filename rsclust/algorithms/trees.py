@@ -11,6 +11,8 @@ from rsclust.model.trees import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
 # With two shares a leaf, this many leaves take 16 MB of a model file.
 _LEAVES_A_MODEL = 400_000
 _SHARES_A_LEAF = 2
+# As a share of all labels: with only a handful, the trees must still be able to split.
+_LARGEST_LEAF = 0.05
 # What all trees together may learn from, and the most for one of them.
 _PIXELS_A_MODEL = 4_000_000
 _PIXELS_A_TREE = 100_000
@@ -37,14 +39,14 @@ def grow(
     *,
     randomised: bool = False,
     weights: np.ndarray | None = None,
-    min_leaf: int = 1,
-    max_features: str | float = "sqrt",
+    leaf_weight: float = 0,
     trees_in_model: int | None = None,
 ) -> Grown:
     """Grow `count` trees on (features, pixels) and each pixel's class below `class_count`.
 
     They are Breiman's (2001), each on a bootstrap sample, or the extremely `randomised` ones of Geurts
-    et al. (2006). Ensembles that will be joined share one budget by giving `trees_in_model`.
+    et al. (2006). No leaf holds less of the pixels' `weights` than `leaf_weight`. Ensembles that will
+    be joined share one budget by giving `trees_in_model`.
     """
     from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
@@ -67,8 +69,8 @@ def grow(
             )
             chosen, mass = chosen[repeats > 0], (mass * repeats)[repeats > 0]
         learner = (ExtraTreeClassifier if randomised else DecisionTreeClassifier)(
-            max_features=max_features,
-            min_samples_leaf=min_leaf,
+            max_features="sqrt",
+            min_weight_fraction_leaf=min(leaf_weight / given.sum(), _LARGEST_LEAF),
             max_leaf_nodes=leaves if len(chosen) > leaves else None,
             random_state=seed,
         )

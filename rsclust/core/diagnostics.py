@@ -25,6 +25,22 @@ class Curve(Struct, frozen=True):
         return cls(title, x_label, y_label, passes, [float(value) for value in values])
 
 
+class CrossValidation(Struct, frozen=True):
+    """The share of held-out labels that were matched, overall and by class name. A class that is
+    labelled in one place has None, and no part in `accuracy`."""
+
+    folds: int
+    accuracy: float
+    by_class: dict[str, float | None]
+
+
+class Importance(Struct, frozen=True):
+    """The leading bands and features, with their shares of what the trees learned."""
+
+    bands: dict[str, float]
+    features: dict[str, float]
+
+
 class Diagnostics(Struct, kw_only=True):
     """`converged` is None for a method that has no such test."""
 
@@ -32,6 +48,8 @@ class Diagnostics(Struct, kw_only=True):
     converged: bool | None = None
     figures: dict[str, object] = {}
     curves: list[Curve] = []
+    cross_validation: CrossValidation | None = None
+    importance: Importance | None = None
     notes: list[str] = []
 
 

@@ -26,6 +26,16 @@ def box_mean(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
     return means
 
 
+def box_moments(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
+    """The planes' means and then their deviations, as `box_mean` takes them. The planes must be
+    centred, or else float64: the squares of large values would swallow a small variance."""
+    moments = box_mean(np.concatenate([planes, planes * planes]), valid, side)
+    means, deviations = moments[: len(planes)], moments[len(planes) :]
+    deviations -= means * means
+    np.sqrt(np.maximum(deviations, 0, out=deviations), out=deviations)
+    return moments
+
+
 @kernel
 def _box_sums(planes: np.ndarray, side: int, factors: np.ndarray, sums: np.ndarray) -> None:
     """Sums over odd windows, times `factors`."""

@@ -126,7 +126,9 @@ def _descend(
 
 
 @kernel
-def _add_mixed(nodes: Nodes, leaf: int, weight: float, queue: np.ndarray, place: int, sums: np.ndarray) -> None:
+def _add_mixed(
+    nodes: Nodes, leaf: int, weight: float, queue: np.ndarray, place: int, sums: np.ndarray
+) -> None:
     for word in range(WORDS):
         bits = np.int64(queue[place, word])
         while bits:

@@ -15,7 +15,7 @@ from rsclust.model.arrays import Part, require, require_shape
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.context import Context, best_classes
 from rsclust.model.diagonal_wishart import DiagonalWishart
-from rsclust.model.forest import PixelForest
+from rsclust.model.forest import MultiscaleForest, PixelForest
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy, Nearest
 from rsclust.model.recipe import Recipe
@@ -35,6 +35,7 @@ AnyRule = (
     | FuzzyBlend
     | SpatialBlend
     | PixelForest
+    | MultiscaleForest
 )
 
 

@@ -11,7 +11,7 @@ from rsclust.core.backscatter import backscatter_dates
 from rsclust.core.bands import POSITION_BANDS, Band
 from rsclust.core.block import Block, trim
 from rsclust.core.polarimetry import matrix_dates
-from rsclust.kernels.box import box_mean
+from rsclust.kernels.box import box_moments
 from rsclust.kernels.linear import LinearMap
 from rsclust.model.arrays import Part, require, require_shape
 from rsclust.model.indices import Index
@@ -168,12 +168,7 @@ def with_window_statistics(planes: np.ndarray, valid: np.ndarray, side: int) -> 
     stack = np.empty((3, *own.shape), np.float32)
     stack[0] = own
     for position, plane in enumerate(planes):
-        # In float32 the squares of large counts would swallow a small variance.
-        moments = np.array([plane, plane], np.float64)
-        moments[1] *= moments[0]
-        mean, square = box_mean(moments, valid, side)
-        stack[1, position] = mean
-        stack[2, position] = np.sqrt(np.maximum(square - mean * mean, 0))
+        stack[1:, position] = box_moments(plane[None].astype(np.float64), valid, side)
     return stack.reshape(-1, *own.shape[1:])
 
 

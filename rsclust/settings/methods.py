@@ -24,7 +24,7 @@ Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]
 Iterations = Annotated[Count, option("Most passes over the sample.")]
 DEFAULT_CLASSES = 16
 CLASSES_WITHOUT_QUAD_POL = 6
-PIXEL_FOREST_TREES = 100
+MULTISCALE_TREES, PIXEL_FOREST_TREES = 48, 100
 
 
 class OwnFeatures(NamedTuple):
@@ -321,7 +321,9 @@ class MaxLik(Method, frozen=True, kw_only=True):
 
 
 class Forest(Method, frozen=True, kw_only=True):
-    """Classify with an ensemble of decision trees.
+    """Classify with decision trees that see each pixel and its surroundings.
+
+    It needs no tuning and resists wrong labels. Those worth rechecking go to MAP.suspects.gpkg.
 
     \b
     Example:
@@ -330,16 +332,32 @@ class Forest(Method, frozen=True, kw_only=True):
 
     command = "forest"
     needs_training = True
+    uses_groups = True
+    scaling = "standard"
     default_sample_size = 32_768
 
     trees: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_TREES)] | None,
-        option(f"Number of trees.  [default: {PIXEL_FOREST_TREES}]"),
+        option(
+            f"Number of trees.  [default: {MULTISCALE_TREES}; {PIXEL_FOREST_TREES} for --features pixel]"
+        ),
     ] = None
     features: Annotated[
         Literal["multiscale", "pixel"],
         option("pixel is a plain random forest on each pixel's own bands."),
     ] = "multiscale"
+
+    def check(self) -> None:
+        if self.trees == 1 and self.features != "pixel":
+            raise InputError("The default forest has two kinds of tree; give --trees 2 or more.")
+
+    @property
+    def most_features(self) -> int | None:  # type: ignore[override]
+        return None if self.features == "pixel" else 256
+
+    @property
+    def sets_labels_aside(self) -> bool:
+        return self.features != "pixel"
 
 
 class SemiSupervised(Method, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
 
 _GAP_PIXELS = 2048
+_SQUARE = 128
 Visitor = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -69,44 +70,59 @@ class Chips(NamedTuple):
 
         return _by_group(numbers, lambda parts: outer.map(in_scene, parts))
 
-    def neighbour_gap(self, recipe: Recipe, workers: Workers) -> float:
-        """The median squared distance between the features of neighbours that share no window."""
+    def neighbour_steps(self, recipe: Recipe, workers: Workers) -> np.ndarray:
+        """Differences (features, pairs) between neighbours that share no window."""
         lag = 2 * recipe.halo + 1
 
-        def gaps(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
-            own, planes = np.s_[..., lag:-lag, lag:-lag], []
-            for other in (np.s_[..., lag:-lag, 2 * lag :], np.s_[..., 2 * lag :, lag:-lag]):
-                planes.append(
-                    np.where(
-                        valid[other], np.square(features[own] - features[other]).sum(0), np.nan
-                    )
-                )
-            return np.array(planes)
+        def steps(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+            own = features[..., lag:-lag, lag:-lag]
+            others = np.s_[..., lag:-lag, 2 * lag :], np.s_[..., 2 * lag :, lag:-lag]
+            return np.concatenate(
+                [np.where(valid[to], features[to] - own, np.nan) for to in others]
+            )
 
-        found = self.around(
-            np.arange(min(_GAP_PIXELS, len(self.scenes))), recipe, lag, gaps, workers
-        )
-        found = found[np.isfinite(found)]
-        # Where most neighbours are identical, as in flat 8-bit imagery, the mean still has a size.
-        return float(np.median(found) or found.mean() / 4) if found.size else 0.0
+        chosen = np.arange(min(_GAP_PIXELS, len(self.scenes)))
+        found = np.hstack(np.split(self.around(chosen, recipe, lag, steps, workers), 2))
+        return found[:, np.isfinite(found[0])]
 
 
 def _chip_visitor(scene: Scene, recipe: Recipe, halo: int, function: Filter) -> Visitor:
-    """Lays the pixels' neighbourhoods side by side, so that one call filters many."""
+    """Filters whole squares where the pixels crowd. Elsewhere it lays their neighbourhoods side by
+    side, so that one call filters many."""
     side = 2 * (halo + recipe.halo) + 1
     offsets, batch = np.arange(side), max(1, SLAB_BYTES // (8 * len(recipe.names) * side * side))
 
-    def visit(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def filtered(block: Block) -> np.ndarray:
+        measured = recipe.measure(block, scene.bands)
+        return function(recipe.project(measured.pixels), measured.valid)
+
+    def as_square(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        top, left = rows.min(), columns.min()
+        part = np.s_[..., top : rows.max() + side, left : columns.max() + side]
+        return filtered(Block(block.pixels[part], block.status[part]))[
+            :, rows - top, columns - left
+        ]
+
+    def as_chips(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         results, flat = [], block.pixels.reshape(len(block.pixels), -1)
-        for start in range(0, len(rows), batch):
-            corners = (
-                rows[start : start + batch] * block.status.shape[1] + columns[start : start + batch]
-            )
-            index = offsets[:, None] * block.status.shape[1] + (corners[:, None] + offsets).ravel()
-            measured = recipe.measure(
-                Block(flat.take(index, axis=1), block.status.take(index)), scene.bands
-            )
-            results.append(function(recipe.project(measured.pixels), measured.valid)[:, 0, ::side])
+        width = block.status.shape[1]
+        for corners in np.split(rows * width + columns, range(batch, len(rows), batch)):
+            index = offsets[:, None] * width + (corners[:, None] + offsets).ravel()
+            chips = Block(flat.take(index, axis=1), block.status.take(index))
+            results.append(filtered(chips)[:, 0, ::side])
         return np.hstack(results)
+
+    def visit(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        squares = rows // _SQUARE * block.status.shape[1] + columns // _SQUARE
+        _, places, counts = np.unique(squares, return_inverse=True, return_counts=True)
+        crowded = counts[places] * side**2 > 2 * (_SQUARE + side) ** 2
+
+        def results(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
+            for part in parts:
+                yield (as_square if crowded[part[0]] else as_chips)(
+                    block, rows[part], columns[part]
+                )
+
+        return _by_group(np.where(crowded, squares, -1), results)
 
     return visit

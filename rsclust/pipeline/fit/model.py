@@ -209,12 +209,16 @@ def fit_model(
         prepared = prepare_training(labelled, recipe, spectra)
         training = prepared.training
         notes += prepared.notes
-    neighbour_gap = functools.cache(lambda: chips.neighbour_gap(recipe, workers))
+    rotated = projection and projection.components is not None
 
     def around_labels(chosen: np.ndarray, halo: int, function: Filter) -> np.ndarray:
         assert labelled
         at_labels = Chips(labelled.scenes, labelled.pixels.positions, chips.open)
         return at_labels.around(chosen, recipe, halo, function, workers)
+
+    def label_squares(side: int) -> np.ndarray:
+        assert labelled
+        return labelled.squares(side)
 
     start = method.files(Role.INPUT).get("start")
     problem = FitInput(
@@ -227,7 +231,10 @@ def fit_model(
         looks=recipe.speckle.window if recipe.speckle else 1,
         dates=matrix_dates(recipe.bands) or 1,
         around_labels=around_labels,
-        neighbour_gap=neighbour_gap,
+        label_squares=label_squares,
+        neighbour_steps=functools.cache(lambda: chips.neighbour_steps(recipe, workers)),
+        band_names=recipe.names,
+        optical_bands=0 if rotated or recipe.speckle else len(recipe.bands),
     )
     name = "diagonal_wishart" if method.polarimetric and bands[0].radar else method.command
     module = importlib.import_module(f"rsclust.algorithms.{name.replace('-', '_')}")
@@ -248,7 +255,7 @@ def fit_model(
     )
     context = fit.context
     if (window := options.features.context) is not None:
-        context = Context.of(window, neighbour_gap()) if window > 1 else None
+        context = Context.of(window, problem.neighbour_gap()) if window > 1 else None
     model = Model(recipe, fit.rule, *naming, signatures_of(spectra, means), provenance, context)
     fit.diagnostics.notes[:0] = notes
     return FittedModel(

@@ -82,6 +82,14 @@ class TrainingSet(NamedTuple):
         pixels, measured = self.pixels.take(chosen), np.ascontiguousarray(self.measured[:, chosen])
         return self._replace(pixels=pixels, measured=measured, scenes=self.scenes[chosen])
 
+    def squares(self, side: int) -> np.ndarray:
+        """For each pixel, a number for the square of its scene that it lies in."""
+        widths = np.zeros(max(self.grids) + 1, np.int64)
+        widths[list(self.grids)] = [grid.width for grid in self.grids.values()]
+        rows, columns = np.divmod(self.pixels.positions, widths[self.scenes])
+        squares = rows // side * widths[self.scenes] + columns // side
+        return np.unique(squares, return_inverse=True)[1] * len(widths) + self.scenes
+
 
 def collect(
     labels: PlacedLabels, scene: Scene, seed: int, engine: Engine

@@ -1,0 +1,54 @@
+"""Spatial cross-validation of a forest's labels, and how far it bears each of them out."""
+
+import numpy as np
+
+from rsclust.algorithms.problem import Training
+from rsclust.algorithms.trust import polygon_classes
+
+FOLDS = 5
+# A label's class gets a share of the leading class's votes. Between these, trust rises from 0 to 1.
+_DOUBTFUL, _CREDIBLE = 0.1, 0.55
+# A lone label that loses the vote is often right, and only hard.
+_LEAST_TRUST_ALONE = 0.4
+_USUAL_QUANTILE = 0.6
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def spatial_folds(training: Training, squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each label's fold. A polygon stays whole, and so do the lone labels of one square.
+
+    Each class's places are dealt out in turn, so that no fold takes all of them.
+    """
+    groups = _numbered(training.groups)
+    places = _numbered(np.where(polygon_classes(training) >= 0, -1 - groups, squares))
+    # The rarest class of a place is the one that must not be bunched.
+    sizes = np.bincount(training.classes)
+    rarity = sizes * len(sizes) + np.arange(len(sizes))
+    kinds = np.full(places.max() + 1, rarity.max())
+    np.minimum.at(kinds, places, rarity[training.classes])
+    folds = np.empty(len(kinds), int)
+    folds[np.lexsort((rng.random(len(kinds)), kinds))] = np.arange(len(kinds)) % FOLDS
+    return folds[places]
+
+
+def credibility(training: Training, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From held-out votes (classes, labels): each label's trust from 0 to 1, and whether it is suspect.
+
+    A polygon is judged whole. Labels are compared with the rest of their class, so a class that is
+    hard to tell, or is labelled in one place only, keeps its labels.
+    """
+    majorities, labels = polygon_classes(training), np.arange(len(training.classes))
+    units = _numbered(np.where(majorities == training.classes, -1 - training.groups, labels))
+    first, sizes = np.unique(units, return_index=True, return_counts=True)[1:]
+    classes = training.classes[first]
+    means = np.array([np.bincount(units, row) for row in votes]) / sizes + 1e-4
+    support = means[classes, np.arange(len(first))] / means.max(axis=0)
+    usual = [np.quantile(support[classes == c], _USUAL_QUANTILE) for c in np.unique(classes)]
+    support /= np.array(usual)[_numbered(classes)]
+    trust = np.interp(support, (_DOUBTFUL, _CREDIBLE), (0, 1))[units]
+    trust[training.checked] = 1
+    floor = _LEAST_TRUST_ALONE * (majorities < 0)
+    return floor + (1 - floor) * trust, trust < 0.5

@@ -1,0 +1,147 @@
+"""The features of the default forest: a pixel's own values, and its surroundings at four scales."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rsclust.core.block import trim
+from rsclust.kernels.box import box_mean, box_moments
+from rsclust.kernels.edge_aware import edge_aware_mean
+from rsclust.kernels.linear import LinearMap
+from rsclust.model.arrays import Part, require, require_shape
+from rsclust.settings.fields import NonNegative
+
+HALO = 15
+# Each window's side, and how many principal components it gives the mean and deviation of.
+_TEXTURES = {3: 5, 7: 5, 15: 5, 31: 3}
+_BAND_WINDOW = 7
+# Steps of 1 and 2 pixels span 7, and one more of 4 spans 15.
+_NEAR_STEPS, _FAR_STEP = (1, 2), 4
+_EDGE_HALO = sum(_NEAR_STEPS) + _FAR_STEP
+
+Described = tuple[str, np.ndarray]
+"""A feature's name, and the share that each band has in it."""
+
+
+class Multiscale(Part, frozen=True):
+    """`components` (principal) and `noise_components` (minimum noise fraction) are (planes, bands),
+    about the bands' `mean`.
+
+    `key_bands` have their local means taken. Every pair of `ratio_bands` gives a normalised
+    difference, once `ratio_units` (2, ratio bands) has undone their scaling: value * first + second.
+    Edge-aware means ignore neighbours at a squared distance of `limit` between `components`.
+    """
+
+    mean: np.ndarray
+    components: np.ndarray
+    noise_components: np.ndarray
+    key_bands: tuple[int, ...]
+    limit: NonNegative
+    ratio_bands: tuple[int, ...] = ()
+    ratio_units: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        require_shape("mean", self.mean, None)
+        require_shape("components", self.components, None, self.bands)
+        require_shape("noise_components", self.noise_components, None, self.bands)
+        used = self.key_bands + self.ratio_bands
+        require(self.key_bands and 0 <= min(used) <= max(used) < self.bands, "a band is missing")
+        require(len(used) <= 32, "there are too many key bands")
+        require(bool(self.ratio_bands) == (self.ratio_units is not None), "a ratio lacks its units")
+        if self.ratio_units is not None:
+            require_shape("ratio_units", self.ratio_units, 2, len(self.ratio_bands))
+
+    @property
+    def bands(self) -> int:
+        return len(self.mean)
+
+    @cached_property
+    def _pairs(self) -> list[tuple[int, int]]:
+        return list(itertools.combinations(range(len(self.ratio_bands)), 2))
+
+    @cached_property
+    def own_count(self) -> int:
+        """How many features, the first ones, need no neighbours."""
+        return self.bands + len(self.components) + len(self._pairs)
+
+    @cached_property
+    def count(self) -> int:
+        return sum(1 for _ in self.described([""] * self.bands))
+
+    @cached_property
+    def _linear(self) -> LinearMap:
+        weights = np.vstack([self.noise_components, self.components])
+        return LinearMap.of(self.mean, weights, np.zeros(len(weights)))
+
+    def _rotated(self, bands: np.ndarray) -> np.ndarray:
+        """The noise components, then the principal ones."""
+        return self._linear(bands.reshape(len(bands), -1)).reshape(-1, *bands.shape[1:])
+
+    def _ratios(self, bands: np.ndarray, out: np.ndarray) -> None:
+        if self.ratio_units is None:
+            return
+        units = zip(self.ratio_bands, *self.ratio_units.astype(np.float32), strict=True)
+        values = [bands[band] * scale + shift for band, scale, shift in units]
+        sizes = [np.abs(plane) + np.float32(1e-20) for plane in values]
+        for plane, (first, second) in zip(out, self._pairs, strict=True):
+            np.subtract(values[first], values[second], out=plane)
+            plane /= sizes[first] + sizes[second]
+
+    def own(self, bands: np.ndarray) -> np.ndarray:
+        """The first `own_count` features, for scaled bands (bands, pixels)."""
+        ratios = np.empty((len(self._pairs), bands.shape[1]), np.float32)
+        self._ratios(bands, ratios)
+        return np.concatenate([bands, self._rotated(bands)[len(self.noise_components) :], ratios])
+
+    def __call__(self, bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Every feature of a block of scaled bands (bands, rows, columns), without `HALO`."""
+        noise, near_halo = len(self.noise_components), sum(_NEAR_STEPS)
+        rotated = self._rotated(bands)
+        rotated *= valid
+        principal, margin = rotated[noise:], HALO - _EDGE_HALO
+        inner, usable = trim(rotated, margin), trim(valid, margin)
+        planes = np.empty((len(inner) + len(self._pairs), *usable.shape), np.float32)
+        planes[: len(inner)] = inner
+        self._ratios(trim(bands, margin), planes[len(inner) :])
+        guide = planes[noise : len(inner)]
+        near = edge_aware_mean(planes, guide, usable, _NEAR_STEPS, self.limit)
+        around = trim(guide, near_halo), trim(usable, near_halo)
+        far = edge_aware_mean(near[: len(inner)], *around, [_FAR_STEP], self.limit)
+        parts = [trim(bands, HALO), trim(planes[noise:], _EDGE_HALO)]
+        parts += [trim(near[noise:], _FAR_STEP), far]
+        for side, count in _TEXTURES.items():
+            margin = HALO - side // 2
+            parts.append(box_moments(trim(principal[:count], margin), trim(valid, margin), side))
+        margin = HALO - _BAND_WINDOW // 2
+        keys, usable = trim(bands, margin)[list(self.key_bands)], trim(valid, margin)
+        return np.concatenate([*parts, box_mean(keys * usable, usable, _BAND_WINDOW)])
+
+    def described(self, names: Sequence[str]) -> Iterator[Described]:
+        """The features in their order, given the bands' names."""
+        unit = np.eye(self.bands)
+        bands = list(zip(names, unit, strict=True))
+        principal = _numbered("principal component", self.components)
+        pairs = [[self.ratio_bands[place] for place in pair] for pair in self._pairs]
+        ratios = [
+            (f"normalised difference of {names[a]} and {names[b]}", (unit[a] + unit[b]) / 2)
+            for a, b in pairs
+        ]
+        yield from bands + principal + ratios
+        yield from _local("edge-aware mean", 7, principal + ratios)
+        noise = _numbered("MNF component", self.noise_components)
+        yield from _local("edge-aware mean", 15, noise + principal)
+        for side, count in _TEXTURES.items():
+            yield from _local("mean", side, principal[:count])
+            yield from _local("deviation", side, principal[:count])
+        yield from _local("mean", _BAND_WINDOW, [bands[band] for band in self.key_bands])
+
+
+def _numbered(kind: str, weights: np.ndarray) -> list[Described]:
+    shares = weights**2 / np.maximum(np.sum(weights**2, axis=1, keepdims=True), 1e-300)
+    return [(f"{kind} {number}", row) for number, row in enumerate(shares, 1)]
+
+
+def _local(statistic: str, side: int, planes: list[Described]) -> list[Described]:
+    return [(f"{side} x {side} {statistic} of {name}", shares) for name, shares in planes]
