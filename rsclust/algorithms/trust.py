@@ -12,6 +12,9 @@ _FEWEST_KEPT = 3
 _SMALLEST_POLYGON = 5
 _LEAST_SUPPORT = 0.5
 _LEAST_POLYGON_SUPPORT = 0.2
+# A polygon unlike all other labels also loses the vote, but may well be right. A wrong one is this
+# many times nearer to another class than to its own, by squared distance to the third nearest label.
+_MISFIT, _MISFIT_RANK = 4, 3
 
 
 class Trust(NamedTuple):
@@ -37,8 +40,12 @@ def polygon_classes(training: Training) -> np.ndarray:
 
 
 def trust_labels(training: Training, majorities: np.ndarray) -> Trust:
-    """Single labels are judged one by one, and polygons as wholes by the labels outside them."""
-    single, everyone = training.classes != majorities, np.ones(len(majorities))
+    """Single labels are judged one by one, and polygons as wholes by the labels outside them.
+
+    A checked label keeps its class and its full weight.
+    """
+    single = (training.classes != majorities) & ~training.checked
+    everyone = np.ones(len(majorities))
     support = everyone.copy()
     support[single] = _support(training, np.arange(len(single)), single, everyone > 0)
     needed = np.where(majorities < 0, _LEAST_SUPPORT, 1)
@@ -47,14 +54,19 @@ def trust_labels(training: Training, majorities: np.ndarray) -> Trust:
     mended = training._replace(classes=np.where(slips, majorities, training.classes))
     alone[slips], in_polygon = 1, mended.classes == majorities
 
-    polygons = np.unique(training.groups[in_polygon], return_inverse=True)[1]
+    judged = in_polygon & ~training.checked
+    polygons = np.unique(training.groups[judged], return_inverse=True)[1]
+    sizes = np.bincount(polygons)
     weights, spared = alone, list[int]()
     # A wrong polygon also speaks against right ones, so the vote is repeated without the losers.
-    for _ in range(2 if in_polygon.any() else 0):
-        support = _support(mended, training.groups, in_polygon, weights > 0)
-        passed = np.bincount(polygons, support) >= _LEAST_POLYGON_SUPPORT * np.bincount(polygons)
+    for _ in range(2 if judged.any() else 0):
+        support = _support(mended, training.groups, judged, weights > 0)
+        passed = np.bincount(polygons, support) >= _LEAST_POLYGON_SUPPORT * sizes
+        lost = np.flatnonzero(judged)[~passed[polygons]]
+        misfits = _misfits(mended.take(lost), mended.take(weights > 0))
+        passed |= 2 * np.bincount(polygons[~passed[polygons]], misfits, len(sizes)) <= sizes
         weights = alone.copy()
-        weights[in_polygon] = passed[polygons]
+        weights[judged] = passed[polygons]
         weights, spared = _with_every_class(mended.classes, weights, alone)
     return Trust(mended.classes, weights, in_polygon, sorted({*restored, *spared}))
 
@@ -72,6 +84,19 @@ def _support(
     top = ((ballots[:, :, None] == ballots[:, None]).sum(axis=2) * (ballots >= 0)).max(axis=1)
     own = (ballots == asked.classes[:, None]).sum(axis=1)
     return np.where(top > 0, own / np.maximum(top, 1), 1)
+
+
+def _misfits(asked: Training, voters: Training) -> np.ndarray:
+    """Whether each label lies far nearer to another class than to its own outside its polygon."""
+    gaps = np.full((len(asked.names), len(asked.classes)), np.inf)
+    for place in np.unique(voters.classes):
+        members = voters.take(voters.classes == place)
+        gaps[place] = nearest_others(
+            asked.features, asked.groups, members.features, members.groups, _MISFIT_RANK
+        )[1][:, -1]
+    own = asked.classes, np.arange(len(asked.classes))
+    to_own, gaps[own] = gaps[own], np.inf
+    return to_own > _MISFIT * gaps.min(axis=0)
 
 
 def _with_every_class(

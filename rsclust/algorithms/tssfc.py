@@ -1,5 +1,7 @@
 """Safe semi-supervised fuzzy clustering: trusted labels, Gaussian prototypes and spatial context."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -13,19 +15,24 @@ from rsclust.algorithms.problem import (
     Training,
     after_passes,
     in_chunks,
+    prefix,
 )
 from rsclust.algorithms.trust import Trust, polygon_classes, trust_labels
 from rsclust.core.block import trim
 from rsclust.core.diagnostics import Diagnostics
-from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, smoothed
+from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, surroundings
 from rsclust.model.context import Context
 from rsclust.model.gaussian import Gaussian, posteriors
 from rsclust.model.prototypes import Nearest
 from rsclust.settings.methods import Tssfc
 
 _SMOOTHING_CONTRAST = 12
+# As a share of the usual squared distance between adjacent pixels.
+_ROUGHNESS_FLOOR = 0.05
 # From scattered labels to polygons, whose smoothed pixels show nothing of the edges between covers.
 _PIXEL_WEIGHTS = (0.4, 0.6)
+# Priors follow this power of the label counts. Points tell more of a class's area than polygons do.
+_PRIOR_POWERS = (0.8, 0.5)
 _CONTEXT_WINDOWS = (15, 7, 3)
 _MOST_FITTED = 5000
 _FEWEST_JUDGES, _MOST_JUDGES = 100, 1000
@@ -34,14 +41,34 @@ _PIXELS_A_PROTOTYPE, _USUAL_PROTOTYPES = 15, 3
 _PLACES_A_PROTOTYPE, _MOST_PROTOTYPES = 200, 8
 # A few polygons show less of a class's spread than the scene holds.
 _POOLED_SHARE = 0.2
+# The further share where labels are fewest, and then how much of the scene's covariance is added
+# for lone pixels and, in step with the share of labels in polygons, for smoothed ones.
+_MORE_POOLED, _SCENE_SHARES = 0.8, (0.3, 0.1)
+_SCENE_PIXELS = 8192
+_ROUGHNESS_RIDGE = 0.001
 _SETTLED = 0.02
 # A label is presumed right four times in five.
 _ODDS_OF_RIGHT = 4
 # A polygon that passed the vote speaks for each of its pixels as this many labels would.
 _POLYGON_WITNESSES = 10
+# The log odds of a checked label, which no density outweighs.
+_CERTAIN = 1e9
 _SHARE_ROUNDS = 50
 # Estimated shares are rough, so a prior may stay this many times above its share.
 _RARITY = 2
+
+
+class _Widening(NamedTuple):
+    """What each covariance borrows, because labels show less of a class than the scene holds.
+
+    It moves a share `pooled` of the way to the pooled covariance, and gains `added` and, in every
+    direction, `rounded` times the pooled mean variance.
+    """
+
+    ridge: np.ndarray
+    pooled: float
+    rounded: float
+    added: np.ndarray
 
 
 def fit(problem: FitInput, settings: Tssfc) -> FitResult:
@@ -51,20 +78,22 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     majorities = polygon_classes(everything)
     chosen, limit = everything.spread_over_classes(_MOST_FITTED), _SMOOTHING_CONTRAST * gap
     pixels = everything.take(chosen)
+    floor = max(_ROUGHNESS_FLOOR * gap, 1e-12)
     smooth_features = problem.around_labels(
-        chosen, SMOOTHING_HALO, lambda features, valid: smoothed(features, valid, limit)
+        chosen, SMOOTHING_HALO, lambda features, valid: surroundings(features, valid, limit, floor)
     )
     smooth_pixels = pixels._replace(features=smooth_features)
-    trust = trust_labels(smooth_pixels, majorities[chosen])
-    ridge = ridge_for(problem.features)
-    pixel, _ = _fit_prototypes(pixels, trust, ridge, settings, problem.rng)
-    smooth, diagnostics = _fit_prototypes(smooth_pixels, trust, ridge, settings, problem.rng)
+    trust = trust_labels(pixels._replace(features=smooth_features[:-1]), majorities[chosen])
+    lack, in_polygons = _lack_of_labels(pixels), float(trust.in_polygon.mean())
+    for_pixels, for_smooth = _widenings(problem.features, lack, in_polygons)
+    pixel, _ = _fit_prototypes(pixels, trust, for_pixels, settings, problem.rng)
+    smooth, diagnostics = _fit_prototypes(smooth_pixels, trust, for_smooth, settings, problem.rng)
 
     # Labels are judged before the priors fall, as they are no fair sample of the scene.
     scattered = np.flatnonzero(majorities < 0)[:_MOST_JUDGES]
     context = _best_context(problem, pixel, scattered, gap)
     count = len(everything.names)
-    weight = float(np.interp(trust.in_polygon.mean(), (0, 1), _PIXEL_WEIGHTS))
+    weight = float(np.interp(in_polygons, (0, 1), _PIXEL_WEIGHTS))
     chunks = in_chunks(everything.features, len(pixel.classes))
     shares = np.hstack([pixel.memberships(chunk, count) for chunk in chunks])
     shares[:, chosen] *= weight
@@ -81,9 +110,38 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
         for place in trust.restored
     ]
     # A covariance has about features^2 numbers to learn from each prototype's labels.
-    error = len(smooth_features) ** 2 * len(pixel.classes) / float(trust.weights.sum())
-    rule = SpatialBlend(pixel, smooth, weight, limit, error)
+    error = len(pixels.features) ** 2 * len(pixel.classes) / float(trust.weights.sum())
+    # Widening takes much of that error away, and makes lone pixels less decisive as well.
+    rule = SpatialBlend(pixel, smooth, weight, limit, (1 - lack) ** 3 * error, floor)
+    context = context.keeping_lines(caution=max(1, error))
     return FitResult(rule, diagnostics, np.arange(count), context=context, suspects=doubts)
+
+
+def _lack_of_labels(training: Training) -> float:
+    """From 0, where classes have far more labels than there are features, towards 1."""
+    # Pixels of one polygon repeat each other, so it counts as the root of their number.
+    labels = np.sqrt(np.unique(training.groups, return_counts=True)[1]).sum() / len(training.names)
+    return float(len(training.features) / (len(training.features) + labels))
+
+
+def _widenings(sample: np.ndarray, lack: float, in_polygons: float) -> tuple[_Widening, _Widening]:
+    """For lone pixels and for smoothed ones, which end with their roughness."""
+    ridge = ridge_for(sample)
+    scene = lack * _covariance(sample)
+    pooled, smooth_ridge = _POOLED_SHARE + _MORE_POOLED * lack, np.append(ridge, _ROUGHNESS_RIDGE)
+    return (
+        _Widening(ridge, pooled, lack, _SCENE_SHARES[0] * scene),
+        _Widening(
+            smooth_ridge, _POOLED_SHARE, 0, _SCENE_SHARES[1] * in_polygons * np.pad(scene, (0, 1))
+        ),
+    )
+
+
+def _covariance(features: np.ndarray) -> np.ndarray:
+    """Clipped, so that a few wild values cannot drown every class."""
+    some = prefix(features, _SCENE_PIXELS)
+    lowest, highest = np.quantile(some, [0.01, 0.99], axis=1, keepdims=True)
+    return np.atleast_2d(np.cov(some.clip(lowest, highest), bias=True))
 
 
 def _label_log_odds(class_count: int, prior_weight: float) -> float:
@@ -92,14 +150,16 @@ def _label_log_odds(class_count: int, prior_weight: float) -> float:
 
 
 def _fit_prototypes(
-    training: Training, trust: Trust, ridge: np.ndarray, settings: Tssfc, rng: np.random.Generator
+    training: Training, trust: Trust, widening: _Widening, settings: Tssfc, rng: np.random.Generator
 ) -> tuple[Prototypes, Diagnostics]:
     """Start from the trusted labels; then let the model and each label together place its pixel."""
     training = training._replace(classes=trust.classes)
     shares, classes = _starting_shares(training, trust.weights, rng)
-    mixture = _mixture(training.features, shares, classes, ridge)
+    power = float(np.interp(trust.in_polygon.mean(), (0, 1), _PRIOR_POWERS))
+    mixture = _mixture(training.features, shares, classes, widening, power)
     odds = _label_log_odds(len(training.names), settings.prior_weight)
     evidence = odds * np.where(trust.in_polygon, _POLYGON_WITNESSES, 1)
+    evidence[training.checked] = _CERTAIN
     against = evidence * (classes[:, None] != training.classes)
     # A trace of the start keeps a prototype in place if all its pixels leave.
     anchor, counted = 1e-3 * shares, np.where(trust.in_polygon, trust.weights, 1)
@@ -107,7 +167,7 @@ def _fit_prototypes(
     converged = False
     while len(likelihoods) < settings.max_iterations and not converged:
         shares, totals = posteriors(mixture.log_densities(training.features) - against)
-        mixture = _mixture(training.features, shares * counted + anchor, classes, ridge)
+        mixture = _mixture(training.features, shares * counted + anchor, classes, widening, power)
         likelihoods.append(float(np.average(totals, weights=counted)))
         converged = len(likelihoods) > 1 and likelihoods[-1] - likelihoods[-2] < _SETTLED
     prototypes = Prototypes(mixture, tuple(classes.tolist()), settings.fuzzifier)
@@ -136,14 +196,14 @@ def _starting_shares(
 
 
 def _mixture(
-    features: np.ndarray, shares: np.ndarray, classes: np.ndarray, ridge: np.ndarray
+    features: np.ndarray, shares: np.ndarray, classes: np.ndarray, widening: _Widening, power: float
 ) -> Gaussian:
     moments = weighted_moments(features, shares)
-    covariances = shrunk_covariances(moments, ridge)
+    covariances = shrunk_covariances(moments, widening.ridge)
     pooled = np.average(covariances, axis=0, weights=moments.mass)
-    # Label counts tell a little about how common classes are, so priors follow their square root.
-    weights = moments.mass / np.sqrt(np.bincount(classes, moments.mass))[classes]
-    covariances += _POOLED_SHARE * (pooled - covariances)
+    weights = moments.mass * (np.bincount(classes, moments.mass) ** (power - 1))[classes]
+    covariances += widening.pooled * (pooled - covariances) + widening.added
+    covariances += widening.rounded * np.diag(pooled).mean() * np.eye(len(pooled))
     return Gaussian(moments.means, covariances, weights / weights.sum())
 
 
@@ -210,4 +270,4 @@ def _doubts(
     outweighed = claimed < shares.max(axis=0) * np.exp(-odds * (majorities < 0))
     with_polygon = training.classes == majorities
     distrusted = np.where(with_polygon, np.isin(training.groups, rejected), outweighed)
-    return Suspects(distrusted, shares.argmax(axis=0))
+    return Suspects(distrusted & ~training.checked, shares.argmax(axis=0))

@@ -8,6 +8,7 @@ from msgspec import Meta
 from rsclust.core.block import trim
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean
 from rsclust.kernels.gaussian import class_posteriors
+from rsclust.kernels.roughness import roughness
 from rsclust.model.arrays import Part, require
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy
@@ -67,10 +68,24 @@ def smoothed(features: np.ndarray, valid: np.ndarray, limit: float) -> np.ndarra
     return edge_aware_mean(features, features, valid, SMOOTHING_STEPS, limit)
 
 
+def surroundings(
+    features: np.ndarray, valid: np.ndarray, limit: float, roughness_floor: float
+) -> np.ndarray:
+    """The smoothed features and then, unless its floor is 0, their roughness."""
+    means = smoothed(features, valid, limit)
+    if not roughness_floor:
+        return means
+    planes = np.empty((len(means) + 1, *means.shape[1:]), np.float32)
+    planes[:-1] = means
+    roughness(features, valid, roughness_floor, SMOOTHING_HALO, planes[-1])
+    return planes
+
+
 class SpatialBlend(Rule, frozen=True, tag="spatial-blend"):
     """The improved TSSFC: prototypes of lone pixels, blended with prototypes of smoothed ones.
 
-    `density_error` is about how far too few labels may have put the log densities out.
+    `density_error` is about how far too few labels may have put the log densities out. With a
+    `roughness_floor`, the smoothed pixels have their roughness as one more feature.
     """
 
     pixel: Prototypes
@@ -78,11 +93,14 @@ class SpatialBlend(Rule, frozen=True, tag="spatial-blend"):
     pixel_weight: Share
     limit: NonNegative
     density_error: NonNegative
+    roughness_floor: NonNegative = 0
 
     halo = SMOOTHING_HALO
 
     def __post_init__(self) -> None:
-        require(self.pixel.mixture.shape[1] == self.smooth.mixture.shape[1], "the features differ")
+        planes = self.pixel.mixture.shape[1] + bool(self.roughness_floor)
+        require(planes == self.smooth.mixture.shape[1], "the features differ")
+        require(not 0 < self.roughness_floor < 1e-30, "roughness_floor is too small")
 
     @property
     def decisive_ratio(self) -> float:  # type: ignore[override]
@@ -97,7 +115,8 @@ class SpatialBlend(Rule, frozen=True, tag="spatial-blend"):
 
     def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own = self.memberships(trim(features, self.halo))
-        shares = self.smooth.memberships(smoothed(features, valid, self.limit), self.shape[0])
+        around = surroundings(features, valid, self.limit, self.roughness_floor)
+        shares = self.smooth.memberships(around, self.shape[0])
         shares *= np.float32(1 - self.pixel_weight)
         shares += np.float32(self.pixel_weight) * own
         return shares, own

@@ -8,12 +8,26 @@ from scipy import ndimage
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from support.rasters import TRANSFORM, assert_same, landscape, read, write
+from support.scene_trials import scene_trials, weighted_scores
 from support.scores import precision_recall_f1
-from support.trials import accuracy, given, optical_scenes, rsclust_map
+from support.trials import (
+    accuracy,
+    given,
+    motorway_as_forest,
+    motorway_map,
+    optical_scenes,
+    rsclust_map,
+)
 from support.vectors import cells, write_vector
 
+from rsclust.algorithms import tssfc
+from rsclust.algorithms.problem import FitInput, Training
+from rsclust.algorithms.trust import polygon_classes, trust_labels
+from rsclust.kernels.roughness import roughness
 from rsclust.model.blend import Prototypes
+from rsclust.model.context import Context
 from rsclust.model.gaussian import Gaussian
+from rsclust.settings.methods import Tssfc
 
 
 def classify(cli, labels, *options):
@@ -184,3 +198,79 @@ def test_real_scenes_with_a_fifth_of_the_labels_wrong(real_data):
     trials = [given(scene, "train_wrong20.tif") for scene in scenes]
     scores = [accuracy(t, rsclust_map(t, "tssfc").codes) for t in trials]
     assert np.mean(scores) >= 89
+
+
+def test_a_real_motorway_is_not_mapped_as_forest(real_data):
+    assert motorway_as_forest(motorway_map("tssfc")) <= 40
+
+
+def test_five_polygons_a_class_map_potsdam(real_data):
+    trials = [trial for key, trial in scene_trials(["potsdam"]).items() if key[2] == "polygons"]
+    assert np.mean([weighted_scores(t, rsclust_map(t, "tssfc").codes)[0] for t in trials]) >= 76
+
+
+def two_classes():
+    """Twelve polygons of 20 pixels, then 40 points, with classes 0 and 1 in turn, 10 apart."""
+    groups = np.concatenate([np.repeat(np.arange(12), 20), np.arange(12, 52)])
+    features = np.random.default_rng(0).normal(size=(2, len(groups))) + 10 * (groups % 2)
+    unchecked = np.zeros(len(groups), bool)
+    return Training(
+        features.astype("float32"), groups % 2, 1.0 * ~unchecked, groups, unchecked, ["a", "b"]
+    )
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_checked_labels_are_never_set_aside_mended_or_listed(checked):
+    training = two_classes()
+    # A whole polygon, one pixel of another polygon, and a point.
+    odd = (training.groups == 0) | np.isin(np.arange(280), [25, 250])
+    training = training._replace(classes=training.classes ^ odd, checked=odd & checked)
+    trust = trust_labels(training, polygon_classes(training))
+    assert_same((trust.weights == 1) & (trust.classes == training.classes), ~odd | checked)
+
+    def around_labels(chosen, halo, function):
+        side = 2 * halo + 1
+        chips = np.repeat(training.features[:, None, chosen], side, 1).repeat(side, 2)
+        return np.ascontiguousarray(function(chips, np.ones(chips.shape[1:], bool))[:, 0, ::side])
+
+    problem = FitInput(
+        training.features,
+        np.random.default_rng(0),
+        training=training,
+        around_labels=around_labels,
+        neighbour_gap=lambda: 4.0,
+    )
+    fit = tssfc.fit(problem, Tssfc())
+    assert_same(fit.suspects.distrusted, odd & (not checked))
+    in_first_cover = fit.rule.smooth.mixture.means[:, 0] < 5
+    assert (1 in np.array(fit.rule.smooth.classes)[in_first_cover]) == checked
+
+
+def test_a_polygon_unlike_every_other_is_kept():
+    training = two_classes()
+    # It is nearer to the other class than to its own, but far from both.
+    training.features[:, training.groups == 0] += np.array([[40], [-20]], "float32")
+    assert trust_labels(training, polygon_classes(training)).weights.all()
+
+
+def test_roughness_matches_scipy():
+    rng = np.random.default_rng(0)
+    features, valid = rng.normal(size=(3, 20, 25)).astype("float32"), rng.random((20, 25)) > 0.2
+    variances = [ndimage.generic_filter(np.where(valid, f, np.nan), np.nanvar, 7) for f in features]
+    found = np.empty((10, 15), "float32")
+    roughness(features, valid, 0.1, 5, found)
+    np.testing.assert_allclose(found, np.log(0.1 + sum(variances))[5:-5, 5:-5], atol=1e-5)
+
+
+@pytest.mark.parametrize("angle", range(0, 180, 20))
+def test_context_spares_a_faint_line_but_no_speck(angle):
+    rows, columns = np.indices((61, 61)) - 30
+    line = np.abs(rows * np.cos(np.radians(angle)) - columns * np.sin(np.radians(angle))) < 1
+    speck = np.roll(np.hypot(rows, columns) < 2, 15, int(45 < angle < 135))
+    features, valid = (line | speck)[None].astype("float32"), np.ones(line.shape, bool)
+    own = np.concatenate([0.9 - 0.8 * features, 0.1 + 0.8 * features])
+    plain, inside = Context.of(15, 0.2), np.s_[7:-7, 7:-7]
+    assert not plain(own, own, features, valid, 1e-4)[0].any()
+    kept = plain.keeping_lines()(own, own, features, valid, 1e-4)[0]
+    assert kept[line[inside]].mean() > 0.8
+    assert not kept[~line[inside]].any()

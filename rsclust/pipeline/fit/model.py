@@ -256,6 +256,8 @@ def fit_model(
     context = fit.context
     if (window := options.features.context) is not None:
         context = Context.of(window, problem.neighbour_gap()) if window > 1 else None
+        if context and fit.context:
+            context = replace(context, line_contrast=fit.context.line_contrast)
     model = Model(recipe, fit.rule, *naming, signatures_of(spectra, means), provenance, context)
     fit.diagnostics.notes[:0] = notes
     return FittedModel(
