@@ -9,7 +9,7 @@ FOLDS = 5
 # A label's class gets a share of the leading class's votes. Between these, trust rises from 0 to 1.
 _DOUBTFUL, _CREDIBLE = 0.1, 0.55
 # A lone label that loses the vote is often right, and only hard.
-_LEAST_TRUST_ALONE = 0.4
+_LEAST_TRUST_ALONE = 0.75
 _USUAL_QUANTILE = 0.6
 
 

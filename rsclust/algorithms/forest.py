@@ -29,6 +29,7 @@ _ERROR_RATIOS, _PIXEL_WEIGHTS = (1.0, 1.3), (0.4, 0.05)
 _SCENE_SHARE_POWER, _LABEL_SHARE_POWER = 0.1, 0.15
 _LEAST_SCENE_SHARE, _SCENE_PIXELS = 0.01, 4096
 _CONTEXT_WINDOW, _CONTEXT_CONTRAST = 11, 16
+_LINE_CONTRAST = 2
 _MOST_LISTED = 10
 
 
@@ -48,11 +49,12 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
         folds = spatial_folds(wide, squares, problem.rng)
         held_out = held_out + [_held_out_votes(each, folds, problem) for each in (wide, narrow)]
     held_out /= _REPEATS
-    errors = [_brier_score(votes, wide) for votes in held_out]
-    pixel_weight = float(np.interp(errors[1] / max(errors[0], 1e-9), _ERROR_RATIOS, _PIXEL_WEIGHTS))
     trust, suspect = credibility(wide, held_out.mean(axis=0))
+    errors = [_brier_score(votes, wide.classes, wide.weights * ~suspect) for votes in held_out]
+    pixel_weight = float(np.interp(errors[1] / max(errors[0], 1e-9), _ERROR_RATIOS, _PIXEL_WEIGHTS))
     votes = (1 - pixel_weight) * held_out[0] + pixel_weight * held_out[1]
 
+    gap = problem.neighbour_gap()
     total = settings.trees or MULTISCALE_TREES
     few = max(1, total // 3)
     trees, importances = _grow_by_trust(wide, trust, total - few, total, problem)
@@ -74,7 +76,7 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
         rule,
         diagnostics,
         classes=np.arange(len(wide.names)),
-        context=Context(_CONTEXT_WINDOW, _CONTEXT_CONTRAST * problem.neighbour_gap()),
+        context=Context(_CONTEXT_WINDOW, _CONTEXT_CONTRAST * gap, _LINE_CONTRAST * gap),
         suspects=Suspects(distrusted, favoured),
     )
 
@@ -135,9 +137,9 @@ def _held_out_votes(training: Training, folds: np.ndarray, problem: FitInput) ->
     return votes
 
 
-def _brier_score(votes: np.ndarray, training: Training) -> float:
-    own = votes[training.classes, np.arange(votes.shape[1])]
-    return float(np.average(np.square(votes).sum(axis=0) - 2 * own + 1, weights=training.weights))
+def _brier_score(votes: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> float:
+    own = votes[classes, np.arange(len(classes))]
+    return float(np.average(np.square(votes).sum(axis=0) - 2 * own + 1, weights=weights))
 
 
 def _grow_by_trust(

@@ -48,6 +48,7 @@ def grow(
     et al. (2006). No leaf holds less of the pixels' `weights` than `leaf_weight`. Ensembles that will
     be joined share one budget by giving `trees_in_model`.
     """
+    from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
     total = max(count, trees_in_model or 0)
@@ -74,7 +75,9 @@ def grow(
             max_leaf_nodes=leaves if len(chosen) > leaves else None,
             random_state=seed,
         )
-        learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
+        # The checks would take longer than a small tree does.
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
         tables = tables_of(learner.tree_, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
         if steps is not None:
             splits = tables.splits
