@@ -18,16 +18,32 @@ def quadratic(image: Image, rows: np.ndarray, classes: np.ndarray) -> np.ndarray
     return image.label(model.fit(rows, classes).predict)
 
 
-def filtered_forest(image: Image, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def plain_forest(image: Image, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     from sklearn.ensemble import RandomForestClassifier
 
-    from benchmarks.peers.maps import majority
+    model = RandomForestClassifier(100, n_jobs=-1, random_state=0)
+    return image.label(model.fit(rows, classes).predict)
+
+
+def intel_forest(image: Image, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    from sklearnex.ensemble import RandomForestClassifier
 
     model = RandomForestClassifier(100, n_jobs=-1, random_state=0)
-    return majority(image.label(model.fit(rows, classes).predict), 5)
+    return image.label(model.fit(rows, classes).predict)
 
 
-CLASSIFIERS = {"quadratic": quadratic, "forest": filtered_forest}
+def filtered_forest(image: Image, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    from benchmarks.peers.maps import majority
+
+    return majority(plain_forest(image, rows, classes), 5)
+
+
+CLASSIFIERS = {
+    "quadratic": quadratic,
+    "forest": filtered_forest,
+    "plain-forest": plain_forest,
+    "intelex": intel_forest,
+}
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
-"""The jobs of gmm, maxlik and tssfc."""
+"""The jobs of gmm, maxlik, tssfc and forest."""
 
+import shutil
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,21 @@ def trained_job(bench: Bench, method: str, peer: str) -> dict[str, Command]:
     }
 
 
+def pixel_forest_job(bench: Bench) -> dict[str, Command]:
+    """Plain forests of 100 trees. Intel's library and Orfeo Toolbox join where they are installed."""
+    arguments = [bench.scene, "--training", training_labels(bench)]
+    ours = bench.product("forest", *arguments, "--features", "pixel", "--trees", 100)
+    commands = {
+        "rsclust forest --features pixel": ours,
+        "scikit-learn": bench.peer("supervised", "plain-forest", *arguments),
+    }
+    if find_spec("sklearnex"):
+        commands["scikit-learn-intelex"] = bench.peer("supervised", "intelex", *arguments)
+    if shutil.which("otbcli_ImageClassifier"):
+        commands["Orfeo Toolbox"] = bench.peer("orfeo", "orfeo-forest", *arguments)
+    return commands
+
+
 def features_job(bench: Bench) -> dict[str, Command]:
     """What the spatial options and the membership raster cost. They have no peer."""
     methods = {"maxlik": ["--training", training_labels(bench)], "gmm": []}
@@ -64,5 +81,7 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "gmm": lambda bench: bench.clustering("gmm", [bench.scene], "gmm"),
     "maxlik": lambda bench: trained_job(bench, "maxlik", "quadratic"),
     "tssfc": lambda bench: trained_job(bench, "tssfc", "forest"),
+    "forest": lambda bench: trained_job(bench, "forest", "forest"),
+    "forest-pixel": pixel_forest_job,
     "features": features_job,
 }
