@@ -1,5 +1,6 @@
 """Decision trees, grown by scikit-learn within a budget of time and size, and packed as data."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
 from rsclust.model.trees import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
 
-# With two shares a leaf, this many leaves take 16 MB of a model file.
+# With two shares a leaf, this many leaves take 15 MB of a model file.
 _LEAVES_A_MODEL = 400_000
 _SHARES_A_LEAF = 2
 # As a share of all labels: with only a handful, the trees must still be able to split.
@@ -51,6 +52,8 @@ def grow(
     from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
+    # It takes few pixels a class for a sign of regression. catch_warnings is not safe in threads.
+    warnings.filterwarnings("ignore", "The number of unique classes", UserWarning)
     total = max(count, trees_in_model or 0)
     leaves = _LEAVES_A_MODEL // total
     most = min(_PIXELS_A_TREE, _PIXELS_A_MODEL // total, _PIXELS_BY_CLASSES // class_count)
@@ -87,7 +90,7 @@ def grow(
     seeds = rng.integers(2**31, size=count).tolist()
     tables, importances = zip(*workers.map(grow_one, seeds), strict=True)
     summed = np.sum(importances, axis=0)
-    trees = Trees.packed(class_count, len(features), tables)
+    trees = Trees.packed(int(class_count), len(features), tables)
     return Grown(trees, summed / (summed.sum() or 1), int(draw.quotas.sum()))
 
 

@@ -1,4 +1,4 @@
-"""A bit for each of 512 pixels as one numba value, which LLVM maps onto vector registers.
+"""A bit for each of 1,024 pixels as one numba value, which LLVM maps onto vector registers.
 
 Masks are kept in contiguous uint64 arrays (masks, WORDS). No row number is checked.
 """
@@ -11,7 +11,7 @@ from numba.extending import intrinsic, models, register_model
 
 from rsclust.kernels.lanes import operation
 
-PIXELS = 512
+PIXELS = 1024
 WORDS = PIXELS // 64
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, WORDS)

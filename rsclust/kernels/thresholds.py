@@ -1,4 +1,4 @@
-"""Which of 512 pixels pass any threshold of a forest, in three loads and two logical operations.
+"""Which of 1,024 pixels pass any threshold of a forest, in three loads and two logical operations.
 
 A pixel's value becomes its rank among the feature's thresholds, which loses nothing. The rank is cut
 into a high and a low digit, and for each value of each digit a table holds the mask of the pixels
@@ -103,48 +103,76 @@ def _within(cell: float, last: np.float32) -> np.int32:
     return np.int32(above if above < last else last)
 
 
+def ranked(
+    features: np.ndarray, first: int, count: int, columns: Columns, order: np.ndarray
+) -> np.ndarray:
+    """The ranks of `count` pixels from `first`, uint16 (columns, pixels), padded to whole masks.
+    They come in this uint32 `order`, unless it is empty."""
+    ranks = np.empty((len(columns.layout), -(-count // PIXELS) * PIXELS), np.uint16)
+    ranks[:, count:] = 0
+    _rank(
+        features,
+        first,
+        columns,
+        order,
+        np.empty(count, np.uint32),
+        np.empty(count, np.uint16),
+        ranks,
+    )
+    return ranks
+
+
 @kernel
-def fill_table(
+def _rank(
     features: np.ndarray,
-    start: int,
+    first: int,
     columns: Columns,
+    order: np.ndarray,
     cells: np.ndarray,
-    ranks: np.ndarray,
-    table: np.ndarray,
+    unsorted: np.ndarray,
+    all_ranks: np.ndarray,
 ) -> None:
-    """Index the pixels from `start`. `cells`, `ranks` and the table's last row are working space."""
-    spare = len(table) - 1
     for column in range(len(columns.layout)):
-        layout = columns.layout[column]
-        values = features[layout[0], start : start + PIXELS]
+        layout, target = columns.layout[column], all_ranks[column]
+        values = features[layout[0], first : first + len(cells)]
         thresholds, lowest = columns.thresholds[layout[1] :], columns.ranks[layout[2] :]
         origin, scale = columns.grids[column, 0], columns.grids[column, 1]
-        last, stride, row = np.float32(layout[3]), layout[4], layout[5]
+        last, stride = np.float32(layout[3]), layout[4]
+        ranks = unsorted if len(order) else target
         if stride == 0:
             for pixel in range(len(values)):
                 ranks[pixel] = _within(np.ceil(values[pixel] * scale) - origin * scale, last)
         else:
             for pixel in range(len(values)):
                 cells[pixel] = _within((values[pixel] - origin) * scale, last)
-            ahead = thresholds[stride - 1 :]
             for pixel in range(len(values)):
-                rank = lowest[cells[pixel]]
-                ranks[pixel] = rank + stride * (values[pixel] > ahead[rank])
-        while stride > 1:
-            stride >>= 1
+                ranks[pixel] = lowest[cells[pixel]]
+        while stride:
             ahead = thresholds[stride - 1 :]
             for pixel in range(len(values)):
                 rank = ranks[pixel]
                 ranks[pixel] = rank + stride * (values[pixel] > ahead[rank])
+            stride >>= 1
+        for pixel in range(len(order)):
+            target[pixel] = unsorted[order[pixel]]
+
+
+@kernel
+def fill_table(ranks: np.ndarray, start: int, layout: np.ndarray, table: np.ndarray) -> None:
+    """Index the pixels from `start`. The table's last row is working space."""
+    spare = len(table) - 1
+    for column in range(len(layout)):
+        row, first_word = layout[column, 5], (column * ranks.shape[1] + start) // 64
         for digit in range(2):
+            bits, lowest = layout[column, 6 + digit], digit * layout[column, 6]
             masks.store(table, row, masks.empty())
-            for bit in range(layout[6 + digit]):
+            for bit in range(bits):
                 for word in range(WORDS):
-                    table[spare, word] = masks.lacking(ranks, word, bit + digit * layout[6])
+                    table[spare, word] = masks.lacking(ranks, first_word + word, lowest + bit)
                 clear = masks.load(table, spare)
                 for value in range(row, row + (1 << bit)):
                     below = masks.load(table, value)
                     masks.store(table, value, masks.both(clear, below))
                     masks.store(table, value + (1 << bit), masks.either(clear, below))
-            row += 1 << layout[6 + digit]
+            row += 1 << bits
         masks.store(table, row, masks.full())

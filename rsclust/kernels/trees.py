@@ -1,22 +1,29 @@
-"""The votes of decision trees, for 512 pixels at a time.
+"""The votes of decision trees, for 1,024 pixels at a time.
 
 The pixels go down a tree together, as a bit mask that each split divides. Only nodes that some pixel
-reaches are visited, a level at a time and without a branch that depends on the data. A pixel's votes
-are summed in the same order whatever its neighbours are.
+reaches are visited, so the pixels are first sorted by their path through one tree, which puts like
+ones in the same mask. A pixel's votes are summed in the same order whatever its companions are.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.core.limits import MIB
 from rsclust.kernels import lanes, masks
+from rsclust.kernels.gaussian import highest
 from rsclust.kernels.jit import kernel
 from rsclust.kernels.masks import PIXELS, WORDS
-from rsclust.kernels.thresholds import Columns, at_most, fill_table
+from rsclust.kernels.thresholds import at_most, fill_table, index_splits, ranked
 
 # No pixel is in two nodes of a level, and each node has two children.
 _LEVEL = 2 * PIXELS
 _COUNTER_BITS = 7
+# More pixels sort into purer masks, until their rows no longer fit the second-level cache.
+_BATCH_PIXELS, _BATCH_BYTES = 2**17, 12 * MIB
+# With fewer splits a feature, moving the pixels costs more than it saves.
+_SPLITS_WORTH_SORTING = 300
 
 
 class Nodes(NamedTuple):
@@ -31,39 +38,105 @@ class Nodes(NamedTuple):
     shares: np.ndarray
 
 
-class Voter(NamedTuple):
-    nodes: Nodes
-    columns: Columns
-    table_rows: int
-    classes: int
+class Voter:
+    """Takes the records of `model.trees.Tables`, which must have been checked."""
 
-    def votes(self, features: np.ndarray, trees: slice = slice(None)) -> np.ndarray:
-        """The weighted sum of some trees' class shares, float32 (classes, pixels)."""
-        nodes = self.nodes._replace(
-            roots=self.nodes.roots[trees], weights=self.nodes.weights[trees]
+    def __init__(
+        self,
+        classes: int,
+        trees: np.ndarray,
+        splits: np.ndarray,
+        sizes: np.ndarray,
+        shares: np.ndarray,
+    ) -> None:
+        self._classes = classes
+        self._columns, rows, self._table_rows = index_splits(splits["feature"], splits["threshold"])
+        self._nodes = Nodes(
+            trees["root"].astype(np.int32),
+            # Equal trees weigh exactly 1, so that equal counts of votes are a tie.
+            trees["weight"] / trees["weight"].max(),
+            np.hstack([rows, splits["children"]]),
+            np.append(0, sizes.cumsum()).astype(np.uint32),
+            shares["class"].astype(np.uint16),
+            shares["share"].astype(np.float32),
         )
-        votes = np.empty((self.classes, features.shape[1]), np.float32)
-        _vote(
-            np.ascontiguousarray(features, np.float32),
-            nodes,
-            self.columns,
-            _blank_masks(self.table_rows + 1),
+        columns = len(self._columns.layout)
+        self._batch = max(PIXELS, min(_BATCH_PIXELS, _BATCH_BYTES // (2 * columns + 4 * classes)))
+        self._sorts = len(splits) > _SPLITS_WORTH_SORTING * columns
+        # For sorting, every leaf is one last split that leads to itself.
+        children = np.append(splits["children"], [-1, -1])
+        self._guide = (
+            np.append(splits["feature"], 0).astype(np.uint16),
+            np.append(splits["threshold"], np.inf).astype(np.float32),
+            np.where(children < 0, len(splits), children).astype(np.uint32),
+        )
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        shares = np.empty((self._classes, features.shape[1]), np.float32)
+        for span, order, votes in self._batches(features):
+            votes /= self._nodes.weights.sum()
+            for target, source in zip(shares[:, span], votes, strict=True):
+                target[order] = source
+        return shares
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        labels = np.empty(features.shape[1], np.uint16)
+        for span, order, votes in self._batches(features):
+            labels[span][order] = highest(votes)
+        return labels
+
+    def _batches(
+        self, features: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray | slice, np.ndarray]]:
+        """Runs of pixels, their order, and in that order their votes (classes, pixels)."""
+        features, total = np.ascontiguousarray(features, np.float32), features.shape[1]
+        space = (
+            _blank_masks(self._table_rows + 1),
             _blank_masks(2 * _LEVEL),
-            _blank_masks(self.classes * (_COUNTER_BITS + 1)),
+            _blank_masks(self._classes * (_COUNTER_BITS + 1)),
             np.zeros(2 * _LEVEL, np.int32),
             np.zeros(2 * _LEVEL, np.uint32),
-            np.zeros(PIXELS, np.uint32),
-            np.zeros(PIXELS, np.uint16),
-            np.zeros((self.classes, PIXELS), np.float32),
-            votes,
+            np.zeros((self._classes, PIXELS), np.float32),
         )
-        return votes
+        batches = -(-total // self._batch)
+        for batch in range(batches):
+            first, end = batch * total // batches, (batch + 1) * total // batches
+            paths = np.zeros((end - first) * self._sorts, np.uint16)
+            _trace(features, first, *self._guide, np.zeros(PIXELS, np.uint32), paths)
+            order = np.argsort(paths, kind="stable")
+            ranks = ranked(features, first, end - first, self._columns, order.astype(np.uint32))
+            votes = np.empty((self._classes, end - first), np.float32)
+            _vote(ranks, self._nodes, self._columns.layout, *space, votes)
+            yield slice(first, end), order if self._sorts else slice(None), votes
 
 
 def _blank_masks(count: int) -> np.ndarray:
     """Each mask lies in one cache line."""
     words = np.zeros((count + 1) * WORDS, np.uint64)
     return words[-words.ctypes.data % 64 // 8 :][: count * WORDS].reshape(count, WORDS)
+
+
+@kernel
+def _trace(
+    features: np.ndarray,
+    first: int,
+    tested: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    nodes: np.ndarray,
+    paths: np.ndarray,
+) -> None:
+    """Each pixel's first 12 turns from split 0, a bit each."""
+    for start in range(0, len(paths), len(nodes)):
+        turns = paths[start : start + len(nodes)]
+        for pixel in range(len(turns)):
+            nodes[pixel] = 0
+        for _ in range(12):
+            for pixel in range(len(turns)):
+                node = nodes[pixel]
+                turn = features[tested[node], np.uint64(first + start + pixel)] > thresholds[node]
+                nodes[pixel] = children[np.uint64(2 * node + turn)]
+                turns[pixel] = 2 * turns[pixel] + turn
 
 
 @kernel
@@ -86,7 +159,7 @@ def _descend(
     splits, classes = nodes.splits, len(sums)
     masks.store(queue, 0, masks.full())
     reached[0] = nodes.roots[tree]
-    occupied, leaves = 1, np.int64(reached[0] < 0)
+    occupied, leaves = 1, 1 if reached[0] < 0 else 0
     first = end = level = base = tail = 0
     while True:
         bits = occupied & ~leaves
@@ -168,23 +241,21 @@ def _empty_counters(counters: np.ndarray, weight: float, sums: np.ndarray) -> No
 
 @kernel
 def _vote(
-    features: np.ndarray,
+    ranks: np.ndarray,
     nodes: Nodes,
-    columns: Columns,
+    layout: np.ndarray,
     table: np.ndarray,
     queue: np.ndarray,
     counters: np.ndarray,
     reached: np.ndarray,
     live: np.ndarray,
-    cells: np.ndarray,
-    ranks: np.ndarray,
     sums: np.ndarray,
     votes: np.ndarray,
 ) -> None:
     """Pure leaves of trees with one weight are counted in masks, and turned into sums together."""
     classes, trees = len(votes), len(nodes.roots)
     for start in range(0, votes.shape[1], PIXELS):
-        fill_table(features, start, columns, cells, ranks, table)
+        fill_table(ranks, start, layout, table)
         counted = 0
         for tree in range(trees):
             weight = nodes.weights[tree]

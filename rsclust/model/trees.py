@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.limits import MAX_CLASSES, MAX_TREES, SLAB_BYTES
-from rsclust.kernels.gaussian import highest
+from rsclust.core.limits import MAX_CLASSES, MAX_TREES
 from rsclust.model.arrays import Part, require
 
 if TYPE_CHECKING:
@@ -113,35 +112,18 @@ class Trees(Part, frozen=True):
 
     @cached_property
     def _voter(self) -> "Voter":
-        from rsclust.kernels.thresholds import index_splits
-        from rsclust.kernels.trees import Nodes, Voter
+        from rsclust.kernels.trees import Voter
 
-        trees, splits, sizes, shares = self.tables
-        columns, rows, table_rows = index_splits(splits["feature"], splits["threshold"])
-        nodes = Nodes(
-            trees["root"].astype(np.int32),
-            # Equal trees weigh exactly 1, so that equal counts of votes are a tie.
-            trees["weight"] / trees["weight"].max(),
-            np.hstack([rows, splits["children"]]),
-            np.append(0, sizes.cumsum()).astype(np.uint32),
-            shares["class"].astype(np.uint16),
-            shares["share"].astype(np.float32),
-        )
-        return Voter(nodes, columns, table_rows, self.classes)
+        return Voter(self.classes, *self.tables)
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
         """The weighted mean of the leaves' class shares, float32 (classes, pixels)."""
-        votes = self._voter.votes(features)
-        votes /= self._voter.nodes.weights.sum()
-        return votes
+        return self._voter.memberships(self._checked(features))
 
     def label(self, features: np.ndarray) -> np.ndarray:
         """The uint16 class with the most votes."""
-        labels = np.empty(features.shape[1], np.uint16)
-        step = max(1024, SLAB_BYTES // 4 // self.classes)
-        for start in range(0, len(labels), step):
-            labels[start : start + step] = self._winners(features[:, start : start + step])
-        return labels
+        return self._voter.label(self._checked(features))
 
-    def _winners(self, features: np.ndarray) -> np.ndarray:
-        return highest(self._voter.votes(features))
+    def _checked(self, features: np.ndarray) -> np.ndarray:
+        require(len(features) == self.features, "the trees were grown on other features")
+        return features
