@@ -202,13 +202,21 @@ def _descend(
 def _add_mixed(
     nodes: Nodes, leaf: int, weight: float, queue: np.ndarray, place: int, sums: np.ndarray
 ) -> None:
-    for word in range(WORDS):
-        bits = np.int64(queue[place, word])
-        while bits:
-            pixel = np.uint64(64 * word + lanes.lowest_bit(bits))
-            bits &= bits - 1
-            for entry in range(nodes.starts[leaf], nodes.starts[leaf + 1]):
-                sums[nodes.classes[entry], pixel] += weight * nodes.shares[entry]
+    filled = 0
+    for half in range(2 * WORDS):
+        filled |= int(_half_word(queue, place, half) != 0) << half
+    for entry in range(nodes.starts[leaf], nodes.starts[leaf + 1]):
+        first, amount = 2 * WORDS * np.int64(nodes.classes[entry]), weight * nodes.shares[entry]
+        halves = filled
+        while halves:
+            half = lanes.lowest_bit(halves)
+            halves &= halves - 1
+            masks.add_where(sums, first + half, _half_word(queue, place, half), amount)
+
+
+@kernel
+def _half_word(array: np.ndarray, row: int, half: int) -> np.uint32:
+    return np.uint32(array[np.uint64(row), np.uint64(half >> 1)] >> np.uint64(32 * (half & 1)))
 
 
 @kernel

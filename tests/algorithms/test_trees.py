@@ -69,7 +69,7 @@ def test_the_kernel_equals_its_twin(seed):
     features = (features * 10.0 ** rng.integers(-3, 9, (size, 1))).astype("float32")
     features[0] = features[0].round()
     count = 130 if seed < 2 else 6
-    ensemble = grown(features, truth, count, randomised=seed % 2, min_leaf=1 + seed % 3).trees
+    ensemble = grown(features, truth, count, randomised=seed % 2, leaf_weight=seed % 3 * 2).trees
     pixels = np.hstack([features, at_thresholds(ensemble, rng.integers(3000), rng)])
     shares = ensemble.memberships(pixels)
     np.testing.assert_allclose(shares, walked(ensemble, pixels), atol=1e-5)
@@ -126,8 +126,8 @@ def test_threads_do_not_change_the_trees():
 
 def test_joined_ensembles_give_the_weighted_mean():
     features, truth = blobs(400)
-    whole = grown(features, truth, 3, min_leaf=3).trees
-    part = grown(features[[4, 1]], np.maximum(truth, 1), 7, min_leaf=5, randomised=True).trees
+    whole = grown(features, truth, 3, leaf_weight=3).trees
+    part = grown(features[[4, 1]], np.maximum(truth, 1), 7, leaf_weight=5, randomised=True).trees
     joined = Trees.joined([whole, part.widened([4, 1], 5)], [2, 1])
     expected = (2 * whole.memberships(features) + part.memberships(features[[4, 1]])) / 3
     np.testing.assert_allclose(joined.memberships(features), expected, atol=1e-6)
