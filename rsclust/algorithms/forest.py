@@ -31,6 +31,7 @@ _LEAST_SCENE_SHARE, _SCENE_PIXELS = 0.01, 4096
 _CONTEXT_WINDOW, _CONTEXT_CONTRAST = 11, 16
 _LINE_CONTRAST = 2
 _MOST_LISTED = 10
+_PURE = True
 
 
 def fit(problem: FitInput, settings: Forest) -> FitResult:
@@ -116,6 +117,7 @@ def _randomised(
         randomised=True,
         weights=training.weights,
         leaf_weight=leaf_weight,
+        pure_leaves=total is not None and _PURE,
         trees_in_model=total,
     )
 

@@ -1,6 +1,7 @@
 """Decision trees, grown by scikit-learn within a budget of time and size, and packed as data."""
 
 import warnings
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,13 +42,15 @@ def grow(
     randomised: bool = False,
     weights: np.ndarray | None = None,
     leaf_weight: float = 0,
+    pure_leaves: bool = False,
     trees_in_model: int | None = None,
 ) -> Grown:
     """Grow `count` trees on (features, pixels) and each pixel's class below `class_count`.
 
     They are Breiman's (2001), each on a bootstrap sample, or the extremely `randomised` ones of Geurts
-    et al. (2006). No leaf holds less of the pixels' `weights` than `leaf_weight`. Ensembles that will
-    be joined share one budget by giving `trees_in_model`.
+    et al. (2006). No leaf holds less of the pixels' `weights` than `leaf_weight`. `pure_leaves` vote
+    for their largest class alone, which is much faster to apply. Ensembles that will be
+    joined share one budget by giving `trees_in_model`.
     """
     from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
@@ -81,7 +84,8 @@ def grow(
         # The checks would take longer than a small tree does.
         with config_context(assume_finite=True, skip_parameter_validation=True):
             learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
-        tables = tables_of(learner.tree_, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
+        tree = _by_majority(learner.tree_) if pure_leaves else learner.tree_
+        tables = tables_of(tree, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
         if steps is not None:
             splits = tables.splits
             splits["threshold"] = np.floor(splits["threshold"]) * steps[splits["feature"]]
@@ -122,6 +126,21 @@ class _Draw:
 
     def __call__(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return self._order[rng.integers(self._starts, self._ends)], self._ends - self._starts
+
+
+def _by_majority(tree: Any) -> SimpleNamespace:
+    """A scikit-learn tree with one class a leaf, and without the splits that then change nothing."""
+    winners, left, right = tree.value[:, 0].argmax(axis=1), tree.children_left, tree.children_right
+    inner = left >= 0
+    while (idle := inner & ~inner[left] & ~inner[right] & (winners[left] == winners[right])).any():
+        inner[idle], winners[idle] = False, winners[left[idle]]
+    return SimpleNamespace(
+        children_left=np.where(inner, left, -1),
+        children_right=right,
+        feature=tree.feature,
+        threshold=tree.threshold,
+        value=(winners[:, None] == np.arange(tree.value.shape[2]))[:, None],
+    )
 
 
 def tables_of(tree: Any, classes: np.ndarray, class_count: int, most_shares: int) -> Tables:

@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from rsclust.core.block import trim
 from rsclust.model.arrays import require, require_shape
 from rsclust.model.multiscale import HALO, Multiscale
 from rsclust.model.rule import Rule
 from rsclust.model.trees import Trees
 from rsclust.settings.fields import Share
+
+# A hundred features of so many rows stay in the processor's cache.
+_STRIP_ROWS = 64
 
 
 class PixelForest(Rule, frozen=True, tag="trees"):
@@ -53,14 +57,19 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         return self._weighted(self.pixel_trees.memberships(own))
 
     def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        stack = self.features(features, valid)
-        pixels = stack.reshape(len(stack), -1)
-        own = self.pixel_trees.memberships(pixels[: self.features.own_count])
-        votes = self.trees.memberships(pixels)
-        votes *= np.float32(1 - self.pixel_weight)
-        votes += np.float32(self.pixel_weight) * own
-        shape = -1, *stack.shape[1:]
-        return self._weighted(votes).reshape(shape), self._weighted(own).reshape(shape)
+        height, width = trim(valid, HALO).shape
+        shares, own = np.empty((2, self.trees.classes, height, width), np.float32)
+        for top in range(0, height, _STRIP_ROWS):
+            rows = np.s_[..., top : top + _STRIP_ROWS + 2 * HALO, :]
+            stack = self.features(features[rows], valid[rows])
+            pixels, strip = stack.reshape(len(stack), -1), np.s_[:, top : top + _STRIP_ROWS]
+            alone = self.pixel_trees.memberships(pixels[: self.features.own_count])
+            votes = self.trees.memberships(pixels)
+            votes *= np.float32(1 - self.pixel_weight)
+            votes += np.float32(self.pixel_weight) * alone
+            for target, source in (shares, votes), (own, alone):
+                target[strip] = self._weighted(source).reshape(-1, *stack.shape[1:])
+        return shares, own
 
     def _weighted(self, votes: np.ndarray) -> np.ndarray:
         votes *= self.class_weights.astype(np.float32)[:, None]

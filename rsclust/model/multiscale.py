@@ -72,51 +72,60 @@ class Multiscale(Part, frozen=True):
 
     @cached_property
     def _linear(self) -> LinearMap:
-        weights = np.vstack([self.noise_components, self.components])
-        return LinearMap.of(self.mean, weights, np.zeros(len(weights)))
+        """Gives the noise components, the principal ones, and the ratio bands in their own units."""
+        axes, chosen = np.vstack([self.noise_components, self.components]), list(self.ratio_bands)
+        scales, shifts = np.empty((2, 0)) if self.ratio_units is None else self.ratio_units
+        weights = np.vstack([axes, np.eye(self.bands)[chosen] * scales[:, None]])
+        bias = np.append(np.zeros(len(axes)), self.mean[chosen] * scales + shifts)
+        return LinearMap.of(self.mean, weights, bias)
 
     def _rotated(self, bands: np.ndarray) -> np.ndarray:
-        """The noise components, then the principal ones."""
         return self._linear(bands.reshape(len(bands), -1)).reshape(-1, *bands.shape[1:])
 
-    def _ratios(self, bands: np.ndarray, out: np.ndarray) -> None:
-        if self.ratio_units is None:
-            return
-        units = zip(self.ratio_bands, *self.ratio_units.astype(np.float32), strict=True)
-        values = [bands[band] * scale + shift for band, scale, shift in units]
-        sizes = [np.abs(plane) + np.float32(1e-20) for plane in values]
-        for plane, (first, second) in zip(out, self._pairs, strict=True):
+    @cached_property
+    def _principal(self) -> slice:
+        return slice(len(self.noise_components), len(self.noise_components) + len(self.components))
+
+    def _spectral(self, rotated: np.ndarray) -> np.ndarray:
+        """The principal components and the normalised differences."""
+        values = rotated[self._principal.stop :]
+        planes = np.empty((self.own_count - self.bands, *rotated.shape[1:]), np.float32)
+        planes[: len(self.components)] = rotated[self._principal]
+        sizes = np.abs(values) + np.float32(1e-20)
+        for plane, (first, second) in zip(planes[len(self.components) :], self._pairs, strict=True):
             np.subtract(values[first], values[second], out=plane)
             plane /= sizes[first] + sizes[second]
+        return planes
 
     def own(self, bands: np.ndarray) -> np.ndarray:
         """The first `own_count` features, for scaled bands (bands, pixels)."""
-        ratios = np.empty((len(self._pairs), bands.shape[1]), np.float32)
-        self._ratios(bands, ratios)
-        return np.concatenate([bands, self._rotated(bands)[len(self.noise_components) :], ratios])
+        return np.concatenate([bands, self._spectral(self._rotated(bands))])
 
     def __call__(self, bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Every feature of a block of scaled bands (bands, rows, columns), without `HALO`."""
-        noise, near_halo = len(self.noise_components), sum(_NEAR_STEPS)
         rotated = self._rotated(bands)
-        rotated *= valid
-        principal, margin = rotated[noise:], HALO - _EDGE_HALO
-        inner, usable = trim(rotated, margin), trim(valid, margin)
-        planes = np.empty((len(inner) + len(self._pairs), *usable.shape), np.float32)
-        planes[: len(inner)] = inner
-        self._ratios(trim(bands, margin), planes[len(inner) :])
-        guide = planes[noise : len(inner)]
-        near = edge_aware_mean(planes, guide, usable, _NEAR_STEPS, self.limit)
-        around = trim(guide, near_halo), trim(usable, near_halo)
-        far = edge_aware_mean(near[: len(inner)], *around, [_FAR_STEP], self.limit)
-        parts = [trim(bands, HALO), trim(planes[noise:], _EDGE_HALO)]
-        parts += [trim(near[noise:], _FAR_STEP), far]
+        principal = rotated[self._principal] * valid
+        near, far = self._edge_aware_means(bands, rotated, valid)
+        parts = [trim(bands, HALO), self._spectral(trim(rotated, HALO)), self._spectral(near)]
+        parts.append(far[: self._principal.stop])
         for side, count in _TEXTURES.items():
             margin = HALO - side // 2
             parts.append(box_moments(trim(principal[:count], margin), trim(valid, margin), side))
         margin = HALO - _BAND_WINDOW // 2
         keys, usable = trim(bands, margin)[list(self.key_bands)], trim(valid, margin)
         return np.concatenate([*parts, box_mean(keys * usable, usable, _BAND_WINDOW)])
+
+    def _edge_aware_means(
+        self, bands: np.ndarray, rotated: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`rotated` over 7 and 15 pixels. Means and rotation commute, so the fewer planes are averaged."""
+        few, margin, reach = len(bands) < len(rotated), HALO - _EDGE_HALO, sum(_NEAR_STEPS)
+        guide, valid = trim(rotated[self._principal], margin), trim(valid, margin)
+        planes = trim(bands if few else rotated, margin)
+        near = edge_aware_mean(planes, guide, valid, _NEAR_STEPS, self.limit)
+        far = edge_aware_mean(near, trim(guide, reach), trim(valid, reach), [_FAR_STEP], self.limit)
+        near = trim(near, _FAR_STEP)
+        return (self._rotated(near), self._rotated(far)) if few else (near, far)
 
     def described(self, names: Sequence[str]) -> Iterator[Described]:
         """The features in their order, given the bands' names."""
