@@ -50,44 +50,65 @@ def _restore(
     labels: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    halo, length = (len(own_labels) - len(labels)) // 2, 2 * _HALF_LENGTH + 1
+    halo, width = (len(own_labels) - len(labels)) // 2, labels.shape[1]
+    ridges, ways = np.empty(width, np.float32), np.empty(width, np.int32)
+    least, length = np.float32(contrast / 2), 2 * _HALF_LENGTH + 1
     for row in range(len(labels)):
-        for column in range(labels.shape[1]):
-            kind, label = own_labels[row + halo, column + halo], labels[row, column]
-            if kind == label:
+        start = (row + halo) * own_labels.shape[1] + halo
+        kinds, smoothed = own_labels[row + halo, halo:], labels[row]
+        # Cheap tests on whole rows leave few pixels and directions, a bit each, for the strips.
+        for column in range(width):
+            ways[column] = 0
+        for way in range(_DIRECTIONS):
+            for column in range(width):
+                ridges[column] = 0
+            for band in range(len(features)):
+                line, side = features[band, start:], across[way]
+                left, right = features[band, start - side :], features[band, start + side :]
+                for column in range(width):
+                    ridges[column] += (line[column] - left[column]) * (line[column] - right[column])
+            bit = np.int32(1 << way)
+            for column in range(width):
+                ways[column] |= bit if ridges[column] > least else np.int32(0)
+        for column in range(width):
+            if ways[column] == 0 or kinds[column] == smoothed[column]:
                 continue
-            here = (row + halo) * own_labels.shape[1] + column + halo
+            here, label = start + column, smoothed[column]
             for way in range(_DIRECTIONS):
-                side, ridge = across[way], np.float32(0)
-                # Most pixels fail on their own, which spares the sums over three strips.
-                for band in range(len(features)):
-                    value = features[band, here]
-                    left, right = features[band, here - side], features[band, here + side]
-                    ridge += (value - left) * (value - right)
-                if ridge <= contrast / 2:
+                if not ways[column] >> way & 1:
                     continue
-                claimed, beside, whole = np.float32(0), np.float32(0), True
+                side, claimed, beside = across[way], np.float32(0), np.float32(0)
                 for step in range(length):
-                    at = here + along[way, step]
-                    claimed += own[label, at]
+                    claimed += own[label, np.uint64(here + along[way, step])]
                 if claimed >= _FOOTHOLD * length:
                     continue
                 for step in range(length):
                     at = here + along[way, step]
-                    beside += own[label, at - side] + own[label, at + side]
-                    whole &= valid[at] & valid[at - side] & valid[at + side]
-                if not whole or beside < 2 * _FOOTHOLD * length:
+                    beside += own[label, np.uint64(at - side)] + own[label, np.uint64(at + side)]
+                if beside < 2 * _FOOTHOLD * length:
                     continue
-                ridge = np.float32(0)
-                for band in range(len(features)):
-                    left = right = np.float32(0)
-                    for step in range(length):
-                        at = here + along[way, step]
-                        left += features[band, at] - features[band, at - side]
-                        right += features[band, at] - features[band, at + side]
-                    ridge += left * right
-                if ridge > contrast * length * length:
-                    labels[row, column] = kind
+                if _ridge(features, valid, here, along[way], side) > contrast:
+                    smoothed[column] = kinds[column]
                     for plane in range(len(shares)):
                         shares[plane, row, column] = own[plane, here]
                     break
+
+
+@kernel
+def _ridge(
+    features: np.ndarray, valid: np.ndarray, here: int, along: np.ndarray, side: int
+) -> float:
+    """(m - a) . (m - b) of three strips, or 0 if they touch nodata."""
+    for offset in along:
+        if not valid[here + offset] & valid[here + offset - side] & valid[here + offset + side]:
+            return 0.0
+    ridge = 0.0
+    for band in range(len(features)):
+        left = right = np.float32(0)
+        for step in range(2 * _HALF_LENGTH + 1):
+            at = here + along[step]
+            value = features[band, np.uint64(at)]
+            left += value - features[band, np.uint64(at - side)]
+            right += value - features[band, np.uint64(at + side)]
+        ridge += float(left * right)
+    return ridge / len(along) ** 2
