@@ -29,7 +29,7 @@ def restore_lines(
     That is a straight strip of 11 pixels whose mean features m stand out from those of the strips
     3 pixels to either side, a and b: (m - a) . (m - b) > `contrast`. At the edge of a field, one
     factor is near 0. The smoothed label must also have under 30% of the strip's `own` memberships,
-    and more than that beside it.
+    and more than that beside it. The pixel must pass the contrast and the 30% on its own too.
     `labels` and `shares` are changed; the other arrays have a halo of at least `LINE_REACH`.
     """
     strides = np.array([valid.shape[1], 1])
@@ -52,7 +52,7 @@ def _restore(
 ) -> None:
     halo, width = (len(own_labels) - len(labels)) // 2, labels.shape[1]
     ridges, ways = np.empty(width, np.float32), np.empty(width, np.int32)
-    least, length = np.float32(contrast / 2), 2 * _HALF_LENGTH + 1
+    least, length = np.float32(contrast), 2 * _HALF_LENGTH + 1
     for row in range(len(labels)):
         start = (row + halo) * own_labels.shape[1] + halo
         kinds, smoothed = own_labels[row + halo, halo:], labels[row]
@@ -74,8 +74,11 @@ def _restore(
             if ways[column] == 0 or kinds[column] == smoothed[column]:
                 continue
             here, label = start + column, smoothed[column]
+            left_over = ways[column] if own[label, here] < _FOOTHOLD else 0
             for way in range(_DIRECTIONS):
-                if not ways[column] >> way & 1:
+                if not left_over >> way:
+                    break
+                if not left_over >> way & 1:
                     continue
                 side, claimed, beside = across[way], np.float32(0), np.float32(0)
                 for step in range(length):

@@ -266,5 +266,5 @@ def test_context_spares_most_of_a_faint_line_but_no_speck(angle):
     plain, inside = Context.of(15, 0.2), np.s_[7:-7, 7:-7]
     assert not plain(own, own, features, valid, 1e-4)[0].any()
     kept = plain.keeping_lines()(own, own, features, valid, 1e-4)[0]
-    assert kept[line[inside]].mean() > 0.7
+    assert kept[line[inside]].mean() > 0.6
     assert not kept[~line[inside]].any()
