@@ -232,7 +232,7 @@ def test_checked_labels_are_never_set_aside_mended_or_listed(checked):
         np.random.default_rng(0),
         training=training,
         around_labels=around_labels,
-        neighbour_gap=lambda: 4.0,
+        neighbour_steps=lambda: np.full((2, 1), 1.5),
     )
     fit = tssfc.fit(problem, Tssfc())
     assert_same(fit.suspects.distrusted, odd & (not checked))
