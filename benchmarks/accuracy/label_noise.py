@@ -5,6 +5,7 @@ majority filter. Its results are kept in the work folder, so a second run is qui
 """
 
 import argparse
+import itertools
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -31,6 +32,7 @@ from benchmarks.speed.scenes import DEFAULT_WORK
 WRONG = 0.2
 EIGHT_CONNECTED = np.ones((3, 3))
 FORESTS = ("Random forest", "Random forest, 5 x 5 majority")
+LEADING = ("tssfc", "forest")
 SAMPLE_DATA = ROOT / "sample_data"
 
 
@@ -108,7 +110,7 @@ def compare(
     title: str,
     trials: dict[str, list[Trial]],
     forest: Callable,
-    methods: Iterable[str] = ("tssfc",),
+    methods: Iterable[str] = LEADING,
 ) -> None:
     """Mean overall accuracy by scene, and the last method's lead with its standard error."""
     scores = {f"`{method}`": [] for method in methods}
@@ -121,26 +123,26 @@ def compare(
     scores = {name: np.vstack([own, own.mean(axis=0)]) for name, own in scores.items()}
     rows = {name: own.mean(axis=1) for name, own in scores.items()}
     lead = [*scores.values()][-1] - scores[FORESTS[1]]
-    rows["Lead over the filtered forest"] = lead.mean(axis=1)
+    rows["Its lead over the filtered forest"] = lead.mean(axis=1)
     if lead.shape[1] > 1:
         rows["Standard error of the lead"] = lead.std(axis=1, ddof=1) / np.sqrt(lead.shape[1])
     print_table(title, [*trials, "Mean"], rows)
 
 
 def print_suspects(scenes: dict[str, Scene], seeds: range, wrong: str) -> None:
-    rows = {"Wrong labels marked (%)": [], "Marked labels that are wrong (%)": []}
-    for scene in scenes.values():
+    rows = {}
+    for method, scene in itertools.product(LEADING, scenes.values()):
         trials = [fresh(scene, seed, wrong) for seed in seeds]
-        marked = np.array([rsclust_map(trial, "tssfc").distrusted for trial in trials])
+        marked = np.array([rsclust_map(trial, method).distrusted for trial in trials])
         errors = [(t.train > 0) & (t.train != read_classes(scene.labels)) for t in trials]
         precision, recall, _ = 100 * precision_recall_f1(marked, np.array(errors))
-        for own, value in zip(rows.values(), (recall, precision), strict=True):
-            own.append(value)
+        rows.setdefault(f"`{method}`: wrong labels marked", []).append(recall)
+        rows.setdefault(f"`{method}`: marked labels that are wrong", []).append(precision)
     print_table(f"Suspects, wrong {wrong}", scenes, rows)
 
 
 def print_landslides(seeds: range, forest: Callable) -> None:
-    methods = ("tssfc --as-published", "cs3fcm", "tssfc")
+    methods = ("tssfc --as-published", "cs3fcm", *LEADING)
     scores = {name: [] for name in (*FORESTS, *(f"`{method}`" for method in methods))}
     for trial in (landslide(tile, seed) for tile in landslide_tiles() for seed in seeds):
         results = [(codes, np.nan) for codes in forest(trial)]
@@ -182,7 +184,7 @@ def main() -> None:
         return {name: [given(scene, train)] for name, scene in scenes.items()}
 
     if "given" in args.tables:
-        methods = ("tssfc --as-published", "cs3fcm", "ssfcm", "maxlik", "tssfc")
+        methods = ("tssfc --as-published", "cs3fcm", "ssfcm", "maxlik", *LEADING)
         compare("Given split, 20% wrong", as_given(optical, "train_wrong20.tif"), forest, methods)
     if "wrong" in args.tables:
         compare("Fresh splits, 20% wrong", splits(optical, "pixels"), forest)
@@ -196,12 +198,7 @@ def main() -> None:
     if "landslides" in args.tables:
         print_landslides(few, forest)
     if "radar" in args.tables:
-        methods = (
-            "maxlik",
-            "maxlik --context 15",
-            "maxlik --context 15 --priors training",
-            "tssfc",
-        )
+        methods = ("maxlik", "maxlik --context 15", *LEADING)
         compare("PolSAR, clean labels", as_given(radar, "train.tif"), forest, methods)
     if "other" in args.tables:
         simulated = Scene((SAMPLE_DATA / "scene.tif",), SAMPLE_DATA / "truth.tif", 0.005)

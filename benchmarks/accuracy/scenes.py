@@ -114,7 +114,10 @@ def main() -> None:
     tables = ("scenes", "motorway")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--methods", nargs="*", default=["maxlik", "tssfc"], help="such as 'maxlik --context 7'"
+        "--methods",
+        nargs="*",
+        default=["maxlik", "tssfc", "forest"],
+        help="such as 'maxlik --context 7'",
     )
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))

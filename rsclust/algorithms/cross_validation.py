@@ -4,6 +4,7 @@ import numpy as np
 
 from rsclust.algorithms.problem import Training
 from rsclust.algorithms.trust import polygon_classes
+from rsclust.core.diagnostics import CrossValidation
 
 FOLDS = 5
 # A label's class gets a share of the leading class's votes. Between these, trust rises from 0 to 1.
@@ -52,3 +53,26 @@ def credibility(training: Training, votes: np.ndarray) -> tuple[np.ndarray, np.n
     trust[training.checked] = 1
     floor = _LEAST_TRUST_ALONE * (majorities < 0)
     return floor + (1 - floor) * trust, trust < 0.5
+
+
+def brier_score(votes: np.ndarray, training: Training, counted: np.ndarray) -> float:
+    """The mean squared error of the votes on the `counted` labels."""
+    own = votes[training.classes, np.arange(len(counted))]
+    errors = np.square(votes).sum(axis=0) - 2 * own + 1
+    return float(np.average(errors, weights=training.weights * counted))
+
+
+def agreement(
+    training: Training, votes: np.ndarray, folds: np.ndarray, labelled: np.ndarray
+) -> CrossValidation | None:
+    """How often held-out votes match the labels, of which each class has `labelled` in all.
+
+    A class that lies in one fold cannot be tested.
+    """
+    classes = training.classes
+    tested = np.bincount(np.unique(classes * FOLDS + folds) // FOLDS) > 1
+    if not tested.any():
+        return None
+    rates = np.bincount(classes, votes.argmax(axis=0) == classes) / np.bincount(classes)
+    by_class = dict(zip(training.names, np.where(tested, rates, np.array(None)), strict=True))
+    return CrossValidation(FOLDS, float(np.average(rates, weights=labelled * tested)), by_class)

@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
-from rsclust.algorithms.cross_validation import FOLDS, credibility, spatial_folds
+from rsclust.algorithms.cross_validation import (
+    FOLDS,
+    agreement,
+    brier_score,
+    credibility,
+    spatial_folds,
+)
 from rsclust.algorithms.multiscale import fit_multiscale
 from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, prefix
-from rsclust.algorithms.trees import Grown, grow
-from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
+from rsclust.algorithms.trees import grow
+from rsclust.core.diagnostics import Diagnostics, Importance
 from rsclust.core.workers import Workers
 from rsclust.model.context import Context
 from rsclust.model.forest import MultiscaleForest, PixelForest
@@ -29,55 +36,52 @@ _ERROR_RATIOS, _PIXEL_WEIGHTS = (1.0, 1.3), (0.4, 0.05)
 _SCENE_SHARE_POWER, _LABEL_SHARE_POWER = 0.1, 0.15
 _LEAST_SCENE_SHARE, _SCENE_PIXELS = 0.01, 4096
 _CONTEXT_WINDOW, _CONTEXT_CONTRAST = 11, 16
-_LINE_CONTRAST = 2
 _MOST_LISTED = 10
-_PURE = True
 
 
 def fit(problem: FitInput, settings: Forest) -> FitResult:
     if settings.features == "pixel":
         return _fit_plain(problem, settings.trees or PIXEL_FOREST_TREES)
     everything, multiscale = problem.labelled, fit_multiscale(problem)
-    chosen = everything.spread_over_classes(
-        min(_MOST_LABELS, _LABEL_BYTES // 4 // multiscale.count)
-    )
+    affordable = _LABEL_BYTES // (4 * multiscale.count)
+    chosen = everything.spread_over_classes(min(_MOST_LABELS, affordable))
     features = problem.around_labels(chosen, HALO, multiscale)
     wide = _weighted(everything, chosen)._replace(features=features)
     narrow = wide._replace(features=features[: multiscale.own_count])
 
-    squares, held_out = problem.label_squares(_SQUARE)[chosen], np.zeros((2, 1, 1), np.float32)
-    for _ in range(_REPEATS):
-        folds = spatial_folds(wide, squares, problem.rng)
-        held_out = held_out + [_held_out_votes(each, folds, problem) for each in (wide, narrow)]
-    held_out /= _REPEATS
-    trust, suspect = credibility(wide, held_out.mean(axis=0))
-    errors = [_brier_score(votes, wide.classes, wide.weights * ~suspect) for votes in held_out]
-    pixel_weight = float(np.interp(errors[1] / max(errors[0], 1e-9), _ERROR_RATIOS, _PIXEL_WEIGHTS))
-    votes = (1 - pixel_weight) * held_out[0] + pixel_weight * held_out[1]
+    squares = problem.label_squares(_SQUARE)[chosen]
+    splits = [spatial_folds(wide, squares, problem.rng) for _ in range(_REPEATS)]
+    wide_votes, narrow_votes = (_held_out_votes(each, splits, problem) for each in (wide, narrow))
+    trust, suspect = credibility(wide, wide_votes + narrow_votes)
+    errors = [brier_score(each, wide, ~suspect) for each in (narrow_votes, wide_votes)]
+    pixel_weight = float(np.interp(errors[0] / max(errors[1], 1e-9), _ERROR_RATIOS, _PIXEL_WEIGHTS))
+    votes = (1 - pixel_weight) * wide_votes + pixel_weight * narrow_votes
 
-    gap = problem.neighbour_gap()
     total = settings.trees or MULTISCALE_TREES
     few = max(1, total // 3)
     trees, importances = _grow_by_trust(wide, trust, total - few, total, problem)
     pixel_trees, _ = _grow_by_trust(narrow, trust, few, total, problem)
     mapped = pixel_trees.label(multiscale.own(prefix(problem.features, _SCENE_PIXELS)))
-    rule = MultiscaleForest(
-        multiscale, trees, pixel_trees, pixel_weight, _class_weights(wide, mapped)
-    )
+    class_weights = _class_weights(wide, mapped)
     described = list(multiscale.described(problem.feature_names))
+    labelled = np.bincount(everything.classes, everything.weights)
     diagnostics = Diagnostics(
         figures={"trees": total, "features": len(described), "pixel_weight": pixel_weight},
-        cross_validation=_scores(wide, votes, everything.weights[chosen], folds),
+        cross_validation=agreement(wide, votes, splits[0], labelled),
         importance=_importance(importances, described, problem),
+        notes=_sampling_notes(len(chosen), everything, "The trees learned from"),
     )
     distrusted, favoured = np.zeros(len(everything.classes), bool), everything.classes.copy()
     votes[wide.classes, np.arange(len(chosen))] = -1
     distrusted[chosen], favoured[chosen] = suspect, votes.argmax(axis=0)
+    gap = problem.neighbour_gap()
     return FitResult(
-        rule,
+        MultiscaleForest(multiscale, trees, pixel_trees, pixel_weight, class_weights),
         diagnostics,
         classes=np.arange(len(wide.names)),
-        context=Context(_CONTEXT_WINDOW, _CONTEXT_CONTRAST * gap, _LINE_CONTRAST * gap),
+        context=replace(
+            Context.of(_CONTEXT_WINDOW, gap).keeping_lines(), limit=_CONTEXT_CONTRAST * gap
+        ),
         suspects=Suspects(distrusted, favoured),
     )
 
@@ -88,7 +92,9 @@ def _fit_plain(problem: FitInput, count: int) -> FitResult:
     grown = grow(*pixels, count, problem.rng, problem.workers, weights=training.weights)
     described = list(zip(names, np.eye(len(names)), strict=True))
     diagnostics = Diagnostics(
-        figures={"trees": count}, importance=_importance(grown.importances, described, problem)
+        figures={"trees": count},
+        importance=_importance(grown.importances, described, problem),
+        notes=_sampling_notes(grown.pixels_a_tree, training, "Each tree drew on"),
     )
     return FitResult(PixelForest(grown.trees), diagnostics, np.arange(len(training.names)))
 
@@ -104,44 +110,40 @@ def _weighted(everything: Training, chosen: np.ndarray) -> Training:
     return training._replace(weights=balanced * weights.sum() / balanced.sum())
 
 
-def _randomised(
-    training: Training,
-    count: int,
-    leaf_weight: float,
-    rng: np.random.Generator,
-    workers: Workers,
-    total: int | None = None,
-) -> Grown:
-    return grow(
-        *(training.features, training.classes, len(training.names), count, rng, workers),
-        randomised=True,
-        weights=training.weights,
-        leaf_weight=leaf_weight,
-        pure_leaves=total is not None and _PURE,
-        trees_in_model=total,
+def _sampling_notes(used: int, training: Training, opening: str) -> list[str]:
+    given = round(training.weights.sum())
+    note = (
+        f"{opening} a sample of {used:,} of the {given:,} training pixels, spread over the classes."
     )
+    return [note] if used < given else []
 
 
-def _held_out_votes(training: Training, folds: np.ndarray, problem: FitInput) -> np.ndarray:
-    """Votes (classes, labels) on each fold, by trees that have seen only the other folds."""
-    votes = np.zeros((len(training.names), len(folds)), np.float32)
+def _held_out_votes(training: Training, splits: list[np.ndarray], problem: FitInput) -> np.ndarray:
+    """Mean votes (classes, labels) of trees that have seen only the other folds of each split."""
     learners = training.spread_over_classes(_MOST_FOR_A_FOLD)
+    folds = [split == fold for split in splits for fold in range(FOLDS)]
+    folds = [asked for asked in folds if asked.any() and not asked[learners].all()]
 
-    def vote(task: tuple[int, np.random.Generator]) -> None:
-        fold, rng = task
-        asked, taught = folds == fold, learners[folds[learners] != fold]
-        if asked.any() and taught.size:
-            leaf = float(np.mean(_LEAF_WEIGHTS))
-            grown = _randomised(training.take(taught), _TREES_A_FOLD, leaf, rng, Workers())
-            votes[:, asked] = grown.trees.memberships(training.take(asked).features)
+    def vote(task: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
+        asked, rng = task
+        taught = training.take(learners[~asked[learners]])
+        pixels, leaf = (taught.features, taught.classes, len(taught.names)), sum(_LEAF_WEIGHTS) / 2
+        grown = grow(
+            *pixels,
+            _TREES_A_FOLD,
+            rng,
+            Workers(),
+            randomised=True,
+            weights=taught.weights,
+            leaf_weight=leaf,
+        )
+        return grown.trees.memberships(training.features[:, asked])
 
-    list(problem.workers.map(vote, list(enumerate(problem.rng.spawn(FOLDS)))))
+    votes = np.zeros((len(training.names), len(training.classes)), np.float32)
+    tasks = list(zip(folds, problem.rng.spawn(len(folds)), strict=True))
+    for asked, shares in zip(folds, problem.workers.map(vote, tasks), strict=True):
+        votes[:, asked] += shares / len(splits)
     return votes
-
-
-def _brier_score(votes: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> float:
-    own = votes[classes, np.arange(len(classes))]
-    return float(np.average(np.square(votes).sum(axis=0) - 2 * own + 1, weights=weights))
 
 
 def _grow_by_trust(
@@ -152,8 +154,20 @@ def _grow_by_trust(
     counts = [len(part) for part in np.array_split(range(count), levels)]
     parts = []
     for level, size in enumerate(counts):
-        trusted, leaf = training.take(trust > (level + 0.5) / levels), _LEAF_WEIGHTS[level % 2]
-        parts.append(_randomised(trusted, size, leaf, problem.rng, problem.workers, total))
+        trusted = training.take(trust > (level + 0.5) / levels)
+        pixels = trusted.features, trusted.classes, len(trusted.names)
+        grown = grow(
+            *pixels,
+            size,
+            problem.rng,
+            problem.workers,
+            randomised=True,
+            weights=trusted.weights,
+            leaf_weight=_LEAF_WEIGHTS[level % len(_LEAF_WEIGHTS)],
+            pure_leaves=True,
+            trees_in_model=total,
+        )
+        parts.append(grown)
     importances = np.average([part.importances for part in parts], axis=0, weights=counts)
     return Trees.joined([part.trees for part in parts], counts), importances
 
@@ -164,23 +178,6 @@ def _class_weights(training: Training, mapped: np.ndarray) -> np.ndarray:
     scene = np.bincount(mapped, minlength=len(labelled)) / len(mapped) + _LEAST_SCENE_SHARE
     weights = scene**_SCENE_SHARE_POWER / labelled**_LABEL_SHARE_POWER
     return weights / weights.max()
-
-
-def _scores(
-    training: Training, votes: np.ndarray, weights: np.ndarray, folds: np.ndarray
-) -> CrossValidation | None:
-    """Agreement with the held-out labels. A class that lies in one fold cannot be tested."""
-    count, classes = len(training.names), training.classes
-    spans = np.bincount(np.unique(classes * FOLDS + folds) // FOLDS, minlength=count)
-    if not (tested := spans > 1).any():
-        return None
-    totals = np.bincount(classes, weights, count)
-    hits = np.bincount(classes, weights * (votes.argmax(axis=0) == classes), count)
-    by_class = {
-        name: float(hits[place] / totals[place]) if tested[place] else None
-        for place, name in enumerate(training.names)
-    }
-    return CrossValidation(FOLDS, float(hits[tested].sum() / totals[tested].sum()), by_class)
 
 
 def _importance(

@@ -61,3 +61,16 @@ def _all_rows(
                 target = values[row + offset, start : start + count]
                 for pixel in range(count):
                     target[pixel] = sums[offset, pixel]
+
+
+@kernel
+def normalised_differences(values: np.ndarray, differences: np.ndarray) -> None:
+    """Fill a row of `differences` with (a - b) / (|a| + |b|) for each pair of rows, in order."""
+    row = 0
+    for first in range(len(values)):
+        for second in range(first + 1, len(values)):
+            a, b, target = values[first], values[second], differences[row]
+            for pixel in range(len(target)):
+                size = abs(a[pixel]) + abs(b[pixel]) + np.float32(1e-20)
+                target[pixel] = (a[pixel] - b[pixel]) / size
+            row += 1

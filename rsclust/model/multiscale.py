@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.core.block import trim
 from rsclust.kernels.box import box_mean, box_moments
 from rsclust.kernels.edge_aware import edge_aware_mean
-from rsclust.kernels.linear import LinearMap
+from rsclust.kernels.linear import LinearMap, normalised_differences
 from rsclust.model.arrays import Part, require, require_shape
 from rsclust.settings.fields import NonNegative
 
@@ -86,39 +86,48 @@ class Multiscale(Part, frozen=True):
     def _principal(self) -> slice:
         return slice(len(self.noise_components), len(self.noise_components) + len(self.components))
 
-    def _spectral(self, rotated: np.ndarray) -> np.ndarray:
-        """The principal components and the normalised differences."""
-        values = rotated[self._principal.stop :]
-        planes = np.empty((self.own_count - self.bands, *rotated.shape[1:]), np.float32)
-        planes[: len(self.components)] = rotated[self._principal]
-        sizes = np.abs(values) + np.float32(1e-20)
-        for plane, (first, second) in zip(planes[len(self.components) :], self._pairs, strict=True):
-            np.subtract(values[first], values[second], out=plane)
-            plane /= sizes[first] + sizes[second]
-        return planes
+    def _spectral(self, rotated: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out` with the principal components and the normalised differences."""
+        flat, planes = rotated.reshape(len(rotated), -1), out.reshape(len(out), -1)
+        planes[: len(self.components)] = flat[self._principal]
+        normalised_differences(flat[self._principal.stop :], planes[len(self.components) :])
 
     def own(self, bands: np.ndarray) -> np.ndarray:
         """The first `own_count` features, for scaled bands (bands, pixels)."""
-        return np.concatenate([bands, self._spectral(self._rotated(bands))])
+        stack = np.empty((self.own_count, bands.shape[1]), np.float32)
+        stack[: self.bands] = bands
+        self._spectral(self._rotated(bands), stack[self.bands :])
+        return stack
 
     def __call__(self, bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Every feature of a block of scaled bands (bands, rows, columns), without `HALO`."""
-        rotated = self._rotated(bands)
-        principal = rotated[self._principal] * valid
+        stack = np.empty((self.count, *trim(valid, HALO).shape), np.float32)
+        filled = 0
+
+        def following(count: int) -> np.ndarray:
+            nonlocal filled
+            filled += count
+            return stack[filled - count : filled]
+
+        rotated, spectral = self._rotated(bands), self.own_count - self.bands
         near, far = self._edge_aware_means(bands, rotated, valid)
-        parts = [trim(bands, HALO), self._spectral(trim(rotated, HALO)), self._spectral(near)]
-        parts.append(far[: self._principal.stop])
+        following(self.bands)[:] = trim(bands, HALO)
+        self._spectral(trim(rotated, HALO), following(spectral))
+        self._spectral(near, following(spectral))
+        following(self._principal.stop)[:] = far[: self._principal.stop]
         for side, count in _TEXTURES.items():
-            margin = HALO - side // 2
-            parts.append(box_moments(trim(principal[:count], margin), trim(valid, margin), side))
+            usable = trim(valid, HALO - side // 2)
+            planes = trim(rotated[self._principal][:count], HALO - side // 2) * usable
+            box_moments(planes, usable, side, following(2 * len(planes)))
         margin = HALO - _BAND_WINDOW // 2
         keys, usable = trim(bands, margin)[list(self.key_bands)], trim(valid, margin)
-        return np.concatenate([*parts, box_mean(keys * usable, usable, _BAND_WINDOW)])
+        box_mean(keys * usable, usable, _BAND_WINDOW, following(len(keys)))
+        return stack
 
     def _edge_aware_means(
         self, bands: np.ndarray, rotated: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`rotated` over 7 and 15 pixels. Means and rotation commute, so the fewer planes are averaged."""
+        """`rotated` over 7 and 15 pixels. Means and rotation commute, so the fewer are averaged."""
         few, margin, reach = len(bands) < len(rotated), HALO - _EDGE_HALO, sum(_NEAR_STEPS)
         guide, valid = trim(rotated[self._principal], margin), trim(valid, margin)
         planes = trim(bands if few else rotated, margin)

@@ -166,9 +166,10 @@ def with_window_statistics(planes: np.ndarray, valid: np.ndarray, side: int) -> 
     """The planes, their local means and their local deviations, without the halo."""
     own = trim(planes, side // 2)
     stack = np.empty((3, *own.shape), np.float32)
-    stack[0] = own
+    stack[0], moments = own, np.empty((2, *own.shape[1:]))
     for position, plane in enumerate(planes):
-        stack[1:, position] = box_moments(plane[None].astype(np.float64), valid, side)
+        box_moments(plane[None].astype(np.float64), valid, side, moments)
+        stack[1:, position] = moments
     return stack.reshape(-1, *own.shape[1:])
 
 

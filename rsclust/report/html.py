@@ -30,6 +30,7 @@ from rsclust.report.run import (
 from rsclust.report.terminal import (
     SHARES_TITLE,
     class_rows,
+    cross_validation_line,
     field_used,
     hectares,
     model_fit_rows,
@@ -273,7 +274,16 @@ def fit_blocks(fit: FitRecord) -> list[Element]:
         for name, value in figures.items()
         if value is not None
     ]
-    return [("facts", facts), ("charts", [*filter(None, map(curve_chart, fit.curves))])]
+    blocks: list[Element] = [("facts", facts)]
+    if scores := fit.cross_validation:
+        rows = [[name, percent(rate)] for name, rate in scores.by_class.items()]
+        heads = ["Class", "Held-out labels matched"]
+        blocks += [("text", f"{cross_validation_line(scores)}."), table([heads, *rows], left=1)]
+    if fit.importance:
+        for kind, shares in ("Band", fit.importance.bands), ("Feature", fit.importance.features):
+            rows = [[name, percent(share)] for name, share in shares.items()]
+            blocks.append(table([[kind, "Importance"], *rows], left=1))
+    return [*blocks, ("charts", [*filter(None, map(curve_chart, fit.curves))])]
 
 
 def _provenance(report: RunReport) -> words.Rows:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rsclust.core.diagnostics import CrossValidation
 from rsclust.report.run import (
     ClassRecord,
     ClassShare,
@@ -132,10 +133,23 @@ def fit_lines(
         used, dropped = sum(training.pixels.values()), training.dropped
         line = f"Training: {counted(used, 'pixel')}{field_used(training.field)}"
         lines.append(f"{line}; dropped {reasons(dropped)}" if dropped else line)
+        if fit and fit.cross_validation:
+            lines.append(cross_validation_line(fit.cross_validation))
+        if fit and fit.importance:
+            bands = list(fit.importance.bands.items())[:5]
+            listed = ", ".join(f"{printable(name)} {share:.0%}" for name, share in bands)
+            lines += [f"Most important bands: {listed}"] if bands else []
         if training.distrusted_pixels:
             count = counted(training.distrusted_pixels, "labelled pixel")
             lines.append(f"Distrusted: {count}; the suspects.gpkg file beside the map shows where")
     return lines
+
+
+def cross_validation_line(scores: CrossValidation) -> str:
+    return (
+        f"Cross-validated accuracy: {percent(scores.accuracy)} of the training labels, in "
+        f"{scores.folds} spatial folds (not the accuracy of the map)"
+    )
 
 
 def edit_summary(report: EditReport) -> str:

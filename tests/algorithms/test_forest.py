@@ -1,0 +1,175 @@
+"""The default forest: its features, its cross-validation, wrong labels and awkward training sets."""
+
+import itertools
+
+import numpy as np
+import pyogrio
+import pytest
+from scipy import ndimage
+from support.rasters import landscape, write
+from support.scene_trials import scene_trials, weighted_scores
+from support.trials import motorway_as_forest, motorway_map, rsclust_map
+from support.vectors import cells, write_vector
+
+from rsclust.algorithms import forest
+from rsclust.algorithms.cross_validation import spatial_folds
+from rsclust.algorithms.problem import Training
+from rsclust.kernels.edge_aware import edge_aware_mean
+from rsclust.model.multiscale import HALO, Multiscale
+
+
+def classify(cli, pixels, labels, *options):
+    write("scene.tif", pixels)
+    write("labels.tif", labels.astype("uint8"), nodata=0)
+    return cli.map("forest", "scene.tif", "--training", "labels.tif", *options)
+
+
+def scattered(truth, share):
+    return truth * (np.random.default_rng(0).random(truth.shape) < share)
+
+
+@pytest.mark.parametrize("count", [3, 9], ids=["bands averaged", "components averaged"])
+def test_every_feature_is_what_its_name_says(count):
+    rng = np.random.default_rng(count)
+    bands = rng.normal(size=(count, 40, 45)).astype("float32")
+    valid = rng.random((40, 45)) > 0.1
+    mean, axes, fractions = (rng.normal(size=(*rows, count)) / 2 for rows in ((), (3,), (2,)))
+    bank = Multiscale(mean, axes, fractions, (0, 2), 9.0, (0, 2), np.array([[2, 3], [20, 30.0]]))
+    names = [f"b{number}" for number in range(count)]
+
+    def spectral(planes):
+        a, b = 2 * planes[0] + 20, 3 * planes[2] + 30
+        found = dict(zip(names, planes, strict=True))
+        for kind, weights in ("principal", axes), ("MNF", fractions):
+            rotated = np.tensordot(weights, planes - mean[:, None, None], 1)
+            found |= {f"{kind} component {n}": plane for n, plane in enumerate(rotated, 1)}
+        return found | {"normalised difference of b0 and b2": (a - b) / (a + b)}
+
+    expected = spectral(bands)
+    guide = np.array([expected[f"principal component {n}"] for n in (1, 2, 3)], "float32")
+    for (name, plane), side in itertools.product(list(expected.items()), (3, 7, 15, 31)):
+        sums = [ndimage.uniform_filter(valid * np.float64(plane) ** n, side) for n in range(3)]
+        first, second = sums[1:] / np.maximum(sums[0], 1e-9)
+        expected[f"{side} x {side} mean of {name}"] = first
+        expected[f"{side} x {side} deviation of {name}"] = np.sqrt(np.maximum(second - first**2, 0))
+    for side, steps in (7, [1, 2]), (15, [1, 2, 4]):
+        means = edge_aware_mean(bands, guide, valid, steps, 9.0)
+        for name, plane in spectral(means).items():
+            expected[f"{side} x {side} edge-aware mean of {name}"] = np.pad(plane, side // 2)
+    inner = np.s_[HALO:-HALO, HALO:-HALO]
+    stack = bank(bands, valid)
+    for (name, _), plane in zip(bank.described(names), stack, strict=True):
+        usable = valid[inner]
+        assert plane[usable] == pytest.approx(expected[name][inner][usable], abs=2e-3), name
+    assert np.array_equal(bank.own(bands[:, HALO, HALO:-HALO]), stack[: bank.own_count, 0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_folds_keep_polygons_and_squares_whole_and_spread_each_class(seed):
+    rng = np.random.default_rng(seed)
+    groups = np.append(np.repeat(np.arange(12), 10), np.arange(12, 52))
+    classes, squares = (groups % 3), rng.integers(10, size=len(groups))
+    ones = np.ones(len(groups))
+    folds = spatial_folds(
+        Training(ones[None], classes, ones, groups, ones < 0, [*"abc"]), squares, rng
+    )
+    places = np.where(groups < 12, -1 - groups, squares)
+    assert len(set(zip(places, folds, strict=True))) == len(set(places))
+    assert all(len(set(folds[classes == place])) >= 4 for place in range(3))
+
+
+def test_texture_tells_classes_whose_pixels_overlap_and_the_useful_band_ranks_first(cli):
+    rng, truth = np.random.default_rng(0), 1 + (np.indices((96, 96))[1] >= 48)
+    pixels = rng.normal(100, 5, (3, 96, 96))
+    pixels[1] = rng.normal(100, 5 * truth)
+    result = classify(cli, pixels.astype("float32"), scattered(truth, 0.03))
+    plain = cli.map(
+        "forest", "scene.tif", "--training", "labels.tif", "--features", "pixel", output="p.tif"
+    )
+    assert np.mean(result.codes == truth) > 0.95 > 0.75 > np.mean(plain.codes == truth)
+    assert next(iter(result.report["fit"]["importance"]["bands"])) == "2"
+    assert "deviation" in next(iter(result.report["fit"]["importance"]["features"]))
+
+
+def test_cross_validation_is_not_fooled_by_labels_that_only_mark_places(cli):
+    rng = np.random.default_rng(1)
+    pixels = ndimage.gaussian_filter(rng.normal(size=(3, 200, 200)), (0, 3, 3)).astype("float32")
+    inside = (np.indices((200, 200)) % 25 < 6).all(axis=0)
+    labels = np.kron(rng.integers(1, 3, (8, 8)), np.ones((25, 25), int)) * inside
+    result = classify(cli, pixels, labels)
+    assert result.report["fit"]["cross_validation"]["accuracy"] < 0.7
+    assert np.mean(result.codes[inside] == labels[inside]) > 0.7
+
+
+def fields_with_one_wrong(**fields):
+    land = landscape(noise=60)
+    corners = list(itertools.product(*(range(3, size - 6, 12) for size in land.truth.shape)))
+    codes = [int(land.truth[corner]) for corner in corners]
+    codes[0] = codes[0] % land.truth.max() + 1
+    write("scene.tif", land.pixels)
+    shapes = [cells(*corner, 6, 6) for corner in corners]
+    marks = {name: [value] + [0] * (len(codes) - 1) for name, value in fields.items()}
+    return land.truth, codes[0], write_vector("labels.gpkg", shapes, code=codes, **marks)
+
+
+def test_a_wrong_polygon_is_set_aside_and_listed(cli):
+    truth, _, labels = fields_with_one_wrong()
+    result = cli.map("forest", "scene.tif", "--training", labels, output="map.tif")
+    assert np.mean(result.codes == truth) > 0.99
+    assert set(pyogrio.raw.read("map.suspects.gpkg")[3][0]) == {1}
+    assert result.report["training"]["suspects"][0]["suggested"] == str(truth[3, 3])
+
+
+def test_a_checked_polygon_is_learned_and_not_listed(cli):
+    _, given, labels = fields_with_one_wrong(checked=1)
+    result = cli.map("forest", "scene.tif", "--training", labels)
+    assert np.mean(result.codes[3:9, 3:9] == given) > 0.5
+    assert 1 not in [entry["feature"] for entry in result.report["training"]["suspects"]]
+
+
+def test_a_class_labelled_once_is_kept_and_not_scored(cli):
+    land = landscape(noise=60)
+    pixels, labels = land.pixels.copy(), scattered(land.truth, 0.05)
+    rare = land.truth.max() + 1
+    pixels[:, 20:26, 20:26] = pixels.max() + 500
+    labels[18:28, 18:28], labels[22:24, 22:24] = 0, rare
+    result = classify(cli, pixels, labels)
+    assert np.mean(result.codes[20:26, 20:26] == rare) > 0.85
+    assert np.count_nonzero(result.codes == rare) < 50
+    assert result.report["fit"]["cross_validation"]["by_class"][str(rare)] is None
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+@pytest.mark.parametrize("bands", [1, 3])
+def test_one_label_a_class_is_enough(cli, classes, bands):
+    truth = 1 + (np.indices((20, 20))[1] >= 10) * (classes - 1)
+    labels = np.zeros_like(truth)
+    labels[10, [4, 15]] = truth[10, [4, 15]]
+    result = classify(cli, np.array([100 * truth] * bands, "uint16"), labels)
+    assert np.mean(result.codes == truth) > 0.9
+    assert result.report["fit"]["cross_validation"] is None
+
+
+def test_many_labels_are_sampled_with_a_note(cli, monkeypatch):
+    monkeypatch.setattr(forest, "_MOST_LABELS", 500)
+    land = landscape(noise=60)
+    result = classify(cli, land.pixels, land.truth)
+    assert f"of the {land.truth.size:,} training pixels" in result.notes
+    assert np.mean(result.codes == land.truth) > 0.98
+
+
+def test_one_tree_is_refused(cli):
+    cli.fails(
+        "forest", "a.tif", "--training", "b.tif", "--trees", 1, "-o", "c.tif", saying="2 or more"
+    )
+
+
+def test_a_real_motorway_is_not_forest(real_data):
+    assert motorway_as_forest(motorway_map("forest")) <= 40
+
+
+def test_real_scenes_are_mapped_from_few_partly_wrong_labels(real_data):
+    trials = scene_trials(["potsdam", "salinas-a"], [4])
+    for name, least in ("potsdam", 75), ("salinas-a", 92):
+        trial = trials[name, 4, "few_wrong"]
+        assert weighted_scores(trial, rsclust_map(trial, "forest").codes)[0] > least
