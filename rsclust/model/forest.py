@@ -10,7 +10,7 @@ from rsclust.model.trees import Trees
 from rsclust.settings.fields import Share
 
 # A hundred features of so many rows stay in the processor's cache.
-_STRIP_ROWS = 64
+_STRIP_ROWS = 32
 
 
 class PixelForest(Rule, frozen=True, tag="trees"):

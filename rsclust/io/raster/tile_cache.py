@@ -146,7 +146,7 @@ class TileReader:
             tile.drop()
             self._tiles.pop((bands, tile.window), None)
         elif fresh:
-            memory_limit = DECODED_MEMORY_BYTES // (8 if self._remote else 1)
+            memory_limit = DECODED_MEMORY_BYTES // (2 if self._remote else 1)
             tile.kept = _shelf.put(decoded, self._disk_limit, memory_limit)
         return decoded
 

@@ -1,29 +1,25 @@
 """Threads that mostly wait for servers, so there are more of them than cores."""
 
-import ctypes
 import functools
 import os
-import platform
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from rsclust.core.heap import share_heaps
 from rsclust.core.limits import MAX_REQUESTS
 from rsclust.core.workers import available_cores
 from rsclust.io.raster.gdal import adopt_options, current_options
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_M_ARENA_MAX = -8
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """It outlives a run, as each thread keeps its connections. A forked process needs its own."""
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
-        # Each thread would get a heap of its own, and keep the tiles that it has freed there.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, max(1, available_cores() // 2))
+    share_heaps(max(1, available_cores() // 2))
     return ThreadPoolExecutor(MAX_REQUESTS, "remote")
 
 

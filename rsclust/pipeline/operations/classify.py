@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from rsclust.core.block import Block
 from rsclust.core.errors import Caution, InputError, Reminder
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.grid.crs import crs_name
@@ -143,6 +144,7 @@ class Classify(Operation):
         if self.model is None:
             assert self._fitting
             self._fitted = fitted = fit_scenes(scenes, self._fitting)
+            release_freed_memory()  # Or the map's blocks would come on top of the fit's arrays.
             self.model = fitted.model
             self._training = training_record(fitted)
             if fitted.training:
