@@ -439,7 +439,7 @@ class Ssfcm(SemiSupervised, frozen=True, kw_only=True):
 class WishartMethod(Clustering, frozen=True, kw_only=True):
     """Classify PolSAR matrices by the Wishart distance.
 
-    With training labels, `maxlik --context 15` on the same folder is usually far more accurate
+    With training labels, `forest` on the same folder is usually far more accurate
     than --method supervised.
 
     \b

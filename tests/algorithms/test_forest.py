@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pyogrio
 import pytest
+import rasterio
 from scipy import ndimage
 from support.rasters import landscape, write
 from support.scene_trials import scene_trials, weighted_scores
@@ -112,9 +113,16 @@ def fields_with_one_wrong(**fields):
     return land.truth, codes[0], write_vector("labels.gpkg", shapes, code=codes, **marks)
 
 
+def votes_at_first_field(code):
+    with rasterio.open("shares.tif") as file:
+        return file.read(int(code))[3:9, 3:9].mean()
+
+
 def test_a_wrong_polygon_is_set_aside_and_listed(cli):
-    truth, _, labels = fields_with_one_wrong()
-    result = cli.map("forest", "scene.tif", "--training", labels, output="map.tif")
+    truth, given, labels = fields_with_one_wrong()
+    options = "--training", labels, "--membership", "shares.tif"
+    result = cli.map("forest", "scene.tif", *options, output="map.tif")
+    assert votes_at_first_field(given) < 0.05
     assert np.mean(result.codes == truth) > 0.99
     assert set(pyogrio.raw.read("map.suspects.gpkg")[3][0]) == {1}
     assert result.report["training"]["suspects"][0]["suggested"] == str(truth[3, 3])
@@ -122,8 +130,8 @@ def test_a_wrong_polygon_is_set_aside_and_listed(cli):
 
 def test_a_checked_polygon_is_learned_and_not_listed(cli):
     _, given, labels = fields_with_one_wrong(checked=1)
-    result = cli.map("forest", "scene.tif", "--training", labels)
-    assert np.mean(result.codes[3:9, 3:9] == given) > 0.5
+    result = cli.map("forest", "scene.tif", "--training", labels, "--membership", "shares.tif")
+    assert votes_at_first_field(given) > 0.2
     assert 1 not in [entry["feature"] for entry in result.report["training"]["suspects"]]
 
 
