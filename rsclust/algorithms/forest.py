@@ -1,5 +1,6 @@
 """Forests: the plain one, and the default of randomised trees on multi-scale features."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,13 +64,13 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     pixel_trees, _ = _grow_by_trust(narrow, trust, few, total, problem)
     mapped = pixel_trees.label(multiscale.own(prefix(problem.features, _SCENE_PIXELS)))
     class_weights = _class_weights(wide, mapped)
-    described = list(multiscale.described(problem.feature_names))
+    described = list(multiscale.described(_told_apart(problem.feature_names)))
     labelled = np.bincount(everything.classes, everything.weights)
     diagnostics = Diagnostics(
         figures={"trees": total, "features": len(described), "pixel_weight": pixel_weight},
         cross_validation=agreement(wide, votes, splits[0], labelled),
         importance=_importance(importances, described, problem),
-        notes=_sampling_notes(len(chosen), everything, "The trees learned from"),
+        notes=_sampling_notes(len(chosen), everything, "The trees checked and learned from"),
     )
     distrusted, favoured = np.zeros(len(everything.classes), bool), everything.classes.copy()
     votes[wide.classes, np.arange(len(chosen))] = -1
@@ -83,11 +84,12 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
             Context.of(_CONTEXT_WINDOW, gap).keeping_lines(), limit=_CONTEXT_CONTRAST * gap
         ),
         suspects=Suspects(distrusted, favoured),
+        pixels=len(chosen),
     )
 
 
 def _fit_plain(problem: FitInput, count: int) -> FitResult:
-    training, names = problem.labelled, problem.feature_names
+    training, names = problem.labelled, _told_apart(problem.feature_names)
     pixels = training.features, training.classes, len(training.names)
     grown = grow(*pixels, count, problem.rng, problem.workers, weights=training.weights)
     described = list(zip(names, np.eye(len(names)), strict=True))
@@ -96,7 +98,8 @@ def _fit_plain(problem: FitInput, count: int) -> FitResult:
         importance=_importance(grown.importances, described, problem),
         notes=_sampling_notes(grown.pixels_a_tree, training, "Each tree drew on"),
     )
-    return FitResult(PixelForest(grown.trees), diagnostics, np.arange(len(training.names)))
+    classes = np.arange(len(training.names))
+    return FitResult(PixelForest(grown.trees), diagnostics, classes, pixels=len(training.classes))
 
 
 def _weighted(everything: Training, chosen: np.ndarray) -> Training:
@@ -187,7 +190,14 @@ def _importance(
     bands = importances @ np.array(shares)
     if problem.projection and problem.projection.components is not None:
         bands = bands @ problem.projection.components**2
-    return Importance(_leading(problem.band_names, bands), _leading(names, importances))
+    band_names = _told_apart(problem.band_names)
+    return Importance(_leading(band_names, bands), _leading(names, importances))
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    """Names that repeat, as in a stack of dates, gain their place among the bands."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} ({n})" for n, name in enumerate(names, 1)]
 
 
 def _leading(names: Sequence[str], shares: np.ndarray) -> dict[str, float]:

@@ -22,7 +22,9 @@ def fit_multiscale(problem: FitInput) -> Multiscale:
     # A normalised difference needs a true zero, which decibels and indices lack.
     bands = np.arange(problem.optical_bands)
     lows = problem.in_data_units(np.percentile(sample, 1, axis=1))[bands]
-    if len(ratios := _evenly(bands[lows >= 0])) < 2:
+    # With a constant band it only repeats the other, whose importance the constant would share.
+    varying = np.ptp(sample, axis=1)[bands] > 0
+    if len(ratios := _evenly(bands[(lows >= 0) & varying])) < 2:
         return Multiscale(mean, components, fractions, keys, limit)
     zeros, ones = problem.in_data_units(np.outer([0, 1], np.ones(len(sample))))
     units = np.array([ones - zeros, zeros])[:, list(ratios)]

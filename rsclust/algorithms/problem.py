@@ -123,7 +123,8 @@ class Suspects(NamedTuple):
 
 class FitResult(NamedTuple):
     """A supervised method gives each cluster's training class in `classes`. A method that names
-    its own clusters gives one entry for each in `named`. `context` is the method's own default."""
+    its own clusters gives one entry for each in `named`. `context` is the method's own default.
+    A method that learns from other pixels than the sample counts them in `pixels`."""
 
     rule: AnyRule
     diagnostics: Diagnostics
@@ -132,6 +133,7 @@ class FitResult(NamedTuple):
     scatter: Scatter | None = None
     context: Context | None = None
     suspects: Suspects | None = None
+    pixels: int | None = None
 
 
 def after_passes(

@@ -20,6 +20,7 @@ _PIXELS_A_MODEL = 4_000_000
 _PIXELS_A_TREE = 100_000
 # scikit-learn keeps a number for each node and class, and visits each class at each threshold.
 _PIXELS_BY_CLASSES = 2_000_000
+_TINY_STEP = 1e-5
 
 
 class Grown(NamedTuple):
@@ -60,10 +61,12 @@ def grow(
     total = max(count, trees_in_model or 0)
     leaves = _LEAVES_A_MODEL // total
     most = min(_PIXELS_A_TREE, _PIXELS_A_MODEL // total, _PIXELS_BY_CLASSES // class_count)
-    rows = np.ascontiguousarray(features.T, np.float32)
-    steps = _level_steps(features) if randomised else None
-    if steps is not None:
-        rows = np.ceil(rows / steps)
+    # scikit-learn takes values within 1e-7 as equal, so tiny ones are enlarged, which loses no digit.
+    steps = _level_steps(features)
+    steps = steps if randomised else np.where(steps < _TINY_STEP, steps, np.float32(1))
+    rows = np.divide(features.T, steps, dtype=np.float32, order="C")
+    if randomised:
+        np.ceil(rows, out=rows)
     given = np.ones(len(classes)) if weights is None else weights.astype(np.float64)
     draw = _Draw(classes, most)
 
@@ -86,9 +89,10 @@ def grow(
             learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
         tree = _by_majority(learner.tree_) if pure_leaves else learner.tree_
         tables = tables_of(tree, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
-        if steps is not None:
-            splits = tables.splits
-            splits["threshold"] = np.floor(splits["threshold"]) * steps[splits["feature"]]
+        thresholds = tables.splits["threshold"]
+        if randomised:
+            np.floor(thresholds, out=thresholds)
+        thresholds *= steps[tables.splits["feature"]]
         return tables, learner.feature_importances_
 
     seeds = rng.integers(2**31, size=count).tolist()

@@ -63,6 +63,11 @@ class Method(Settings, frozen=True, kw_only=True):
     def own_features(self, bands: int) -> OwnFeatures:
         return OwnFeatures()
 
+    @property
+    def uses_sample(self) -> bool:
+        """Whether the scene's unlabelled pixels take part in the fit."""
+        return True
+
     def refuse_unused(self, with_training: bool) -> None:
         """Refuse the options whose use depends on whether there are training labels."""
 
@@ -357,6 +362,10 @@ class Forest(Method, frozen=True, kw_only=True):
 
     @property
     def sets_labels_aside(self) -> bool:
+        return self.features != "pixel"
+
+    @property
+    def uses_sample(self) -> bool:
         return self.features != "pixel"
 
 

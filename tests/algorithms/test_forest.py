@@ -13,7 +13,7 @@ from support.trials import motorway_as_forest, motorway_map, rsclust_map
 from support.vectors import cells, write_vector
 
 from rsclust.algorithms import forest
-from rsclust.algorithms.cross_validation import spatial_folds
+from rsclust.algorithms.cross_validation import credibility, spatial_folds
 from rsclust.algorithms.problem import Training
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.model.multiscale import HALO, Multiscale
@@ -77,6 +77,27 @@ def test_folds_keep_polygons_and_squares_whole_and_spread_each_class(seed):
     places = np.where(groups < 12, -1 - groups, squares)
     assert len(set(zip(places, folds, strict=True))) == len(set(places))
     assert all(len(set(folds[classes == place])) >= 4 for place in range(3))
+
+
+def judged(own_votes, groups, checked=False):
+    """Trust and suspicion for labels of one class, which got these shares of the votes."""
+    own = np.array(own_votes, float)
+    ones = np.ones(len(own))
+    labels = Training(ones[None], np.zeros(len(own), int), ones, groups, ones == checked, [*"ab"])
+    trust, suspect = credibility(labels, np.array([own, 1 - own]))
+    return trust.tolist(), suspect.tolist()
+
+
+def test_a_polygon_is_judged_whole_and_a_lone_label_keeps_most_of_its_trust():
+    votes, polygons = [1] * 14 + [0] * 6, np.arange(20) // 5
+    assert judged(votes, polygons) == ([1] * 15 + [0] * 5, [False] * 15 + [True] * 5)
+    assert judged(votes, np.arange(20)) == ([1] * 14 + [0.75] * 6, [False] * 14 + [True] * 6)
+    assert judged(votes, polygons, checked=True) == ([1] * 20, [False] * 20)
+
+
+@pytest.mark.parametrize("share", [0, 0.05])
+def test_a_class_that_always_loses_the_vote_keeps_its_labels(share):
+    assert judged([share] * 20, np.arange(20) // 5) == ([1] * 20, [False] * 20)
 
 
 def test_texture_tells_classes_whose_pixels_overlap_and_the_useful_band_ranks_first(cli):
@@ -164,6 +185,33 @@ def test_many_labels_are_sampled_with_a_note(cli, monkeypatch):
     result = classify(cli, land.pixels, land.truth)
     assert f"of the {land.truth.size:,} training pixels" in result.notes
     assert np.mean(result.codes == land.truth) > 0.98
+    assert result.report["fit"]["sample_size"] == pytest.approx(500, abs=5)
+
+
+@pytest.mark.parametrize("features", ["multiscale", "pixel"])
+def test_the_report_counts_the_labels_and_ranks_every_band_that_varies(cli, features):
+    land = landscape()
+    labels = scattered(land.truth, 0.05)
+    pixels = np.vstack([land.pixels[:3], land.pixels[:1] * 0 + 900])
+    write("scene.tif", pixels, names=["red", "red", "nir", "flat"])
+    write("labels.tif", labels, nodata=0)
+    result = cli.map("forest", "scene.tif", "--training", "labels.tif", "--features", features)
+    fit = result.report["fit"]
+    assert fit["sample_size"] == np.count_nonzero(labels)
+    assert set(fit["importance"]["bands"]) == {"red (1)", "red (2)", "nir"}
+    assert sum(fit["importance"]["bands"].values()) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_plain_forest_splits_tiny_values(cli):
+    land = landscape()
+    pixels, options = land.pixels * np.float32(1e-12), ("--features", "pixel", "--scaling", "none")
+    result = classify(cli, pixels, scattered(land.truth, 0.05), *options)
+    assert np.mean(result.codes == land.truth) > 0.98
+
+
+def test_the_plain_forest_refuses_a_sample_size(cli, land):
+    words = "forest", "scene.tif", "--training", write("labels.tif", land.truth), "-o", "map.tif"
+    cli.fails(*words, "--features", "pixel", "--sample-size", 100, saying="--sample-size does")
 
 
 def test_one_tree_is_refused(cli):

@@ -65,6 +65,9 @@ class FitOptions(NamedTuple):
         elif not method.sets_labels_aside:
             reason = f"does nothing, as this run of {method.command} sets no label aside"
             labels.refuse(reason, "checked_field")
+        if not method.uses_sample:
+            reason = f"does nothing, as this run of {method.command} learns from its labels alone"
+            job[Sampling].refuse(reason, "sample_size")
         return cls(method, job[Reading], job[Features], job[Sampling], labels)
 
     def decisive(self) -> dict[str, object]:
@@ -250,9 +253,8 @@ def fit_model(
         naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
     else:
         naming = by_brightness(bands, spectra, means)
-    provenance = Provenance(
-        method.command, method.recorded(), problem.features.shape[1], seed, __version__
-    )
+    fitted_on = fit.pixels or problem.features.shape[1]
+    provenance = Provenance(method.command, method.recorded(), fitted_on, seed, __version__)
     context = fit.context
     if (window := options.features.context) is not None:
         context = Context.of(window, problem.neighbour_gap()) if window > 1 else None
