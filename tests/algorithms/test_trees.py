@@ -205,6 +205,13 @@ def test_damaged_sizes_are_refused(changes):
         reloaded(small_tables(), **changes)
 
 
+def test_damaged_counts_past_the_limits_are_refused():
+    leaves = np.array([(-1, 1)] * (MAX_TREES + 1), TREE).tobytes()
+    for changes in {"features": 2**16}, {"trees": small_tables().trees.tobytes() + leaves}:
+        with pytest.raises(msgspec.ValidationError, match="the number of"):
+            reloaded(small_tables(), **changes)
+
+
 def test_too_many_trees_are_refused(cli):
     words = "forest", imagery("scene"), "--training", few_labels(), "-o", "map.tif"
     cli.fails(*words, "--trees", MAX_TREES + 1, saying="--trees")

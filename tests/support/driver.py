@@ -73,7 +73,7 @@ USES = {
     "mean-shift": Use("{input} --starts 40 --sample-size 400"),
     "gmm": CLUSTERING,
     "maxlik": TRAINED,
-    "forest": TRAINED,
+    "forest": Use("{input} --training {few_labels}"),
     "tssfc": TRAINED,
     "cs3fcm": TRAINED,
     "ssfcm": TRAINED,

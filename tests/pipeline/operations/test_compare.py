@@ -30,7 +30,7 @@ def test_without_a_reference_it_scores_compactness_and_keeps_only_the_page(cli, 
 
 @pytest.mark.parametrize(
     "methods, saying",
-    [("kmeans,forest", "choose from"), ("wishart", "PolSAR"), ("tssfc", "--training")],
+    [("kmeans,unknown", "choose from"), ("wishart", "PolSAR"), ("tssfc", "--training")],
 )
 def test_a_method_that_cannot_run_is_named(cli, land, methods, saying):
     cli.fails("compare", "scene.tif", "--methods", methods, saying=saying)
