@@ -15,8 +15,11 @@ from support.vectors import cells, write_vector
 from rsclust.algorithms import forest
 from rsclust.algorithms.cross_validation import credibility, spatial_folds
 from rsclust.algorithms.problem import Training
+from rsclust.io.scene import Scene
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.model.multiscale import HALO, Multiscale
+from rsclust.pipeline.fit import chips
+from rsclust.pipeline.run import blocks
 
 
 def classify(cli, pixels, labels, *options):
@@ -93,6 +96,14 @@ def test_a_polygon_is_judged_whole_and_a_lone_label_keeps_most_of_its_trust():
     assert judged(votes, polygons) == ([1] * 15 + [0] * 5, [False] * 15 + [True] * 5)
     assert judged(votes, np.arange(20)) == ([1] * 14 + [0.75] * 6, [False] * 14 + [True] * 6)
     assert judged(votes, polygons, checked=True) == ([1] * 20, [False] * 20)
+
+
+def test_a_slip_inside_a_polygon_is_judged_apart_from_it():
+    classes, ones = np.array([0] * 6 + [1] * 7), np.ones(13)
+    groups = np.array([0] * 7 + [1] * 6)
+    labels = Training(ones[None], classes, ones, groups, ones < 0, [*"ab"])
+    trust, _ = credibility(labels, np.array([groups == 0, groups == 1], float))
+    assert trust.tolist() == [1] * 6 + [0] + [1] * 6
 
 
 @pytest.mark.parametrize("share", [0, 0.05])
@@ -212,6 +223,28 @@ def test_the_plain_forest_splits_tiny_values(cli):
 def test_the_plain_forest_refuses_a_sample_size(cli, land):
     words = "forest", "scene.tif", "--training", write("labels.tif", land.truth), "-o", "map.tif"
     cli.fails(*words, "--features", "pixel", "--sample-size", 100, saying="--sample-size does")
+
+
+@pytest.mark.parametrize("compress", ["none", "deflate"])
+def test_a_wide_striped_scene_is_not_read_from_side_to_side(cli, monkeypatch, compress):
+    land, widths, read = landscape((100, 900)), [], Scene.read
+    write("scene.tif", land.pixels, compress=compress)
+    write("labels.tif", scattered(land.truth, 0.003), nodata=0)
+    words = "forest", "scene.tif", "--training", "labels.tif", "--trees", 3
+    whole = cli.map(*words, output="whole.tif")
+
+    def watched(scene, window):
+        if window.top < -HALO / 2:
+            widths.append(window.width)
+        return read(scene, window)
+
+    monkeypatch.setattr(Scene, "read", watched)
+    for module in chips, blocks:
+        monkeypatch.setattr(module, "HALO_BLOCK_BYTES", 100_000)
+    cut = cli.map(*words, output="cut.tif")
+    assert max(widths) < 300
+    assert np.array_equal(cut.codes, whole.codes)
+    assert cut.model_path.read_bytes() == whole.model_path.read_bytes()
 
 
 def test_one_tree_is_refused(cli):

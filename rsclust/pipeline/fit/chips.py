@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.algorithms.problem import Filter
 from rsclust.core.block import Block
 from rsclust.core.grid import Window
-from rsclust.core.limits import SLAB_BYTES
+from rsclust.core.limits import HALO_BLOCK_BYTES, SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
@@ -28,7 +28,10 @@ def visit_positions(
     """
     rows, columns = np.divmod(positions, scene.grid.width)
     height, width = scene.block_shape
-    cells = rows // max(height, 8 * halo, 16) * scene.grid.width + columns // max(width, 256)
+    height = max(height, 8 * halo, 16)
+    if halo and width >= scene.grid.width:
+        width = min(width, HALO_BLOCK_BYTES // (height * len(scene.bands) * scene.dtype.itemsize))
+    cells = rows // height * scene.grid.width + columns // max(width, 256)
 
     def visit(chosen: np.ndarray) -> np.ndarray:
         top, left = int(rows[chosen].min()), int(columns[chosen].min())

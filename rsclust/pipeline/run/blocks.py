@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rsclust.core.block import Block, Status
 from rsclust.core.grid import Window
-from rsclust.core.limits import BLOCK_BYTES, SLAB_BYTES
+from rsclust.core.limits import BLOCK_BYTES, HALO_BLOCK_BYTES, SLAB_BYTES
 from rsclust.core.workers import Progress, Workers, available_cores, no_progress
 from rsclust.io.raster.gdal import configure_thread, current_options, gdal_environment
 from rsclust.io.scene import Scene
@@ -74,7 +74,8 @@ def engine_for(job: Job) -> Iterator[Engine]:
 
 def _block_shape(scene: Scene, halo: int, result_bytes: int) -> tuple[int, int]:
     height, width = scene.block_shape
-    pixels = min(1 << 20, BLOCK_BYTES // max(len(scene.bands) * scene.dtype.itemsize, result_bytes))
+    pixel_bytes = max(len(scene.bands) * scene.dtype.itemsize, result_bytes)
+    pixels = min(1 << 20, BLOCK_BYTES // pixel_bytes)
     if width < scene.grid.width:
         height *= -(-min(512, max(8 * halo, int(pixels**0.5))) // height)
         width *= max(-(-8 * halo // width), pixels // (height * width), 1)
@@ -84,6 +85,8 @@ def _block_shape(scene: Scene, halo: int, result_bytes: int) -> tuple[int, int]:
     # Several results wait at once, so large ones are worth decoding a block more than once.
     while height * width * result_bytes > 4 * BLOCK_BYTES and height > 4 * halo + 1:
         height = (height + 1) // 2
+    if halo and scene.block_shape[1] >= scene.grid.width:
+        width = _even_share(width, max(HALO_BLOCK_BYTES // (height * pixel_bytes), 8 * halo))
     return height, width
 
 
