@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rsclust.api import (
         apply,
         assess,
+        change,
         classify,
         compare,
         decompose,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     )
     from rsclust.core.errors import InputError, RsclustError, RsclustWarning
     from rsclust.core.version import __version__
+    from rsclust.settings.change import Change
     from rsclust.settings.methods import (
         Cs3fcm,
         Forest,
@@ -60,18 +62,64 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "Area", "Assessing", "Comparing", "Cs3fcm", "Decomposition", "Execution", "Features",
+    "Area",
+    "Assessing",
+    "Change",
+    "Comparing",
+    "Cs3fcm",
+    "Decomposition",
+    "Execution",
+    "Features",
     "Forest",
-    "FuzzyKMeans", "Galsd", "Gmm", "InputError", "Isodata", "KMeans", "Labels", "Layers",
-    "MapReading", "MaxLik",
-    "MeanShift", "Npso", "Output", "Reading", "Recoding", "Reference", "RsclustError",
-    "RsclustWarning", "SampleDesign", "Sampling", "Smoothing", "Ssfcm", "Suitability", "Tssfc",
+    "FuzzyKMeans",
+    "Galsd",
+    "Gmm",
+    "InputError",
+    "Isodata",
+    "KMeans",
+    "Labels",
+    "Layers",
+    "MapReading",
+    "MaxLik",
+    "MeanShift",
+    "Npso",
+    "Output",
+    "Reading",
+    "Recoding",
+    "Reference",
+    "RsclustError",
+    "RsclustWarning",
+    "SampleDesign",
+    "Sampling",
+    "Smoothing",
+    "Ssfcm",
+    "Suitability",
+    "Tssfc",
     "WishartMethod",
-    "__version__", "apply", "assess", "classify", "compare", "decompose", "edit", "fit", "info",
-    "load_model", "predict", "sample", "save_model",
+    "__version__",
+    "apply",
+    "assess",
+    "change",
+    "classify",
+    "compare",
+    "decompose",
+    "edit",
+    "fit",
+    "info",
+    "load_model",
+    "predict",
+    "sample",
+    "save_model",
 ]  # fmt: skip
 
-_HOMES = ("core.version", "core.errors", "settings.methods", "settings.shared", "api")
+_HOMES = (
+    "core.version",
+    "core.errors",
+    "settings.methods",
+    "settings.shared",
+    "settings.change",
+    "api",
+)
 
 
 def __getattr__(name: str) -> object:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from rsclust.io.source import FilePath, Inputs
     from rsclust.model.model import Model
     from rsclust.report.batch import BatchReport
+    from rsclust.report.change import ChangeReport
     from rsclust.report.comparison import Comparison
     from rsclust.report.run import EditReport, RunReport
 
@@ -146,6 +147,16 @@ def decompose(inputs: Inputs, *settings: Given) -> dict[str, Any] | BatchReport 
 
     job = _job("decompose", *settings)
     return _warned(job, decompose(inputs, job))
+
+
+def change(
+    before: Inputs, after: Inputs, *settings: Given
+) -> ChangeReport | BatchReport | RasterArray:
+    """Map the change between two class maps or two images. Takes Change, Output and Reading."""
+    from rsclust.pipeline.operations.change import change
+
+    job = _job("change", *settings)
+    return _warned(job, change(before, after, job))
 
 
 def assess(class_map: Raster, reference: Raster | None = None, *settings: Given) -> Statement:

@@ -26,6 +26,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "decompose": api.decompose,
     "recode": api.edit,
     "smooth": api.edit,
+    "change": api.change,
     "sample": api.sample,
     "assess": lambda path, *settings: api.assess(path, None, *settings),
     "compare": lambda paths, listed, *settings: api.compare(paths, listed.made(), *settings),

@@ -18,6 +18,7 @@ from rsclust.core.wording import some_of
 from rsclust.pipeline.poor_fit import class_shares, poor_fit_notes
 from rsclust.report.batch import Sizes, TileRecord
 from rsclust.report.run import ClassRecord, ClassShare, FitRecord, TrainingRecord
+from rsclust.report.transitions import Transitions
 
 if TYPE_CHECKING:
     from rsclust.pipeline.run.operation import Operation
@@ -28,6 +29,7 @@ class Summary(Struct, kw_only=True):
 
     classes: list[ClassRecord] = []
     class_shares: list[ClassShare] = []
+    transitions: Transitions | None = None
     unmapped_ha: float | None = None
     left_out: dict[str, int] = {}
     accuracy: Statement | None = None

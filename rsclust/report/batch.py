@@ -12,6 +12,7 @@ from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
 from rsclust.report.run import ClassRecord, ClassShare, FitRecord, ModelFit, TrainingRecord
 from rsclust.report.terminal import class_table, counted, fit_lines, share_lines
+from rsclust.report.transitions import Transitions
 
 FORMAT = "rsclust-batch-report"
 
@@ -129,6 +130,7 @@ class BatchReport(Struct, kw_only=True):
     training: TrainingRecord | None = None
     classes: list[ClassRecord] = []
     class_shares: list[ClassShare] = []
+    transitions: Transitions | None = None
     unmapped_ha: float | None = None
     left_out: dict[str, int] = {}
     separability: list[PairSeparability] = []

@@ -6,6 +6,7 @@ from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Caution, Reminder
 from rsclust.report.accuracy_text import statement_text
 from rsclust.report.batch import BatchReport, batch_summary
+from rsclust.report.change import ChangeReport, change_summary
 from rsclust.report.comparison import Comparison, comparison_text
 from rsclust.report.run import EditReport, RunReport
 from rsclust.report.terminal import description_text, edit_summary, run_summary
@@ -14,6 +15,7 @@ _TEXTS: dict[type, Any] = {
     dict: lambda description: description_text(description | {"notes": []}),
     Statement: statement_text,
     EditReport: edit_summary,
+    ChangeReport: change_summary,
     Comparison: comparison_text,
     RunReport: run_summary,
     BatchReport: batch_summary,

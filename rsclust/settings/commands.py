@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rsclust.settings import shared
+from rsclust.settings.change import Change
 from rsclust.settings.fields import Settings
 from rsclust.settings.methods import METHODS, Method, MethodList
 
@@ -77,6 +78,16 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["MAP..."],
         {"Smoothing": [shared.Smoothing], "Input": [shared.MapReading], "Output": [shared.Output]},
+    ),
+    "change": Command(
+        _help(
+            "Map what changed between two class maps or two images.\n\n"
+            "With --out-dir, BEFORE and AFTER are folders whose tiles pair by name.",
+            "change 2020.tif 2024.tif -o change.tif",
+            "change maps_2020/ maps_2024/ --out-dir change/",
+        ),
+        ["BEFORE", "AFTER"],
+        {"Method": [Change], "Input": [shared.Reading], "Output": [shared.Output]},
     ),
     "sample": Command(
         _help(

@@ -84,7 +84,7 @@ def _find_tiles(
 ) -> list[Tile]:
     folder = os.path.realpath(out_dir)
     ignored = {folder, *map(os.path.realpath, read)}
-    tiles = Search(operation.reads_imagery, ignored, finished_rasters).tiles(paths)
+    tiles = operation.find_tiles(Search(operation.reads_imagery, ignored, finished_rasters), paths)
     places = [tile.source.place for tile in tiles]
     for path in (
         *paths,

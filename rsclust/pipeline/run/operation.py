@@ -11,8 +11,10 @@ from rsclust.core.block import Block, count_reasons, trim
 from rsclust.core.errors import Caution
 from rsclust.core.grid import Window
 from rsclust.io.grid.crs import short_crs
+from rsclust.io.readers.find import find_sources
+from rsclust.io.readers.tiles import Search, Tile
 from rsclust.io.scene import Scene
-from rsclust.io.source import Source
+from rsclust.io.source import Inputs, Source
 from rsclust.io.write.geotiff import Layout
 from rsclust.io.write.publish import Publication
 from rsclust.pipeline.assessment import Assessment
@@ -71,10 +73,20 @@ class Operation:
     # One that `has_model` writes a model and reports beside a single map too.
     has_model = False
     model_path: str | None = None
+    # One without a model may name `records` to write there.
+    records: Sequence[str] = ()
 
     def __init__(self) -> None:
         self.assessment = Assessment(Reference())
         self.notes: list[str] = []
+
+    def find(self, inputs: Inputs) -> list[Source]:
+        """The sources of the one scene."""
+        return find_sources(inputs, self.reads_imagery)
+
+    def find_tiles(self, search: Search, paths: list[str]) -> list[Tile]:
+        """The scenes of a batch."""
+        return search.tiles(paths)
 
     def open(self, sources: Sequence[Source]) -> Scene:
         raise NotImplementedError

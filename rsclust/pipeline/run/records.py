@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MODEL, TABLE, SUSPECTS = "model.json", "classes.csv", "suspects.gpkg"
 MATRIX, PAGE, REPORT = "confusion.csv", "report.html", "report.json"
+TRANSITIONS = "transitions.csv"
 
 
 class Records(NamedTuple):

@@ -1,6 +1,6 @@
 """The one runner. It takes an operation to a file, a folder or memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.io.readers.arrays import RasterArray
 from rsclust.io.readers.find import find_sources, refuse_unused
-from rsclust.io.source import Inputs
+from rsclust.io.source import Inputs, Source
 from rsclust.io.vector.digests import input_files
 from rsclust.io.write.geotiff import Layout, RasterWriter
 from rsclust.io.write.ownership import with_sidecars
@@ -34,13 +34,15 @@ def run(operation: Operation, inputs: Inputs, job: Job) -> Any:
             from rsclust.pipeline.run.folder import to_folder
 
             return to_folder(operation, inputs, job, engine)
-        with one_scene(inputs, job, engine, operation.reads_imagery) as scenes:
+        with one_scene(inputs, job, engine, operation.find) as scenes:
             return (_to_file if Output in job.given else _to_memory)(operation, scenes, job)
 
 
 @contextmanager
-def one_scene(inputs: Inputs, job: Job, engine: Engine, imagery: bool = True) -> Iterator[Scenes]:
-    sources = find_sources(inputs, imagery)
+def one_scene(
+    inputs: Inputs, job: Job, engine: Engine, find: Callable[[Inputs], list[Source]] = find_sources
+) -> Iterator[Scenes]:
+    sources = find(inputs)
     refuse_unused(job[Reading], sources, apart=False)
     with Scenes([SceneRef(sources)], engine) as scenes:
         yield scenes
@@ -53,7 +55,8 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
     rasters = [_geotiff_path(path) for path in (output.output, *operation.layers)]
     records = Records(f"{rasters[0].with_suffix('')}.")
     with scenes[0].open(operation.open) as scene:
-        needed, spare = records.targets(operation) if operation.has_model else ([], [])
+        own = [*map(records.path, operation.records)]
+        needed, spare = records.targets(operation) if operation.has_model else (own, [])
         others = [*needed, *spare, *(p for raster in rasters for p in with_sidecars(raster)[:-1])]
         read = [*scene.files(), *input_files(job), *filter(None, [operation.model_path])]
         with publishing(rasters[::-1], read, output.overwrite, others, needed) as publication:

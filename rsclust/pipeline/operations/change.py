@@ -1,0 +1,78 @@
+"""`change`: choosing the method for two dates."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rsclust.core.errors import InputError
+from rsclust.core.urls import address
+from rsclust.io.raster.class_map import is_class_map
+from rsclust.io.raster.gdal import gdal_environment
+from rsclust.io.readers.arrays import class_path
+from rsclust.io.readers.find import paths_of
+from rsclust.io.readers.tiles import Search
+from rsclust.io.source import Inputs
+from rsclust.pipeline.pairing import TwoDates
+from rsclust.pipeline.run.ledger import finished_rasters
+from rsclust.pipeline.run.runner import run
+from rsclust.settings.change import Change
+from rsclust.settings.job import Job
+from rsclust.settings.shared import Output
+
+
+def change(before: Inputs, after: Inputs, job: Job) -> Any:
+    dates, method, batch = [before, after], job[Change].method, bool(job[Output].out_dir)
+    if batch:
+        if any(len(paths_of(date)) > 1 for date in dates):
+            raise InputError("A batch takes one folder or list of tiles for each date.")
+        dates = [paths_of(date)[0] for date in dates]
+    with gdal_environment():
+        maps = [_is_map(date, batch) for date in dates]
+    if method is None and maps[0] != maps[1]:
+        names = [_name(date) for date in (dates if maps[0] else dates[::-1])]
+        raise InputError(
+            f"{names[0]} is a class map and {names[1]} has no class names or colours; give two "
+            "maps or two images, or add --method maps if both are maps."
+        )
+    if method not in (None, "maps") and any(maps):
+        raise InputError(
+            f"--method {method} is for images, and {_name(dates[maps.index(True)])} is a class map; "
+            "give two images, or two maps without --method."
+        )
+    with ExitStack() as stack:
+        operation: TwoDates
+        if method == "maps" or all(maps):
+            from rsclust.pipeline.operations.change_maps import MapChange
+
+            operation = MapChange(job)
+            if method is None:
+                operation.notes.append("Both dates are class maps, so --method maps was chosen.")
+            dates = [
+                stack.enter_context(class_path(date, name, 0))
+                if isinstance(date, np.ndarray)
+                else date
+                for date, name in zip(dates, ("before", "after"), strict=True)
+            ]
+        else:
+            raise InputError("Neither date has class names or colours; add --method maps.")
+        return run(operation, dates, job)  # type: ignore[arg-type]
+
+
+def _name(date: Inputs) -> str:
+    return "The array" if isinstance(date, np.ndarray) else address(paths_of(date)[0])
+
+
+def _is_map(date: Inputs, batch: bool) -> bool:
+    """Whether a date is plainly a class map. A batch goes by its first few tiles."""
+    if isinstance(date, np.ndarray):
+        return getattr(date, "legend", None) is not None
+    paths = paths_of(date)
+    if batch:
+        tiles = Search(False, (), finished_rasters).tiles(paths)
+        return any(is_class_map(tile.source.paths[0]) for tile in tiles[:3])
+    if os.path.isdir(paths[0]) and finished_rasters(Path(paths[0])):
+        raise InputError(f"{paths[0]} is a batch; add --out-dir, or give its mosaic.vrt.")
+    return len(paths) == 1 and is_class_map(paths[0])
