@@ -197,7 +197,7 @@ def observe(ground):
     return bands * swath, truth * swath
 
 
-def write(folder, bands, truth):
+def write(folder, bands, truth, ending=""):
     profile = {
         "driver": "GTiff",
         "width": SIZE,
@@ -208,12 +208,14 @@ def write(folder, bands, truth):
         "compress": "deflate",
     }
     with rasterio.open(
-        folder / "scene.tif", "w", count=len(BANDS), dtype="uint16", predictor=2, **profile
+        folder / f"scene{ending}.tif", "w", count=len(BANDS), dtype="uint16", predictor=2, **profile
     ) as scene:
         scene.write(bands)
         scene.descriptions = BANDS
         scene.update_tags(TIFFTAG_IMAGEDESCRIPTION="Simulated surface reflectance x 10,000")
-    with rasterio.open(folder / "truth.tif", "w", count=1, dtype="uint8", **profile) as classes:
+    with rasterio.open(
+        folder / f"truth{ending}.tif", "w", count=1, dtype="uint8", **profile
+    ) as classes:
         classes.write_colormap(1, {code: colour for code, (_, colour) in LEGEND.items()})
         classes.write(truth, 1)
     sidecar = ElementTree.Element("PAMDataset")
@@ -222,7 +224,7 @@ def write(folder, bands, truth):
     for name in ["", *(name for name, _ in LEGEND.values())]:
         ElementTree.SubElement(categories, "Category").text = name
     ElementTree.indent(sidecar)
-    ElementTree.ElementTree(sidecar).write(folder / "truth.tif.aux.xml")
+    ElementTree.ElementTree(sidecar).write(folder / f"truth{ending}.tif.aux.xml")
 
 
 def training_plots(truth, rng):
@@ -264,7 +266,7 @@ def write_labels(folder, truth, rng):
     (folder / "reference.csv").write_text("\n".join(lines) + "\n")
 
 
-def main():
+def painted_ground():
     ground = Ground(np.random.default_rng(SEED))
     parcels, from_river = draw_parcels(ground), distance_from_river(ground)
     paint_fields(ground, parcels, from_river)
@@ -272,6 +274,11 @@ def main():
     paint_town(ground, from_river)
     paint_water(ground, from_river)
     paint_roads(ground)
+    return ground
+
+
+def main():
+    ground = painted_ground()
     bands, truth = observe(ground)
     write(Path(__file__).parent, bands, truth)
     write_labels(Path(__file__).parent, truth, ground.rng)

@@ -1,4 +1,4 @@
-"""Editing a class map with SciPy, as a whole job from file to file."""
+"""Editing and comparing class maps with SciPy and NumPy, as whole jobs from file to file."""
 
 import argparse
 from pathlib import Path
@@ -24,17 +24,36 @@ def majority(codes: np.ndarray, side: int) -> np.ndarray:
     return winners
 
 
+def transitions(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """A from-to map of up to 15 classes, whose matrix is printed. Nodata is 0."""
+    count = int(max(before.max(), after.max()))
+    codes = (before - 1) * np.uint8(count) + after
+    codes *= (before != 0) & (after != 0)
+    sizes = sum(np.bincount(row, minlength=count**2 + 1) for row in codes)
+    print(np.reshape(sizes, -1)[1:].reshape(count, count))
+    return codes
+
+
+def read_map(path: Path) -> tuple[np.ndarray, dict]:
+    with rasterio.open(path, num_threads="all_cpus") as file:
+        return file.read(1), {
+            key: file.profile[key] for key in ("width", "height", "crs", "transform")
+        }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["majority"])
+    parser.add_argument("peer", choices=["majority", "transitions"])
     parser.add_argument("map", type=Path)
+    parser.add_argument("after", type=Path, nargs="?")
     parser.add_argument("--side", type=int, default=5, choices=range(3, 12, 2))
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
-    with rasterio.open(args.map, num_threads="all_cpus") as file:
-        codes = file.read(1)
-        grid = {key: file.profile[key] for key in ("width", "height", "crs", "transform")}
-    write_map(args.output, majority(codes, args.side), grid)
+    codes, grid = read_map(args.map)
+    if args.peer == "majority":
+        write_map(args.output, majority(codes, args.side), grid)
+    else:
+        write_map(args.output, transitions(codes, read_map(args.after)[0]), grid)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks.speed.bench import CLASSES, Bench
-from benchmarks.speed.timing import Command
+from benchmarks.speed.timing import Command, time_once
 
 
 def assess_job(bench: Bench) -> dict[str, Command]:
@@ -51,10 +51,30 @@ def map_tools_job(bench: Bench) -> dict[str, Command]:
     }
 
 
+def change_maps_job(bench: Bench) -> dict[str, Command]:
+    """Two clusterings of the scene, each named as eight classes, stand for two dates."""
+    table = bench.work / "covers.csv"
+    covers = (
+        f"{code},{(code + 1) // 2},cover {(code + 1) // 2}\n" for code in range(1, CLASSES + 1)
+    )
+    table.write_text("code,new_code,new_name\n" + "".join(covers))
+    dates = []
+    for clusters in (bench.class_map(0), bench.class_map(1)):
+        dates.append(named := clusters.with_name(f"named-{clusters.name}"))
+        if not named.exists():
+            time_once([*bench.rsclust, "recode", clusters, "--table", table, "-o", named])
+    return {
+        "rsclust change": bench.product("change", *dates),
+        "numpy": bench.peer("maps", "transitions", *dates),
+        "decode": bench.peer("clustering", "decode", *dates),
+    }
+
+
 JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "assess": assess_job,
     "majority": majority_job,
     "sieve": partial(sieve_job, smallest=50),
     "sieve-large": partial(sieve_job, smallest=1000),
+    "change-maps": change_maps_job,
     "map-tools": map_tools_job,
 }

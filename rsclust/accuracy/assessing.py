@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.accuracy.change import Vocabulary, change_estimates
 from rsclust.accuracy.matching import match_classes, nodata_notes
 from rsclust.accuracy.statement import Basis, Statement, make_statement
 from rsclust.accuracy.stratified import Observations, Strata
@@ -33,6 +34,7 @@ class MapClasses(NamedTuple):
     pixels: np.ndarray
     hectares: np.ndarray | None
     area_ha: float | None = None
+    unchanged: frozenset[int] = frozenset()  # Only a change map has any.
 
     @property
     def unmapped_ha(self) -> float | None:
@@ -77,6 +79,11 @@ def pooled_statement(
     dropped = pooled_losses(parts)
     dropped[f"{labels.unit} on nodata"] = int(counts[~on_map].sum())
 
+    vocabulary = None
+    if classes.unchanged and match in (None, "none"):
+        vocabulary = Vocabulary(classes.names, classes.unchanged)
+        names, known = vocabulary.terms(known, set(keys.tolist()), classes.pixels)
+        classes = classes._replace(names=names)
     map_codes = list(classes.names)
     reference_keys = sorted(known)
     if len(reference_keys) > MAX_CLASSES:
@@ -134,7 +141,30 @@ def pooled_statement(
         *_caveats(statement, labels, sum(part.trained_on for part in parts), drawn),
         *_gaps(design, titles, statement.basis),
     ]
+    if vocabulary and statement.basis != "patches":
+        _add_change(statement, vocabulary, seen, design, mapped_ha)
     return statement
+
+
+def _add_change(
+    statement: Statement,
+    vocabulary: Vocabulary,
+    seen: Observations,
+    design: Strata,
+    mapped_ha: np.ndarray | None,
+) -> None:
+    names = [entry.name for entry in statement.classes]
+    said = (names[place] for place in np.unique(seen.reference))
+    if unclear := [name for name in said if vocabulary.is_change(name) is None]:
+        doubt = (
+            f"The label {first_few(unclear)} does not say whether the ground changed, so the area of "
+            'change is not given; write "A to B", "change" or "no change".'
+        )
+        statement.notes.append(Caution(doubt))
+        return
+    if statement.basis == "census":
+        design = design._replace(pixels=design.points)  # Nothing is left to chance.
+    statement.change = change_estimates(vocabulary, names, seen, design, mapped_ha)
 
 
 def _basis(parts: Sequence[Compared], covered: float, drawn: DrawnStrata | None) -> Basis:

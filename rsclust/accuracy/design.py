@@ -5,6 +5,9 @@ import numpy as np
 from rsclust.core.errors import InputError
 
 _USUAL_FLOOR = 50
+# Neyman's allocation goes by deviation: 0.4 where a fifth of mapped change is false, against 0.1
+# where a hundredth of the rest has changed.
+CHANGE_WEIGHT = 4
 
 
 def sample_size(weights: np.ndarray, expected: np.ndarray | float, standard_error: float) -> int:

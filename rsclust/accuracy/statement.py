@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from rsclust.accuracy.change import ChangeEstimates
 from rsclust.accuracy.counts import disagreement, kappa, ratio
 from rsclust.accuracy.stratified import AreaWeighted, Observations, Strata, estimate
 
@@ -47,6 +48,7 @@ class Statement(Struct, kw_only=True):
     exchange: float
     shift: float
     area_weighted: AreaWeighted
+    change: ChangeEstimates | None = None
     mapped_pixels: list[int] = []
     mapped_ha: list[float] = []
     unmapped_ha: float | None = None

@@ -75,6 +75,22 @@ def palette(count: int) -> list[str]:
     return distinct_colours(np.array([colorsys.hls_to_rgb(hue, 0.5, 0.55) for hue in hues]))
 
 
+def transition_colours(colours: Sequence[str]) -> list[str]:
+    """For each class before and each after, row by row: a pale tint where it stayed, and otherwise
+    a strong colour near the hue of what it became."""
+    own, count = np.array([list(bytes.fromhex(c[1:])) for c in colours]) / 255, len(colours)
+    hues = [colorsys.rgb_to_hls(*rgb)[0] for rgb in own.tolist()]
+    wanted = [
+        colorsys.hls_to_rgb((hues[after] + 0.04 * (before % 3 - 1)) % 1, lightness, 0.9)
+        for before, lightness in enumerate(np.linspace(0.55, 0.25, count))
+        for after in range(count)
+        if before != after
+    ]
+    strong = iter(distinct_colours(np.array(wanted)) if wanted else ())
+    pale = _hex_codes(0.22 * own + 0.78 * 0.92)
+    return [pale[a] if a == b else next(strong) for a, b in np.ndindex(count, count)]
+
+
 def mechanism_colours(kinds: np.ndarray, powers: np.ndarray) -> list[str]:
     """Colours for classes by scattering mechanism, lighter where the power is higher.
 

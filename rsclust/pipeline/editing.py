@@ -21,7 +21,7 @@ from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.operation import Operation, Outcome, Work
 from rsclust.pipeline.run.runner import run
 from rsclust.pipeline.run.scenes import Scenes
-from rsclust.pipeline.tally import count_values, listed_codes
+from rsclust.pipeline.tally import listed_codes, mark_seen
 from rsclust.report.run import EditReport
 from rsclust.settings.job import Job
 from rsclust.settings.shared import MapReading
@@ -120,10 +120,7 @@ def _look(raster: Scene, item: None, engine: Engine) -> _Seen:
     seen = np.zeros(np.iinfo(raster.dtype).max + 1, bool)
 
     def look(window: Window, block: Block) -> None:
-        codes = raster.codes(block)
-        # After the first few blocks, the range alone shows that most hold nothing new.
-        if not seen[int(codes.min()) : int(codes.max()) + 1].all():
-            seen[count_values(codes, len(seen)) > 0] = True
+        mark_seen(seen, raster.codes(block))
 
     list(engine.map_blocks("Reading", raster, look))
     codes = listed_codes(raster, seen)

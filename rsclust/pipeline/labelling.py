@@ -8,6 +8,7 @@ import numpy as np
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
+from rsclust.core.legend import Legend
 from rsclust.core.polarimetry import matrix_of
 from rsclust.io.raster.class_map import CLUSTERS_TAG
 from rsclust.io.scene import Scene
@@ -21,7 +22,7 @@ from rsclust.report.batch import TileRecord
 from rsclust.report.run import ModelFit, Pictures
 
 # Few pixels tell how well a scene fits; its own report wants more, and a picture.
-JUDGED_PIXELS, _DESCRIBED_PIXELS, _PICTURE_PIXELS = 2048, 32_768, 640 * 640
+JUDGED_PIXELS, _DESCRIBED_PIXELS, PICTURE_PIXELS = 2048, 32_768, 640 * 640
 # JPEG ends at 65,500 pixels a side, and some browsers at half of that.
 _LONGEST_SIDE = 32_000
 
@@ -29,13 +30,13 @@ _LONGEST_SIDE = 32_000
 class Thumbnail:
     """The chosen planes and the codes of every n-th pixel each way. Threads may add at once."""
 
-    def __init__(self, grid: Grid, pixels: int, planes: Sequence[int], model: Model) -> None:
+    def __init__(self, grid: Grid, pixels: int, planes: Sequence[int], legend: Legend) -> None:
         step = max(np.sqrt(grid.window.size / pixels), max(grid.window.shape) / _LONGEST_SIDE)
         self._step = max(1, int(np.ceil(step)))
         shape = -(-grid.height // self._step), -(-grid.width // self._step)
-        self._planes, self._legend = list(planes), model.legend
+        self._planes, self._legend = list(planes), legend
         self.values = np.zeros((len(planes), *shape), np.float32)
-        self.codes = np.full(shape, model.legend.nodata, model.legend.dtype)
+        self.codes = np.full(shape, legend.nodata, legend.dtype)
 
     def add(self, window: Window, planes: np.ndarray, codes: np.ndarray) -> None:
         step = self._step
@@ -76,10 +77,10 @@ class Labelling(Work):
         wanted = [
             (JUDGED_PIXELS, every),
             (_DESCRIBED_PIXELS, every),
-            (_PICTURE_PIXELS, display_bands(spectrum)),
+            (PICTURE_PIXELS, display_bands(spectrum)),
         ]
         self._thumbnails = [
-            Thumbnail(scene.grid, *each, model) for each in wanted[: 3 if detailed else 1]
+            Thumbnail(scene.grid, *each, model.legend) for each in wanted[: 3 if detailed else 1]
         ]
 
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:

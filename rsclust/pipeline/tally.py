@@ -4,6 +4,7 @@ import numpy as np
 
 from rsclust.accuracy.assessing import MapClasses
 from rsclust.core.block import Block, Status
+from rsclust.core.change import unchanged_codes
 from rsclust.core.errors import EmptySceneError
 from rsclust.core.grid import Grid, Window
 from rsclust.io.grid.cell_area import CellAreas
@@ -27,6 +28,13 @@ def count_values(values: np.ndarray, length: int) -> np.ndarray:
     counts = pairs.sum(axis=1) + pairs.sum(axis=0)[:length]
     counts[flat[even:]] += 1
     return counts
+
+
+def mark_seen(seen: np.ndarray, codes: np.ndarray) -> None:
+    """Set the flag of each value that occurs."""
+    # After the first few blocks, the range alone shows that most hold nothing new.
+    if not seen[int(codes.min()) : int(codes.max()) + 1].all():
+        seen[count_values(codes, len(seen)) > 0] = True
 
 
 def listed_codes(raster: ClassRaster, found: np.ndarray) -> list[int]:
@@ -112,5 +120,5 @@ def count_classes(
     tally = tally_map(raster, scene, engine, crosstab)
     titles = {code: name for code, name in raster.names.items() if name != str(code)}
     names = {code: titles.get(code) for code in listed_codes(raster, tally.pixels)}
-    sizes = tally.pixels, tally.hectares, scene.area_ha
+    sizes = tally.pixels, tally.hectares, scene.area_ha, unchanged_codes(raster.tags)
     return MapClasses(raster.name, names, raster.missing, raster.holds_clusters, *sizes)

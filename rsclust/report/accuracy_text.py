@@ -15,6 +15,7 @@ _WIDEST_MATRIX = 120
 _MOST_MATRIX_CLASSES = 20
 _MOST_LISTED = 40
 _LONGEST_NAME = 28
+CHANGE_INTERVALS = "Quote these intervals: they allow for rare change better than ± can."
 _MATCHINGS = {
     "none": "map and reference classes were paired by name or code",
     "majority": "each map value took the reference class that it overlaps most",
@@ -112,6 +113,23 @@ def area_rows(statement: Statement) -> Rows:
     return rows if estimated else [row[:3] for row in rows]
 
 
+def change_rows(statement: Statement) -> Rows:
+    """All change, each class's loss and gain, and the transitions from the largest down."""
+    if (change := statement.change) is None:
+        return []
+    named = [
+        ("All change", change.total),
+        *((f"{entry.name} loss", entry) for entry in change.losses),
+        *((f"{entry.name} gain", entry) for entry in change.gains),
+        *((entry.name, entry) for entry in sorted(change.transitions, key=lambda e: -e.share)),
+    ]
+    if math.isnan(change.total.area_ha):
+        shares = ([n, *map(percent, (e.share, e.low_share, e.high_share))] for n, e in named)
+        return [["", "Estimated share", "95% from", "to"], *shares]
+    areas = ([n, *map(hectares, (e.mapped_ha, e.area_ha, e.low_ha, e.high_ha))] for n, e in named)
+    return [["", "Mapped ha", "Estimated ha", "95% from", "to"], *areas]
+
+
 def matching_sentence(statement: Statement) -> str:
     names = {entry.code: entry.name for entry in statement.classes}
     pairs = [f"{value} = {names[code]}" for value, code in statement.matched.items()]
@@ -155,6 +173,10 @@ def statement_text(statement: Statement) -> str:
         ]
     if areas := area_rows(statement):
         parts.append("Areas\n" + _class_table(areas, classes))
+    if rows := change_rows(statement):
+        shown = [[shortened(name, 2 * _LONGEST_NAME), *cells] for name, *cells in rows]
+        parts.append(f"Area of change\n{CHANGE_INTERVALS}\n{table(shown[: 1 + _MOST_LISTED])}")
+        parts[-1] += f"\n... and {more} more" if (more := len(rows) - 1 - _MOST_LISTED) > 0 else ""
     return "\n\n".join(parts)
 
 

@@ -10,6 +10,7 @@ from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.tallies import Compared
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
+from rsclust.report.change import listed_classes, transition_lines
 from rsclust.report.run import ClassRecord, ClassShare, FitRecord, ModelFit, TrainingRecord
 from rsclust.report.terminal import class_table, counted, fit_lines, share_lines
 from rsclust.report.transitions import Transitions
@@ -159,5 +160,8 @@ def batch_summary(report: BatchReport) -> str:
     ]
     lines += fit_lines(report.left_out, report.fit, report.training)
     lines += [f"Mosaic: {name}" for name in report.mosaics]
-    lines += ["", class_table(report.classes, report.unmapped_ha)] if report.classes else []
-    return "\n".join(lines + share_lines(report.class_shares))
+    classes = listed_classes(report.classes, bool(report.transitions))
+    lines += ["", class_table(classes, report.unmapped_ha)] if classes else []
+    return "\n".join(
+        lines + share_lines(report.class_shares) + transition_lines(report.transitions)
+    )

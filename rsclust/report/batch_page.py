@@ -4,6 +4,8 @@ from pathlib import Path
 
 from rsclust.report import html
 from rsclust.report.batch import BatchReport, TileRecord
+from rsclust.report.change import listed_classes
+from rsclust.report.change_page import transition_sections
 from rsclust.report.terminal import hectares, percent
 
 _MOST_TILES = 500
@@ -15,10 +17,12 @@ def batch_page(report: BatchReport) -> str:
     notes = [report.error] if report.error else []
     notes += report.notes + (report.accuracy.notes if report.accuracy else [])
     failures = [f"{Path(tile.input).name}: {tile.error}" for tile in report.failed[:_MOST_TILES]]
-    legend = html.legend(report.classes, report.unmapped_ha, report.left_out)
+    classes = listed_classes(report.classes, bool(report.transitions))
+    legend = html.legend(classes, report.unmapped_ha, report.left_out)
     sections: list[html.Section] = [
         ("Failures", [("notes", failures)]),
         ("Classes", legend if report.classes else []),
+        *transition_sections(report.transitions),
         ("Notes", [("notes", notes)]),
         ("Model fit", html.model_fit_blocks(None, report.class_shares)),
         *(html.accuracy_sections(report.accuracy) if report.accuracy else []),

@@ -331,7 +331,9 @@ def accuracy_sections(statement: Statement) -> list[Section]:
     ]
     estimated = statement.basis != "patches"
     areas = table(words.area_rows(statement), total=True)
+    change = [("text", words.CHANGE_INTERVALS), table(words.change_rows(statement), left=1)]
     return [
+        ("Area of change", change if statement.change else []),
         ("Confusion matrix", matrix),
         ("Count-based accuracy", counted),
         ("Area-weighted accuracy", weighted if estimated else []),

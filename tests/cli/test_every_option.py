@@ -112,6 +112,7 @@ GIVEN = {
     "--subclasses": "1,2,2",
     "--switch-threshold": "0.9",
     "decompose --method": "pauli",
+    "change --method": "irmad",
     "--uncompressed": "",
     "--table": "other_table.csv",
     "recode --encoding": ("cp1252", "--table accents_table.csv"),

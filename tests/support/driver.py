@@ -58,6 +58,7 @@ class Use(NamedTuple):
 
 EXTRAS = {
     "labels": lambda cli: labels(),
+    "earlier": lambda cli: write("earlier.tif", np.roll(LAND.truth, 5), nodata=0),
     "few_labels": lambda cli: few_labels(),
     "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
@@ -84,6 +85,7 @@ USES = {
     "sample": Use("{input} -n 60", ".csv", class_map),
     "recode": Use("{input} --table {table}", source=class_map),
     "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
+    "change": Use("{earlier} {input}", source=class_map),
     "compare": Use("{input} --methods kmeans,gmm -k 4 --sample-size 3000", ".html"),
     "info": Use("{input}", writes=None),
 }

@@ -17,6 +17,10 @@ _MARKS = {
     ".vrt": rb">rsclust<|<Description>class<|</(SRS|GeoTransform)><VRT",
 }
 _MATRIX = rb"(?s)\A(\xef\xbb\xbf)?map \(rows\) / .*\nunmapped hectares,[-+,.\de]*\n\Z"
+# Anything after the last row of totals is the user's.
+_TRANSITIONS = (
+    rb"\A(\xef\xbb\xbf)?\w+ before \(rows\) / after .*,net,after\n(?>.*(,[-+.\de]+){6}\n)+\Z"
+)
 _END_BYTES = 1 << 16
 
 
@@ -47,7 +51,9 @@ def is_ours(path: Path) -> bool:
     with suppress(OSError), open(path, "rb") as file:
         ends = file.read(_END_BYTES)
         file.seek(max(_END_BYTES, size - _END_BYTES))
-        if re.search(_MARKS.get(suffix, _MATRIX), ends + file.read()):
+        if re.search(_MARKS.get(suffix, _MATRIX), ends := ends + file.read()):
+            return True
+        if re.search(_TRANSITIONS, ends):
             return True
     return suffix in (".gpkg", ".csv") and are_untouched_points(path)
 

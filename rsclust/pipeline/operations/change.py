@@ -9,12 +9,15 @@ import numpy as np
 
 from rsclust.core.errors import InputError
 from rsclust.core.urls import address
-from rsclust.io.raster.class_map import is_class_map
+from rsclust.io.raster.class_map import holds_few_codes, is_class_map
+from rsclust.io.raster.file import open_raster
 from rsclust.io.raster.gdal import gdal_environment
 from rsclust.io.readers.arrays import class_path
-from rsclust.io.readers.find import paths_of
-from rsclust.io.readers.tiles import Search
+from rsclust.io.readers.find import find_sources, paths_of
+from rsclust.io.readers.rasters import RasterSource
+from rsclust.io.readers.tiles import Search, Tile
 from rsclust.io.source import Inputs
+from rsclust.model.transitions import MAX_PAIRED_CLASSES
 from rsclust.pipeline.pairing import TwoDates
 from rsclust.pipeline.run.ledger import finished_rasters
 from rsclust.pipeline.run.runner import run
@@ -30,11 +33,14 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
             raise InputError("A batch takes one folder or list of tiles for each date.")
         dates = [paths_of(date)[0] for date in dates]
     with gdal_environment():
-        maps = [_is_map(date, batch) for date in dates]
+        maps = [_is_map(date, batch, guess=method is None) for date in dates]
+        for date, is_map in zip(dates, maps, strict=True):
+            if any(maps) and not is_map:
+                _require_readable(date, batch)
     if method is None and maps[0] != maps[1]:
         names = [_name(date) for date in (dates if maps[0] else dates[::-1])]
         raise InputError(
-            f"{names[0]} is a class map and {names[1]} has no class names or colours; give two "
+            f"{names[0]} is a class map and {names[1]} seems to be an image; give two "
             "maps or two images, or add --method maps if both are maps."
         )
     if method not in (None, "maps") and any(maps):
@@ -61,18 +67,43 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
         return run(operation, dates, job)  # type: ignore[arg-type]
 
 
+def _require_readable(date: Inputs, batch: bool) -> None:
+    """What is missing or damaged is no image either, and should say what it is."""
+    if not batch:
+        sources = find_sources(date)
+    elif not (sources := [tile.source for tile in _tiles(date, imagery=True)]):
+        raise InputError(f"{_name(date)} holds no scene; check the path.")
+    if isinstance(sources[0], RasterSource):
+        open_raster(sources[0].paths[0]).close()
+
+
+def _tiles(date: Inputs, imagery: bool) -> list[Tile]:
+    return Search(imagery, (), finished_rasters).tiles(paths_of(date))
+
+
 def _name(date: Inputs) -> str:
     return "The array" if isinstance(date, np.ndarray) else address(paths_of(date)[0])
 
 
-def _is_map(date: Inputs, batch: bool) -> bool:
-    """Whether a date is plainly a class map. A batch goes by its first few tiles."""
+def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
+    """Whether a date has class names or colours or, if one may `guess`, only a few whole values.
+    A batch goes by its first tiles."""
     if isinstance(date, np.ndarray):
-        return getattr(date, "legend", None) is not None
+        bare = guess and date.ndim == 2 and date.dtype.kind in "iu"
+        few = (
+            bare
+            and len(np.unique(np.ma.compressed(date)[:: 1 + date.size // 100_003]))
+            <= MAX_PAIRED_CLASSES
+        )
+        return few or getattr(date, "legend", None) is not None
+
+    def judged(path: str) -> bool:
+        return is_class_map(path) or (guess and holds_few_codes(path, MAX_PAIRED_CLASSES))
+
     paths = paths_of(date)
     if batch:
-        tiles = Search(False, (), finished_rasters).tiles(paths)
-        return any(is_class_map(tile.source.paths[0]) for tile in tiles[:3])
+        tiles = _tiles(date, imagery=False)
+        return any(judged(tile.source.paths[0]) for tile in tiles[:3])
     if os.path.isdir(paths[0]) and finished_rasters(Path(paths[0])):
         raise InputError(f"{paths[0]} is a batch; add --out-dir, or give its mosaic.vrt.")
-    return len(paths) == 1 and is_class_map(paths[0])
+    return len(paths) == 1 and judged(paths[0])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rsclust.core.change import unchanged_codes, unchanged_tag
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import Legend
 from rsclust.core.urls import address
@@ -56,4 +57,9 @@ class Recode(Edit):
         kept = {code: target for code, target in kept.items() if code < len(table)}
         table[list(kept)] = list(kept.values())
         tags = {k: text for k, text in raster.tags.items() if k not in (MODEL_TAG, CLUSTERS_TAG)}
+        if unchanged := unchanged_codes(tags):
+            # It stays a change map unless a class now holds both kinds of ground.
+            stable = {target for code, target in kept.items() if code in unchanged}
+            mixed = any(target in stable for code, target in kept.items() if code not in unchanged)
+            tags |= unchanged_tag(() if mixed else stable)
         return Work([Layout.of_map(new, tags)], lambda _, block: [table.take(raster.codes(block))])

@@ -43,7 +43,9 @@ def sample(class_map: Raster, job: Job) -> dict[str, Any]:
         codes = np.array([code for code in classes.names if classes.pixels[code]])
         pixels = classes.pixels[codes]
         hectares = None if classes.hectares is None else classes.hectares[codes]
-        points, notes = _allocate(settings, pixels, pixels if hectares is None else hectares, codes)
+        areas = pixels if hectares is None else hectares
+        changed = ~np.isin(codes, list(classes.unchanged or codes))
+        points, notes = _allocate(settings, pixels, areas, codes, changed)
         positions, strata = _lowest_keys(
             raster, scene, codes, pixels, points, settings.seed, engine
         )
@@ -73,25 +75,35 @@ def sample(class_map: Raster, job: Job) -> dict[str, Any]:
 
 
 def _allocate(
-    settings: SampleDesign, pixels: np.ndarray, areas: np.ndarray, codes: np.ndarray
+    settings: SampleDesign,
+    pixels: np.ndarray,
+    areas: np.ndarray,
+    codes: np.ndarray,
+    changed: np.ndarray,
 ) -> tuple[np.ndarray, list[str]]:
+    """`changed` marks the strata of a change map that show change."""
     total = settings.points
     if total is None:
         needed = design.sample_size(areas, settings.expected_accuracy, settings.target_se or 0)
         total = max(needed, int(np.minimum(pixels, settings.floor or 2).sum()))
     equal = settings.allocation == "equal"
-    points, floor = design.allocate(
-        total, pixels, np.ones(len(areas)) if equal else areas, settings.floor
-    )
+    weights = np.ones(len(areas)) if equal else areas * np.where(changed, design.CHANGE_WEIGHT, 1)
+    points, floor = design.allocate(total, pixels, weights, settings.floor)
     due = total // len(codes) if equal else floor
     notes = [
         f"Class {code} has only {size:,} of the {due:,} pixels that its share needs; all are taken."
-        for code, size in zip(codes, pixels, strict=True)
-        if size < due
+        for code, size, rare in zip(codes, pixels, changed, strict=True)
+        if size < due and not rare
     ]
     if points.sum() < total:
         notes.append(
             f"The map has only {points.sum():,} pixels, short of the {total:,} points asked."
+        )
+    if changed.any() and not changed.all():
+        notes.append(
+            f"Mapped change is {areas[changed].sum() / areas.sum():.1%} of the ground and got "
+            f"{points[changed].sum():,} of the points. Label the others too, since they find the "
+            'change that the map missed; write "A to B", "change" or "no change".'
         )
     return points, notes
 

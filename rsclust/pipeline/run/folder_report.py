@@ -15,12 +15,13 @@ from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.folder_update import FolderUpdate
 from rsclust.pipeline.run.ledger import BatchFolder
 from rsclust.pipeline.run.operation import Operation
-from rsclust.pipeline.run.records import MATRIX, PAGE, REPORT
+from rsclust.pipeline.run.records import MATRIX, PAGE, REPORT, TRANSITIONS
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import summarise
 from rsclust.pipeline.tally import tally_map
 from rsclust.report.batch import BatchReport, Memo
 from rsclust.report.batch_page import batch_page
+from rsclust.report.change import transitions_csv
 from rsclust.report.results import warnings_of
 from rsclust.settings.job import Job
 
@@ -116,15 +117,22 @@ def publish_report(report: BatchReport, update: FolderUpdate, job: Job) -> None:
     same = [name for name in earlier if _holds(folder, name, mosaics.get(name))]
     changed = [name for name in dict.fromkeys([*earlier, *mosaics]) if name not in same]
     targets = [path for name in changed for path in with_sidecars(folder.path / name)]
-    publication = folder.publication([*targets, *map(folder.records.path, (MATRIX, PAGE, REPORT))])
+    tables = [
+        MATRIX,
+        *[TRANSITIONS] * (report.transitions is not None or TRANSITIONS in folder.memo.files),
+    ]
+    publication = folder.publication([*targets, *map(folder.records.path, (*tables, PAGE, REPORT))])
     for name, xml in mosaics.items():
         publication.write(folder.path / name, xml)
     own = {*mosaics, PAGE, REPORT, *([MATRIX] if report.accuracy else [])}
+    if report.transitions:
+        publication.write(folder.records.path(TRANSITIONS), transitions_csv(report.transitions))
+        own.add(TRANSITIONS)
     if fresh := own - set(folder.memo.files):
         folder.memo.files = sorted({*folder.memo.files, *fresh})
         folder.save()
     report.mosaics = list(mosaics)
-    files = sorted(set(folder.memo.files) - {*earlier, MATRIX} | own)
+    files = sorted(set(folder.memo.files) - {*earlier, *tables} | own)
     report.memo = Memo(
         files, {k: fit for k, fit in folder.memo.fits.items() if k == folder.identity}
     )

@@ -37,6 +37,7 @@ class Records(NamedTuple):
         model, applied = self.path(MODEL), operation.model_path
         in_use = applied and model.exists() and model.samefile(applied)
         needed = [REPORT, PAGE, *([MODEL] if operation.has_model and not in_use else [])]
+        needed += (name for name in operation.records if name not in (REPORT, PAGE))
         spare = [SUSPECTS]
         (needed if operation.assessment.wanted else spare).append(MATRIX)
         return [*map(self.path, needed)], [*map(self.path, spare)]
