@@ -80,6 +80,7 @@ class TwoDates(Operation):
             classes=summary.classes,
             unmapped_ha=summary.unmapped_ha,
             left_out=summary.left_out,
+            left_out_ha=summary.left_out_ha,
             notes=summary.notes,
         )
         report.warnings = warnings_of(report)

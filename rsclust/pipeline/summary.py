@@ -32,6 +32,7 @@ class Summary(Struct, kw_only=True):
     transitions: Transitions | None = None
     unmapped_ha: float | None = None
     left_out: dict[str, int] = {}
+    left_out_ha: dict[str, float] = {}
     accuracy: Statement | None = None
     error: str | None = None
     fit: FitRecord | None = None
@@ -49,6 +50,7 @@ def summarise(
     """Of the tiles, only those that are `fresh` from this run, by default all, give warnings."""
     left_out = sum((Counter(tile.left_out) for tile in tiles), Counter[str]())
     summary = Summary(left_out=dict(sorted(left_out.items())))
+    summary.left_out_ha = dict(sum((Counter(tile.left_out_ha) for tile in tiles), Counter[str]()))
     summary.notes = [*_tile_notes(tiles), *masking_notes(left_out), *operation.notes]
     if legend := operation.layout.legend:
         area_ha = next((tile.area_ha for tile in tiles if tile.area_ha is not None), None)

@@ -32,6 +32,7 @@ class ChangeReport(Struct, kw_only=True):
     classes: list[ClassRecord]
     unmapped_ha: float | None = None
     left_out: dict[str, int] = {}
+    left_out_ha: dict[str, float] = {}
     notes: list[str]
     warnings: list[str] = []
 

@@ -100,17 +100,18 @@ def test_a_class_may_have_to_in_its_name():
     assert words.is_change("Closed to open forest") is False
 
 
-def coverage(missed, points=600, draws=500):
+def coverage(missed, points=600, draws=500, stable=(50, 25, 12, 8, 2)):
     """How often the interval of change, and the symmetric one, hold the truth. Change is `missed` in
-    this share of the largest stable stratum, and in a third of it in the four others."""
-    pixels, changed = np.array([50, 25, 12, 8, 2, 2, 1]) * 1e5, np.array([0] * 5 + [1, 1])
-    rates = np.array([missed, *[missed / 3] * 4, 0.8, 0.6])
+    this share of the largest stable stratum, and in a third of it in the others."""
+    pixels, changed = np.array([*stable, 2, 1]) * 1e5, np.array([0] * len(stable) + [1, 1])
+    rates = np.array([missed, *[missed / 3] * (len(stable) - 1), 0.8, 0.6])
     counts = design.allocate(points, pixels, pixels * design.CHANGE_WEIGHT**changed, None)[0]
     strata, truth, held = Strata(pixels, pixels, counts), pixels @ rates, np.zeros(2)
     names, mapped = ["no change", "change"], np.bincount(changed, pixels)
     vocabulary = Vocabulary(dict(enumerate(names)), {0})
-    cells = np.tile(range(7), 2), np.tile(changed, 2), np.repeat([0, 1], 7)
-    for hits in np.random.default_rng(0).binomial(counts, rates, (draws, 7)):
+    size = len(pixels)
+    cells = np.tile(range(size), 2), np.tile(changed, 2), np.repeat([0, 1], size)
+    for hits in np.random.default_rng(0).binomial(counts, rates, (draws, size)):
         seen = Observations(*cells, np.r_[counts - hits, hits])
         total = change_estimates(vocabulary, names, seen, strata, mapped).total
         width = estimate(seen, strata, 2).area_ha_ci95[1]
@@ -119,5 +120,6 @@ def coverage(missed, points=600, draws=500):
 
 
 @pytest.mark.parametrize("missed", [0, 0.003, 0.01, 0.015, 0.05])
-def test_the_interval_holds_the_truth_also_when_a_large_stratum_shows_no_errors(missed):
-    assert 0.925 < coverage(missed)[0] < 0.995
+@pytest.mark.parametrize("stable", [(97,), (50, 25, 12, 8, 2)])
+def test_the_interval_holds_the_truth_also_when_a_large_stratum_shows_no_errors(missed, stable):
+    assert 0.925 < coverage(missed, stable=stable)[0] < 0.995

@@ -71,6 +71,27 @@ def header(path):
         return own_tags(dataset.tags()), place, class_names(path)
 
 
+def cut_in_four(source, folder):
+    with rasterio.open(source) as whole:
+        for top, left in [(0, 0), (0, 50), (41, 0), (41, 50)]:
+            part = whole.read()[:, top : top + 41, left : left + 50]
+            path = f"{folder}/{top}_{left}.tif"
+            names = whole.descriptions if all(whole.descriptions) else None
+            palette = whole.colormap(1) if whole.count == 1 else None
+            write(
+                path,
+                part,
+                transform=cut_at(top, left),
+                nodata=whole.nodata,
+                names=names,
+                palette=palette,
+            )
+            with rasterio.open(path, "r+") as tile:
+                tile.update_tags(**whole.tags())
+            if (sidecar := Path(f"{source}.aux.xml")).exists():
+                Path(f"{path}.aux.xml").write_bytes(sidecar.read_bytes())
+
+
 def in_memory(cli, monkeypatch, words):
     """What the command's Python function returns for the same settings, less `Output`."""
     results = []
@@ -140,26 +161,14 @@ def test_four_tiles_agree_with_the_whole(cli, name):
     elif driver.use.writes == "map":  # A real map has speckle and tags.
         driver.input = cli.map("kmeans", imagery("scene"), "-k", 3, output="map.tif").path
     options = awkward(driver)
-    with rasterio.open(driver.input) as whole:
-        for top, left in [(0, 0), (0, 50), (41, 0), (41, 50)]:
-            part = whole.read()[:, top : top + 41, left : left + 50]
-            path = f"tiles/{top}_{left}.tif"
-            names = whole.descriptions if all(whole.descriptions) else None
-            palette = whole.colormap(1) if whole.count == 1 else None
-            write(
-                path,
-                part,
-                transform=cut_at(top, left),
-                nodata=whole.nodata,
-                names=names,
-                palette=palette,
-            )
-            with rasterio.open(path, "r+") as tile:
-                tile.update_tags(**whole.tags())
-            if (sidecar := Path(f"{driver.input}.aux.xml")).exists():
-                Path(f"{path}.aux.xml").write_bytes(sidecar.read_bytes())
+    cut_in_four(driver.input, "tiles")
+    if name == "change":
+        moved = write("moved.tif", np.roll(read("scene.tif"), 5), nodata=9)
+        driver.extras["earlier"] = cli.map("apply", "map.model.json", moved).path
+        cut_in_four(driver.extras["earlier"], "earlier")
 
     file = said(cli.ok(*words_of(driver), *options, "-o", "out.tif", "--json").json)
+    driver.extras["earlier"] = "earlier"
     folder = said(cli.ok(*words_of(driver, "tiles"), *options, "--out-dir", "maps", "--json").json)
     assert_same(read("maps/mosaic.vrt"), read("out.tif"))
     assert header("maps/mosaic.vrt") == header("out.tif")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from rsclust.cli.main import rsclust
+from support.change import named_map
 from support.radar import polsar_source
 from support.rasters import (
     cut_at,
@@ -22,6 +23,7 @@ from support.vectors import write_csv
 LAND = landscape(noise=250)
 HOLE = np.zeros(LAND.truth.shape, bool)
 HOLE[:9, :30] = HOLE[40:43, 50:55] = True
+COVERS = {1: "water", 2: "forest", 3: "cropland", 4: "town"}
 WHOLE = np.s_[0:, 0:]
 
 
@@ -33,6 +35,10 @@ def imagery(name, part=WHOLE, **profile):
 
 def class_map(name, **profile):
     return write(f"{name}.tif", np.where(HOLE, 0, LAND.truth), nodata=0, **profile)
+
+
+def named_class_map(name, **profile):
+    return named_map(f"{name}.tif", np.where(HOLE, 0, LAND.truth), COVERS, **profile)
 
 
 def labels():
@@ -58,7 +64,7 @@ class Use(NamedTuple):
 
 EXTRAS = {
     "labels": lambda cli: labels(),
-    "earlier": lambda cli: write("earlier.tif", np.roll(LAND.truth, 5), nodata=0),
+    "earlier": lambda cli: named_map("earlier.tif", np.roll(LAND.truth, 5), COVERS),
     "few_labels": lambda cli: few_labels(),
     "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
@@ -85,7 +91,7 @@ USES = {
     "sample": Use("{input} -n 60", ".csv", class_map),
     "recode": Use("{input} --table {table}", source=class_map),
     "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
-    "change": Use("{earlier} {input}", source=class_map),
+    "change": Use("{earlier} {input}", source=named_class_map),
     "compare": Use("{input} --methods kmeans,gmm -k 4 --sample-size 3000", ".html"),
     "info": Use("{input}", writes=None),
 }

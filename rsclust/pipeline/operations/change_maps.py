@@ -139,7 +139,7 @@ class MapChange(TwoDates):
         strays = any(COLLAR in seen.present and COLLAR not in seen.names for seen in maps)
         if strays and len(scenes) > 1 and any(survey.has_collar for survey in surveys):
             # A tile may hold too little of the collar to show that it is one.
-            self._nodata = (*(self._nodata or ()), COLLAR)  # type: ignore[assignment]
+            self._nodata = (*(self._nodata or ()), COLLAR)
             maps = [m._replace(present=[c for c in m.present if c != COLLAR]) for m in maps]
         self._faults, self._pairing = faults, Pairing(maps[::2], maps[1::2])
         self.notes += self._pairing.notes
@@ -171,6 +171,17 @@ class MapChange(TwoDates):
             totals = balance(hectares := matrix("area_ha"))
             found.hectares, found.net_ha = hectares.tolist(), totals["net"].tolist()
             found.gain_ha, found.loss_ha = totals["gain"].tolist(), totals["loss"].tolist()
+        if summary.left_out:
+            sizes = [
+                f"{summary.left_out_ha.get(reason, 0):,.2f} ha"
+                if found.hectares
+                else f"{summary.left_out.get(reason, 0):,} pixels"
+                for reason in _ONE_DATE
+            ]
+            summary.notes.append(
+                f"{sizes[0]} have a class only before and {sizes[1]} only after; they are nodata, "
+                "not change."
+            )
         summary.notes.append(
             "These are mapped areas, in which each map's errors look like change; "
             "`rsclust sample` and `rsclust assess` estimate the true ones."
@@ -223,16 +234,8 @@ class _Transitions(Work):
     def finish(self, record: TileRecord) -> None:
         sizes = sum((self._alone[window] for window in sorted(self._alone)), np.zeros((2, 2)))
         record.left_out = dict(+Counter(dict(zip(_ONE_DATE, map(int, sizes[:, 0]), strict=True))))
+        record.left_out_ha = dict(+Counter(dict(zip(_ONE_DATE, sizes[:, 1].tolist(), strict=True))))
         notes = [*record.notes, *(note for raster in self._maps for note in raster.notes)]
-        if record.left_out:
-            unit = "ha" if self._areas.known else "pixels"
-            amounts = [
-                f"{ha:,.2f}" if self._areas.known else f"{count:,.0f}" for count, ha in sizes
-            ]
-            notes.append(
-                f"{amounts[0]} {unit} have a class only before and {amounts[1]} {unit} only after; "
-                "they are nodata, not change."
-            )
         if record.status == "empty":
             notes.append(Caution("No pixel has a class on both dates, so nothing was compared."))
         record.notes = list(dict.fromkeys(notes))

@@ -218,7 +218,7 @@ class Classify(Operation):
             **{
                 key: value
                 for key, value in asdict(summary).items()
-                if key not in ("left_out", "error", "transitions")
+                if key not in ("left_out", "left_out_ha", "error", "transitions")
             },
             version=__version__,
             command=self._command,
