@@ -122,4 +122,12 @@ def coverage(missed, points=600, draws=500, stable=(50, 25, 12, 8, 2)):
 @pytest.mark.parametrize("missed", [0, 0.003, 0.01, 0.015, 0.05])
 @pytest.mark.parametrize("stable", [(97,), (50, 25, 12, 8, 2)])
 def test_the_interval_holds_the_truth_also_when_a_large_stratum_shows_no_errors(missed, stable):
-    assert 0.925 < coverage(missed, stable=stable)[0] < 0.995
+    assert 0.925 < coverage(missed, stable=stable)[0] < (0.978 if missed else 0.995)
+
+
+def test_stable_strata_share_one_allowance_for_unseen_change():
+    names, pixels, points = ["no change", "change"], np.full(5, 1e7), np.full(5, 20)
+    seen = Observations(np.arange(5), np.zeros(5, int), np.zeros(5, int), points)
+    vocabulary = Vocabulary(dict(enumerate(names)), {0})
+    found = change_estimates(vocabulary, names, seen, Strata(pixels, None, points), None)
+    assert found.total.high_share == pytest.approx(0.036995, abs=1e-5)  # Wilson's, for 0 of 100.
