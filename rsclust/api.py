@@ -20,6 +20,7 @@ from rsclust.settings.job import Caller, Job
 from rsclust.settings.methods import Method, MethodList
 from rsclust.settings.shared import (
     Layers,
+    Normalizing,
     Output,
     Reading,
     Recoding,
@@ -79,12 +80,12 @@ def predict(
 ) -> RasterArray:
     """The class map as an array, with `model.legend.nodata` at missing pixels.
 
-    Takes Reading, and Suitability, without which imagery that is plainly unlike the fit is refused.
+    Takes Reading, Normalizing, and Suitability, without which imagery unlike the fit is refused.
     With `memberships`, float32 (classes, rows, columns) in the legend's order, NaN where missing.
     """
     from rsclust.pipeline.operations import classify
 
-    job = Job(settings, [Reading, Suitability])
+    job = Job(settings, [Reading, Normalizing, Suitability])
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     return _warned(job, classify.predict(model, imagery, memberships, job))
 
@@ -120,7 +121,7 @@ def apply(
 ) -> RunReport | BatchReport | RasterArray:
     """Write a map or batch with a saved model.
 
-    Takes Output, Layers, Reading, Reference and Suitability.
+    Takes Output, Layers, Reading, Normalizing, Reference and Suitability.
     """
     from rsclust.pipeline.operations import classify
 

@@ -5,6 +5,7 @@ import numpy as np
 from rsclust.core.bands import POSITION_BANDS
 from rsclust.core.block import Block, Status, flag, trim
 from rsclust.core.grid import Window
+from rsclust.core.otsu import otsu_threshold
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import physical_values
 
@@ -28,13 +29,7 @@ def edge_threshold(scene: Scene) -> float:
     tiles = [tile.overlap(scene.grid.window) for tile in scene.grid.window.tiles(128, 128)]
     chosen = np.random.default_rng(0).permutation(len(tiles))[:_PROBE_TILES]
     parts = [_gradients(scene.read(tiles[place].grown(1)), scene)[0].ravel() for place in chosen]
-    counts, edges = np.histogram(np.concatenate(parts), 256)
-    below, sums = counts.cumsum()[:-1], (counts * edges[:-1].astype(float)).cumsum()
-    total = counts.sum()
-    between = np.square(sums[-1] * below / total - sums[:-1]) / np.maximum(
-        below * (total - below), 1
-    )
-    return max(float(edges[1 + between.argmax()]), 0.0)
+    return max(otsu_threshold(np.concatenate(parts)), 0.0)
 
 
 class EdgePixels(Scene):

@@ -65,7 +65,7 @@ def require_same_units(name: str, model: Model, spectra: np.ndarray) -> None:
         raise InputError(
             f"{name} is in other units than the model: band {model.recipe.spectrum[band].label} "
             f"is about {found[band]:.3g} here and was {fitted[band]:.3g} in the fit; "
-            "rescale the imagery or fit a new model."
+            "rescale the imagery, `apply` with --normalize-to the fitted scene, or fit a new model."
         )
 
 

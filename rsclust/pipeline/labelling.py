@@ -51,6 +51,15 @@ class Thumbnail:
         classes = np.searchsorted(self._legend.codes, self.codes[valid])
         return np.ascontiguousarray(self.values[:, valid]), classes
 
+    def pictures(self, title: str) -> Pictures:
+        """Three planes as red, green and blue."""
+        valid, rgb = self.codes != self._legend.nodata, self.values.reshape(3, -1)
+        rgb = np.where(valid.ravel(), rgb, 0)
+        spread = rgb[:, ::7][:, valid.ravel()[::7]]
+        shown = stretch(rgb, stretch_limits(spread if spread.size else rgb))
+        shown = (shown * 255).astype(np.uint8) | ~valid.ravel() * np.uint8(255)
+        return Pictures(np.dstack(list(shown.reshape(3, *valid.shape))), self.codes, None, title)
+
 
 class Labelling(Work):
     """`layers` says whether memberships, and whether confidence, follow the map. A scene has a `judge`
@@ -112,13 +121,8 @@ class Labelling(Work):
         return self._thumbnails[1].pixels()
 
     def pictures(self) -> Pictures:
-        picture = self._thumbnails[2]
-        valid, rgb = picture.codes != self._model.legend.nodata, picture.values.reshape(3, -1)
-        spread = rgb[:, ::7][:, valid.ravel()[::7]]
-        shown = stretch(rgb, stretch_limits(spread if spread.size else rgb))
-        shown = (shown * 255).astype(np.uint8) | ~valid.ravel() * np.uint8(255)
         title = "Pauli image" if matrix_of(self._model.recipe.bands) == "T3" else "Imagery"
-        return Pictures(np.dstack(list(shown.reshape(3, *valid.shape))), picture.codes, None, title)
+        return self._thumbnails[2].pictures(title)
 
 
 def _winning_margin(shares: np.ndarray) -> np.ndarray:

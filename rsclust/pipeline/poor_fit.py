@@ -13,7 +13,10 @@ from rsclust.pipeline.check_points import CheckPoints
 from rsclust.report.batch import TileRecord
 from rsclust.report.run import ClassShare, ModelFit
 
-_ADVICE = "look for haze, snow, another season or another offset or scale, or fit a new model"
+_ADVICE = (
+    "look for haze, snow, another season or another offset or scale, and `apply` with "
+    "--normalize-to the fitted scene, or fit a new model"
+)
 
 
 class Judge:
@@ -28,7 +31,8 @@ class Judge:
             raise InputError(
                 f"{name} is a poor fit, plainly unlike what the model was fitted on (its median "
                 f"distance from the classes is {found.median_distance:.1f} times the fit's); check "
-                "its bands, offset and scale, fit a new model, or add --allow-poor-fit."
+                "its bands, offset and scale, `apply` with --normalize-to the fitted scene, fit a "
+                "new model, or add --allow-poor-fit."
             )
         counts = pairs.counts() if pairs and not pairs.unchanged else {}
         return ModelFit(

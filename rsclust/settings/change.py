@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from rsclust.settings.fields import Settings, option
+from rsclust.settings.fields import OddWindow, Positive, Settings, option, require_odd, target
 
 
 class Change(Settings, frozen=True, kw_only=True):
@@ -10,3 +10,15 @@ class Change(Settings, frozen=True, kw_only=True):
         Literal["maps", "irmad", "log-ratio"] | None,
         option("For two class maps, optical images or radar images.  [default: by the inputs]"),
     ] = None
+    threshold: Annotated[
+        Positive | None,
+        option("Images: the magnitude above which a pixel has changed.  [default: found]"),
+    ] = None
+    window: Annotated[
+        OddWindow | None,
+        option("Images: average the magnitude over N x N.  [default: 3; 5 for radar]", metavar="N"),
+    ] = None
+    magnitude: Annotated[str | None, target("Images: also write the magnitude of change.")] = None
+
+    def check(self) -> None:
+        require_odd("--window", self.window)

@@ -48,7 +48,7 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["MODEL", "INPUT..."],
         {
-            "Input": [shared.Reading],
+            "Input": [shared.Reading, shared.Normalizing],
             "Labels": [shared.Reference],
             "Output": [shared.Output, shared.Layers, shared.Suitability],
         },

@@ -162,6 +162,15 @@ class Suitability(Settings, frozen=True, kw_only=True):
     ] = False
 
 
+class Normalizing(Settings, frozen=True, kw_only=True):
+    normalize_to: Annotated[
+        str | None,
+        source(
+            "First match each band's mean and deviation to this scene of the same ground.", "SCENE"
+        ),
+    ] = None
+
+
 class Speckle(Settings, frozen=True, kw_only=True):
     window: Annotated[
         OddWindow | None,

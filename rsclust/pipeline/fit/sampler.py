@@ -4,18 +4,18 @@ It looks at short runs of rows in a lattice of cells, so that few tiles and few 
 and keeps the valid pixels whose positions hash lowest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.io.scene import Scene
-from rsclust.model.recipe import Recipe
 
 _CELL = 512
 _RUN = 4
@@ -25,6 +25,18 @@ _LONGEST_PERIOD = 64
 _WIDEST_GAP = 0.07
 _GOLDEN = 0x9E3779B97F4A7C15
 _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93)
+
+
+class Measure(Protocol):
+    """What makes planes of a block with a halo, as a model's recipe does."""
+
+    @property
+    def halo(self) -> int: ...
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def measure(self, block: Block, bands: Sequence[Band]) -> Block: ...
 
 
 class Sample(NamedTuple):
@@ -53,7 +65,7 @@ class _Visit(NamedTuple):
     columns: np.ndarray
 
 
-def draw_sample(scene: Scene, recipe: Recipe, size: int, seed: int, workers: Workers) -> Sample:
+def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers) -> Sample:
     """Up to `size` valid pixels: all of them where the scene has no more."""
     area = scene.grid.window.size
     plan = _plan(area, size)
@@ -105,7 +117,7 @@ def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]
 
 
 def _follow(
-    plan: _Plan, scene: Scene, recipe: Recipe, size: int, seed: int, workers: Workers
+    plan: _Plan, scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers
 ) -> tuple[Sample, int]:
     """The plan's sample, and how many valid pixels it was chosen from."""
     halo, reservoir = recipe.halo, _Reservoir(len(recipe.names), size)
@@ -153,7 +165,7 @@ def _positions_of(keys: np.ndarray, seed: int) -> np.ndarray:
 
 
 def measure_at(
-    block: Block, rows: np.ndarray, columns: np.ndarray, scene: Scene, recipe: Recipe
+    block: Block, rows: np.ndarray, columns: np.ndarray, scene: Scene, recipe: Measure
 ) -> np.ndarray:
     """Measured values (planes, pixels) at positions inside a block's halo."""
     halo = recipe.halo

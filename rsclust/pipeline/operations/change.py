@@ -53,6 +53,7 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
         if method == "maps" or all(maps):
             from rsclust.pipeline.operations.change_maps import MapChange
 
+            job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
             operation = MapChange(job)
             if method is None:
                 operation.notes.append("Both dates are class maps, so --method maps was chosen.")
@@ -63,7 +64,9 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
                 for date, name in zip(dates, ("before", "after"), strict=True)
             ]
         else:
-            raise InputError("Neither date has class names or colours; add --method maps.")
+            from rsclust.pipeline.operations.change_images import ImageChange
+
+            operation = ImageChange(job)
         return run(operation, dates, job)  # type: ignore[arg-type]
 
 

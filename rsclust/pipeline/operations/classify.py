@@ -15,9 +15,10 @@ from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.grid.crs import crs_name
 from rsclust.io.raster.class_map import MODEL_TAG, TRAINING_TAG
+from rsclust.io.raster.gdal import gdal_environment
 from rsclust.io.readers.arrays import Raster, RasterArray, class_path
 from rsclust.io.scene import Scene
-from rsclust.io.source import Inputs, Source
+from rsclust.io.source import Inputs, Source, fingerprint
 from rsclust.io.vector.digests import file_digest
 from rsclust.io.write.geotiff import Layout
 from rsclust.io.write.model import load_model
@@ -35,6 +36,7 @@ from rsclust.pipeline.fit.sampler import draw_sample
 from rsclust.pipeline.fit.scenes import fit_scenes
 from rsclust.pipeline.fit.suspects import write_suspects
 from rsclust.pipeline.labelling import JUDGED_PIXELS, Labelling
+from rsclust.pipeline.normalizing import Normalizer
 from rsclust.pipeline.opening import open_for, open_to_fit, reading_state
 from rsclust.pipeline.poor_fit import Judge
 from rsclust.pipeline.run.blocks import engine_for
@@ -50,7 +52,15 @@ from rsclust.report.results import warnings_of
 from rsclust.report.run import RunReport, SceneRecord
 from rsclust.settings.job import Job
 from rsclust.settings.methods import METHODS
-from rsclust.settings.shared import Labels, Layers, Output, Reading, Reference, Suitability
+from rsclust.settings.shared import (
+    Labels,
+    Layers,
+    Normalizing,
+    Output,
+    Reading,
+    Reference,
+    Suitability,
+)
 
 
 def classify(inputs: Inputs, job: Job) -> Any:
@@ -104,6 +114,11 @@ class Classify(Operation):
         layers = job[Layers].membership, job[Layers].confidence
         self.layers, self._with_layers = [*filter(None, layers)], (bool(layers[0]), bool(layers[1]))
         self.options = reading_state(self._reading, layers)
+        self._normalizer: Normalizer | None = None
+        if model and (reference := job[Normalizing].normalize_to):
+            with gdal_environment():
+                self._normalizer = Normalizer(reference, model.recipe, self._reading)
+            self.options = fingerprint(self._normalizer.files, self.options)
         self.assessment = Assessment(job[Reference])
         self._fitted: FittedModel | None = None
         self._use: LabelUse | None = None
@@ -114,6 +129,8 @@ class Classify(Operation):
         return self.__dict__ | {"_fitted": None}  # A cluster's workers need no sample.
 
     def open(self, sources: Sequence[Source]) -> Scene:
+        if self._normalizer:
+            return self._normalizer.open(sources)
         if self.model:
             return open_for(self.model.recipe, self._reading, sources)
         assert self._fitting

@@ -12,7 +12,7 @@ from rsclust.pipeline.run.operation import Operation
 from rsclust.pipeline.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, TABLE
 from rsclust.report.batch import FitMemo, Ledger, Memo
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Layers, Reading, Reference
+from rsclust.settings.shared import Layers, Normalizing, Reading, Reference
 
 _READING = (
     "aoi aoi_crs bands nodata band_names resolution composite keep mask_snow cloud_buffer offset "
@@ -38,7 +38,7 @@ def released_memo(ledger: Ledger, folder: Path) -> Memo:
 
 def released_options(operation: Operation, job: Job) -> str:
     """What `Operation.options` was."""
-    if not operation.reads_imagery:
+    if not operation.reads_imagery or job[Normalizing].normalize_to:
         return operation.options
     reading, reference = job[Reading], job[Reference]
     values = (

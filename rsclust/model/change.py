@@ -1,0 +1,81 @@
+"""The magnitude of change in a block that holds the bands before and then the bands after."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rsclust.core.bands import Band
+from rsclust.core.block import Block, trim
+from rsclust.kernels.change import tapered_mean, variate_lengths
+from rsclust.model.recipe import physical_values
+
+
+@dataclass(frozen=True)
+class Magnitude:
+    """A value for each pixel, averaged over the `window`. The sampler takes it as it does a recipe."""
+
+    window: int
+
+    @property
+    def names(self) -> list[str]:
+        return ["magnitude"]
+
+    @property
+    def halo(self) -> int:
+        return self.window // 2
+
+    def of_pixels(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
+        raise NotImplementedError
+
+    def measure(self, block: Block, bands: Sequence[Band]) -> Block:
+        """One float32 plane without the halo, which means nothing at invalid pixels."""
+        plane = tapered_mean(self.of_pixels(block, bands), block.valid, self.window)
+        return Block(plane[None], trim(block.status, self.halo))
+
+
+@dataclass(frozen=True)
+class MadLength(Magnitude):
+    """The root of IR-MAD's chi-square. `mean` and `weights` are for physical values."""
+
+    mean: np.ndarray
+    weights: np.ndarray
+
+    def of_pixels(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
+        scales, offsets = np.array([(band.scale, band.offset) for band in bands]).T
+        origin = ((self.mean - offsets) / scales).astype(np.float32)
+        weights = (self.weights * scales).astype(np.float32)
+        lengths = np.empty(block.status.shape, np.float32)
+        variate_lengths(np.ascontiguousarray(block.pixels), origin, weights, lengths)
+        return lengths
+
+
+@dataclass(frozen=True)
+class LogRatio(Magnitude):
+    """After over before in dB, averaged over the channels, less the `level` of unchanged ground.
+
+    Each band's `pedestal` is added first, so that 0 is merely dark. A tenfold value is `decade` dB.
+    """
+
+    pedestals: np.ndarray
+    decade: float
+    level: float = 0.0
+
+    def _logarithms(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
+        """Each date's sum over its channels, (2, rows, columns)."""
+        planes = physical_values(block, bands)
+        np.maximum(planes, 0, out=planes)
+        planes += self.pedestals.astype(np.float32)[:, None, None]
+        np.log(planes, out=planes)
+        channels = len(planes) // 2
+        dates = planes[::channels]
+        for channel in range(1, channels):
+            dates += planes[channel::channels]
+        return dates
+
+    def of_pixels(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
+        before, after = self._logarithms(block, bands)
+        ratio = after - before
+        ratio *= np.float32(self.decade / np.log(10) / (len(bands) // 2))
+        ratio -= np.float32(self.level)
+        return ratio
