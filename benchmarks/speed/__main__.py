@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.speed import (
     batch_jobs,
+    change_jobs,
     clustering_jobs,
     map_jobs,
     product_jobs,
@@ -26,6 +27,7 @@ from benchmarks.speed.timing import Command, time_interleaved
 JOBS = {
     **clustering_jobs.JOBS,
     **map_jobs.JOBS,
+    **change_jobs.JOBS,
     **radar_jobs.JOBS,
     **supervised_jobs.JOBS,
     **product_jobs.JOBS,

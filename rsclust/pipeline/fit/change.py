@@ -22,7 +22,7 @@ from rsclust.pipeline.fit.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
 _LEAST_SPECKLE, _SPECKLE_WINDOW = 0.07, 9
 # With these, dates that are nearly identical do not have their rounding mapped.
 _LEAST_DEVIATION, _LEAST_DECIBELS = 0.5, 0.25
-_WIDEST_CALIBRATION_DB = 2
+_WIDEST_CALIBRATION_DB, _MOST_NOISE_DB = 2, 3
 _LEAST_CORRELATION = 0.5
 _PIXELS_A_BAND = 10
 
@@ -88,6 +88,12 @@ def fit_log_ratio(
             f"Most of {pair.after.name} is {abs(level):.1f} dB {'brighter' if level > 0 else 'darker'} "
             f"than {pair.before.name}, which was taken for calibration and not mapped; if it is "
             "change, take in more unchanged ground."
+        )
+        notes.append(Caution(doubt))
+    if found.noise > _MOST_NOISE_DB:
+        doubt = (
+            f"The ratio of {pair.name} varies by {found.noise:.1f} dB, in which even a flood can be "
+            f"lost; try --window {2 * window + 1}."
         )
         notes.append(Caution(doubt))
     return ChangeFit(replace(magnitude, level=level), threshold or found.value, figures, notes)

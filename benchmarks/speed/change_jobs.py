@@ -1,0 +1,44 @@
+"""The job of change between two images."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import rasterio
+
+from benchmarks.speed import scenes
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.timing import Command
+
+
+def later_date(work: Path, source: Path) -> Path:
+    """The scene with a gain, an offset and 1% of noise, and a tenth of each block changed."""
+    path = scenes.derived_folder(work, source) / "later.tif"
+    if path.exists():
+        return path
+    rng, unfinished = np.random.default_rng(0), path.with_suffix(".part")
+    with (
+        rasterio.open(source) as earlier,
+        rasterio.open(unfinished, "w", **earlier.profile | scenes.DEFLATE_TILES) as later,
+    ):
+        for _, window in later.block_windows(1):
+            stored = earlier.read(window=window)
+            pixels = stored * (0.9 + 0.009 * rng.standard_normal(stored.shape, "float32"))
+            pixels[::2, :160, :160] *= 0.7
+            pixels += np.iinfo(stored.dtype).max / 500
+            later.write((pixels * (stored != 0)).astype(stored.dtype), window=window)
+    return unfinished.rename(path)
+
+
+def change_job(bench: Bench) -> dict[str, Command]:
+    """Orfeo Toolbox makes one pass of MAD, and writes its variates without a threshold."""
+    dates = bench.scene, later_date(bench.work, bench.scene)
+    orfeo = ["otbcli_MultivariateAlterationDetector", "-in1", dates[0], "-in2", dates[1], "-out"]
+    return {
+        "rsclust change": bench.product("change", *dates),
+        "decode": bench.peer("clustering", "decode", *dates),
+        "Orfeo Toolbox MAD": [*orfeo, bench.work / "peer-mad.tif"],
+    }
+
+
+JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {"change": change_job}
