@@ -50,6 +50,9 @@ GIVEN = {
     "polsar --matrix": ("T3", "--bands 9,2-8,1"),
     "--looks": "2x1",
     "--radar": "power",
+    "--normalize-to": "brighter.tif",
+    "--threshold": "2",
+    "--magnitude": "out/size.tif",
     "--window": "3",
     "--filter": "refined-lee",
     "--enl": ("9", "--filter refined-lee"),
@@ -150,6 +153,7 @@ REFUSED = {
     "polsar": {*OF_PRODUCTS, "--composite", "--band-names", "--resolution", "--index", "--radar"},
     "map": {field.flag for field in fields_of(Reading)} - {"--aoi", "--aoi-crs", "--nodata"},
 }
+REFUSED["map"] |= {"--threshold", "--window", "--magnitude"}
 # Without what they need, these are limits that are not reached, or the same as their absence: a table
 # of plain ASCII, a composite of one date, the matrix that the band names tell.
 IDLE_ALONE = {
@@ -204,6 +208,7 @@ def write_files():
     write_csv("accents_table.csv", code=[1], new_name=["é"])
     for path in (Path("accents.csv"), Path("accents_table.csv")):
         path.write_bytes(path.read_text("utf-8").encode("cp1252"))
+    write("brighter.tif", LAND.pixels + 200)
     write("mask.tif", (LAND.truth > 1).astype("uint8"))
     write("other_labels.tif", np.roll(read(few_labels()), 2), nodata=0)
 

@@ -60,8 +60,9 @@ class ImageChange(TwoDates):
             return scene
         if reading.radar:
             reading = reading.changed(radar=None)
-        # Only a map projection leaves a collar.
-        doubted = scene.facts.get("fill") if not (scene.grid.crs or reading.nodata) else None
+        # Only a map projection leaves a collar, and a file that declares nodata has said what it is.
+        declared = any(getattr(_stored(scene), "missing_values", ())) or reading.nodata
+        doubted = None if scene.grid.crs or declared else scene.facts.get("fill")
         if doubted:
             reading = reading.changed(nodata="none")
         if reading != self.reading:
@@ -159,12 +160,13 @@ class ImageChange(TwoDates):
         return picture.pictures("After")
 
 
+def _stored(scene: Scene) -> Scene:
+    return _stored(scene.parts[0]) if scene.parts else scene
+
+
 def _is_picture(scene: Scene) -> bool:
     """Whether it is one 8-bit band of which the file says nothing."""
-    stored = scene
-    while stored.parts:
-        stored = stored.parts[0]
-    return len(scene.bands) == 1 and stored.dtype == np.uint8 and not scene.bands[0].meaning
+    return len(scene.bands) == 1 and _stored(scene).dtype == np.uint8 and not scene.bands[0].meaning
 
 
 class _Thresholding(Work):
