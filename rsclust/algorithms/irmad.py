@@ -1,7 +1,8 @@
 """Iteratively reweighted multivariate alteration detection (Nielsen 2007).
 
 Weighting by the chance of no change shrinks the variances even where nothing changed, and with one
-or two bands shrinks them to nothing. Unlike the paper, this undoes that known shrinkage.
+or two bands shrinks them to nothing. Unlike the paper, this undoes that known shrinkage. It
+also starts from the densest half of the pixels, or a widespread change would pass for noise.
 """
 
 from typing import NamedTuple
@@ -30,19 +31,40 @@ def fit_irmad(sample: np.ndarray, steps: np.ndarray) -> Alteration:
     # Rounding is noise that no pair is without. It also keeps identical dates and bands invertible.
     rounding = steps**2 / 12 + 1e-6 * pixels.var(axis=1) + 1e-12 * pixels.mean(axis=1) ** 2 + 1e-30
     chances, earlier, shrinkage = np.ones(pixels.shape[1]), np.full(bands, np.inf), 1.0
-    for _ in range(_MOST_ROUNDS):
+    for done in range(_MOST_ROUNDS):
         mean = pixels @ chances / chances.sum()
         centred = pixels - mean[:, None]
         covariance = (centred * chances) @ centred.T / (chances.sum() * shrinkage)
         weights, correlations = _variates(covariance + np.diag(rounding))
-        variances = ((weights @ covariance) * weights).sum(axis=1)
-        freedom = max(1, int((variances > _LEAST_REAL_VARIANCE).sum()))
-        gaps = 1 - correlations
-        if np.abs(gaps / earlier - 1).max() < _SETTLED:
+        real = ((weights @ covariance) * weights).sum(axis=1) > _LEAST_REAL_VARIANCE
+        freedom, gaps = max(1, int(real.sum())), 1 - correlations
+        if done > 1 and np.abs(gaps / earlier - 1).max() < _SETTLED:
             break
-        chances = chdtrc(freedom, np.square(weights @ centred).sum(axis=0)) + 1e-30
-        earlier, shrinkage = gaps, _shrinkage(freedom)
-    return Alteration(mean, weights, correlations, freedom)
+        if done == 0 and real.any():
+            chances = _densest_half(_residuals(weights[real], correlations[real]) @ centred)
+        else:
+            chances = chdtrc(freedom, np.square(weights @ centred).sum(axis=0)) + 1e-30
+            earlier, shrinkage = gaps, _shrinkage(freedom)
+    # The weights shrink the variates' differences, but not their sums.
+    sums, differences = (1 + correlations) * shrinkage, gaps
+    return Alteration(mean, weights, ((sums - differences) / (sums + differences)).clip(0), freedom)
+
+
+def _residuals(weights: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+    """The weights of what each date's canonical variates leave unexplained in the other's, with a
+    variance of 1. Unlike their differences, these hold none of the ground's own variety."""
+    rho = correlations[:, None]
+    before, after = np.hsplit(weights * np.sqrt(2 / (1 + rho)), 2)
+    return np.block([[before, rho * after], [rho * before, after]])
+
+
+def _densest_half(variates: np.ndarray) -> np.ndarray:
+    """Weights of 1 for the half of the pixels that lie closest together in any one variate."""
+    ordered, half = np.sort(variates), variates.shape[1] // 2
+    widths = ordered[:, half:] - ordered[:, :-half]
+    variate, first = np.unravel_index(widths.argmin(), widths.shape)
+    low, high = ordered[variate, [first, first + half]]
+    return ((low <= variates[variate]) & (variates[variate] <= high)).astype(float)
 
 
 def _variates(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -182,10 +182,12 @@ def test_pairs_that_cannot_be_compared_are_refused(cli):
 
     (before, after), power = optical(), radar()
     refused(before, after[:3], saying="cannot be paired")
-    refused(*power, names=(["VV"], ["HH"]), saying="cannot be paired")
-    refused(power[0], after, names=(["VV"], None), saying="one kind")
-    refused(np.stack(power), after[:2], names=(["VV", "red"], None), saying="radar and other")
-    refused(*[np.stack(power)] * 2, names=[["VV_1", "VV_2"]] * 2, saying="several dates")
+    refused(*power, names=(["VV_power"], ["HH_power"]), saying="cannot be paired")
+    refused(power[0], after, names=(["VV_power"], None), saying="one kind")
+    refused(np.stack(power), after[:2], names=(["VV_power", "red"], None), saying="radar and other")
+    refused(
+        *[np.stack(power)] * 2, names=[["VV_power_1", "VV_power_2"]] * 2, saying="several dates"
+    )
     refused(before, after, "--method", "log-ratio", names=(NAMES, NAMES), saying="is for radar")
     refused(*np.log(power), "--method", "log-ratio", saying="--radar db")
     refused(before[:, :8, :8], after[:, :8, :8], saying="too few")
