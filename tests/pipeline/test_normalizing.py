@@ -82,6 +82,7 @@ def test_a_batch_matches_each_tile_and_resume_notices_the_reference(cli):
     assert (tiles.mosaic()[0] == fitted.codes).mean() > 0.999
     write("scene.tif", PIXELS + 1)
     assert cli.ok(*words).json["written"] == 4
+    assert cli.ok(*words[:-1], write("another.tif", PIXELS)).json["written"] == 4
 
 
 def test_other_ground_is_refused_or_doubted(cli, fitted):
