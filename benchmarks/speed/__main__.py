@@ -17,6 +17,7 @@ from benchmarks.speed import (
     radar_jobs,
     remote_jobs,
     scenes,
+    series_jobs,
     supervised_jobs,
     sweep_jobs,
 )
@@ -31,6 +32,7 @@ JOBS = {
     **radar_jobs.JOBS,
     **supervised_jobs.JOBS,
     **product_jobs.JOBS,
+    **series_jobs.JOBS,
     **remote_jobs.JOBS,
     **batch_jobs.JOBS,
     **sweep_jobs.JOBS,

@@ -32,6 +32,7 @@ class Band(Struct, frozen=True, omit_defaults=True):
     `shown` is the colour that the file displays it in, and `alias` a product's own code for it.
     In a model, `fill` holds the undeclared stored values that the fit found to be no data.
     `radar` marks backscatter, with the scale that it came in. It is read as power and measured in dB.
+    In a series, `when` names its date or period.
     """
 
     name: str
@@ -46,9 +47,12 @@ class Band(Struct, frozen=True, omit_defaults=True):
     alias: str | None = None
     fill: tuple[float, ...] = ()
     radar: Scale | None = None
+    when: str | None = None
 
     @property
     def label(self) -> str:
+        if self.when:
+            return f"{self.name} {self.when}"
         return f"{self.name} (date {self.date})" if self.date else self.name
 
 

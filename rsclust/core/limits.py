@@ -24,6 +24,7 @@ SURVEY_BYTES = 8 * MIB
 BLOCK_BYTES = 4 * MIB
 # A halo makes blocks tall. Past this, they no longer span the width of a striped file.
 HALO_BLOCK_BYTES = 16 * MIB
+SERIES_BLOCK_BYTES = 80 * MIB
 AHEAD_BYTES = 36 * MIB
 SLAB_BYTES = 3 * MIB
 DECODED_MEMORY_BYTES = 12 * MIB

@@ -11,6 +11,7 @@ from rsclust.core.block import Block, Status, flag
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import AHEAD_BYTES, MAX_PIXEL_MAGNITUDE, MAX_REQUESTS
 from rsclust.io.remote.overlap import overlapped
+from rsclust.model.timeline import Timeline
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,7 +26,7 @@ class Scene:
     `info` tells besides. It is `compressed` if reading a pixel twice is costly, and `remote` if
     reads wait for a server. `own_files` are read for it but by none of its parts. `fill` is the
     undeclared fill that was found, by band number, and `empty_bands` hold nothing: a fit leaves
-    them out, unless all do.
+    them out, unless all do. A series has a `timeline`.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Scene:
             number: values for part in parts for number, values in part.fill.items()
         }
         self.empty_bands: Sequence[Band] = parts[0].empty_bands if parts else ()
+        self.timeline: Timeline | None = parts[0].timeline if parts else None
         self.notes: list[str] = [note for part in parts for note in part.notes]
 
     @property
@@ -98,6 +100,15 @@ class Scene:
         """Say whether the blocks read from now on will be read again."""
         for part in self.parts:
             part.keep_decoded(keep)
+
+    def release_handles(self) -> None:
+        """Give up the memory of open files. A later read opens them again."""
+        for part in self.parts:
+            part.release_handles()
+
+    def closing_notes(self) -> list[str]:
+        """What can be told only once all of the scene has been read."""
+        return [note for part in self.parts for note in part.closing_notes()]
 
     def close(self) -> None:
         for part in self.parts:

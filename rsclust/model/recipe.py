@@ -17,6 +17,7 @@ from rsclust.model.arrays import Part, require, require_shape
 from rsclust.model.indices import Index
 from rsclust.model.scattering import log_features, per_date
 from rsclust.model.speckle import SpeckleFilter
+from rsclust.model.timeline import Timeline
 from rsclust.settings.fields import OddWindow
 
 _Looks = Annotated[int, Meta(ge=1, le=99)]
@@ -70,6 +71,7 @@ class Recipe(Part, frozen=True):
     A `window` above 1 adds each band's local mean and
     deviation or, if `grey`, the window's grey values. With an `edge_threshold` the scene is shown
     as its edge pixels and their positions. The `empty_bands` held nothing, and were left out.
+    The bands of a `series` are those of each of its steps.
     """
 
     bands: tuple[Band, ...]
@@ -85,6 +87,7 @@ class Recipe(Part, frozen=True):
     looks: tuple[_Looks, _Looks] | None = None
     empty_bands: tuple[Band, ...] = ()
     phase_correction: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    series: Timeline | None = None
 
     def __post_init__(self) -> None:
         require(self.bands, "there must be a band")
@@ -117,7 +120,8 @@ class Recipe(Part, frozen=True):
     @property
     def spectrum(self) -> list[Band]:
         """What the first measured planes hold: the pixel's own values."""
-        indices = [Band(index.name, date=self.bands[index.bands[0]].date) for index in self.indices]
+        firsts = [(index.name, self.bands[index.bands[0]]) for index in self.indices]
+        indices = [Band(name, date=band.date, when=band.when) for name, band in firsts]
         return [*self.bands, *indices, *(POSITION_BANDS if self.edge_threshold is not None else ())]
 
     @property

@@ -7,6 +7,7 @@ from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.urls import address
 from rsclust.io.edges import EdgePixels, edge_threshold
+from rsclust.io.fill.screen import GAP_REMEDY
 from rsclust.io.readers.combine import open_scene
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source, fingerprint
@@ -67,7 +68,8 @@ def no_valid_pixels(scene: Scene) -> EmptySceneError:
             f"{scene.name} holds nothing in {lacking}, which the model uses; fit one with --bands "
             "that every scene has."
         )
+    may_be_series = len(scene.bands) > 2 and not (scene.timeline or "product" in scene.facts)
     return EmptySceneError(
         f"{scene.name} has no valid pixel: each is nodata or masked in a band that is used; "
-        "check --bands, --nodata and the masks."
+        "check --bands, --nodata and the masks." + f" {GAP_REMEDY}" * may_be_series
     )

@@ -17,7 +17,7 @@ import numpy as np
 from rsclust.accuracy.statement import Statement
 from rsclust.core.version import __version__
 from rsclust.report import accuracy_text as words
-from rsclust.report.charts import Series, curve_chart, line_chart, scatter_chart
+from rsclust.report.charts import Chart, Series, curve_chart, line_chart, scatter_chart
 from rsclust.report.run import (
     ClassRecord,
     ClassShare,
@@ -25,6 +25,7 @@ from rsclust.report.run import (
     ModelFit,
     Pictures,
     RunReport,
+    SeriesRecord,
     TrainingRecord,
 )
 from rsclust.report.terminal import (
@@ -49,6 +50,7 @@ Section = tuple[str, list[Element]]
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _MOST_SPECTRA = 40
+_MOST_CURVE_CHARTS = 12
 _MOST_NAMED_COLUMNS = 8
 _MOST_MATRIX_LETTERS = 230
 _MOST_CONFUSIONS = 15
@@ -112,7 +114,7 @@ def run_page(report: RunReport, pictures: Pictures | None) -> str:
         ("Model fit", model_fit_blocks(report.model_fit, report.class_shares)),
         *(accuracy_sections(accuracy) if accuracy else []),
         ("Training", training_blocks(report.training)),
-        ("Mean spectra", _spectra(report)),
+        _means(report),
         ("Feature space", [("charts", scatter and [scatter_chart(scatter, report.classes)])]),
         ("Least separable pairs", separability(report)),
         ("Fit", fit_blocks(report.fit) if report.fit else []),
@@ -219,23 +221,38 @@ def training_blocks(training: TrainingRecord | None) -> list[Element]:
     ]
 
 
-def _spectra(report: RunReport) -> list[Element]:
+def _means(report: RunReport) -> Section:
     known = [entry for entry in report.classes if entry.mean]
     largest = sorted(known, key=lambda entry: -entry.pixels)[:_MOST_SPECTRA]
     series = [
         Series(entry.name, entry.colour, entry.mean or [])
         for entry in sorted(largest, key=lambda entry: entry.code)
     ]
-    names = [words.shortened(name, 16) for name in report.scene.bands]
-    labels = "band", "mean value"
-    chart = line_chart("", range(len(names)), series, labels, names=names, size=(880, 330))
-    if chart is None:
-        return []
-    return [
+    if (record := report.scene.series) and len(record.steps) > 1:
+        title, charts = "Classes through time", _curves(record, series)
+    else:
+        names = [words.shortened(name, 16) for name in report.scene.bands]
+        labels = "band", "mean value"
+        chart = line_chart("", range(len(names)), series, labels, names=names, size=(880, 330))
+        title, charts = "Mean spectra", [chart] if chart else []
+    if not charts:
+        return title, []
+    return title, [
         ("text", f"The {len(series)} largest classes." if len(series) < len(known) else ""),
-        ("charts", [chart]),
+        ("charts", charts),
         ("key", series),
     ]
+
+
+def _curves(record: SeriesRecord, classes: Sequence[Series]) -> list[Chart]:
+    """A chart for each band. Indices come last among the bands, and are shown first."""
+    charts = []
+    for name, places in list(record.places.items())[::-1][:_MOST_CURVE_CHARTS]:
+        if len(places) == len(record.days):
+            lines = [Series(c.name, c.colour, [c.y[place] for place in places]) for c in classes]
+            labels = f"days from {record.steps[0]}", f"mean {words.shortened(name, 24)}"
+            charts.append(line_chart(name, record.days, lines, labels, size=(880, 280)))
+    return [chart for chart in charts if chart]
 
 
 def separability(report: "RunReport | BatchReport") -> list[Element]:

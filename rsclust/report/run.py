@@ -11,7 +11,16 @@ from rsclust.accuracy.statement import Statement
 from rsclust.core.diagnostics import Diagnostics, Scatter
 
 
-class SceneRecord(Struct, kw_only=True):
+class SeriesRecord(Struct):
+    """The names of a series' dates or periods, and their days from the first. `places` has each
+    band's or index's positions among the scene's bands, one a step."""
+
+    steps: list[str]
+    days: list[int]
+    places: dict[str, list[int]]
+
+
+class SceneRecord(Struct, kw_only=True, omit_defaults=True):
     """`left_out` counts the pixels that have no class, by reason."""
 
     name: str
@@ -21,6 +30,7 @@ class SceneRecord(Struct, kw_only=True):
     bands: list[str]
     valid_pixels: int
     left_out: dict[str, int]
+    series: SeriesRecord | None = None
 
 
 class ClassRecord(Struct, kw_only=True):

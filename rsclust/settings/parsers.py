@@ -4,6 +4,7 @@ import os
 import re
 from typing import Literal
 
+from rsclust.core.dates import parse_date
 from rsclust.core.errors import InputError
 from rsclust.core.numbers import parse_number
 from rsclust.settings.fields import Names, words_of
@@ -50,6 +51,27 @@ def look_counts(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([1-9][0-9]?)(?:\s*[xX,]\s*([1-9][0-9]?))?", text)):
         raise InputError(f"--looks must be rows x columns below 100, like 4x1, not {text!r}.")
     return int(match[1]), int(match[2] or match[1])
+
+
+def dates_or_path(text: str) -> Names | str:
+    is_path = os.path.isfile(text) or text.lower().endswith((".txt", ".csv"))
+    return text if is_path else date_list(text, "--dates")
+
+
+def date_list(text: str, origin: str) -> Names:
+    """Dates as 2020-06-01, and "none" for an input that has none."""
+    words = words_of(re.sub(r"(?<=\d) (?=\d\d:\d\d)", "T", text)) or ("",)
+    if wrong := [word for word in words if word != "none" and not parse_date(word)]:
+        raise InputError(
+            f"{origin} holds {wrong[0][:40]!r}, which is no date; write dates as 2020-06-01."
+        )
+    return tuple(str(parse_date(word) or word) for word in words)
+
+
+def period(text: str) -> str:
+    if not re.fullmatch(r"month|season|all|[1-9][0-9]{0,3}", word := text.strip().lower()):
+        raise InputError(f"--period takes month, season, all or a number of days, not {text!r}.")
+    return word
 
 
 def subclass_counts(text: str) -> tuple[int, ...]:

@@ -78,6 +78,21 @@ class Reading(Area, frozen=True, kw_only=True):
     composite: Annotated[
         bool, option("Take each pixel from its first clear date, instead of stacking dates.")
     ] = False
+    dates: Annotated[
+        Names | str | None,
+        option(
+            "The dates of a series' files or bands: a list, a text file, or 'none' for a plain "
+            "stack.  [default: from their names]",
+            metavar="LIST", role=Role.INPUT | Role.FIT, parse=parsers.dates_or_path,
+        ),
+    ] = None  # fmt: skip
+    period: Annotated[
+        str | None,
+        option(
+            "Take the median of the clear dates in each month, season, N days, or in all.",
+            metavar="month|season|N|all", role=Role.FIT, parse=parsers.period,
+        ),
+    ] = None  # fmt: skip
     keep: Annotated[
         Names | None,
         listing(
@@ -120,8 +135,16 @@ class Reading(Area, frozen=True, kw_only=True):
         super().check()
         if self.mask is None:
             self.refuse("needs --mask", "mask_keep")
+        if self.composite:
+            self.refuse("is for a series, which --composite does not make", "dates", "period")
+        if self.undated:
+            self.refuse("needs dates", "period")
         if {"cloud", "shadow"} <= set(self.kept_flags):
             self.refuse("grows cloud and shadow, which --keep ignores", "cloud_buffer")
+
+    @property
+    def undated(self) -> bool:
+        return self.dates == ("none",)
 
     @property
     def kept_flags(self) -> Names:

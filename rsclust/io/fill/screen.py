@@ -1,6 +1,7 @@
 """Plain imagery without its undeclared fill, and the bands of it that hold nothing."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,17 @@ from rsclust.io.scene import Scene, equals_nodata, flag_missing
 from rsclust.model.recipe import Recipe
 
 _FIRST_LOOK, _CLOSER_LOOK = 3, 7
+GAP_REMEDY = "If it is a series with clouds, give its --dates to have them filled."
 Values = Sequence[Sequence[float]]
+
+
+class BandFill(NamedTuple):
+    """The values that are fill in a band `alone`, and those that are where all bands hold them
+    `together`. A band that `is_empty` showed nothing else."""
+
+    alone: Sequence[float]
+    together: Sequence[float]
+    is_empty: bool
 
 
 class Screened(Scene):
@@ -68,16 +79,22 @@ class Screened(Scene):
             self.notes.append(f"{self.name} has undeclared fill of {values}, taken as nodata.")
 
     def read_inside(self, window: Window) -> Block:
-        pixels, status = block = self._stored(window)
-        if any(self._in_band):
-            flag_missing(pixels, self._in_band, status, Status.FILL)
-        if self._in_all:
-            low, high = np.fmin.reduce(pixels[0], axis=None), np.fmax.reduce(pixels[0], axis=None)
-            for value in self._in_all:
-                if float(low) <= value <= float(high):
-                    reason = Status.ALL_ZERO if value == 0 and len(pixels) > 1 else Status.FILL
-                    flag(status, _in_every_band(pixels, value), reason)
-        return block
+        return _flag_fill(self._stored(window), self._in_band, self._in_all)
+
+    def band_fill(self) -> list[BandFill]:
+        empty = self.seemingly_empty()
+        return [BandFill(own, self._in_all, n in empty) for n, own in enumerate(self._in_band)]
+
+    def clear_shares(self) -> tuple[np.ndarray, list[float]]:
+        """Where in the survey all bands hold data, and the share of it in which each does."""
+        pixels, shares = self._survey.block.pixels, []
+        every = np.zeros(pixels.shape[1:], np.uint8)
+        for plane, nodata, fill in zip(pixels, self._nodata, self._in_band, strict=True):
+            status = np.zeros_like(every)
+            flag_missing(plane[None], [[*nodata, *fill]], status)
+            shares.append(float(np.mean(status == 0)))
+            every |= status
+        return every == 0, shares
 
     def _stored(self, window: Window) -> Block:
         if not self._in_memory:
@@ -110,6 +127,34 @@ class Screened(Scene):
         return [n for n in positions if holds_nothing(few[n], n) and holds_nothing(pixels[n], n)]
 
 
+class WithoutFill(Scene):
+    """Some bands of a `Screened` image, such as one date's, without the fill that was found."""
+
+    def __init__(self, scene: Scene, fills: Sequence[BandFill]) -> None:
+        super().__init__(
+            scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
+        )
+        self._in_band = [fill.alone for fill in fills]
+        # In one band alone, 0 may well be measured.
+        self._in_all = fills[0].together if len(fills) > 1 or fills[0].is_empty else ()
+
+    def read_inside(self, window: Window) -> Block:
+        return _flag_fill(self.parts[0].read(window), self._in_band, self._in_all)
+
+
+def _flag_fill(block: Block, in_band: Values, in_all: Sequence[float]) -> Block:
+    pixels, status = block
+    if any(in_band):
+        flag_missing(pixels, in_band, status, Status.FILL)
+    if in_all:
+        low, high = np.fmin.reduce(pixels[0], axis=None), np.fmax.reduce(pixels[0], axis=None)
+        for value in in_all:
+            if float(low) <= value <= float(high):
+                reason = Status.ALL_ZERO if value == 0 and len(pixels) > 1 else Status.FILL
+                flag(status, _in_every_band(pixels, value), reason)
+    return block
+
+
 def _in_every_band(pixels: np.ndarray, value: float) -> np.ndarray:
     where = equals_nodata(pixels[0], value)
     for plane in pixels[1:]:
@@ -129,6 +174,17 @@ def empty_bands(scenes: Sequence[Screened]) -> list[Band]:
     if sum(map(len, seeming)) < sum(len(scene.bands) for scene in scenes):
         seeming = [scene.wholly_empty(own) for scene, own in zip(scenes, seeming, strict=True)]
     return [scene.bands[n] for scene, own in zip(scenes, seeming, strict=True) for n in own]
+
+
+def gap_notes(name: str, scenes: Sequence[Screened]) -> list[str]:
+    """A warning where the bands' gaps lie in so many places that little ground has all bands."""
+    if sum(len(scene.bands) for scene in scenes) < 3:
+        return []
+    masks, shares = zip(*(scene.clear_shares() for scene in scenes), strict=True)
+    left = np.all([mask for mask in masks if mask.shape == masks[0].shape], axis=0).mean()
+    if 2 * left >= np.median([share for own in shares for share in own]):
+        return []
+    return [Caution(f"Gaps in one band or another leave {left:.0%} of {name}. {GAP_REMEDY}")]
 
 
 def name_empty_bands(scene: Scene, recipe: Recipe | None) -> None:

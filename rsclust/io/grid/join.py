@@ -1,11 +1,13 @@
 """Joining scenes by their coordinates: side by side as a mosaic, or as the bands of one stack."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
+from rsclust.core.bands import name_key
 from rsclust.core.block import Block, Status
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
@@ -22,6 +24,7 @@ from rsclust.io.grid.crs import (
 from rsclust.io.grid.resample import on_grid, part_of
 from rsclust.io.scene import Scene, Stack
 from rsclust.model.recipe import physical_values
+from rsclust.settings.shared import Reading
 
 _LEAST_OVERLAP = 0.2
 
@@ -97,6 +100,17 @@ def finest_grid(scenes: Sequence[Scene], resolution: float | None) -> Grid:
     )
 
 
+def grid_for(scenes: Sequence[Scene], reading: Reading) -> Grid:
+    """The finest grid among numbered bands of one sensor, and otherwise the first file's."""
+    numbered = all(
+        re.fullmatch(r"b\d+a?", name_key(b.name)) for scene in scenes for b in scene.bands
+    )
+    sizes = [scene.grid.window.size for scene in scenes]
+    if numbered and max(sizes) >= 2 * sizes[0]:
+        return finest_grid(scenes, reading.resolution)
+    return at_resolution(scenes[0].grid, reading.resolution)
+
+
 def at_resolution(grid: Grid, resolution: float | None) -> Grid:
     if resolution is None:
         return grid
@@ -131,10 +145,9 @@ def aligned_stack(
     for own_grid, positions in by_grid.items():
         bands = [band for place in positions for band in range(starts[place], starts[place + 1])]
         group = Stack(scenes[positions[0]].name, [scenes[place] for place in positions])
-        parts.append(placed(group, target, average=True))
+        parts.append(aligned(group, target))
         stacked += bands
         if parts[-1] is not group:
-            _require_overlap(group, target)
             shifted = pixel_offset(grid, own_grid) is not None
             moved.append(group.name + ("" if shifted else " (resampled)"))
     places = {band: place for place, band in enumerate(stacked)}
@@ -144,6 +157,14 @@ def aligned_stack(
             f"{', '.join(moved)} had another grid and was aligned by its coordinates."
         )
     return stack
+
+
+def aligned(scene: Scene, target: Scene) -> Scene:
+    """The scene on the grid of another, which shows enough of the same ground."""
+    moved = placed(scene, target, average=True)
+    if moved is not scene:
+        _require_overlap(scene, target)
+    return moved
 
 
 def _require_overlap(scene: Scene, target: Scene) -> None:

@@ -64,6 +64,9 @@ class RasterScene(Scene):
     def keep_decoded(self, keep: bool) -> None:
         self.file.keep_decoded(keep)
 
+    def release_handles(self) -> None:
+        self.file.release_handles()
+
     def close(self) -> None:
         self.file.close()
 

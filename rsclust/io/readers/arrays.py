@@ -1,6 +1,7 @@
 """NumPy arrays as imagery, as class rasters and as results."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,10 +19,14 @@ from rsclust.io.fill.screen import Screened, empty_bands, known_fill
 from rsclust.io.grid.crs import placement
 from rsclust.io.raster.class_names import names_tag
 from rsclust.io.raster.gdal import gdal_environment
+from rsclust.io.readers.backscatter import in_power
 from rsclust.io.readers.rasters import pick_bands, renamed
 from rsclust.io.scene import Scene, flag_missing
+from rsclust.io.series.dating import listed_dates
+from rsclust.io.series.steps import one_date_recipe, open_series, wants_series
 from rsclust.io.source import FilePath, Source
 from rsclust.model.recipe import Recipe
+from rsclust.model.timeline import Timeline
 from rsclust.settings.shared import Reading
 
 _NAME = "The array"
@@ -83,13 +88,38 @@ def _screened(
     return Screened(scene, scene.nodata, known, declares, beside=False)
 
 
+def _open_series(array: np.ndarray, reading: Reading, recipe: Recipe | None) -> Scene:
+    """The array's bands are those of each of `dates` in turn."""
+    listed = listed_dates(reading)
+    if len(listed) == len(array):  # A date for each band.
+        size = min(Counter(listed).values())
+        if listed != [day for day in listed[::size] for _ in range(size)]:
+            raise InputError(f"{_NAME} must hold the bands of one date after another; reorder it.")
+        listed = listed[::size]
+    days = [day for day in listed if day]
+    if not days or len(days) < len(listed) or len(array) % len(days):
+        raise InputError(
+            f"{_NAME} has {len(array)} bands; as a series it needs --dates, one for each equal share."
+        )
+    images = np.split(array, len(days))
+    offered = renamed([Band(str(n), n) for n in range(1, len(images[0]) + 1)], reading)
+    one_date = one_date_recipe(recipe.series) if recipe and recipe.series else None
+    bands = [offered[n] for n in pick_bands(offered, reading, one_date, _NAME)]
+    scenes = [
+        in_power([_screened(images[n], bands, reading, one_date)], bands, reading, one_date)[0]
+        for n in sorted(range(len(days)), key=days.__getitem__)
+    ]
+    found = Timeline(tuple(sorted(days)), scenes[0].bands, len(offered))
+    return open_series(_NAME, scenes, None, found, reading, recipe)
+
+
 class ArraySource(Source, frozen=True):
     """(bands, rows, columns) or (rows, columns), read as a raster without metadata is."""
 
     array: np.ndarray
 
     title = "an array"
-    options = ("bands", "band_names", "radar")
+    options = ("bands", "band_names", "radar", "dates", "period")
 
     def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
         array = self.array[None] if self.array.ndim == 2 else self.array
@@ -103,6 +133,10 @@ class ArraySource(Source, frozen=True):
             )
         if recipe and matrix_of(recipe.bands):
             raise InputError("The model is for PolSAR data; give its folder instead of an array.")
+        if (reading.dates or reading.period or (recipe and recipe.series)) and wants_series(
+            reading, recipe
+        ):
+            return _open_series(array, reading, recipe)
         offered = renamed(
             [Band(str(number), number) for number in range(1, len(array) + 1)], reading
         )

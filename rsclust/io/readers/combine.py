@@ -1,21 +1,20 @@
 """Opening sources as one scene: products by date, beside the bands of plain rasters."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import date
 from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from rsclust.core.bands import Band, first_date, name_key
+from rsclust.core.bands import Band, first_date
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.grid import Grid
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.wording import joint_name
-from rsclust.io.fill.screen import empty_bands, known_fill, name_empty_bands
+from rsclust.io.fill.screen import empty_bands, gap_notes, known_fill, name_empty_bands
 from rsclust.io.grid.clip import restricted
-from rsclust.io.grid.join import Mosaic, aligned_stack, at_resolution, covering_grid, finest_grid
+from rsclust.io.grid.join import Mosaic, aligned_stack, covering_grid, grid_for
 from rsclust.io.raster.file import fetch_headers, open_raster
 from rsclust.io.raster.variables import open_images
 from rsclust.io.readers.backscatter import (
@@ -33,8 +32,11 @@ from rsclust.io.readers.product_scene import open_product
 from rsclust.io.readers.rasters import Opened, RasterSource, offers_of, open_offers, pick_bands
 from rsclust.io.readers.stac import within_area
 from rsclust.io.scene import Scene
+from rsclust.io.series.files import open_file_series
+from rsclust.io.series.steps import one_date_recipe, open_series, wants_series
 from rsclust.io.source import Source
 from rsclust.model.recipe import Recipe
+from rsclust.model.timeline import Timeline
 from rsclust.settings.shared import Reading
 
 
@@ -50,7 +52,7 @@ def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | Non
             raise InputError(
                 f"{scene.name} is {alone[0].title}, which is used alone; map each input with --out-dir."
             )
-        if not matrix_of(scene.bands):
+        if not (matrix_of(scene.bands) or scene.timeline):
             (scene,) = in_power([scene], scene.bands, reading, recipe)
     else:
         products: list[Product] = []
@@ -71,6 +73,14 @@ def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | Non
     if not any(band.radar for band in scene.bands):
         subject = "the model is not fitted on" if recipe else f"{scene.name} is not"
         reading.refuse(f"is for backscatter, which {subject}", "radar")
+    if scene.timeline is None:
+        if recipe and recipe.series:
+            raise InputError(
+                f"The model is for a series, which {scene.name} is not; give its dates."
+            )
+        reading.refuse(f"is for a series, which {scene.name} is not", "period")
+        if not reading.undated:
+            reading.refuse(f"is for a series, which {scene.name} is not", "dates")
     scene.empty_bands = as_converted(scene, scene.empty_bands)
     name_empty_bands(scene, recipe)
     if recipe:
@@ -110,6 +120,11 @@ def _open_imagery(
     files = [file for found, _ in images for file in found]
     names = [product.name for product in products] + [found[0].name for found, _ in images]
     name = joint_name(names)
+    if not dates and (series := open_file_series(name, files, plain, reading, recipe)):
+        reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
+        series.notes += [note for _, notes in images for note in notes]
+        return series
+    days = _series_days(dates, reading, recipe)
 
     # The first date speaks for all: what is chosen there is read, by meaning, from each.
     entries = dates[0][0].bands if dates else []
@@ -125,7 +140,8 @@ def _open_imagery(
     usual = [n for n in range(len(bands)) if n >= len(entries) or entries[n].default]
     angles = angle_bands(bands)
     usual = [n for n in usual if bands[n] not in angles]
-    one_date = _for_one_date(recipe, len(dates), name)
+    timeline = recipe.series if recipe and days else None
+    one_date = one_date_recipe(timeline) if timeline else _for_one_date(recipe, len(dates), name)
     chosen = pick_bands(bands, reading, one_date, name, usual or None)
     known = dict(zip(chosen, known_fill(one_date, len(chosen)), strict=True))
     dated = [bands[position] for position in chosen if position < len(entries)]
@@ -149,14 +165,36 @@ def _open_imagery(
     parts = in_power(opened.scenes, picked, reading, one_date)
     path_of = {offer.band.number: offer.file.path for offer in offers}
     parts = [plain.masked(part, path_of) for part in parts]
-    scene = _stack(name, scenes, parts, opened.order, from_product, reading)
+    scene: Scene
+    if days and scenes:
+        beside = aligned_stack(name, parts, scenes[0].grid, opened.order) if parts else None
+        fill = beside.fill if beside else {}
+        undated = [
+            replace(b, fill=fill.get(b.number, ())) for b in (beside.bands if beside else ())
+        ]
+        own = tuple(replace(band, date=0) for band in scenes[0].bands)
+        found = Timeline(tuple(days), own, len(bands), tuple(undated))
+        scene = open_series(name, scenes, beside, found, reading, recipe)
+    else:
+        scene = _stack(name, scenes, parts, opened.order, from_product, reading)
+        scene.notes += [] if recipe or dates else gap_notes(name, opened.scenes)
+        scene.empty_bands, scene.band_count = empty, len(bands)
     scene.notes = [*dict.fromkeys(scene.notes), *angle_notes(bands, picked, reading), *plain.notes]
     scene.notes += [note for _, notes in images for note in notes]
-    scene.empty_bands = empty
-    scene.band_count = len(bands)
     if products:
         scene.facts["product"] = "; ".join(f"{p.title} {p.date}".strip() for p in products)
     return scene
+
+
+def _series_days(
+    dates: Sequence[Sequence[Product]], reading: Reading, recipe: Recipe | None
+) -> list[date]:
+    """The products' dates, if they make a series."""
+    if not dates or not wants_series(reading, recipe, len(dates)):
+        return []
+    reading.refuse("is for plain rasters, and products have their own", "dates")
+    stated = [products[0].date for products in dates]
+    return list(map(date.fromisoformat, stated)) if all(stated) else []
 
 
 def _open_dates(
@@ -193,7 +231,7 @@ def _stack(
         order = [next(product_bands if dated else file_bands) for dated in from_product]
     else:
         order = [*product_bands, *file_bands]
-    grid = dates[0].grid if dates else _grid_for(files, reading)
+    grid = dates[0].grid if dates else grid_for(files, reading)
     return aligned_stack(name, [*dates, *files], grid, order)
 
 
@@ -217,17 +255,6 @@ def _for_one_date(recipe: Recipe | None, dates: int, name: str) -> Recipe | None
             f"{max(1, dates)}; give as many, or see --composite."
         )
     return Recipe(first_date(recipe.bands), recipe.band_count, empty_bands=recipe.empty_bands)
-
-
-def _grid_for(scenes: Sequence[Scene], reading: Reading) -> Grid:
-    """The finest grid among numbered bands of one sensor, and otherwise the first file's."""
-    numbered = all(
-        re.fullmatch(r"b\d+a?", name_key(b.name)) for scene in scenes for b in scene.bands
-    )
-    sizes = [scene.grid.window.size for scene in scenes]
-    if numbered and max(sizes) >= 2 * sizes[0]:
-        return finest_grid(scenes, reading.resolution)
-    return at_resolution(scenes[0].grid, reading.resolution)
 
 
 def _composite_of_files(

@@ -54,7 +54,17 @@ class RasterSource(Source, frozen=True):
     """A file in any format that GDAL reads or, in a batch, the band files of one place."""
 
     title = "plain rasters"
-    options = ("bands", "band_names", "resolution", "composite", "matrix", "looks", "radar")
+    options = (
+        "bands",
+        "band_names",
+        "resolution",
+        "composite",
+        "matrix",
+        "looks",
+        "radar",
+        "dates",
+        "period",
+    )
 
     @classmethod
     def find(cls, entries: Sequence[Entry], apart: bool) -> list[Source]:
@@ -209,7 +219,7 @@ def open_offers(offers: Sequence[Offer], reading: Reading, known: Values, beside
         images[file if file.count > 1 else (file.grid, file.dtypes)].append(file)
     scenes, stacked = [], []
     for files in images.values():
-        parts = [_file_scene([offers[n] for n in by_file[file]], reading) for file in files]
+        parts = [file_scene([offers[n] for n in by_file[file]], reading) for file in files]
         positions = [position for file in files for position in by_file[file]]
         nodata = [values for part in parts for values in part.missing_values]
         scenes.append(
@@ -235,13 +245,11 @@ def _overview(by_file: Sequence[Sequence[Offer]], reading: Reading) -> Stack | N
     if len(small) < len(files) or len({file.grid for file in small}) > 1:
         return None
     pairs = zip(by_file, small, strict=True)
-    parts = [
-        _file_scene([o._replace(file=file) for o in offers], reading) for offers, file in pairs
-    ]
+    parts = [file_scene([o._replace(file=file) for o in offers], reading) for offers, file in pairs]
     return Stack(parts[0].name, parts)
 
 
-def _file_scene(offers: Sequence[Offer], reading: Reading) -> RasterScene:
+def file_scene(offers: Sequence[Offer], reading: Reading) -> RasterScene:
     file, numbers = offers[0].file, [offer.number for offer in offers]
     nodata = [reading.missing_values(file.nodata[number - 1]) for number in numbers]
     return RasterScene(file, numbers, [offer.band for offer in offers], nodata, offers[0].alpha)

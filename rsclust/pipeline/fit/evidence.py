@@ -7,9 +7,10 @@ from rsclust.accuracy.separability import least_separable
 from rsclust.accuracy.tallies import pooled_losses
 from rsclust.core.legend import coded_classes
 from rsclust.kernels.centres import cluster_means, residuals
+from rsclust.model.recipe import Recipe
 from rsclust.pipeline.fit.model import FittedModel
 from rsclust.pipeline.summary import Summary
-from rsclust.report.run import FitRecord, TrainingRecord
+from rsclust.report.run import FitRecord, SeriesRecord, TrainingRecord
 
 
 def add_spectra(summary: Summary, spectra: np.ndarray, classes: np.ndarray) -> None:
@@ -43,3 +44,14 @@ def training_record(fitted: FittedModel) -> TrainingRecord | None:
         withheld_pixels=sum(len(part.keys) for part in labelled.withheld.values()),
         distrusted_pixels=int(fitted.suspects.distrusted.sum()) if fitted.suspects else None,
     )
+
+
+def series_record(recipe: Recipe) -> SeriesRecord | None:
+    if (timeline := recipe.series) is None:
+        return None
+    places: dict[str, list[int]] = {}
+    for place, band in enumerate(recipe.spectrum):
+        if band.when:
+            places.setdefault(band.name, []).append(place)
+    days = [(day - timeline.step_days[0]).days for day in timeline.step_days]
+    return SeriesRecord(timeline.step_names, days, places)

@@ -167,6 +167,7 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         indices=indices,
         looks=options.reading.looks,
         phase_correction=options.reading.phase_correction or None,
+        series=scene.timeline,
     )
 
 

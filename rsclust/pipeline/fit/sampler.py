@@ -23,6 +23,8 @@ _LONGEST_PERIOD = 64
 # Cells lie closer than this share of the scene's side. A square of 1% of the area has a side of
 # 10%, so it cannot slip between them.
 _WIDEST_GAP = 0.07
+# From so many cells a side, every other one is passed over. A series is too large to keep decoded.
+_CHESSBOARD_CELLS, _CHESSBOARD_CELLS_IN_SERIES = 10.5, 6
 _GOLDEN = 0x9E3779B97F4A7C15
 _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93)
 
@@ -68,12 +70,13 @@ class _Visit(NamedTuple):
 def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers) -> Sample:
     """Up to `size` valid pixels: all of them where the scene has no more."""
     area = scene.grid.window.size
-    plan = _plan(area, size)
+    side = _CHESSBOARD_CELLS_IN_SERIES if recipe.series else _CHESSBOARD_CELLS
+    plan = _plan(area, size, side)
     while True:
         sample, found = _follow(plan, scene, recipe, size, seed, workers)
         if found >= size and 3 * sample.population >= area:
             return sample
-        closer = _plan(sample.population, size)
+        closer = _plan(sample.population, size, side)
         closer = _Plan(*map(min, closer, plan))
         if found < size and closer == plan:
             closer = _Plan(1, 1, _RUN)
@@ -82,10 +85,10 @@ def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Wo
         plan = closer
 
 
-def _plan(valid: float, size: int) -> _Plan:
+def _plan(valid: float, size: int, side: float) -> _Plan:
     down = 1 + int(min(_WIDEST_GAP * valid**0.5 / _CELL, (valid / size / 3) ** 0.5))
     # On a chessboard every square that is wider than a cell still meets one of each colour.
-    across = max(down, 2) if valid > max((10.5 * _CELL) ** 2, 6 * size) else down
+    across = max(down, 2) if valid > max((side * _CELL) ** 2, 6 * size) else down
     period = _LONGEST_PERIOD
     while period > _RUN and valid / (down * across) * _RUN / period < 3 * size:
         period //= 2

@@ -16,6 +16,7 @@ from rsclust.io.vector.label_files import check_labels, open_labels
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.model.recipe import Recipe
 from rsclust.model.suitability import in_other_units, magnitudes_of
+from rsclust.model.timeline import Timeline
 from rsclust.pipeline.check_points import surveyed
 from rsclust.pipeline.fit.chips import Chips
 from rsclust.pipeline.fit.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
@@ -63,13 +64,14 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
     """
     recipes: list[Recipe] = []
     blanks: list[Recipe] = []
-    errors = []
+    errors, first_of = [], {}
     for number in np.random.default_rng(0).permutation(len(scenes)):
         try:
             with scenes[number].open(
                 partial(open_to_fit, options.method, options.reading)
             ) as scene:
                 (blanks if scene.is_blank else recipes).append(make_recipe(scene, options))
+                first_of[id(scene.timeline)] = number
         except (InputError, OSError) as error:
             errors.append(error)
         if len(recipes) == _VOTING_SCENES:
@@ -81,6 +83,13 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
     usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
     alike = [recipe for recipe, kind in zip(recipes, kinds, strict=True) if kind == usual]
     fullest = max(alike, key=lambda recipe: len(recipe.bands))
+    if fullest.series:
+        if len(scenes) == 1:
+            return fullest
+        timeline = _common_timeline(fullest.series, [r.series for r in alike if r.series])
+        opener = partial(open_for, replace(fullest, series=timeline), options.reading)
+        with scenes[first_of[id(fullest.series)]].open(opener) as scene:
+            return make_recipe(scene, options)
     fill: dict[int, set[float]] = defaultdict(set)
     for band in (band for recipe in alike for band in recipe.bands):
         fill[band.number].update(band.fill)
@@ -88,7 +97,21 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
     return replace(fullest, bands=tuple(bands))
 
 
+def _common_timeline(fullest: Timeline, timelines: list[Timeline]) -> Timeline:
+    """A date is left out only if it is clouded on every tile."""
+    alike = [timeline for timeline in timelines if timeline.dates == fullest.dates]
+    left_out = set.intersection(*(set(timeline.left_out) for timeline in alike))
+    bands = [
+        replace(own[0], fill=tuple(sorted({value for band in own for value in band.fill})))
+        for own in zip(*(timeline.bands for timeline in [fullest, *alike]), strict=True)
+    ]
+    return replace(fullest, left_out=tuple(sorted(left_out)), bands=tuple(bands))
+
+
 def _kind(recipe: Recipe) -> tuple[str, ...]:
+    if series := recipe.series:
+        dates = () if series.period else series.dates
+        return *(band.meaning or band.name for band in series.bands), *map(str, dates)
     bands = sorted([*recipe.bands, *recipe.empty_bands], key=lambda band: band.number)
     return tuple((band.meaning or band.name) + (band.radar or "") for band in bands)
 

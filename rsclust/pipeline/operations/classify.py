@@ -29,7 +29,7 @@ from rsclust.model.model import Model
 from rsclust.model.recipe import physical_values
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.pipeline.assessment import Assessment
-from rsclust.pipeline.fit.evidence import add_spectra, fit_record, training_record
+from rsclust.pipeline.fit.evidence import add_spectra, fit_record, series_record, training_record
 from rsclust.pipeline.fit.holdout import label_use
 from rsclust.pipeline.fit.model import FitOptions, FittedModel
 from rsclust.pipeline.fit.sampler import draw_sample
@@ -230,6 +230,7 @@ class Classify(Operation):
             bands=[band.label for band in self.model.recipe.spectrum],
             valid_pixels=scene.grid.window.size - sum(summary.left_out.values()),
             left_out=summary.left_out,
+            series=series_record(self.model.recipe),
         )
         report = RunReport(
             **{

@@ -91,6 +91,7 @@ def describe_model(model: Model) -> Description:
         "sample_size": provenance.sample_size,
         "seed": provenance.seed,
         "settings": provenance.settings,
+        **({"period": series.period} if (series := recipe.series) and series.period else {}),
         "bands": [_band_row(band) for band in recipe.bands],
         "classes": [
             {"code": entry.code, "name": entry.name, "colour": entry.colour}

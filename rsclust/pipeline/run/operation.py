@@ -153,7 +153,7 @@ def process(
             left_out += reasons
             if tally and counts:
                 tally.add(counts)
-        record.notes = list(own.notes)
+        record.notes = [*own.notes, *own.closing_notes()]
         if tally and legend:
             sizes = tally.sizes(legend.nodata)
             record.pixels, record.hectares = sizes.pixels, sizes.hectares

@@ -1,0 +1,79 @@
+"""Dates in names, and the periods that a series is summed up in."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_YEAR = r"(?:19[7-9]\d|20\d\d)"
+_DATE = re.compile(
+    rf"(?<!\d)(?P<year>{_YEAR})(?P<mark>[-_./]?)(?P<month>[01]\d)(?P=mark)(?P<day>[0-3]\d)"
+    r"(?:T?\d{6}Z?|T\d\d:\d\d(?::\d\d)?Z?)?(?!\d)"
+    rf"|(?:(?<!\d)|(?<=L[CTEOM]\d{{7}}))(?P<its_year>{_YEAR})(?:_?doy)?(?P<count>[0-3]\d\d)"
+    r"(?:T?\d{6})?(?!\d)"
+    rf"|(?<!\d)(?P<first>[0-3]\d)(?P<word>{'|'.join(_MONTHS)})(?P<last>{_YEAR})(?!\d)",
+    re.IGNORECASE,
+)
+# These name the acquisition first, and then the processing, which may be decades later.
+_PRODUCT_ID = re.compile(r"L[CTEOM]0\d_|S[12][A-D]_|M[OYC]D\d\d|VNP\d\d|OPERA_")
+_MONTHS_IN = {"month": 1, "season": 3}
+
+
+def _dates_in(text: str) -> Iterator[date]:
+    for match in _DATE.finditer(text):
+        with suppress(ValueError):
+            if match["year"]:
+                yield date(int(match["year"]), int(match["month"]), int(match["day"]))
+            elif match["word"]:
+                month = 1 + _MONTHS.index(match["word"].lower())
+                yield date(int(match["last"]), month, int(match["first"]))
+            else:
+                day = date(int(match["its_year"]), 1, 1) + timedelta(int(match["count"]) - 1)
+                yield from [day] * (day.year == int(match["its_year"]))
+
+
+def date_in(name: str) -> date | None:
+    """The date that a name states. Of several it is the first, if they are a product's or a span."""
+    found = list(_dates_in(name))
+    if found and (_PRODUCT_ID.search(name) or all(0 <= (d - found[0]).days < 100 for d in found)):
+        return found[0]
+    return None
+
+
+def without_dates(name: str) -> str:
+    return _DATE.sub(" ", name)
+
+
+def parse_date(word: str) -> date | None:
+    """A word that is one date and nothing else."""
+    return date_in(word) if _DATE.fullmatch(word) else None
+
+
+def years_later(day: date, years: int) -> date:
+    """29 February becomes the 28th."""
+    leap_day = (day.month, day.day) == (2, 29)
+    return day.replace(year=day.year + years, day=28 if leap_day and years else day.day)
+
+
+def period_bounds(first: date, last: date, period: str) -> list[date]:
+    """The first day of each period that the span touches, and the day after the last period."""
+    if period == "all":
+        return [first, last + timedelta(1)]
+    if period.isdigit():
+        count = (last - first).days // int(period) + 1
+        return [first + timedelta(n * int(period)) for n in range(count + 1)]
+    length = _MONTHS_IN[period]
+    # Months are counted from a December, which starts a season.
+    start, end = ((12 * day.year + day.month) // length for day in (first, last))
+    months = (step * length - 1 for step in range(start, end + 2))
+    return [date(month // 12, month % 12 + 1, 1) for month in months]
+
+
+def period_name(start: date, end: date, period: str) -> str:
+    """`end` is the day after the period."""
+    if period == "month":
+        return f"{start:%Y-%m}"
+    if period == "season":
+        return f"{start:%Y-%m} to {end - timedelta(1):%m}"
+    return "median" if period == "all" else str(start)

@@ -1,0 +1,1 @@
+"""Imagery of many dates: finding the dates, and filling the gaps that clouds leave."""
