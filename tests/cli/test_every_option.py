@@ -141,6 +141,7 @@ SHOWN_OTHERWISE = {
     "--config", "--help",
     "--allow-poor-fit",  # In test_poor_fit.py.
     "--phase-correction",  # In test_nisar.py.
+    "--dates", "--period",  # In test_series.py.
     "--checked-field",  # In test_checked_labels.py.
 }  # fmt: skip
 

@@ -10,6 +10,7 @@ import pytest
 from scipy.io import netcdf_file
 from support.product_checks import BANDS, OUT, assert_covers, four, in_rows
 from support.products import CLEAR, CLOUD, landsat
+from support.radar import polsar_source
 from support.rasters import assert_same, cut_at, read, tiled, write
 
 import rsclust
@@ -203,11 +204,24 @@ def test_dates_are_asked_for_and_checked(cli):
     assert_same(cli.map("apply", found.model_path, path, *options[2:4]).codes, found.codes)
 
 
+@pytest.mark.parametrize("option", [["--dates", LISTED], ["--period", "month"]])
+def test_the_options_are_refused_where_there_is_no_series(cli, option):
+    model = cli.map("kmeans", path := stack(cube=WHOLE, days=None), "-k", 3).model_path
+    cli.fails("apply", model, path, *option, *OUT, saying=option[0])
+    cli.fails("kmeans", polsar_source("polsar"), *option, *OUT, saying=option[0])
+    cli.fails("kmeans", *dated_files(), "--composite", *option, *OUT, saying=option[0])
+
+
 def test_cloud_flags_of_products_are_gaps(cli):
-    clouds = [in_rows([CLEAR] * 12 * n + [CLOUD] * 12, CLEAR) for n in range(3)]
-    products = [landsat(BANDS, date=f"20230{6 + n}15", qa=qa) for n, qa in enumerate(clouds)]
+    products = []
+    for n in range(3):
+        qa = in_rows([CLEAR] * 12 * n + [CLOUD] * 12, CLEAR)
+        bands = {name: np.where(qa == CLOUD, 9000, plane) for name, plane in BANDS.items()}
+        products.append(landsat(bands, date=f"20230{6 + n}15", qa=qa))
+    assert (four(cli, *products, "--dates", "none").codes[:36] == 0).all()
+    cli.fails("kmeans", *products, "--dates", LISTED, *OUT, saying="their own")
     for options in [], ["--period", "all"]:
-        found = four(cli, *products, "--index", "ndvi", *options)
+        found = four(cli, *products, *options)
         assert_covers(found.codes)
         assert_same(cli.map("apply", found.model_path, *products[::-1]).codes, found.codes)
 

@@ -74,7 +74,7 @@ class ProductSource(Source, frozen=True):
     plain_files: tuple[str, ...] = ()
 
     options: ClassVar[tuple[str, ...]] = (
-        "bands", "resolution", "composite", "keep", "mask_snow", "cloud_buffer", "period",
+        "bands", "resolution", "composite", "keep", "mask_snow", "cloud_buffer", "dates", "period",
     )  # fmt: skip
     metadata_file: ClassVar[re.Pattern[str]]
     band_file: ClassVar[re.Pattern[str]]
