@@ -157,6 +157,13 @@ def test_a_stack_without_gaps_gives_the_plain_map(cli):
     assert_same(cli.map("apply", plain.model_path, "stack.tif").codes, plain.codes)
 
 
+def test_zero_on_every_date_of_one_band_is_nodata():
+    cube = WHOLE[:, 0].copy()
+    cube[:, 9, 9] = cube[3, 5, 5] = 0
+    missing = np.isnan(features(write("ndvi.tif", cube), dates=DAYS)[0])
+    assert np.argwhere(missing).tolist() == [[9, 9]]
+
+
 def test_only_periods_carry_to_another_year(cli):
     later = dated_files(days=[day + timedelta(368) for day in DAYS], folder="later")
     monthly = cli.map("kmeans", *dated_files(), "-k", 3, "--period", "month")

@@ -79,7 +79,7 @@ class Screened(Scene):
             self.notes.append(f"{self.name} has undeclared fill of {values}, taken as nodata.")
 
     def read_inside(self, window: Window) -> Block:
-        return _flag_fill(self._stored(window), self._in_band, self._in_all)
+        return flag_fill(self._stored(window), self._in_band, self._in_all)
 
     def band_fill(self) -> list[BandFill]:
         empty = self.seemingly_empty()
@@ -139,10 +139,10 @@ class WithoutFill(Scene):
         self._in_all = fills[0].together if len(fills) > 1 or fills[0].is_empty else ()
 
     def read_inside(self, window: Window) -> Block:
-        return _flag_fill(self.parts[0].read(window), self._in_band, self._in_all)
+        return flag_fill(self.parts[0].read(window), self._in_band, self._in_all)
 
 
-def _flag_fill(block: Block, in_band: Values, in_all: Sequence[float]) -> Block:
+def flag_fill(block: Block, in_band: Values, in_all: Sequence[float]) -> Block:
     pixels, status = block
     if any(in_band):
         flag_missing(pixels, in_band, status, Status.FILL)

@@ -170,6 +170,8 @@ def open_file_series(
         offered=len(offers) if choice or reading.dates else 0,
     )  # fmt: skip
     series = open_series(name, scenes, undated, timeline, reading, recipe, list(stacks.values()))
+    if len(dated) == 1 and not scenes[0].bands[0].radar:  # One band cannot show it date by date.
+        series.fill_throughout = fills[columns[dated[0]][0]].together
     series.notes += [*dict.fromkeys(notes), *plain.notes]
     return series
 

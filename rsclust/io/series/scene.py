@@ -12,6 +12,7 @@ from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status
 from rsclust.core.grid import Window
 from rsclust.core.limits import SERIES_BLOCK_BYTES
+from rsclust.io.fill.screen import flag_fill
 from rsclust.io.grid.clip import restricted
 from rsclust.io.scene import Scene
 from rsclust.kernels.gaps import clear_medians, fill_gaps
@@ -81,7 +82,12 @@ class Dates(Scene):
 
 
 class Series(Scene):
-    """The bands of each of a timeline's steps, then any `undated` ones. Whole numbers stay whole."""
+    """The bands of each of a timeline's steps, then any `undated` ones. Whole numbers stay whole.
+
+    A pixel that holds one of `fill_throughout` on every date is no data.
+    """
+
+    fill_throughout: Sequence[float] = ()
 
     def __init__(
         self,
@@ -146,6 +152,7 @@ class Series(Scene):
         block = Block(
             pixels[: len(self.bands)].reshape(-1, *window.shape), status.reshape(window.shape)
         )
+        flag_fill(Block(block.pixels[: self._steps], block.status), (), self.fill_throughout)
         if beside:
             block.pixels[-len(beside.pixels) :] = beside.pixels
             np.maximum(block.status, beside.status, out=block.status)

@@ -64,14 +64,14 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
     """
     recipes: list[Recipe] = []
     blanks: list[Recipe] = []
-    errors, first_of = [], {}
+    errors, numbers = [], []
     for number in np.random.default_rng(0).permutation(len(scenes)):
         try:
             with scenes[number].open(
                 partial(open_to_fit, options.method, options.reading)
             ) as scene:
                 (blanks if scene.is_blank else recipes).append(make_recipe(scene, options))
-                first_of[id(scene.timeline)] = number
+                numbers += [number] * (not scene.is_blank)
         except (InputError, OSError) as error:
             errors.append(error)
         if len(recipes) == _VOTING_SCENES:
@@ -88,7 +88,8 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
             return fullest
         timeline = _common_timeline(fullest.series, [r.series for r in alike if r.series])
         opener = partial(open_for, replace(fullest, series=timeline), options.reading)
-        with scenes[first_of[id(fullest.series)]].open(opener) as scene:
+        place = next(place for place, recipe in enumerate(recipes) if recipe is fullest)
+        with scenes[numbers[place]].open(opener) as scene:
             return make_recipe(scene, options)
     fill: dict[int, set[float]] = defaultdict(set)
     for band in (band for recipe in alike for band in recipe.bands):
