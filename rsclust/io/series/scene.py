@@ -48,10 +48,10 @@ class Dates(Scene):
         shape = max(heights), max(widths)
         super().__init__(name, scenes[0].grid, bands, np.dtype("u1"), shape, scenes)
         self._stacks = stacks
-        # An open file holds a tile twice over, so each date has one reader or, of many, none waits.
+        # An open file holds a tile twice over: each date has one reader, and large ones are closed.
         self._turns = [nullcontext() if self.remote else threading.Lock() for _ in scenes]
         held = sum(len(scene.bands) * scene.dtype.itemsize for scene in scenes) * np.prod(shape)
-        self._crowded = held > SERIES_BLOCK_BYTES and not stacks
+        self._crowded = 2 * held > SERIES_BLOCK_BYTES and not stacks
 
     def some(self, numbers: Sequence[int]) -> "Dates":
         return Dates(self.name, [self.parts[number] for number in numbers], self._stacks)

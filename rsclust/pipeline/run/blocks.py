@@ -82,6 +82,14 @@ def _block_shape(scene: Scene, halo: int, result_bytes: int) -> tuple[int, int]:
     else:
         width = scene.grid.width
         height *= max(-(-4 * halo // height), pixels // (height * width), 1)
+    # With a halo about ten blocks are held at once, and one tile of a series is large.
+    while (
+        halo
+        and scene.timeline
+        and height * width > 4 * pixels
+        and 16 * halo < width < scene.grid.width
+    ):
+        width = (width + 1) // 2
     # Several results wait at once, so large ones are worth decoding a block more than once.
     while height * width * result_bytes > 4 * BLOCK_BYTES and height > 4 * halo + 1:
         height = (height + 1) // 2
