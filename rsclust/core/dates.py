@@ -9,7 +9,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _YEAR = r"(?:19[7-9]\d|20\d\d)"
 _DATE = re.compile(
     rf"(?<!\d)(?P<year>{_YEAR})(?P<mark>[-_./]?)(?P<month>[01]\d)(?P=mark)(?P<day>[0-3]\d)"
-    r"(?:T?\d{6}Z?|T\d\d:\d\d(?::\d\d)?Z?)?(?!\d)"
+    r"(?:T?\d{6}Z?|T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?(?!\d)"
     rf"|(?:(?<!\d)|(?<=L[CTEOM]\d{{7}}))(?P<its_year>{_YEAR})(?:_?doy)?(?P<count>[0-3]\d\d)"
     r"(?:T?\d{6})?(?!\d)"
     rf"|(?<!\d)(?P<first>[0-3]\d)(?P<word>{'|'.join(_MONTHS)})(?P<last>{_YEAR})(?!\d)",

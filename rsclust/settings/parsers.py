@@ -60,7 +60,7 @@ def dates_or_path(text: str) -> Names | str:
 
 def date_list(text: str, origin: str) -> Names:
     """Dates as 2020-06-01, and "none" for an input that has none."""
-    words = words_of(re.sub(r"(?<=\d) (?=\d\d:\d\d)", "T", text)) or ("",)
+    words = words_of(re.sub(r"(?<=\d) (?=\d\d:\d\d)", "T", text.replace('"', " "))) or ("",)
     if wrong := [word for word in words if word != "none" and not parse_date(word)]:
         raise InputError(
             f"{origin} holds {wrong[0][:40]!r}, which is no date; write dates as 2020-06-01."

@@ -204,7 +204,9 @@ def test_dates_are_asked_for_and_checked(cli):
     cli.fails("kmeans", *band_files()[1:], "--period", "all", *OUT, saying="same bands")
     square = [write(f"{n}.tif", CUBE[n]) for n in (0, 1)]
     cli.fails("kmeans", *square, "--dates", LISTED[:21], *OUT, saying="either")
-    Path("dates.txt").write_text("# Passes\r\n" + LISTED.replace(",", "\r\n"), "utf-8-sig")
+    Path("dates.txt").write_text(
+        '# Passes\r\n"' + LISTED.replace(",", 'T10:00:00.5Z"\r\n'), "utf-8-sig"
+    )
     options = "--dates", "dates.txt", "--band-names", "red,nir", "--bands", "nir"
     found = cli.map("kmeans", path, "-k", 3, *options)
     assert found.report["scene"]["bands"][0] == f"nir {DAYS[0]}"
