@@ -70,7 +70,7 @@ class _Visit(NamedTuple):
 def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers) -> Sample:
     """Up to `size` valid pixels: all of them where the scene has no more."""
     area = scene.grid.window.size
-    side = _CHESSBOARD_CELLS_IN_SERIES if recipe.series else _CHESSBOARD_CELLS
+    side = _CHESSBOARD_CELLS_IN_SERIES if scene.bands[0].when else _CHESSBOARD_CELLS
     plan = _plan(area, size, side)
     while True:
         sample, found = _follow(plan, scene, recipe, size, seed, workers)
