@@ -104,14 +104,18 @@ class RasterFile:
             slow = self.driver == "JP2OpenJPEG"
             costly = self.remote or dataset.compression is not None
             tiled = costly and self.block_shape[1] < self.grid.width
-        if self.remote and self.driver == "GTiff":
-            # The grid is known, and each thread that read it again would open PROJ's database.
-            self._options = options | {"georef_sources": "PAM"}
+        if self.remote:
+            self._forget_georeferencing()
         disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
         tiles = TileReader(
             self._decode, self.grid.window, self.block_shape, disk_limit, self.remote
         )
         self._tiles = tiles if tiled or slow else None
+
+    def _forget_georeferencing(self) -> None:
+        """The grid is known, and each handle that read it again would open PROJ's database."""
+        if self.driver == "GTiff":
+            self._options = self._options | {"georef_sources": "PAM"}
 
     @contextmanager
     def handle(self) -> Iterator[Any]:
@@ -197,7 +201,9 @@ class RasterFile:
         """The file and its sidecars."""
         tables = [self.path + suffix for suffix in VAT_SIDECARS if self.count == 1]
         with self.handle() as dataset:
-            return [self.path, *dataset.files, *filter(os.path.isfile, tables)]
+            found = [self.path, *dataset.files, *filter(os.path.isfile, tables)]
+        self._forget_georeferencing()  # Not before: world files would go unlisted.
+        return found
 
     @cached_property
     def palettes(self) -> dict[int, dict[int, tuple[int, ...]]]:
