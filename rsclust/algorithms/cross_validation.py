@@ -47,8 +47,11 @@ def credibility(training: Training, votes: np.ndarray) -> tuple[np.ndarray, np.n
     classes = training.classes[first]
     means = np.array([np.bincount(units, row) for row in votes]) / sizes + 1e-4
     support = means[classes, np.arange(len(first))] / means.max(axis=0)
-    usual = [np.quantile(support[classes == c], _USUAL_QUANTILE) for c in np.unique(classes)]
-    support /= np.array(usual)[_numbered(classes)]
+    # Stray pixels in other classes' patches may outnumber a class's polygons, and set no standard.
+    stray = (majorities[first] >= 0) & (majorities[first] != classes)
+    for own in classes == np.unique(classes)[:, None]:
+        standard = own & ~stray if (own & ~stray).any() else own
+        support[own] /= np.quantile(support[standard], _USUAL_QUANTILE)
     trust = np.interp(support, (_DOUBTFUL, _CREDIBLE), (0, 1))[units]
     trust[training.checked] = 1
     floor = _LEAST_TRUST_ALONE * (majorities < 0)

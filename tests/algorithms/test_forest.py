@@ -160,6 +160,15 @@ def test_a_wrong_polygon_is_set_aside_and_listed(cli):
     assert result.report["training"]["suspects"][0]["suggested"] == str(truth[3, 3])
 
 
+def test_wrong_pixels_within_patches_are_listed(cli):
+    land, rng = landscape(noise=60), np.random.default_rng(0)
+    inside = (np.isin(np.indices(land.truth.shape) % 12, range(3, 9))).all(axis=0)
+    wrong = inside & (rng.random(inside.shape) < 0.2)
+    labels = inside * np.where(wrong, land.truth % land.truth.max() + 1, land.truth)
+    found = classify(cli, land.pixels, labels).report["training"]["distrusted_pixels"]
+    assert found == pytest.approx(wrong.sum(), rel=0.15)
+
+
 def test_a_checked_polygon_is_learned_and_not_listed(cli):
     _, given, labels = fields_with_one_wrong(checked=1)
     result = cli.map("forest", "scene.tif", "--training", labels, "--membership", "shares.tif")
