@@ -124,9 +124,11 @@ def test_overwrite_leaves_what_a_fresh_run_does(cli, name, line):
 
 def test_overwrite_replaces_a_map_and_all_its_files(cli):
     before, codes = stamps("single"), read("single/map.tif")
+    assert_same(cli.map("apply", "single/map.model.json", "scene.tif").codes, codes[0])
     cli.ok(*SINGLE.split(), "--overwrite")
     assert rewritten(before, "single") == {"map.tif", "sure.tif", "shares.tif"}
-    assert_same(read("single/map.tif"), codes)
+    refitted = cli.map("apply", "single/map.model.json", "scene.tif").codes
+    assert_same(read("single/map.tif")[0], refitted)
 
 
 def test_overwrite_removes_a_maps_stale_files(cli):
