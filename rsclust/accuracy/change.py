@@ -43,6 +43,15 @@ class ChangeEstimates(Struct):
     gains: list[AreaEstimate] = []
     transitions: list[AreaEstimate] = []
 
+    def titled(self) -> list[tuple[str, AreaEstimate]]:
+        """All change, each class's loss and gain, and the transitions from the largest down."""
+        return [
+            ("All change", self.total),
+            *((f"{entry.name} loss", entry) for entry in self.losses),
+            *((f"{entry.name} gain", entry) for entry in self.gains),
+            *((entry.name, entry) for entry in sorted(self.transitions, key=lambda e: -e.share)),
+        ]
+
 
 class Terms(NamedTuple):
     """The map's names and the labels, reworded so that they meet by name."""

@@ -114,15 +114,9 @@ def area_rows(statement: Statement) -> Rows:
 
 
 def change_rows(statement: Statement) -> Rows:
-    """All change, each class's loss and gain, and the transitions from the largest down."""
     if (change := statement.change) is None:
         return []
-    named = [
-        ("All change", change.total),
-        *((f"{entry.name} loss", entry) for entry in change.losses),
-        *((f"{entry.name} gain", entry) for entry in change.gains),
-        *((entry.name, entry) for entry in sorted(change.transitions, key=lambda e: -e.share)),
-    ]
+    named = change.titled()
     if math.isnan(change.total.area_ha):
         shares = ([n, *map(percent, (e.share, e.low_share, e.high_share))] for n, e in named)
         return [["", "Estimated share", "95% from", "to"], *shares]

@@ -7,6 +7,15 @@ from collections.abc import Iterable
 from rsclust.accuracy.statement import Statement
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CHANGE_COLUMNS = {
+    "mapped_ha": "mapped hectares",
+    "area_ha": "estimated hectares",
+    "low_ha": "hectares 95% from",
+    "high_ha": "hectares 95% to",
+    "share": "estimated share",
+    "low_share": "share 95% from",
+    "high_share": "share 95% to",
+}
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -32,7 +41,7 @@ def _cell(value: object) -> object:
 def confusion_csv(statement: Statement) -> str:
     """The matrix, with the map classes' figures to its right and the reference classes' below.
 
-    A figure for the whole map stands in the column of totals.
+    A figure for the whole map stands in the column of totals. Any area of change comes last.
     """
     weighted, names = statement.area_weighted, [entry.name for entry in statement.classes]
     right: dict[str, list[int] | list[float]] = {
@@ -72,4 +81,8 @@ def confusion_csv(statement: Statement) -> str:
     if statement.reference_field:
         rows.append(["reference field", statement.reference_field])
     rows += [[title, *[None] * len(names), value] for title, value in overall.items()]
-    return csv_text(row + [None] * (len(rows[0]) - len(row)) for row in rows)
+    if change := statement.change:
+        rows.append(["area of change", *_CHANGE_COLUMNS.values()])
+        rows += [[name, *(getattr(e, f) for f in _CHANGE_COLUMNS)] for name, e in change.titled()]
+    width = max(map(len, rows))
+    return csv_text(row + [None] * (width - len(row)) for row in rows)

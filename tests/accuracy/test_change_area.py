@@ -68,6 +68,16 @@ def test_named_transitions_give_all_change_losses_and_each_transition(cli, wordi
     assert "Warning" not in result.stderr
 
 
+def test_the_csv_holds_the_area_of_change(cli):
+    labelled(cli, lambda a, b: f"{a} to {b}")
+    total = cli.ok(*ASSESS, "--csv", "accuracy.csv").json["change"]["total"]
+    rows = {row[0]: row[1:] for row in csv.reader(Path("accuracy.csv").read_text().splitlines())}
+    found = dict(zip(rows["area of change"], rows["All change"], strict=True))
+    assert float(found["estimated hectares"]) == total["area_ha"]
+    assert float(found["hectares 95% to"]) == total["high_ha"]
+    assert "forest loss" in rows
+
+
 def test_plain_labels_give_the_total_alone(cli):
     points = labelled(cli, lambda a, b: "no change" if a == b else "Change")
     found = cli.ok(*ASSESS).json
