@@ -23,7 +23,8 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
     count = len(training.names)
     centres = cluster_means(powers_of(training.features), training.classes, count)[0]
     diagnostics = Diagnostics(figures={"method": "supervised"})
-    return FitResult(DiagonalWishart(centres, problem.looks), diagnostics, np.arange(count))
+    rule = DiagonalWishart(centres, problem.looks)
+    return FitResult(rule, diagnostics, np.arange(count), pixels=len(training.classes))
 
 
 def _calm_means(

@@ -25,4 +25,4 @@ def fit(problem: FitInput, settings: MaxLik) -> FitResult:
     )
     notes = [note] if thin else []
     rule = Gaussian(moments.means, covariances, priors / priors.sum())
-    return FitResult(rule, Diagnostics(notes=notes), classes=np.arange(count))
+    return FitResult(rule, Diagnostics(notes=notes), np.arange(count), pixels=len(training.classes))

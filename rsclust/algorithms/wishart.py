@@ -75,7 +75,9 @@ def _supervised(problem: FitInput) -> FitResult:
     rule = Wishart(centres, problem.looks, problem.dates)
     scatter = _plane(problem.features, rule) if centres.shape[1] == 9 else None
     diagnostics = Diagnostics(figures={"method": "supervised"}, notes=notes)
-    return FitResult(rule, diagnostics, classes=np.arange(count), scatter=scatter)
+    return FitResult(
+        rule, diagnostics, np.arange(count), scatter=scatter, pixels=len(training.classes)
+    )
 
 
 def _from_zones(

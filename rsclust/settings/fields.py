@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import reprlib
 from collections.abc import Callable
 from enum import Flag, auto
 from typing import Annotated, Any, NamedTuple, Self
@@ -141,6 +142,9 @@ def require_odd(flag: str, side: int | None) -> None:
 
 
 def _checked(field: Field, value: Any) -> Any:
+    if getattr(value, "ndim", 0) and not field.option.parse:
+        wanted = "a file's path" if field.option.role & (Role.INPUT | Role.OUTPUT) else "one value"
+        raise InputError(f"{field.flag} takes {wanted}, not an array of shape {value.shape}.")
     # Python callers may well pass a Path or NumPy numbers.
     value = value.tolist() if hasattr(value, "tolist") else value
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -155,5 +159,5 @@ def _checked(field: Field, value: Any) -> Any:
     except msgspec.ValidationError as error:
         reason = str(error).lower()
         reason = reason.replace("`int`", "a whole number").replace("`float`", "a number")
-        raise InputError(f"{field.flag} cannot be {value!r}: {reason}.") from None
+        raise InputError(f"{field.flag} cannot be {reprlib.repr(value)}: {reason}.") from None
     return value

@@ -128,6 +128,7 @@ def test_maxlik_names_a_class_with_fewer_pixels_than_bands(cli):
     write("labels.tif", labels, nodata=0)
     made = cli.map("maxlik", write("scene.tif", land.pixels), "--training", "labels.tif")
     assert "only 5 training pixels for 12 features" in made.notes
+    assert made.report["fit"]["sample_size"] == sum(made.report["training"]["pixels"].values())
     assert_same(made.codes, land.truth)
 
 

@@ -72,6 +72,9 @@ def test_mistakes_are_named(land):
         rsclust.fit(np.moveaxis(land.pixels, 0, 2), rsclust.KMeans())
     with pytest.raises(rsclust.InputError, match="--classes cannot be 0"):
         rsclust.KMeans(classes=0)
+    for labels in (land.truth, land.truth.tolist()):
+        with pytest.raises(rsclust.InputError, match=r"^--training .{1,300}$"):
+            rsclust.Labels(training=labels)
     with pytest.raises(TypeError, match="Output is of no use"):
         rsclust.fit(land.pixels, rsclust.KMeans(), rsclust.Output(output="map.tif"))
     model = rsclust.fit(land.pixels, rsclust.KMeans(classes=3))
