@@ -45,10 +45,15 @@ def changed_words(change: ChangedArea) -> str:
 
 
 def figure_rows(report: ChangeReport) -> Rows:
-    return [
-        [name.replace("_", " ").capitalize(), f"{x:,.4g}" if isinstance(x, float) else str(x)]
-        for name, x in report.figures.items()
-    ]
+    return [[name.replace("_", " ").capitalize(), _figure(x)] for name, x in report.figures.items()]
+
+
+def _figure(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_figure, value))
+    if isinstance(value, float):
+        return format(value, ",.4g" if abs(value) < 1000 else ",.0f")
+    return str(value)
 
 
 def listed_classes(classes: Sequence[ClassRecord], of_transitions: bool) -> list[ClassRecord]:

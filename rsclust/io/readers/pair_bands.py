@@ -18,7 +18,8 @@ def with_paired_bands(before: Scene, after: Scene, chosen: bool) -> tuple[Scene,
     for scene in (before, after):
         if len({band.date for band in scene.bands}) > 1:
             raise InputError(
-                f"{scene.name} holds several dates; give one, or pick it with --bands."
+                f"{scene.name} holds several dates; give one, pick it with --bands, or take "
+                "their median with --period all."
             )
         if len(set(map(is_radar, scene.bands))) > 1:
             raise InputError(

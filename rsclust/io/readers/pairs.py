@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from rsclust.core.dates import date_in
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid
 from rsclust.core.wording import some_of
@@ -86,6 +87,12 @@ class Pair(Stack):
         super().__init__(f"{before.name} to {after.name}", parts, grid=base.grid)
         self.area_ha = base.area_ha
         self.notes += _alignment_notes(base, other)
+        first, last = (date_in(os.path.basename(scene.name)) for scene in (before, after))
+        if first and last and last < first:
+            doubt = f"By their names, {before.name} is later than {after.name}"
+            self.notes.append(
+                Caution(f"{doubt}, so all change is reversed; give the earlier first.")
+            )
 
 
 def _meets(grid: Grid, other: Grid) -> bool:

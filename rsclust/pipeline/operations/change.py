@@ -1,7 +1,7 @@
 """`change`: choosing the method for two dates."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from rsclust.io.readers.rasters import RasterSource
 from rsclust.io.readers.tiles import Search, Tile
 from rsclust.io.source import Inputs
 from rsclust.model.transitions import MAX_PAIRED_CLASSES
-from rsclust.pipeline.pairing import TwoDates
 from rsclust.pipeline.run.ledger import finished_rasters
 from rsclust.pipeline.run.runner import run
 from rsclust.settings.change import Change
@@ -48,26 +47,32 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
             f"--method {method} is for images, and {_name(dates[maps.index(True)])} is a class map; "
             "give two images, or two maps without --method."
         )
+    if method == "maps" or all(maps):
+        return _of_maps(dates, job)
+    from rsclust.pipeline.operations.change_images import ImageChange
+
+    return run(ImageChange(job), dates, job)  # type: ignore[arg-type]
+
+
+def _of_maps(dates: list[Inputs], job: Job) -> Any:
+    from rsclust.pipeline.operations.change_maps import LegendMisledError, MapChange
+
+    def attempt(trust_legends: bool) -> Any:
+        operation = MapChange(job, trust_legends)
+        if job[Change].method is None:
+            operation.notes.append("Both dates are class maps, so --method maps was chosen.")
+        return run(operation, paths, job)  # type: ignore[arg-type]
+
+    job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
     with ExitStack() as stack:
-        operation: TwoDates
-        if method == "maps" or all(maps):
-            from rsclust.pipeline.operations.change_maps import MapChange
-
-            job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
-            operation = MapChange(job)
-            if method is None:
-                operation.notes.append("Both dates are class maps, so --method maps was chosen.")
-            dates = [
-                stack.enter_context(class_path(date, name, 0))
-                if isinstance(date, np.ndarray)
-                else date
-                for date, name in zip(dates, ("before", "after"), strict=True)
-            ]
-        else:
-            from rsclust.pipeline.operations.change_images import ImageChange
-
-            operation = ImageChange(job)
-        return run(operation, dates, job)  # type: ignore[arg-type]
+        paths = [
+            stack.enter_context(class_path(date, name, 0)) if isinstance(date, np.ndarray) else date
+            for date, name in zip(dates, ("before", "after"), strict=True)
+        ]
+        # A batch publishes tile by tile, so it could not start again.
+        with suppress(LegendMisledError):
+            return attempt(trust_legends=not job[Output].out_dir)
+        return attempt(trust_legends=False)
 
 
 def _require_readable(date: Inputs, batch: bool) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,28 @@ def _names(raster: ClassRaster) -> dict[int, str]:
     }
 
 
+def _seen(raster: ClassRaster, present: Sequence[int]) -> MapSeen:
+    names = _names(raster)
+    # A recoded map may have clusters left that nobody named.
+    raw = any(re.fullmatch(r"cluster \d+", names.get(code, "")) for code in present)
+    colours = {code: raster.colour(code) for code in (*present, *names)}
+    model, clusters = raster.tags.get(MODEL_TAG), raster.holds_clusters or raw
+    return MapSeen(raster.name, present, names, colours, model, clusters)
+
+
+class LegendMisledError(Exception):
+    """The maps do not hold what their legends list, so they must be read to learn their classes."""
+
+
+def _by_legends(scene: Scene) -> Pairing | None:
+    """The pairing, if the legends leave nothing to doubt."""
+    before, after = (_seen(raster, sorted(_names(raster))) for raster in _maps_of(scene))
+    with suppress(InputError):
+        if before.names and after.names and not (pairing := Pairing([before], [after])).notes:
+            return pairing
+    return None
+
+
 class _Survey(NamedTuple):
     dates: list[MapSeen]
     has_collar: bool
@@ -87,12 +110,7 @@ def _survey(scene: Scene, item: None, engine: Engine) -> _Survey:
         present = [code for code in np.flatnonzero(flags).tolist() if code != raster.missing]
         if not present:
             raise EmptySceneError(f"{raster.name} has no class here; check the maps and --aoi.")
-        names = _names(raster)
-        # A recoded map may have clusters left that nobody named.
-        raw = any(re.fullmatch(r"cluster \d+", names.get(code, "")) for code in present)
-        colours = {code: raster.colour(code) for code in (*present, *names)}
-        model, clusters = raster.tags.get(MODEL_TAG), raster.holds_clusters or raw
-        dates.append(MapSeen(raster.name, present, names, colours, model, clusters))
+        dates.append(_seen(raster, present))
     return _Survey(dates, any(COLLAR in raster.fills for raster in maps))
 
 
@@ -103,8 +121,9 @@ class MapChange(TwoDates):
     reads_imagery = False
     records = (*TwoDates.records, TRANSITIONS)
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, trust_legends: bool) -> None:
         super().__init__(job)
+        self._trusting = trust_legends
         unused = set(Reading.__struct_fields__) - _FOR_MAPS
         self.reading.refuse("is for imagery, not class maps", *unused)
         self._nodata = self.reading.nodata
@@ -126,6 +145,17 @@ class MapChange(TwoDates):
         return restricted(_MapPair(before, after), self.reading)
 
     def prepare(self, scenes: Scenes) -> None:
+        listed = None
+        if self._trusting:
+            with scenes[0].open(self.open) as scene:
+                listed = _by_legends(scene)
+        self._trusting, self._pairing = bool(listed), listed or self._surveyed(scenes)
+        legend = self._pairing.legend()
+        self.layout = Layout.of_map(legend, unchanged_tag(self._pairing.unchanged))
+        self.identity = digest([self.name, *(entry.name for entry in legend.classes)])
+        self.options = reading_state(self.reading, legend, self._nodata, self._pairing.lent)
+
+    def _surveyed(self, scenes: Scenes) -> Pairing:
         surveys, faults = [], {}
         every = dict.fromkeys(range(len(scenes)))
         for number, answer in scenes.visit("Reading", self.open, _survey, every):
@@ -141,19 +171,17 @@ class MapChange(TwoDates):
             # A tile may hold too little of the collar to show that it is one.
             self._nodata = (*(self._nodata or ()), COLLAR)
             maps = [m._replace(present=[c for c in m.present if c != COLLAR]) for m in maps]
-        self._faults, self._pairing = faults, Pairing(maps[::2], maps[1::2])
-        self.notes += self._pairing.notes
+        self._faults, pairing = faults, Pairing(maps[::2], maps[1::2])
+        self.notes += pairing.notes
         zeros = (seen.name for seen in maps if 0 in seen.present and 0 not in seen.names)
         if self._nodata is None and (name := next(zeros, None)):
             doubt = f"In {name}, 0 has no name and counts as a class; --nodata 0 leaves it out."
             self.notes.append(Caution(doubt))
-        legend = self._pairing.legend()
-        self.layout = Layout.of_map(legend, unchanged_tag(self._pairing.unchanged))
-        self.identity = digest([self.name, *(entry.name for entry in legend.classes)])
-        self.options = reading_state(self.reading, legend, self._nodata, self._pairing.lent)
+        return pairing
 
     def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
-        return _Transitions(own, self._pairing, self.layout, detailed)
+        work = _CheckedTransitions if self._trusting else _Transitions
+        return work(own, self._pairing, self.layout, detailed)
 
     def describe(self, summary: Summary) -> None:
         count = len(classes := self._pairing.classes)
@@ -246,3 +274,22 @@ class _Transitions(Work):
         classes, codes = self._pairing.classes, self._picture.codes
         colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
         return Pictures(np.array(colours, np.uint8)[codes], codes, None, "Classes before")
+
+
+class _CheckedTransitions(_Transitions):
+    """For a pairing from legends alone: even one of our maps may have been edited in a GIS."""
+
+    def compute(self, window: Window, block: Block) -> list[np.ndarray]:
+        for raster, codes in zip(self._maps, block.pixels, strict=True):
+            seen = np.zeros(self._tables.shape[1], bool)
+            seen[[code for code in (*_names(raster), raster.missing) if code < len(seen)]] = True
+            listed = np.count_nonzero(seen)
+            mark_seen(seen, codes)
+            if np.count_nonzero(seen) > listed:
+                raise LegendMisledError
+        return super().compute(window, block)
+
+    def finish(self, record: TileRecord) -> None:
+        if record.status == "empty":
+            raise LegendMisledError
+        super().finish(record)

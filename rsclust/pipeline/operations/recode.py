@@ -62,4 +62,10 @@ class Recode(Edit):
             stable = {target for code, target in kept.items() if code in unchanged}
             mixed = any(target in stable for code, target in kept.items() if code not in unchanged)
             tags |= unchanged_tag(() if mixed else stable)
+            note = (
+                f"{self._path} drops the unchanged ground or merges some with change, "
+                "so `sample` and `assess` will treat the result as a plain class map."
+            )
+            if (mixed or not stable) and note not in raster.notes:
+                raster.notes.append(note)
         return Work([Layout.of_map(new, tags)], lambda _, block: [table.take(raster.codes(block))])

@@ -83,6 +83,34 @@ def test_maps_without_names_pair_by_code_with_a_warning(cli, maps, bare):
     assert "Warning: Code 1, 2, 3 has no name" in cli.ok(*CHANGE, "--overwrite", "-q").stderr
 
 
+def test_maps_are_read_once_unless_they_hold_a_code_that_no_legend_lists(cli, maps, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr("rsclust.pipeline.operations.change_maps._survey")
+        assert hectares(cli) == pytest.approx(crosstab(BEFORE, AFTER))
+    edited = AFTER.copy()
+    edited[-1, -5:] = 9
+    named_map("b.tif", edited)
+    result = cli.ok(*CHANGE, "--json", "--overwrite", "--block-size", 32)
+    assert result.json["transitions"]["gain_ha"][-1] == pytest.approx(5 * 0.09)
+    assert "Code 9 has no name" in result.stderr
+    named_map("b.tif", 0 * AFTER)
+    cli.fails(*CHANGE, "--overwrite", saying="b.tif has no class")
+
+
+def test_recode_says_when_a_map_stops_being_one_of_change(cli, maps):
+    cli.ok(*CHANGE)
+    for codes, mixed in ((2, 3), False), ((1, 2), True):
+        Path("t.csv").write_text("code,new_name\n" + "".join(f"{c},one\n" for c in codes))
+        result = cli.ok("recode", "change.tif", "--table", "t.csv", "-o", "r.tif", "--overwrite")
+        assert ("plain class map" in result.stderr) == mixed
+
+
+def test_dates_in_the_wrong_order_get_a_warning(cli):
+    dates = named_map("2020-06-01.tif", BEFORE), named_map("2024-06-01.tif", AFTER)
+    assert "reversed" not in cli.ok("change", *dates, "-o", "a.tif").stderr
+    assert "reversed" in cli.ok("change", *dates[::-1], "-o", "b.tif", "-q").stderr
+
+
 def test_nodata_on_either_date_is_reported_and_is_no_change(cli, maps):
     result = cli.ok(*CHANGE, "--json")
     alone = [int(np.sum((a > 0) & (b == 0))) for a, b in ((BEFORE, AFTER), (AFTER, BEFORE))]
