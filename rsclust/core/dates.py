@@ -8,11 +8,13 @@ from datetime import date, timedelta
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR = r"(?:19[7-9]\d|20\d\d)"
 _DATE = re.compile(
-    rf"(?<!\d)(?P<year>{_YEAR})(?P<mark>[-_./]?)(?P<month>[01]\d)(?P=mark)(?P<day>[0-3]\d)"
-    r"(?:T?\d{6}Z?|T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?(?!\d)"
+    rf"(?<!\d)(?P<year>{_YEAR})(?P<mark>[-_./]?)(?P<month>[01]\d|(?<=-)\d)(?P=mark)"
+    r"(?P<day>[0-3]\d|(?<=-)\d)"
+    r"(?:T?\d{4}(?:\d\d)?Z?|T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?(?!\d)"
     rf"|(?:(?<!\d)|(?<=L[CTEOM]\d{{7}}))(?P<its_year>{_YEAR})(?:_?doy)?(?P<count>[0-3]\d\d)"
     r"(?:T?\d{6})?(?!\d)"
-    rf"|(?<!\d)(?P<first>[0-3]\d)(?P<word>{'|'.join(_MONTHS)})(?P<last>{_YEAR})(?!\d)",
+    rf"|(?<!\d)(?P<first>[0-3]\d|(?<![a-z])\d)(?P<gap>[- ]?)(?P<word>{'|'.join(_MONTHS)})"
+    rf"(?P=gap)(?P<last>{_YEAR})(?!\d)",
     re.IGNORECASE,
 )
 # These name the acquisition first, and then the processing, which may be decades later.
@@ -21,7 +23,11 @@ _MONTHS_IN = {"month": 1, "season": 3}
 
 
 def _dates_in(text: str) -> Iterator[date]:
-    for match in _DATE.finditer(text):
+    matches = list(_DATE.finditer(text))
+    if not _PRODUCT_ID.search(text) and "doy" not in text.lower():
+        # Beside a calendar date, seven digits are more likely a tile's number.
+        matches = [match for match in matches if not match["count"]] or matches
+    for match in matches:
         with suppress(ValueError):
             if match["year"]:
                 yield date(int(match["year"]), int(match["month"]), int(match["day"]))

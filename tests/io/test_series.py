@@ -12,6 +12,8 @@ from support.product_checks import BANDS, OUT, assert_covers, four, in_rows
 from support.products import CLEAR, CLOUD, landsat
 from support.radar import polsar_source
 from support.rasters import assert_same, cut_at, read, tiled, write
+from support.server import serving
+from support.stac import landsat_item, save
 
 import rsclust
 from rsclust.core.dates import date_in
@@ -121,6 +123,15 @@ def test_periods_are_medians_of_clear_dates(period, groups, middles):
         ("MOD13Q1.A2020153.h18v04.061.2020340132355.tif", "2020-06-01"),
         ("T33UVS_20200601T100031_B04.jp2", "2020-06-01"),
         ("Sigma0_VV_01Jun2020", "2020-06-01"),
+        ("ndvi_2020-6-1.tif", "2020-06-01"),
+        ("ndvi 1 Jun 2020.tif", "2020-06-01"),
+        ("01-Jun-2020.tif", "2020-06-01"),
+        ("ndvi_202006011030.tif", "2020-06-01"),
+        ("tile_2003045_2020-06-01.tif", "2020-06-01"),
+        ("tile_2020150_20200601.tif", "2020-06-01"),
+        ("doy2020153_made20240101.tif", "None"),
+        ("20102020.tif", "None"),
+        ("B8Jun2020", "None"),
         ("01-06-2020.tif", "None"),
         ("tile_20201301.tif", "None"),
         ("export20240101_20200601.tif", "None"),
@@ -174,6 +185,8 @@ def test_only_periods_carry_to_another_year(cli):
     assert re.search("Warning: Periods without a date.*2023-01", lacking.notes)
     cli.fails("apply", monthly.model_path, *later[:3], *OUT, saying="same seasons")
     cli.fails("apply", monthly.model_path, *later, "--period", 9, *OUT, saying="--period")
+    both = cli.map("apply", monthly.model_path, *dated_files(), *later)
+    assert re.search("Warning: Left out.*another year", both.notes)
     dated = cli.map("kmeans", stack(), "-k", 3)
     assert re.search("Warning:.*--period", cli.map("apply", dated.model_path, *later).notes)
     cli.fails("apply", dated.model_path, *later[1:], *OUT, saying="--period")
@@ -233,6 +246,53 @@ def test_cloud_flags_of_products_are_gaps(cli):
         found = four(cli, *products, *options)
         assert_covers(found.codes)
         assert_same(cli.map("apply", found.model_path, *products[::-1]).codes, found.codes)
+    cli.fails("kmeans", *products, "--period", "month", "--out-dir", "out", saying="one date")
+    with serving(".") as host:
+        items = [landsat_item(product, host) for product in products]
+        for month, item in enumerate(items, 6):
+            item["properties"]["datetime"] = f"2023-0{month}-15T10:00:00Z"
+        remote = four(cli, f"http://{host}/{save('items.json', *items)}")
+    assert "A series of 3 dates" in remote.notes
+    assert_covers(remote.codes)
+
+
+@pytest.mark.parametrize("left", [16, 32])
+def test_tiles_of_one_date_are_not_its_bands(cli, left):
+    for day, image in zip(DAYS, WHOLE, strict=True):
+        write(f"in/west_{day}.tif", image[..., :32])
+        write(f"in/east_{day}.tif", image[..., left:], transform=cut_at(0, left))
+    cli.fails("kmeans", *Path("in").iterdir(), *OUT, saying="different tiles of 2022-11-05")
+
+
+def test_files_that_do_not_join_the_series_are_named(cli):
+    def notes(*files):
+        return cli.map("kmeans", *files, "-k", 3).notes
+
+    files = dated_files(WHOLE)
+    unread = write("01.04.2023.tif", WHOLE[0], names=["red", "nir"])
+    assert re.search("Warning: Without a date.*01.04.2023.tif", notes(*files, unread))
+    assert re.search("Note: Without a date.*dem.tif", notes(*files, write("dem.tif", WHOLE[0, 0])))
+    dem = write("dem_2003045.tif", WHOLE[0, 0] + 1)
+    assert re.search("plain stack.*2003-02-14", notes(*files, dem))
+    ndvi = [write(f"ndvi_{day}.tif", image[1]) for day, image in zip(DAYS, WHOLE, strict=True)]
+    assert "Warning: 2003-02-14 lies years from" in notes(*ndvi, dem)
+
+
+def test_a_batch_of_dates_points_to_the_series(cli):
+    dated_files(WHOLE[:3], DAYS[:3])
+    assert "3 dates, each mapped alone" in cli.ok("kmeans", "in", "-k", 3, "--out-dir", "a").stderr
+    cli.fails("kmeans", "in", "--period", "month", "--out-dir", "b", saying="with -o")
+
+
+def test_a_series_is_normalized_and_compared_by_its_median(cli):
+    monthly = cli.map("kmeans", stack(), "-k", 3, "--period", "month")
+    later = stack("later.tif", CUBE * 1.4 + 300, [day + timedelta(365) for day in DAYS])
+    matched = cli.map("apply", monthly.model_path, later, "--normalize-to", "stack.tif")
+    assert_same(matched.codes, monthly.codes)
+    assert "Gaps were filled" in matched.notes
+    cli.fails("change", "stack.tif", later, *OUT, saying="--period all")
+    result = cli.ok("change", "stack.tif", later, "--period", "all", "-o", "c.tif", "--json")
+    assert result.json["change"]["share"] < 0.01
 
 
 def test_backscatter_is_filled_as_power(cli):
@@ -243,6 +303,8 @@ def test_backscatter_is_filled_as_power(cli):
     ]
     power = 10 ** ((CUBE / 200 - 25) / 10)
     np.testing.assert_allclose(features(files), interpolated(power, OFFSETS), 1e-4)
+    told = features(files[::-1], dates=np.repeat(DAYS, 2)[::-1])
+    np.testing.assert_allclose(told, interpolated(power, OFFSETS), 1e-4)
     found = cli.map("wishart", *files, "-k", 3, "--period", "month")
     assert_same(cli.map("apply", found.model_path, *files).codes, found.codes)
 

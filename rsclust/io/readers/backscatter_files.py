@@ -123,9 +123,12 @@ class PlainFiles:
             paths = [file for path in paths for file in channels_inside(path) or [path]]
         self._given = self.paths = paths
         self._beside: list[str] = []
+        self.why_no_series: list[str] = []
         if self._as_backscatter and not reading.band_names:
             self._beside = side_layers(paths)
-            self.paths = in_date_order([path for path in paths if path not in self._beside])
+            self.paths = [path for path in paths if path not in self._beside]
+            if reading.undated or not reading.dates:  # Listed dates follow the order given.
+                self.paths = in_date_order(self.paths)
 
     def groups(self) -> list[list[str]]:
         """What a composite lays over each other: acquisitions with their masks, or else files."""
@@ -148,7 +151,8 @@ class PlainFiles:
     def notes(self) -> list[str]:
         masks = opera_masks(self.paths, self._given)
         layers = [_name(path) for path in self._beside if path not in masks]
-        return [f"Left out as no backscatter: {first_few(layers)}."] if layers else []
+        left_out = [f"Left out as no backscatter: {first_few(layers)}."] if layers else []
+        return left_out + self.why_no_series
 
 
 class OperaMasked(Scene):

@@ -33,7 +33,7 @@ from rsclust.io.readers.rasters import Opened, RasterSource, offers_of, open_off
 from rsclust.io.readers.stac import within_area
 from rsclust.io.scene import Scene
 from rsclust.io.series.files import open_file_series
-from rsclust.io.series.steps import one_date_recipe, open_series, wants_series
+from rsclust.io.series.steps import ONE_SERIES, one_date_recipe, open_series, wants_series
 from rsclust.io.source import Source
 from rsclust.model.recipe import Recipe
 from rsclust.model.timeline import Timeline
@@ -193,6 +193,10 @@ def _series_days(
     if not dates or not wants_series(reading, recipe, len(dates)):
         return []
     reading.refuse("is for plain rasters, and products have their own", "dates")
+    if len(dates) == 1 and not recipe:
+        raise InputError(
+            f"--period needs several dates, and {dates[0][0].name} is one date; {ONE_SERIES}."
+        )
     stated = [products[0].date for products in dates]
     return list(map(date.fromisoformat, stated)) if all(stated) else []
 

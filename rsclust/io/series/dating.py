@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from itertools import combinations
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import CHANNELS
 from rsclust.core.bands import Band, meaning_of, with_sentinel2_meanings
 from rsclust.core.dates import date_in, without_dates
-from rsclust.core.errors import InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.wording import some_of
+from rsclust.io.grid.join import footprint
 from rsclust.io.raster.file import RasterFile
 from rsclust.io.readers.rasters import Offer
 from rsclust.io.remote.fetch import small_text
@@ -26,6 +28,8 @@ Key = tuple[
     tuple[str, ...], int
 ]  # The recurring words of a name, and which of the bands with them.
 _TIME_UNIT = re.compile(r"(day|hour|minute|second)s? since (\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?))?")
+# Files that share less of their ground than this are different tiles.
+_SAME_TILE = 0.9
 _REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
 
@@ -168,6 +172,48 @@ def arrange(name: str, offers: Sequence[Offer], days: Days, chosen: Sequence[int
     bands = _named([offers[place].band for place in first.values()], list(first))
     table = [[image[key] for key in first] for _, image in found]
     return Arrangement([day for day, _ in found], bands, table, [n for n in chosen if not days[n]])
+
+
+def _contents(offers: Sequence[Offer], places: Sequence[int]) -> dict[RasterFile, list[object]]:
+    """What each file holds, apart from its date and place."""
+    held = defaultdict[RasterFile, list[object]](list)
+    for band, file, number, _ in (offers[place] for place in places):
+        words = _words(band.name) if band.named else []
+        held[file].append((words, band.meaning, file.dtypes[number - 1]))
+    return held
+
+
+def require_one_tile(offers: Sequence[Offer], found: Arrangement) -> None:
+    """Neighbouring tiles of one date would pass for that date's bands."""
+    held = _contents(offers, found.table[0])
+    for one, other in combinations((file for file in held if file.grid.is_placed), 2):
+        if held[one] == held[other] and one.grid != other.grid:
+            own, its = one.grid.window, footprint(other.grid, one.grid)
+            if own.overlap(its).size < _SAME_TILE * min(own.size, its.size):
+                raise InputError(
+                    f"{one.name} and {other.name} seem to be different tiles of {found.days[0]}; "
+                    "join each date's tiles first, as gdalbuildvrt does, or map each tile's dates "
+                    "on their own."
+                )
+
+
+def undated_notes(offers: Sequence[Offer], found: Arrangement, used: Sequence[int]) -> list[str]:
+    """A file with a date's own bands is more likely a date whose name could not be read."""
+    if not (undated := _contents(offers, used)):
+        return []
+    dated = _contents(offers, found.table[0]).values()
+    alike = [
+        file.name
+        for file, held in undated.items()
+        if held in dated and (len(held) > 1 or re.search(r"(19|20)\d\d", PurePath(file.name).name))
+    ]
+    names = some_of(alike or [file.name for file in undated])
+    note = f"Without a date, and so beside the series and not filled: {names}."
+    return [
+        Caution(f"{note} If that is one of its dates, rename it or give --dates.")
+        if alike
+        else note
+    ]
 
 
 def _named(bands: Sequence[Band], keys: Sequence[Key]) -> list[Band]:

@@ -37,10 +37,12 @@ from rsclust.io.series.dating import (
     UnevenDatesError,
     arrange,
     listed_dates,
+    require_one_tile,
     spread_dates,
     stated_dates,
+    undated_notes,
 )
-from rsclust.io.series.steps import one_date_recipe, open_series, wants_series
+from rsclust.io.series.steps import ONE_SERIES, one_date_recipe, open_series, wants_series
 from rsclust.model.recipe import Recipe
 from rsclust.model.timeline import Timeline
 from rsclust.settings.shared import Reading
@@ -95,13 +97,16 @@ def open_file_series(
     choice = reading.bands or (fitted.choice if fitted and fitted.offered == len(offers) else ())
     try:
         found, chosen = _chosen(name, offers, days, choice, reading, for_all)
-    except UnevenDatesError:
+    except UnevenDatesError as error:
         if fitted or reading.period or reading.dates:
             raise
+        if not choice and wants_series(reading, recipe, len(set(days) - {None})):
+            plain.why_no_series.append(f"The dates are a plain stack, with no gaps filled: {error}")
         return None
     if matrix_of(found.bands) or not wants_series(reading, recipe, len(set(found.days))):
         return None
 
+    require_one_tile(offers, found)
     per_date = len(found.bands)
     bands = found.bands + [offers[place].band for place in found.undated]
     bands = [replace(band, number=number) for number, band in enumerate(bands, 1)]
@@ -120,6 +125,8 @@ def open_file_series(
     fills, learnt, notes = _find_fill(
         offers, columns, dict(zip(columns, known, strict=True)), reading
     )
+    if not reading.dates:
+        notes += undated_notes(offers, found, [found.undated[n - per_date] for n in others])
     notes += [note, *angle_notes(bands, [bands[n] for n in chosen], reading)]
     empty = [n for n in columns if all(fills[place].is_empty for place in columns[n])]
     if not fitted and empty and set(dated) - set(empty):
@@ -201,7 +208,8 @@ def _dates_of(
         return spread_dates(name, list(fitted.dates), offers), Caution(doubt)
     if fitted or reading.period:
         wish = "The model is for a series" if fitted else "--period is for a series"
-        raise InputError(f"{wish}, and {name} does not show several dates; give them with --dates.")
+        remedy = "give them with --dates" + f" ({ONE_SERIES})" * any(days)
+        raise InputError(f"{wish}, and {name} does not show several dates; {remedy}.")
     return days, ""
 
 

@@ -31,6 +31,7 @@ _FEWEST_DATES = 3
 # Shares of the clearest date's ground: a date has too little, or too little at a first look.
 _LEAST_CLEAR, _DOUBTFUL = 0.05, 0.1
 _FIRST_LOOK, _CLOSER_LOOK = 3, 9
+ONE_SERIES = "a series takes all its dates with -o, as --out-dir maps each input alone"
 
 
 def wants_series(reading: Reading, recipe: Recipe | None, dates: int = _FEWEST_DATES) -> bool:
@@ -76,6 +77,7 @@ def open_series(
     dates = Dates(name, [aligned(scene, scenes[0]) for scene in scenes], stacks)
     span = f"{len(found.dates)} dates from {found.dates[0]} to {found.dates[-1]}"
     notes.append(f"A series of {span}, each with {list_names(found.bands)}.")
+    notes += [] if recipe else _stray_date_notes(found.dates)
     if recipe and recipe.series:
         timeline = recipe.series
     elif reading.period:
@@ -90,6 +92,20 @@ def open_series(
     series.notes = list(dict.fromkeys([*notes, *(undated.notes if undated else ())]))
     series.facts["dates"] = ", ".join(map(str, found.dates))
     return series
+
+
+def _stray_date_notes(days: Sequence[date]) -> list[str]:
+    """An elevation model or a tile's number that passes for a date would fill the others' gaps."""
+    if len(days) <= _FEWEST_DATES:
+        return []
+    return [
+        Caution(
+            f"{stray} lies years from the other dates; if that input is no part of the series, "
+            "give it `none` in --dates."
+        )
+        for stray, near, far in ((days[0], days[1], days[-1]), (days[-1], days[-2], days[0]))
+        if abs((near - stray).days) > max(730, 2 * abs((far - near).days))
+    ]
 
 
 class _Borrowed(Scene):
@@ -196,7 +212,11 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
         )
     inside = {place for group in groups for place in group}
     if outside := [day for place, day in enumerate(days) if place not in inside]:
-        notes.append(f"Left out as outside the model's periods: {_listed(outside)}.")
+        note = f"Left out as outside the model's periods: {_listed(outside)}."
+        spare = (sum(bool(set(group) - inside) for group in members(other)) for other in covered)
+        if 2 * max(spare) > len(fitted):
+            note = Caution(f"{note} They cover another year, which needs a run of its own.")
+        notes.append(note)
     middles = [(a.toordinal() + b.toordinal()) / 2 for a, b in pairwise(timeline.bounds)]
     return Schedule(middles, groups, list(range(len(groups))))
 

@@ -4,6 +4,7 @@ import itertools
 import os
 from contextlib import closing
 
+from rsclust.core.dates import date_in
 from rsclust.core.errors import Caution, Reminder
 from rsclust.core.wording import some_of
 from rsclust.io.grid.neighbours import Uncovered, lattices, overlaps
@@ -104,6 +105,10 @@ def publish_report(report: BatchReport, update: FolderUpdate, job: Job) -> None:
             f"{len(shared):,} tiles overlap others ({some_of(shared)}); the totals count that "
             "ground once, from the first tile by name that has a class there."
         )
+        if len(days := {date_in(name) for name in shared} - {None}) > 1:
+            report.notes[-1] += (
+                f" They are of {len(days):,} dates, each mapped alone; a series takes its files with -o."
+            )
     if not (update.written or update.recounted):  # Cron has mailed the warnings before.
         for notes in (report.notes, report.accuracy.notes if report.accuracy else []):
             notes[:] = (Reminder(n) if isinstance(n, Caution) else n for n in notes)
