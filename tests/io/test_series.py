@@ -180,7 +180,7 @@ def test_only_periods_carry_to_another_year(cli):
     monthly = cli.map("kmeans", *dated_files(), "-k", 3, "--period", "month")
     applied = cli.map("apply", monthly.model_path, *later)
     assert_same(applied.codes, monthly.codes)
-    assert "+1 year" in applied.notes
+    assert "2022-11-01 to 2023-03-31, moved by +1 year" in applied.notes
     lacking = cli.map("apply", monthly.model_path, *later[:5], *later[6:], "--allow-poor-fit")
     assert re.search("Warning: Periods without a date.*2023-01", lacking.notes)
     cli.fails("apply", monthly.model_path, *later[:3], *OUT, saying="same seasons")

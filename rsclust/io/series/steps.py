@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -191,10 +191,11 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
     covered = Counter({years: sum(map(bool, members(years))) for years in {0, *shifts}})
     best = [years for years, count in covered.items() if count == max(covered.values())]
     names, years = timeline.step_names, 0 if 0 in best else best[0]
+    span = f"{timeline.bounds[0]} to {timeline.bounds[-1] - timedelta(1)}"
     if 2 * covered[years] <= len(fitted):
         raise InputError(
             f"{name} has dates in {covered[years]} of the model's {len(names)} periods "
-            f"({names[0]} to {names[-1]}, in any year); give imagery of the same seasons."
+            f"({span}, in any year); give imagery of the same seasons."
         )
     if years and len(best) > 1:
         raise InputError(f"{name} covers the model's periods in several years; give one of them.")
@@ -202,7 +203,7 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
     moved = f", moved by {years:+} {'year' if abs(years) == 1 else 'years'}" if years else ""
     notes.append(
         f"Each band is the median of its clear dates in each of {len(names)} periods "
-        f"({names[0]} to {names[-1]}{moved})."
+        f"({span}{moved})."
     )
     if empty := [place for place, group in enumerate(groups) if not group]:
         kind = Caution if fitted.intersection(empty) else str
