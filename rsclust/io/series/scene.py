@@ -199,9 +199,10 @@ class Series(Scene):
         about = "" if self._gaps.is_exact else "an estimated "
         notes = []
         if filled:
+            share = filled / (seen * self._steps)
             notes.append(
                 f"Gaps were filled in time from each pixel's clear {self._noun}: {about}"
-                f"{filled / (seen * self._steps):.1%} of the mapped values."
+                f"{f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the mapped values."
             )
         if seldom:
             notes.append(
