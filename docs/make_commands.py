@@ -1,6 +1,5 @@
 """Write commands.md from the commands' help: `python docs/make_commands.py`."""
 
-import inspect
 import textwrap
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -20,7 +19,8 @@ INTRODUCTION = """\
 
 {index}
 
-[Shared options](#shared-options) are described once, at the end.
+[Shared options](#shared-options) are described once, at the end. `rsclust COMMAND --help` says which
+of them a command takes, and gives examples.
 
 ## Shell completion
 
@@ -48,25 +48,18 @@ def options_of(context: click.Context) -> dict[Option, str]:
     }
 
 
-def table(options: list[Option]) -> str:
-    rows = [(f"`{option.usage}`", " ".join(option.meaning.split())) for option in options]
-    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
-    return "\n".join(["| Option | Meaning |", "|---|---|", *lines])
+def listing(options: list[Option]) -> str:
+    return "\n".join(f"- `{option.usage}` {' '.join(option.meaning.split())}" for option in options)
 
 
 def command_section(context: click.Context, shared: dict[str, list[Option]]) -> list[str]:
     command, options = context.command, options_of(context)
-    description, examples = inspect.cleandoc(command.help).split("\b\n")
-    usage = " ".join(["Usage: rsclust", command.name, *command.collect_usage_pieces(context)])
-    parts = [f"## {command.name}", description.strip(), f"```text\n{usage}\n\n{examples}\n```"]
+    summary = command.get_short_help_str(200)
+    usage = " ".join(["rsclust", command.name, *command.collect_usage_pieces(context)[1:]])
+    parts = [f"## {command.name}", f"`{usage}`: {summary[0].lower()}{summary[1:]}"]
     if own := [o for o in options if not any(o in group for group in shared.values())]:
-        parts.append(table(own))
-    links = []
-    for heading, group in shared.items():
-        if taken := [f"`{option.flag}`" for option in group if option in options]:
-            some = f" ({', '.join(taken)})" if len(taken) < len(group) else ""
-            links.append(f"[{heading.lower()}](#{heading.lower()}-options){some}")
-    return [*parts, textwrap.fill(f"Shared: {', '.join(links)}.", 110, break_on_hyphens=False)]
+        parts.append(listing(own))
+    return parts
 
 
 def page() -> str:
@@ -84,7 +77,7 @@ def page() -> str:
         parts += command_section(context, shared)
     parts.append("## Shared options")
     for heading, group in shared.items():
-        parts += [f"### {heading} options", table(group)]
+        parts += [f"### {heading} options", listing(group)]
     return "\n\n".join(parts) + "\n"
 
 

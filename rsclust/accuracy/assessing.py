@@ -186,13 +186,13 @@ def _caveats(
         notes.append(
             Caution(
                 f"{trained_on:,} of the reference's {labels.unit} were also used for training, "
-                "which flatters every figure."
+                "so every figure is optimistically biased."
             )
         )
     if statement.match != "none":
         note = (
             f"Map values were matched to classes on the reference itself ({statement.match}), "
-            "which flatters every figure."
+            "so every figure is optimistically biased."
         )
         # Many clusters can fit a few labels perfectly, but not a whole map's.
         notes.append(note if statement.basis == "census" else Caution(note))
@@ -206,13 +206,13 @@ def _caveats(
     mapped = sum(statement.mapped_pixels)
     if statement.basis == "patches":
         notes.append(
-            "Polygons and patches are no probability sample, so their counts may flatter and give "
+            "Polygons and patches are no probability sample, so their counts may be biased and give "
             f"no area estimate or interval; for those, {_DRAW_A_SAMPLE}."
         )
     elif statement.basis == "points":
         notes.append(
             "This file does not show its points to be a probability sample, so the figures may "
-            "flatter, and the intervals hold only if labels fell at random within each map class; "
+            "be biased, and the intervals hold only if labels fell at random within each map class; "
             "`rsclust sample` draws a sample that is one."
         )
     elif statement.basis == "census" and statement.samples < mapped:

@@ -122,7 +122,7 @@ def _one_mechanism_notes(pixel_kinds: np.ndarray) -> list[str]:
     return [
         f"Classes of {MECHANISMS[shares.argmax()]} scattering fill {shares.max():.0%} of the scene, "
         f"so grouping by mechanism helps little; --method cluster -k 6 or --method "
-        "h-a-alpha usually tells such covers apart better."
+        "h-a-alpha usually tells such classes apart better."
     ]
 
 

@@ -14,19 +14,26 @@ from rsclust.cli.command import Command
 from rsclust.cli.signals import Stop
 from rsclust.core.errors import RsclustError
 from rsclust.core.version import __version__
-from rsclust.settings.commands import COMMANDS
+from rsclust.settings.commands import JOBS
 
 _INTERRUPTED = "Interrupted; no unfinished output was kept."
 
 
-class _InOrder(click.Group):
+class _ByJob(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                helps = (self.commands[name].get_short_help_str(80) for name in names)
+                formatter.write_dl([(n.ljust(width), h) for n, h in zip(names, helps, strict=True)])
+
 
 @click.group(
-    cls=_InOrder,
-    commands=[Command(name) for name in COMMANDS],
+    cls=_ByJob,
+    commands=[Command(name) for names in JOBS.values() for name in names],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="rsclust")
@@ -34,7 +41,8 @@ def rsclust() -> None:
     """Turn satellite imagery into class maps and accuracy reports.
 
     \b
-    Example:
+    Examples:
+      rsclust forest scene.tif --training fields.gpkg -o map.tif
       rsclust kmeans scene.tif -k 12 -o map.tif
     """
 

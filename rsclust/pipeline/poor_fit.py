@@ -78,7 +78,7 @@ def poor_fit_notes(
     shift = max((fit.brightness_shift or 0 for fit in fits), key=abs)
     up_to = "up to " * (len(fits) > 1)
     signs = [
-        f"{up_to}{max(fit.unfamiliar_share for fit in fits):.0%} of pixels are unfamiliar",
+        f"{up_to}{max(fit.unfamiliar_share for fit in fits):.0%} of pixels are outliers",
         f"the median distance is {up_to}{max(fit.median_distance for fit in fits):.1f} times the fit's",
     ]
     if shift:

@@ -98,7 +98,7 @@ def run_summary(report: RunReport) -> str:
 
 def model_fit_rows(fit: ModelFit) -> list[list[str]]:
     rows = [
-        ["Unfamiliar pixels", f"{percent(fit.unfamiliar_share)} (up to 1% in the fit)"],
+        ["Outliers", f"{percent(fit.unfamiliar_share)} (up to 1% in the fit)"],
         ["Median distance", f"{fit.median_distance:.1f} (1 in the fit)"],
     ]
     if fit.brightness_shift:

@@ -39,6 +39,24 @@ def _classifying(method: type[Method]) -> Command:
     return Command(method.__doc__ or "", ["INPUT..."], sections)
 
 
+JOBS = {
+    "Map from labels": ("forest", "tssfc", "maxlik", "cs3fcm", "ssfcm"),
+    "Map without labels": (
+        "kmeans",
+        "fuzzy-kmeans",
+        "isodata",
+        "gmm",
+        "mean-shift",
+        "galsd",
+        "npso",
+    ),
+    "Polarimetric radar": ("wishart", "decompose"),
+    "Other dates": ("apply", "change"),
+    "Edit and deliver": ("recode", "smooth"),
+    "Check": ("sample", "assess", "compare", "info"),
+}
+"""The commands by what they are for, as menus list them."""
+
 COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
     "apply": Command(
         _help(

@@ -142,3 +142,10 @@ def test_report_counts_the_map_and_its_command_repeats_it(cli, driver):
     assert sum(entry["pixels"] for entry in printed["classes"]) == (~HOLE).sum()
     cli.ok(*shlex.split(printed["command"])[1:], "--overwrite")
     assert_same(made.codes, codes)
+
+
+def test_the_help_lists_every_command_under_one_job(cli):
+    from rsclust.settings.commands import COMMANDS, JOBS
+
+    assert sorted(name for names in JOBS.values() for name in names) == sorted(COMMANDS)
+    assert "Map from labels:\n  forest " in cli.ok("--help").stdout

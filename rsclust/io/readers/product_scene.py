@@ -83,7 +83,9 @@ def open_product(product: Product, wanted: Sequence[Band], reading: Reading) -> 
     scene.notes += [_reading_note(product, scene, masks), *product.notes]
     if masks <= {Status.NODATA, Status.SATURATED} and Status.CLOUD not in kept:
         scene.notes.append(
-            Caution(f"{product.name} has no cloud flags, so clouds are classified like any cover.")
+            Caution(
+                f"{product.name} has no cloud flags, so clouds are classified as if they were ground."
+            )
         )
     if product.absent:
         scene.notes.append(Caution(f"{product.name} has no file for {', '.join(product.absent)}."))

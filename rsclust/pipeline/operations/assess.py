@@ -54,7 +54,7 @@ def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
             statement = pooled_statement([compared], classes, settings.match, labels.strata)
             statement.notes[:0] = [*reading_notes(raster, scene), *classes.edge_notes]
             if trained is None and raster.tags.get(TRAINING_TAG, "?") == file_digest(path) != "":
-                doubt = "The map was trained on this reference, which flatters every figure."
+                doubt = "The map was trained on this reference, so every figure is optimistically biased."
                 statement.notes.append(Caution(doubt))
             undeclared = nodata is None and raster.file.nodata[0] is None
             if undeclared and classes.pixels[0] and not raster.names.get(0):

@@ -178,7 +178,7 @@ def test_no_crs_means_no_hectares(cli):
     cli.fails("assess", bare, "--reference", small, saying=["50 x 96", "72 x 96"])
 
 
-def test_flattering_figures_are_said(cli, land):
+def test_biased_figures_are_said(cli, land):
     points = named_points(NAMES)
     clusters = cli.map("kmeans", "scene.tif", "-k", 4, "--reference", points)
     assert clusters.report["accuracy"]["match"] == "majority"
