@@ -8,9 +8,8 @@ import numpy as np
 
 from rsclust.core.bands import Band, display_bands, infrared_band
 from rsclust.core.legend import class_key
+from rsclust.model.contrast import kept_apart
 
-# The eye separates greens best and blues worst.
-_CHANNEL_WEIGHTS = np.array([0.30, 0.52, 0.18])
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 # Hues in degrees: blues for surface, greens for volume and reds for dihedral scattering.
 _MECHANISM_HUES = ((218, 198, 258), (120, 66, 158), (0, 322, 30))
@@ -41,9 +40,16 @@ def stretch(rgb: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 
 def class_colours(
-    bands: Sequence[Band], spectra: np.ndarray, means: np.ndarray, names: Sequence[str] = ()
+    bands: Sequence[Band],
+    spectra: np.ndarray,
+    means: np.ndarray,
+    names: Sequence[str] = (),
+    sizes: np.ndarray | None = None,
 ) -> list[str]:
-    """Colours for mean spectra (classes, bands): the imagery's own, or one that a name calls for."""
+    """Colours for mean spectra (classes, bands): the imagery's own, or one that a name calls for.
+
+    Such names, and then the classes of the largest `sizes`, get first choice.
+    """
     shown = list(display_bands(bands))
     infrared = infrared_band(bands)
     channels = [*shown, shown[1] if infrared is None else infrared]
@@ -55,10 +61,13 @@ def class_colours(
     for rgb in mixed.T.tolist():
         hue, lightness, saturation = colorsys.rgb_to_hls(*rgb)
         wanted.append(colorsys.hls_to_rgb(hue, 0.1 + 0.8 * lightness, min(0.55, 1.2 * saturation)))
+    claims = np.zeros(len(means)) if sizes is None else sizes.astype(float)
     for position, name in enumerate(names):
         if colour := customary_colour(name):
-            wanted[position] = tuple(np.array(list(bytes.fromhex(colour[1:]))) / 255)
-    return distinct_colours(np.array(wanted))
+            wanted[position], claims[position] = tuple(_rgb([colour])[0]), np.inf
+    order = np.argsort(-claims, kind="stable")
+    colours = distinct_colours(np.array(wanted)[order])
+    return [colours[turn] for turn in order.argsort()]
 
 
 def customary_colour(name: str) -> str | None:
@@ -78,7 +87,7 @@ def palette(count: int) -> list[str]:
 def transition_colours(colours: Sequence[str]) -> list[str]:
     """For each class before and each after, row by row: a pale tint where it stayed, and otherwise
     a strong colour near the hue of what it became."""
-    own, count = np.array([list(bytes.fromhex(c[1:])) for c in colours]) / 255, len(colours)
+    own, count = _rgb(colours), len(colours)
     hues = [colorsys.rgb_to_hls(*rgb)[0] for rgb in own.tolist()]
     wanted = [
         colorsys.hls_to_rgb((hues[after] + 0.04 * (before % 3 - 1)) % 1, lightness, 0.9)
@@ -102,7 +111,7 @@ def mechanism_colours(kinds: np.ndarray, powers: np.ndarray) -> list[str]:
         for rank, position in enumerate(fellows[powers[fellows].argsort(kind="stable")]):
             lightness = 16 + 76 * (rank + 0.5) / len(fellows)
             colours[position] = _shade(hues[rank % len(hues)], lightness)
-    return colours
+    return distinct_colours(_rgb(colours))
 
 
 def _shade(hue: float, lightness: float) -> str:
@@ -114,16 +123,11 @@ def _shade(hue: float, lightness: float) -> str:
 
 def distinct_colours(wanted: np.ndarray) -> list[str]:
     """For each colour (classes, 3) in turn, the closest that keeps clear of those before it."""
-    rng = np.random.default_rng(0)
-    nudges = rng.normal(size=(160, 3)) * np.linspace(0, 0.25, 160)[:, None]
-    clearance = 0.27 / np.cbrt(len(wanted))
-    chosen = np.empty((len(wanted), 3))
-    for position, colour in enumerate(wanted):
-        candidates = np.clip(colour + nudges, 0.03, 0.95)
-        others = chosen[max(0, position - 64) : position]
-        gaps = (np.square(candidates[:, None] - others) @ _CHANNEL_WEIGHTS).min(axis=1, initial=1)
-        chosen[position] = candidates[np.minimum(gaps, clearance**2).argmax()]
-    return _hex_codes(chosen)
+    return _hex_codes(kept_apart(wanted))
+
+
+def _rgb(colours: Sequence[str]) -> np.ndarray:
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255
 
 
 def _hex_codes(colours: np.ndarray) -> list[str]:

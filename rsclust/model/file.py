@@ -36,6 +36,8 @@ def model_id(model: Model) -> str:
     """A hash of everything that affects a map; the provenance is left out."""
     parts = msgspec.structs.asdict(model)
     del parts["provenance"]
+    if model.recoded is None:  # The ids of 0.1.0 know no such field.
+        del parts["recoded"]
     # 5 and 5.0 are one number, and reading a file turns the first into the second.
     text = re.sub(rb"\.0(?=[,\]}])", b"", msgspec.json.encode(parts, enc_hook=_plain))
     return hashlib.sha256(text).hexdigest()[:16]

@@ -68,8 +68,18 @@ class Signatures(Part, frozen=True):
     leeway: np.ndarray
 
 
+class Recoded(Part, frozen=True):
+    """From `recode`: the `codes` of the fitted classes, and the map value that each then takes."""
+
+    codes: tuple[int, ...]
+    new_codes: tuple[int, ...]
+
+
 class Labelled(NamedTuple):
-    """A classified block: map values, its measured planes and, if asked, (classes, rows, columns)."""
+    """A classified block: map values, its measured planes and, if asked, (classes, rows, columns).
+
+    Where a model `drops` classes, they follow the legend's as one more.
+    """
 
     codes: np.ndarray
     measured: Block
@@ -77,7 +87,10 @@ class Labelled(NamedTuple):
 
 
 class Model(Part, frozen=True):
-    """`cluster_codes` gives the map value of each of the rule's clusters."""
+    """`cluster_codes` gives the fitted class of each of the rule's clusters.
+
+    That is its map value, unless the model was `recoded`. The `legend` is always the map's.
+    """
 
     recipe: Recipe
     rule: AnyRule
@@ -86,13 +99,18 @@ class Model(Part, frozen=True):
     signatures: Signatures
     provenance: Provenance
     context: Context | None = None
+    recoded: Recoded | None = None
 
     def __post_init__(self) -> None:
         clusters, features = self.rule.shape
         codes, bands = self.legend.codes, len(self.recipe.spectrum)
         require(features == self.recipe.feature_count, "the rule does not fit the features")
         require(len(self.cluster_codes) == clusters, "every cluster needs one code")
-        require(set(self.cluster_codes) <= set(codes), "a cluster's code is not in the legend")
+        fitted, targets = self.fitted_codes, self.map_codes
+        require(set(self.cluster_codes) <= set(fitted), "a cluster's code is not in the legend")
+        require(len(fitted) == len(targets), "every fitted class needs one new code")
+        require(set(targets) <= {*codes, self.legend.nodata}, "a new code is not in the legend")
+        require(not self.recoded or fitted == sorted(set(fitted)), "the fitted codes must rise")
         require(codes == sorted(set(codes)), "the legend's codes must rise")
         require(self.legend.nodata not in [None, *codes], "nodata needs a value of its own")
         require_shape("means", self.signatures.means, None, bands)
@@ -113,16 +131,43 @@ class Model(Part, frozen=True):
         """What `rsclust.fit` had to say. No file keeps them."""
         return []
 
+    @property
+    def fitted_codes(self) -> list[int]:
+        """The classes among which a pixel's is chosen."""
+        return list(self.recoded.codes) if self.recoded else self.legend.codes
+
+    @property
+    def map_codes(self) -> list[int]:
+        """The map value of each fitted class."""
+        return list(self.recoded.new_codes) if self.recoded else self.legend.codes
+
+    @cached_property
+    def drops(self) -> bool:
+        """Whether a fitted class becomes nodata."""
+        return self.legend.nodata in self.map_codes
+
+    def as_mapped(self, fitted: Sequence[int]) -> np.ndarray:
+        """The map values of fitted classes' codes."""
+        values = dict(zip(self.fitted_codes, self.map_codes, strict=True))
+        return np.array([values.get(code, code) for code in fitted], np.int64)
+
+    def class_means(self) -> list[list[float] | None]:
+        """The fit's mean spectrum of each class of the legend that is one cluster."""
+        means, codes = self.signatures.means, self.as_mapped(self.cluster_codes)
+        own = [np.flatnonzero(codes == code) for code in self.legend.codes]
+        known = len(means) == len(codes)
+        return [means[rows[0]].tolist() if known and len(rows) == 1 else None for rows in own]
+
     @cached_property
     def cluster_classes(self) -> np.ndarray:
-        """Each cluster's position in the legend."""
-        return np.searchsorted(self.legend.codes, self.cluster_codes)
+        """Each cluster's position among the fitted classes."""
+        return np.searchsorted(self.fitted_codes, self.cluster_codes)
 
     @cached_property
     def _code_table(self) -> np.ndarray:
         """Map values by cluster or, where neighbours have a say, by class."""
-        codes = self.legend.codes if self.halo > self.recipe.halo else self.cluster_codes
-        return np.array([*codes, self.legend.nodata], self.legend.dtype)
+        codes = self.fitted_codes if self.halo > self.recipe.halo else self.cluster_codes
+        return np.array([*self.as_mapped(codes), self.legend.nodata], self.legend.dtype)
 
     def floats_per_pixel(self, with_memberships: bool) -> int:
         """About how much working memory `classify` needs."""
@@ -149,12 +194,17 @@ class Model(Part, frozen=True):
         measured = Block(trim(measured.pixels, spatial), trim(measured.status, spatial))
         codes = np.empty(measured.status.shape, self.legend.dtype)
         encode(labels.ravel(), measured.status.ravel(), self._code_table, codes.ravel())
+        if self.recoded and with_memberships and shares is not None:
+            # Merging any earlier would change what neighbours vote for, and so the map.
+            values = [*self.legend.codes, *[self.legend.nodata] * self.drops]
+            places = {value: place for place, value in enumerate(values)}
+            shares = strongest_by_class(shares, [places[c] for c in self.map_codes], len(values))
         return Labelled(codes, measured, shares)
 
     def _class_memberships(
         self, features: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         shares, own = self.rule.in_place(features, valid)
-        classes, count = self.cluster_classes.tolist(), len(self.legend.classes)
+        classes, count = self.cluster_classes.tolist(), len(self.fitted_codes)
         merged = strongest_by_class(shares, classes, count)
         return merged, merged if own is shares else strongest_by_class(own, classes, count)

@@ -1,12 +1,15 @@
 """What a recode table does to a legend."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend, MapClass, class_key
 from rsclust.model.colours import customary_colour
+from rsclust.model.model import Model, Recoded
 
 
 class Entry(NamedTuple):
@@ -58,6 +61,18 @@ def recoded(
         raise InputError(f"{table} sends every class to nodata; keep at least one.")
     classes = [_merged(code, group, old, legend.clusters, table) for code, group in members.items()]
     return Legend.of(classes), targets
+
+
+def recoded_model(model: Model, legend: Legend, targets: Mapping[int, int | None]) -> Model:
+    """The model whose maps are this one's, recoded. A code without a target becomes nodata."""
+    moved = (targets.get(code) for code in model.map_codes)
+    new_codes = tuple((legend.nodata or 0) if code is None else code for code in moved)
+    return replace(model, legend=legend, recoded=Recoded(tuple(model.fitted_codes), new_codes))
+
+
+def recoloured(model: Model, colours: Mapping[int, str]) -> Model:
+    classes = (replace(c, colour=colours.get(c.code, c.colour)) for c in model.legend.classes)
+    return replace(model, legend=replace(model.legend, classes=tuple(classes)))
 
 
 def _changes(old: dict[int, MapClass], entries: Sequence[Entry], table: str) -> dict[int, Entry]:

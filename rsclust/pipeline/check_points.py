@@ -109,8 +109,10 @@ class Revisit:
         if not (self._certain or _same_pattern(before, now)):
             return None
         # As in the fit, neighbours have no say.
-        codes = np.array(model.cluster_codes)[model.rule.label(model.recipe.project(measured))]
-        return Pairs(self._codes[seen], codes, now - before)
+        codes = model.as_mapped(model.cluster_codes)[
+            model.rule.label(model.recipe.project(measured))
+        ]
+        return Pairs(model.as_mapped(self._codes[seen].tolist()), codes, now - before)
 
 
 def _inside(window: Window, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -95,7 +95,8 @@ class Labelling(Work):
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:
         model, halo, soft = self._model, self._model.halo, any(self._layers)
         codes = np.full(window.shape, model.legend.nodata, model.legend.dtype)
-        shares = np.full((len(model.legend.classes) * soft, *window.shape), np.nan, np.float32)
+        count = len(model.legend.classes)
+        shares = np.full(((count + model.drops) * soft, *window.shape), np.nan, np.float32)
         for slab in slabs(window, model.floats_per_pixel(soft), halo):
             part = block.cut(slab.grown(halo), window.grown(halo))
             if trim(part.status, halo).min() > 0:
@@ -103,12 +104,17 @@ class Labelling(Work):
             labelled = model.classify(part, self._scene.bands, soft)
             codes[slab.within(window)] = labelled.codes
             if soft and labelled.memberships is not None:
-                valid = labelled.measured.valid
+                valid = labelled.codes != model.legend.nodata
                 np.copyto(shares[slab.within(window)], labelled.memberships, where=valid)
-            for keeper in filter(None, [*self._thumbnails, self._revisit]):
-                keeper.add(slab, labelled.measured.pixels, labelled.codes)
+            for thumbnail in self._thumbnails[1:]:
+                thumbnail.add(slab, labelled.measured.pixels, labelled.codes)
+            judged = labelled.codes
+            if model.drops:  # Dropped ground also tells how well the imagery fits.
+                judged = np.where(labelled.measured.valid, model.legend.codes[0], judged)
+            for keeper in filter(None, [self._thumbnails[0], self._revisit]):
+                keeper.add(slab, labelled.measured.pixels, judged)
         margins = [_winning_margin(shares)] if self._layers[1] else []
-        return [codes, *[shares] * self._layers[0], *margins]
+        return [codes, *[shares[:count]] * self._layers[0], *margins]
 
     def finish(self, record: TileRecord) -> None:
         spectra = self._thumbnails[0].pixels()[0]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from rsclust.core.errors import InputError
-from rsclust.core.legend import MAX_CODE, Legend
+from rsclust.core.legend import MAX_CODE
 from rsclust.core.numbers import parse_whole
 from rsclust.io.vector.tables import Table, is_csv, read_table
 from rsclust.model.recoding import Entry
@@ -18,18 +18,8 @@ _COLOUR = ("newcolour", "newcolor", "colour", "color")
 _NODATA_WORDS = ("nodata", "no data")
 
 
-def starter_rows(legend: Legend, model_id: str) -> list[list[object]]:
-    header: list[object] = ["code", "name", "colour", "new_code", "new_name", "new_colour", "model"]
-    # The prefix keeps a spreadsheet from reading an id such as 1234e567 as a number.
-    rows: list[list[object]] = [
-        [entry.code, entry.name, entry.colour, "", "", "", f"model-{model_id}"]
-        for entry in legend.classes
-    ]
-    return [header, *rows]
-
-
-def read_recode_table(path: str, encoding: str) -> tuple[list[Entry], set[str]]:
-    """The rows, and the ids of the models that the table says it was made for."""
+def read_recode_table(path: str, encoding: str) -> tuple[list[Entry], set[str], dict[int, str]]:
+    """The rows, the ids of the models that the table says it was made for, and their colours."""
 
     def is_header(keys: Collection[str]) -> bool:
         known = set(keys) & {*_CODE, *_NEW_CODE, *_NAME, *_COLOUR}
@@ -44,7 +34,8 @@ def read_recode_table(path: str, encoding: str) -> tuple[list[Entry], set[str]]:
     if not entries:
         raise InputError(f"{path} has no rows below its header; list the classes to change.")
     models = {cell.casefold().removeprefix("model-") for cell in table.columns.get("model", [])}
-    return entries, models - {""}
+    colours = zip((entry.code for entry in entries), table.columns.get("colour", []), strict=False)
+    return entries, models - {""}, dict(colours)
 
 
 def _entry(path: str, table: Table, row: int, code_key: str) -> Entry:

@@ -19,10 +19,12 @@ class Naming(NamedTuple):
     legend: Legend
 
 
-def by_brightness(bands: Sequence[Band], spectra: np.ndarray, means: np.ndarray) -> Naming:
+def by_brightness(
+    bands: Sequence[Band], spectra: np.ndarray, means: np.ndarray, sizes: np.ndarray
+) -> Naming:
     """Clusters from 1, dark to bright. `means` is (clusters, bands), of the sample `spectra`."""
     order = np.argsort(means.sum(axis=1), kind="stable")
-    colours = class_colours(bands, spectra, means[order])
+    colours = class_colours(bands, spectra, means[order], sizes=sizes[order])
     classes = [MapClass(code, f"cluster {code}", colour) for code, colour in enumerate(colours, 1)]
     return Naming(tuple((1 + order.argsort()).tolist()), Legend.of(classes, clusters=True))
 

@@ -245,7 +245,7 @@ def fit_model(
     fit: FitResult = module.fit(problem, method)
 
     labels = fit.rule.label(features)
-    means, _ = cluster_means(spectra, labels, fit.rule.shape[0])
+    means, sizes = cluster_means(spectra, labels, fit.rule.shape[0])
     if training:
         winners = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
         codes = tuple(prepared.trained[place].code for place in winners)
@@ -253,7 +253,7 @@ def fit_model(
     elif fit.named:
         naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
     else:
-        naming = by_brightness(bands, spectra, means)
+        naming = by_brightness(bands, spectra, means, sizes)
     fitted_on = fit.pixels or problem.features.shape[1]
     provenance = Provenance(method.command, method.recorded(), fitted_on, seed, __version__)
     context = fit.context

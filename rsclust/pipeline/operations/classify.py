@@ -50,6 +50,7 @@ from rsclust.report.batch import FitMemo, LabelUse, Memo
 from rsclust.report.html import run_page
 from rsclust.report.results import warnings_of
 from rsclust.report.run import RunReport, SceneRecord
+from rsclust.report.starter_table import starter_table
 from rsclust.settings.job import Job
 from rsclust.settings.methods import METHODS
 from rsclust.settings.shared import (
@@ -197,7 +198,7 @@ class Classify(Operation):
 
     def stage_records(self, records: Records, publication: Publication, memo: Memo) -> None:
         assert self.model
-        self.notes += records.write_model(publication, self.model)
+        records.write_model(publication, self.model)
         if self._fitted and self._fitting:
             doubts = [str(note) for note in self.notes if isinstance(note, Caution)]
             memo.fits[self.identity] = FitMemo(self._fitting.decisive(), self._use, doubts)
@@ -205,6 +206,15 @@ class Classify(Operation):
                 self._training.suspects = write_suspects(
                     self._fitted, records.path(SUSPECTS), publication
                 )
+
+    def stage_table(
+        self, records: Records, publication: Publication, summary: Summary, pooled: bool
+    ) -> list[str]:
+        assert self.model
+        # A batch that is resumed has no sample, and must give the table of one that was not.
+        means = self.model.class_means() if pooled else [entry.mean for entry in summary.classes]
+        table = starter_table(self.model, summary.classes, means)
+        return records.write_table(publication, table, self.identity)
 
     def describe(self, summary: Summary) -> None:
         if fitted := self._fitted:

@@ -92,6 +92,7 @@ def describe_model(model: Model) -> Description:
         "seed": provenance.seed,
         "settings": provenance.settings,
         **({"period": series.period} if (series := recipe.series) and series.period else {}),
+        **({"recoded_from": f"{len(model.fitted_codes)} classes"} if model.recoded else {}),
         "bands": [_band_row(band) for band in recipe.bands],
         "classes": [
             {"code": entry.code, "name": entry.name, "colour": entry.colour}

@@ -5,7 +5,7 @@ import numpy as np
 from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.core.legend import Legend
-from rsclust.io.raster.class_map import ClassRaster
+from rsclust.io.raster.class_map import MODEL_TAG, SMOOTHED_TAG, ClassRaster
 from rsclust.io.raster.map_fill import can_hold
 from rsclust.io.scene import Scene
 from rsclust.io.write.geotiff import Layout
@@ -66,4 +66,5 @@ class Smooth(Edit):
             nodata = next((value for value in self.fills if can_hold(dtype, value)), None)
         if nodata is None and raster.has_mask:
             nodata, dtype = raster.missing, raster.dtype
-        return Layout(["class"], str(dtype), nodata, raster.tags, legend)
+        tags = raster.tags | ({SMOOTHED_TAG: "yes"} if MODEL_TAG in raster.tags else {})
+        return Layout(["class"], str(dtype), nodata, tags, legend)

@@ -16,7 +16,7 @@ from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.folder_update import FolderUpdate
 from rsclust.pipeline.run.ledger import BatchFolder
 from rsclust.pipeline.run.operation import Operation
-from rsclust.pipeline.run.records import MATRIX, PAGE, REPORT, TRANSITIONS
+from rsclust.pipeline.run.records import MATRIX, PAGE, REPORT, TABLE, TRANSITIONS
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import summarise
 from rsclust.pipeline.tally import tally_map
@@ -133,6 +133,9 @@ def publish_report(report: BatchReport, update: FolderUpdate, job: Job) -> None:
     if report.transitions:
         publication.write(folder.records.path(TRANSITIONS), transitions_csv(report.transitions))
         own.add(TRANSITIONS)
+    report.notes += operation.stage_table(folder.records, publication, summary, pooled=True)
+    if operation.has_model and not folder.records.table_is_filled_in():
+        own.add(TABLE)
     if fresh := own - set(folder.memo.files):
         folder.memo.files = sorted({*folder.memo.files, *fresh})
         folder.save()

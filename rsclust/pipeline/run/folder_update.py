@@ -10,7 +10,7 @@ from rsclust.io.write.ownership import with_sidecars
 from rsclust.io.write.publish import Moves, replace_all
 from rsclust.pipeline.run.ledger import BatchFolder
 from rsclust.pipeline.run.operation import Operation
-from rsclust.pipeline.run.records import MODEL, REPORT, SUSPECTS, TABLE
+from rsclust.pipeline.run.records import MODEL, REPORT, SUSPECTS
 from rsclust.pipeline.run.tiles import Staged, Task, failed
 from rsclust.report.batch import FORMAT, Ledger, Memo, TileRecord
 from rsclust.report.run import encode
@@ -98,7 +98,7 @@ class FolderUpdate:
         return publication.moves()
 
     def _names(self, moves: Moves) -> list[str]:
-        return [name for name in (MODEL, TABLE, SUSPECTS) if moves.get(self.folder.path / name)]
+        return [name for name in (MODEL, SUSPECTS) if moves.get(self.folder.path / name)]
 
     def _tile_moves(self, staged: Staged) -> Moves:
         """Layers of an earlier run that this one does not make would be stale."""

@@ -108,6 +108,12 @@ class Operation:
     def stage_records(self, records: Records, publication: Publication, memo: Memo) -> None:
         """Stage what must stand beside the rasters, and add to the memo what a later run needs."""
 
+    def stage_table(
+        self, records: Records, publication: Publication, summary: Summary, pooled: bool
+    ) -> list[str]:
+        """Stage any starter table, once one scene or a `pooled` batch is counted. Returns notes."""
+        return []
+
     def describe(self, summary: Summary) -> None:
         """Add what only this operation knows."""
 

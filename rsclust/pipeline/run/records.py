@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rsclust.core.errors import InputError
-from rsclust.io.vector.recode_table import starter_rows
 from rsclust.io.write.model import load_model
 from rsclust.io.write.publish import Publication
-from rsclust.model.file import encode_model, model_id
+from rsclust.model.file import encode_model
 from rsclust.model.model import Model
 from rsclust.report.batch import BatchReport
 from rsclust.report.run import RunReport, as_json
-from rsclust.report.spreadsheet import confusion_csv, csv_text
+from rsclust.report.spreadsheet import confusion_csv
+from rsclust.report.starter_table import is_untouched, released_table
 
 if TYPE_CHECKING:
     from rsclust.pipeline.run.operation import Operation
@@ -43,25 +43,30 @@ class Records(NamedTuple):
         return [*map(self.path, needed)], [*map(self.path, spare)]
 
     def table_is_filled_in(self) -> bool:
-        """Anything but the very table that the model beside it would write is the user's work."""
+        """Anything but the very table that rsclust wrote is the user's work."""
         table, model = self.path(TABLE), str(self.path(MODEL))
         try:
-            return table.exists() and table.read_bytes() != _starter_table(load_model(model))
+            if not table.exists() or is_untouched(content := table.read_bytes()):
+                return False
+            return content != released_table(load_model(model))
         except (InputError, OSError):
             return True
 
-    def write_model(self, publication: Publication, model: Model) -> list[str]:
-        """Stage the model and its starter table. Returns a note if the user's table stays."""
+    def write_model(self, publication: Publication, model: Model) -> None:
         publication.write(self.path(MODEL), encode_model(model))
+
+    def write_table(self, publication: Publication, content: bytes, model_id: str) -> list[str]:
+        """Stage the starter table. Returns a note if the user's table stays."""
         table = self.path(TABLE)
         if not self.table_is_filled_in():
-            publication.add(table, _starter_table(model))
+            if not table.exists() or table.read_bytes() != content:
+                publication.add(table, content)
             return []
-        if table.is_file() and model_id(model).encode() in table.read_bytes():
+        if table.is_file() and model_id.encode() in table.read_bytes():
             return [f"{table} has been filled in and was kept; it still fits this map."]
-        fresh = self.path(f"classes-{model_id(model)[:8]}.csv")
-        if not fresh.exists():
-            publication.add(fresh, _starter_table(model))
+        fresh = self.path(f"classes-{model_id[:8]}.csv")
+        if not fresh.exists() or (fresh.is_file() and is_untouched(fresh.read_bytes())):
+            publication.add(fresh, content)
         return [f"{table} has been filled in and was kept; this model's table is {fresh}."]
 
     def write_report(
@@ -71,7 +76,3 @@ class Records(NamedTuple):
         publication.write(self.path(PAGE), page)
         if report.accuracy:
             publication.write(self.path(MATRIX), confusion_csv(report.accuracy))
-
-
-def _starter_table(model: Model) -> bytes:
-    return csv_text(starter_rows(model.legend, model_id(model))).encode()

@@ -72,6 +72,7 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
                 raise no_valid_pixels(scene)
             operation.stage_records(records, publication, Memo())
             summary = _summary(operation, record)
+            summary.notes += operation.stage_table(records, publication, summary, pooled=False)
             return operation.report(
                 Outcome(record.output, scene, work, summary, records, publication)
             )

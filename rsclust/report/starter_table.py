@@ -1,0 +1,103 @@
+"""MAP.classes.csv: a table to fill in for `recode`, with the figures that help to name a class."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from rsclust.core.bands import Band
+from rsclust.model.file import model_id
+from rsclust.model.indices import Index
+from rsclust.model.model import Model
+from rsclust.report.run import ClassRecord
+from rsclust.report.spreadsheet import csv_text
+
+Item = TypeVar("Item")
+Means = Sequence[Sequence[float] | None]
+_Columns = dict[str, list[object]]
+_MOST_COLUMNS = 24  # Of mean bands, and of NDVI.
+_UNSEALED = b"check-" + b"0" * 12
+
+
+def starter_table(model: Model, classes: Sequence[ClassRecord], means: Means) -> bytes:
+    """`means` has each class's mean spectrum, if that is known."""
+    columns = _to_fill_in(model)
+    if any(record.area_ha is None for record in classes):
+        columns["pixels"] = [record.pixels for record in classes]
+    else:
+        columns["hectares"] = [_rounded(record.area_ha or 0, 2) for record in classes]
+    if any(means):
+        columns |= _spectra(model.recipe.bands, means)
+    columns["checksum"] = [*[None] * (len(classes) - 1), _UNSEALED.decode()]
+    return _sealed(_csv(columns))
+
+
+def is_untouched(table: bytes) -> bool:
+    """Whether a table is byte for byte as rsclust wrote it, which its last cell tells."""
+    return table == _sealed(table)
+
+
+def released_table(model: Model) -> bytes:
+    """The table of 0.1.0, which had no figures and no checksum."""
+    return _csv(_to_fill_in(model))
+
+
+def _sealed(table: bytes) -> bytes:
+    body = table[: -len(_UNSEALED) - 1]
+    return body + f"check-{hashlib.sha256(body).hexdigest()[:12]}\n".encode()
+
+
+def _csv(columns: _Columns) -> bytes:
+    return csv_text([columns, *zip(*columns.values(), strict=True)]).encode()
+
+
+def _to_fill_in(model: Model) -> _Columns:
+    classes = model.legend.classes
+    columns: _Columns = {
+        key: [getattr(entry, key, "") for entry in classes]
+        for key in ("code", "name", "colour", "new_code", "new_name", "new_colour")
+    }
+    # The prefix keeps a spreadsheet from reading an id such as 1234e567 as a number.
+    return columns | {"model": [f"model-{model_id(model)}"] * len(classes)}
+
+
+def _spectra(bands: Sequence[Band], means: Means) -> _Columns:
+    """NDVI and mean bands. Of too many, evenly spaced whole dates are shown, or else bands."""
+    planes = np.array([mean[: len(bands)] if mean else [np.nan] * len(bands) for mean in means]).T
+    dates: dict[str, list[int]] = {}
+    for place, band in enumerate(bands):
+        dates.setdefault(band.label.removeprefix(band.name), []).append(place)
+    greenness = []
+    for date, places in dates.items():
+        known = {bands[place].meaning: place for place in reversed(places)}
+        if "nir" in known and "red" in known:
+            values = Index("ndvi", (known["nir"], known["red"]))(planes)
+            greenness.append((f"ndvi {date}", values.round(3)))
+    whole = _spaced(list(dates.values()), max(1, _MOST_COLUMNS // max(map(len, dates.values()))))
+    shown = _spaced([place for places in whole for place in places], _MOST_COLUMNS)
+    # The first word keeps a band's name from being a number, a formula or another column's name.
+    figures = [
+        (f"mean {bands[n].label}{' dB' if bands[n].radar else ''}", planes[n]) for n in shown
+    ]
+    columns: _Columns = {}
+    taken = set()
+    for title, values in (*_spaced(greenness, _MOST_COLUMNS), *figures):
+        heading = re.sub(r"[^\w.-]+", " ", title).strip()
+        # Readers of tables ignore case and punctuation, and refuse a heading that comes twice.
+        while (key := re.sub(r"[\W_]+", "", heading.casefold())) in taken:
+            heading += f" no. {len(columns) + 1}"
+        taken.add(key)
+        columns[heading] = [_rounded(value, 0) for value in values.tolist()]
+    return columns
+
+
+def _spaced(items: Sequence[Item], most: int) -> list[Item]:
+    places = np.linspace(0, len(items) - 1, min(most, len(items)))
+    return [items[round(place)] for place in places.tolist()]
+
+
+def _rounded(value: float, decimals: int) -> float:
+    """To these decimals, or to four significant digits if that is finer."""
+    return round(value, decimals) if abs(value) >= 10 ** (3 - decimals) else float(f"{value:.4g}")

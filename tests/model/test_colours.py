@@ -1,0 +1,60 @@
+"""Default colours can be told apart, and still suggest the ground."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from support.rasters import read
+
+from rsclust.model.colours import distinct_colours
+
+# Ottosson's route through CIE XYZ, which the product does not take.
+XYZ = [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
+CONES = [[0.81893, 0.36187, -0.12886], [0.03298, 0.92931, 0.03615], [0.04820, 0.26437, 0.63385]]
+LAB = [[0.21045, 0.79362, -0.00407], [1.97800, -2.42859, 0.45059], [0.02590, 0.78277, -0.80868]]
+
+
+def channels(colours):
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255
+
+
+def assert_apart(colours):
+    rgb = channels(colours).T
+    linear = np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
+    oklab = np.array(LAB) @ np.cbrt(np.array(CONES) @ XYZ @ linear)
+    assert pdist(oklab.T).min() > 0.99 * min(0.13, 0.26 / np.cbrt(len(colours)))
+
+
+def legend_colours(made):
+    return [entry["colour"] for entry in made.model["legend"]["classes"]]
+
+
+@pytest.mark.parametrize("count", [2, 5, 8, 16, 40, 100, 101, 2000])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_any_wishes_are_kept_apart(count, spread):
+    wanted = 0.4 + spread * (np.random.default_rng(count).random((count, 3)) - 0.4)
+    assert_apart(distinct_colours(wanted))
+
+
+@pytest.mark.parametrize("count", [5, 16, 40])
+@pytest.mark.parametrize(
+    ("method", "scene"),
+    [
+        ("kmeans", "leipzig-sentinel2/leipzig_raster.tif"),
+        ("kmeans", "rstoolbox-sentinel2/sen2.tif"),
+        ("kmeans", "scenes/potsdam/image.tif"),
+        ("kmeans", "scenes/salinas-a/image.tif"),
+        ("kmeans", "polsar-manitoba/C2_VVVH"),
+        ("wishart", "polsar-manitoba/T3"),
+    ],
+)
+def test_real_scenes(cli, real_data, method, scene, count):
+    made = cli.map(method, real_data / scene, "-k", count, "--sample-size", 5000)
+    assert_apart(legend_colours(made))
+
+
+def test_real_water_is_blue_and_forest_green(cli, real_data):
+    made = cli.map("kmeans", scene := real_data / "rstoolbox-sentinel2/sen2.tif", "-k", 16)
+    shown = channels(legend_colours(made))[made.codes - 1].argmax(axis=-1)
+    infrared = read(scene)[7]
+    assert (shown[infrared < np.quantile(infrared, 0.05)] == 2).mean() > 0.9
+    assert (shown == 1).mean() > 0.6
