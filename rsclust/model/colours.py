@@ -13,6 +13,7 @@ from rsclust.model.contrast import kept_apart
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 # Hues in degrees: blues for surface, greens for volume and reds for dihedral scattering.
 _MECHANISM_HUES = ((218, 198, 258), (120, 66, 158), (0, 322, 30))
+_MOST_SHADES = 16
 _CUSTOMARY = (
     ("water|river|lake|sea$|ocean", "#2f6fc4"),
     ("wetland|marsh", "#4fa8a0"),
@@ -104,6 +105,7 @@ def mechanism_colours(kinds: np.ndarray, powers: np.ndarray) -> list[str]:
     """Colours for classes by scattering mechanism, lighter where the power is higher.
 
     Lightness alone tells few classes apart, so neighbours in power also take turns at three hues.
+    Where even that is too little, the order of lightness gives way.
     """
     colours = [""] * len(kinds)
     for kind, hues in enumerate(_MECHANISM_HUES):
@@ -111,7 +113,8 @@ def mechanism_colours(kinds: np.ndarray, powers: np.ndarray) -> list[str]:
         for rank, position in enumerate(fellows[powers[fellows].argsort(kind="stable")]):
             lightness = 16 + 76 * (rank + 0.5) / len(fellows)
             colours[position] = _shade(hues[rank % len(hues)], lightness)
-    return distinct_colours(_rgb(colours))
+    crowded = np.bincount(kinds).max() > _MOST_SHADES
+    return distinct_colours(_rgb(colours)) if crowded else colours
 
 
 def _shade(hue: float, lightness: float) -> str:

@@ -79,3 +79,11 @@ def test_real_farmland(cli, real_data):
 
 def test_san_francisco_gets_no_advice(cli, real_data):
     assert ADVICE not in cli.map("wishart", real_data / "polsar-sanfrancisco" / "T3").notes
+
+
+@pytest.mark.parametrize("count", [5, 16, 40])
+def test_real_classes_can_be_told_apart(cli, real_data, count):
+    scene = real_data / "polsar-manitoba" / "T3"
+    found = cli.map("wishart", scene, "-k", count, "--sample-size", 5000)
+    colours = [list(bytes.fromhex(c["colour"][1:])) for c in found.model["legend"]["classes"]]
+    assert pdist(cielab(colours)).min() > 8

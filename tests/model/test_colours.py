@@ -44,7 +44,7 @@ def test_any_wishes_are_kept_apart(count, spread):
         ("kmeans", "scenes/potsdam/image.tif"),
         ("kmeans", "scenes/salinas-a/image.tif"),
         ("kmeans", "polsar-manitoba/C2_VVVH"),
-        ("wishart", "polsar-manitoba/T3"),
+        ("kmeans", "polsar-manitoba/T3"),
     ],
 )
 def test_real_scenes(cli, real_data, method, scene, count):
