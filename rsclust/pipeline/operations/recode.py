@@ -25,7 +25,7 @@ from rsclust.pipeline.run.records import MODEL, REPORT, Records
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.report.batch import Memo
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Output, Recoding
+from rsclust.settings.shared import Recoding
 
 
 class Recode(Edit):
@@ -41,7 +41,7 @@ class Recode(Edit):
             job[Recoding].table, job[Recoding].encoding
         )
         self.change = self._entries, self._models
-        self._seeks_model, self._begun_without_model = Output in job.given, False
+        self._seeks_model, self._begun_without_model = True, False
         self._model: Model | None = None
         self._source = ""
         self._model_tag: dict[str, str] = {}
