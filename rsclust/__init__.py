@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from rsclust.settings.shared import (
         Area,
         Assessing,
+        Backdrop,
         Comparing,
         Decomposition,
         Execution,
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Area",
     "Assessing",
+    "Backdrop",
     "Change",
     "Comparing",
     "Cs3fcm",

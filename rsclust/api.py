@@ -134,7 +134,7 @@ def apply(
 def edit(
     maps: Inputs, change: Recoding | Smoothing, *settings: Given
 ) -> EditReport | BatchReport | RasterArray:
-    """Recode or smooth class maps. Takes Output and MapReading."""
+    """Recode or smooth class maps. Takes Output, Backdrop and MapReading."""
     from rsclust.pipeline.operations import recode, smooth
 
     recoding = isinstance(change, Recoding)
@@ -161,8 +161,8 @@ def change(
 
 
 def assess(class_map: Raster, reference: Raster | None = None, *settings: Given) -> Statement:
-    """A map's accuracy statement. Takes Assessing, Area and MapReading. An array from `predict` is
-    read as its map file would be; in any other map array, 0 is nodata."""
+    """A map's accuracy statement. Takes Assessing, Area, Backdrop and MapReading. An array from
+    `predict` is read as its map file would be; in any other map array, 0 is nodata."""
     from rsclust.pipeline.operations.assess import assess
 
     job = _job("assess", *settings)

@@ -1,6 +1,6 @@
 """What operations that make one class map from another share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -8,23 +8,28 @@ import numpy as np
 
 from rsclust.core.block import Block
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.grid import Window
+from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
 from rsclust.core.wording import first_few
 from rsclust.io.raster.class_map import MODEL_TAG, ClassRaster
 from rsclust.io.raster.class_names import Colours, Names
+from rsclust.io.raster.gdal import gdal_environment
 from rsclust.io.raster.map_fill import COLLAR, collar_note
 from rsclust.io.readers.arrays import class_path
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs, Source, digest
+from rsclust.pipeline.map_pictures import folder_pictures, imagery_files, pictures_with
 from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.operation import Operation, Outcome, Work
+from rsclust.pipeline.run.records import PAGE
 from rsclust.pipeline.run.runner import run
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.tally import listed_codes, mark_seen
-from rsclust.report.run import EditReport
+from rsclust.pipeline.thumbnail import Thumbnail
+from rsclust.report.map_page import edit_page
+from rsclust.report.run import EditReport, Pictures
 from rsclust.settings.job import Job
-from rsclust.settings.shared import MapReading
+from rsclust.settings.shared import Backdrop, Execution, MapReading, Output
 
 
 class _Seen(NamedTuple):
@@ -43,12 +48,19 @@ class Edit(Operation):
     """
 
     reads_imagery = False
+    records: Sequence[str] = (PAGE,)
     change: object
 
     def __init__(self, job: Job) -> None:
         super().__init__()
         self._nodata = job[MapReading].nodata
         self.fills: list[float] = []
+        self._command, self._imagery = job.command, job[Backdrop].imagery
+        self._threads = job[Execution]
+        if Output not in job.given:
+            job[Backdrop].refuse("is shown in the page, which needs an Output", "imagery")
+        with gdal_environment():
+            self.own_inputs = imagery_files(self._imagery)
 
     def run(self, maps: Inputs, job: Job) -> Any:
         with (
@@ -106,12 +118,37 @@ class Edit(Operation):
 
     def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
         assert isinstance(own, ClassRaster)
-        return self.edit(own, scene, Legend(self.legend.classes, own.missing, self.legend.clusters))
+        work = self.edit(own, scene, Legend(self.legend.classes, own.missing, self.legend.clusters))
+        return _Pictured(work, own.grid) if detailed else work
+
+    def folder_pictures(self, maps: Iterable[tuple[str, Grid]], engine: Engine) -> Pictures | None:
+        return folder_pictures(list(maps), self._imagery, engine)
 
     def report(self, outcome: Outcome) -> EditReport:
-        return EditReport(
+        report = EditReport(
             map=outcome.name, classes=outcome.summary.classes, notes=outcome.summary.notes
         )
+        assert isinstance(outcome.work, _Pictured)
+        with Engine(self._threads) as engine:
+            pictures = pictures_with(self._imagery, outcome.work.thumbnail, engine)
+        page = edit_page(report, pictures, self.name, self._command)
+        outcome.publication.write(outcome.records.path(PAGE), page)
+        return report
+
+
+class _Pictured(Work):
+    """An edit that keeps a thumbnail of what it writes."""
+
+    def __init__(self, work: Work, grid: Grid) -> None:
+        super().__init__(work.layouts, work.compute, work.pixel_bytes)
+        legend = work.layouts[0].legend
+        assert legend
+        self.thumbnail = Thumbnail.of_map(grid, legend.nodata)
+
+    def compute(self, window: Window, block: Block) -> list[np.ndarray]:
+        rasters = super().compute(window, block)
+        self.thumbnail.add_codes(window, rasters[0])
+        return rasters
 
 
 def _look(raster: Scene, item: None, engine: Engine) -> _Seen:

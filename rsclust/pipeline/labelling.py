@@ -1,64 +1,26 @@
 """Applying a model to the blocks of one scene, while keeping small copies of what passes."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
-from rsclust.core.grid import Grid, Window
-from rsclust.core.legend import Legend
+from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_of
 from rsclust.io.raster.class_map import CLUSTERS_TAG
 from rsclust.io.scene import Scene
 from rsclust.io.write.geotiff import Layout
-from rsclust.model.colours import stretch, stretch_limits
 from rsclust.model.model import Model
 from rsclust.pipeline.poor_fit import Judge
 from rsclust.pipeline.run.blocks import slabs
 from rsclust.pipeline.run.operation import Work
+from rsclust.pipeline.thumbnail import PICTURE_PIXELS, Thumbnail
 from rsclust.report.batch import TileRecord
 from rsclust.report.run import ModelFit, Pictures
 
 # Few pixels tell how well a scene fits; its own report wants more, and a picture.
-JUDGED_PIXELS, _DESCRIBED_PIXELS, PICTURE_PIXELS = 2048, 32_768, 640 * 640
-# JPEG ends at 65,500 pixels a side, and some browsers at half of that.
-_LONGEST_SIDE = 32_000
-
-
-class Thumbnail:
-    """The chosen planes and the codes of every n-th pixel each way. Threads may add at once."""
-
-    def __init__(self, grid: Grid, pixels: int, planes: Sequence[int], legend: Legend) -> None:
-        step = max(np.sqrt(grid.window.size / pixels), max(grid.window.shape) / _LONGEST_SIDE)
-        self._step = max(1, int(np.ceil(step)))
-        shape = -(-grid.height // self._step), -(-grid.width // self._step)
-        self._planes, self._legend = list(planes), legend
-        self.values = np.zeros((len(planes), *shape), np.float32)
-        self.codes = np.full(shape, legend.nodata, legend.dtype)
-
-    def add(self, window: Window, planes: np.ndarray, codes: np.ndarray) -> None:
-        step = self._step
-        taken = np.s_[..., -window.top % step :: step, -window.left % step :: step]
-        top, left = -(-window.top // step), -(-window.left // step)
-        placed = Window(top, left, *codes[taken].shape).within(Window(0, 0, *self.codes.shape))
-        self.values[placed], self.codes[placed] = planes[taken][self._planes], codes[taken]
-
-    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values (planes, pixels) of valid pixels, and their classes' positions in the legend."""
-        valid = self.codes != self._legend.nodata
-        classes = np.searchsorted(self._legend.codes, self.codes[valid])
-        return np.ascontiguousarray(self.values[:, valid]), classes
-
-    def pictures(self, title: str) -> Pictures:
-        """Three planes as red, green and blue."""
-        valid, rgb = self.codes != self._legend.nodata, self.values.reshape(3, -1)
-        rgb = np.where(valid.ravel(), rgb, 0)
-        spread = rgb[:, ::7][:, valid.ravel()[::7]]
-        shown = stretch(rgb, stretch_limits(spread if spread.size else rgb))
-        shown = (shown * 255).astype(np.uint8) | ~valid.ravel() * np.uint8(255)
-        return Pictures(np.dstack(list(shown.reshape(3, *valid.shape))), self.codes, None, title)
+JUDGED_PIXELS, _DESCRIBED_PIXELS = 2048, 32_768
 
 
 class Labelling(Work):

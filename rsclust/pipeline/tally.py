@@ -12,6 +12,7 @@ from rsclust.io.raster.class_map import ClassRaster
 from rsclust.io.scene import Scene
 from rsclust.pipeline.crosstab import Cells, Crosstab
 from rsclust.pipeline.run.blocks import Engine
+from rsclust.pipeline.thumbnail import Thumbnail
 from rsclust.report.batch import Sizes
 
 Counts = tuple[np.ndarray, np.ndarray | None, Cells | None]
@@ -93,6 +94,7 @@ def tally_map(
     engine: Engine,
     crosstab: Crosstab | None = None,
     skip_masked: bool = False,
+    thumbnail: Thumbnail | None = None,
 ) -> Tally:
     """Count `scene`, which shows all or part of `raster`. Labels on masked pixels may be skipped."""
     tally = Tally(scene.grid, np.iinfo(raster.dtype).max + 1, crosstab)
@@ -101,7 +103,10 @@ def tally_map(
         elsewhere = block.status == Status.MASKED if skip_masked else None
         if elsewhere is not None and not crosstab and elsewhere.all():
             return None
-        return tally.count(window, raster.codes(block), elsewhere)
+        codes = raster.codes(block)
+        if thumbnail:
+            thumbnail.add_codes(window, codes)
+        return tally.count(window, codes, elsewhere)
 
     for _, counts in engine.map_blocks("Counting", scene, count):
         if counts:
@@ -115,9 +120,13 @@ def reading_notes(raster: ClassRaster, scene: Scene) -> list[str]:
 
 
 def count_classes(
-    raster: ClassRaster, scene: Scene, engine: Engine, crosstab: Crosstab | None = None
+    raster: ClassRaster,
+    scene: Scene,
+    engine: Engine,
+    crosstab: Crosstab | None = None,
+    thumbnail: Thumbnail | None = None,
 ) -> MapClasses:
-    tally = tally_map(raster, scene, engine, crosstab)
+    tally = tally_map(raster, scene, engine, crosstab, thumbnail=thumbnail)
     titles = {code: name for code, name in raster.names.items() if name != str(code)}
     names = {code: titles.get(code) for code in listed_codes(raster, tally.pixels)}
     sizes = tally.pixels, tally.hectares, scene.area_ha, unchanged_codes(raster.tags)

@@ -3,33 +3,37 @@
 from pathlib import Path
 
 from rsclust.report import html
+from rsclust.report.accuracy_page import accuracy_headline, accuracy_sections
 from rsclust.report.batch import BatchReport, TileRecord
 from rsclust.report.change import listed_classes
 from rsclust.report.change_page import transition_sections
+from rsclust.report.map_page import map_headline, map_section
+from rsclust.report.run import Pictures
+from rsclust.report.run_page import fit_blocks, model_fit_blocks, separability, training_blocks
 from rsclust.report.terminal import hectares, percent
 
 _MOST_TILES = 500
 
 
-def batch_page(report: BatchReport) -> str:
-    headline = [[f"Tiles {state}", f"{count:,}"] for state, count in report.statuses().items()]
-    headline += html.accuracy_headline(report.accuracy) if report.accuracy else []
+def batch_page(report: BatchReport, pictures: Pictures | None = None) -> str:
+    headline = [] if report.transitions else map_headline(report.classes)
+    headline += [[f"Tiles {state}", f"{count:,}"] for state, count in report.statuses().items()]
+    headline += accuracy_headline(report.accuracy) if report.accuracy else []
     notes = [report.error] if report.error else []
     notes += report.notes + (report.accuracy.notes if report.accuracy else [])
     failures = [f"{Path(tile.input).name}: {tile.error}" for tile in report.failed[:_MOST_TILES]]
     classes = listed_classes(report.classes, bool(report.transitions))
-    legend = html.legend(classes, report.unmapped_ha, report.left_out)
     sections: list[html.Section] = [
         ("Failures", [("notes", failures)]),
-        ("Classes", legend if report.classes else []),
+        map_section(classes, pictures, report.unmapped_ha, report.left_out),
         *transition_sections(report.transitions),
         ("Notes", [("notes", notes)]),
-        ("Model fit", html.model_fit_blocks(None, report.class_shares)),
-        *(html.accuracy_sections(report.accuracy) if report.accuracy else []),
-        ("Training", html.training_blocks(report.training)),
+        *(accuracy_sections(report.accuracy) if report.accuracy else []),
+        ("Model fit", model_fit_blocks(None, report.class_shares)),
+        ("Training", training_blocks(report.training)),
         ("Tiles", _tiles(report.tiles)),
-        ("Least separable pairs", html.separability(report)),
-        ("Fit", html.fit_blocks(report.fit) if report.fit else []),
+        ("Least separable pairs", separability(report)),
+        ("Fit", fit_blocks(report.fit) if report.fit else []),
         ("Repeat this run", [("command", report.command)]),
     ]
     title = Path(report.folder).name or report.folder

@@ -12,6 +12,7 @@ from rsclust.report.change import (
     shown,
     sizes_of,
 )
+from rsclust.report.map_page import map_section
 from rsclust.report.run import Pictures
 from rsclust.report.transitions import Transitions
 
@@ -19,8 +20,7 @@ from rsclust.report.transitions import Transitions
 def change_page(report: ChangeReport, pictures: Pictures | None) -> str:
     classes = listed_classes(report.classes, bool(report.transitions))
     sections: list[html.Section] = [
-        ("Map", [("pictures", pictures and html.picture_figures(pictures, classes))]),
-        ("Classes", html.legend(classes, report.unmapped_ha, report.left_out)),
+        map_section(classes, pictures, report.unmapped_ha, report.left_out),
         *transition_sections(report.transitions),
         ("Notes", [("notes", list(dict.fromkeys(report.notes)))]),
         ("Method", [("facts", figure_rows(report))]),

@@ -1,5 +1,6 @@
 """Several methods on one scene, ranked: the record, its text and its page."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +9,11 @@ from msgspec import Struct
 from rsclust.accuracy.validity import Validity
 from rsclust.report import html
 from rsclust.report.accuracy_text import decimal
+from rsclust.report.map_page import map_picture
 from rsclust.report.run import Pictures, RunReport
 from rsclust.report.terminal import field_used, percent, table
+
+_PICTURE_PIXELS = 640 * 640
 
 
 class Ranked(Struct, kw_only=True):
@@ -80,13 +84,19 @@ def comparison_text(comparison: Comparison) -> str:
 
 def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pictures]]) -> str:
     """`runs` are in the order of the ranking."""
-    figures = html.picture_figures(runs[0][1], runs[0][0].classes)[:1]
+    first = runs[0][1]
+    assert first.imagery is not None
+    height, width = first.codes.shape
+    step = math.ceil(math.sqrt(height * width / _PICTURE_PIXELS))
+    style = "wide" if width > 2.5 * height else ""
+    figures = [(style, html.data_uri(first.imagery[::step, ::step], "jpeg"), first.imagery_title)]
     for rank, (entry, (report, pictures)) in enumerate(
         zip(comparison.methods, runs, strict=True), 1
     ):
-        style, source, _ = html.picture_figures(pictures, report.classes)[1]
+        colours = [found.colour for found in report.classes]
+        source = map_picture(pictures.codes[::step, ::step], report.classes, colours)
         score = "" if entry.overall_accuracy is None else f", {percent(entry.overall_accuracy)}"
-        figures.append((style, source, f"{rank}. {entry.method}{score}"))
+        figures.append((f"{style} crisp", source, f"{rank}. {entry.method}{score}"))
     named = [report.classes for report, _ in runs if report.training]
     labels = [("text", f"{line}.") for line in _label_lines(comparison)]
     sections: list[html.Section] = [

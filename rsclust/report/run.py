@@ -99,12 +99,17 @@ class TrainingRecord(Struct, kw_only=True):
 
 class Pictures(NamedTuple):
     """Small copies for a page: the imagery as uint8 (rows, columns, 3), white at nodata, and the
-    map's values on the same pixels. The clusters of `scatter` are map values too."""
+    map's values on the same pixels, which are every `step`-th of the map's. The clusters of `scatter`
+    are map values too. `pixel_metres` is a pixel's width and height on the ground, at an even lattice
+    of places (2, rows, columns)."""
 
-    imagery: np.ndarray
+    imagery: np.ndarray | None
     codes: np.ndarray
     scatter: Scatter | None = None
     imagery_title: str = "Imagery"
+    step: int = 1
+    pixel_metres: np.ndarray | None = None
+    remarks: tuple[str, ...] = ()
 
 
 class RunReport(Struct, kw_only=True):

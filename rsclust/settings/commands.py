@@ -87,7 +87,11 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "recode map.tif --table map.classes.csv -o cover.tif",
         ),
         ["MAP..."],
-        {"Recoding": [shared.Recoding], "Input": [shared.MapReading], "Output": [shared.Output]},
+        {
+            "Recoding": [shared.Recoding],
+            "Input": [shared.MapReading],
+            "Output": [shared.Output, shared.Backdrop],
+        },
     ),
     "smooth": Command(
         _help(
@@ -95,7 +99,11 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "smooth cover.tif --majority 3 --sieve 10 -o final.tif",
         ),
         ["MAP..."],
-        {"Smoothing": [shared.Smoothing], "Input": [shared.MapReading], "Output": [shared.Output]},
+        {
+            "Smoothing": [shared.Smoothing],
+            "Input": [shared.MapReading],
+            "Output": [shared.Output, shared.Backdrop],
+        },
     ),
     "change": Command(
         _help(
@@ -123,7 +131,10 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "assess map.tif --reference points.gpkg --csv confusion.csv",
         ),
         ["MAP"],
-        {"Assessment": [shared.Assessing, shared.Area], "Input": [shared.MapReading]},
+        {
+            "Assessment": [shared.Assessing, shared.Backdrop, shared.Area],
+            "Input": [shared.MapReading],
+        },
     ),
     "compare": Command(
         _help(

@@ -327,6 +327,12 @@ class Assessing(Reference, frozen=True, kw_only=True):
     overwrite: Overwrite = False
 
 
+class Backdrop(Settings, frozen=True, kw_only=True):
+    imagery: Annotated[
+        str | None, source("Imagery to swipe the map against in its page.", "SCENE")
+    ] = None
+
+
 class Recoding(TextEncoding, frozen=True, kw_only=True):
     table: Annotated[str, source("CSV with code, and any of new_code, new_name and new_colour.")]
 

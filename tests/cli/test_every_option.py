@@ -142,6 +142,7 @@ SHOWN_OTHERWISE = {
     "--allow-poor-fit",  # In test_poor_fit.py.
     "--phase-correction",  # In test_nisar.py.
     "--dates", "--period",  # In test_series.py.
+    "--imagery",  # In test_map_page.py.
     "--checked-field",  # In test_checked_labels.py.
 }  # fmt: skip
 

@@ -21,9 +21,9 @@ from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import StatementClass, make_statement
 from rsclust.accuracy.stratified import Observations, Strata
 from rsclust.core.diagnostics import Curve
+from rsclust.report.accuracy_page import statement_page
 from rsclust.report.accuracy_text import statement_text
 from rsclust.report.charts import curve_chart, nice_ticks
-from rsclust.report.html import run_page, statement_page
 from rsclust.report.run import (
     ClassRecord,
     FitRecord,
@@ -32,6 +32,7 @@ from rsclust.report.run import (
     SceneRecord,
     TrainingRecord,
 )
+from rsclust.report.run_page import run_page
 from rsclust.report.spreadsheet import confusion_csv, csv_text
 
 NAMES = ["Forêt & prés", "<script>alert(1)</script>", "=1+1", 'Water, "deep"']
@@ -133,7 +134,7 @@ class Page(HTMLParser):
             self.rows.append([])
 
     def handle_data(self, text):
-        if text.strip() and self.tags[-1] != "style":
+        if text.strip() and self.tags[-1] not in ("style", "script"):
             self.texts.append(text)
             if self.tags[-1] in ("td", "th"):
                 self.rows[-1].append(text)
@@ -149,8 +150,8 @@ def test_page_keeps_text_as_text_and_needs_nothing_else():
     source = run_page(report, pictures_of(4))
     page = Page(source)
     assert {*NAMES, report.command, "<b>0", *report.notes, *report.accuracy.notes} <= {*page.texts}
-    assert not {"script", "link", "b", "i"} & {*page.tags}
-    assert [link[:15] for link in page.links] == ["data:image/jpeg", "data:image/png;"]
+    assert not {"link", "b", "i"} & {*page.tags} and page.tags.count("script") == 1
+    assert [link[:15] for link in page.links] == ["data:image/png;", "data:image/jpeg"]
     assert not re.search(r"https?:|url\(|@import", source)
 
 
@@ -174,7 +175,7 @@ def test_map_picture_has_the_legends_colours(count, shape):
     source = run_page(report, pictures)
     colours = {entry.code: entry.colour for entry in report.classes}
     expected = "".join(colours.get(code, "#ffffff")[1:] for code in pictures.codes.flat)
-    assert Page(source).picture(1).convert("RGB").tobytes().hex() == expected
+    assert Page(source).picture(0).convert("RGB").tobytes().hex() == expected
     assert len(source) < 700_000
 
 
@@ -183,7 +184,7 @@ def test_matrix_too_large_to_read_lists_its_largest_confusions():
     matrix[0, 69] = 5000
     page = Page(statement_page(statement_of(matrix), "rsclust assess map.tif"))
     assert page.picture(0).size == (100, 100)
-    assert page.rows[1] == [NAMES[0], "class 70", "5,000"]
+    assert page.rows[-15] == [NAMES[0], "class 70", "5,000"]
 
 
 def test_sections_without_data_vanish():
@@ -285,7 +286,7 @@ def test_terminal_statement_stays_narrow(count):
 
 def test_importing_the_views_loads_no_page_libraries():
     script = (
-        "import sys, rsclust.report.html, rsclust.report.spreadsheet\n"
+        "import sys, rsclust.report.run_page, rsclust.report.spreadsheet\n"
         "assert not {'jinja2', 'PIL'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -317,8 +318,8 @@ def test_page_opens_in_chromium(tmp_path):
     imagery = np.zeros((4, 4, 3), np.uint8)
     path.write_text(run_page(report, Pictures(imagery, codes)), encoding="utf-8")
     page, large = in_chromium(path, tmp_path)
-    assert {*NAMES} <= {*page.texts} and "script" not in page.tags
-    assert {"#000000", *(entry.colour for entry in report.classes)} <= large
+    assert {*NAMES} <= {*page.texts} and page.tags.count("script") == 1
+    assert {entry.colour for entry in report.classes} <= large
 
 
 def test_a_run_with_awkward_class_names_opens_in_chromium(cli, land, tmp_path):
@@ -331,5 +332,5 @@ def test_a_run_with_awkward_class_names_opens_in_chromium(cli, land, tmp_path):
         text = (tmp_path / table).read_text("utf-8")
         assert "forêt & pré" in text and text.count("=1+1") == text.count("'=1+1") > 0
     page, large = in_chromium(tmp_path / "m.report.html", tmp_path)
-    assert {*names[1:]} <= {*page.texts} and "script" not in page.tags
+    assert {*names[1:]} <= {*page.texts} and page.tags.count("script") == 1
     assert {entry["colour"] for entry in made.report["classes"]} <= large

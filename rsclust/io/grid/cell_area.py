@@ -1,4 +1,4 @@
-"""Ground hectares of a grid's pixels, in any CRS."""
+"""Ground hectares and lengths of a grid's pixels, in any CRS."""
 
 import re
 
@@ -9,7 +9,7 @@ from rsclust.io.grid.crs import WGS84, parse_crs, reproject, to_ground
 
 _SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669437999014
 _NOMINAL_TOLERANCE = 0.01
-_LATTICE = 65
+_LATTICE, _SIDES_LATTICE = 65, 17
 
 
 class CellAreas:
@@ -73,15 +73,36 @@ def _near_its_utm_zone(grid: Grid) -> bool:
     return bool(re.match(r'PROJCS\["[^"]*UTM zone', grid.crs or "") and max(abs(x - 5e5)) < 5e5)
 
 
+def _in_space(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Where these places on the grid lie on the ellipsoid, in metres (places, 3)."""
+    x, y = to_ground(grid, rows.ravel(), columns.ravel())
+    longitude, latitude = np.radians(reproject(x, y, grid.crs, WGS84))
+    radius = _SEMI_MAJOR / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
+    level = radius * np.cos(latitude)
+    up = radius * (1 - _ECCENTRICITY_SQUARED) * np.sin(latitude)
+    return np.stack([level * np.cos(longitude), level * np.sin(longitude), up], -1)
+
+
 def _ground_areas(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Hectares of the given pixels, from their corners' places in space."""
-    corners = []
-    for down, across in ((0, 0), (1, 1), (0, 1), (1, 0)):
-        x, y = to_ground(grid, rows.ravel() + down, columns.ravel() + across)
-        longitude, latitude = np.radians(reproject(x, y, grid.crs, WGS84))
-        radius = _SEMI_MAJOR / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
-        level = radius * np.cos(latitude)
-        up = radius * (1 - _ECCENTRICITY_SQUARED) * np.sin(latitude)
-        corners.append(np.stack([level * np.cos(longitude), level * np.sin(longitude), up], -1))
+    steps = (0, 0), (1, 1), (0, 1), (1, 0)
+    corners = [_in_space(grid, rows + down, columns + across) for down, across in steps]
     diagonals = np.cross(corners[1] - corners[0], corners[3] - corners[2])
     return np.linalg.norm(diagonals, axis=-1).reshape(rows.shape) / 2e4
+
+
+def cell_sides(grid: Grid) -> np.ndarray | None:
+    """A pixel's width and height in metres on the ground, at an even lattice of places from edge to
+    edge (2, rows, columns). They are NaN off the Earth, and None if not known at the centre."""
+    if grid.crs is None or not grid.is_placed:
+        return None
+    if grid.transform and _nominal_area(grid) and _near_its_utm_zone(grid):
+        a, b, _, d, e, _ = grid.transform
+        return np.hypot([[[a]], [[b]]], [[[d]], [[e]]]) * parse_crs(grid.crs).linear_units_factor[1]
+    # Short steps just inside the edges, since a pole has no width and nothing lies past it.
+    nodes = (np.linspace(0.01, side - 0.02, _SIDES_LATTICE) for side in grid.window.shape)
+    rows, columns = np.meshgrid(*nodes, indexing="ij")
+    here = _in_space(grid, rows, columns)
+    beside = _in_space(grid, rows, columns + 0.01), _in_space(grid, rows + 0.01, columns)
+    sides = 100 * np.linalg.norm(np.array(beside) - here, axis=-1).reshape(2, *rows.shape)
+    return sides if (sides[:, _SIDES_LATTICE // 2, _SIDES_LATTICE // 2] > 0).all() else None

@@ -16,11 +16,15 @@ from rsclust.io.vector.label_files import open_labels
 from rsclust.io.write.publish import publishing
 from rsclust.pipeline.crosstab import Crosstab
 from rsclust.pipeline.fit.training import collect
+from rsclust.pipeline.map_pictures import imagery_files, pictures_with
 from rsclust.pipeline.run.blocks import engine_for
+from rsclust.pipeline.summary import class_records
 from rsclust.pipeline.tally import count_classes, reading_notes
+from rsclust.pipeline.thumbnail import Thumbnail
+from rsclust.report.accuracy_page import statement_page
 from rsclust.report.spreadsheet import confusion_csv
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Area, Assessing, MapReading
+from rsclust.settings.shared import Area, Assessing, Backdrop, MapReading
 
 
 def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
@@ -28,6 +32,8 @@ def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
         job[Assessing].refuse("is given twice", "reference")
     elif (reference := job[Assessing].reference) is None:
         raise InputError("There is nothing to assess against; add --reference LABELS.")
+    if not job[Assessing].html:
+        job[Backdrop].refuse("is shown in the page, which needs --html", "imagery")
     with engine_for(job) as engine, ExitStack() as stack:
         nodata = job[MapReading].nodata
         raster = stack.enter_context(
@@ -44,11 +50,12 @@ def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
             with closing(open_labels(settings.training, scene, settings, "training")) as training:
                 trained = np.unique(collect(training, scene, 0, engine)[0].positions)
         targets = [Path(name) for name in (settings.csv, settings.html) if name]
-        with publishing(
-            targets, [*scene.files(), *input_files(job)], settings.overwrite
-        ) as publication:
+        imagery = job[Backdrop].imagery
+        read = [*scene.files(), *input_files(job), *imagery_files(imagery)]
+        with publishing(targets, read, settings.overwrite) as publication:
+            thumbnail = Thumbnail.of_map(scene.grid, raster.missing) if settings.html else None
             crosstab = Crosstab(labels, scene, trained)
-            classes = count_classes(raster, scene, engine, crosstab)
+            classes = count_classes(raster, scene, engine, crosstab, thumbnail)
             if not (compared := crosstab.compared()).cells:
                 raise labels.miss(scene)
             statement = pooled_statement([compared], classes, settings.match, labels.strata)
@@ -62,8 +69,11 @@ def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
                 statement.notes.append(Caution(f"{doubt} --nodata 0 leaves it out."))
             if settings.csv:
                 publication.write(targets[0], confusion_csv(statement))
-            if settings.html:
-                from rsclust.report.html import statement_page
-
-                publication.write(targets[-1], statement_page(statement, job.command))
+            if thumbnail:
+                shown = class_records(
+                    raster.legend(classes.names), classes.pixels, classes.hectares
+                )
+                pictures = pictures_with(imagery, thumbnail, engine)
+                page = statement_page(statement, job.command, shown, pictures)
+                publication.write(targets[-1], page)
     return statement

@@ -20,11 +20,11 @@ from rsclust.io.source import Source, digest
 from rsclust.io.write.geotiff import Layout
 from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.pipeline.fit.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
-from rsclust.pipeline.labelling import PICTURE_PIXELS, Thumbnail
 from rsclust.pipeline.opening import reading_state
 from rsclust.pipeline.pairing import TwoDates
 from rsclust.pipeline.run.operation import Outcome, Work
 from rsclust.pipeline.run.scenes import Scenes
+from rsclust.pipeline.thumbnail import PICTURE_PIXELS, Thumbnail
 from rsclust.report.run import Pictures
 from rsclust.settings.change import Change
 from rsclust.settings.job import Job

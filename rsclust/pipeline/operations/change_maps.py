@@ -22,7 +22,6 @@ from rsclust.io.scene import Scene
 from rsclust.io.source import Source, digest
 from rsclust.io.write.geotiff import Layout
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing, too_many_classes
-from rsclust.pipeline.labelling import PICTURE_PIXELS, Thumbnail
 from rsclust.pipeline.opening import reading_state
 from rsclust.pipeline.pairing import TwoDates
 from rsclust.pipeline.run.blocks import Engine
@@ -31,6 +30,7 @@ from rsclust.pipeline.run.records import TRANSITIONS
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import Summary
 from rsclust.pipeline.tally import mark_seen
+from rsclust.pipeline.thumbnail import PICTURE_PIXELS, Thumbnail
 from rsclust.report.batch import TileRecord
 from rsclust.report.change import balance
 from rsclust.report.run import Pictures
@@ -273,7 +273,8 @@ class _Transitions(Work):
         assert self._picture
         classes, codes = self._pairing.classes, self._picture.codes
         colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
-        return Pictures(np.array(colours, np.uint8)[codes], codes, None, "Classes before")
+        before = np.array(colours, np.uint8)[codes]
+        return self._picture.pictures("Classes before")._replace(imagery=before)
 
 
 class _CheckedTransitions(_Transitions):

@@ -47,9 +47,9 @@ from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import Summary
 from rsclust.report.accuracy_text import in_other_words
 from rsclust.report.batch import FitMemo, LabelUse, Memo
-from rsclust.report.html import run_page
 from rsclust.report.results import warnings_of
 from rsclust.report.run import RunReport, SceneRecord
+from rsclust.report.run_page import run_page
 from rsclust.report.starter_table import starter_table
 from rsclust.settings.job import Job
 from rsclust.settings.methods import METHODS

@@ -22,7 +22,7 @@ from rsclust.io.vector.digests import input_files
 from rsclust.io.write.ownership import not_ours, owner_of
 from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.cluster import cluster_at
-from rsclust.pipeline.run.folder_report import publish_report, recount
+from rsclust.pipeline.run.folder_report import draw, publish_report, recount
 from rsclust.pipeline.run.folder_update import FolderUpdate
 from rsclust.pipeline.run.ledger import BatchFolder, claim_folder, finished_rasters, read_ledger
 from rsclust.pipeline.run.operation import Operation
@@ -40,7 +40,7 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
     report = BatchReport(
         version=__version__, command=job.command, method=operation.name, folder=str(output.out_dir)
     )
-    read = [*input_files(job), *filter(None, [operation.model_path])]
+    read = [*input_files(job), *operation.own_inputs, *filter(None, [operation.model_path])]
     if not (tiles := _find_tiles(operation, paths, report.folder, read)):
         report.notes = [f"{some_of([*map(address, paths)])} holds no scene; check the path."]
         if output.resume:
@@ -59,6 +59,7 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
         update.notes += _unfinished_inputs(paths)
         refs = [SceneRef([tile.source], tile.relative) for tile in tiles]
         connection = output.scheduler and cluster_at(output.scheduler, folder.staging)
+        pictures = None
         try:
             with connection or nullcontext() as cluster, Scenes(refs, engine, cluster) as scenes:
                 operation.prepare(scenes)
@@ -71,11 +72,12 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
                 )
             with Scenes([], engine) as local:
                 update.recounted = recount(folder, operation, local)
+            pictures = draw(folder, operation, engine)
         finally:
             # Even an interrupted run leaves a report, from which the next one resumes.
             if update.begun:
                 report.seconds = round(time.perf_counter() - started, 3)
-                publish_report(report, update, job)
+                publish_report(report, update, job, pictures)
     return report
 
 

@@ -24,6 +24,7 @@ from rsclust.report.batch import BatchReport, Memo
 from rsclust.report.batch_page import batch_page
 from rsclust.report.change import transitions_csv
 from rsclust.report.results import warnings_of
+from rsclust.report.run import Pictures
 from rsclust.settings.job import Job
 
 _LARGE_PIXELS = 1 << 23
@@ -88,7 +89,16 @@ def recount(folder: BatchFolder, operation: Operation, pool: Scenes) -> bool:
     return bool(due)
 
 
-def publish_report(report: BatchReport, update: FolderUpdate, job: Job) -> None:
+def draw(folder: BatchFolder, operation: Operation, engine: Engine) -> Pictures | None:
+    written = (tile for _, tile in sorted(folder.tiles.items()) if tile.output_bytes)
+    whole = (tile for tile in written if folder.edits(tile) is not None)
+    maps = ((str(folder.path / tile.output), tile.grid) for tile in whole)
+    return operation.folder_pictures(maps, engine)
+
+
+def publish_report(
+    report: BatchReport, update: FolderUpdate, job: Job, pictures: Pictures | None
+) -> None:
     folder, operation = update.folder, update.operation
     rasters = _Rasters(folder, operation)
     counted = [
@@ -144,7 +154,7 @@ def publish_report(report: BatchReport, update: FolderUpdate, job: Job) -> None:
     report.memo = Memo(
         files, {k: fit for k, fit in folder.memo.fits.items() if k == folder.identity}
     )
-    folder.records.write_report(publication, report, batch_page(report))
+    folder.records.write_report(publication, report, batch_page(report, pictures))
     publication.commit()
 
 

@@ -1,7 +1,7 @@
 """What a command that makes rasters tells the runner, and the work on one scene."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NamedTuple, Protocol
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from rsclust.core.block import Block, count_reasons, trim
 from rsclust.core.errors import Caution
-from rsclust.core.grid import Window
+from rsclust.core.grid import Grid, Window
 from rsclust.io.grid.crs import short_crs
 from rsclust.io.readers.find import find_sources
 from rsclust.io.readers.tiles import Search, Tile
@@ -24,6 +24,7 @@ from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import Summary
 from rsclust.pipeline.tally import Counts, Tally
 from rsclust.report.batch import Memo, TileRecord
+from rsclust.report.run import Pictures
 from rsclust.settings.shared import Reference
 
 Compute = Callable[[Window, Block], list[np.ndarray]]
@@ -75,6 +76,8 @@ class Operation:
     model_path: str | None = None
     # One without a model may name `records` to write there.
     records: Sequence[str] = ()
+    # Files that it reads besides its scenes and those that the settings name.
+    own_inputs: Sequence[str] = ()
 
     def __init__(self) -> None:
         self.assessment = Assessment(Reference())
@@ -116,6 +119,10 @@ class Operation:
 
     def describe(self, summary: Summary) -> None:
         """Add what only this operation knows."""
+
+    def folder_pictures(self, maps: Iterable[tuple[str, Grid]], engine: Engine) -> Pictures | None:
+        """What a batch's page shows of its maps, which are given by path and grid."""
+        return None
 
     def report(self, outcome: Outcome) -> Any:
         """What a run on one scene returns."""

@@ -59,6 +59,7 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
         needed, spare = records.targets(operation) if operation.has_model else (own, [])
         others = [*needed, *spare, *(p for raster in rasters for p in with_sidecars(raster)[:-1])]
         read = [*scene.files(), *input_files(job), *filter(None, [operation.model_path])]
+        read += operation.own_inputs
         with publishing(rasters[::-1], read, output.overwrite, others, needed) as publication:
 
             def open_sink(position: int, layout: Layout) -> RasterWriter:
