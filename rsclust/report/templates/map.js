@@ -112,7 +112,7 @@ function highlight(number) {
   const channels = (colour) => colour.match(/\w\w/g).map((digits) => parseInt(digits, 16));
   const [red, green, blue] = channels(keys[chosen]);
   const own = channels(rows[chosen].style.getPropertyValue("--swatch"));
-  const shade = 0.3 * own[0] + 0.59 * own[1] + 0.11 * own[2] > 140 ? 20 : 255;
+  const shade = 0.3 * own[0] + 0.59 * own[1] + 0.11 * own[2] > 140 ? 20 : 232;
   [veil.width, veil.height] = [picture.naturalWidth, picture.naturalHeight];
   const context = veil.getContext("2d", { willReadFrequently: true });
   context.drawImage(find(".keyed") ?? picture, 0, 0);
