@@ -15,7 +15,7 @@ from rsclust.model.model import Model
 from rsclust.pipeline.poor_fit import Judge
 from rsclust.pipeline.run.blocks import slabs
 from rsclust.pipeline.run.operation import Work
-from rsclust.pipeline.thumbnail import PICTURE_PIXELS, Thumbnail
+from rsclust.pipeline.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.report.batch import TileRecord
 from rsclust.report.run import ModelFit, Pictures
 
@@ -48,11 +48,12 @@ class Labelling(Work):
         wanted = [
             (JUDGED_PIXELS, every),
             (_DESCRIBED_PIXELS, every),
-            (PICTURE_PIXELS, display_bands(spectrum)),
+            (IMAGERY_PIXELS, display_bands(spectrum)),
         ]
         self._thumbnails = [
             Thumbnail(scene.grid, *each, model.legend) for each in wanted[: 3 if detailed else 1]
         ]
+        self._map = Thumbnail.of_map(scene.grid, model.legend.nodata) if detailed else None
 
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:
         model, halo, soft = self._model, self._model.halo, any(self._layers)
@@ -75,6 +76,8 @@ class Labelling(Work):
                 judged = np.where(labelled.measured.valid, model.legend.codes[0], judged)
             for keeper in filter(None, [self._thumbnails[0], self._revisit]):
                 keeper.add(slab, labelled.measured.pixels, judged)
+        if self._map:
+            self._map.add_codes(window, codes)
         margins = [_winning_margin(shares)] if self._layers[1] else []
         return [codes, *[shares[:count]] * self._layers[0], *margins]
 
@@ -90,7 +93,8 @@ class Labelling(Work):
 
     def pictures(self) -> Pictures:
         title = "Pauli image" if matrix_of(self._model.recipe.bands) == "T3" else "Imagery"
-        return self._thumbnails[2].pictures(title)
+        assert self._map
+        return self._map.pictures(title, self._thumbnails[2])
 
 
 def _winning_margin(shares: np.ndarray) -> np.ndarray:

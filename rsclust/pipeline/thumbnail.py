@@ -11,8 +11,9 @@ from rsclust.io.grid.cell_area import cell_sides
 from rsclust.model.colours import stretch, stretch_limits
 from rsclust.report.run import Pictures
 
-# More than a screen shows at once, in a page that can still be mailed.
-PICTURE_PIXELS = 1600 * 1600
+# More than a screen shows at once, in a page that can still be mailed. Imagery is held as floats
+# until its stretch is known, so it gets fewer.
+_MAP_PIXELS, IMAGERY_PIXELS = 1600 * 1600, 900 * 900
 # JPEG ends at 65,500 pixels a side, and some browsers at half of that.
 _LONGEST_SIDE = 32_000
 _STRETCHED_AT_ONCE = 1 << 15
@@ -32,7 +33,7 @@ class Thumbnail:
     @classmethod
     def of_map(cls, grid: Grid, nodata: int | None) -> "Thumbnail":
         """For a map alone, whose classes need not be known yet."""
-        return cls(grid, PICTURE_PIXELS, [], Legend((), nodata))
+        return cls(grid, _MAP_PIXELS, [], Legend((), nodata))
 
     def _places(self, window: Window, codes: np.ndarray) -> tuple[Any, Any]:
         """The indices of a window's kept pixels in its block, and here."""
@@ -57,12 +58,15 @@ class Thumbnail:
         classes = np.searchsorted(self._legend.codes, self.codes[valid])
         return np.ascontiguousarray(self.values[:, valid]), classes
 
-    def pictures(self, title: str = "Imagery") -> Pictures:
-        """The map and, if there are planes, three of them as red, green and blue."""
-        shown = stretched(self.values, self.codes != self._legend.nodata) if self._planes else None
+    def pictures(self, title: str = "Imagery", imagery: "Thumbnail | None" = None) -> Pictures:
+        """This map, with the three planes of a coarser thumbnail as red, green and blue."""
         sides = cell_sides(self.grid)
         metres = None if sides is None else sides * self.step
-        return Pictures(shown, self.codes, None, title, self.step, metres)
+        pictures = Pictures(None, self.codes, None, title, self.step, metres)
+        if imagery is None:
+            return pictures
+        shown = stretched(imagery.values, imagery.codes != imagery._legend.nodata)
+        return pictures._replace(imagery=shown, imagery_pixel=imagery.step / self.step)
 
 
 def stretched(planes: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pict
     height, width = first.codes.shape
     step = math.ceil(math.sqrt(height * width / _PICTURE_PIXELS))
     style = "wide" if width > 2.5 * height else ""
-    figures = [(style, html.data_uri(first.imagery[::step, ::step], "jpeg"), first.imagery_title)]
+    figures = [(style, html.data_uri(first.imagery, "jpeg"), first.imagery_title)]
     for rank, (entry, (report, pictures)) in enumerate(
         zip(comparison.methods, runs, strict=True), 1
     ):

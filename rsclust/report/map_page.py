@@ -107,8 +107,12 @@ def _view(pictures: Pictures, classes: Sequence[ClassRecord]) -> dict[str, objec
             [float(f"{span:.5g}") if span > 0 else None for span in row]
             for row in lengths[0] * width
         ]
+    rows, columns = (pictures.codes if pictures.imagery is None else pictures.imagery).shape[:2]
+    # The last pixels of two steps end at slightly different places.
+    cover = columns * pictures.imagery_pixel / width, rows * pictures.imagery_pixel / height
     return {
         "map": drawn,
+        "cover": f"{cover[0]:.6g} {cover[1]:.6g}",
         "keyed": keyed,
         "imagery": None if pictures.imagery is None else data_uri(pictures.imagery, "jpeg"),
         "imagery_title": pictures.imagery_title,

@@ -99,9 +99,9 @@ class TrainingRecord(Struct, kw_only=True):
 
 class Pictures(NamedTuple):
     """Small copies for a page: the imagery as uint8 (rows, columns, 3), white at nodata, and the
-    map's values on the same pixels, which are every `step`-th of the map's. The clusters of `scatter`
-    are map values too. `pixel_metres` is a pixel's width and height on the ground, at an even lattice
-    of places (2, rows, columns)."""
+    values of every `step`-th pixel of the map. The clusters of `scatter` are map values too.
+    `pixel_metres` is such a pixel's width and height on the ground, at an even lattice of places
+    (2, rows, columns). A pixel of the imagery is `imagery_pixel` times as wide."""
 
     imagery: np.ndarray | None
     codes: np.ndarray
@@ -109,6 +109,7 @@ class Pictures(NamedTuple):
     imagery_title: str = "Imagery"
     step: int = 1
     pixel_metres: np.ndarray | None = None
+    imagery_pixel: float = 1.0
     remarks: tuple[str, ...] = ()
 
 

@@ -182,6 +182,21 @@ def test_swipe_uncovers_the_imagery(cli, browser):
         uncovers(18)
 
 
+def test_a_runs_coarser_imagery_lies_on_its_map(cli, browser):
+    bands = np.full((3, 31, 30_001), 10, "uint8")
+    bands[:, 21:] = 200
+    cli.ok("kmeans", write("scene.tif", bands), "-k", 2, "-o", "m.tif")
+    assert picture("m.report.html", "jpeg").shape[:2] == (16, 15_001)
+    with opened(browser, "m.report.html") as page:
+        for _ in range(10):
+            page.locator(".panes").press("+")
+        drawn, imagery = (
+            page.locator(f".{name} img").bounding_box() for name in ("map", "imagery")
+        )
+        assert imagery["y"] == pytest.approx(drawn["y"], abs=0.1)
+        assert imagery["height"] / 32 == pytest.approx(drawn["height"] / 31, rel=0.002)
+
+
 # At 60 degrees a degree of longitude is 55,800 m, and one of latitude 111,412 m.
 @pytest.mark.parametrize(
     ("crs", "transform", "across", "down"),

@@ -24,7 +24,7 @@ from rsclust.pipeline.opening import reading_state
 from rsclust.pipeline.pairing import TwoDates
 from rsclust.pipeline.run.operation import Outcome, Work
 from rsclust.pipeline.run.scenes import Scenes
-from rsclust.pipeline.thumbnail import PICTURE_PIXELS, Thumbnail
+from rsclust.pipeline.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.report.run import Pictures
 from rsclust.settings.change import Change
 from rsclust.settings.job import Job
@@ -153,11 +153,11 @@ class ImageChange(TwoDates):
         return {"threshold": fit.threshold, "window": fit.magnitude.window, **fit.figures}
 
     def pictures(self, outcome: Outcome) -> Pictures | None:
-        assert isinstance(outcome.work, _Thresholding) and outcome.work.picture
+        assert isinstance(outcome.work, _Thresholding) and outcome.work.picture and outcome.work.map
         picture = outcome.work.picture
         if is_radar(outcome.scene.bands[0]):
             picture.values = np.sqrt(picture.values.clip(0))
-        return picture.pictures("After")
+        return outcome.work.map.pictures("After", picture)
 
 
 def _stored(scene: Scene) -> Scene:
@@ -177,7 +177,8 @@ class _Thresholding(Work):
         assert legend
         self._signed = len(legend.classes) > 2
         shown = [half + n for n in display_bands(pair.bands[half:])]
-        self.picture = Thumbnail(pair.grid, PICTURE_PIXELS, shown, legend) if detailed else None
+        self.picture = Thumbnail(pair.grid, IMAGERY_PIXELS, shown, legend) if detailed else None
+        self.map = Thumbnail.of_map(pair.grid, legend.nodata) if detailed else None
 
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:
         measured = self.fit.magnitude.measure(block, self._bands)
@@ -186,6 +187,7 @@ class _Thresholding(Work):
         if self._signed:
             codes = codes * np.uint8(2) + (magnitude < -threshold)
         codes = (codes + np.uint8(1)) * valid
-        if self.picture:
+        if self.picture and self.map:
+            self.map.add_codes(window, codes)
             self.picture.add(window, trim(block.pixels, self.fit.magnitude.halo), codes)
         return [codes, *(np.where(valid, magnitude, np.nan)[None] for _ in self.layouts[1:])]

@@ -30,7 +30,7 @@ from rsclust.pipeline.run.records import TRANSITIONS
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import Summary
 from rsclust.pipeline.tally import mark_seen
-from rsclust.pipeline.thumbnail import PICTURE_PIXELS, Thumbnail
+from rsclust.pipeline.thumbnail import Thumbnail
 from rsclust.report.batch import TileRecord
 from rsclust.report.change import balance
 from rsclust.report.run import Pictures
@@ -225,9 +225,7 @@ class _Transitions(Work):
         assert layout.legend
         self.layouts, self.pixel_bytes = [layout], np.dtype(layout.dtype).itemsize
         self._maps, self._pairing, self._areas = _maps_of(scene), pairing, CellAreas(scene.grid)
-        self._picture = (
-            Thumbnail(scene.grid, PICTURE_PIXELS, [], layout.legend) if detailed else None
-        )
+        self._picture = Thumbnail.of_map(scene.grid, layout.legend.nodata) if detailed else None
         # A transition's code is the sum of one entry of each table.
         self._tables = np.zeros((2, np.iinfo(scene.dtype).max + 1), layout.dtype)
         for table, raster, step in zip(
@@ -247,7 +245,7 @@ class _Transitions(Work):
             codes *= block.valid
             self._count_alone(window, block)
         if self._picture:
-            self._picture.add(window, block.pixels, codes)
+            self._picture.add_codes(window, codes)
         return [codes]
 
     def _count_alone(self, window: Window, block: Block) -> None:
