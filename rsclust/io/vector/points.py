@@ -12,6 +12,7 @@ from rsclust.core.errors import InputError, write_failure
 from rsclust.core.numbers import parse_whole
 from rsclust.io.vector.layer import VectorLayer, read_features
 from rsclust.io.vector.tables import field_key
+from rsclust.io.write.vector import layer_name
 
 # Ten letters at most, so that they survive a shapefile. Whole numbers read alike in any locale.
 STRATUM, PIXELS, SQUARE_METRES, REFERENCE = "stratum", "stratum_px", "stratum_m2", "reference"
@@ -93,14 +94,12 @@ def write_points(
     import shapely
 
     geometries = shapely.to_wkb(shapely.points(x, y))
-    # A layer's name may not start with a sign, nor like the format's own tables.
-    allowed = re.match(r"(?i)(?!gpkg|sqlite_)\w", target.stem) and target.stem.isprintable()
     # pyogrio reads a path as a URL, and would write `a!b.gpkg` to `b.gpkg`.
     content = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         pyogrio.raw.write(
             content, geometries, list(fields.values()), list(fields), driver="GPKG", crs=crs,
-            layer=target.stem if allowed else "points", geometry_type="Point",
+            layer=layer_name(target, "points"), geometry_type="Point",
             dataset_options={"VERSION": "1.2"},
         )  # fmt: skip
     try:

@@ -7,8 +7,12 @@ from pathlib import Path
 
 from rsclust.core.errors import InputError
 from rsclust.io.raster.file import RASTER_SIDECARS, RasterFile
+from rsclust.io.write.vector_marks import is_sealed
 
 SOFTWARE = "rsclust"
+# With the indexes that GIS programs add, which would not fit a new shapefile.
+SHAPEFILE_PARTS = (".shp.xml", ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
+_VECTORS = (".gpkg", ".shp", ".fgb", ".geojson", ".kml")
 _MARKS = {
     ".json": rb'\A\{\s*"format": ?"rsclust-',
     ".html": rb"<footer>Made with rsclust ",
@@ -35,8 +39,10 @@ def with_sidecars(raster: Path) -> list[Path]:
 
 
 def owner_of(path: Path) -> Path:
-    """The raster that a sidecar goes with, or any other file itself."""
-    return path.with_name(re.sub(r"\.(aux\.xml|ovr|msk|vat\.dbf|vat\.cpg)$", "", path.name))
+    """The raster or shapefile that a sidecar goes with, or any other file itself."""
+    name = re.sub(r"\.(aux\.xml|ovr|msk|vat\.dbf|vat\.cpg)$", "", path.name)
+    part = next((part for part in SHAPEFILE_PARTS if path.name.endswith(part)), None)
+    return path.with_name(name.removesuffix(part) + ".shp" if part and name == path.name else name)
 
 
 def is_ours(path: Path) -> bool:
@@ -48,6 +54,8 @@ def is_ours(path: Path) -> bool:
         return path.is_file()
     if suffix in (".tif", ".tiff"):
         return is_our_raster(str(path))
+    if suffix in _VECTORS and is_sealed(path):
+        return True
     with suppress(OSError), open(path, "rb") as file:
         ends = file.read(_END_BYTES)
         file.seek(max(_END_BYTES, size - _END_BYTES))
@@ -68,6 +76,7 @@ def not_ours(path: Path) -> InputError:
     if not os.path.isfile(path):
         return InputError(f"{path} is not a regular file; give a file name to write to.")
     cause = "was filled in or was not" if path.suffix in (".csv", ".gpkg") else "was not"
+    cause = "was edited or was not" if path.suffix in _VECTORS[1:] else cause
     return InputError(
         f"{path} already exists, and {cause} written here by rsclust, so even "
         "--overwrite leaves it; move it away or write elsewhere."
