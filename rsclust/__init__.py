@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         fit,
         info,
         load_model,
+        polygonize,
         predict,
         sample,
         save_model,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
         Tssfc,
         WishartMethod,
     )
+    from rsclust.settings.polygons import Polygonizing
     from rsclust.settings.shared import (
         Area,
         Assessing,
@@ -88,6 +90,7 @@ __all__ = [
     "Normalizing",
     "Npso",
     "Output",
+    "Polygonizing",
     "Reading",
     "Recoding",
     "Reference",
@@ -111,6 +114,7 @@ __all__ = [
     "fit",
     "info",
     "load_model",
+    "polygonize",
     "predict",
     "sample",
     "save_model",
@@ -122,6 +126,7 @@ _HOMES = (
     "settings.methods",
     "settings.shared",
     "settings.change",
+    "settings.polygons",
     "api",
 )
 

@@ -18,6 +18,7 @@ from rsclust.settings.commands import COMMANDS
 from rsclust.settings.fields import Settings
 from rsclust.settings.job import Caller, Job
 from rsclust.settings.methods import Method, MethodList
+from rsclust.settings.polygons import Polygonizing
 from rsclust.settings.shared import (
     Layers,
     Normalizing,
@@ -158,6 +159,14 @@ def change(
 
     job = _job("change", *settings)
     return _warned(job, change(before, after, job))
+
+
+def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> dict[str, Any]:
+    """Write the regions of a map, or of its tiles, as polygons, and count them. Takes MapReading."""
+    from rsclust.pipeline.operations.polygonize import polygonize
+
+    job = _job("polygonize", polygons, *settings)
+    return _warned(job, polygonize(maps, job))
 
 
 def assess(class_map: Raster, reference: Raster | None = None, *settings: Given) -> Statement:

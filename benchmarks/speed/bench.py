@@ -74,6 +74,15 @@ class Bench:
             )
         return path
 
+    def finished_map(self) -> Path:
+        """Seven classes after a majority filter and a sieve, made once."""
+        path = scenes.derived_folder(self.work, self.scene) / "finished.tif"
+        if not path.exists():
+            raw = path.with_name("unfinished.tif")
+            time_once([*self.rsclust, "kmeans", self.scene, "-k", 7, "-o", raw, "--overwrite"])
+            time_once([*self.rsclust, "smooth", raw, "--majority", 5, "--sieve", 10, "-o", path])
+        return path
+
 
 def peer_module(name: str) -> Command:
     return [sys.executable, "-m", f"benchmarks.peers.{name}"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks.speed.bench import CLASSES, Bench
+from benchmarks.speed.bench import CLASSES, Bench, peer_module
 from benchmarks.speed.timing import Command, time_once
 
 
@@ -28,6 +28,17 @@ def sieve_job(bench: Bench, smallest: int) -> dict[str, Command]:
     return {
         f"rsclust smooth --sieve {smallest}": bench.product("smooth", mapped, "--sieve", smallest),
         "gdal_sieve.py": ["gdal_sieve.py", "-q", "-st", smallest, mapped, output],
+    }
+
+
+def polygonize_job(bench: Bench) -> dict[str, Command]:
+    """`gdal_polygonize.py` would add to an existing file, so that is removed first."""
+    mapped, ours, theirs = bench.finished_map(), bench.output("map.gpkg"), bench.work / "peer.gpkg"
+    afresh = 'rm -f "$2" && exec gdal_polygonize.py -q "$1" -f GPKG "$2"'
+    return {
+        "rsclust polygonize": [*bench.rsclust, "polygonize", mapped, "-o", ours, "--overwrite"],
+        "gdal_polygonize.py": ["sh", "-c", afresh, "sh", mapped, theirs],
+        "rasterio and pyogrio": [*peer_module("polygons"), mapped, "-o", theirs],
     }
 
 
@@ -76,5 +87,6 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "sieve": partial(sieve_job, smallest=50),
     "sieve-large": partial(sieve_job, smallest=1000),
     "change-maps": change_maps_job,
+    "polygonize": polygonize_job,
     "map-tools": map_tools_job,
 }

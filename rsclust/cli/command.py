@@ -27,6 +27,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "recode": api.edit,
     "smooth": api.edit,
     "change": api.change,
+    "polygonize": api.polygonize,
     "sample": api.sample,
     "assess": lambda path, *settings: api.assess(path, None, *settings),
     "compare": lambda paths, listed, *settings: api.compare(paths, listed.made(), *settings),

@@ -7,6 +7,7 @@ from rsclust.settings import shared
 from rsclust.settings.change import Change
 from rsclust.settings.fields import Settings
 from rsclust.settings.methods import METHODS, Method, MethodList
+from rsclust.settings.polygons import Polygonizing
 
 
 class Command(NamedTuple):
@@ -114,6 +115,16 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["BEFORE", "AFTER"],
         {"Method": [Change], "Input": [shared.Reading], "Output": [shared.Output]},
+    ),
+    "polygonize": Command(
+        _help(
+            "Write a polygon for each region of a class map.\n\n"
+            "Several tiles, or a batch's folder, give one layer without seams.",
+            "polygonize map.tif -o map.gpkg",
+            "polygonize maps/ --classes water,forest --simplify 30 -o cover.shp",
+        ),
+        ["MAP..."],
+        {"Polygons": [Polygonizing], "Input": [shared.MapReading]},
     ),
     "sample": Command(
         _help(

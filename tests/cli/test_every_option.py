@@ -12,7 +12,7 @@ from support import products
 from support.driver import HOLE, LAND, USES, Driver, few_labels, imagery
 from support.radar import polsar_source
 from support.rasters import TRANSFORM, landscape, read, write
-from support.vectors import centres, write_csv
+from support.vectors import centres, features_of, write_csv
 
 from rsclust.cli.main import rsclust
 from rsclust.pipeline.run.blocks import Engine
@@ -128,6 +128,8 @@ GIVEN = {
     "--allocation": "equal",
     "--floor": "15",
     "sample --output": "out/other.csv",
+    "polygonize --output": "out/other.gpkg",
+    "--simplify": "60",
     "--csv": "out/matrix.csv",
     "--html": "out/page.html",
     "assess --training": "few_labels.tif",
@@ -233,6 +235,8 @@ def contents(path):
         with rasterio.open(path) as dataset:
             structure = dataset.tags(ns="IMAGE_STRUCTURE")
             return dataset.read().tobytes(), dataset.transform, structure
+    if path.suffix == ".gpkg":
+        return features_of(path)
     if path.suffix == ".json":
         return without_echoes(json.loads(path.read_bytes()))
     return path.read_bytes() if path.suffix == ".csv" else None

@@ -17,7 +17,7 @@ from support.rasters import (
     write,
 )
 from support.runners import ClassMap
-from support.vectors import write_csv
+from support.vectors import features_of, write_csv
 
 # Noisy enough that many pixels lie near a boundary between classes.
 LAND = landscape(noise=250)
@@ -89,6 +89,7 @@ USES = {
     "apply": Use("{model} {input}"),
     "assess": Use("{input} --reference {labels}", None, class_map),
     "sample": Use("{input} -n 60", ".csv", class_map),
+    "polygonize": Use("{input}", ".gpkg", class_map),
     "recode": Use("{input} --table {table}", source=class_map),
     "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
     "change": Use("{earlier} {input}", source=named_class_map),
@@ -127,6 +128,8 @@ class Driver:
         if self.use.writes is None:
             return result.stdout
         path = self.output(stem)
+        if path.suffix == ".gpkg":
+            return features_of(path)
         model = ClassMap(path).model_path
         values = read(path).tobytes() if path.suffix == ".tif" else path.read_bytes()
         if path.suffix == ".html":  # A page also holds times and the command.

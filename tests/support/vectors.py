@@ -77,3 +77,9 @@ def name_classes(path, names):
 def describe_band(path, xml):
     text = f'<PAMDataset><PAMRasterBand band="1">{xml}</PAMRasterBand></PAMDataset>'
     Path(f"{path}.aux.xml").write_text(text, encoding="utf-8")
+
+
+def features_of(path):
+    """The first layer's WKB and field values, as lists."""
+    _, _, geometries, fields = pyogrio.raw.read(path, layer=0)
+    return [column.tolist() for column in (geometries, *fields)]
