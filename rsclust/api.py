@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from rsclust.report.batch import BatchReport
     from rsclust.report.change import ChangeReport
     from rsclust.report.comparison import Comparison
+    from rsclust.report.polygons import PolygonReport
     from rsclust.report.run import EditReport, RunReport
 
 Given = Settings | Caller
@@ -161,7 +162,7 @@ def change(
     return _warned(job, change(before, after, job))
 
 
-def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> dict[str, Any]:
+def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> PolygonReport:
     """Write the regions of a map, or of its tiles, as polygons, and count them. Takes MapReading."""
     from rsclust.pipeline.operations.polygonize import polygonize
 

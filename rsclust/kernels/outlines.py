@@ -83,25 +83,16 @@ def _root(runs: np.ndarray, run: int) -> int:
 
 
 @kernel
-def _join(runs: np.ndarray, sizes: np.ndarray, corners: np.ndarray, upper: int, lower: int) -> None:
-    """The lower run's root stays, so a root that is left in the row above has ended."""
-    old, new = _root(runs, upper), _root(runs, lower)
-    if old == new:
-        return
+def _join(runs: np.ndarray, sizes: np.ndarray, corners: np.ndarray, old: int, new: int) -> None:
+    """The root of the lower row stays, so a root that is left in the row above has ended."""
     runs[old, _PARENT] = new
     runs[new, _COUNT] += runs[old, _COUNT]
     sizes[new] += sizes[old]
-    front, back = old, new
-    mine, theirs = runs[new, _FIRST], runs[old, _FIRST]
-    if mine == _NONE:
-        runs[new, _FIRST], runs[new, _LAST] = theirs, runs[old, _LAST]
-        return
     # A list starts with its top left corner, which lies on the shell.
-    if (corners[mine, _ROW], corners[mine, _COLUMN]) < (
-        corners[theirs, _ROW],
-        corners[theirs, _COLUMN],
-    ):
-        front, back = new, old
+    mine, theirs = runs[new, _FIRST], runs[old, _FIRST]
+    down = corners[theirs, _ROW] - corners[mine, _ROW]
+    leads = (down > 0) | ((down == 0) & (corners[theirs, _COLUMN] > corners[mine, _COLUMN]))
+    front, back = (new, old) if leads else (old, new)
     corners[runs[front, _LAST], _LISTED] = runs[back, _FIRST]
     runs[new, _FIRST], runs[new, _LAST] = runs[front, _FIRST], runs[back, _LAST]
 
@@ -114,6 +105,18 @@ def _unused(corners: np.ndarray, state: np.ndarray) -> int:
         return state[_USED] - 1
     state[_FREE] = corners[corner, _LISTED]
     return corner
+
+
+@kernel
+def _changes(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """The columns at which a run ends in either row."""
+    columns, count = np.empty(len(above), np.int64), np.uint64(0)
+    for column in range(len(above) - 1):
+        columns[count] = column
+        count += np.uint64(
+            (above[column] != above[column + 1]) | (below[column] != below[column + 1])
+        )
+    return columns[:count]
 
 
 @kernel
@@ -134,11 +137,9 @@ def _link_row(
     runs[lower, _PARENT], runs[lower, _CODE] = lower, OUTSIDE
     eastward = westward = _NONE
     start = 0
-    for column in range(half - 1):
+    for column in _changes(above, below):
         # Pixels go clockwise from the top left. Edge k follows pixel k: north, east, south, west.
         codes = above[column], above[column + 1], below[column + 1], below[column]
-        if codes[0] == codes[1] and codes[2] == codes[3]:
-            continue
         upper_left, lower_left = upper, lower
         upper += codes[0] != codes[1]
         if codes[2] != codes[3]:
@@ -151,7 +152,13 @@ def _link_row(
             runs[lower, _PARENT], runs[lower, _CODE], runs[lower, _COUNT] = lower, codes[2], 0
             runs[lower, _FIRST], sizes[lower] = _NONE, 0
         if codes[1] == codes[2] != OUTSIDE:
-            _join(runs, sizes, corners, upper, lower)
+            old, new = _root(runs, upper), _root(runs, lower)
+            if runs[new, _FIRST] == _NONE:
+                for part in range(_FIRST, _COUNT + 1):
+                    runs[new, part] = runs[old, part]
+                runs[old, _PARENT], sizes[new] = new, sizes[old]
+            elif old != new:
+                _join(runs, sizes, corners, old, new)
         if codes[0] == codes[3] and codes[1] == codes[2]:
             continue
         owners = upper_left, upper, lower, lower_left
@@ -231,6 +238,15 @@ def _close(corners: np.ndarray, first: int, out: np.ndarray, rings: np.ndarray, 
 
 
 @kernel
+def _ended(runs: np.ndarray, first: int, count: int) -> np.ndarray:
+    roots, found = np.empty(count, np.int64), 0
+    for run in range(first, first + count):
+        roots[found] = run
+        found += (runs[run, _PARENT] == run) & (runs[run, _CODE] != OUTSIDE)
+    return roots[:found]
+
+
+@kernel
 def _trace(
     codes: np.ndarray,
     weights: np.ndarray,
@@ -253,9 +269,7 @@ def _trace(
         first_run, run_count = (1 - state[_AT_ROW] % 2) * half, state[_RUNS]
         own = weights[row] if len(weights) else no_weights
         _link_row(above, below, ends, runs, sizes, corners, state, own)
-        for run in range(first_run, first_run + run_count):
-            if runs[run, _PARENT] != run or runs[run, _CODE] == OUTSIDE:
-                continue
+        for run in _ended(runs, first_run, run_count):
             out = _with_room(out, np.int64(rings[ring, 0]), np.int64(runs[run, _COUNT]))
             rings = _with_room(rings, ring + 1, runs[run, _COUNT] // 4)
             regions = _with_room(regions, count, np.int64(1))

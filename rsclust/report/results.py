@@ -8,6 +8,7 @@ from rsclust.report.accuracy_text import statement_text
 from rsclust.report.batch import BatchReport, batch_summary
 from rsclust.report.change import ChangeReport, change_summary
 from rsclust.report.comparison import Comparison, comparison_text
+from rsclust.report.polygons import PolygonReport, polygons_summary
 from rsclust.report.run import EditReport, RunReport
 from rsclust.report.terminal import description_text, edit_summary, run_summary
 
@@ -17,6 +18,7 @@ _TEXTS: dict[type, Any] = {
     EditReport: edit_summary,
     ChangeReport: change_summary,
     Comparison: comparison_text,
+    PolygonReport: polygons_summary,
     RunReport: run_summary,
     BatchReport: batch_summary,
 }

@@ -3,13 +3,13 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rsclust.core.block import Block
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.grid import Grid, Window
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
 from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
 from rsclust.core.wording import first_few
@@ -31,6 +31,7 @@ from rsclust.kernels.wkb import polygons_wkb
 from rsclust.pipeline.run.blocks import Engine, engine_for
 from rsclust.pipeline.run.ledger import finished_rasters
 from rsclust.pipeline.tally import mark_seen
+from rsclust.report.polygons import ClassPolygons, PolygonReport
 from rsclust.settings.job import Job
 from rsclust.settings.polygons import Polygonizing
 from rsclust.settings.shared import MapReading
@@ -39,7 +40,7 @@ _STRIP_PIXELS = 1 << 18
 _MOST_TOLERANCE_PIXELS = 1000
 
 
-def polygonize(maps: Inputs, job: Job) -> dict[str, Any]:
+def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     settings = job[Polygonizing]
     target = Path(settings.output)
     load_compiler_in_background()
@@ -54,6 +55,7 @@ def polygonize(maps: Inputs, job: Job) -> dict[str, Any]:
         scene = clipped(tiles, settings)
         _check_tolerance(settings.simplify, scene)
         legend = _chosen(_legend(tiles, scene, engine), settings.classes, scene.name)
+        release_freed_memory()
         layer = _Layer(scene, legend)
         with closing(layer.traced(engine)) as traced:
             batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
@@ -66,20 +68,7 @@ def polygonize(maps: Inputs, job: Job) -> dict[str, Any]:
         notes.append(Caution(f"No pixel of {scene.name} is of those classes; {target} is empty."))
     if settings.simplify:
         notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
-    return {
-        "output": str(target),
-        "polygons": int(layer.counts.sum()),
-        "notes": notes,
-        "classes": [
-            {
-                "code": entry.code,
-                "name": entry.name,
-                "polygons": int(layer.counts[entry.code]),
-                "area_ha": float(layer.hectares[entry.code]) if layer.areas.known else None,
-            }
-            for entry in legend.classes
-        ],
-    }
+    return layer.report(str(target), notes)
 
 
 def _map_paths(maps: Inputs) -> list[str]:
@@ -156,7 +145,7 @@ class _Layer:
     """The polygons of a legend's classes. `counts` and `hectares`, by code, grow as they are traced."""
 
     def __init__(self, scene: Scene, legend: Legend) -> None:
-        self._scene, self.areas = scene, CellAreas(scene.grid)
+        self._scene, self._legend, self.areas = scene, legend, CellAreas(scene.grid)
         self._mirrored = _signed_pixel_area(scene.grid) > 0
         self._kept = np.full(OUTSIDE + 1, OUTSIDE, np.uint16)
         self._kept[legend.codes] = legend.codes
@@ -177,6 +166,14 @@ class _Layer:
                 codes = self._kept.take(_codes(block))
                 yield self._batch(tracer.add(codes, self.areas.varying(strip)))
         yield self._batch(tracer.finish())
+
+    def report(self, output: str, notes: list[str]) -> PolygonReport:
+        counts, hectares, known = self.counts.tolist(), self.hectares.tolist(), self.areas.known
+        classes = [
+            ClassPolygons(c.code, c.name, counts[c.code], hectares[c.code] if known else None)
+            for c in self._legend.classes
+        ]
+        return PolygonReport(output=output, polygons=sum(counts), classes=classes, notes=notes)
 
     def _batch(self, found: Outlines) -> _Batch:
         x, y = np.empty((2, len(found.corners)))

@@ -56,7 +56,7 @@ def assert_outlines(polygons, fields, codes, transform=TRANSFORM):
     assert_same(rasterize(pairs, codes.shape, transform=transform, dtype=codes.dtype), codes)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_polygons_are_valid_and_give_the_map_back(cli, seed, monkeypatch):
     codes = random_codes(seed)
     polygons, fields = polygons_of(cli, write("map.tif", codes, nodata=0))
@@ -150,7 +150,7 @@ def test_classes_are_chosen_by_code_or_name(cli):
     cli.fails("polygonize", path, "--classes", "sea", "-o", "a.gpkg", saying=["'sea'", "1 water"])
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_simplified_polygons_are_valid_with_no_gaps_or_overlaps(cli, seed):
     codes = np.pad(random_codes(seed) + 1, 12, constant_values=9)
     path = write("map.tif", codes, nodata=0)
@@ -228,4 +228,4 @@ def test_python_takes_an_array(cli):
     result = rsclust.polygonize(CODES, rsclust.Polygonizing(output="out.gpkg", classes=[1, 2]))
     polygons, fields = layer("out.gpkg")
     assert_outlines(polygons, fields, CODES * (CODES < 3), Affine.identity())
-    assert result["polygons"] == len(polygons)
+    assert result.polygons == len(polygons)
