@@ -270,9 +270,9 @@ def _trace(
         own = weights[row] if len(weights) else no_weights
         _link_row(above, below, ends, runs, sizes, corners, state, own)
         for run in _ended(runs, first_run, run_count):
-            out = _with_room(out, np.int64(rings[ring, 0]), np.int64(runs[run, _COUNT]))
+            out = _with_room(out, rings[ring, 0], runs[run, _COUNT])
             rings = _with_room(rings, ring + 1, runs[run, _COUNT] // 4)
-            regions = _with_room(regions, count, np.int64(1))
+            regions = _with_room(regions, count, 1)
             ring = _close(corners, runs[run, _FIRST], out, rings, ring)
             regions[count, 0], regions[count, 1] = ring, runs[run, _CODE]
             regions[count, 2] = sizes[run]

@@ -155,7 +155,8 @@ class ArrowStream:
 
     def _get_next(self, stream: int, out: int) -> int:
         ctypes.memset(out, 0, ctypes.sizeof(_Array))
-        self._batch = kept = []
+        kept: list[Any] = []
+        self._batch = kept
         if (columns := self._take()) is None:
             self.exhausted = True
             return 0
