@@ -43,6 +43,7 @@ class _Format(NamedTuple):
 
 
 _DESCRIBED = {"DESCRIPTION": BLANK_MARK}
+_ENDINGS = {".kml": rb"</kml>\s*\Z", ".geojson": rb"\n\}\s*\Z"}
 VECTOR_FORMATS = {
     ".gpkg": _Format("GPKG", {"VERSION": "1.2"}, {}),
     ".shp": _Format(
@@ -115,6 +116,7 @@ def write_vector(
             )
             if style and form.driver == "GPKG":
                 add_style(path, *style)
+            _require_ending(path)
             seal(path)
             for part in list(Path(folder).iterdir()):
                 name = target.stem + part.name.removeprefix("layer")
@@ -122,6 +124,15 @@ def write_vector(
     except (OSError, sqlite3.Error, DataLayerError, DataSourceError) as error:
         cause = error if isinstance(error, OSError) else OSError(str(error)[-200:])
         raise write_failure(target, cause) from None
+
+
+def _require_ending(path: Path) -> None:
+    """On a full disk GDAL may cut a text format short and report nothing."""
+    if ending := _ENDINGS.get(path.suffix):
+        with open(path, "rb") as file:
+            file.seek(max(0, path.stat().st_size - 64))
+            if not re.search(ending, file.read()):
+                raise OSError("it was cut short")
 
 
 def _unused(name: str, fields: Iterable[str]) -> str:

@@ -229,3 +229,16 @@ def test_python_takes_an_array(cli):
     polygons, fields = layer("out.gpkg")
     assert_outlines(polygons, fields, CODES * (CODES < 3), Affine.identity())
     assert result.polygons == len(polygons)
+
+
+def test_a_kml_that_was_cut_short_is_not_published(cli, monkeypatch):
+    """GDAL's KML driver ignores a full disk."""
+    whole = pyogrio.raw.write_arrow
+
+    def cut_short(stream, path, **options):
+        whole(stream, path, **options)
+        Path(path).write_bytes(Path(path).read_bytes()[:-500])
+
+    monkeypatch.setattr(pyogrio.raw, "write_arrow", cut_short)
+    result = cli("polygonize", named_class_map("map"), "-o", "out.kml")
+    assert result.status == 1 and "cut short" in result.stderr and not Path("out.kml").exists()
