@@ -53,7 +53,7 @@ JOBS = {
     ),
     "Polarimetric radar": ("wishart", "decompose"),
     "Other dates": ("apply", "change"),
-    "Edit and deliver": ("recode", "smooth"),
+    "Edit and deliver": ("recode", "smooth", "polygonize"),
     "Check": ("sample", "assess", "compare", "info"),
 }
 """The commands by what they are for, as menus list them."""
