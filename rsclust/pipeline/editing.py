@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
-from rsclust.core.wording import first_few
-from rsclust.io.raster.class_map import MODEL_TAG, ClassRaster
+from rsclust.io.raster.class_map import MODEL_TAG, ClassRaster, pool_classes
 from rsclust.io.raster.class_names import Colours, Names
 from rsclust.io.raster.gdal import gdal_environment
 from rsclust.io.raster.map_fill import COLLAR, collar_note
@@ -99,22 +98,12 @@ class Edit(Operation):
             codes.discard(COLLAR)
         with scenes[min(seen)].open(self.open) as first:
             assert isinstance(first, ClassRaster)
-            self._pool_classes(first, list(seen.values()))
+            self.notes += pool_classes(first, list(seen.values()))
             self.legend = first.legend(first.listed(codes))
             self.layout = self.edit(first, first, self.legend).layouts[0]
         # Without nodata to tell of, the options stay those of the folders of 0.1.0.
         options = self.layout.legend, *filter(None, [self._nodata, self.fills])
         self.identity, self.options = digest((self.change, models)), digest(options)
-
-    def _pool_classes(self, first: ClassRaster, seen: list[_Seen]) -> None:
-        """An attribute table lists only the classes of its own tile."""
-        disputed = set()
-        for answer in seen:
-            first.names, first.colours = answer.names | first.names, answer.colours | first.colours
-            disputed |= {code for code, _ in answer.names.items() - first.names.items()}
-        if disputed:
-            doubt = f"The maps name code {first_few(sorted(disputed))} differently"
-            self.notes.append(Caution(f"{doubt}; all were given the first map's names."))
 
     def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
         assert isinstance(own, ClassRaster)

@@ -41,9 +41,7 @@ def batch_page(report: BatchReport, pictures: Pictures | None = None) -> str:
 
 
 def _tiles(tiles: list[TileRecord]) -> list[html.Element]:
-    rows = [
-        ["Tile", "Status", "Seconds", "Pixels", "Hectares", "Outliers", "Median distance"]
-    ]
+    rows = [["Tile", "Status", "Seconds", "Pixels", "Hectares", "Outliers", "Median distance"]]
     odd_first = sorted(tiles, key=lambda tile: tile.status == "done" and not tile.fits_poorly)
     for tile in odd_first[:_MOST_TILES]:
         area = None if tile.hectares is None else sum(tile.hectares.values())

@@ -62,9 +62,11 @@ class Chart:
         left = 30 + _LETTER_WIDTH * max(len(label) for _, label in y_ticks)
         right, bottom = width - _RIGHT_MARGIN, height - _BOTTOM_MARGIN
         if names:
-            needed = len(names) * _LETTER_WIDTH * (2 + max(map(len, names)))
-            x_ticks = list(zip(x, names, strict=True))[:: math.ceil(needed / (right - left))]
             start, end = min(x) - 0.4, max(x) + 0.4
+            room = _LETTER_WIDTH * (2 + max(map(len, names))) * (end - start) / (right - left)
+            x_ticks = [(x[0], names[0])]
+            for tick in zip(x, names, strict=True):
+                x_ticks += [tick] if tick[0] - x_ticks[-1][0] >= room else []
         else:
             x_ticks = nice_ticks(min(x), max(x), whole=all(value % 1 == 0 for value in x))
             start, end = x_ticks[0][0], x_ticks[-1][0]

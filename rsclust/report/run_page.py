@@ -109,8 +109,10 @@ def _curves(record: SeriesRecord, classes: Sequence[Series]) -> list[Chart]:
     for name, places in list(record.places.items())[::-1][:_MOST_CURVE_CHARTS]:
         if len(places) == len(record.days):
             lines = [Series(c.name, c.colour, [c.y[place] for place in places]) for c in classes]
-            labels = f"days from {record.steps[0]}", f"mean {words.shortened(name, 24)}"
-            charts.append(line_chart(name, record.days, lines, labels, size=(880, 280)))
+            labels = "date", f"mean {words.shortened(name, 24)}"
+            charts.append(
+                line_chart(name, record.days, lines, labels, names=record.steps, size=(880, 280))
+            )
     return [chart for chart in charts if chart]
 
 

@@ -6,16 +6,17 @@ from bisect import insort
 from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag
-from rsclust.core.errors import InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES
+from rsclust.core.wording import first_few
 from rsclust.io.raster.bands import RasterScene, true_alpha
 from rsclust.io.raster.class_names import NAMES_TAG, band_names, map_names
 from rsclust.io.raster.file import RasterFile, open_raster
@@ -168,3 +169,22 @@ def holds_few_codes(path: str, most: int) -> bool:
                 break
         return 2 <= len(seen) <= most
     return False
+
+
+class Described(Protocol):
+    @property
+    def names(self) -> dict[int, str]: ...
+
+    @property
+    def colours(self) -> dict[int, Any]: ...
+
+
+def pool_classes(first: ClassRaster, tiles: Iterable[Described]) -> list[str]:
+    """Give `first` the names and colours of all tiles, as an attribute table lists only its own
+    tile's classes. Returns any warning."""
+    disputed = set()
+    for tile in tiles:
+        first.names, first.colours = tile.names | first.names, tile.colours | first.colours
+        disputed |= {code for code, _ in tile.names.items() - first.names.items()}
+    doubt = f"The maps name code {first_few(sorted(disputed))} differently"
+    return [Caution(f"{doubt}; all were given the first map's names.")] if disputed else []

@@ -344,8 +344,8 @@ def _why_unreadable(path: str, error: Exception) -> str:
             return "is a batch; give its mosaic.vrt"
         return (
             "is not itself a Landsat, Sentinel-2 or PolSAR product (it holds "
-            f"{first_few(inside) or 'nothing'}); give one scene's folder or band files, or "
-            "map each scene with --out-dir"
+            f"{first_few(inside) or 'nothing'}); give one scene's folder, list the files of "
+            "its bands or dates (FOLDER/*.tif), or map each scene with --out-dir"
         )
     if is_remote(path) and address(path).lower().endswith(ARCHIVE_SUFFIXES):
         return "is an archive on a server; download it, or give the URLs of its bands"

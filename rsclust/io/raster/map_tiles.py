@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from rsclust.core.block import Block, Status
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Window, WindowIndex
 from rsclust.core.limits import MAX_SCENE_SIDE
-from rsclust.core.wording import first_few, joint_name
+from rsclust.core.wording import joint_name
 from rsclust.io.grid.neighbours import lattices
 from rsclust.io.grid.resample import part_of
-from rsclust.io.raster.class_map import MODEL_TAG, ClassRaster, Nodata
+from rsclust.io.raster.class_map import MODEL_TAG, ClassRaster, Nodata, pool_classes
 from rsclust.io.raster.map_fill import COLLAR
 from rsclust.io.scene import Scene
 
@@ -66,13 +66,7 @@ class MapTiles(Scene):
         self._index = WindowIndex(self._places)
         grid = part_of(first.grid, whole) if len(tiles) > 1 else first.grid
         super().__init__(name, grid, first.bands, np.dtype("u2"), first.block_shape, tiles)
-        self.notes, disputed = notes, set()
-        for tile in tiles:
-            first.names, first.colours = tile.names | first.names, tile.colours | first.colours
-            disputed |= {code for code, _ in tile.names.items() - first.names.items()}
-        if disputed:
-            doubt = f"The maps name code {first_few(sorted(disputed))} differently"
-            self.notes.append(Caution(f"{doubt}; all were given the first map's names."))
+        self.notes = notes + pool_classes(first, tiles)
 
     def read_inside(self, window: Window) -> Block:
         if len(self._tiles) == 1:

@@ -154,7 +154,7 @@ def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]
             )
         notes.append(
             Caution(
-                f"{name} has other dates than the model ({_listed(timeline.dates)}), and they were "
+                f"The dates of {name} are not the model's ({_listed(timeline.dates)}), and were "
                 f"paired in order; {remedy}."
             )
         )
