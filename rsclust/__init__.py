@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         predict,
         sample,
         save_model,
+        zonal,
     )
     from rsclust.core.errors import InputError, RsclustError, RsclustWarning
     from rsclust.core.version import __version__
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
         Smoothing,
         Suitability,
     )
+    from rsclust.settings.zonal import Zonal
 
 __all__ = [
     "Area",
@@ -103,6 +105,7 @@ __all__ = [
     "Suitability",
     "Tssfc",
     "WishartMethod",
+    "Zonal",
     "__version__",
     "apply",
     "assess",
@@ -118,6 +121,7 @@ __all__ = [
     "predict",
     "sample",
     "save_model",
+    "zonal",
 ]  # fmt: skip
 
 _HOMES = (
@@ -127,6 +131,7 @@ _HOMES = (
     "settings.shared",
     "settings.change",
     "settings.polygons",
+    "settings.zonal",
     "api",
 )
 

@@ -29,6 +29,7 @@ from rsclust.settings.shared import (
     Smoothing,
     Suitability,
 )
+from rsclust.settings.zonal import Zonal
 
 if TYPE_CHECKING:
     from rsclust.accuracy.statement import Statement
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from rsclust.report.comparison import Comparison
     from rsclust.report.polygons import PolygonReport
     from rsclust.report.run import EditReport, RunReport
+    from rsclust.report.zonal import ZonalReport
 
 Given = Settings | Caller
 Result = TypeVar("Result")
@@ -185,6 +187,15 @@ def sample(class_map: Raster, design: SampleDesign, *settings: Given) -> dict[st
 
     job = _job("sample", design, *settings)
     return _warned(job, sample(class_map, job))
+
+
+def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport:
+    """The hectares of every class in every zone. Takes MapReading. Without an output, the report
+    holds the table as `rows`."""
+    from rsclust.pipeline.operations.zonal import zonal
+
+    job = _job("zonal", zones, *settings)
+    return _warned(job, zonal(maps, job))
 
 
 def compare(inputs: Inputs, methods: Sequence[Method], *settings: Given) -> Comparison:

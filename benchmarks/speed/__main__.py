@@ -20,6 +20,7 @@ from benchmarks.speed import (
     series_jobs,
     supervised_jobs,
     sweep_jobs,
+    zonal_jobs,
 )
 from benchmarks.speed.bench import Bench, runs_rsclust
 from benchmarks.speed.timing import Command, time_interleaved
@@ -28,6 +29,7 @@ from benchmarks.speed.timing import Command, time_interleaved
 JOBS = {
     **clustering_jobs.JOBS,
     **map_jobs.JOBS,
+    **zonal_jobs.JOBS,
     **change_jobs.JOBS,
     **radar_jobs.JOBS,
     **supervised_jobs.JOBS,

@@ -32,6 +32,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "assess": lambda path, *settings: api.assess(path, None, *settings),
     "compare": lambda paths, listed, *settings: api.compare(paths, listed.made(), *settings),
     "info": api.info,
+    "zonal": api.zonal,
 }
 
 

@@ -11,6 +11,7 @@ from rsclust.report.comparison import Comparison, comparison_text
 from rsclust.report.polygons import PolygonReport, polygons_summary
 from rsclust.report.run import EditReport, RunReport
 from rsclust.report.terminal import description_text, edit_summary, run_summary
+from rsclust.report.zonal import ZonalReport, zonal_summary
 
 _TEXTS: dict[type, Any] = {
     dict: lambda description: description_text(description | {"notes": []}),
@@ -21,6 +22,7 @@ _TEXTS: dict[type, Any] = {
     PolygonReport: polygons_summary,
     RunReport: run_summary,
     BatchReport: batch_summary,
+    ZonalReport: zonal_summary,
 }
 
 

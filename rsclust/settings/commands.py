@@ -8,6 +8,7 @@ from rsclust.settings.change import Change
 from rsclust.settings.fields import Settings
 from rsclust.settings.methods import METHODS, Method, MethodList
 from rsclust.settings.polygons import Polygonizing
+from rsclust.settings.zonal import Zonal
 
 
 class Command(NamedTuple):
@@ -146,6 +147,17 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "Assessment": [shared.Assessing, shared.Backdrop, shared.Area],
             "Input": [shared.MapReading],
         },
+    ),
+    "zonal": Command(
+        _help(
+            "State the hectares of every class in every zone.\n\n"
+            "Pixels on an outline count by the share that lies inside. Several maps, or a batch's "
+            "folder,\nare read as one.",
+            "zonal map.tif --zones districts.gpkg --zone-field name -o areas.csv",
+            "zonal crops.tif --zones fields.shp -o fields_with_crop.gpkg",
+        ),
+        ["MAP..."],
+        {"Zones": [Zonal], "Input": [shared.MapReading]},
     ),
     "compare": Command(
         _help(

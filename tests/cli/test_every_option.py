@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import rasterio
 from support import products
-from support.driver import HOLE, LAND, USES, Driver, few_labels, imagery
+from support.driver import HOLE, LAND, USES, Driver, few_labels, imagery, zone_file
 from support.radar import polsar_source
 from support.rasters import TRANSFORM, landscape, read, write
-from support.vectors import centres, features_of, write_csv
+from support.vectors import cells, centres, features_of, write_csv
 
 from rsclust.cli.main import rsclust
 from rsclust.pipeline.run.blocks import Engine
@@ -133,6 +133,11 @@ GIVEN = {
     "--csv": "out/matrix.csv",
     "--html": "out/page.html",
     "assess --training": "few_labels.tif",
+    "--zones": "other_zones.gpkg",
+    "--zone-field": "owner",
+    "--zones-crs": SHIFTED,
+    "zonal --encoding": ("cp1252", "--zones accent_zones.csv"),
+    "zonal --output": "out/other.csv",
     "--methods": "isodata",
     "compare --output": "out/other.html",
 }
@@ -210,7 +215,9 @@ def write_files():
     write_csv("accents.csv", x=x, y=y, **{"class": truth, "name": [f"é{n}" for n in truth]})
     write_csv("other_table.csv", code=[1, 2], new_name=["one", "one"])
     write_csv("accents_table.csv", code=[1], new_name=["é"])
-    for path in (Path("accents.csv"), Path("accents_table.csv")):
+    write_csv("accent_zones.csv", wkt=[cells(1, 1, 9, 9).wkt], name=["é"])
+    zone_file("other_zones.gpkg", "north")
+    for path in map(Path, ["accents.csv", "accents_table.csv", "accent_zones.csv"]):
         path.write_bytes(path.read_text("utf-8").encode("cp1252"))
     write("brighter.tif", LAND.pixels + 200)
     write("mask.tif", (LAND.truth > 1).astype("uint8"))

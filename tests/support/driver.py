@@ -17,7 +17,7 @@ from support.rasters import (
     write,
 )
 from support.runners import ClassMap
-from support.vectors import features_of, write_csv
+from support.vectors import cells, features_of, write_csv, write_vector
 
 # Noisy enough that many pixels lie near a boundary between classes.
 LAND = landscape(noise=250)
@@ -50,6 +50,11 @@ def few_labels():
     return write("few_labels.tif", LAND.truth * chosen, nodata=0)
 
 
+def zone_file(path, west="west"):
+    shapes = [cells(-3.2, 0.5, 50, 30.3), cells(10.7, 20.1, 40, 45.5)]
+    return write_vector(path, shapes, name=[west, "east"], owner=["Ann", "Bo"])
+
+
 class Use(NamedTuple):
     """How to drive a command.
 
@@ -67,6 +72,7 @@ EXTRAS = {
     "earlier": lambda cli: named_map("earlier.tif", np.roll(LAND.truth, 5), COVERS),
     "few_labels": lambda cli: few_labels(),
     "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
+    "zones": lambda cli: zone_file("zones.gpkg"),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
 }
 CLUSTERING = Use("{input} -k 5 --sample-size 3000")
@@ -93,6 +99,7 @@ USES = {
     "recode": Use("{input} --table {table}", source=class_map),
     "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
     "change": Use("{earlier} {input}", source=named_class_map),
+    "zonal": Use("{input} --zones {zones}", ".csv", class_map),
     "compare": Use("{input} --methods kmeans,gmm -k 4 --sample-size 3000", ".html"),
     "info": Use("{input}", writes=None),
 }

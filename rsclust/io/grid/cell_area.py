@@ -8,7 +8,7 @@ from rsclust.core.grid import Grid, Window
 from rsclust.io.grid.crs import WGS84, parse_crs, reproject, to_ground
 
 _SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669437999014
-_NOMINAL_TOLERANCE = 0.01
+NOMINAL_TOLERANCE = 0.01
 _LATTICE, _SIDES_LATTICE = 65, 17
 
 
@@ -30,7 +30,7 @@ class CellAreas:
             return
         areas = _ground_areas(grid, *np.meshgrid(*self._nodes(), indexing="ij"))
         finite = areas[np.isfinite(areas)]
-        if nominal and (np.abs(finite / nominal - 1) <= _NOMINAL_TOLERANCE).all():
+        if nominal and (np.abs(finite / nominal - 1) <= NOMINAL_TOLERANCE).all():
             self.nominal = nominal
         elif finite.size == areas.size:
             self._lattice = areas

@@ -41,6 +41,16 @@ _NO_CODE_PAGE = (b"", b"\0", b"\x57")
 _TWO_BYTE_PAGES = re.compile(r"(?i)932|936|949|950|gb|big5|jis|euc")
 
 
+class Stored(NamedTuple):
+    """A layer as pyogrio gives it, for writing it out again. `dtypes` are the fields' own, which
+    differ from the columns' where cells are empty or hold dates."""
+
+    wkb: np.ndarray
+    geometry_type: str
+    columns: dict[str, np.ndarray]
+    dtypes: list[str]
+
+
 class Dataset(NamedTuple):
     """`columns` are text, under the file's own titles."""
 
@@ -50,6 +60,7 @@ class Dataset(NamedTuple):
     geometries: np.ndarray
     notes: Sequence[str] = ()
     takes_encoding: bool = False
+    stored: Stored | None = None
 
 
 def parts_of(path: str) -> list[str]:
@@ -117,7 +128,6 @@ def _read_layer(source: str, layer: str, encoding: str | None = None) -> Dataset
         source,
         layer=layer,
         encoding=encoding,
-        force_2d=True,
         return_fids=True,
         datetime_as_string=True,
     )
@@ -126,9 +136,12 @@ def _read_layer(source: str, layer: str, encoding: str | None = None) -> Dataset
         title: [v if encoding and isinstance(v, str) else as_text(v) for v in column.tolist()]
         for title, column in zip(about["fields"], values, strict=True)
     }
-    return Dataset(
-        columns, ids.tolist(), about["crs"], shapely.from_wkb(shapes, on_invalid="ignore")
-    )
+    geometries = shapely.from_wkb(shapes, on_invalid="ignore")
+    raised = shapely.get_coordinate_dimension(geometries) > 2
+    geometries[raised] = shapely.force_2d(geometries[raised])
+    typed = dict(zip(about["fields"], values, strict=True))
+    stored = Stored(shapes, about["geometry_type"], typed, list(about["dtypes"]))
+    return Dataset(columns, ids.tolist(), about["crs"], geometries, stored=stored)
 
 
 def _read_folders(source: str, titles: list[str], name: str) -> Dataset:
@@ -153,12 +166,25 @@ def _read_shapefile(source: str, layer: str, name: str, encoding: str, shared: b
         def text(raw: str) -> str:
             # A full field may end in half a character.
             decoder = codecs.getincrementaldecoder(codec)()
-            return as_text(decoder.decode(raw.encode("latin-1"), final=len(raw) < 80))
+            return decoder.decode(raw.encode("latin-1"), final=len(raw) < 80)
 
-        columns = {text(title): list(map(text, cells)) for title, cells in found.columns.items()}
+        def typed(cells: np.ndarray) -> np.ndarray:
+            if cells.dtype != object:
+                return cells
+            return np.array([text(c) if isinstance(c, str) else c for c in cells], object)
+
+        columns = {
+            as_text(text(title)): [as_text(text(cell)) for cell in cells]
+            for title, cells in found.columns.items()
+        }
+        stored = found.stored and found.stored._replace(
+            columns={text(title): typed(cells) for title, cells in found.stored.columns.items()}
+        )
         note = f"The text of {name} was read as {codec}; its .cpg says {cpg}."
         notes = [note] if tell and cpg else []
-        return found._replace(columns=columns, notes=notes, takes_encoding=codec == encoding)
+        return found._replace(
+            columns=columns, notes=notes, takes_encoding=codec == encoding, stored=stored
+        )
 
     with decoding_failures(name, encoding):
         if all(text.isascii() for item in found.columns.items() for text in (item[0], *item[1])):

@@ -194,9 +194,9 @@ def _is_two_valued(raster: ClassRaster) -> bool:
     return len(seen) == 2
 
 
-def no_crs_note(name: str, crs: str | None, scene: Scene) -> str:
+def no_crs_note(name: str, crs: str | None, scene: Scene, what: str = "labels") -> str:
     if not (crs or scene.grid.crs):
         return (
-            f"Neither {name} nor {scene.name} has a CRS, so labels were matched on the shared grid."
+            f"Neither {name} nor {scene.name} has a CRS, so {what} were matched on the shared grid."
         )
-    return f"{scene.name if crs else name} has no CRS, so labels were matched on the shared grid."
+    return f"{scene.name if crs else name} has no CRS, so {what} were matched on the shared grid."

@@ -13,7 +13,7 @@ from rsclust.core.numbers import parse_degrees, parse_number
 from rsclust.core.wording import without_secrets
 from rsclust.io.grid.crs import WGS84, user_crs
 from rsclust.io.remote.copies import also_remote
-from rsclust.io.vector.datasets import VECTOR_SUFFIXES, parts_of, read_dataset
+from rsclust.io.vector.datasets import VECTOR_SUFFIXES, Stored, parts_of, read_dataset
 from rsclust.io.vector.tables import (
     TABLE_SUFFIXES,
     Table,
@@ -62,6 +62,7 @@ class VectorLayer(NamedTuple):
     points: np.ndarray | None = None
     notes: Sequence[str] = ()
     takes_encoding: bool = False
+    stored: Stored | None = None
 
     @property
     def located(self) -> np.ndarray:
@@ -78,9 +79,12 @@ def holds_features(text: str) -> bool:
 
 @also_remote
 def read_features(
-    text: str, crs: str | None, encoding: str = "utf-8", shared: bool = False
+    text: str, crs: str | None, encoding: str = "utf-8", shared: bool = False, stored: bool = False
 ) -> VectorLayer:
-    """`crs` overrides the file's, and so does `encoding` unless it is `shared` with a CSV."""
+    """`crs` overrides the file's, and so does `encoding` unless it is `shared` with a CSV.
+
+    The layer as it is `stored` is kept only if asked for.
+    """
     path, layer = split_layer(text)
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         return _read_points(text, crs, encoding)._replace(takes_encoding=is_csv(text))
@@ -99,6 +103,7 @@ def read_features(
         found.geometries,
         notes=found.notes,
         takes_encoding=found.takes_encoding,
+        stored=found.stored if stored else None,
     )
 
 

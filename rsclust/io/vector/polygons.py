@@ -44,11 +44,15 @@ def coordinates(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x, y
 
 
-def reprojected(polygons: np.ndarray, source: str | None, target: str | None) -> np.ndarray:
+def reprojected(
+    polygons: np.ndarray, source: str | None, target: str | None, fine: bool = False
+) -> np.ndarray:
+    """`fine` cuts edges into lengths of about a kilometre, alike in polygons that share them."""
     if source is None or target is None or same_crs(source, target) or not len(polygons):
         return polygons
     # Long edges bend in another projection.
-    dense = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 64, 1e-9))
+    pieces, shortest = (8192, 0.01 if in_degrees(source) else 1000) if fine else (64, 1e-9)
+    dense = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / pieces, shortest))
     return shapely.transform(
         dense, lambda xy: _finite(reproject(xy[:, 0], xy[:, 1], source, target))
     )
@@ -63,20 +67,20 @@ def _with_x(polygons: np.ndarray, x: np.ndarray) -> np.ndarray:
     return shapely.set_coordinates(polygons.copy(), np.column_stack([x, coordinates(polygons)[1]]))
 
 
-def _mended(polygons: np.ndarray) -> np.ndarray:
+def mended(polygons: np.ndarray) -> np.ndarray:
     """Polygons in degrees, of which one from 179 to -179 is two degrees wide and not 358."""
     west, _, east, _ = shapely.bounds(polygons).T
-    wide, mended = np.flatnonzero((east - west > 270) & (east - west <= 360)), polygons.copy()
+    wide, joined = np.flatnonzero((east - west > 270) & (east - west <= 360)), polygons.copy()
     for position in wide:
         x = wrapped(coordinates(polygons[position])[0], east[position])
         if 0 < np.ptp(x) < 90:
-            mended[position] = _with_x(polygons[[position]], x)[0]
-    return mended
+            joined[position] = _with_x(polygons[[position]], x)[0]
+    return joined
 
 
 def _turned_to(polygons: np.ndarray, longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Polygons moved by whole turns to meet these longitudes, and which each came from."""
-    polygons, turns = _mended(polygons), np.array([-360, 0, 360])
+    polygons, turns = mended(polygons), np.array([-360, 0, 360])
     west, _, east, _ = shapely.bounds(polygons).T[..., None]
     meets = (west + turns < longitudes.max()) & (east + turns > longitudes.min())
     meets[:, 1] |= ~meets.any(axis=1)
@@ -89,7 +93,9 @@ def _turned_to(polygons: np.ndarray, longitudes: np.ndarray) -> tuple[np.ndarray
 class PixelPolygons:
     """`owners` maps each polygon that lies near the grid to its position among those given."""
 
-    def __init__(self, polygons: np.ndarray, crs: str | None, grid: Grid) -> None:
+    def __init__(
+        self, polygons: np.ndarray, crs: str | None, grid: Grid, fine: bool = False
+    ) -> None:
         self.owners = np.arange(len(polygons))
         if crs and grid.crs and not same_crs(crs, grid.crs):
             # Far from its home a projection folds over, so only the neighbourhood is projected.
@@ -106,7 +112,7 @@ class PixelPolygons:
                 polygons, owners = single_parts(polygons)
                 areal = is_polygon(polygons)
                 polygons, self.owners = polygons[areal], self.owners[owners[areal]]
-        self.shapes = reprojected(polygons, crs, grid.crs)
+        self.shapes = reprojected(polygons, crs, grid.crs, fine)
         if len(polygons) and in_degrees(grid.crs):
             self.shapes, owners = _turned_to(self.shapes, to_ground(grid, *outline(grid.window))[0])
             self.owners = self.owners[owners]
@@ -140,15 +146,20 @@ class PixelPolygons:
 
 def hectares(polygons: np.ndarray, crs: str | None, grid: Grid, nominal: float | None) -> float:
     """The area of the polygons' union, on the same footing as the grid's cell areas."""
-    polygons = _mended(polygons) if in_degrees(crs or grid.crs) else polygons
+    polygons = mended(polygons) if in_degrees(crs or grid.crs) else polygons
     union = np.array([shapely.union_all(shapely.make_valid(polygons))])
     if nominal and grid.transform:
         a, b, _, d, e, _ = grid.transform
         return (
             float(shapely.area(reprojected(union, crs, grid.crs))[0]) / abs(a * e - b * d) * nominal
         )
-    parts = _mended(reprojected(single_parts(union)[0], crs or grid.crs, WGS84))
-    return float(shapely.area(reprojected(parts, WGS84, _EQUAL_AREA)).sum()) / 1e4
+    return float(ground_hectares(single_parts(union)[0], crs or grid.crs).sum())
+
+
+def ground_hectares(polygons: np.ndarray, crs: str | None, fine: bool = False) -> np.ndarray:
+    """Each polygon's area on the ellipsoid."""
+    parts = mended(reprojected(polygons, crs, WGS84, fine))
+    return shapely.area(reprojected(parts, WGS84, _EQUAL_AREA, fine)) / 1e4
 
 
 def box(left: float, bottom: float, right: float, top: float) -> np.ndarray:

@@ -54,7 +54,8 @@ def column_of(values: np.ndarray | Packed, binary: bool = False) -> Column:
         if values.dtype == "M8[D]":
             form, buffers = "tdD", [values.astype(np.int32)]
         else:
-            form, buffers = "tsm:", [values.astype("M8[ms]").astype(np.int64)]
+            zone = values.dtype.metadata["zone"] if values.dtype.metadata else ""
+            form, buffers = f"tsm:{zone}", [values.astype("M8[ms]").astype(np.int64)]
     elif kind in "iuf":
         null = null | np.isnan(values)
         form = _NUMBERS.get(values.dtype.str[1:], "l")

@@ -25,6 +25,10 @@ _MATRIX = rb"(?s)\A(\xef\xbb\xbf)?map \(rows\) / .*\nunmapped hectares,[-+,.\de]
 _TRANSITIONS = (
     rb"\A(\xef\xbb\xbf)?\w+ before \(rows\) / after .*,net,after\n(?>.*(,[-+.\de]+){6}\n)+\Z"
 )
+_ZONE_AREAS = (
+    rb"(?s)\A(\xef\xbb\xbf)?zone,code,name,area_ha,share(,pixels)?\n"
+    rb'.*,(\d+,([^,\n]*|"[^\n]*")|,unmapped)(,[-+.\de]*){2,3}\n\Z'
+)
 _END_BYTES = 1 << 16
 
 
@@ -61,7 +65,7 @@ def is_ours(path: Path) -> bool:
         file.seek(max(_END_BYTES, size - _END_BYTES))
         if re.search(_MARKS.get(suffix, _MATRIX), ends := ends + file.read()):
             return True
-        if re.search(_TRANSITIONS, ends):
+        if re.search(_TRANSITIONS, ends) or re.search(_ZONE_AREAS, ends):
             return True
     return suffix in (".gpkg", ".csv") and are_untouched_points(path)
 

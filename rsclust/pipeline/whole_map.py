@@ -1,0 +1,34 @@
+"""One class map, several tiles or a batch's folder, opened as one map."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+
+from rsclust.core.errors import InputError
+from rsclust.io.raster.class_map import Nodata
+from rsclust.io.raster.map_tiles import MapTiles
+from rsclust.io.readers.arrays import class_path
+from rsclust.io.readers.find import paths_of
+from rsclust.io.readers.tiles import Search
+from rsclust.io.source import Inputs
+from rsclust.pipeline.run.ledger import finished_rasters
+
+
+@contextmanager
+def whole_map(maps: Inputs, nodata: Nodata) -> Iterator[MapTiles]:
+    with (
+        class_path(maps, "map", 0) if isinstance(maps, np.ndarray) else nullcontext(maps) as given,
+        MapTiles([path for each in paths_of(given) for path in _maps_in(each)], nodata) as tiles,
+    ):
+        yield tiles
+
+
+def _maps_in(path: str) -> list[str]:
+    """A folder stands for its maps, and a batch's for those that it lists."""
+    if not os.path.isdir(path):
+        return [path]
+    if not (found := Search(False, (), finished_rasters).tiles([path])):
+        raise InputError(f"{path} holds no class map; give a map or a batch's folder.")
+    return [tile.source.place for tile in found]
