@@ -54,7 +54,7 @@ JOBS = {
     ),
     "Polarimetric radar": ("wishart", "decompose"),
     "Other dates": ("apply", "change"),
-    "Edit and deliver": ("recode", "smooth", "polygonize"),
+    "Edit and deliver": ("recode", "smooth", "polygonize", "zonal"),
     "Check": ("sample", "assess", "compare", "info"),
 }
 """The commands by what they are for, as menus list them."""
