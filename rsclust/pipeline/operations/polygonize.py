@@ -1,7 +1,7 @@
 """`polygonize`: one polygon for each 4-connected region of a class map."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +17,6 @@ from rsclust.io.grid.cell_area import CellAreas
 from rsclust.io.grid.clip import clipped
 from rsclust.io.grid.crs import parse_crs, to_ground
 from rsclust.io.raster.map_tiles import MapTiles
-from rsclust.io.readers.arrays import class_path
-from rsclust.io.readers.find import paths_of
-from rsclust.io.readers.tiles import Search
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs
 from rsclust.io.vector.digests import input_files
@@ -29,8 +26,8 @@ from rsclust.kernels.jit import load_compiler_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer
 from rsclust.kernels.wkb import polygons_wkb
 from rsclust.pipeline.run.blocks import Engine, engine_for
-from rsclust.pipeline.run.ledger import finished_rasters
 from rsclust.pipeline.tally import mark_seen
+from rsclust.pipeline.whole_map import whole_map
 from rsclust.report.polygons import ClassPolygons, PolygonReport
 from rsclust.settings.job import Job
 from rsclust.settings.polygons import Polygonizing
@@ -46,8 +43,7 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     load_compiler_in_background()
     with (
         engine_for(job) as engine,
-        class_path(maps, "map", 0) if isinstance(maps, np.ndarray) else nullcontext(maps) as given,
-        MapTiles(_map_paths(given), job[MapReading].nodata) as tiles,
+        whole_map(maps, job[MapReading].nodata) as tiles,
         publishing_vector(
             target, [*tiles.files(), *input_files(job)], settings.overwrite
         ) as publication,
@@ -69,19 +65,6 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     if settings.simplify:
         notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
     return layer.report(str(target), notes)
-
-
-def _map_paths(maps: Inputs) -> list[str]:
-    """A folder stands for its maps, and a batch's for those that it lists."""
-    paths = []
-    for path in paths_of(maps):
-        if not Path(path).is_dir():
-            paths.append(path)
-        elif found := Search(False, (), finished_rasters).tiles([path]):
-            paths += [tile.source.place for tile in found]
-        else:
-            raise InputError(f"{path} holds no class map; give a map or a batch's folder.")
-    return paths
 
 
 def _codes(block: Block) -> np.ndarray:
