@@ -1,5 +1,7 @@
 """The pictures of finished maps for their pages, with any `--imagery` on the same ground."""
 
+import glob
+import os
 from collections.abc import Sequence
 from functools import partial, reduce
 
@@ -29,7 +31,8 @@ _READ_SIDE = 512
 
 
 def _open(path: str) -> Scene:
-    return open_scene(find_sources(path), Reading())
+    paths = [] if os.path.exists(path) else sorted(glob.glob(path))
+    return open_scene(find_sources(paths or path), Reading())
 
 
 def imagery_files(imagery: str | None) -> list[str]:

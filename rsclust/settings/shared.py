@@ -329,7 +329,10 @@ class Assessing(Reference, frozen=True, kw_only=True):
 
 class Backdrop(Settings, frozen=True, kw_only=True):
     imagery: Annotated[
-        str | None, source("Imagery to swipe the map against in its page.", "SCENE")
+        str | None,
+        source(
+            "Imagery to swipe the map against in its page; quote a pattern of band files.", "SCENE"
+        ),
     ] = None
 
 

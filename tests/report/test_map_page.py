@@ -102,6 +102,18 @@ def test_imagery_is_aligned_by_its_coordinates(cli, scale):
     assert b"secret" not in Path("final.tif").read_bytes() + Path("final.tif.aux.xml").read_bytes()
 
 
+def test_imagery_may_be_a_pattern_of_band_files(cli):
+    bands = np.stack([CODES, CODES[::-1], CODES[:, ::-1]])
+    for number, band in enumerate(bands):
+        write(f"band{number}.tif", band + 10)
+    pages = []
+    for scene in "band?.tif", write("scene.tif", bands + 10):
+        words = "smooth", write("map.tif", CODES), *UNCHANGED, "-o", "final.tif", "--overwrite"
+        cli.ok(*words, "--imagery", scene)
+        pages.append(re.findall(r"data:image/jpeg[^\"]+", Path("final.report.html").read_text()))
+    assert pages[0] == pages[1] != []
+
+
 def test_imagery_that_cannot_be_shown_is_refused(cli):
     path, far = class_map(), write("far.tif", np.stack([CODES] * 3), transform=cut_at(900, 0))
     words = "smooth", path, *UNCHANGED, "-o", "final.tif", "--imagery"
