@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint
+.PHONY: demo test lint qgis-plugin
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/rsclust kmeans sample_data/scene.tif -k 8 -o output/map.tif --overwrite
@@ -14,6 +14,9 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+qgis-plugin:
+	$(PYTHON) qgis_plugin/make_zip.py dist/rsclust_qgis.zip
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

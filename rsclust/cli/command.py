@@ -45,7 +45,8 @@ class Call(logging.Handler):
         self._held: list[str] = []
         self._bar: Any = None
         self._stage = ""
-        self.watched = sys.stderr.isatty() and not self["quiet"]
+        self._last_line = ""
+        self.watched = sys.stderr.isatty() and not (self["quiet"] or self["progress"])
 
     def __getitem__(self, name: str) -> Any:
         return self._context.params[name]
@@ -81,6 +82,11 @@ class Call(logging.Handler):
         return shlex.join(map(without_secrets, words))
 
     def progress(self, stage: str, done: int, total: int) -> None:
+        if self["progress"]:
+            line = f"Progress: {stage} {100 * done // max(total, 1)}%"
+            if line != self._last_line:
+                click.echo(line, err=True)
+            self._last_line = line
         if not self.watched:
             return
         if self._bar is None or stage != self._stage or done == 0:
@@ -155,6 +161,11 @@ class Command(click.Command):
             ),
             SettingOption(["--json"], is_flag=True, help="Print the result as one JSON document."),
             SettingOption(["-q", "--quiet"], is_flag=True, help="Print only warnings and errors."),
+            SettingOption(
+                ["--progress"],
+                is_flag=True,
+                help="Print lines such as 'Progress: Writing 40%' to stderr, for other programs.",
+            ),
         ]
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:

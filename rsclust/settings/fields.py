@@ -26,8 +26,24 @@ class Role(Flag):
     FIT = auto()
 
 
+class Holds(Flag):
+    """What a path may hold, by which a dialog offers layers. NONE is any other file."""
+
+    NONE = 0
+    RASTER = auto()
+    VECTOR = auto()
+    TABLE = auto()
+    EXTENT = auto()
+    PAGE = auto()
+    FOLDER = auto()
+
+
 class Option(NamedTuple):
-    """`parse` makes the value from text, in which `separator` joins the items of a tuple."""
+    """`parse` makes the value from text, in which `separator` joins the items of a tuple.
+
+    A dialog puts an option under "Advanced" unless it is `basic` or required. `field_of` names the
+    options whose layer has the field that this one names.
+    """
 
     help: str
     aliases: tuple[str, ...]
@@ -35,6 +51,9 @@ class Option(NamedTuple):
     role: Role = Role.NONE
     parse: Callable[[str], Any] | None = None
     separator: str = ","
+    basic: bool = False
+    holds: Holds = Holds.NONE
+    field_of: tuple[str, ...] = ()
 
     def text(self, value: Any) -> str:
         if not isinstance(value, str) and hasattr(value, "__len__"):
@@ -124,16 +143,18 @@ def names_of(text: str) -> Names:
     return tuple(name.strip() for name in re.split("[,;]", text))
 
 
-def source(text: str, metavar: str = "PATH", role: Role = Role.NONE) -> Meta:
-    return option(text, metavar=metavar, role=Role.INPUT | role)
+def source(text: str, metavar: str = "PATH", role: Role = Role.NONE, **details: Any) -> Meta:
+    return option(text, metavar=metavar, role=Role.INPUT | role, **details)
 
 
-def target(text: str, *aliases: str, metavar: str = "PATH") -> Meta:
-    return option(text, *aliases, metavar=metavar, role=Role.OUTPUT)
+def target(text: str, *aliases: str, metavar: str = "PATH", **details: Any) -> Meta:
+    return option(text, *aliases, metavar=metavar, role=Role.OUTPUT, **details)
 
 
-def listing(text: str, parse: Callable[[str], Names] = words_of, role: Role = Role.NONE) -> Meta:
-    return option(text, metavar="LIST", parse=parse, role=role)
+def listing(
+    text: str, parse: Callable[[str], Names] = words_of, role: Role = Role.NONE, **details: Any
+) -> Meta:
+    return option(text, metavar="LIST", parse=parse, role=role, **details)
 
 
 def require_odd(flag: str, side: int | None) -> None:

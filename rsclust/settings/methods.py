@@ -81,6 +81,7 @@ class Clustering(Method, frozen=True, kw_only=True):
             f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 6 a training class if "
             "more]",
             "-k",
+            basic=True,
         ),
     ] = None
 
@@ -158,7 +159,9 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
     classes: Annotated[
         ClassCount | None,
         option(
-            f"Desired clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class if more]", "-k"
+            f"Desired clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class if more]",
+            "-k",
+            basic=True,
         ),
     ] = None
     max_iterations: Iterations = 200
@@ -247,7 +250,8 @@ class Npso(Clustering, frozen=True, kw_only=True):
     default_sample_size = 32_768
 
     classes: Annotated[
-        ClassCount | Literal["auto"] | None, option("Number of centres.  [default: by BIC]", "-k")
+        ClassCount | Literal["auto"] | None,
+        option("Number of centres.  [default: by BIC]", "-k", basic=True),
     ] = None
     as_published: AsPublished = False
     particles: Annotated[int, Meta(ge=1, le=5000), option("Size of the swarm.")] = 500
@@ -299,6 +303,7 @@ class Gmm(Clustering, frozen=True, kw_only=True):
             f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 3 a training class if "
             "more]",
             "-k",
+            basic=True,
         ),
     ] = None
     covariance: Annotated[
@@ -461,13 +466,15 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
     polarimetric = True
 
     classes: Annotated[
-        ClassCount | None, option("Classes of --method freeman (15) or cluster (16).", "-k")
+        ClassCount | None,
+        option("Classes of --method freeman (15) or cluster (16).", "-k", basic=True),
     ] = None
     method: Annotated[
         Literal["gmm", "h-alpha", "h-a-alpha", "freeman", "cluster", "supervised"] | None,
         option(
             "Where classes start.  [default: gmm; cluster with -k; supervised with --training; "
-            f"cluster with {CLASSES_WITHOUT_QUAD_POL} classes unless the data is quad-pol]"
+            f"cluster with {CLASSES_WITHOUT_QUAD_POL} classes unless the data is quad-pol]",
+            basic=True,
         ),
     ] = None
     variant: Annotated[
@@ -512,9 +519,11 @@ _COMPARED = ("kmeans", "fuzzy-kmeans", "isodata", "gmm")
 
 
 class MethodList(Settings, frozen=True, kw_only=True):
-    methods: Annotated[Names, listing("The commands to run, such as kmeans,gmm.")] = _COMPARED
+    methods: Annotated[Names, listing("The commands to run, such as kmeans,gmm.", basic=True)] = (
+        _COMPARED
+    )
     classes: Annotated[
-        ClassCount | None, option("Clusters for each optical clustering method.", "-k")
+        ClassCount | None, option("Clusters for each optical clustering method.", "-k", basic=True)
     ] = None
 
     def made(self) -> list[Method]:

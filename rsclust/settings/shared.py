@@ -13,6 +13,7 @@ from rsclust.core.limits import MAX_BANDS, MAX_SAMPLE_SIZE, MAX_SIEVE, MAX_WINDO
 from rsclust.settings import parsers
 from rsclust.settings.fields import (
     Count,
+    Holds,
     Names,
     OddWindow,
     Positive,
@@ -27,7 +28,8 @@ from rsclust.settings.fields import (
     target,
 )
 
-Overwrite = Annotated[bool, option("Replace existing outputs that rsclust wrote.")]
+_LABELS = Holds.VECTOR | Holds.TABLE | Holds.RASTER
+Overwrite = Annotated[bool, option("Replace existing outputs that rsclust wrote.", basic=True)]
 
 
 class Area(Settings, frozen=True, kw_only=True):
@@ -36,6 +38,7 @@ class Area(Settings, frozen=True, kw_only=True):
         option(
             "Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.",
             metavar="PATH", role=Role.INPUT, parse=parsers.box_or_path,
+            basic=True, holds=Holds.VECTOR | Holds.EXTENT,
         ),
     ] = None  # fmt: skip
     aoi_crs: Annotated[
@@ -48,7 +51,9 @@ class Area(Settings, frozen=True, kw_only=True):
 
 
 class Reading(Area, frozen=True, kw_only=True):
-    mask: Annotated[str | None, source("Raster that is non-zero where to classify.")] = None
+    mask: Annotated[
+        str | None, source("Raster that is non-zero where to classify.", holds=Holds.RASTER)
+    ] = None
     mask_keep: Annotated[
         tuple[float, ...] | None,
         option(
@@ -189,7 +194,9 @@ class Normalizing(Settings, frozen=True, kw_only=True):
     normalize_to: Annotated[
         str | None,
         source(
-            "First match each band's mean and deviation to this scene of the same ground.", "SCENE"
+            "First match each band's mean and deviation to this scene of the same ground.",
+            "SCENE",
+            holds=Holds.RASTER,
         ),
     ] = None
 
@@ -218,7 +225,7 @@ class Speckle(Settings, frozen=True, kw_only=True):
 class Decomposition(Speckle, frozen=True, kw_only=True):
     method: Annotated[
         Literal["pauli", "h-a-alpha", "freeman"],
-        option("Which three bands to write. Dual-pol data has only h-a-alpha."),
+        option("Which three bands to write. Dual-pol data has only h-a-alpha.", basic=True),
     ] = "h-a-alpha"
     uncompressed: Annotated[bool, option("Write faster, without compression.")] = False
 
@@ -267,14 +274,30 @@ class TextEncoding(Settings, frozen=True, kw_only=True):
 
 class Reference(TextEncoding, frozen=True, kw_only=True):
     reference: Annotated[
-        str | None, source("Assess against these labels: a raster, vector file or CSV.", "LABELS")
+        str | None,
+        source(
+            "Assess against these labels: a raster, vector file or CSV.",
+            "LABELS",
+            basic=True,
+            holds=_LABELS,
+        ),
     ] = None
     class_field: Annotated[
         str | None,
-        option("Field that holds the class.  [default: the one plain candidate]", metavar="NAME"),
+        option(
+            "Field that holds the class.  [default: the one plain candidate]",
+            metavar="NAME",
+            basic=True,
+            field_of=("training", "reference"),
+        ),
     ] = None
     reference_field: Annotated[
-        str | None, option("The reference's class field, if it is another.", metavar="NAME")
+        str | None,
+        option(
+            "The reference's class field, if it is another.",
+            metavar="NAME",
+            field_of=("reference",),
+        ),
     ] = None
     labels_crs: Annotated[
         str | None,
@@ -291,13 +314,21 @@ class Reference(TextEncoding, frozen=True, kw_only=True):
 
 class Labels(Reference, frozen=True, kw_only=True):
     training: Annotated[
-        str | None, source("Training labels: a raster, vector file or CSV.", "LABELS", Role.FIT)
+        str | None,
+        source(
+            "Training labels: a raster, vector file or CSV.",
+            "LABELS",
+            Role.FIT,
+            basic=True,
+            holds=_LABELS,
+        ),
     ] = None
     checked_field: Annotated[
         str | None,
         option(
             "Field that marks training labels as checked, so that they are never set aside.  "
             "[default: one named checked]",
+            field_of=("training",),
             metavar="NAME",
             role=Role.FIT,
         ),
@@ -320,10 +351,13 @@ class Labels(Reference, frozen=True, kw_only=True):
 
 class Assessing(Reference, frozen=True, kw_only=True):
     training: Annotated[
-        str | None, source("The map's training labels, to check for overlap.", "LABELS")
+        str | None,
+        source("The map's training labels, to check for overlap.", "LABELS", holds=_LABELS),
     ] = None
-    csv: Annotated[str | None, target("Also write the matrix as CSV.")] = None
-    html: Annotated[str | None, target("Also write a page to read.")] = None
+    csv: Annotated[str | None, target("Also write the matrix as CSV.", holds=Holds.TABLE)] = None
+    html: Annotated[
+        str | None, target("Also write a page to read.", basic=True, holds=Holds.PAGE)
+    ] = None
     overwrite: Overwrite = False
 
 
@@ -342,11 +376,13 @@ class Recoding(TextEncoding, frozen=True, kw_only=True):
 
 class Smoothing(Settings, frozen=True, kw_only=True):
     majority: Annotated[
-        OddWindow | None, option("Take the most frequent class in N x N.", metavar="N")
+        OddWindow | None, option("Take the most frequent class in N x N.", metavar="N", basic=True)
     ] = None
     sieve: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None,
-        option("Then merge regions of fewer pixels into a neighbour.", metavar="PIXELS"),
+        option(
+            "Then merge regions of fewer pixels into a neighbour.", metavar="PIXELS", basic=True
+        ),
     ] = None
     connectivity: Annotated[
         Literal[4, 8], option("Whether pixels that share only a corner form one region (8).")
@@ -361,7 +397,7 @@ class Smoothing(Settings, frozen=True, kw_only=True):
 
 
 class SampleDesign(Area, frozen=True, kw_only=True):
-    points: Annotated[Count | None, option("Number of points.", "-n")] = None
+    points: Annotated[Count | None, option("Number of points.", "-n", basic=True)] = None
     target_se: Annotated[
         Annotated[float, Meta(ge=0.001, lt=0.5)] | None,
         option("Instead of -n: the standard error of overall accuracy to aim at, such as 0.01."),
@@ -377,10 +413,12 @@ class SampleDesign(Area, frozen=True, kw_only=True):
         option("Fewest points a class.  [default: 50, or what half the sample allows]"),
     ] = None
     seed: Seed = 0
-    output: Annotated[str, target("The GeoPackage (.gpkg) or CSV file to write.", "-o")]
-    overwrite: Annotated[bool, option("Replace an existing sample, unless it is filled in.")] = (
-        False
-    )
+    output: Annotated[
+        str, target("The GeoPackage (.gpkg) or CSV file to write.", "-o", holds=Holds.VECTOR)
+    ]
+    overwrite: Annotated[
+        bool, option("Replace an existing sample, unless it is filled in.", basic=True)
+    ] = False
 
     def check(self) -> None:
         super().check()
@@ -393,13 +431,17 @@ class SampleDesign(Area, frozen=True, kw_only=True):
 
 
 class Output(Settings, frozen=True, kw_only=True):
-    output: Annotated[str | None, target("The GeoTIFF to write.", "-o")] = None
+    output: Annotated[
+        str | None, target("The GeoTIFF to write.", "-o", basic=True, holds=Holds.RASTER)
+    ] = None
     overwrite: Overwrite = False
     cog: Annotated[bool, option("Write cloud-optimised GeoTIFFs, with overviews.")] = False
     out_dir: Annotated[
         str | None,
         target(
-            "Instead of -o: each input is its own scene, written into this folder.", metavar="DIR"
+            "Instead of -o: each input is its own scene, written into this folder.",
+            metavar="DIR",
+            holds=Holds.FOLDER,
         ),
     ] = None
     resume: Annotated[
@@ -423,11 +465,17 @@ class Output(Settings, frozen=True, kw_only=True):
 
 
 class Comparing(Settings, frozen=True, kw_only=True):
-    output: Annotated[str | None, target("The page to write.  [default: compare.html]", "-o")] = (
-        None
-    )
+    output: Annotated[
+        str | None,
+        target("The page to write.  [default: compare.html]", "-o", basic=True, holds=Holds.PAGE),
+    ] = None
     out_dir: Annotated[
-        str | None, target("Keep each method's map, and the page, in this folder.", metavar="DIR")
+        str | None,
+        target(
+            "Keep each method's map, and the page, in this folder.",
+            metavar="DIR",
+            holds=Holds.FOLDER,
+        ),
     ] = None
     overwrite: Overwrite = False
 
@@ -437,9 +485,12 @@ class Comparing(Settings, frozen=True, kw_only=True):
 
 
 class Layers(Settings, frozen=True, kw_only=True):
-    membership: Annotated[str | None, target("Also write one membership band a class.")] = None
+    membership: Annotated[
+        str | None, target("Also write one membership band a class.", holds=Holds.RASTER)
+    ] = None
     confidence: Annotated[
-        str | None, target("Also write the winning membership's lead over the next.")
+        str | None,
+        target("Also write the winning membership's lead over the next.", holds=Holds.RASTER),
     ] = None
 
 

@@ -2,18 +2,23 @@
 
 from typing import Annotated
 
-from rsclust.settings.fields import option, source, target
+from rsclust.settings.fields import Holds, option, source, target
 from rsclust.settings.shared import Overwrite, TextEncoding
 
 
 class Zonal(TextEncoding, frozen=True, kw_only=True):
-    zones: Annotated[str, source("Polygons of the zones, in any vector format and CRS.", "FILE")]
+    zones: Annotated[
+        str,
+        source("Polygons of the zones, in any vector format and CRS.", "FILE", holds=Holds.VECTOR),
+    ]
     zone_field: Annotated[
         str | None,
         option(
             "Field that names the zones; in a table, features of one name are one zone.  "
             "[default: a name or ID that differs for all]",
             metavar="NAME",
+            basic=True,
+            field_of=("zones",),
         ),
     ] = None
     zones_crs: Annotated[
@@ -26,6 +31,8 @@ class Zonal(TextEncoding, frozen=True, kw_only=True):
             "A .csv for the table, or a vector file such as .gpkg for the zones with their "
             "majority class.  [default: print the table]",
             "-o",
+            basic=True,
+            holds=Holds.VECTOR,
         ),
     ] = None
     overwrite: Overwrite = False

@@ -145,7 +145,7 @@ GIVEN = {
 # --json and --help.
 SHOWN_OTHERWISE = {
     "--threads", "--block-size", "--overwrite", "--resume", "--scheduler", "--quiet", "--json",
-    "--config", "--help",
+    "--config", "--help", "--progress",
     "--allow-poor-fit",  # In test_poor_fit.py.
     "--phase-correction",  # In test_nisar.py.
     "--dates", "--period",  # In test_series.py.

@@ -1,0 +1,129 @@
+"""The Processing parameters that stand for an option."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsProcessing,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+    QgsProcessingParameterVectorDestination,
+)
+
+from .commands import Option
+
+_Flag = QgsProcessingParameterDefinition.Flag
+_Source = QgsProcessing.SourceType
+_LARGEST_IN_A_SPIN_BOX = 2**31 - 1
+
+
+def parameters_of(option: Option) -> list:
+    """The option's own parameter, then those that give it in another form: no QGIS widget takes
+    both selected features and rasters, or both layers and folders."""
+    main, others = _parameter(option), list(_other_forms(option))
+    main.setHelp(option.help)
+    for parameter in (main, *others):
+        flags = parameter.flags()
+        if others or not (option.required or option.kind == "flag"):
+            flags |= _Flag.FlagOptional
+        if not (option.basic and (parameter is main or parameter.name() == "INPUT_FOLDER")):
+            flags |= _Flag.FlagAdvanced
+        parameter.setFlags(flags)
+    return [main, *others]
+
+
+def _label(option: Option) -> str:
+    """It ends in the flag, by which messages and the manual name the option."""
+    text = option.help.split("  [default")[0].rstrip(".")
+    return f"{text} ({option.flag})" if option.flag else text
+
+
+def _parameter(option: Option):
+    named = option.key, _label(option)
+    if option.kind == "input":
+        return _input(option, named)
+    if option.kind == "output":
+        destination = _destination(option, named)
+        destination.setCreateByDefault(option.basic)
+        return destination
+    if option.kind == "flag":
+        return QgsProcessingParameterBoolean(*named, defaultValue=False)
+    if option.kind == "crs":
+        return QgsProcessingParameterCrs(*named)
+    if option.kind == "field":
+        return QgsProcessingParameterField(
+            *named, parentLayerParameterName=option.field_of[0].upper()
+        )
+    if option.kind == "choice":
+        default = None if option.default is None else str(option.default)
+        return QgsProcessingParameterEnum(
+            *named, options=option.choices, defaultValue=default, usesStaticStrings=True
+        )
+    if option.kind in ("integer", "number"):
+        return _number(option, named)
+    return QgsProcessingParameterString(*named, defaultValue=option.default)
+
+
+def _number(option: Option, named):
+    types = QgsProcessingParameterNumber.Type
+    kind = types.Integer if option.kind == "integer" else types.Double
+    number = QgsProcessingParameterNumber(*named, type=kind, defaultValue=option.default)
+    least, most = option.limits
+    if least is not None:
+        number.setMinimum(least)
+    if most is not None and most <= _LARGEST_IN_A_SPIN_BOX:
+        number.setMaximum(most)
+    return number
+
+
+def _input(option: Option, named):
+    if "vector" in option.holds:
+        kind = _Source.TypeVector if "table" in option.holds else _Source.TypeVectorPolygon
+        return QgsProcessingParameterFeatureSource(*named, types=[kind])
+    if "raster" not in option.holds:
+        return QgsProcessingParameterFile(*named)
+    if option.several:
+        return QgsProcessingParameterMultipleLayers(*named, layerType=_Source.TypeRaster)
+    return QgsProcessingParameterRasterLayer(*named)
+
+
+def _destination(option: Option, named):
+    if "raster" in option.holds:
+        return QgsProcessingParameterRasterDestination(*named)
+    if "vector" in option.holds:
+        return QgsProcessingParameterVectorDestination(*named)
+    if "folder" in option.holds:
+        return QgsProcessingParameterFolderDestination(*named)
+    files = "HTML files (*.html)" if "page" in option.holds else "CSV files (*.csv)"
+    return QgsProcessingParameterFileDestination(*named, fileFilter=files)
+
+
+def _other_forms(option: Option):
+    if option.kind != "input":
+        return
+    key, holds, name = option.key, set(option.holds), option.flag or option.name.capitalize()
+    if {"vector", "raster"} <= holds:
+        yield QgsProcessingParameterRasterLayer(f"{key}_RASTER", f"{name} as a raster")
+    if "extent" in holds:
+        yield QgsProcessingParameterExtent(f"{key}_EXTENT", f"{name} as an extent")
+    if holds & {"product", "folder"}:
+        what = "a product or tiles" if "product" in holds else "a batch"
+        yield QgsProcessingParameterFile(
+            f"{key}_FOLDER",
+            f"{name} as the folder of {what}",
+            behavior=QgsProcessingParameterFile.Behavior.Folder,
+        )
+    if "product" in holds:
+        yield QgsProcessingParameterFile(f"{key}_FILE", f"{name} as an archive or a STAC file")

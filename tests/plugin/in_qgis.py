@@ -1,0 +1,157 @@
+"""Run by QGIS's own Python: uses the plugin as the desktop does, and writes what it saw to seen.json.
+
+QGIS is slow to start, so one process tries everything that needs a project or a dialog.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from qgis import core
+from qgis.PyQt.QtCore import QEventLoop
+
+application = core.QgsApplication([], True)
+application.initQgis()
+sys.path += [os.path.join(application.pkgDataPath(), "python", "plugins"), sys.argv[1]]
+
+import rsclust_qgis  # noqa: E402
+from processing.core.ProcessingConfig import ProcessingConfig  # noqa: E402
+from qgis import gui  # noqa: E402
+
+plugin = rsclust_qgis.classFactory(None)
+plugin.initGui()
+project = core.QgsProject.instance()
+seen = {}
+
+
+class Log(core.QgsProcessingFeedback):
+    def __init__(self, cancel_at):
+        super().__init__()
+        self.lines, self._cancel_at = [], cancel_at
+        self.progressChanged.connect(lambda percent: self.lines.append(f"{percent:.0f}%"))
+
+    def pushInfo(self, text):
+        self.lines.append(text)
+
+    pushCommandInfo = pushConsoleInfo = pushWarning = pushInfo
+
+    def reportError(self, text, fatalError=False):
+        self.lines.append(text)
+
+    def setProgressText(self, text):
+        if text == self._cancel_at:
+            self.cancel()
+
+
+def legend_of(layer):
+    if isinstance(layer, core.QgsRasterLayer):
+        return [[one.value, one.label, one.color.name()] for one in layer.renderer().classes()]
+    categories = layer.renderer().categories()
+    return [[int(one.value()), one.label(), one.symbol().color().name()] for one in categories]
+
+
+def run(case, command, cancel_at=None, **parameters):
+    context, log = core.QgsProcessingContext(), Log(cancel_at)
+    context.setProject(project)
+    algorithm = application.processingRegistry().createAlgorithmById(f"rsclust:{command}")
+    seen[case] = {"log": log.lines}
+    # The desktop runs an algorithm as a task, on another thread and with another context.
+    task, loop = core.QgsProcessingAlgRunnerTask(algorithm, parameters, context, log), QEventLoop()
+    task.executed.connect(lambda ok, results: (seen[case].update(results, ok=ok), loop.quit()))
+    if task.isCanceled():
+        seen[case]["ok"] = False
+    else:
+        application.taskManager().addTask(task)
+        loop.exec()
+    for path, details in context.layersToLoadOnCompletion().items():
+        layer = core.QgsProcessingUtils.mapLayerFromString(path, context)
+        details.postProcessor().postProcessLayer(layer, context, log)
+        seen[case].update(legend=legend_of(layer), name=details.name)
+    return seen[case]
+
+
+def untouched_dialog(algorithm):
+    """The values that the widgets give when the user changes nothing."""
+    context, values = core.QgsProcessingContext(), {}
+    for parameter in algorithm.parameterDefinitions():
+        wrapper = gui.QgsGui.processingGuiRegistry().createParameterWidgetWrapper(
+            parameter, gui.QgsProcessingGui.WidgetType.Standard
+        )
+        widget = wrapper.createWrappedWidget(context)
+        values[parameter.name()] = wrapper.parameterValue()
+        widget.deleteLater()
+    return values
+
+
+def loaded():
+    return core.QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
+
+
+def added(layer):
+    return project.addMapLayer(layer)
+
+
+def points_used(case, reference):
+    run(case, "assess", MAP=class_map, REFERENCE=reference, CLASS_FIELD="class", CSV=f"{case}.csv")
+
+
+seen["parameters"] = {
+    one.name(): [parameter.name() for parameter in one.parameterDefinitions()]
+    for one in plugin.provider.algorithms()
+}
+scene = added(core.QgsRasterLayer("scene.tif", "scene"))
+fields = added(core.QgsVectorLayer("two.gpkg|layername=fields", "my fields"))
+points = added(core.QgsVectorLayer("two.gpkg|layername=points", "points"))
+
+values = untouched_dialog(plugin.provider.algorithm("maxlik"))
+values.update(INPUT=[scene.id()], TRAINING=fields.id(), OUTPUT=loaded())
+class_map = run("dialog", "maxlik", **values)["OUTPUT"]
+run("polygons", "polygonize", MAP=[class_map], OUTPUT=loaded())
+run("zones", "zonal", MAP=[class_map], ZONES=fields, ZONE_FIELD="class", OUTPUT=loaded())
+
+points.selectByExpression("\"class\" = 'water'")
+points_used("selected", core.QgsProcessingFeatureSourceDefinition(points.id(), True))
+points.setSubsetString("class = 'forest'")
+points_used("filtered", points)
+points.setSubsetString("")
+points_used("memory", added(points.materialize(core.QgsFeatureRequest().setLimit(7))))
+points.startEditing()
+new = core.QgsVectorLayerUtils.createFeature(points, points.getFeature(1).geometry(), {1: "forest"})
+points.deleteFeatures([feature.id() for feature in points.getFeatures()][2:])
+points.deleteFeature(1)
+points.addFeature(new)
+points_used("edited", points.id())
+points.removeSelection()
+points_used("unselected", core.QgsProcessingFeatureSourceDefinition(points.id(), True))
+
+area = scene.extent()
+area.scale(0.5)
+run(
+    "folder",
+    "kmeans",
+    INPUT_FOLDER="tiles",
+    AOI_EXTENT=core.QgsReferencedRectangle(area, scene.crs()),
+    OUTPUT="TEMPORARY_OUTPUT",
+    OUT_DIR="maps",
+)
+run("refused", "kmeans", INPUT=scene, CLASSES=0, K=3, OUTPUT="refused.tif")
+run("cancelled", "galsd", "Evolving", INPUT=scene, GENERATIONS=100_000, OUTPUT="cancelled.tif")
+
+program = os.path.abspath("bin/rsclust")
+os.environ.update(PATH="", HOME=os.getcwd())
+run("missing", "info", PATH=scene)
+ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", program)
+os.environ.update(PYTHONHOME="nowhere", PROJ_DATA="nowhere", PROJ_LIB="nowhere")
+run("named", "info", PATH=scene)
+
+ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", "/bin/echo")
+for algorithm in plugin.provider.algorithms():
+    values = untouched_dialog(algorithm)
+    paths = {"INPUT", "MAP", "BEFORE", "AFTER", "PATH", "MODEL", "TABLE", "TRAINING", "ZONES"}
+    values.update(dict.fromkeys(paths & set(values), "scene.tif"), OUTPUT="TEMPORARY_OUTPUT")
+    run(f"untouched {algorithm.name()}", algorithm.name(), **values)
+
+plugin.unload()
+Path("seen.json").write_text(json.dumps(seen))
+os._exit(0)  # QGIS can crash while Python takes it apart.
