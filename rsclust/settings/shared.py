@@ -364,9 +364,7 @@ class Assessing(Reference, frozen=True, kw_only=True):
 class Backdrop(Settings, frozen=True, kw_only=True):
     imagery: Annotated[
         str | None,
-        source(
-            "Imagery to swipe the map against in its page; quote a pattern of band files.", "SCENE"
-        ),
+        source("Imagery, or a quoted pattern of band files, to swipe against.", "SCENE"),
     ] = None
 
 

@@ -103,7 +103,7 @@ def test_imagery_is_aligned_by_its_coordinates(cli, scale):
 
 
 def test_imagery_may_be_a_pattern_of_band_files(cli):
-    bands = np.stack([CODES, CODES[::-1], CODES[:, ::-1]])
+    bands = np.stack([CODES, CODES[::-1], CODES[:, ::-1]]).astype("uint16")
     for number, band in enumerate(bands):
         write(f"band{number}.tif", band + 10)
     pages = []
