@@ -1,8 +1,9 @@
 """The Python interface, of which the commands are thin callers.
 
 Functions take any number of settings objects, in any order; their fields are the command line's
-options. Imagery is a path, a list of paths or an array (bands, rows, columns). Without `Output`, a
-function that makes a raster returns it as an array. Expected failures raise `RsclustError`. Each
+options. Imagery is a path, a list of paths, an array (bands, rows, columns) or an xarray object.
+Without `Output`, a function that makes a raster returns it as an array or DataArray.
+Expected failures raise `RsclustError`. Each
 function imports its work when called, so importing this is quick.
 """
 
@@ -48,7 +49,21 @@ Result = TypeVar("Result")
 
 
 def _job(command: str, *given: Given, without: Sequence[type[Settings]] = ()) -> Job:
-    return Job(given, [group for group in COMMANDS[command].groups if group not in without])
+    return _staged(Job(given, [g for g in COMMANDS[command].groups if g not in without]))
+
+
+def _staged(job: Job) -> Job:
+    from rsclust.pipeline.objects import stage_rasters
+
+    stage_rasters(job)
+    return job
+
+
+def _like(given: object, result: Any) -> Any:
+    """A raster in memory becomes a DataArray where an xarray object was given."""
+    from rsclust.pipeline.objects import like
+
+    return like(given, result)
 
 
 def _command_of(method: Method) -> str:
@@ -81,17 +96,21 @@ def fit(imagery: Inputs, method: Method, *settings: Given, training: Raster | No
 
 def predict(
     model: Model | FilePath, imagery: Inputs, *settings: Given, memberships: bool = False
-) -> RasterArray:
+) -> Any:
     """The class map as an array, with `model.legend.nodata` at missing pixels.
 
+    An xarray object gives a DataArray, which is lazy if the object is chunked.
     Takes Reading, Normalizing, and Suitability, without which imagery unlike the fit is refused.
     With `memberships`, float32 (classes, rows, columns) in the legend's order, NaN where missing.
     """
+    from rsclust.model.model import Model
     from rsclust.pipeline.operations import classify
 
-    job = Job(settings, [Reading, Normalizing, Suitability])
+    job = _staged(Job(settings, [Reading, Normalizing, Suitability]))
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
-    return _warned(job, classify.predict(model, imagery, memberships, job))
+    if not isinstance(model, Model):
+        raise TypeError(f"predict takes a model or its path first, not a {type(model).__name__}")
+    return _like(imagery, _warned(job, classify.predict(model, imagery, memberships, job)))
 
 
 def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
@@ -117,7 +136,7 @@ def classify(
     from rsclust.pipeline.operations import classify
 
     job = _job(_command_of(method), method, *settings)
-    return _warned(job, classify.classify(inputs, job))
+    return _like(inputs, _warned(job, classify.classify(inputs, job)))
 
 
 def apply(
@@ -132,7 +151,7 @@ def apply(
     if not isinstance(model_path, str | os.PathLike):
         raise TypeError("apply takes a model file; write one with save_model, or use predict")
     job = _job("apply", *settings)
-    return _warned(job, classify.apply(os.path.expanduser(model_path), inputs, job))
+    return _like(inputs, _warned(job, classify.apply(os.path.expanduser(model_path), inputs, job)))
 
 
 def edit(
@@ -143,7 +162,8 @@ def edit(
 
     recoding = isinstance(change, Recoding)
     job = _job("recode" if recoding else "smooth", change, *settings)
-    return _warned(job, (recode.Recode if recoding else smooth.Smooth)(job).run(maps, job))
+    operation = (recode.Recode if recoding else smooth.Smooth)(job)
+    return _like(maps, _warned(job, operation.run(maps, job)))
 
 
 def decompose(inputs: Inputs, *settings: Given) -> dict[str, Any] | BatchReport | RasterArray:
@@ -161,7 +181,7 @@ def change(
     from rsclust.pipeline.operations.change import change
 
     job = _job("change", *settings)
-    return _warned(job, change(before, after, job))
+    return _like(before, _warned(job, change(before, after, job)))
 
 
 def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> PolygonReport:

@@ -27,6 +27,8 @@ BLOCK_BYTES = 4 * MIB
 # A halo makes blocks tall. Past this, they no longer span the width of a striped file.
 HALO_BLOCK_BYTES = 16 * MIB
 SERIES_BLOCK_BYTES = 80 * MIB
+# A larger chunk of a Dask array is computed in parts.
+CHUNK_BYTES = 64 * MIB
 AHEAD_BYTES = 36 * MIB
 SLAB_BYTES = 3 * MIB
 DECODED_MEMORY_BYTES = 12 * MIB

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +18,16 @@ from rsclust.model.recipe import Recipe
 from rsclust.settings.shared import Reading
 
 FilePath = str | os.PathLike[str]
-Inputs = FilePath | Sequence[FilePath] | np.ndarray
+
+
+class Labelled(Protocol):
+    """An xarray DataArray or Dataset, or a GeoDataFrame. Neither package need be installed."""
+
+    @property
+    def attrs(self) -> Any: ...
+
+
+Inputs = FilePath | Sequence[FilePath] | np.ndarray | Labelled
 
 
 class Entry:

@@ -10,6 +10,7 @@ from rsclust.core.block import Block
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
+from rsclust.core.objects import is_array
 from rsclust.io.raster.class_map import MODEL_TAG, ClassRaster, pool_classes
 from rsclust.io.raster.class_names import Colours, Names
 from rsclust.io.raster.gdal import gdal_environment
@@ -62,11 +63,7 @@ class Edit(Operation):
             self.own_inputs = imagery_files(self._imagery)
 
     def run(self, maps: Inputs, job: Job) -> Any:
-        with (
-            class_path(maps, "map", 0)
-            if isinstance(maps, np.ndarray)
-            else nullcontext(maps) as paths
-        ):
+        with class_path(maps, "map", 0) if is_array(maps) else nullcontext(maps) as paths:
             return run(self, paths, job)
 
     def edit(self, raster: ClassRaster, scene: Scene, legend: Legend) -> Work:

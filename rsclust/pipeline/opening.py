@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from rsclust.core.errors import EmptySceneError, InputError
+from rsclust.core.objects import Held
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.urls import address
 from rsclust.io.edges import EdgePixels, edge_threshold
@@ -11,7 +12,7 @@ from rsclust.io.fill.screen import GAP_REMEDY
 from rsclust.io.readers.combine import open_scene
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source, fingerprint
-from rsclust.io.vector.digests import files_of
+from rsclust.io.vector.digests import file_digest, files_of
 from rsclust.model.recipe import Recipe
 from rsclust.settings.fields import Role
 from rsclust.settings.methods import Method
@@ -46,6 +47,7 @@ def reading_state(reading: Reading, *more: object) -> str:
     values = reading.as_dict() | {
         name: os.path.basename(address(path)) for name, path in paths.items()
     }
+    values |= {name: file_digest(path) for name, path in paths.items() if isinstance(path, Held)}
     values["nodata"] = reading.stored_nodata
     # Options at their defaults are left out, so that a later version may add some.
     given = sorted((name, value) for name, value in values.items() if value != usual[name])

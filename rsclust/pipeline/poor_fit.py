@@ -7,6 +7,8 @@ import numpy as np
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
+from rsclust.io.fill.survey import survey
+from rsclust.io.scene import Scene
 from rsclust.model.model import Model
 from rsclust.model.suitability import FEWEST_POINTS, Pairs, judge, require_same_units, shares_moved
 from rsclust.pipeline.check_points import CheckPoints
@@ -23,6 +25,18 @@ class Judge:
     def __init__(self, model: Model, allow_poor_fit: bool) -> None:
         self._model, self._allow_poor_fit = model, allow_poor_fit
         self.points = CheckPoints(model)
+
+    def in_doubt(self, scene: Scene) -> bool:
+        """Whether a few patches fail to show that the scene fits. They alone never condemn it."""
+        seen, recipe = survey(scene, 3), self._model.recipe
+        if seen.is_whole or min(seen.block.status.shape) <= 2 * recipe.halo:
+            return True
+        measured = recipe.measure(seen.block, scene.bands)
+        spectra = np.ascontiguousarray(measured.pixels[: len(recipe.spectrum), measured.valid])
+        try:
+            return not spectra.size or self.model_fit(scene.name, spectra, None).poor
+        except InputError:
+            return True
 
     def model_fit(self, name: str, spectra: np.ndarray, pairs: Pairs | None) -> ModelFit:
         require_same_units(name, self._model, spectra)

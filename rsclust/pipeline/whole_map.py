@@ -4,9 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-import numpy as np
-
 from rsclust.core.errors import InputError
+from rsclust.core.objects import is_array
 from rsclust.io.raster.class_map import Nodata
 from rsclust.io.raster.map_tiles import MapTiles
 from rsclust.io.readers.arrays import class_path
@@ -19,7 +18,7 @@ from rsclust.pipeline.run.ledger import finished_rasters
 @contextmanager
 def whole_map(maps: Inputs, nodata: Nodata) -> Iterator[MapTiles]:
     with (
-        class_path(maps, "map", 0) if isinstance(maps, np.ndarray) else nullcontext(maps) as given,
+        class_path(maps, "map", 0) if is_array(maps) else nullcontext(maps) as given,
         MapTiles([path for each in paths_of(given) for path in _maps_in(each)], nodata) as tiles,
     ):
         yield tiles

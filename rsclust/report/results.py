@@ -4,6 +4,7 @@ from typing import Any
 
 from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Caution, Reminder
+from rsclust.core.objects import is_xarray
 from rsclust.report.accuracy_text import statement_text
 from rsclust.report.batch import BatchReport, batch_summary
 from rsclust.report.change import ChangeReport, change_summary
@@ -34,6 +35,8 @@ def text_of(result: Any) -> str:
 def notes_of(result: Any) -> list[str]:
     if isinstance(result, dict):
         return result.get("notes", [])
+    if is_xarray(result):
+        return result.encoding["notes"]
     accuracy = getattr(result, "accuracy", None)
     return [*result.notes, *(accuracy.notes if accuracy else [])]
 

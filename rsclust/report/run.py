@@ -147,7 +147,7 @@ class EditReport(Struct, kw_only=True):
 
 
 def _plain(value: Any) -> Any:
-    return str(value) if isinstance(value, str) else value.tolist()
+    return value[:] if isinstance(value, str) else value.tolist()
 
 
 encode = msgspec.json.Encoder(enc_hook=_plain).encode

@@ -14,7 +14,11 @@ from msgspec import Meta, Struct
 
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_WINDOW
+from rsclust.core.objects import Held, is_frame, is_xarray
 from rsclust.core.wording import without_secrets
+
+_TAKE_FRAMES = ("training", "reference", "aoi", "zones")
+_TAKE_DATA_ARRAYS = ("training", "reference", "mask", "normalize_to")
 
 
 class Role(Flag):
@@ -121,6 +125,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         shown = {}
         for name, _, _, about in fields_of(type(self)):
             value = getattr(self, name)
+            value = value[:] if isinstance(value, Held) else value
             value = about.text(value) if about.parse and value is not None else value
             shown[name] = without_secrets(value) if isinstance(value, str) else value
         return shown
@@ -163,6 +168,18 @@ def require_odd(flag: str, side: int | None) -> None:
 
 
 def _checked(field: Field, value: Any) -> Any:
+    if isinstance(value, Held):
+        return value
+    if (is_frame(value) and field.name in _TAKE_FRAMES) or (
+        is_xarray(value) and field.name in _TAKE_DATA_ARRAYS
+    ):
+        return Held.of(value, field.name)
+    if hasattr(value, "columns") or hasattr(value, "data_vars"):
+        wanted = "a GeoDataFrame or a path" if field.name in _TAKE_FRAMES else "no table"
+        raise InputError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M":
+        value = value.__array__().astype("datetime64[D]")  # Nanoseconds would list as numbers.
+    value = value.values if is_xarray(value) else value
     if getattr(value, "ndim", 0) and not field.option.parse:
         wanted = "a file's path" if field.option.role & (Role.INPUT | Role.OUTPUT) else "one value"
         raise InputError(f"{field.flag} takes {wanted}, not an array of shape {value.shape}.")

@@ -18,7 +18,7 @@ from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
 from rsclust.io.raster.bands import RasterScene, true_alpha
-from rsclust.io.raster.class_names import NAMES_TAG, band_names, map_names
+from rsclust.io.raster.class_names import COLOURS_TAG, NAMES_TAG, band_names, map_names
 from rsclust.io.raster.file import RasterFile, open_raster
 from rsclust.io.raster.map_fill import COLLAR, FILLS, can_hold, collar_note, has_collar
 from rsclust.model.colours import palette
@@ -67,7 +67,7 @@ class ClassRaster(RasterScene):
             np.uint8 if self.dtype == np.uint8 and self.missing < 256 else np.uint16
         )
         self.names = {code: name for code, name in self.names.items() if code not in self.left_out}
-        self.tags = {key: text for key, text in file.own_tags.items() if key != NAMES_TAG}
+        self.tags = {k: v for k, v in file.own_tags.items() if k not in (NAMES_TAG, COLOURS_TAG)}
         self.holds_clusters = CLUSTERS_TAG in self.tags
         self.colours = file.palettes.get(1, {}) | colours
 

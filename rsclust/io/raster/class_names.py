@@ -20,6 +20,8 @@ from rsclust.core.legend import Legend, class_key
 from rsclust.io.raster.file import VAT_SIDECARS, RasterFile
 
 NAMES_TAG = "RSCLUST_CLASSES"
+# For maps that were saved from a DataArray, which has no palette.
+COLOURS_TAG = "RSCLUST_COLOURS"
 Names = dict[int, str]
 Colours = dict[int, tuple[int, ...]]
 _NAME_FIELDS = ("class name", "classname", "class names", "class", "name", "label", "land cover")
@@ -89,6 +91,12 @@ def map_names(file: RasterFile) -> tuple[Names, Colours]:
     written = categories if file.own_tags else {}
     with suppress(KeyError, msgspec.MsgspecError):
         written = _given(msgspec.json.decode(file.own_tags[NAMES_TAG], type=Names))
+    with suppress(KeyError, ValueError, msgspec.MsgspecError):
+        tagged = msgspec.json.decode(file.own_tags[COLOURS_TAG], type=dict[int, str])
+        rgb = {code: tuple(bytes.fromhex(text[1:])) for code, text in tagged.items()}
+        colours = colours or (
+            {} if file.palettes else {c: v for c, v in rgb.items() if len(v) == 3}
+        )
     edited = (names for names in (categories, table, arcgis) if names.items() - written.items())
     return written | next(edited, {}), colours
 

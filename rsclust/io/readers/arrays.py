@@ -1,12 +1,15 @@
-"""NumPy arrays as imagery, as class rasters and as results."""
+"""NumPy and xarray arrays as imagery, as class rasters and as results."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from datetime import date
+from itertools import product
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from rasterio.io import MemoryFile
 
 from rsclust.core.bands import Band
@@ -14,23 +17,27 @@ from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
+from rsclust.core.objects import Held, is_frame, is_xarray
 from rsclust.core.polarimetry import matrix_of
 from rsclust.io.fill.screen import Screened, empty_bands, known_fill
 from rsclust.io.grid.crs import placement
 from rsclust.io.raster.class_names import names_tag
 from rsclust.io.raster.gdal import gdal_environment
+from rsclust.io.raster.map_fill import can_hold
 from rsclust.io.readers.backscatter import in_power
+from rsclust.io.readers.cube import Cube
+from rsclust.io.readers.labelled import cube_of, name_of, variables_of
 from rsclust.io.readers.rasters import pick_bands, renamed
 from rsclust.io.scene import Scene, flag_missing
 from rsclust.io.series.dating import listed_dates
 from rsclust.io.series.steps import one_date_recipe, open_series, wants_series
-from rsclust.io.source import FilePath, Source
+from rsclust.io.source import FilePath, Labelled, Source
 from rsclust.model.recipe import Recipe
 from rsclust.model.timeline import Timeline
 from rsclust.settings.shared import Reading
 
 _NAME = "The array"
-Raster = FilePath | np.ndarray
+Raster = FilePath | np.ndarray | Labelled
 
 
 class RasterArray(np.ndarray):
@@ -44,6 +51,7 @@ class RasterArray(np.ndarray):
     legend: Legend | None = None
     grid: Grid | None = None
     tags: dict[str, str]
+    names: Sequence[str] = ()
     notes: Sequence[str] = ()
     layers: dict[str, np.ndarray]
 
@@ -65,91 +73,149 @@ def _steps(array: np.ndarray) -> tuple[int, ...]:
 
 
 class _ArrayScene(Scene):
-    def __init__(self, array: np.ndarray, bands: list[Band], reading: Reading) -> None:
-        super().__init__(_NAME, Grid(*array.shape[1:]), bands, array.dtype, (1, array.shape[2]))
-        self._array, self._planes = array, [band.number - 1 for band in bands]
-        self.nodata = [reading.missing_values()] * len(bands)
+    """Bands of a cube, numbered from its plane `first`."""
+
+    def __init__(self, cube: Cube, first: int, bands: list[Band], reading: Reading) -> None:
+        super().__init__(cube.name, cube.grid, bands, cube.pixels.dtype, cube.block_shape)
+        self.block_origin, self.compressed = cube.block_origin, bool(cube.chunks)
+        self._cube, self._planes = cube, [first + band.number - 1 for band in bands]
+        cube.used.update(self._planes)
+        declared = (cube.nodata[plane % len(cube.nodata)] for plane in self._planes)
+        self.nodata = [reading.missing_values(value) for value in declared]
 
     def read_inside(self, window: Window) -> Block:
-        part = self._array[window.within(self.grid.window)][self._planes]
+        part = self._cube.read(self._planes, window)
         pixels, status = np.ma.getdata(part), np.zeros(window.shape, np.uint8)
         flag_missing(pixels, self.nodata, status)
         if np.ma.is_masked(part):
             flag(status, np.logical_or.reduce(np.ma.getmaskarray(part)), Status.NODATA)
         return Block(pixels, status)
 
+    def keep_decoded(self, keep: bool) -> None:
+        if self._cube.tiles:
+            self._cube.tiles.again = keep
+
+    def close(self) -> None:
+        if self._cube.tiles:
+            self._cube.tiles.clear()
+
 
 def _screened(
-    array: np.ndarray, bands: list[Band], reading: Reading, recipe: Recipe | None
+    cube: Cube, bands: list[Band], reading: Reading, recipe: Recipe | None, first: int = 0
 ) -> Screened:
-    scene = _ArrayScene(array, bands, reading)
+    if len(bands) > 1 and (flags := [band.name for band in bands if band.name in cube.quality]):
+        raise InputError(
+            f"{cube.name}'s {flags[0]} is named as quality flags, which are not measurements; "
+            "mask by it with `where`, and leave it out."
+        )
+    scene = _ArrayScene(cube, first, bands, reading)
     known = None if reading.keeps_nodata else known_fill(recipe, len(bands))
-    declares = any(scene.nodata) or np.ma.isMaskedArray(array)
-    return Screened(scene, scene.nodata, known, declares, beside=False)
+    screened = Screened(scene, scene.nodata, known, any(scene.nodata) or cube.declared, False)
+    screened.notes += cube.notes
+    return screened
 
 
-def _open_series(array: np.ndarray, reading: Reading, recipe: Recipe | None) -> Scene:
+def _listed_days(cube: Cube, reading: Reading) -> list[date]:
     """The array's bands are those of each of `dates` in turn."""
-    listed = listed_dates(reading)
-    if len(listed) == len(array):  # A date for each band.
+    listed, count = listed_dates(reading), len(cube.pixels)
+    if len(listed) == count:  # A date for each band.
         size = min(Counter(listed).values())
         if listed != [day for day in listed[::size] for _ in range(size)]:
-            raise InputError(f"{_NAME} must hold the bands of one date after another; reorder it.")
+            raise InputError(
+                f"{cube.name} must hold the bands of one date after another; reorder it."
+            )
         listed = listed[::size]
     days = [day for day in listed if day]
-    if not days or len(days) < len(listed) or len(array) % len(days):
+    if not days or len(days) < len(listed) or count % len(days):
         raise InputError(
-            f"{_NAME} has {len(array)} bands; as a series it needs --dates, one for each equal share."
+            f"{cube.name} has {count} bands; as a series it needs --dates, one for each equal share."
         )
-    images = np.split(array, len(days))
-    offered = renamed([Band(str(n), n) for n in range(1, len(images[0]) + 1)], reading)
+    return days
+
+
+def _open_series(cube: Cube, reading: Reading, recipe: Recipe | None) -> Scene:
+    if cube.days:
+        reading.refuse(f"is for plain arrays, and {cube.name} has its own", "dates")
+    days = cube.days or _listed_days(cube, reading)
+    size = len(cube.pixels) // len(days)
+    offered = renamed(cube.bands[:size], reading)
     one_date = one_date_recipe(recipe.series) if recipe and recipe.series else None
-    bands = [offered[n] for n in pick_bands(offered, reading, one_date, _NAME)]
+    bands = [offered[n] for n in pick_bands(offered, reading, one_date, cube.name)]
     scenes = [
-        in_power([_screened(images[n], bands, reading, one_date)], bands, reading, one_date)[0]
+        in_power([_screened(cube, bands, reading, one_date, n * size)], bands, reading, one_date)[0]
         for n in sorted(range(len(days)), key=days.__getitem__)
     ]
     found = Timeline(tuple(sorted(days)), scenes[0].bands, len(offered))
-    return open_series(_NAME, scenes, None, found, reading, recipe)
+    return open_series(cube.name, scenes, None, found, reading, recipe)
 
 
 class ArraySource(Source, frozen=True):
-    """(bands, rows, columns) or (rows, columns), read as a raster without metadata is."""
+    """A NumPy array, read as a raster without metadata is, or an xarray object, read as its file is."""
 
-    array: np.ndarray
+    cube: Cube
 
     title = "an array"
     options = ("bands", "band_names", "radar", "dates", "period")
 
     def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
-        array = self.array[None] if self.array.ndim == 2 else self.array
-        if array.ndim != 3 or not array.size or array.dtype.kind not in "uif":
-            raise InputError(
-                f"{_NAME} is {array.dtype} {array.shape}; give numbers (bands, rows, columns)."
-            )
-        if array.shape[2] <= 16 < min(array.shape[:2]):
-            raise InputError(
-                f"{_NAME} {array.shape} seems to have its bands last; use np.moveaxis(a, 2, 0)."
-            )
+        cube = self.cube
         if recipe and matrix_of(recipe.bands):
             raise InputError("The model is for PolSAR data; give its folder instead of an array.")
-        if (reading.dates or reading.period or (recipe and recipe.series)) and wants_series(
-            reading, recipe
-        ):
-            return _open_series(array, reading, recipe)
-        offered = renamed(
-            [Band(str(number), number) for number in range(1, len(array) + 1)], reading
-        )
-        bands = [offered[n] for n in pick_bands(offered, reading, recipe, _NAME)]
-        scene = _screened(array, bands, reading, recipe)
-        unfilled = empty_bands([scene])
-        masked = [band for band in bands if np.all(np.ma.getmask(array[band.number - 1]))]
+        if wants_series(reading, recipe, len(cube.days)):
+            return _open_series(cube, reading, recipe)
+        offered = renamed(cube.bands, reading)
+        if len(cube.days) > 1:
+            dated = product(range(1, len(cube.days) + 1), offered)
+            offered = [replace(b, number=n, date=day) for n, (day, b) in enumerate(dated, 1)]
+        bands = [offered[n] for n in pick_bands(offered, reading, recipe, cube.name)]
+        scene = _screened(cube, bands, reading, recipe)
+        unfilled, mask = empty_bands([scene]), np.ma.getmask(cube.pixels)
+        masked = [band for band in bands if mask.ndim and mask[band.number - 1].all()]
         empty = [band for band in bands if band in unfilled or band in masked]
         if not recipe and 0 < len(empty) < len(bands):
-            scene = _screened(array, [band for band in bands if band not in empty], reading, None)
+            scene = _screened(cube, [band for band in bands if band not in empty], reading, None)
         scene.empty_bands = empty
         scene.band_count = len(offered)
         return scene
+
+
+def array_source(array: Any) -> ArraySource:
+    """A NumPy array is (bands, rows, columns) or (rows, columns)."""
+    if is_xarray(array):
+        return ArraySource(name_of(array), (), cube_of(array))
+    array = array[None] if array.ndim == 2 else array
+    if array.ndim != 3 or not array.size or array.dtype.kind not in "uif":
+        raise InputError(
+            f"{_NAME} is {array.dtype} {array.shape}; give numbers (bands, rows, columns)."
+        )
+    if array.shape[2] <= 16 < min(array.shape[:2]):
+        raise InputError(
+            f"{_NAME} {array.shape} seems to have its bands last; use np.moveaxis(a, 2, 0)."
+        )
+    return ArraySource(_NAME, (), Cube(_NAME, array))
+
+
+def class_tags(data: Any) -> dict[str, str]:
+    """The names, colours and origin that a map's DataArray has from rsclust."""
+    variable = variables_of(data, name_of(data))[0]
+    # A comparison keeps the attributes, whose names no longer hold.
+    items = () if variable.dtype == bool else variable.attrs.items()
+    return {key: str(text) for key, text in items if "RSCLUST" in str(key)}
+
+
+def _labelled_codes(data: Any, name: str) -> tuple[RasterArray, float | None]:
+    """A DataArray of codes with its place and tags, and its nodata."""
+    cube = cube_of(data, f"The {name}")
+    if len(cube.pixels) > 1:
+        raise InputError(f"The {name} has {len(cube.pixels)} bands; give one band of class codes.")
+    values, nodata = np.asarray(cube.pixels[0]), cube.nodata[0]
+    if nodata is None and values.dtype.kind == "f":  # `masked=True` has put NaN for it.
+        nodata = np.nan
+    if nodata is not None and not (np.isnan(nodata) or can_hold(values.dtype, nodata)):
+        nodata = None
+    codes = values.view(RasterArray)
+    codes.grid, codes.tags = cube.grid, class_tags(data)
+    return codes, nodata
 
 
 @contextmanager
@@ -158,11 +224,32 @@ def class_path(
 ) -> Iterator[str]:
     """The path of a class raster. An array becomes one in memory, on its own grid or one `like` it.
 
-    Masked and negative codes are missing, and where there are none, `nodata` is.
+    In a NumPy array, masked and negative codes are missing, and where there are none, `nodata` is.
+    Labels may also be a GeoDataFrame.
     """
-    if not isinstance(codes, np.ndarray):
+    if is_frame(codes) and name not in ("training", "reference"):
+        raise TypeError(f"the {name} must be a raster, not a {type(codes).__name__}")
+    if isinstance(codes, Held) or is_frame(codes):
+        yield codes if isinstance(codes, Held) else Held.of(codes, name)
+    elif isinstance(codes, str | os.PathLike):
         yield os.path.expanduser(codes)
-        return
+    elif is_xarray(codes):
+        known, declared = _labelled_codes(codes, name)
+        with _in_memory(np.asarray(known), known, name, declared, like) as path:
+            yield path
+    elif isinstance(codes, np.ndarray):
+        with _plain_path(codes, name, nodata, like) as path:
+            yield path
+    else:
+        raise TypeError(
+            f"the {name} must be a path, an array, a DataArray or a GeoDataFrame, not a "
+            f"{type(codes).__name__}"
+        )
+
+
+def _plain_path(
+    codes: np.ndarray, name: str, nodata: int | None, like: Grid | None
+) -> AbstractContextManager[str]:
     if codes.ndim != 2 or not codes.size or codes.dtype.kind not in "buif":
         raise InputError(
             f"The {name} is {codes.dtype} {codes.shape}; give class codes (rows, columns)."
@@ -173,9 +260,16 @@ def class_path(
         values, nodata = np.where(missing, np.int32(-1), values), -1
     values = values.astype(np.uint8) if values.dtype == bool else values
     known = codes if isinstance(codes, RasterArray) else values.view(RasterArray)
-    legend, grid = known.legend, known.grid or like
+    nodata = known.legend.nodata if known.legend and nodata != -1 else nodata
+    return _in_memory(values, known, name, nodata, like)
+
+
+@contextmanager
+def _in_memory(
+    values: np.ndarray, known: RasterArray, name: str, nodata: float | None, like: Grid | None
+) -> Iterator[str]:
+    legend, grid = known.legend, known.grid if known.grid and known.grid.is_placed else like
     grid = grid if grid and grid.window.shape == values.shape else Grid(*values.shape)
-    nodata = legend.nodata if legend and nodata != -1 else nodata
     profile = {"count": 1, "dtype": values.dtype, "nodata": nodata, **placement(grid)}
     with gdal_environment(), MemoryFile(filename=f"{name}.tif") as memory:
         with memory.open("GTiff", **profile) as dataset:

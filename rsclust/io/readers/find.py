@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from rsclust.core.errors import InputError
+from rsclust.core.objects import Held, is_array
 from rsclust.core.wording import first_few
-from rsclust.io.readers.arrays import ArraySource
+from rsclust.io.readers.arrays import array_source
 from rsclust.io.readers.landsat import Landsat
 from rsclust.io.readers.layouts import LaidOut
 from rsclust.io.readers.nisar import NisarSource
@@ -30,18 +29,27 @@ _COMMON_OPTIONS = ("aoi", "aoi_crs", "mask", "mask_keep", "nodata")
 
 
 def paths_of(inputs: Inputs) -> list[str]:
-    if isinstance(inputs, np.ndarray) or not isinstance(inputs, os.PathLike | Iterable):
+    if is_array(inputs):
         raise TypeError(f"expected a path or a list of paths, not a {type(inputs).__name__}")
+    if hasattr(inputs, "columns") or not isinstance(inputs, os.PathLike | Iterable):
+        raise TypeError(
+            "expected a path or a list of paths, an array, a DataArray or a Dataset, not a "
+            f"{type(inputs).__name__}"
+        )
     listed = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if not listed:
         raise InputError("There is no input; give at least one path.")
+    if others := [item for item in listed if not isinstance(item, str | os.PathLike)]:
+        raise TypeError(
+            f"a list of inputs holds paths, not a {type(others[0]).__name__}; join arrays into one"
+        )
     return [os.path.expanduser(path) for path in listed]
 
 
 def find_sources(inputs: Inputs, imagery: bool = True) -> list[Source]:
     """The sources that make up one scene, in the order given."""
-    if isinstance(inputs, np.ndarray):
-        return [ArraySource("The array", (), inputs)]
+    if is_array(given := inputs.value if isinstance(inputs, Held) else inputs):
+        return [array_source(given)]
     paths = paths_of(inputs)
     found, left = recognise([Entry(path) for path in paths], False, imagery)
     found += RasterSource.find(left, False)

@@ -41,7 +41,7 @@ from rsclust.io.source import Entry, Source
 from rsclust.model.recipe import Recipe
 from rsclust.settings.shared import Reading
 
-_QUALITY_FILE = re.compile(r"(?i)(^|[_.])(SCL|BQA|QA_PIXEL|QA_RADSAT|PIXEL_QA|FMASK)([_.]|$)")
+QUALITY_NAME = re.compile(r"(?i)(^|[_.])(SCL|BQA|QA_PIXEL|QA_RADSAT|PIXEL_QA|FMASK)([_.]|$)")
 _QUALITY_STACK = re.compile(r"(?i)(^|_)(udm2?|CLASSI_B00)[_.]")
 _BARE_BAND = re.compile(r"(?i)B(\d\d)\.(?:tiff?|jp2)")
 _BAND_FILE = re.compile(r"(?i)(.+)[_.-]B(?:and)?_?(\d\d?)A?\.\w+")
@@ -104,7 +104,7 @@ def _paths_of(entry: Entry) -> tuple[str, ...]:
 def is_quality_layer(entry: Entry) -> bool:
     """Its name says so, and it is no image that was merely named after its mask."""
     name = PurePath(entry.address).name
-    if _QUALITY_FILE.search(name) or _QUALITY_STACK.search(name):
+    if QUALITY_NAME.search(name) or _QUALITY_STACK.search(name):
         with suppress(InputError), closing(open_raster(entry.path)) as file:
             return file.count == 1 or (
                 file.dtypes[0] == "uint8" and bool(_QUALITY_STACK.search(name))
@@ -205,7 +205,7 @@ def open_offers(offers: Sequence[Offer], reading: Reading, known: Values, beside
                 f"{band}{offer.file.name} holds class codes (it has a palette or class names), which "
                 f"are not measurements; leave it out{how}."
             )
-        if len(offers) > offer.file.count == 1 and _QUALITY_FILE.search(
+        if len(offers) > offer.file.count == 1 and QUALITY_NAME.search(
             PurePath(offer.file.name).name
         ):
             raise InputError(

@@ -107,7 +107,7 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
                 return _read_folders(source, [title], name)
             if source.lower().endswith(".shp") and os.path.isfile(source):
                 return _read_shapefile(source, title, name, encoding, shared)
-            found = _read_layer(source, title)
+            found = read_layer(source, title)
             _refuse_skipped(source, name, len(found.ids))
             return found
     except UnicodeError:
@@ -120,7 +120,7 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
         ) from None
 
 
-def _read_layer(source: str, layer: str, encoding: str | None = None) -> Dataset:
+def read_layer(source: str | bytes, layer: str, encoding: str | None = None) -> Dataset:
     import pyogrio
     import shapely
 
@@ -145,7 +145,7 @@ def _read_layer(source: str, layer: str, encoding: str | None = None) -> Dataset
 
 
 def _read_folders(source: str, titles: list[str], name: str) -> Dataset:
-    folders = [_read_layer(source, title) for title in titles]
+    folders = [read_layer(source, title) for title in titles]
     tables = [(title, len(f.ids), f.columns) for title, f in zip(titles, folders, strict=True)]
     columns, notes = kml.placemark_fields(tables, name)
     geometries = np.concatenate([folder.geometries for folder in folders])
@@ -156,11 +156,11 @@ def _read_shapefile(source: str, layer: str, name: str, encoding: str, shared: b
     """Without a .cpg GDAL assumes Latin-1, which garbles all else without a word."""
     parts = {Path(part).suffix.lower(): part for part in parts_of(source)}
     if ".dbf" not in parts:
-        return _read_layer(source, layer)
+        return read_layer(source, layer)
     cpg = _head(parts[".cpg"]).decode("ascii", "ignore").strip() if ".cpg" in parts else ""
     says_utf8 = bool(re.fullmatch(r"(?i)utf-?8|65001", cpg))
     declared = not says_utf8 if cpg else _head(parts[".dbf"])[29:30] not in _NO_CODE_PAGE
-    found = _read_layer(source, layer, "ISO-8859-1")
+    found = read_layer(source, layer, "ISO-8859-1")
 
     def decoded(codec: str, tell: bool = False) -> Dataset:
         def text(raw: str) -> str:
@@ -194,7 +194,7 @@ def _read_shapefile(source: str, layer: str, name: str, encoding: str, shared: b
             with suppress(UnicodeError):
                 return decoded("utf-8", tell=declared)
         if declared and (shared or encoding == "utf-8"):
-            return _read_layer(source, layer)
+            return read_layer(source, layer)
         return decoded(encoding, tell=True)
 
 

@@ -3,16 +3,20 @@
 import hashlib
 import os
 
+from rsclust.core.objects import Held, held_frame
 from rsclust.core.urls import is_remote
 from rsclust.io.raster.file import RASTER_SIDECARS, raster_files
 from rsclust.io.source import digest, fingerprint
 from rsclust.io.vector.datasets import parts_of
+from rsclust.io.vector.frames import frame_digest
 from rsclust.io.vector.layer import holds_features, split_layer
 from rsclust.settings.job import Job
 
 
 def files_of(text: str) -> list[str]:
     """Every file that is read for labels, an area, a mask or a table, the named one first."""
+    if isinstance(text, Held):
+        return []
     if not holds_features(text):
         return raster_files(text)
     path = split_layer(text)[0]
@@ -28,6 +32,8 @@ def input_files(job: Job) -> list[str]:
 
 def file_digest(path: str) -> str:
     """Tells whether two runs were given the same file, wherever it lay."""
+    if (frame := held_frame(path)) is not None:
+        return frame_digest(frame, path)
     if not os.path.isfile(path := split_layer(path)[0]):
         return fingerprint([path]) if os.path.isdir(path) or is_remote(path) else ""
     with open(path, "rb") as file:
@@ -36,5 +42,7 @@ def file_digest(path: str) -> str:
 
 def content_digest(text: str) -> str:
     """Like `file_digest`, over all parts and the layer's name. A GIS rewrites sidecars unasked."""
+    if isinstance(text, Held):
+        return file_digest(text)
     parts = [file for file in files_of(text) if not file.endswith(RASTER_SIDECARS)]
     return digest([split_layer(text)[1], *map(file_digest, dict.fromkeys(parts))])

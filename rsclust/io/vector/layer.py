@@ -10,10 +10,12 @@ import numpy as np
 
 from rsclust.core.errors import InputError
 from rsclust.core.numbers import parse_degrees, parse_number
+from rsclust.core.objects import held_frame
 from rsclust.core.wording import without_secrets
 from rsclust.io.grid.crs import WGS84, user_crs
 from rsclust.io.remote.copies import also_remote
 from rsclust.io.vector.datasets import VECTOR_SUFFIXES, Stored, parts_of, read_dataset
+from rsclust.io.vector.frames import read_frame
 from rsclust.io.vector.tables import (
     TABLE_SUFFIXES,
     Table,
@@ -74,7 +76,7 @@ class VectorLayer(NamedTuple):
 
 
 def holds_features(text: str) -> bool:
-    return suffix_of(text) in TABLE_SUFFIXES + VECTOR_SUFFIXES
+    return held_frame(text) is not None or suffix_of(text) in TABLE_SUFFIXES + VECTOR_SUFFIXES
 
 
 @also_remote
@@ -89,13 +91,16 @@ def read_features(
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         return _read_points(text, crs, encoding)._replace(takes_encoding=is_csv(text))
     name = without_secrets(path)
-    found = read_dataset(path, name, layer, encoding, shared)
+    if (frame := held_frame(text)) is not None:
+        found, files = read_frame(frame, name), []
+    else:
+        found, files = read_dataset(path, name, layer, encoding, shared), parts_of(path)
     undefined = "undefined" in (found.crs or "undefined").casefold()
     crs = crs or (None if undefined else user_crs(found.crs, f"The CRS of {name},"))
     fields, titles = _merged(found.columns)
     return VectorLayer(
         name,
-        parts_of(path),
+        files,
         fields,
         titles,
         found.ids,

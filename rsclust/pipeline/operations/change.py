@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.errors import InputError
+from rsclust.core.objects import is_array, is_xarray
 from rsclust.core.urls import address
 from rsclust.io.raster.class_map import holds_few_codes, is_class_map
+from rsclust.io.raster.class_names import NAMES_TAG
 from rsclust.io.raster.file import open_raster
 from rsclust.io.raster.gdal import gdal_environment
-from rsclust.io.readers.arrays import class_path
+from rsclust.io.readers.arrays import class_path, class_tags
 from rsclust.io.readers.find import find_sources, paths_of
+from rsclust.io.readers.labelled import cube_of
 from rsclust.io.readers.rasters import RasterSource
 from rsclust.io.readers.tiles import Search, Tile
 from rsclust.io.source import Inputs
@@ -66,7 +69,7 @@ def _of_maps(dates: list[Inputs], job: Job) -> Any:
     job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
     with ExitStack() as stack:
         paths = [
-            stack.enter_context(class_path(date, name, 0)) if isinstance(date, np.ndarray) else date
+            stack.enter_context(class_path(date, name, 0)) if is_array(date) else date
             for date, name in zip(dates, ("before", "after"), strict=True)
         ]
         # A batch publishes tile by tile, so it could not start again.
@@ -90,12 +93,20 @@ def _tiles(date: Inputs, imagery: bool) -> list[Tile]:
 
 
 def _name(date: Inputs) -> str:
-    return "The array" if isinstance(date, np.ndarray) else address(paths_of(date)[0])
+    return "The array" if is_array(date) else address(paths_of(date)[0])
 
 
 def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
     """Whether a date has class names or colours or, if one may `guess`, only a few whole values.
     A batch goes by its first tiles."""
+    if is_xarray(date):
+        cube = cube_of(date)
+        if len(cube.pixels) > 1 or NAMES_TAG in class_tags(date):
+            return len(cube.pixels) == 1
+        step = 1 + int(cube.grid.window.size**0.5) // 316
+        seen = np.unique(np.asarray(cube.pixels[0, ::step, ::step]))
+        seen = seen[np.isfinite(seen)]
+        return guess and len(seen) <= MAX_PAIRED_CLASSES and not (seen % 1).any()
     if isinstance(date, np.ndarray):
         bare = guess and date.ndim == 2 and date.dtype.kind in "iu"
         few = (

@@ -11,12 +11,14 @@ from msgspec.structs import asdict
 from rsclust.core.block import Block
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.heap import release_freed_memory
+from rsclust.core.objects import is_xarray
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.io.grid.crs import crs_name
 from rsclust.io.raster.class_map import MODEL_TAG, TRAINING_TAG
 from rsclust.io.raster.gdal import gdal_environment
-from rsclust.io.readers.arrays import Raster, RasterArray, class_path
+from rsclust.io.readers.arrays import Raster, class_path
+from rsclust.io.readers.labelled import cube_of
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs, Source, fingerprint
 from rsclust.io.vector.digests import file_digest
@@ -38,7 +40,7 @@ from rsclust.pipeline.fit.suspects import write_suspects
 from rsclust.pipeline.labelling import JUDGED_PIXELS, Labelling
 from rsclust.pipeline.normalizing import Normalizer
 from rsclust.pipeline.opening import open_for, open_to_fit, reading_state
-from rsclust.pipeline.poor_fit import Judge
+from rsclust.pipeline.poor_fit import Judge, poor_fit_notes
 from rsclust.pipeline.run.blocks import engine_for
 from rsclust.pipeline.run.operation import Operation, Outcome
 from rsclust.pipeline.run.records import MODEL, SUSPECTS, Records
@@ -46,7 +48,7 @@ from rsclust.pipeline.run.runner import one_scene, run
 from rsclust.pipeline.run.scenes import Scenes
 from rsclust.pipeline.summary import Summary
 from rsclust.report.accuracy_text import in_other_words
-from rsclust.report.batch import FitMemo, LabelUse, Memo
+from rsclust.report.batch import FitMemo, LabelUse, Memo, TileRecord
 from rsclust.report.results import warnings_of
 from rsclust.report.run import RunReport, SceneRecord
 from rsclust.report.run_page import run_page
@@ -76,9 +78,14 @@ def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
     return run(Classify(job, load_model(model_path), model_path), inputs, job)
 
 
-def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> RasterArray:
+def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
     job = job.adding(Layers(membership="shares" if memberships else None))
-    result = run(Classify(job, model), imagery, job)
+    operation = Classify(job, model)
+    if is_xarray(imagery) and cube_of(imagery).chunks:
+        from rsclust.pipeline.run.lazy import run_lazily
+
+        return run_lazily(operation, imagery, int(memberships), job, operation.in_doubt)
+    result = run(operation, imagery, job)
     return result.layers["shares"] if memberships else result
 
 
@@ -195,6 +202,14 @@ class Classify(Operation):
     def begin(self, scene: Scene, own: Scene, detailed: bool) -> Labelling:
         assert self.model
         return Labelling(scene, self.model, self.layout, self._with_layers, self._judge, detailed)
+
+    def in_doubt(self, scene: Scene) -> bool:
+        assert self._judge
+        return self._judge.in_doubt(scene)
+
+    def verdict(self, record: TileRecord) -> list[str]:
+        assert self.model
+        return poor_fit_notes(self.model.legend, [record], None)
 
     def stage_records(self, records: Records, publication: Publication, memo: Memo) -> None:
         assert self.model

@@ -8,6 +8,7 @@ import numpy as np
 from rsclust.core.bands import Band, listed_number
 from rsclust.core.block import count_reasons
 from rsclust.core.grid import Grid
+from rsclust.core.objects import is_array
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.urls import address
 from rsclust.io.grid.clip import clipped
@@ -37,7 +38,7 @@ _SAMPLE_SIZE = 8192
 
 
 def info(inputs: Inputs, job: Job) -> Description:
-    paths, reading = [] if isinstance(inputs, np.ndarray) else paths_of(inputs), job[Reading]
+    paths, reading = [] if is_array(inputs) else paths_of(inputs), job[Reading]
     one_file = len(paths) == 1 and not StacItem.find([Entry(paths[0])], apart=False)
     name = address(paths[0]).upper() if one_file else ""
     if name.endswith(".JSON") and not name.endswith("_MTL.JSON"):

@@ -117,6 +117,10 @@ class Operation:
         """Stage any starter table, once one scene or a `pooled` batch is counted. Returns notes."""
         return []
 
+    def verdict(self, record: TileRecord) -> list[str]:
+        """The notes on a scene whose work has finished, where no summary is made."""
+        return []
+
     def describe(self, summary: Summary) -> None:
         """Add what only this operation knows."""
 

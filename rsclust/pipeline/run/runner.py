@@ -98,6 +98,7 @@ class _ArraySink:
         shape = self._whole.shape if legend else (len(layout.names), *self._whole.shape)
         self.array = array = RasterArray(shape, legend.dtype if legend else layout.dtype)
         array.legend, array.grid, array.tags = legend, grid, layout.written_tags
+        array.names = layout.names
 
     def write(self, window: Window, values: np.ndarray) -> None:
         self.array[window.within(self._whole)] = values
