@@ -42,7 +42,20 @@ def mapped(cli):
     pixels[1, 20:30, 40:50] = 9
     write("scene.tif", pixels, names=NAMES, nodata=9, scale=1e-4)
     fields().to_file("fields.gpkg")
-    assert cli("maxlik scene.tif --training fields.gpkg --context 5 --index ndvi -o map.tif")
+    cli(
+        *[
+            "maxlik",
+            "scene.tif",
+            "--training",
+            "fields.gpkg",
+            "--context",
+            "5",
+            "--index",
+            "ndvi",
+            "-o",
+            "map.tif",
+        ]
+    )
     return read("map.tif")[0]
 
 
@@ -108,7 +121,7 @@ def test_a_slice_is_placed_and_named_by_its_coordinates(mapped):
 )
 def test_any_grid_is_kept(cli, profile):
     write("scene.tif", LAND.pixels, **profile)
-    cli("kmeans scene.tif -k 4 --sample-size 500 -o map.tif")
+    cli(*["kmeans", "scene.tif", "-k", "4", "--sample-size", "500", "-o", "map.tif"])
     settings = rsclust.KMeans(classes=4), rsclust.Sampling(sample_size=500)
     rsclust.classify(opened("scene.tif"), *settings).rio.to_raster("saved.tif")
     with rasterio.open("map.tif") as ours, rasterio.open("saved.tif") as saved:
@@ -126,7 +139,7 @@ def test_a_map_keeps_its_classes_in_every_tool(mapped, cli):
         found = rsclust.assess(each, frame.to_crs(4326)[::-1])
         assert (found.matrix, found.classes) == (expected.matrix, expected.classes)
     assert rsclust.assess(result, opened("map.tif").sortby("y")).overall_accuracy == 1
-    cli("smooth map.tif --majority 5 -o smooth.tif")
+    cli(*["smooth", "map.tif", "--majority", "5", "-o", "smooth.tif"])
     smooth = rsclust.edit(result, rsclust.Smoothing(majority=5))
     assert_same(smooth.values, read("smooth.tif")[0])
     assert_same(rsclust.change(result, smooth).values, rsclust.change("map.tif", "smooth.tif"))
@@ -139,7 +152,19 @@ def test_settings_hold_frames_and_data_arrays(mapped, cli):
     frame, data = fields(), opened("scene.tif", chunks=30)
     frame[9:30].to_file("area.gpkg")
     write("mask.tif", (LAND.truth != 2).astype("uint8"))
-    cli("apply map.model.json scene.tif --aoi area.gpkg --mask mask.tif -o part.tif")
+    cli(
+        *[
+            "apply",
+            "map.model.json",
+            "scene.tif",
+            "--aoi",
+            "area.gpkg",
+            "--mask",
+            "mask.tif",
+            "-o",
+            "part.tif",
+        ]
+    )
     reading = rsclust.Reading(aoi=frame[9:30], mask=opened("mask.tif"))
     part = rsclust.predict("map.model.json", data, reading)
     assert_same(part.values, read("part.tif")[0])
@@ -174,7 +199,7 @@ def test_a_time_dimension_is_a_series(cli, period):
         pixels[:, 15 * n : 15 * n + 20] = 9
         write(f"{day}.tif", pixels, names=NAMES, nodata=9)
     files = " ".join(f"{day}.tif" for day in days)
-    cli(f"kmeans {files} -k 5 --context 3 -o map.tif" + " --period month" * bool(period))
+    cli(*(f"kmeans {files} -k 5 --context 3 -o map.tif" + " --period month" * bool(period)).split())
     data = xarray.concat([opened(f"{day}.tif") for day in days], "time")
     data = data.assign_coords(time=np.array(days, "datetime64[ns]")).isel(time=[2, 0, 3, 1])
     settings = rsclust.Features(context=3), rsclust.Reading(period=period)
@@ -221,14 +246,14 @@ def test_huge_chunks_are_mapped_in_parts(large, monkeypatch):
 def test_a_lazy_map_is_judged(large):
     data, pixels, _ = large
     model = rsclust.fit(pixels, rsclust.KMeans(classes=4))
-    with pytest.raises(rsclust.InputError, match="units|poor fit"):
+    with pytest.raises(rsclust.InputError, match=r"units|poor fit"):
         rsclust.predict(model, data / 1e4)
     # The first look takes the edges and the middle, which are sound here.
     rows = xarray.DataArray(np.arange(1152), dims="y")
     sound = (rows < 48) | (rows >= 1104) | (abs(rows - 576) <= 24)
     result = rsclust.predict(model, data.where(sound, data[::-1] + 3000))
     for _ in range(2):
-        with pytest.raises(rsclust.InputError, match="units|poor fit"):
+        with pytest.raises(rsclust.InputError, match=r"units|poor fit"):
             result.compute()
 
 
