@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rsclust.core.display import renderers
 from rsclust.core.errors import Caution, InputError, RsclustWarning
 from rsclust.settings.commands import COMMANDS
 from rsclust.settings.fields import Settings
@@ -46,6 +47,15 @@ if TYPE_CHECKING:
 
 Given = Settings | Caller
 Result = TypeVar("Result")
+
+
+def _html(result: object) -> str:
+    from rsclust.report.notebook import fragment
+
+    return fragment(result)
+
+
+renderers.append(_html)
 
 
 def _job(command: str, *given: Given, without: Sequence[type[Settings]] = ()) -> Job:

@@ -1,7 +1,6 @@
 """What a notebook runs to map a chunked scene: MODEL SCENE CHUNK OUTPUT."""
 
 import sys
-import threading
 
 import rioxarray
 
@@ -11,4 +10,4 @@ if __name__ == "__main__":
     model, scene, side, output = sys.argv[1:]
     chunks = {"band": -1, "y": int(side), "x": int(side)}
     result = rsclust.predict(model, rioxarray.open_rasterio(scene, chunks=chunks, lock=False))
-    result.rio.to_raster(output, tiled=True, compress="deflate", zlevel=1, lock=threading.Lock())
+    result.compute().rio.to_raster(output, tiled=True, compress="deflate", zlevel=1)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from rsclust.accuracy.change import ChangeEstimates
 from rsclust.accuracy.counts import disagreement, kappa, ratio
 from rsclust.accuracy.stratified import AreaWeighted, Observations, Strata, estimate
+from rsclust.core.display import Displayed
 
 Basis = Literal["sample", "points", "patches", "census"]
 
@@ -17,7 +18,7 @@ class StatementClass(Struct, frozen=True):
     name: str
 
 
-class Statement(Struct, kw_only=True):
+class Statement(Displayed, kw_only=True):
     """Lists follow `classes`, shares run from 0 to 1, and NaN stands for undefined.
 
     Figures outside `area_weighted` are plain counts. `dropped` counts labels that were not used,

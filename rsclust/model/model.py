@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
+from rsclust.core.display import html_of
 from rsclust.core.legend import Legend
 from rsclust.kernels.codes import encode
 from rsclust.model.arrays import Part, require, require_shape
@@ -157,6 +158,9 @@ class Model(Part, frozen=True):
         own = [np.flatnonzero(codes == code) for code in self.legend.codes]
         known = len(means) == len(codes)
         return [means[rows[0]].tolist() if known and len(rows) == 1 else None for rows in own]
+
+    def _repr_html_(self) -> str | None:
+        return html_of(self)
 
     @cached_property
     def cluster_classes(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.tallies import Compared
+from rsclust.core.display import Displayed
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
 from rsclust.report.change import listed_classes, transition_lines
@@ -115,7 +116,7 @@ class Ledger(Struct, omit_defaults=True):
     mosaics: list[str] = []
 
 
-class BatchReport(Struct, kw_only=True):
+class BatchReport(Displayed, kw_only=True):
     """`identity` is the model's id, or stands for the edit or decomposition. `written` counts the
     tiles of this run; the rest are from earlier ones."""
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
+from rsclust.core.display import Displayed
 from rsclust.report.accuracy_text import Rows, shortened
 from rsclust.report.run import ClassRecord
 from rsclust.report.spreadsheet import csv_text
@@ -16,7 +16,7 @@ _WIDEST_MATRIX = 120
 _LONGEST_NAME = 20
 
 
-class ChangeReport(Struct, kw_only=True):
+class ChangeReport(Displayed, kw_only=True):
     """`figures` are the method's own. `left_out` counts the pixels not compared, by reason."""
 
     format: str = "rsclust-change-report"

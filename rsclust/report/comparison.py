@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from rsclust.accuracy.validity import Validity
+from rsclust.core.display import Displayed
 from rsclust.report import html
 from rsclust.report.accuracy_text import decimal
 from rsclust.report.map_page import map_picture
@@ -30,7 +31,7 @@ class Ranked(Struct, kw_only=True):
     map: str | None = None
 
 
-class Comparison(Struct, kw_only=True):
+class Comparison(Displayed, kw_only=True):
     """`methods` run from best to worst."""
 
     scene: str
@@ -54,7 +55,7 @@ def _scores(entry: Ranked) -> list[str]:
     return ["-"] * 3
 
 
-def _rows(comparison: Comparison) -> list[list[str]]:
+def ranking_rows(comparison: Comparison) -> list[list[str]]:
     heads = ["Overall", "Average", "Kappa"]
     if comparison.methods[0].overall_accuracy is None:
         heads = ["Silhouette", "Calinski-Harabasz", "Davies-Bouldin"]
@@ -79,7 +80,9 @@ def comparison_text(comparison: Comparison) -> str:
     heading = (
         f"{comparison.scene}: ranked by {comparison.ranked_by}; the maps are in {comparison.page}"
     )
-    return "\n".join([heading, *_label_lines(comparison), "", table(_rows(comparison), left=2)])
+    return "\n".join(
+        [heading, *_label_lines(comparison), "", table(ranking_rows(comparison), left=2)]
+    )
 
 
 def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pictures]]) -> str:
@@ -100,7 +103,7 @@ def comparison_page(comparison: Comparison, runs: Sequence[tuple[RunReport, Pict
     named = [report.classes for report, _ in runs if report.training]
     labels = [("text", f"{line}.") for line in _label_lines(comparison)]
     sections: list[html.Section] = [
-        ("Ranking", [*labels, html.table(_rows(comparison)), ("notes", comparison.notes)]),
+        ("Ranking", [*labels, html.table(ranking_rows(comparison)), ("notes", comparison.notes)]),
         ("Maps", [("pictures", figures), ("key", named[0] if named else None)]),
         ("Repeat this run", [("command", comparison.command)]),
     ]

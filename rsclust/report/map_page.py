@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rsclust.core.legend import MapClass
 from rsclust.report.html import Section, data_uri, page, reasons_text, table
 from rsclust.report.run import ClassRecord, EditReport, Pictures
 from rsclust.report.terminal import class_rows, hectares, percent
@@ -67,7 +68,9 @@ def _legend_rows(classes: Sequence[ClassRecord], unmapped_ha: float | None) -> l
     return [row[: 4 if area is None else 5] for row in rows]
 
 
-def map_picture(codes: np.ndarray, classes: Sequence[ClassRecord], colours: Sequence[str]) -> str:
+def map_picture(
+    codes: np.ndarray, classes: Sequence[ClassRecord | MapClass], colours: Sequence[str]
+) -> str:
     """A PNG with a colour for each class, and white for every other value."""
     joined = "".join(colour[1:] for colour in (_NO_DATA, *colours))
     palette = np.frombuffer(bytes.fromhex(joined), np.uint8).reshape(-1, 3)

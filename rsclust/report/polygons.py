@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from rsclust.core.display import Displayed
 from rsclust.report.terminal import counted, hectares, table
 
 
@@ -12,14 +13,18 @@ class ClassPolygons(Struct):
     area_ha: float | None
 
 
-class PolygonReport(Struct, kw_only=True):
+class PolygonReport(Displayed, kw_only=True):
     output: str
     polygons: int
     classes: list[ClassPolygons]
     notes: list[str]
 
 
-def polygons_summary(report: PolygonReport) -> str:
+def polygon_rows(report: PolygonReport) -> list[tuple[object, ...]]:
     rows = [(c.code, c.name, f"{c.polygons:,}", hectares(c.area_ha)) for c in report.classes]
-    classes = table([("Code", "Class", "Polygons", "Hectares"), *rows], left=2)
+    return [("Code", "Class", "Polygons", "Hectares"), *rows]
+
+
+def polygons_summary(report: PolygonReport) -> str:
+    classes = table(polygon_rows(report), left=2)
     return f"{report.output}: {counted(report.polygons, 'polygon')}\n\n{classes}"

@@ -9,6 +9,7 @@ from msgspec import Struct
 from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import Statement
 from rsclust.core.diagnostics import Diagnostics, Scatter
+from rsclust.core.display import Displayed
 
 
 class SeriesRecord(Struct):
@@ -113,7 +114,7 @@ class Pictures(NamedTuple):
     remarks: tuple[str, ...] = ()
 
 
-class RunReport(Struct, kw_only=True):
+class RunReport(Displayed, kw_only=True):
     """`unmapped_ha` is the part of an area polygon that has no class."""
 
     format: str = "rsclust-report"
@@ -138,7 +139,7 @@ class RunReport(Struct, kw_only=True):
     seconds: float
 
 
-class EditReport(Struct, kw_only=True):
+class EditReport(Displayed, kw_only=True):
     """What `recode` or `smooth` wrote."""
 
     map: str

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from rsclust.core.display import Displayed
 from rsclust.core.legend import MAX_CODE
 from rsclust.report.spreadsheet import csv_text
 from rsclust.report.terminal import counted, hectares, percent, printable, table
@@ -51,7 +52,7 @@ class ClassArea(Struct, kw_only=True, omit_defaults=True):
         )
 
 
-class ZonalReport(Struct, kw_only=True):
+class ZonalReport(Displayed, kw_only=True):
     """`classes` are sums over the zones. `rows` is the table, unless that went to `output`."""
 
     map: str
@@ -85,7 +86,7 @@ def zonal_csv(
         )
 
 
-def zonal_summary(report: ZonalReport) -> str:
+def zonal_rows(report: ZonalReport) -> list[list[object]]:
     unit = "Pixels" if report.classes[0].area_ha is None else "Hectares"
 
     def cells(entry: ClassArea) -> list[object]:
@@ -93,12 +94,18 @@ def zonal_summary(report: ZonalReport) -> str:
         code = "" if entry.code is None else entry.code
         return [code, entry.name, percent(entry.share), hectares(size)]
 
-    heading = ["Code", "Class", "Share", unit]
+    heading: list[object] = ["Code", "Class", "Share", unit]
     if report.rows is not None:
-        return table([["Zone", *heading], *([row.zone, *cells(row)] for row in report.rows)], 3)
+        return [["Zone", *heading], *([row.zone, *cells(row)] for row in report.rows)]
+    return [heading, *map(cells, report.classes)]
+
+
+def zonal_summary(report: ZonalReport) -> str:
+    if report.rows is not None:
+        return table(zonal_rows(report), 3)
     hidden = len(report.classes) - _MOST_CLASSES_SHOWN
     return (
         f"Wrote {printable(report.output or '')}. Summed over {counted(report.zones, 'zone')}:\n\n"
-        + table([heading, *map(cells, report.classes[:_MOST_CLASSES_SHOWN])], 2)
+        + table(zonal_rows(report)[: _MOST_CLASSES_SHOWN + 1], 2)
         + f"\n... and {hidden:,} more" * (hidden > 0)
     )

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 from datetime import date
@@ -24,6 +25,10 @@ LAND = landscape(noise=250)
 opened = rioxarray.open_rasterio
 
 
+def run(cli, line):
+    cli.ok(*line.split())
+
+
 def fields():
     """A square in each field of the landscape."""
     corners = [(row, column) for row in range(0, 72, 12) for column in range(0, 96, 12)]
@@ -42,20 +47,7 @@ def mapped(cli):
     pixels[1, 20:30, 40:50] = 9
     write("scene.tif", pixels, names=NAMES, nodata=9, scale=1e-4)
     fields().to_file("fields.gpkg")
-    cli(
-        *[
-            "maxlik",
-            "scene.tif",
-            "--training",
-            "fields.gpkg",
-            "--context",
-            "5",
-            "--index",
-            "ndvi",
-            "-o",
-            "map.tif",
-        ]
-    )
+    run(cli, "maxlik scene.tif --training fields.gpkg --context 5 --index ndvi -o map.tif")
     return read("map.tif")[0]
 
 
@@ -121,7 +113,7 @@ def test_a_slice_is_placed_and_named_by_its_coordinates(mapped):
 )
 def test_any_grid_is_kept(cli, profile):
     write("scene.tif", LAND.pixels, **profile)
-    cli(*["kmeans", "scene.tif", "-k", "4", "--sample-size", "500", "-o", "map.tif"])
+    run(cli, "kmeans scene.tif -k 4 --sample-size 500 -o map.tif")
     settings = rsclust.KMeans(classes=4), rsclust.Sampling(sample_size=500)
     rsclust.classify(opened("scene.tif"), *settings).rio.to_raster("saved.tif")
     with rasterio.open("map.tif") as ours, rasterio.open("saved.tif") as saved:
@@ -139,32 +131,57 @@ def test_a_map_keeps_its_classes_in_every_tool(mapped, cli):
         found = rsclust.assess(each, frame.to_crs(4326)[::-1])
         assert (found.matrix, found.classes) == (expected.matrix, expected.classes)
     assert rsclust.assess(result, opened("map.tif").sortby("y")).overall_accuracy == 1
-    cli(*["smooth", "map.tif", "--majority", "5", "-o", "smooth.tif"])
+    run(cli, "smooth map.tif --majority 5 -o smooth.tif")
     smooth = rsclust.edit(result, rsclust.Smoothing(majority=5))
     assert_same(smooth.values, read("smooth.tif")[0])
     assert_same(rsclust.change(result, smooth).values, rsclust.change("map.tif", "smooth.tif"))
     for each, name in (result, "a.csv"), ("map.tif", "b.csv"):
-        rsclust.sample(each, rsclust.SampleDesign(output=Path(name)))
+        rsclust.sample(each, rsclust.SampleDesign(points=40, output=Path(name)))
     assert len({Path(name).read_text() for name in ("a.csv", "b.csv")}) == 1
+
+
+def test_maps_are_delivered_from_objects(mapped):
+    result, frame = rsclust.predict("map.model.json", opened("scene.tif", chunks=50)), fields()
+    tables = []
+    for n, (each, zones) in enumerate([(result, frame), ("map.tif", "fields.gpkg")]):
+        tables.append(rsclust.zonal(each, rsclust.Zonal(zones=zones, zone_field="class")).rows)
+        rsclust.zonal(each, rsclust.Zonal(zones=zones, output=f"zones{n}.gpkg"))
+        rsclust.polygonize(each, rsclust.Polygonizing(aoi=zones, output=f"shapes{n}.gpkg"))
+    assert tables[0] == tables[1]
+    for stem in "zones", "shapes":
+        assert geopandas.read_file(f"{stem}0.gpkg").equals(geopandas.read_file(f"{stem}1.gpkg"))
+
+
+def test_results_display_without_leaking(mapped):
+    labels, method = rsclust.Labels(training=fields(), reference="fields.gpkg"), rsclust.MaxLik()
+    model = rsclust.load_model("map.model.json")
+    results = [
+        model,
+        rsclust.predict(model, "scene.tif"),
+        rsclust.assess("map.tif", fields()),
+        rsclust.classify("scene.tif", method, labels, rsclust.Output(output="a.tif")),
+        rsclust.classify("scene.tif", method, labels, rsclust.Output(out_dir="maps")),
+        rsclust.edit("map.tif", rsclust.Smoothing(majority=3), rsclust.Output(output="b.tif")),
+        rsclust.change("map.tif", "a.tif", rsclust.Output(output="c.tif")),
+        rsclust.zonal("map.tif", rsclust.Zonal(zones=fields())),
+        rsclust.polygonize("map.tif", rsclust.Polygonizing(output="d.gpkg")),
+    ]
+    for result in results:
+        style, body = result._repr_html_().split("</style>")
+        assert "<table" in body and "cover &lt;1&gt;" in body
+        assert "cover <" not in body and "<script" not in body
+        selectors = ",".join(re.findall(r"([^{}]+){", style.removeprefix("<style>"))).split(",")
+        assert all(selector.strip().startswith(".rsclust-result") for selector in selectors)
+    assert "<svg" in model._repr_html_() and "<img" in results[1]._repr_html_()
+    ranking = rsclust.compare("scene.tif", [method], labels, rsclust.Comparing(output="e.html"))
+    assert "<td>maxlik" in ranking._repr_html_()
 
 
 def test_settings_hold_frames_and_data_arrays(mapped, cli):
     frame, data = fields(), opened("scene.tif", chunks=30)
     frame[9:30].to_file("area.gpkg")
     write("mask.tif", (LAND.truth != 2).astype("uint8"))
-    cli(
-        *[
-            "apply",
-            "map.model.json",
-            "scene.tif",
-            "--aoi",
-            "area.gpkg",
-            "--mask",
-            "mask.tif",
-            "-o",
-            "part.tif",
-        ]
-    )
+    run(cli, "apply map.model.json scene.tif --aoi area.gpkg --mask mask.tif -o part.tif")
     reading = rsclust.Reading(aoi=frame[9:30], mask=opened("mask.tif"))
     part = rsclust.predict("map.model.json", data, reading)
     assert_same(part.values, read("part.tif")[0])
@@ -199,7 +216,7 @@ def test_a_time_dimension_is_a_series(cli, period):
         pixels[:, 15 * n : 15 * n + 20] = 9
         write(f"{day}.tif", pixels, names=NAMES, nodata=9)
     files = " ".join(f"{day}.tif" for day in days)
-    cli(*(f"kmeans {files} -k 5 --context 3 -o map.tif" + " --period month" * bool(period)).split())
+    run(cli, f"kmeans {files} -k 5 --context 3 -o map.tif" + " --period month" * bool(period))
     data = xarray.concat([opened(f"{day}.tif") for day in days], "time")
     data = data.assign_coords(time=np.array(days, "datetime64[ns]")).isel(time=[2, 0, 3, 1])
     settings = rsclust.Features(context=3), rsclust.Reading(period=period)

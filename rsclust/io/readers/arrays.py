@@ -14,6 +14,7 @@ from rasterio.io import MemoryFile
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag
+from rsclust.core.display import html_of
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
@@ -60,6 +61,10 @@ class RasterArray(np.ndarray):
         self.legend, self.tags = known.get("legend"), known.get("tags", {})
         if known and _steps(self) == _steps(source):
             self.__dict__.update(known)
+
+    def _repr_html_(self) -> str | None:
+        is_map = self.legend and self.ndim == 2 and self.size and self.dtype == self.legend.dtype
+        return html_of(self) if is_map else None
 
     def __array_wrap__(
         self, array: Any, context: Any = None, return_scalar: bool = False, /
