@@ -20,7 +20,8 @@ def chunked_job(bench: Bench, method: str) -> dict[str, Command]:
     script = [*bench.python, Path(__file__).with_name("notebook.py"), model, bench.scene]
     return {
         "rsclust apply": bench.product("apply", model, bench.scene),
-        "predict on a chunked DataArray": [*script, CHUNK_SIDE, bench.output("notebook.tif")],
+        "predict on a chunked DataArray": [*script, CHUNK_SIDE],
+        "predict, saved by rioxarray": [*script, CHUNK_SIDE, bench.output("notebook.tif")],
     }
 
 

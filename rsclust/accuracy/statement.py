@@ -18,7 +18,7 @@ class StatementClass(Struct, frozen=True):
     name: str
 
 
-class Statement(Displayed, kw_only=True):
+class Statement(Displayed, Struct, kw_only=True):
     """Lists follow `classes`, shares run from 0 to 1, and NaN stands for undefined.
 
     Figures outside `area_weighted` are plain counts. `dropped` counts labels that were not used,

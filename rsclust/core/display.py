@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
-
 # Pages are drawn in a layer above most results, so `api` says how.
 renderers: list[Callable[[Any], str]] = []
 
@@ -13,6 +11,8 @@ def html_of(result: Any) -> str | None:
     return renderers[0](result) if renderers else None
 
 
-class Displayed(Struct):
+class Displayed:
+    __slots__ = ()
+
     def _repr_html_(self) -> str | None:
         return html_of(self)

@@ -116,7 +116,7 @@ class Ledger(Struct, omit_defaults=True):
     mosaics: list[str] = []
 
 
-class BatchReport(Displayed, kw_only=True):
+class BatchReport(Displayed, Struct, kw_only=True):
     """`identity` is the model's id, or stands for the edit or decomposition. `written` counts the
     tiles of this run; the rest are from earlier ones."""
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from rsclust.core.display import Displayed
 from rsclust.report.accuracy_text import Rows, shortened
@@ -16,7 +17,7 @@ _WIDEST_MATRIX = 120
 _LONGEST_NAME = 20
 
 
-class ChangeReport(Displayed, kw_only=True):
+class ChangeReport(Displayed, Struct, kw_only=True):
     """`figures` are the method's own. `left_out` counts the pixels not compared, by reason."""
 
     format: str = "rsclust-change-report"

@@ -31,7 +31,7 @@ class Ranked(Struct, kw_only=True):
     map: str | None = None
 
 
-class Comparison(Displayed, kw_only=True):
+class Comparison(Displayed, Struct, kw_only=True):
     """`methods` run from best to worst."""
 
     scene: str

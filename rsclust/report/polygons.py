@@ -13,7 +13,7 @@ class ClassPolygons(Struct):
     area_ha: float | None
 
 
-class PolygonReport(Displayed, kw_only=True):
+class PolygonReport(Displayed, Struct, kw_only=True):
     output: str
     polygons: int
     classes: list[ClassPolygons]

@@ -114,7 +114,7 @@ class Pictures(NamedTuple):
     remarks: tuple[str, ...] = ()
 
 
-class RunReport(Displayed, kw_only=True):
+class RunReport(Displayed, Struct, kw_only=True):
     """`unmapped_ha` is the part of an area polygon that has no class."""
 
     format: str = "rsclust-report"
@@ -139,7 +139,7 @@ class RunReport(Displayed, kw_only=True):
     seconds: float
 
 
-class EditReport(Displayed, kw_only=True):
+class EditReport(Displayed, Struct, kw_only=True):
     """What `recode` or `smooth` wrote."""
 
     map: str

@@ -52,7 +52,7 @@ class ClassArea(Struct, kw_only=True, omit_defaults=True):
         )
 
 
-class ZonalReport(Displayed, kw_only=True):
+class ZonalReport(Displayed, Struct, kw_only=True):
     """`classes` are sums over the zones. `rows` is the table, unless that went to `output`."""
 
     map: str

@@ -67,8 +67,8 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     dims = spatial_dims(data, name)
     named = variable.encoding.get("grid_mapping") or variable.attrs.get("grid_mapping")
     known = data.variables if hasattr(data, "data_vars") else data.coords
-    mapping = next((known[key].attrs for key in (named, "spatial_ref", "crs") if key in known), {})
-    about = {**data.attrs, **variable.attrs, **mapping}
+    mappings = [known[key].attrs for key in (named, "spatial_ref", "crs") if key in known]
+    about = {**data.attrs, **variable.attrs, **(mappings[0] if mappings else {})}
     stored, notes = _stored_transform(about), list[str]()
     shape = data.sizes[dims[0]], data.sizes[dims[1]]
     centres = {dim: np.asarray(data[dim]) for dim in dims if dim in data.coords}

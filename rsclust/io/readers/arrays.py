@@ -32,7 +32,7 @@ from rsclust.io.readers.rasters import pick_bands, renamed
 from rsclust.io.scene import Scene, flag_missing
 from rsclust.io.series.dating import listed_dates
 from rsclust.io.series.steps import one_date_recipe, open_series, wants_series
-from rsclust.io.source import FilePath, Labelled, Source
+from rsclust.io.source import FilePath, Inputs, Labelled, Source
 from rsclust.model.recipe import Recipe
 from rsclust.model.timeline import Timeline
 from rsclust.settings.shared import Reading
@@ -225,7 +225,7 @@ def _labelled_codes(data: Any, name: str) -> tuple[RasterArray, float | None]:
 
 @contextmanager
 def class_path(
-    codes: Raster, name: str, nodata: int | None, like: Grid | None = None
+    codes: Inputs, name: str, nodata: int | None, like: Grid | None = None
 ) -> Iterator[str]:
     """The path of a class raster. An array becomes one in memory, on its own grid or one `like` it.
 

@@ -76,9 +76,13 @@ class Cube:
             self._held.part = None
 
     def read(self, planes: list[int], window: Window) -> np.ndarray:
-        outer, held, pixels = getattr(self._held, "part", None) or (None, [], None)
+        part: tuple[Any, list[int], Any] = getattr(self._held, "part", None) or (None, [], None)
+        outer, held, pixels = part
         if outer and outer.overlap(window) == window and set(planes) <= set(held):
-            return pixels[window.within(outer)][[held.index(plane) for plane in planes]]
+            pixels = pixels[window.within(outer)]
+            return np.ascontiguousarray(
+                pixels if planes == held else pixels[[held.index(plane) for plane in planes]]
+            )
         if self.tiles:
             top, left = self.block_origin
             if pixels is not None:  # A halo would upset the count of what has been read.

@@ -79,13 +79,14 @@ def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
 
 
 def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
-    job = job.adding(Layers(membership="shares" if memberships else None))
-    operation = Classify(job, model)
+    layered = job.adding(Layers(membership="shares" if memberships else None))
+    operation = Classify(layered, model)
     if is_xarray(imagery) and cube_of(imagery).chunks:
         from rsclust.pipeline.run.lazy import run_lazily
 
+        load_compiler_in_background()
         return run_lazily(operation, imagery, int(memberships), job, operation.in_doubt)
-    result = run(operation, imagery, job)
+    result = run(operation, imagery, layered)
     return result.layers["shares"] if memberships else result
 
 

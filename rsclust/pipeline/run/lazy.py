@@ -11,6 +11,7 @@ import numpy as np
 
 from rsclust.core.errors import Caution, RsclustWarning
 from rsclust.core.grid import Window
+from rsclust.core.heap import release_freed_memory
 from rsclust.io.grid.crs import pixel_offset
 from rsclust.io.readers.arrays import ArraySource, array_source
 from rsclust.io.readers.find import refuse_unused
@@ -37,6 +38,7 @@ class _Blocks:
         self.planes = sorted(self.source.cube.used)
         self.offset = pixel_offset(self.source.cube.grid, self.scene.grid) or (0, 0)
         self.when_whole: Callable[[], None] | None = None
+        self.job: Job | None = None  # A mask in memory lasts as long as its job.
         self._done: set[Window] = set()
         self._area, self._lock, self._token = 0, threading.Lock(), uuid.uuid4().hex
 
@@ -99,7 +101,7 @@ def run_lazily(
     with engine_for(job) as engine:
         refuse_unused(job[Reading], [array_source(data)], apart=False)
         blocks = _Blocks(operation, data, position)
-        scene = blocks.scene
+        scene, blocks.job = blocks.scene, job
         operation.prepare(Scenes([], engine))
         blocks.begin()
         record = TileRecord(input=scene.name, output="map.tif", status="done")
@@ -120,6 +122,7 @@ def run_lazily(
             blocks.when_whole = judge_whole
     if tiles := blocks.source.cube.tiles:
         tiles.clear()
+    release_freed_memory()
     layout = blocks.work.layouts[position]
     pixels = _chunks(blocks, () if layout.legend else (len(layout.names),), layout.dtype)
     about = layout.legend, layout.written_tags, layout.names
