@@ -70,6 +70,11 @@ def cube_of(data: Any, name: str | None = None) -> Cube:
     cube = Cube(name, pixels, axes.grid, bands, nodata, _days(data[time], name) if time else ())
     cube.declared = any(nodata_of(variable.encoding) is not None for variable in variables)
     cube.notes += axes.notes
+    if cube.chunks and not cube.chunks_fit:
+        cube.notes.append(
+            f"{name}'s chunks are too large to hold and are computed again for each part, which is "
+            "slow; open it in chunks of about 1,024 pixels a side."
+        )
     if len(variables) > 1 or "long_name" not in variables[0].attrs:  # Each came from a file.
         cube.quality = [band.name for band in bands if QUALITY_NAME.search(band.name)]
     if pixels.dtype.kind == "f" and any((band.scale, band.offset) != (1, 0) for band in bands):
