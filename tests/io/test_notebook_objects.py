@@ -184,6 +184,7 @@ def test_settings_hold_frames_and_data_arrays(mapped, cli):
     run(cli, "apply map.model.json scene.tif --aoi area.gpkg --mask mask.tif -o part.tif")
     reading = rsclust.Reading(aoi=frame[9:30], mask=opened("mask.tif"))
     part = rsclust.predict("map.model.json", data, reading)
+    assert not rasterio.env.hasenv()  # The mask outlives the call, and must hold none open.
     assert_same(part.values, read("part.tif")[0])
     assert part.rio.transform() == opened("part.tif").rio.transform()
 

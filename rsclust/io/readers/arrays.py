@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import date
 from itertools import product
 from typing import Any
@@ -276,8 +276,9 @@ def _in_memory(
     legend, grid = known.legend, known.grid if known.grid and known.grid.is_placed else like
     grid = grid if grid and grid.window.shape == values.shape else Grid(*values.shape)
     profile = {"count": 1, "dtype": values.dtype, "nodata": nodata, **placement(grid)}
-    with gdal_environment(), MemoryFile(filename=f"{name}.tif") as memory:
-        with memory.open("GTiff", **profile) as dataset:
+    # The file may outlive a call, and GDAL's environments must end in the order that they began.
+    with closing(MemoryFile(filename=f"{name}.tif")) as memory:
+        with gdal_environment(), memory.open("GTiff", **profile) as dataset:
             dataset.write(values, 1)
             dataset.update_tags(**known.tags | names_tag(legend))
             if legend and values.dtype in (np.uint8, np.uint16):
