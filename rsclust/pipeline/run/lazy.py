@@ -58,6 +58,7 @@ class _Blocks:
         planes = [] if pixels is None else self.planes
         with self.source.cube.holding(held, planes, np.empty(0) if pixels is None else pixels):
             values = self.work.compute(window, self.scene.read(grown))[self._position]
+        release_freed_memory()
         with self._lock:
             self._area += window.size * (fresh := window not in self._done)
             self._done.add(window)
@@ -138,15 +139,18 @@ def _chunks(blocks: _Blocks, bands: tuple[int, ...], dtype: str) -> Any:
     cube, whole, halo = blocks.source.cube, blocks.scene.grid.window, blocks.operation.halo
     sizes: Sequence[tuple[int, ...]]
     given = []
-    if cube.chunks_fit and halo <= min(whole.shape):
+    if cube.chunks_fit and 2 * halo <= min(whole.shape):
         pixels = cube.pixels[whole.moved(*blocks.offset).within(cube.grid.window)]
         pixels = pixels if len(blocks.planes) == len(pixels) else pixels[blocks.planes]
-        sizes = [ensure_minimum_chunksize(halo, own) for own in pixels.chunks[1:]]
+        wanted = pixels.chunks[1:]
+        sizes = [ensure_minimum_chunksize(2 * halo, own) for own in wanted]
         pixels = pixels.rechunk((-1, *sizes))
-        given = [overlap(pixels, {1: halo, 2: halo}, "none") if halo else pixels]
+        # Results are shifted by the halo. With rims from two sides, half as many chunks wait.
+        given = [overlap(pixels, dict.fromkeys((1, 2), (0, 2 * halo)), "none") if halo else pixels]
+        sizes = [(s[0] + halo, *s[1:-1], s[-1] - halo) if len(s) > 1 else s for s in sizes]
     else:  # Each block fetches its own part of a huge chunk.
-        sizes = dask.array.core.normalize_chunks(cube.block_shape, whole.shape)
-    return dask.array.map_blocks(
+        wanted = sizes = dask.array.core.normalize_chunks(cube.block_shape, whole.shape)
+    result = dask.array.map_blocks(
         _block,
         *given,
         blocks=blocks,
@@ -157,6 +161,7 @@ def _chunks(blocks: _Blocks, bands: tuple[int, ...], dtype: str) -> Any:
         dtype=dtype,
         name=f"rsclust-{uuid.uuid4().hex}",
     )
+    return result.rechunk((*bands, *wanted))
 
 
 def _block(
