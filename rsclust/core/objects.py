@@ -3,8 +3,6 @@
 import sys
 from typing import Any, Self
 
-import numpy as np
-
 
 def _is_from(value: object, package: str, *kinds: str) -> bool:
     """Whoever holds such an object has imported its package."""
@@ -21,7 +19,7 @@ def is_frame(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_xarray(value)
+    return _is_from(value, "numpy", "ndarray") or is_xarray(value)
 
 
 class Held(str):

@@ -20,3 +20,8 @@ def test_the_program_seldom_collects_and_skips_teardown_but_flushes(land):
     output = subprocess.check_output(words, text=True, env={**os.environ, "PYTHONUNBUFFERED": ""})
     document, unflushed = output.rsplit("\n", 1)
     assert json.loads(document) and int(unflushed) >= 100_000
+
+
+def test_numpy_loads_only_after_its_threads_are_limited():
+    program = "import sys, rsclust.cli.main; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
