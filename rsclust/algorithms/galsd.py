@@ -14,7 +14,8 @@ from rsclust.algorithms.problem import FitInput, FitResult, distinct_pixels, nei
 from rsclust.core.diagnostics import Curve, Diagnostics
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import Quadratics
-from rsclust.model.symmetry import Mirrors, Symmetry, boxed
+from rsclust.kernels.symmetry import Leaves
+from rsclust.model.symmetry import Mirrors, Symmetry
 from rsclust.settings.methods import Galsd, KMeans
 
 _FEWEST_MEMBERS = 3
@@ -50,7 +51,7 @@ class Search:
         self.points = distinct_pixels(features).T.astype(np.float64)
         gaps = neighbour_distances(self.points.T.astype(np.float32), 1)
         self.spacing = float(gaps.max() if settings.as_published else np.median(gaps))
-        self.leaves = boxed(self.points)
+        self.leaves = Leaves.of(self.points)
         self._origin = features.mean(axis=1, dtype=np.float64)
 
     def genes_of(self, labels: np.ndarray, count: int) -> tuple[Genes, np.ndarray]:

@@ -1,37 +1,61 @@
-"""The one JIT decorator. numba itself is imported when the first kernel runs."""
+"""The one JIT decorator. numba is imported only to compile what the cache on disk lacks."""
 
 import functools
+import importlib
+import logging
 import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_loading = threading.RLock()
 
 
 class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self._dispatcher: Any = None
-
-    def dispatcher(self) -> Any:
-        if self._dispatcher is None:
-            from rsclust.kernels.compiler import compiler_lock, make_dispatcher
-
-            # numba's own lock: with a second one, a kernel that calls another could deadlock.
-            with compiler_lock:
-                if self._dispatcher is None:
-                    self._dispatcher = make_dispatcher(self._function)
-        return self._dispatcher
+        self._by_types: dict[object, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.dispatcher()(*arguments)
+        types = _type_of(arguments)
+        if types not in self._by_types:
+            with _loading:
+                if types not in self._by_types:
+                    self._by_types[types] = self._load(types, arguments)
+        return self._by_types[types](*arguments)
+
+    def _load(self, types: object, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        from rsclust.kernels import cache, linker
+
+        if (code := cache.read(self._function, types)) is None:
+            _announce_compilation()
+            from rsclust.kernels.compiler import compiled
+
+            cache.write(self._function, types, code := compiled(self._function, arguments))
+        return linker.linked(code)
 
     @property
     def _numba_type_(self) -> Any:
         """Lets one kernel call another."""
-        return self.dispatcher()._numba_type_
+        from rsclust.kernels.compiler import dispatcher_of
+
+        return dispatcher_of(self._function)._numba_type_
+
+
+def _type_of(value: object) -> object:
+    """All that numba's type of a value depends on. Machine code does not check its arguments."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+        return value.dtype, value.ndim, layout, flags.writeable
+    if isinstance(value, tuple):
+        return type(value), *map(_type_of, value)
+    return type(value)
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -40,14 +64,15 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 @functools.cache
+def _announce_compilation() -> None:
+    logging.getLogger("rsclust").info(
+        "Compiling kernels for this machine takes a few seconds, but only once."
+    )
+
+
+@functools.cache
 def load_compiler_in_background() -> threading.Thread:
-    """Spend numba's start-up while other threads decode imagery."""
-
-    def load() -> None:
-        from rsclust.kernels.compiler import start_runtime
-
-        start_runtime()
-
-    thread = threading.Thread(target=load)
+    """Spend LLVM's start-up while other threads decode imagery."""
+    thread = threading.Thread(target=importlib.import_module, args=["rsclust.kernels.cache"])
     thread.start()
     return thread

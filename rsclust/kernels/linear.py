@@ -6,6 +6,7 @@ import numpy as np
 
 from rsclust.kernels.chunks import CHUNK, FEATURES_AT_ONCE, ROWS_AT_ONCE, load_chunk, weigh_chunk
 from rsclust.kernels.jit import kernel
+from rsclust.kernels.nearest import lowest_row
 
 
 class LinearMap(NamedTuple):
@@ -34,9 +35,6 @@ class LinearMap(NamedTuple):
 
     def lowest(self, features: np.ndarray, first: int = 0, end: int | None = None) -> np.ndarray:
         """The uint16 row with the lowest value for pixels `first` to `end`; ties go to the first."""
-        # This kernel needs numba as it is imported, which sampling should not wait for.
-        from rsclust.kernels.nearest import lowest_row
-
         labels = np.empty((features.shape[1] if end is None else end) - first, np.uint16)
         features = np.ascontiguousarray(features)
         lowest_row(features, first, self.origin, self.weights, self.bias, labels)

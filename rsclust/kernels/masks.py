@@ -10,9 +10,8 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 from rsclust.kernels.lanes import operation
+from rsclust.kernels.vectors import PIXELS, WORDS
 
-PIXELS = 1024
-WORDS = PIXELS // 64
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, WORDS)
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from rsclust.kernels import lanes
 from rsclust.kernels.chunks import CHUNK, ROWS_AT_ONCE, load_chunk
 from rsclust.kernels.jit import kernel
-from rsclust.kernels.lanes import LANES
+from rsclust.kernels.vectors import LANES, lanes
 
 # Rows a power of two apart would fight for the same few lines of the cache.
 _STRIDE = CHUNK + LANES

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.kernels import lanes
 from rsclust.kernels.jit import kernel
-from rsclust.kernels.lanes import LANES
+from rsclust.kernels.vectors import LANES, lanes
 
 _LEAF = 2 * LANES
 _FAR = np.float32(1e17)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.kernels import masks
 from rsclust.kernels.jit import kernel
-from rsclust.kernels.masks import PIXELS, WORDS
+from rsclust.kernels.vectors import PIXELS, WORDS, masks
 
 # Ranks are uint16, so a feature with more thresholds takes several columns.
 _MOST_A_COLUMN = 2**15 - 1

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.limits import MIB
-from rsclust.kernels import lanes, masks
 from rsclust.kernels.gaussian import highest
 from rsclust.kernels.jit import kernel
-from rsclust.kernels.masks import PIXELS, WORDS
 from rsclust.kernels.thresholds import at_most, fill_table, index_splits, ranked
+from rsclust.kernels.vectors import PIXELS, WORDS, lanes, masks
 
 # No pixel is in two nodes of a level, and each node has two children.
 _LEVEL = 2 * PIXELS

@@ -1,18 +1,16 @@
 """The symmetry rule: a pixel joins the cluster in which its mirror image has close neighbours."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.gaussian import Quadratics
+from rsclust.kernels.symmetry import Leaves, cheapest
 from rsclust.model.arrays import require, require_shape
 from rsclust.model.prototypes import fuzzy_memberships
 from rsclust.model.rule import Rule
-
-if TYPE_CHECKING:
-    from rsclust.kernels.symmetry import Leaves
 
 
 class Mirrors(NamedTuple):
@@ -48,11 +46,9 @@ class Mirrors(NamedTuple):
         return np.array(rows)
 
     def cheapest(
-        self, features: np.ndarray, reaches: np.ndarray, leaves: "Leaves", only: slice = slice(None)
+        self, features: np.ndarray, reaches: np.ndarray, leaves: Leaves, only: slice = slice(None)
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each pixel's cheapest among the clusters `only`, with its asymmetry and cost there."""
-        from rsclust.kernels.symmetry import cheapest
-
         slack, count = 0.0 if self.shapes is None else float(self.spacing), features.shape[1]
         labels, asymmetries = np.empty(count, np.uint16), np.empty(count, np.float32)
         centres, axes = (
@@ -64,7 +60,7 @@ class Mirrors(NamedTuple):
         costs = (asymmetries.astype(float) + slack) * (factors.astype(float) + slack)
         return labels, asymmetries, costs
 
-    def assign(self, features: np.ndarray, leaves: "Leaves") -> tuple[np.ndarray, np.ndarray]:
+    def assign(self, features: np.ndarray, leaves: Leaves) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's cluster and its cost there."""
         reaches = self.reaches(features)
         labels, asymmetries, costs = self.cheapest(features, reaches, leaves)
@@ -74,19 +70,12 @@ class Mirrors(NamedTuple):
             costs[lopsided] = own[labels[lopsided], np.arange(len(lopsided))]
         return labels, costs
 
-    def all_costs(self, features: np.ndarray, leaves: "Leaves") -> np.ndarray:
+    def all_costs(self, features: np.ndarray, leaves: Leaves) -> np.ndarray:
         """Every cluster's cost (clusters, pixels), with nothing pruned."""
         reaches, clusters = self.reaches(features), range(len(self.centres))
         return np.array(
             [self.cheapest(features, reaches, leaves, slice(k, k + 1))[2] for k in clusters]
         )
-
-
-def boxed(points: np.ndarray) -> "Leaves":
-    # This kernel needs numba as it is imported, which other rules should not wait for.
-    from rsclust.kernels.symmetry import Leaves
-
-    return Leaves.of(points)
 
 
 class Symmetry(Rule, frozen=True, tag="symmetry"):
@@ -120,8 +109,8 @@ class Symmetry(Rule, frozen=True, tag="symmetry"):
         return Mirrors(self.centres, self.axes, self.spacing, self.shapes, self.radii)
 
     @cached_property
-    def leaves(self) -> "Leaves":
-        return boxed(self.points)
+    def leaves(self) -> Leaves:
+        return Leaves.of(self.points)
 
     def label(self, features: np.ndarray) -> np.ndarray:
         return self.mirrors.assign(features, self.leaves)[0]

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.limits import MAX_CLASSES, MAX_TREES
+from rsclust.kernels.trees import Voter
 from rsclust.model.arrays import Part, require
-
-if TYPE_CHECKING:
-    from rsclust.kernels.trees import Voter
 
 TREE = np.dtype([("root", "<i4"), ("weight", "<f4")])
 SPLIT = np.dtype([("feature", "<u2"), ("threshold", "<f4"), ("children", "<i4", 2)])
@@ -111,9 +109,7 @@ class Trees(Part, frozen=True):
         return replace(self, features=features, splits=splits.tobytes())
 
     @cached_property
-    def _voter(self) -> "Voter":
-        from rsclust.kernels.trees import Voter
-
+    def _voter(self) -> Voter:
         return Voter(self.classes, *self.tables)
 
     def memberships(self, features: np.ndarray) -> np.ndarray:

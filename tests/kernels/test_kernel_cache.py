@@ -4,8 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.rasters import assert_same
+
+from rsclust.kernels.jit import kernel
 
 ENV = {"NUMBA_CACHE_DIR": "cache"}
 
@@ -47,7 +50,27 @@ def test_a_damaged_kernel_is_compiled_again_once(cli, process, land, kind):
 def test_cached_kernels_run_without_importing_the_compiler(land):
     program = (
         "import sys, rsclust; rsclust.fit('scene.tif', rsclust.KMeans(classes=4));"
-        "print('numba.np.linalg' in sys.modules)"
+        "print('numba' in sys.modules);"
+        # The user's own numba must still work beside what has been loaded.
+        "import numba, numpy; assert numba.njit(lambda n: numpy.ones(n))(3).sum() == 3"
     )
     said = [subprocess.check_output([sys.executable, "-c", program]) for _ in range(2)]
     assert said[1].strip() == b"False"
+
+
+def test_each_kind_of_argument_gets_code_of_its_own(monkeypatch):
+    # The cache's folder is named after the package's kernels, which this is not.
+    monkeypatch.setattr("rsclust.kernels.cache.write", lambda *_: None)
+
+    @kernel
+    def corner(values, scale):
+        if scale[0] == 0:
+            raise ValueError("no scale")
+        return values[1:, 0] * scale[0]
+
+    values = np.arange(12).reshape(3, 4)
+    for given in (values, values.T, values[:, ::2], values.astype(float)):
+        assert_same(corner(given, (2,)), given[1:, 0] * 2)
+    assert_same(corner(values, (0.5,)), np.array([2, 4]))
+    with pytest.raises(ValueError, match="no scale"):
+        corner(values, (0,))
