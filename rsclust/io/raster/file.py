@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -29,6 +30,7 @@ from rsclust.core.limits import (
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few, without_secrets
 from rsclust.io.grid.crs import grid_of
+from rsclust.io.raster.deflate_tiles import DeflateTiles
 from rsclust.io.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
 from rsclust.io.raster.tile_cache import TileReader
 from rsclust.io.raster.vrt import Piece, plain_pieces
@@ -104,6 +106,8 @@ class RasterFile:
             slow = self.driver == "JP2OpenJPEG"
             costly = self.remote or dataset.compression is not None
             tiled = costly and self.block_shape[1] < self.grid.width
+            # GDAL's own options, such as an overview's level, change what is read.
+            self._deflated = DeflateTiles.of(path, dataset) if tiled and not options else None
         if self.remote:
             self._forget_georeferencing()
         disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
@@ -125,7 +129,7 @@ class RasterFile:
             dataset = self._open()
         try:
             yield dataset
-        except GDAL_ERRORS as error:
+        except (*GDAL_ERRORS, zlib.error) as error:
             raise InputError(
                 f"{self.name} is truncated or damaged ({cause_of(error)}); fetch or export it again."
             ) from None
@@ -192,6 +196,9 @@ class RasterFile:
 
     def _decode(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         with self.handle() as dataset:
+            quick = self._deflated.read(dataset, numbers, window) if self._deflated else None
+            if quick is not None:
+                return quick
             if len({self.dtypes[number - 1] for number in numbers}) == 1:
                 return dataset.read(list(numbers), window=gdal_window(window))
             return np.stack([dataset.read(n, window=gdal_window(window)) for n in numbers])
