@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping
 from importlib import import_module
 from typing import Any
 from urllib.parse import urljoin, urlsplit
-from urllib.request import url2pathname
 
 from rsclust.core.errors import InputError, RemoteError
 from rsclust.core.urls import address, is_remote
@@ -84,6 +83,8 @@ def resolve(href: str, base: str) -> str:
         # A saved signature has soon expired, so `signed` gets its own.
         return address(href) if PLANETARY_COMPUTER.match(href) else href
     if not is_remote(base):
+        from urllib.request import url2pathname  # It brings in a whole HTTP client.
+
         path = url2pathname(urlsplit(href).path) if href.startswith("file:") else href
         return path if is_remote(path) else os.path.abspath(os.path.join(base, os.pardir, path))
     if base.lower().startswith("http"):

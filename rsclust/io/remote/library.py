@@ -4,7 +4,6 @@ Fetching with GDAL makes one set of the user's logins, proxies and certificates 
 """
 
 import ctypes
-import ctypes.util
 import functools
 import os
 import re
@@ -43,8 +42,10 @@ class _Response(ctypes.Structure):
 def _gdal() -> ctypes.CDLL:
     name = _base.__file__
     if os.name == "nt":  # Elsewhere a module offers the functions of the libraries that it links.
+        from ctypes.util import find_library
+
         bundled = Path(rasterio.__file__).parents[1].glob("rasterio.libs/gdal*.dll")
-        name = str(next(bundled, ctypes.util.find_library("gdal")))
+        name = str(next(bundled, find_library("gdal")))
     gdal = ctypes.CDLL(name)
     gdal.CPLHTTPFetch.restype = POINTER(_Response)
     for text in ("CPLGetThreadLocalConfigOption", "CPLGetLastErrorMsg", "VSIGetLastErrorMsg"):
