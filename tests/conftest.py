@@ -1,11 +1,17 @@
 """Fixtures for every test file. Each test runs in its own empty folder, so paths can be bare."""
 
+import gc
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
+# Commands that run in this process get the settings that the program gives itself.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+gc.set_threshold(50_000)
+# Or each of some hundred processes would compile the package anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 pytest.register_assert_rewrite("support")
 
 from support.rasters import landscape, write  # noqa: E402

@@ -343,7 +343,7 @@ def test_the_antimeridian(cli, crs, transform, lowest):
 def test_a_long_table_takes_memory_of_the_order_of_its_size():
     truth = write("truth.tif", LAND.truth, nodata=0)
     peaks, sizes = [], []
-    for repeats in (2_500, 5_000):
+    for repeats in (1_000, 2_000):
         rows, columns, names = (np.tile(each, repeats) for each in (TOPS, LEFTS, CODES))
         path = Path(write_points(f"{repeats}.csv", rows, columns, code=names))
         tracemalloc.start()

@@ -27,24 +27,24 @@ def zeroed(contents):
 DAMAGE = {
     "zeroed": zeroed,
     "cut": lambda contents: [content[: len(content) // 2] for content in contents],
-    "swapped": lambda contents: contents[2:] + contents[:2],
+    "swapped": lambda contents: contents[1:] + contents[:1],
 }
 
 
 @pytest.mark.fault(11)
-@pytest.mark.parametrize("kind", DAMAGE)
-def test_a_damaged_kernel_is_compiled_again_once(cli, process, land, kind):
+def test_a_damaged_kernel_is_compiled_again_once(cli, process, land):
     fitted = cli.map("kmeans", "scene.tif", "-k", 4)
     words = ["apply", fitted.model_path, "scene.tif"]
     process.map(*words, env=ENV)
     files = sorted(path for path in Path("cache").rglob("*") if path.is_file())
-    damaged = DAMAGE[kind]([path.read_bytes() for path in files])
-    for path, content in zip(files, damaged, strict=True):
-        path.write_bytes(content)
-    for compiles in (1, 0):
-        made = process.map(*words, env=ENV)
-        assert_same(made.codes, fitted.codes)
-        assert (process.compiled, made.notes) == (compiles, "")
+    for damage in DAMAGE.values():
+        damaged = damage([path.read_bytes() for path in files])
+        for path, content in zip(files, damaged, strict=True):
+            path.write_bytes(content)
+        for compiles in (1, 0):
+            made = process.map(*words, env=ENV)
+            assert_same(made.codes, fitted.codes)
+            assert (process.compiled, made.notes) == (compiles, "")
 
 
 def test_cached_kernels_run_without_importing_the_compiler(land):
