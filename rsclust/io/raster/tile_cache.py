@@ -138,14 +138,27 @@ class TileReader:
         assert pixels is not None
         return pixels
 
-    def _take(self, bands: tuple[int, ...], tile: _Tile, count: int) -> np.ndarray:
-        fresh = tile.kept is None
-        decoded = self._decode(bands, tile.window) if tile.kept is None else _shelf.get(tile.kept)
+    def pass_over(self, numbers: Sequence[int], window: Window) -> None:
+        """Count a window as read, and decode nothing."""
+        if self.again:
+            return
+        bands = tuple(numbers)
+        for place in (tile.overlap(self._whole) for tile in window.tiles(*self._tile_shape)):
+            tile = self._tiles.setdefault((bands, place), _Tile(place))
+            with tile.lock:
+                self._count(bands, tile, place.overlap(window).size)
+
+    def _count(self, bands: tuple[int, ...], tile: _Tile, count: int) -> None:
         tile.unread -= 0 if self.again else count
         if tile.unread <= 0:
             tile.drop()
             self._tiles.pop((bands, tile.window), None)
-        elif fresh:
+
+    def _take(self, bands: tuple[int, ...], tile: _Tile, count: int) -> np.ndarray:
+        fresh = tile.kept is None
+        decoded = self._decode(bands, tile.window) if tile.kept is None else _shelf.get(tile.kept)
+        self._count(bands, tile, count)
+        if fresh and tile.unread > 0:
             memory_limit = DECODED_MEMORY_BYTES // (2 if self._remote else 1)
             tile.kept = _shelf.put(decoded, self._disk_limit, memory_limit)
         return decoded
