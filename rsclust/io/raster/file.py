@@ -182,6 +182,11 @@ class RasterFile:
         """Bands (bands, rows, columns) by their numbers from 1, in a type that holds them all."""
         return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
 
+    def pass_over(self, numbers: Sequence[int], window: Window) -> None:
+        """Count a window as read, so that no decoded tile waits for it."""
+        if self._tiles:
+            self._tiles.pass_over(numbers, window)
+
     def overview(self) -> "RasterFile | None":
         """The smallest stored overview that still shows the scene."""
         with self.handle() as dataset:
