@@ -1,7 +1,6 @@
 """The scene: bands on a grid, read a window at a time from any thread."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from itertools import accumulate
 from typing import Self, TypeVar
 
 import numpy as np
@@ -15,6 +14,9 @@ from rsclust.model.timeline import Timeline
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+Needed = Callable[[Window], bool]
+"""Whether any pixel of a part of the window that is being read will be used."""
 
 
 class Scene:
@@ -77,6 +79,10 @@ class Scene:
     def read_inside(self, window: Window) -> Block:
         raise NotImplementedError
 
+    def read_needed(self, window: Window, needed: Needed | None) -> Block:
+        """Like `read`, but parts that are not `needed` may hold any values and status."""
+        return self.read(window)
+
     def ahead(
         self, read: Callable[[Item], Result], items: Iterable[Item], pixels: int
     ) -> Generator[Result, None, None]:
@@ -121,7 +127,22 @@ class Scene:
         self.close()
 
 
-class Stack(Scene):
+class Sparing(Scene):
+    """A scene that can leave undecoded what a read does not need."""
+
+    def read_needed(self, window: Window, needed: Needed | None) -> Block:
+        if needed and window.overlap(self.grid.window) == window:
+            return self.read_sparing(window, needed)
+        return self.read(window)
+
+    def read_inside(self, window: Window) -> Block:
+        return self.read_sparing(window, None)
+
+    def read_sparing(self, window: Window, needed: Needed | None) -> Block:
+        raise NotImplementedError
+
+
+class Stack(Sparing):
     """The bands of scenes that share a grid, in the given `order` of all their bands.
 
     A pixel is missing where any part's is.
@@ -145,23 +166,28 @@ class Stack(Scene):
             (max(heights), max(widths)),
             parts,
         )
+        origins = [(n, plane) for n, part in enumerate(parts) for plane in range(len(part.bands))]
+        self._places: list[list[tuple[int, int]]] = [[] for _ in parts]
+        for place, position in enumerate(self._order or range(len(bands))):
+            number, plane = origins[position]
+            self._places[number].append((plane, place))
 
-    def read_inside(self, window: Window) -> Block:
+    def read_sparing(self, window: Window, needed: Needed | None) -> Block:
         if len(self.parts) == 1:
-            pixels, status = self.parts[0].read(window)
-        else:
-            starts = [0, *accumulate(len(part.bands) for part in self.parts)]
-            pixels = np.empty((starts[-1], *window.shape), self.dtype)
-            status = np.zeros(window.shape, np.uint8)
+            pixels, status = self.parts[0].read_needed(window, needed)
+            return Block(pixels[list(self._order)] if self._order else pixels, status)
+        pixels = np.empty((len(self.bands), *window.shape), self.dtype)
+        status = np.zeros(window.shape, np.uint8)
 
-            def place(number: int) -> np.ndarray:
-                block = self.parts[number].read(window)
-                pixels[starts[number] : starts[number + 1]] = block.pixels
-                return block.status
+        def paste(number: int) -> np.ndarray:
+            block = self.parts[number].read_needed(window, needed)
+            for plane, place in self._places[number]:
+                pixels[place] = block.pixels[plane]
+            return block.status
 
-            for own in self.ahead(place, range(len(self.parts)), 0):
-                np.maximum(status, own, out=status)
-        return Block(pixels[list(self._order)] if self._order else pixels, status)
+        for own in self.ahead(paste, range(len(self.parts)), 0):
+            np.maximum(status, own, out=status)
+        return Block(pixels, status)
 
 
 def flag_missing(

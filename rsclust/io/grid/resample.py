@@ -1,12 +1,14 @@
 """Showing a scene on another grid, by its coordinates."""
 
+from functools import partial
+
 import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.block import Block, Status
 from rsclust.core.grid import Grid, Window
 from rsclust.io.grid.crs import Coordinates, between_grids, pixel_offset, same_crs, subdivided
-from rsclust.io.scene import Scene
+from rsclust.io.scene import Needed, Scene, Sparing
 
 _LATTICE_STEP = 32
 _MOST_SOURCE_PIXELS = 4 << 20
@@ -40,10 +42,16 @@ class Shifted(Scene):
         self.block_origin = origin_top + top, (origin_left + left) * (shape[1] < grid.width)
 
     def read(self, window: Window) -> Block:
-        return self.parts[0].read(window.moved(-self._top, -self._left))
+        return self.read_needed(window, None)
+
+    def read_needed(self, window: Window, needed: Needed | None) -> Block:
+        return self.parts[0].read_needed(
+            window.moved(-self._top, -self._left),
+            needed and (lambda part: needed(part.moved(self._top, self._left))),
+        )
 
 
-class Resampled(Scene):
+class Resampled(Sparing):
     """Nearest-neighbour resampling, in which a pixel never depends on the window it is read in."""
 
     def __init__(self, scene: Scene, grid: Grid) -> None:
@@ -57,7 +65,7 @@ class Resampled(Scene):
         super().__init__(scene.name, grid, scene.bands, scene.dtype, (1, 1), [scene])
         self.block_origin = 0, 0
 
-    def read_inside(self, window: Window) -> Block:
+    def read_sparing(self, window: Window, needed: Needed | None) -> Block:
         source = self.parts[0]
         rows, columns = self._positions(window)
         rows_in = (rows >= 0) & (rows < source.grid.height)
@@ -69,26 +77,31 @@ class Resampled(Scene):
             rows_in = columns_in = inside
         top, left = int(rows[rows_in].min()), int(columns[columns_in].min())
         bottom, right = int(rows[rows_in].max()) + 1, int(columns[columns_in].max()) + 1
-        needed = Window(top, left, bottom - top, right - left)
-        if needed.size > _MOST_SOURCE_PIXELS:
-            return self._read_in_halves(window)
-        pixels, status = source.read(needed)
+        beneath = Window(top, left, bottom - top, right - left)
+        if beneath.size > _MOST_SOURCE_PIXELS:
+            return self._read_in_halves(window, needed)
+        shown = (
+            partial(_shown, needed, window, rows, columns) if needed and self._separable else None
+        )
+        pixels, status = source.read_needed(beneath, shown)
         rows = np.where(rows_in, rows - top, 0).astype(np.intp)
         columns = np.where(columns_in, columns - left, 0).astype(np.intp)
 
         def pick(array: np.ndarray) -> np.ndarray:
             if self._separable:
                 return array.take(columns[0], axis=-1).take(rows[:, 0], axis=-2)
-            return array.reshape(*array.shape[:-2], -1).take(rows * needed.width + columns, axis=-1)
+            return array.reshape(*array.shape[:-2], -1).take(
+                rows * beneath.width + columns, axis=-1
+            )
 
         status = pick(status)
         return Block(pick(pixels), status if inside.all() else np.where(inside, status, _OUTSIDE))
 
-    def _read_in_halves(self, window: Window) -> Block:
+    def _read_in_halves(self, window: Window, needed: Needed | None) -> Block:
         block, side = self.blank(window, Status.OUTSIDE), -(-max(window.shape) // 2)
         for tile in Window(0, 0, *window.shape).tiles(side, side):
             part = tile.moved(window.top, window.left).overlap(window)
-            block.paste(self.read_inside(part), part, window)
+            block.paste(self.read_sparing(part, needed), part, window)
         return block
 
     def _positions(self, window: Window) -> Coordinates:
@@ -115,7 +128,18 @@ class Resampled(Scene):
         return values[0], values[1]
 
 
-class Coarsened(Scene):
+def _shown(
+    needed: Needed, window: Window, rows: np.ndarray, columns: np.ndarray, part: Window
+) -> bool:
+    """Whether a `part` of the source is needed by a window that shows its `rows` and `columns`."""
+    down = window.top + np.flatnonzero((rows >= part.top) & (rows < part.bottom))
+    across = window.left + np.flatnonzero((columns >= part.left) & (columns < part.right))
+    if not (down.size and across.size):
+        return False
+    return needed(Window(int(down[0]), int(across[0]), down.size, across.size))
+
+
+class Coarsened(Sparing):
     """Means of `rows` x `columns` pixels. One is missing where any of its pixels is."""
 
     def __init__(self, fine: Scene, grid: Grid, rows: int, columns: int) -> None:
@@ -124,10 +148,18 @@ class Coarsened(Scene):
         self._factors = rows, columns
         self.block_origin = 0, 0
 
-    def read_inside(self, window: Window) -> Block:
+    def read_sparing(self, window: Window, needed: Needed | None) -> Block:
         (rows, columns), block = self._factors, self.blank(window, Status.VALID)
-        pixels, status = self.parts[0].read(
-            Window(*(np.array(window) * [rows, columns, rows, columns]).tolist())
+
+        def covering(fine: Window) -> Window:
+            top, left = fine.top // rows, fine.left // columns
+            return Window(
+                top, left, -(-fine.bottom // rows) - top, -(-fine.right // columns) - left
+            )
+
+        pixels, status = self.parts[0].read_needed(
+            Window(*(np.array(window) * [rows, columns, rows, columns]).tolist()),
+            needed and (lambda fine: needed(covering(fine))),
         )
         with np.errstate(over="ignore", invalid="ignore"):  # Only missing pixels can overflow.
             for down, across in np.ndindex(rows, columns):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from http import HTTPStatus
 from itertools import islice
 from pathlib import Path
@@ -21,12 +21,14 @@ from rsclust.settings.shared import Reading
 
 
 class ProductBand(NamedTuple):
-    """`number` is the band's place in its file."""
+    """`number` is the band's place in its file. `copy_metres` is the pixel size of a file that
+    was chosen over a finer one."""
 
     band: Band
     file: Member
     default: bool
     number: int = 1
+    copy_metres: int = 0
 
 
 class Quality(NamedTuple):
@@ -53,6 +55,12 @@ class Product(NamedTuple):
     saturated: int | None = None
     fill: int = 0
     cloud_outlines: Member | None = None
+
+
+def coarser_copy(sizes: Collection[int], resolution: float | None) -> int:
+    """Of a band's pixel sizes, the coarsest whose pixels add up to the map's; 0 for its finest."""
+    fitting = [size for size in sizes if size and resolution and resolution % size == 0]
+    return max(fitting) if fitting and max(fitting) > min(sizes) else 0
 
 
 def quality_of(sensor: Sensor, files: Mapping[str, Member]) -> list[Quality]:

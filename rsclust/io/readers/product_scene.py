@@ -10,35 +10,71 @@ from rsclust.core.bands import Band, list_names
 from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
-from rsclust.io.grid.join import aligned_stack, finest_grid
+from rsclust.io.grid.join import aligned, aligned_stack, finest_grid
 from rsclust.io.raster.bands import RasterScene
 from rsclust.io.raster.file import RasterFile, fetch_headers, open_raster
 from rsclust.io.readers.cloud_outlines import CloudOutlines
-from rsclust.io.readers.product import Product, Quality, holds_reflectance
+from rsclust.io.readers.product import Product, ProductBand, Quality, holds_reflectance
 from rsclust.io.readers.sensors import CLOUD_MARKS
-from rsclust.io.scene import Scene
+from rsclust.io.scene import Needed, Scene, Sparing, Stack
 from rsclust.settings.shared import Reading
 
+# Smaller pieces of a file cost more to read one by one than to decode.
+_LEAST_SKIPPED_SIDE = 256
 
-class _Saturating(RasterScene):
-    """Bands in which the highest stored value marks saturation."""
+
+class _Bands(RasterScene, Sparing):
+    """The bands of one file. If they are `saturating`, the highest stored value marks saturation."""
+
+    saturating = False
 
     def read_inside(self, window: Window) -> Block:
         block = super().read_inside(window)
-        if block.pixels.max() == 65535:
+        if self.saturating and block.pixels.max() == 65535:
             flag(block.status, (block.pixels == 65535).any(axis=0), Status.SATURATED)
+        return block
+
+    def read_sparing(self, window: Window, needed: Needed | None) -> Block:
+        shape = (side * -(-_LEAST_SKIPPED_SIDE // side) for side in self.block_shape)
+        parts = [tile.overlap(window) for tile in window.tiles(*shape)]
+        if not (skipped := {part for part in parts if needed and not needed(part)}):
+            return self.read_inside(window)
+        block = self.blank(window, Status.NODATA)
+        for part in parts:
+            if part in skipped:
+                self.file.pass_over(self._numbers, part)
+            else:
+                block.paste(self.read_inside(part), part, window)
         return block
 
 
 class _ProductScene(Scene):
-    def __init__(self, product: Product, stack: Scene) -> None:
-        super().__init__(
-            product.name, stack.grid, stack.bands, stack.dtype, stack.block_shape, [stack]
-        )
+    """Bands under masks, which are read first so that the tiles they hide are never decoded.
+
+    A mask's reason stands whatever the bands hold, or counts would depend on what was skipped.
+    """
+
+    def __init__(self, product: Product, bands: Scene, masks: Sequence[Scene]) -> None:
+        parts = [bands, Stack(product.name, masks)] if masks else [bands]
+        heights, widths = zip(*(part.block_shape for part in parts), strict=True)
+        shape = max(heights), max(widths)
+        super().__init__(product.name, bands.grid, bands.bands, bands.dtype, shape, parts)
         self._files = product.files
 
-    def read(self, window: Window) -> Block:
-        return self.parts[0].read(window)
+    def read_inside(self, window: Window) -> Block:
+        if len(self.parts) == 1:
+            return self.parts[0].read(window)
+        bands, masks = self.parts
+        if self.remote:  # Waiting for the masks would add a round of requests to every read.
+            block, (_, flags) = self.ahead(lambda part: part.read(window), self.parts, 0)
+        else:
+            flags = masks.read(window).status
+
+            def needed(part: Window) -> bool:
+                return not flags[part.within(window)].min()
+
+            block = bands.read_needed(window, needed if flags.max() else None)
+        return Block(block.pixels, block.status * (flags == 0) | flags)
 
     def files(self) -> Iterator[str]:
         yield from self._files
@@ -55,32 +91,35 @@ def open_product(product: Product, wanted: Sequence[Band], reading: Reading) -> 
     used = [offered[band.meaning].file for band in wanted] + [q.file for q in product.quality]
     fetch_headers(member.gdal_path for member in used)
     kept = [Status[name.upper()] for name in reading.kept_flags]
-    kind = _Saturating if product.saturated and Status.SATURATED not in kept else RasterScene
+    saturating = bool(product.saturated) and Status.SATURATED not in kept
     parts: list[Scene] = []
     for member, together in groupby(wanted, lambda band: offered[band.meaning].file):
         file, bands, numbers = open_raster(member.gdal_path), [], []
         for band in together:
-            own, _, _, number = offered[band.meaning]
+            own, number = offered[band.meaning].band, offered[band.meaning].number
             if own.scale != 1 and holds_reflectance(file):
                 own = replace(own, scale=1.0, offset=0.0)
             bands.append(replace(own, number=band.number, date=band.date))
             numbers.append(number)
         # A product's fill holds whether or not the file says so.
         nodata = [reading.missing_values(product.fill, file.nodata[n - 1]) for n in numbers]
-        parts.append(kind(file, numbers, bands, nodata))
+        parts.append(part := _Bands(file, numbers, bands, nodata))
+        part.saturating = saturating
     grid = finest_grid(parts, reading.resolution)
-    masks = {Status.NODATA, Status.SATURATED} if kind is _Saturating else {Status.NODATA}
+    masks = {Status.NODATA, Status.SATURATED} if saturating else {Status.NODATA}
     layers: list[tuple[RasterFile | CloudOutlines, Quality]]
     layers = [(open_raster(quality.file.gdal_path), quality) for quality in product.quality]
     if outlines := product.cloud_outlines:
         layers.append((CloudOutlines(outlines, grid), Quality(outlines, CLOUD_MARKS)))
+    stack, flagged = aligned_stack(product.name, parts, grid, quiet=True), []
     for layer, quality in layers:
         pixels = np.sqrt(layer.grid.window.size / grid.window.size) * reading.cloud_buffer
         flags = QualityFlags(layer, quality, wanted, kept, int(np.ceil(pixels - 1e-6)))
-        parts.append(flags)
+        flagged.append(aligned(flags, stack))
         masks |= flags.reasons
-    scene = _ProductScene(product, aligned_stack(product.name, parts, grid, quiet=True))
+    scene = _ProductScene(product, stack, flagged)
     scene.notes += [_reading_note(product, scene, masks), *product.notes]
+    scene.notes += _copy_notes(product.name, [offered[band.meaning] for band in wanted])
     if masks <= {Status.NODATA, Status.SATURATED} and Status.CLOUD not in kept:
         scene.notes.append(
             Caution(
@@ -104,6 +143,12 @@ def _reading_note(product: Product, scene: Scene, masks: set[Status]) -> str:
         f"(stored x {first.scale:.6g} {first.offset:+.6g} for {first.name}); "
         f"masked {reasons.replace('nodata', 'fill')}."
     )
+
+
+def _copy_notes(name: str, entries: Sequence[ProductBand]) -> Iterator[str]:
+    for metres in sorted({entry.copy_metres for entry in entries} - {0}):
+        names = ", ".join(entry.band.name for entry in entries if entry.copy_metres == metres)
+        yield f"{name}: for --resolution, its own {metres} m files were read for {names}."
 
 
 class QualityFlags(Scene):

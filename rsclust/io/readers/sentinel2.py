@@ -11,7 +11,7 @@ from rsclust.core.bands import meaning_of, only_sentinel2_has
 from rsclust.core.errors import InputError
 from rsclust.io.raster.file import open_raster
 from rsclust.io.readers.listing import Member
-from rsclust.io.readers.product import Product, ProductBand, ProductSource, quality_of
+from rsclust.io.readers.product import Product, ProductBand, ProductSource, coarser_copy, quality_of
 from rsclust.io.readers.sensors import SENTINEL2, SURFACE, TOP_OF_ATMOSPHERE, Scale
 from rsclust.io.readers.sentinel2_offset import (
     BAND_COUNT,
@@ -131,7 +131,7 @@ class Sentinel2(ProductSource, frozen=True):
         return [[f"{root}/{each}" for each in metadata], classes + clouds]
 
     def read(self, members: Sequence[Member], reading: Reading) -> Product:
-        return _describe(PurePosixPath(self.key), members, reading.offset)
+        return _describe(PurePosixPath(self.key), members, reading)
 
 
 def meaning_in_name(name: str) -> str | None:
@@ -174,7 +174,7 @@ def _names_sentinel2(extra: Member) -> bool:
     return False
 
 
-def _describe(place: PurePosixPath, members: Sequence[Member], offset: float | None) -> Product:
+def _describe(place: PurePosixPath, members: Sequence[Member], reading: Reading) -> Product:
     def first(pattern: re.Pattern[str]) -> Member | None:
         return next((member for member in members if pattern.fullmatch(member.place.name)), None)
 
@@ -185,7 +185,12 @@ def _describe(place: PurePosixPath, members: Sequence[Member], offset: float | N
     files = {image.code: image.file for image in images}
     if not (codes := [code for code in SENTINEL2.meanings if code in files]):
         raise InputError(f"{place} has no band files; fetch the product again.")
-    metadata = first(_METADATA)
+    copies = {}
+    for code in codes:
+        sizes = {image.metres: image.file for image in images if image.code == code}
+        copies[code] = coarser_copy(sizes, reading.resolution)
+        files[code] = sizes[copies[code] or min(sizes)]
+    metadata, offset = first(_METADATA), reading.offset
     described = metadata or first(_TILE_METADATA)
     text = described.text() if described else ""
     identity = re.search(r"<(?:TILE_ID|PRODUCT_URI)\b[^>]*>([^<]*)", text)
@@ -213,6 +218,7 @@ def _describe(place: PurePosixPath, members: Sequence[Member], offset: float | N
             SENTINEL2.band(code, Scale(unit, 1 / divisor, added / divisor)),
             files[code],
             meaning in SENTINEL2.default,
+            copy_metres=copies[code],
         )
         for (code, meaning), added in zip(SENTINEL2.meanings.items(), offsets, strict=True)
         if code in files

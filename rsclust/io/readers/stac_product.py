@@ -11,7 +11,7 @@ from rsclust.core.urls import address
 from rsclust.io.readers import sensors
 from rsclust.io.readers.landsat import describe_endings
 from rsclust.io.readers.listing import Member
-from rsclust.io.readers.product import Product, ProductBand, quality_of
+from rsclust.io.readers.product import Product, ProductBand, coarser_copy, quality_of
 from rsclust.io.readers.sensors import HLS_L30, HLS_S30, MSS, SENTINEL2, TM, Scale, Sensor
 from rsclust.io.readers.sentinel2_offset import with_offset
 from rsclust.io.readers.stac_access import Json, choose_href, resolve, signed, user_settings
@@ -46,7 +46,8 @@ def sensor_of(item: Json) -> Sensor | None:
 
 def describe_item(item: Json, base: str, reading: Reading) -> Product:
     name, properties, settings = item["id"], item["properties"], user_settings()
-    assets = _by_code(item["assets"], sensor) if (sensor := sensor_of(item)) else {}
+    sensor = sensor_of(item)
+    assets, copies = _by_code(item["assets"], sensor, reading.resolution) if sensor else ({}, {})
     if sensor is None or not assets.keys() & sensor.meanings.keys():
         raise InputError(
             f"The STAC Item {name} has no band of Sentinel-2, Landsat or HLS; give its assets' "
@@ -83,7 +84,8 @@ def describe_item(item: Json, base: str, reading: Reading) -> Product:
         )
         # Catalogues give HLS's temperatures in degrees Celsius, and rsclust in kelvin.
         band = usual if usual.unit == "kelvin" else sensor.band(code, scale)
-        bands.append(ProductBand(band, files[code], band.meaning in sensor.default))
+        default = band.meaning in sensor.default
+        bands.append(ProductBand(band, files[code], default, copy_metres=copies.get(code, 0)))
     fill = _field(assets[str(bands[0].band.alias)], "nodata")
     product = Product(
         name,
@@ -100,8 +102,11 @@ def describe_item(item: Json, base: str, reading: Reading) -> Product:
     return with_offset(product, reading.offset, declared) if sensor is SENTINEL2 else product
 
 
-def _by_code(assets: Mapping[str, Json], sensor: Sensor) -> dict[str, Json]:
-    """Assets by band code, or else by their key in capitals. Of several, the finest GeoTIFF.
+def _by_code(
+    assets: Mapping[str, Json], sensor: Sensor, resolution: float | None
+) -> tuple[dict[str, Json], dict[str, int]]:
+    """Assets by band code, or else by their key in capitals. Of several, the finest GeoTIFF, or a
+    band's coarser copy that suits `resolution`. The copies' pixel sizes come second.
 
     Roles and common names are no guide: both are shared by bands, masks and pictures.
     """
@@ -116,7 +121,18 @@ def _by_code(assets: Mapping[str, Json], sensor: Sensor) -> dict[str, Json]:
             code = _code_of(str(name).upper(), sensor)
         metres = float(match[2] or (guessed and asset.get("gsd")) or 0)
         ranked.append(((guessed, bool(match[3]), metres), code or match[1], asset))
-    return {code: asset for _, code, asset in sorted(ranked, key=lambda r: r[0], reverse=True)}
+    ranked.sort(key=lambda entry: entry[0], reverse=True)
+    found, copies = {code: asset for _, code, asset in ranked}, {}
+    # ESA makes no coarser B08, though some Items list one.
+    for code in (found.keys() & sensor.meanings.keys()) - {"B08"} if resolution else ():
+        sizes = {
+            int(metres or asset.get("gsd") or 0): asset
+            for (*_, metres), own, asset in ranked
+            if own == code and (metres or asset is found[code])
+        }
+        if metres := coarser_copy(sizes, resolution):
+            found[code], copies[code] = sizes[metres], metres
+    return found, copies
 
 
 def _code_of(name: str, sensor: Sensor) -> str | None:
