@@ -10,7 +10,10 @@ from support.products import CLEAR, CLOUD, LOSSLESS, file_of, grid_at, ground, l
 from support.rasters import assert_same, read, tiled, write
 from support.stac import save, sentinel2_item
 
-from rsclust.core.grid import Window
+from rsclust.core.bands import Band
+from rsclust.core.block import Block
+from rsclust.core.grid import Grid, Window
+from rsclust.io.grid.resample import on_grid
 from rsclust.io.raster.file import RasterFile
 from rsclust.io.raster.tile_cache import TileReader
 from rsclust.io.readers import product_scene
@@ -99,3 +102,26 @@ def test_a_coarser_map_reads_the_products_own_coarser_files(cli, manner):
         found = cli.ok("info", given, "--resolution", resolution, "--bands", "red,nir", "--json")
         assert (found.json["bands"][0]["mean"] == pytest.approx(0.5)) == own
         assert ("its own 20 m files were read for red." in str(found.json)) == own
+
+
+class Numbered(Sparing):
+    """Pixels that hold their own position, and 0 in tiles of 7 x 7 that are not needed."""
+
+    def read_sparing(self, window, needed):
+        pixels = 1 + np.arange(self.grid.window.size).reshape(1, *self.grid.window.shape)
+        for part in (tile.overlap(window) for tile in window.tiles(7, 7)):
+            pixels[part.within(self.grid.window)] *= not needed or needed(part)
+        return Block(pixels[window.within(self.grid.window)], np.zeros(window.shape, np.uint8))
+
+
+@pytest.mark.parametrize(("metres", "left"), [(10, 3), (7, 0), (12, 0), (30, 1), (25, 0)])
+def test_a_needed_pixel_keeps_its_value_on_any_grid(metres, left):
+    source = Numbered("", Grid(60, 60, grid_at(10)[:6]), [Band("")], np.dtype(int), (7, 7))
+    scene = on_grid(source, Grid(15, 15, grid_at(metres, left)[:6]), average=True)
+    window = Window(1, 2, 13, 12)
+    whole = scene.read(window).pixels
+    for step in range(12):
+        pixel = Window(1 + step, 2 + step, 1, 1)
+        found = scene.read_needed(window, lambda part, at=pixel: part.overlap(at).size > 0).pixels
+        assert found[0, step, step] == whole[0, step, step]
+        assert not found.all()
