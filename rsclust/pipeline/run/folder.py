@@ -26,6 +26,7 @@ from rsclust.pipeline.run.folder_report import draw, publish_report, recount
 from rsclust.pipeline.run.folder_update import FolderUpdate
 from rsclust.pipeline.run.ledger import BatchFolder, claim_folder, finished_rasters, read_ledger
 from rsclust.pipeline.run.operation import Operation
+from rsclust.pipeline.run.processes import Processes, processes_for
 from rsclust.pipeline.run.records import MODEL, REPORT
 from rsclust.pipeline.run.scenes import SceneRef, Scenes
 from rsclust.pipeline.run.tiles import Task, TileWork, raster_names
@@ -47,6 +48,8 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
             return report
         raise InputError(report.notes[0])
     refuse_unused(job[Reading], sources := [tile.source for tile in tiles], apart=True)
+    count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
+    count = int(os.environ.get("NP", count))
     with claim_folder(report.folder) as folder:
         earlier = {} if output.overwrite else folder.names_by_place(sources)
         names = [raster_names(operation, name) for name in output_names(tiles, earlier)]
@@ -61,7 +64,10 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
         connection = output.scheduler and cluster_at(output.scheduler, folder.staging)
         pictures = None
         try:
-            with connection or nullcontext() as cluster, Scenes(refs, engine, cluster) as scenes:
+            with (
+                connection or nullcontext() as cluster,
+                Scenes(refs, engine, cluster, Processes(count, type(operation).__module__)) as scenes,
+            ):
                 operation.prepare(scenes)
                 folder.forget_unfinished()
                 update.check()

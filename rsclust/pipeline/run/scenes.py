@@ -1,4 +1,4 @@
-"""The scenes of a run, and working through them on this machine's threads or on a cluster."""
+"""The scenes of a run, and working through them on threads, processes or a cluster."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +14,7 @@ from rsclust.io.raster.gdal import configure_thread
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source
 from rsclust.pipeline.run.blocks import Engine
+from rsclust.pipeline.run.processes import Processes
 from rsclust.settings.shared import Execution
 
 Item = TypeVar("Item")
@@ -48,10 +49,14 @@ class Scenes(list[SceneRef]):
     """Pools never nest: either scenes run side by side, or one scene's blocks do."""
 
     def __init__(
-        self, refs: Sequence[SceneRef], engine: Engine, cluster: Workers | None = None
+        self,
+        refs: Sequence[SceneRef],
+        engine: Engine,
+        cluster: Workers | None = None,
+        processes: Processes | None = None,
     ) -> None:
         super().__init__(refs)
-        self.engine, self._cluster = engine, cluster
+        self.engine, self._cluster, self._processes = engine, cluster, processes
         self._stopping = threading.Event()
         if len(self) == 1 and not cluster:
             self[0].held = True
@@ -61,6 +66,8 @@ class Scenes(list[SceneRef]):
 
     def __exit__(self, *failure: object) -> None:
         self._stopping.set()
+        if self._processes:
+            self._processes.end()  # First, or threads would wait for their jobs to finish.
         self.engine.drain()
         for ref in self:
             ref.close()
@@ -68,14 +75,18 @@ class Scenes(list[SceneRef]):
     def map(
         self, stage: str, function: Callable[[Item, Engine], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
-        """Results in order. For a cluster, `function` and the items must pickle."""
+        """Results in order. For a cluster or processes, `function` and the items must pickle."""
         workers = self._cluster or self.engine
         if self._cluster is None and len(items) < max(2, workers.threads):
             return (function(item, self.engine) for item in items)
         size = min(_MOST_SCENES_A_JOB, 1 + len(items) // (16 * workers.threads))
         groups = [items[start : start + size] for start in range(0, len(items), size)]
         serial = self.engine.execution.changed(threads=1)
-        job = partial(_work_through, function, serial, None if self._cluster else self._stopping)
+        here = partial(_work_through, function, serial, self._stopping)
+        there = partial(_work_through, function, serial, None)
+        job: Callable[[Sequence[Item]], list[Result]] = there if self._cluster else here
+        if self._processes:
+            job = self._processes.sharing(here, there)
         results = (result for group in workers.map(job, groups) for result in group)
         return self.engine.track(stage, results, len(items))
 
