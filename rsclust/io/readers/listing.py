@@ -5,7 +5,8 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from functools import lru_cache
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from rsclust.core.errors import InputError
@@ -35,7 +36,7 @@ class Member(NamedTuple):
 
     @property
     def place(self) -> PurePosixPath:
-        return PurePosixPath(Path(address(self.container)).as_posix(), self.inner or "")
+        return _place(*self)
 
     @property
     def address(self) -> str:
@@ -70,6 +71,12 @@ class Member(NamedTuple):
                 f"{self.place} is over the limit of {MAX_METADATA_BYTES // MIB} MiB; fetch it again."
             )
         return content.decode(errors="replace")
+
+
+@lru_cache(1 << 14)
+def _place(container: str, inner: str | None) -> PurePosixPath:
+    """Every reader asks for that of every file in a batch, several times."""
+    return PurePosixPath(address(container).replace(os.sep, "/"), inner or "")
 
 
 def is_archive(path: str) -> bool:

@@ -60,12 +60,11 @@ class Publication:
         moves: Moves = {}
         free = cache(lambda path: not os.path.lexists(path) or self._replaceable(path))
         for target in self._targets:
-            owner, staged = owner_of(target), self.staged(target)
-            if os.path.exists(staged):
-                if not free(owner):
+            if os.path.exists(staged := self.staged(target)):
+                if not free(owner := owner_of(target)):
                     raise not_ours(owner)
                 moves[target] = staged
-            elif os.path.lexists(target) and free(owner):
+            elif os.path.lexists(target) and free(owner_of(target)):
                 moves[target] = None
         return self._added | moves | self._added
 
