@@ -49,7 +49,6 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
         raise InputError(report.notes[0])
     refuse_unused(job[Reading], sources := [tile.source for tile in tiles], apart=True)
     count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
-    count = int(os.environ.get("NP", count))
     with claim_folder(report.folder) as folder:
         earlier = {} if output.overwrite else folder.names_by_place(sources)
         names = [raster_names(operation, name) for name in output_names(tiles, earlier)]
@@ -66,7 +65,9 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
         try:
             with (
                 connection or nullcontext() as cluster,
-                Scenes(refs, engine, cluster, Processes(count, type(operation).__module__)) as scenes,
+                Scenes(
+                    refs, engine, cluster, Processes(count, type(operation).__module__)
+                ) as scenes,
             ):
                 operation.prepare(scenes)
                 folder.forget_unfinished()

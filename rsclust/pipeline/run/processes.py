@@ -19,6 +19,7 @@ from typing import IO, Any, TypeVar
 
 from rsclust.core.errors import InputError, RsclustError
 from rsclust.core.urls import is_remote
+from rsclust.core.version import __version__
 from rsclust.io.raster.file import open_raster
 from rsclust.io.raster.gdal import adopt_options, configure_thread, current_options
 from rsclust.io.source import Source
@@ -33,7 +34,8 @@ _TILES_A_PROCESS = 250
 _MOST_PROCESSES = 7
 # Larger tiles spend their time outside the GIL.
 _MOST_PIXELS = 1 << 19
-_READY = b"rsclust is ready\n"
+# A notebook may outlive an upgrade, and its processes would then run other code.
+_READY = f"rsclust {__version__} is ready\n".encode()
 _START = f"""
 import gc, sys
 gc.set_threshold(200_000)
@@ -117,7 +119,7 @@ class _Process:
 
         def await_start() -> None:
             # A site's start-up scripts may print lines of their own.
-            with self._talking, suppress(ValueError):
+            with self._talking, suppress(OSError, ValueError):
                 if any(line.endswith(_READY) for line in self._answers):
                     when_ready(self)
 
@@ -133,8 +135,8 @@ class _Process:
                 return pickle.load(self._answers)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             raise RsclustError(
-                "A worker process was killed, perhaps for lack of memory; add --resume to "
-                "continue, with --threads 1 if it happens again."
+                "A worker process crashed or was killed, perhaps for lack of memory; add --resume "
+                "to continue, with --threads 1 if it happens again."
             ) from None
 
     def end(self) -> None:
