@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 from rsclust.core.errors import InputError, LabelsError
 from rsclust.core.workers import Workers
+from rsclust.io.raster.alike import remembering
 from rsclust.io.raster.gdal import configure_thread
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source
@@ -128,4 +129,5 @@ def _work_through(
 
     configure_thread()
     engine = Engine(execution, go_on)
-    return [function(item, engine) for item in items]
+    with remembering():
+        return [function(item, engine) for item in items]
