@@ -97,7 +97,7 @@ def test_a_process_changes_no_output_and_its_death_is_one_sentence(cli, worker):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
 def test_a_busy_process_ends_with_a_killed_script_that_has_no_guard():
     os.mkfifo("alive")
-    job = "import os, time; os.write(os.open('alive', os.O_WRONLY), b'!'); time.sleep(60)"
+    job = "import os, time; os.write(os.open('alive', os.O_WRONLY), b'!'); time.sleep(15)"
     Path("script.py").write_text(
         "import time\n"
         "from rsclust.pipeline.run.processes import Processes\n"
