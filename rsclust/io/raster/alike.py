@@ -40,6 +40,10 @@ def remembering() -> Iterator[None]:
         _memory.known = outer
 
 
+def is_one_of_many() -> bool:
+    return _memory.known is not None
+
+
 def open_local(path: str, **options: int | str) -> Any:
     """`rasterio.open`, to read a file on this machine."""
     if (known := _memory.known) is None or options or get_gdal_config("GDAL_GEOREF_SOURCES"):
