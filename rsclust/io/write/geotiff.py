@@ -1,11 +1,11 @@
-"""The one raster writer: whole tiles into a GeoTIFF, then read back against checksums."""
+"""The one raster writer: windows into the whole tiles of a GeoTIFF, which is then read back."""
 
-import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+import deflate
 import numpy as np
 import rasterio
 import rasterio.shutil
@@ -20,7 +20,11 @@ from rsclust.io.raster.class_map import CLUSTERS_TAG
 from rsclust.io.raster.class_names import names_tag, sidecar_xml
 from rsclust.io.raster.file import gdal_window
 from rsclust.io.raster.gdal import GDAL_ERRORS
+from rsclust.io.write.overview import halved
 from rsclust.io.write.ownership import SOFTWARE, beside
+from rsclust.io.write.tile_file import Packed, TileFile
+
+_COG_TILE_SIDE = 512
 
 
 class Layout(NamedTuple):
@@ -58,20 +62,30 @@ class RasterWriter:
         self._target, self._grid, self._layout, self._cog = target, grid, layout, cog
         # rasterio would take a relative path such as `zip:a/map.tif` for a URL.
         self._path = path = path.absolute()
-        self._workers = workers
+        self._workers, self._stack = workers, ExitStack()
         self._tile_shape = _tile_shape(grid, layout)
         self._unfinished: dict[Window, tuple[np.ndarray, int]] = {}
+        # The pixels that GDAL must find: those of the last tile or, since it rewrites a COG, of all.
         self._checksums: dict[Window, int] = {}
-        try:
-            self._dataset = rasterio.open(path, "w", **self._profile())
-            self._dataset.update_tags(**layout.written_tags)
-            self._dataset.descriptions = tuple(layout.names)
-            if layout.legend and layout.dtype in ("uint8", "uint16"):
-                self._dataset.write_colormap(1, layout.legend.palette)
-        except GDAL_ERRORS:
-            raise self._failure() from None
+        self._overview: RasterWriter | None = None
+        # On floats DEFLATE takes over three times as long as ZSTD, for files of the same size.
+        codec = "deflate" if layout.legend else "zstd"
+        codec = codec if layout.compress and not (cog and layout.legend) else "none"
+        self._plain = path.with_name(f"plain.{path.name}") if cog else path
+        with self._failing():
+            self._write_header(codec)
+            shape = len(layout.names), *grid.window.shape
+            self._file = TileFile(self._plain, shape, self._tile_shape, codec)
+        self._stack.callback(self._file.close)
+        # One thread keeps up with two that compute. In the run's pool, tiles would wait behind blocks.
+        alone = codec == "none" or workers.threads <= 2
+        self._packers = self._stack.enter_context(Workers(1 if alone else workers.threads))
+        if cog and layout.legend and "int" in layout.dtype:
+            with self._stack:  # A failure here must close the file too.
+                self._add_overviews()
+                self._stack = self._stack.pop_all()
 
-    def _profile(self) -> dict[str, Any]:
+    def _write_header(self, codec: str) -> None:
         layout = self._layout
         profile = {
             "driver": "GTiff",
@@ -82,20 +96,28 @@ class RasterWriter:
             "blockysize": self._tile_shape[0],
             "blockxsize": self._tile_shape[1],
             "interleave": "band",
+            "compress": codec,
             "bigtiff": "if_safer",
+            "sparse_ok": True,
+            "endianness": "native",
             **placement(self._grid),
         }
         if layout.legend is None:
             profile["photometric"] = "minisblack"
-        if layout.compress and layout.legend:
-            # Level 1 is three times as fast as the default, for files about 9% larger.
-            profile |= {"compress": "deflate", "zlevel": 1}
-        elif layout.compress:
-            # On floats DEFLATE takes over three times as long, for files of the same size.
-            profile |= {"compress": "zstd", "zstd_level": 1}
-        if layout.compress and self._workers.threads > (2 if layout.legend else 1):
-            profile["num_threads"] = self._workers.threads
-        return profile
+        with rasterio.open(self._plain, "w", **profile) as dataset:
+            dataset.update_tags(**layout.written_tags)
+            dataset.descriptions = tuple(layout.names)
+            if layout.legend and layout.dtype in ("uint8", "uint16"):
+                dataset.write_colormap(1, layout.legend.palette)
+
+    def _add_overviews(self) -> None:
+        """A chain of `.ovr` files for the COG to copy, as GDAL's own mode is slow."""
+        if max(self._grid.window.shape) > _COG_TILE_SIDE:
+            grid = Grid(-(-self._grid.height // 2), -(-self._grid.width // 2))
+            layout = Layout(["class"], self._layout.dtype, self._layout.nodata, {}, compress=False)
+            path = beside(self._plain, ".ovr")
+            self._overview = RasterWriter(path, self._target, grid, layout, False, self._workers)
+            self._stack.enter_context(self._overview)._add_overviews()
 
     def write(self, window: Window, values: np.ndarray) -> None:
         """Add `values`, (bands, rows, columns) or (rows, columns)."""
@@ -104,11 +126,23 @@ class RasterWriter:
         fill = np.nan if layout.nodata is None and "float" in layout.dtype else layout.nodata
         if layout.legend and fill not in (None, layout.legend.nodata):
             values = np.where(values == layout.legend.nodata, np.array(fill, layout.dtype), values)
+        tiles = list(self._whole_tiles(window, values))
+        with self._failing():
+            for packed, pixels in self._packers.map(self._pack, tiles):
+                self._file.append(packed)
+                if self._overview:
+                    half, tile = halved(pixels[0], layout.nodata), packed.tile
+                    self._overview.write(Window(tile.top // 2, tile.left // 2, *half.shape), half)
+
+    def _whole_tiles(
+        self, window: Window, values: np.ndarray
+    ) -> Iterator[tuple[Window, np.ndarray]]:
+        """The tiles that these values complete."""
         for whole_tile in window.tiles(*self._tile_shape):
             tile = whole_tile.overlap(self._grid.window)
             part = tile.overlap(window)
             if part == tile:
-                self._write_tile(tile, values[tile.within(window)])
+                yield tile, values[tile.within(window)]
                 continue
             buffer, missing = self._unfinished.pop(tile, None) or (
                 np.empty((len(values), *tile.shape), values.dtype),
@@ -116,74 +150,73 @@ class RasterWriter:
             )
             buffer[part.within(tile)] = values[part.within(window)]
             if missing == part.size:
-                self._write_tile(tile, buffer)
+                yield tile, buffer
             else:
                 self._unfinished[tile] = buffer, missing - part.size
 
-    def _write_tile(self, tile: Window, values: np.ndarray) -> None:
-        values = np.ascontiguousarray(values, self._layout.dtype)
-        self._checksums[tile] = zlib.crc32(values.data)
-        try:
-            self._dataset.write(values, window=gdal_window(tile))
-        except GDAL_ERRORS:
-            raise self._failure() from None
+    def _pack(self, item: tuple[Window, np.ndarray]) -> tuple[Packed, np.ndarray]:
+        tile, pixels = item[0], np.ascontiguousarray(item[1], self._layout.dtype)
+        if self._cog or (tile.bottom, tile.right) == self._grid.window.shape:
+            self._checksums[tile] = deflate.crc32(pixels)
+        return self._file.pack(tile, pixels), pixels
 
     def finish(self, counts: Mapping[int, int]) -> None:
-        """Close the file and prove it whole, since GDAL can fail a write without a word.
+        """Close the file and prove it whole.
 
         `counts` are a class map's pixels by code, for its attribute table.
         """
-        try:
-            self._dataset.close()
-        except GDAL_ERRORS:
-            raise self._failure() from None
-        if self._cog:
-            self._optimise()
-        self._verify()
-        if self._layout.legend:
-            sidecar = beside(self._path, ".aux.xml")
-            try:
+        if self._overview:
+            self._overview.finish({})
+        with self._failing():
+            if not self._file.seal():
+                raise self._failure()
+            if self._cog:
+                self._optimise()
+            if not self._decodes():
+                raise self._failure()
+            if self._layout.legend:
+                sidecar = beside(self._path, ".aux.xml")
                 sidecar.write_bytes(sidecar_xml(sidecar, self._layout.legend, counts))
-            except OSError as error:
-                raise write_failure(self._target, error) from None
 
     def _optimise(self) -> None:
         """GDAL can make a COG only as a copy; writing one directly would hold it all in memory."""
-        plain = self._path.with_name(f"plain.{self._path.name}")
+        codec = {"compress": "deflate", "level": 1}
         options = {
-            "compress": "deflate" if self._layout.compress else "none",
+            **(codec if self._layout.compress else {"compress": "none"}),
+            "blocksize": _COG_TILE_SIDE,
             "bigtiff": "if_safer",
             # Any averaging would invent classes.
             "overview_resampling": "mode" if self._layout.legend else "average",
             "num_threads": self._workers.threads,
         }
-        try:
-            self._path.replace(plain)
-            if (sidecar := beside(self._path, ".aux.xml")).exists():
-                sidecar.replace(beside(plain, ".aux.xml"))
-            with rasterio.Env(GDAL_CACHEMAX=8 * GDAL_CACHE_BYTES):
-                rasterio.shutil.copy(plain, self._path, driver="COG", **options)
-            plain.unlink()
-        except (OSError, *GDAL_ERRORS):
-            raise self._failure() from None
+        with rasterio.Env(GDAL_CACHEMAX=8 * GDAL_CACHE_BYTES):
+            rasterio.shutil.copy(self._plain, self._path, driver="COG", **options)
+        level: RasterWriter | None = self
+        while level:
+            level._plain.unlink()
+            level = level._overview
 
-    def _verify(self) -> None:
-        """Require that the raster holds exactly what was written."""
-        tiles = list(self._checksums)
+    def _decodes(self) -> bool:
+        tiles = sorted(self._checksums)
         shares = min(self._workers.threads, 1 + len(tiles) // 8)
 
         def matches(share: int) -> bool:
             with rasterio.open(self._path, GEOREF_SOURCES="NONE") as dataset:
                 return all(
-                    zlib.crc32(dataset.read(window=gdal_window(tile))) == self._checksums[tile]
+                    deflate.crc32(dataset.read(window=gdal_window(tile))) == self._checksums[tile]
                     for tile in tiles[share::shares]
                 )
 
-        covered = sum(tile.size for tile in tiles) == self._grid.window.size
-        with suppress(*GDAL_ERRORS):
-            if covered and all(list(self._workers.map(matches, range(shares)))):
-                return
-        raise self._failure()
+        return all(list(self._workers.map(matches, range(shares))))
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except GDAL_ERRORS:
+            raise self._failure() from None
+        except OSError as error:
+            raise write_failure(self._target, error) from None
 
     def _failure(self) -> RsclustError:
         # GDAL does not pass the system's reason on, so meet it again with a write of our own.
@@ -198,8 +231,7 @@ class RasterWriter:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        with suppress(*GDAL_ERRORS):
-            self._dataset.close()
+        self._stack.close()
 
 
 def _tile_shape(grid: Grid, layout: Layout) -> tuple[int, int]:
@@ -207,7 +239,8 @@ def _tile_shape(grid: Grid, layout: Layout) -> tuple[int, int]:
     side = 512 if max(grid.window.shape) > 1024 else 256
     row_bytes = grid.width * len(layout.names) * np.dtype(layout.dtype).itemsize
     height = side
-    while height > 16 and height * row_bytes > WRITER_BYTES:
+    # Very low tiles are slow, so more memory is spent on avoiding them.
+    while height > 16 and height * row_bytes > WRITER_BYTES * (1 if height > 64 else 3):
         height //= 2
     return height, side
 
