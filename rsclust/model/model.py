@@ -174,9 +174,12 @@ class Model(Part, frozen=True):
         return np.array([*self.as_mapped(codes), self.legend.nodata], self.legend.dtype)
 
     def floats_per_pixel(self, with_memberships: bool) -> int:
-        """About how much working memory `classify` needs."""
-        soft = with_memberships or self.halo > self.recipe.halo
-        return len(self.recipe.names) + (2 * self.rule.shape[0] if soft else 0)
+        """About how much working memory `classify` needs in the processor's cache."""
+        planes, clusters = len(self.recipe.names), self.rule.shape[0]
+        if self.halo > self.recipe.halo:
+            return planes + 2 * clusters
+        # These memberships are read only once, so fewer and larger slabs cost less.
+        return planes + clusters // (1 if self.halo else 2) * with_memberships
 
     def classify(self, block: Block, bands: Sequence[Band], with_memberships: bool) -> Labelled:
         """Label a block that carries this model's halo. `bands` are those of its own scene."""

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from rsclust.kernels.centres import squared_distances
+from rsclust.kernels.inverse_square import inverse_square_shares
 from rsclust.kernels.linear import LinearMap
 from rsclust.model.arrays import require, require_shape
 from rsclust.model.rule import Rule
@@ -53,12 +54,17 @@ class Centres(Rule, frozen=True):
     def label(self, features: np.ndarray) -> np.ndarray:
         return self._scores.lowest(features)
 
+    def _memberships(self, features: np.ndarray, fuzzifier: float) -> np.ndarray:
+        if fuzzifier != 2:
+            return fuzzy_memberships(squared_distances(features, self.centres), fuzzifier)
+        return inverse_square_shares(features, self.centres)
+
 
 class Nearest(Centres, frozen=True, tag="nearest"):
     """The nearest of `centres` (clusters, features). Memberships are Bezdek's with m = 2."""
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        return fuzzy_memberships(squared_distances(features, self.centres), 2.0)
+        return self._memberships(features, 2)
 
 
 class Fuzzy(Centres, frozen=True, tag="fuzzy"):
@@ -71,4 +77,4 @@ class Fuzzy(Centres, frozen=True, tag="fuzzy"):
         require(1 < self.fuzzifier <= 100, "the fuzzifier must lie above 1")
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        return fuzzy_memberships(squared_distances(features, self.centres), self.fuzzifier)
+        return self._memberships(features, self.fuzzifier)

@@ -11,6 +11,7 @@ from rsclust.core.polarimetry import matrix_of
 from rsclust.io.raster.class_map import CLUSTERS_TAG
 from rsclust.io.scene import Scene
 from rsclust.io.write.geotiff import Layout
+from rsclust.kernels.layers import paste_layers
 from rsclust.model.model import Model
 from rsclust.pipeline.poor_fit import Judge
 from rsclust.pipeline.run.blocks import slabs
@@ -42,7 +43,8 @@ class Labelling(Work):
         tags = {key: text for key, text in layout.tags.items() if key != CLUSTERS_TAG}
         floats = [Layout.of_floats(bands, tags) for bands in (names, ["confidence"])]
         self.layouts = [layout, *itertools.compress(floats, layers)]
-        self.pixel_bytes = 4 * len(names) if any(layers) else 1
+        # Memberships count twice, as they are slow to write and so the queue of blocks stays full.
+        self.pixel_bytes = max(1, 8 * len(names) * layers[0] + 4 * layers[1])
         self.model_fit: ModelFit | None = None
         every = range(len(spectrum))
         wanted = [
@@ -58,17 +60,20 @@ class Labelling(Work):
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:
         model, halo, soft = self._model, self._model.halo, any(self._layers)
         codes = np.full(window.shape, model.legend.nodata, model.legend.dtype)
-        count = len(model.legend.classes)
-        shares = np.full(((count + model.drops) * soft, *window.shape), np.nan, np.float32)
+        depths = len(model.legend.classes) * self._layers[0], int(self._layers[1])
+        shares, margins = (np.empty((depth, *window.shape), np.float32) for depth in depths)
         for slab in slabs(window, model.floats_per_pixel(soft), halo):
             part = block.cut(slab.grown(halo), window.grown(halo))
             if trim(part.status, halo).min() > 0:
+                shares[slab.within(window)] = margins[slab.within(window)] = np.nan
                 continue
             labelled = model.classify(part, self._scene.bands, soft)
             codes[slab.within(window)] = labelled.codes
             if soft and labelled.memberships is not None:
                 valid = labelled.codes != model.legend.nodata
-                np.copyto(shares[slab.within(window)], labelled.memberships, where=valid)
+                corner = slab.top - window.top, slab.left - window.left
+                found = np.ascontiguousarray(labelled.memberships, np.float32)
+                paste_layers(found, valid, *corner, shares, margins)
             for thumbnail in self._thumbnails[1:]:
                 thumbnail.add(slab, labelled.measured.pixels, labelled.codes)
             judged = labelled.codes
@@ -78,8 +83,7 @@ class Labelling(Work):
                 keeper.add(slab, labelled.measured.pixels, judged)
         if self._map:
             self._map.add_codes(window, codes)
-        margins = [_winning_margin(shares)] if self._layers[1] else []
-        return [codes, *[shares[:count]] * self._layers[0], *margins]
+        return [codes, *itertools.compress([shares, margins], self._layers)]
 
     def finish(self, record: TileRecord) -> None:
         spectra = self._thumbnails[0].pixels()[0]
@@ -95,12 +99,3 @@ class Labelling(Work):
         title = "Pauli image" if matrix_of(self._model.recipe.bands) == "T3" else "Imagery"
         assert self._map
         return self._map.pictures(title, self._thumbnails[2])
-
-
-def _winning_margin(shares: np.ndarray) -> np.ndarray:
-    """The largest membership less the second largest."""
-    first, second = shares[0].copy(), np.zeros_like(shares[0])
-    for share in shares[1:]:
-        np.maximum(second, np.minimum(first, share), out=second)
-        np.maximum(first, share, out=first)
-    return first - second
