@@ -78,7 +78,7 @@ def map_picture(
     rows = np.zeros(1 << 16, np.min_scalar_type(len(classes)))
     rows[listed] = np.arange(1, len(classes) + 1)
     if len(palette) <= 256:
-        return data_uri(rows[codes], "png", palette)
+        return data_uri(rows.take(codes), "png", palette)
     return data_uri(palette[rows][codes], "png")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -220,29 +220,39 @@ class MapChange(TwoDates):
         return outcome.work.pictures()
 
 
+def _lookup(
+    places: Mapping[int, int], step: int, first: int, size: int, dtype: np.dtype
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Turns each code below `size` into `first` plus `step` times its place."""
+    if len(shifts := {place - code for code, place in places.items()}) == 1:
+        # Sums are ten times as fast as a table. They wrap around, and so end up in range.
+        start = np.array(first + step * shifts.pop()).astype(dtype)
+        return lambda codes: codes.astype(dtype, copy=False) * step + start
+    table = np.zeros(size, dtype)
+    for code in (code for code in places if code < size):
+        table[code] = first + step * places[code]
+    return table.take
+
+
 class _Transitions(Work):
     def __init__(self, scene: Scene, pairing: Pairing, layout: Layout, detailed: bool) -> None:
         assert layout.legend
         self.layouts, self.pixel_bytes = [layout], np.dtype(layout.dtype).itemsize
         self._maps, self._pairing, self._areas = _maps_of(scene), pairing, CellAreas(scene.grid)
         self._picture = Thumbnail.of_map(scene.grid, layout.legend.nodata) if detailed else None
-        # A transition's code is the sum of one entry of each table.
-        self._tables = np.zeros((2, np.iinfo(scene.dtype).max + 1), layout.dtype)
-        for table, raster, step in zip(
-            self._tables, self._maps, (len(pairing.classes), 1), strict=True
-        ):
+        # A transition's code is the sum of a part from each date.
+        self._size, self._parts = np.iinfo(scene.dtype).max + 1, []
+        for raster, step, first in zip(self._maps, (len(pairing.classes), 1), (0, 1), strict=True):
             places = pairing.places(_names(raster))
-            for code in (code for code in places if code < len(table)):
-                table[code] = places[code] * step
-        self._tables[1] += 1
+            self._parts.append(_lookup(places, step, first, self._size, np.dtype(layout.dtype)))
         self._alone: dict[Window, np.ndarray] = {}
 
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:
         before, after = block.pixels
-        codes = self._tables[0].take(before)
-        codes += self._tables[1].take(after)
+        codes = self._parts[0](before)
+        codes += self._parts[1](after)
         if block.status.any():
-            codes *= block.valid
+            codes *= block.valid.view(np.uint8)
             self._count_alone(window, block)
         if self._picture:
             self._picture.add_codes(window, codes)
@@ -271,7 +281,7 @@ class _Transitions(Work):
         assert self._picture
         classes, codes = self._pairing.classes, self._picture.codes
         colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
-        before = np.array(colours, np.uint8)[codes]
+        before = np.array(colours, np.uint8).take(codes, axis=0)
         return self._picture.pictures("Classes before")._replace(imagery=before)
 
 
@@ -280,7 +290,7 @@ class _CheckedTransitions(_Transitions):
 
     def compute(self, window: Window, block: Block) -> list[np.ndarray]:
         for raster, codes in zip(self._maps, block.pixels, strict=True):
-            seen = np.zeros(self._tables.shape[1], bool)
+            seen = np.zeros(self._size, bool)
             seen[[code for code in (*_names(raster), raster.missing) if code < len(seen)]] = True
             listed = np.count_nonzero(seen)
             mark_seen(seen, codes)
