@@ -102,8 +102,9 @@ class ClassRaster(RasterScene):
         """A block's codes (rows, columns), with `missing` at every invalid pixel."""
         if not block.status.any():
             return block.pixels[0]
-        valid = block.valid
-        return block.pixels[0] * valid + ~valid * self.dtype.type(self.missing)
+        valid = block.valid.view(np.uint8)
+        codes = block.pixels[0] * valid
+        return codes + (valid ^ 1) * self.dtype.type(self.missing) if self.missing else codes
 
     def colour(self, code: int) -> str | None:
         return "#" + bytes(self.colours[code][:3]).hex() if code in self.colours else None
