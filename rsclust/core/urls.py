@@ -14,7 +14,8 @@ _REMOTE = re.compile(
 
 def is_remote(path: str) -> bool:
     """Whether it is a URL, or one of GDAL's names for a file on a server."""
-    return bool(_REMOTE.search(path)) and not os.path.lexists(path)
+    hinted = ":" in path or "vsi" in path.lower()  # The pattern is slow, and a batch asks often.
+    return hinted and bool(_REMOTE.search(path)) and not os.path.lexists(path)
 
 
 def address(path: str) -> str:

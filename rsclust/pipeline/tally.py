@@ -21,7 +21,7 @@ Counts = tuple[np.ndarray, np.ndarray | None, Cells | None]
 def count_values(values: np.ndarray, length: int) -> np.ndarray:
     """How often each unsigned value below `length` occurs."""
     flat = values.ravel()
-    if flat.dtype != np.uint8 or flat.size < 1 << 17:
+    if flat.dtype != np.uint8 or flat.size < 512 * length:
         return np.bincount(flat, minlength=length)
     # Counting neighbours in pairs halves the work.
     even = flat.size - flat.size % 2

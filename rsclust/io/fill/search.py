@@ -1,6 +1,7 @@
 """Which undeclared values are fill. docs/inputs.md gives the rules in users' words."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -199,6 +200,7 @@ def _is_varied(values: np.ndarray) -> bool:
     return len(np.unique(values[:: 1 + len(values) // 4096])) >= _LEAST_VARIETY
 
 
+@lru_cache(256)
 def _fits(value: float, dtype: np.dtype) -> bool:
     return dtype.kind == "f" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 

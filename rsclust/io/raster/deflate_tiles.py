@@ -12,9 +12,10 @@ import deflate
 import numpy as np
 
 from rsclust.core.grid import Window
+from rsclust.io.raster.alike import is_one_of_many
 from rsclust.kernels.unpack import unpack_samples
 
-# On less, loading the kernel would cost more than it saves.
+# On less, outside a batch, loading the kernel would cost more than it saves.
 _LEAST_VALUES = 1 << 24
 _LEAST_TILE_BYTES = 1 << 17
 _PLAIN = {
@@ -37,7 +38,7 @@ class DeflateTiles:
     @classmethod
     def of(cls, path: str, dataset: Any) -> Self | None:
         """None unless the file is on disk, plainly stored, and would gain."""
-        large = dataset.count * dataset.height * dataset.width >= _LEAST_VALUES
+        large = is_one_of_many() or dataset.count * dataset.height * dataset.width >= _LEAST_VALUES
         if not (
             large and dataset.driver == "GTiff" and dataset.compression and os.path.isfile(path)
         ):

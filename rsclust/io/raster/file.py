@@ -30,6 +30,7 @@ from rsclust.core.limits import (
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few, without_secrets
 from rsclust.io.grid.crs import grid_of
+from rsclust.io.raster.alike import open_local
 from rsclust.io.raster.deflate_tiles import DeflateTiles
 from rsclust.io.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
 from rsclust.io.raster.tile_cache import TileReader
@@ -107,7 +108,8 @@ class RasterFile:
             costly = self.remote or dataset.compression is not None
             tiled = costly and self.block_shape[1] < self.grid.width
             # GDAL's own options, such as an overview's level, change what is read.
-            self._deflated = DeflateTiles.of(path, dataset) if tiled and not options else None
+            whole_tiles = (tiled or self.block_shape == dataset.shape) and not options
+            self._deflated = DeflateTiles.of(path, dataset) if whole_tiles else None
         if self.remote:
             self._forget_georeferencing()
         disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
@@ -138,7 +140,7 @@ class RasterFile:
 
     def _open(self) -> Any:
         try:
-            return (RemoteDataset if self.remote else rasterio.open)(
+            return (RemoteDataset if self.remote else open_local)(
                 gdal_name(self.path), **self._options
             )
         except (*GDAL_ERRORS, UnicodeError) as error:

@@ -16,6 +16,7 @@ from rsclust.core.legend import Legend
 from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
 from rsclust.core.workers import Workers
 from rsclust.io.grid.crs import placement
+from rsclust.io.raster.alike import PixelReader, write_header
 from rsclust.io.raster.class_map import CLUSTERS_TAG
 from rsclust.io.raster.class_names import names_tag, sidecar_xml
 from rsclust.io.raster.file import gdal_window
@@ -73,7 +74,8 @@ class RasterWriter:
         codec = codec if layout.compress and not (cog and layout.legend) else "none"
         self._plain = path.with_name(f"plain.{path.name}") if cog else path
         with self._failing():
-            self._write_header(codec)
+            kind = layout, codec, self._tile_shape
+            write_header(self._plain, grid, kind, lambda: self._write_header(codec))
             shape = len(layout.names), *grid.window.shape
             self._file = TileFile(self._plain, shape, self._tile_shape, codec)
         self._stack.callback(self._file.close)
@@ -201,7 +203,7 @@ class RasterWriter:
         shares = min(self._workers.threads, 1 + len(tiles) // 8)
 
         def matches(share: int) -> bool:
-            with rasterio.open(self._path, GEOREF_SOURCES="NONE") as dataset:
+            with PixelReader(str(self._path)) as dataset:
                 return all(
                     deflate.crc32(dataset.read(window=gdal_window(tile))) == self._checksums[tile]
                     for tile in tiles[share::shares]
