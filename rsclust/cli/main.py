@@ -13,6 +13,7 @@ import click
 from rsclust.cli.command import Command
 from rsclust.cli.signals import Stop
 from rsclust.core.errors import RsclustError
+from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.version import __version__
 from rsclust.settings.commands import JOBS
 
@@ -82,6 +83,7 @@ def main() -> None:
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     # Collecting among the objects that imports create takes a tenth of a short run.
     gc.set_threshold(200_000)
+    reuse_freed_blocks()
     _set_up_streams()
     stop = Stop()
     status = stop.run(run)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,11 +14,13 @@ from rsclust.core.grid import Window
 from rsclust.io.grid.join import aligned, aligned_stack, finest_grid
 from rsclust.io.raster.bands import RasterScene
 from rsclust.io.raster.file import RasterFile, fetch_headers, open_raster
-from rsclust.io.readers.cloud_outlines import CloudOutlines
 from rsclust.io.readers.product import Product, ProductBand, Quality, holds_reflectance
 from rsclust.io.readers.sensors import CLOUD_MARKS
 from rsclust.io.scene import Needed, Scene, Sparing, Stack
 from rsclust.settings.shared import Reading
+
+if TYPE_CHECKING:
+    from rsclust.io.readers.cloud_outlines import CloudOutlines
 
 # Smaller pieces of a file cost more to read one by one than to decode.
 _LEAST_SKIPPED_SIDE = 256
@@ -110,7 +113,11 @@ def open_product(product: Product, wanted: Sequence[Band], reading: Reading) -> 
     layers: list[tuple[RasterFile | CloudOutlines, Quality]]
     layers = [(open_raster(quality.file.gdal_path), quality) for quality in product.quality]
     if outlines := product.cloud_outlines:
-        layers.append((CloudOutlines(outlines, grid), Quality(outlines, CLOUD_MARKS)))
+        from rsclust.io.readers import cloud_outlines  # Few products need its geometry.
+
+        layers.append(
+            (cloud_outlines.CloudOutlines(outlines, grid), Quality(outlines, CLOUD_MARKS))
+        )
     stack, flagged = aligned_stack(product.name, parts, grid, quiet=True), []
     for layer, quality in layers:
         pixels = np.sqrt(layer.grid.window.size / grid.window.size) * reading.cloud_buffer
@@ -160,7 +167,7 @@ class QualityFlags(Scene):
 
     def __init__(
         self,
-        file: RasterFile | CloudOutlines,
+        file: "RasterFile | CloudOutlines",
         quality: Quality,
         used: Sequence[Band],
         kept: Sequence[Status],
