@@ -10,6 +10,7 @@ from rsclust.core.grid import Grid, Window
 from rsclust.io.grid.cell_area import CellAreas
 from rsclust.io.raster.class_map import ClassRaster
 from rsclust.io.scene import Scene
+from rsclust.kernels.codes import count_bytes
 from rsclust.pipeline.crosstab import Cells, Crosstab
 from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.thumbnail import Thumbnail
@@ -21,14 +22,11 @@ Counts = tuple[np.ndarray, np.ndarray | None, Cells | None]
 def count_values(values: np.ndarray, length: int) -> np.ndarray:
     """How often each unsigned value below `length` occurs."""
     flat = values.ravel()
-    if flat.dtype != np.uint8 or flat.size < 512 * length:
+    # NumPy holds the GIL, but a small map is not worth loading a kernel.
+    if flat.dtype != np.uint8 or flat.size < 1 << 18 or length > 256:
         return np.bincount(flat, minlength=length)
-    # Counting neighbours in pairs halves the work.
-    even = flat.size - flat.size % 2
-    pairs = np.bincount(flat[:even].view(np.uint16), minlength=256 * length).reshape(-1, 256)
-    counts = pairs.sum(axis=1) + pairs.sum(axis=0)[:length]
-    counts[flat[even:]] += 1
-    return counts
+    count_bytes(flat, counts := np.zeros((4, 256), np.int64))
+    return counts.sum(axis=0)[:length]
 
 
 def mark_seen(seen: np.ndarray, codes: np.ndarray) -> None:

@@ -10,6 +10,7 @@ from rsclust.kernels.chunks import CHUNK, load_chunk, weigh_chunk
 from rsclust.kernels.codes import encode
 from rsclust.kernels.linear import LinearMap
 from rsclust.model.prototypes import nearest_map
+from rsclust.pipeline.tally import count_values
 
 SIZES = [(1, 1, 1), (2, 3, CHUNK - 1), (3, 4, CHUNK), (7, 5, CHUNK + 1), (50, 301, 3 * CHUNK + 7)]
 
@@ -105,3 +106,9 @@ def test_encode(case, dtype):
     status, codes = rng.integers(3, size=len(labels), dtype="uint8"), np.empty(len(labels), dtype)
     encode(labels, status, table, codes)
     assert_same(codes, np.where(status, table[-1], table[labels]))
+
+
+@pytest.mark.parametrize("size", [1000, (1 << 18) + 3])
+def test_values_are_counted_as_numpy_counts_them(size):
+    values = np.random.default_rng(0).integers(17, size=size, dtype=np.uint8)
+    assert count_values(values, 20).tolist() == np.bincount(values, minlength=20).tolist()
