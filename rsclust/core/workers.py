@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
@@ -14,6 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_entered = threading.local()
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all."""
@@ -44,6 +46,21 @@ def _cpu_quotas() -> Iterator[int]:
                         yield -(-quota // period)
 
 
+def on_own_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """A few small results, from the pool of the `Workers` that this thread has entered.
+
+    Opening a scene is handed none. Inside a task there is none either, so pools never nest.
+    """
+    pool = getattr(_entered, "pool", None)
+    if not isinstance(pool, ThreadPoolExecutor):
+        return [function(item) for item in items]
+    futures = [pool.submit(function, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        wait([future for future in futures if not future.cancel()])
+
+
 class Workers:
     """Runs functions on threads and yields results in order, so no result depends on timing."""
 
@@ -62,9 +79,11 @@ class Workers:
         self._waiting: set[Future[Any]] = set()
 
     def __enter__(self) -> Self:
+        self._outer, _entered.pool = getattr(_entered, "pool", None), self._pool
         return self
 
     def __exit__(self, *failure: object) -> None:
+        _entered.pool = self._outer
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
