@@ -1,5 +1,6 @@
 """A first look at a scene: all of a small one, or a lattice of patches that takes in its edges."""
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
+from rsclust.core.workers import on_own_threads
 from rsclust.io.scene import Scene
 
 _PATCH = 48
@@ -40,7 +42,12 @@ def survey(scene: Scene, patches: int) -> Survey:
     # A strip is decoded whole, so its patches are read together.
     spans = [columns] if scene.block_shape[1] >= width and side * width <= room else across
     scene.keep_decoded(True)
-    read = list(scene.ahead(lambda at: _read(scene, *at), product(down, spans), _TILE_PIXELS))
+    read_patch, places = partial(_read, scene), product(down, spans)
+    # Each thread that decodes holds a tile several times over.
+    if scene.remote or np.prod(scene.block_shape) > room:
+        read = list(scene.ahead(read_patch, places, _TILE_PIXELS))
+    else:
+        read = on_own_threads(read_patch, places)
     blocks = [read[start : start + len(spans)] for start in range(0, len(read), len(spans))]
     scene.keep_decoded(False)
     pixels = np.block([[block.pixels for block in line] for line in blocks])
@@ -54,7 +61,8 @@ def _runs(length: int, count: int, side: int) -> list[np.ndarray]:
     return [start + np.arange(side) for start in np.linspace(0, length - side, count).astype(int)]
 
 
-def _read(scene: Scene, rows: np.ndarray, columns: np.ndarray) -> Block:
+def _read(scene: Scene, place: tuple[np.ndarray, np.ndarray]) -> Block:
+    rows, columns = place
     left = int(columns[0])
     block = scene.read(Window(int(rows[0]), left, len(rows), int(columns[-1]) + 1 - left))
     return Block(*(array.take(columns - left, axis=-1) for array in block))
