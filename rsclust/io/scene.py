@@ -92,6 +92,11 @@ class Scene:
         room = AHEAD_BYTES // max(1, pixels * len(self.bands) * self.dtype.itemsize)
         return overlapped(read, items, min(max(room, 2), MAX_REQUESTS // 3))
 
+    def read_rows(self, window: Window, rows: np.ndarray) -> Block:
+        """Some rows, counted from its top, of a window inside the scene."""
+        pixels, status = self.read(window)
+        return Block(pixels.take(rows, axis=1), status[rows])
+
     def blank(self, window: Window, status: Status) -> Block:
         pixels = np.zeros((len(self.bands), *window.shape), self.dtype)
         return Block(pixels, np.full(window.shape, status, np.uint8))
