@@ -48,10 +48,11 @@ class Dates(Scene):
         shape = max(heights), max(widths)
         super().__init__(name, scenes[0].grid, bands, np.dtype("u1"), shape, scenes)
         self._stacks = stacks
-        # An open file holds a tile twice over: each date has one reader, and large ones are closed.
-        self._turns = [nullcontext() if self.remote else threading.Lock() for _ in scenes]
+        # An open file holds a tile twice over: large ones are closed, and others have one reader.
         held = sum(len(scene.bands) * scene.dtype.itemsize for scene in scenes) * np.prod(shape)
         self._crowded = 2 * held > SERIES_BLOCK_BYTES and not stacks
+        free = self.remote or self._crowded
+        self._turns = [nullcontext() if free else threading.Lock() for _ in scenes]
 
     def some(self, numbers: Sequence[int]) -> "Dates":
         return Dates(self.name, [self.parts[number] for number in numbers], self._stacks)
@@ -136,44 +137,54 @@ class Series(Scene):
         self._noun = "periods" if timeline.period else "dates"
 
     def read_inside(self, window: Window) -> Block:
-        pixels = np.empty((self._plane_count, window.size), self.dtype)
+        block, gaps = self._filled(window, slice(None), window.shape)
+        self._gaps.add(window, gaps.reshape(window.shape), block.valid)
+        return block
+
+    def read_rows(self, window: Window, rows: np.ndarray) -> Block:
+        return self._filled(window, rows, (len(rows), window.width))[0]
+
+    def _filled(
+        self, window: Window, rows: np.ndarray | slice, shape: tuple[int, int]
+    ) -> tuple[Block, np.ndarray]:
+        """Rows of a window, which have this shape, and each pixel's number of gaps."""
+        size = shape[0] * shape[1]
+        pixels = np.empty((self._plane_count, size), self.dtype)
         with self._dates.holding():
-            statuses = self._gather(window, pixels)
+            numbers = [number for own in self._schedule.members for number in own]
+            blocks = self._dates.blocks(numbers, window)
+            statuses = self._gather((Block(*(a[..., rows, :] for a in b)) for b in blocks), pixels)
             beside = self._undated.read(window) if self._undated else None
-        gaps = np.zeros(window.size, np.uint16)
+        gaps = np.zeros(size, np.uint16)
         for step in self._schedule.steps:
             gaps += statuses[step] > 0
-        status = np.zeros(window.size, np.uint8)
+        status = np.zeros(size, np.uint8)
         if gaps.any():
             days = np.array(self._schedule.days, np.float64)
             fill_gaps(pixels, self._planes, statuses, days, self.dtype.kind != "f")
             if (seldom := gaps > self._steps - self._fewest).any():
                 status = _mildest(statuses) * seldom
-        block = Block(
-            pixels[: len(self.bands)].reshape(-1, *window.shape), status.reshape(window.shape)
-        )
+        block = Block(pixels[: len(self.bands)].reshape(-1, *shape), status.reshape(shape))
         flag_fill(Block(block.pixels[: self._steps], block.status), (), self.fill_throughout)
         if beside:
-            block.pixels[-len(beside.pixels) :] = beside.pixels
-            np.maximum(block.status, beside.status, out=block.status)
-        self._gaps.add(window, gaps.reshape(window.shape), block.valid)
-        return block
+            block.pixels[-len(beside.pixels) :] = beside.pixels[:, rows]
+            np.maximum(block.status, beside.status[rows], out=block.status)
+        return block, gaps
 
-    def _gather(self, window: Window, pixels: np.ndarray) -> np.ndarray:
+    def _gather(self, blocks: Iterator[Block], pixels: np.ndarray) -> np.ndarray:
         """Put each time's bands in their planes, and give the statuses (times, pixels)."""
-        members = self._schedule.members
-        statuses = np.full((len(members), window.size), Status.NODATA, np.uint8)
-        blocks = self._dates.blocks([number for own in members for number in own], window)
+        members, size = self._schedule.members, pixels.shape[1]
+        statuses = np.full((len(members), size), Status.NODATA, np.uint8)
         with np.errstate(over="ignore", invalid="ignore"):  # Only gaps can overflow.
             for own, planes, status in zip(members, self._planes, statuses, strict=True):
                 if len(own) == 1:
                     block = next(blocks)
                     status[:] = block.status.ravel()
                     for plane, values in zip(planes, block.pixels, strict=True):
-                        pixels[plane].reshape(window.shape)[:] = values
+                        pixels[plane].reshape(values.shape)[:] = values
                 elif own:
-                    dates = np.empty((len(own), len(planes), window.size), self.dtype)
-                    flags = np.empty((len(own), window.size), np.uint8)
+                    dates = np.empty((len(own), len(planes), size), self.dtype)
+                    flags = np.empty((len(own), size), np.uint8)
                     for place in range(len(own)):
                         block = next(blocks)
                         dates[place].reshape(block.pixels.shape)[:] = block.pixels

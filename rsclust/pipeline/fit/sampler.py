@@ -128,14 +128,19 @@ def _follow(
     def visit(place: _Visit) -> tuple[int, np.ndarray, np.ndarray]:
         top, left = int(place.rows[0]), int(place.columns[0])
         window = Window(top, left, int(place.rows[-1]) + 1 - top, int(place.columns[-1]) + 1 - left)
-        block = scene.read(window.grown(halo))
-        status = trim(block.status, halo)[place.rows - top].take(place.columns - left, axis=1)
+        lines = place.rows - top
+        if halo or len(lines) == window.height:
+            block = scene.read(window.grown(halo))
+        else:
+            block, lines = scene.read_rows(window, lines), np.arange(len(lines))
+        status = trim(block.status, halo)[lines].take(place.columns - left, axis=1)
         positions = place.rows[:, None] * scene.grid.width + place.columns
         positions = positions[status == 0]
         keys = position_keys(positions, seed)
         kept = reservoir.contenders(keys)
         rows, columns = np.divmod(positions[kept], scene.grid.width)
-        return len(keys), keys[kept], measure_at(block, rows - top, columns - left, scene, recipe)
+        rows = lines[np.searchsorted(place.rows, rows)]
+        return len(keys), keys[kept], measure_at(block, rows, columns - left, scene, recipe)
 
     visits = list(_visits(plan, scene, halo, seed))
     found = 0
