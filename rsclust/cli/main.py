@@ -11,6 +11,7 @@ from contextlib import suppress
 import click
 
 from rsclust.cli.command import Command
+from rsclust.cli.imports import WithoutExtras
 from rsclust.cli.signals import Stop
 from rsclust.core.errors import RsclustError
 from rsclust.core.heap import reuse_freed_blocks
@@ -84,6 +85,7 @@ def main() -> None:
     # Collecting among the objects that imports create takes a tenth of a short run.
     gc.set_threshold(200_000)
     reuse_freed_blocks()
+    sys.meta_path.insert(0, WithoutExtras())
     _set_up_streams()
     stop = Stop()
     status = stop.run(run)
