@@ -1,10 +1,15 @@
 """Spatial cross-validation of a forest's labels, and how far it bears each of them out."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rsclust.algorithms.problem import Training
 from rsclust.algorithms.trust import polygon_classes
 from rsclust.core.diagnostics import CrossValidation
+
+Votes = Iterable[np.ndarray]
+"""Each class's votes for all labels, in turn. With many classes, the whole table is too large."""
 
 FOLDS = 5
 # A label's class gets a share of the leading class's votes. Between these, trust rises from 0 to 1.
@@ -35,8 +40,8 @@ def spatial_folds(training: Training, squares: np.ndarray, rng: np.random.Genera
     return folds[places]
 
 
-def credibility(training: Training, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From held-out votes (classes, labels): each label's trust from 0 to 1, and whether it is suspect.
+def credibility(training: Training, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+    """From held-out votes: each label's trust from 0 to 1, and whether it is suspect.
 
     A polygon is judged whole. Labels are compared with the rest of their class, so a class that is
     hard to tell, or is labelled in one place only, keeps its labels.
@@ -45,11 +50,15 @@ def credibility(training: Training, votes: np.ndarray) -> tuple[np.ndarray, np.n
     units = _numbered(np.where(majorities == training.classes, -1 - training.groups, labels))
     first, sizes = np.unique(units, return_index=True, return_counts=True)[1:]
     classes = training.classes[first]
-    means = np.array([np.bincount(units, row) for row in votes]) / sizes + 1e-4
-    support = means[classes, np.arange(len(first))] / means.max(axis=0)
+    support, leading = np.zeros((2, len(first)))
+    for place, row in enumerate(votes):
+        means = np.bincount(units, row) / sizes + 1e-4
+        np.copyto(support, means, where=classes == place)
+        np.maximum(leading, means, out=leading)
+    support /= leading
     # Stray pixels in other classes' patches may outnumber a class's polygons, and set no standard.
     stray = (majorities[first] >= 0) & (majorities[first] != classes)
-    for own in classes == np.unique(classes)[:, None]:
+    for own in (classes == place for place in np.unique(classes)):
         standard = own & ~stray if (own & ~stray).any() else own
         support[own] /= np.quantile(support[standard], _USUAL_QUANTILE)
     trust = np.interp(support, (_DOUBTFUL, _CREDIBLE), (0, 1))[units]
@@ -58,15 +67,26 @@ def credibility(training: Training, votes: np.ndarray) -> tuple[np.ndarray, np.n
     return floor + (1 - floor) * trust, trust < 0.5
 
 
-def brier_score(votes: np.ndarray, training: Training, counted: np.ndarray) -> float:
+def brier_score(votes: Votes, training: Training, counted: np.ndarray) -> float:
     """The mean squared error of the votes on the `counted` labels."""
-    own = votes[training.classes, np.arange(len(counted))]
-    errors = np.square(votes).sum(axis=0) - 2 * own + 1
-    return float(np.average(errors, weights=training.weights * counted))
+    own, squares = np.zeros((2, len(counted)), np.float32)
+    for place, row in enumerate(votes):
+        np.copyto(own, row, where=training.classes == place)
+        squares += np.square(row)
+    return float(np.average(squares - 2 * own + 1, weights=training.weights * counted))
+
+
+def favourites(votes: Votes, barred: np.ndarray) -> np.ndarray:
+    """Each label's class with the most votes, other than its `barred` one. Ties go to the first."""
+    most, classes = np.full(len(barred), -1.0), np.zeros(len(barred), np.int64)
+    for place, row in enumerate(votes):
+        ahead = (row > most) & (barred != place)
+        most[ahead], classes[ahead] = row[ahead], place
+    return classes
 
 
 def agreement(
-    training: Training, votes: np.ndarray, folds: np.ndarray, labelled: np.ndarray
+    training: Training, votes: Votes, folds: np.ndarray, labelled: np.ndarray
 ) -> CrossValidation | None:
     """How often held-out votes match the labels, of which each class has `labelled` in all.
 
@@ -76,6 +96,7 @@ def agreement(
     tested = np.bincount(np.unique(classes * FOLDS + folds) // FOLDS) > 1
     if not tested.any():
         return None
-    rates = np.bincount(classes, votes.argmax(axis=0) == classes) / np.bincount(classes)
+    winners = favourites(votes, np.full(len(classes), -1))
+    rates = np.bincount(classes, winners == classes) / np.bincount(classes)
     by_class = dict(zip(training.names, np.where(tested, rates, np.array(None)), strict=True))
     return CrossValidation(FOLDS, float(np.average(rates, weights=labelled * tested)), by_class)

@@ -11,12 +11,14 @@ from rsclust.algorithms.cross_validation import (
     agreement,
     brier_score,
     credibility,
+    favourites,
     spatial_folds,
 )
 from rsclust.algorithms.multiscale import fit_multiscale
 from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, prefix
 from rsclust.algorithms.trees import grow
-from rsclust.core.diagnostics import Diagnostics, Importance
+from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
 from rsclust.model.context import Context
 from rsclust.model.forest import MultiscaleForest, PixelForest
@@ -25,9 +27,10 @@ from rsclust.model.trees import Trees
 from rsclust.settings.methods import MULTISCALE_TREES, PIXEL_FOREST_TREES, Forest
 
 _MOST_LABELS, _MOST_FOR_A_FOLD = 30_000, 5000
-_LABEL_BYTES = 40 << 20
+_LABEL_BYTES, _VOTE_BYTES = 40 << 20, 40 << 20
 _REPEATS, _TREES_A_FOLD = 2, 4
 _SQUARE = 16
+_VALUES_AT_ONCE = 1 << 19
 # The least weight of a leaf, where a lone label weighs about 1. Small leaves keep fine
 # distinctions, and large ones outvote wrong labels.
 _LEAF_WEIGHTS = (0.9, 3.9)
@@ -44,19 +47,19 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     if settings.features == "pixel":
         return _fit_plain(problem, settings.trees or PIXEL_FOREST_TREES)
     everything, multiscale = problem.labelled, fit_multiscale(problem)
-    affordable = _LABEL_BYTES // (4 * multiscale.count)
+    affordable = min(_LABEL_BYTES // multiscale.count, _VOTE_BYTES // len(everything.names)) // 4
     chosen = everything.spread_over_classes(min(_MOST_LABELS, affordable))
-    features = problem.around_labels(chosen, HALO, multiscale)
+    # Pixel by pixel in memory, as each tree takes them.
+    features = np.asfortranarray(problem.around_labels(chosen, HALO, multiscale))
     wide = _weighted(everything, chosen)._replace(features=features)
     narrow = wide._replace(features=features[: multiscale.own_count])
 
     squares = problem.label_squares(_SQUARE)[chosen]
-    splits = [spatial_folds(wide, squares, problem.rng) for _ in range(_REPEATS)]
-    wide_votes, narrow_votes = (_held_out_votes(each, splits, problem) for each in (wide, narrow))
-    trust, suspect = credibility(wide, wide_votes + narrow_votes)
-    errors = [brier_score(each, wide, ~suspect) for each in (narrow_votes, wide_votes)]
-    pixel_weight = float(np.interp(errors[0] / max(errors[1], 1e-9), _ERROR_RATIOS, _PIXEL_WEIGHTS))
-    votes = (1 - pixel_weight) * wide_votes + pixel_weight * narrow_votes
+    labelled = np.bincount(everything.classes, everything.weights)
+    release_freed_memory()  # Or scikit-learn would come on top of it.
+    trust, suspect, rivals, pixel_weight, agreed = _cross_check(
+        wide, narrow, squares, labelled, problem
+    )
 
     total = settings.trees or MULTISCALE_TREES
     few = max(1, total // 3)
@@ -65,16 +68,14 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     mapped = pixel_trees.label(multiscale.own(prefix(problem.features, _SCENE_PIXELS)))
     class_weights = _class_weights(wide, mapped)
     described = list(multiscale.described(_told_apart(problem.feature_names)))
-    labelled = np.bincount(everything.classes, everything.weights)
     diagnostics = Diagnostics(
         figures={"trees": total, "features": len(described), "pixel_weight": pixel_weight},
-        cross_validation=agreement(wide, votes, splits[0], labelled),
+        cross_validation=agreed,
         importance=_importance(importances, described, problem),
         notes=_sampling_notes(len(chosen), everything, "The trees checked and learned from"),
     )
     distrusted, favoured = np.zeros(len(everything.classes), bool), everything.classes.copy()
-    votes[wide.classes, np.arange(len(chosen))] = -1
-    distrusted[chosen], favoured[chosen] = suspect, votes.argmax(axis=0)
+    distrusted[chosen], favoured[chosen] = suspect, rivals
     gap = problem.neighbour_gap()
     return FitResult(
         MultiscaleForest(multiscale, trees, pixel_trees, pixel_weight, class_weights),
@@ -104,7 +105,7 @@ def _fit_plain(problem: FitInput, count: int) -> FitResult:
 
 def _weighted(everything: Training, chosen: np.ndarray) -> Training:
     """A polygon weighs the root of its pixels, which repeat each other, and a class the root of that."""
-    training = everything.take(chosen)
+    training = everything._replace(features=everything.features[:0]).take(chosen)
     _, groups, sizes = np.unique(training.groups, return_inverse=True, return_counts=True)
     weights, classes = 1 / np.sqrt(sizes[groups]), training.classes
     thinning = np.bincount(everything.classes, everything.weights) / np.bincount(classes)
@@ -121,13 +122,30 @@ def _sampling_notes(used: int, training: Training, opening: str) -> list[str]:
     return [note] if used < given else []
 
 
+def _cross_check(
+    wide: Training, narrow: Training, squares: np.ndarray, labelled: np.ndarray, problem: FitInput
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, CrossValidation | None]:
+    """Each label's trust, whether it is suspect and the best other class for it, then the pixel
+    trees' say and the agreement with all labels."""
+    splits = [spatial_folds(wide, squares, problem.rng) for _ in range(_REPEATS)]
+    votes, narrow_votes = (_held_out_votes(each, splits, problem) for each in (wide, narrow))
+    trust, suspect = credibility(wide, map(np.add, votes, narrow_votes))
+    errors = [brier_score(each, wide, ~suspect) for each in (narrow_votes, votes)]
+    pixel_weight = float(np.interp(errors[0] / max(errors[1], 1e-9), _ERROR_RATIOS, _PIXEL_WEIGHTS))
+    votes *= 1 - pixel_weight
+    narrow_votes *= pixel_weight
+    votes += narrow_votes
+    agreed = agreement(wide, votes, splits[0], labelled)
+    return trust, suspect, favourites(votes, wide.classes), pixel_weight, agreed
+
+
 def _held_out_votes(training: Training, splits: list[np.ndarray], problem: FitInput) -> np.ndarray:
     """Mean votes (classes, labels) of trees that have seen only the other folds of each split."""
     learners = training.spread_over_classes(_MOST_FOR_A_FOLD)
     folds = [split == fold for split in splits for fold in range(FOLDS)]
     folds = [asked for asked in folds if asked.any() and not asked[learners].all()]
 
-    def vote(task: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
+    def learn(task: tuple[np.ndarray, np.random.Generator]) -> Trees:
         asked, rng = task
         taught = training.take(learners[~asked[learners]])
         pixels, leaf = (taught.features, taught.classes, len(taught.names)), sum(_LEAF_WEIGHTS) / 2
@@ -140,12 +158,15 @@ def _held_out_votes(training: Training, splits: list[np.ndarray], problem: FitIn
             weights=taught.weights,
             leaf_weight=leaf,
         )
-        return grown.trees.memberships(training.features[:, asked])
+        return grown.trees
 
     votes = np.zeros((len(training.names), len(training.classes)), np.float32)
     tasks = list(zip(folds, problem.rng.spawn(len(folds)), strict=True))
-    for asked, shares in zip(folds, problem.workers.map(vote, tasks), strict=True):
-        votes[:, asked] += shares / len(splits)
+    step = _VALUES_AT_ONCE // (len(training.names) + len(training.features))
+    for asked, trees in zip(folds, problem.workers.map(learn, tasks), strict=True):
+        labels = np.flatnonzero(asked)
+        for part in np.split(labels, range(step, len(labels), step)):
+            votes[:, part] += trees.memberships(training.features[:, part]) / len(splits)
     return votes
 
 
@@ -157,15 +178,16 @@ def _grow_by_trust(
     counts = [len(part) for part in np.array_split(range(count), levels)]
     parts = []
     for level, size in enumerate(counts):
-        trusted = training.take(trust > (level + 0.5) / levels)
-        pixels = trusted.features, trusted.classes, len(trusted.names)
+        release_freed_memory()  # Each thread's heap would keep the room of its last tree.
+        pixels = training.features, training.classes, len(training.names)
         grown = grow(
             *pixels,
             size,
             problem.rng,
             problem.workers,
             randomised=True,
-            weights=trusted.weights,
+            among=np.flatnonzero(trust > (level + 0.5) / levels),
+            weights=training.weights,
             leaf_weight=_LEAF_WEIGHTS[level % len(_LEAF_WEIGHTS)],
             pure_leaves=True,
             trees_in_model=total,

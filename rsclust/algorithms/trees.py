@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rsclust.core.limits import MIB
 from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
 from rsclust.model.trees import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
@@ -21,6 +22,9 @@ _PIXELS_A_TREE = 100_000
 # scikit-learn keeps a number for each node and class, and visits each class at each threshold.
 _PIXELS_BY_CLASSES = 2_000_000
 _TINY_STEP = 1e-5
+# Randomised trees grow quickly, so those that take more than this grow one at a time.
+_BYTES_A_TREE = 20 * MIB
+_FEATURES_AT_ONCE = 16
 
 
 class Grown(NamedTuple):
@@ -41,6 +45,7 @@ def grow(
     workers: Workers,
     *,
     randomised: bool = False,
+    among: np.ndarray | None = None,
     weights: np.ndarray | None = None,
     leaf_weight: float = 0,
     pure_leaves: bool = False,
@@ -51,7 +56,7 @@ def grow(
     They are Breiman's (2001), each on a bootstrap sample, or the extremely `randomised` ones of Geurts
     et al. (2006). No leaf holds less of the pixels' `weights` than `leaf_weight`. `pure_leaves` vote
     for their largest class alone, which is much faster to apply. Ensembles that will be
-    joined share one budget by giving `trees_in_model`.
+    joined share one budget by giving `trees_in_model`. With `among`, only those pixels teach.
     """
     from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
@@ -62,13 +67,15 @@ def grow(
     leaves = _LEAVES_A_MODEL // total
     most = min(_PIXELS_A_TREE, _PIXELS_A_MODEL // total, _PIXELS_BY_CLASSES // class_count)
     # scikit-learn takes values within 1e-7 as equal, so tiny ones are enlarged, which loses no digit.
-    steps = _level_steps(features)
+    among = np.arange(len(classes)) if among is None else among
+    groups = np.split(features, range(_FEATURES_AT_ONCE, len(features), _FEATURES_AT_ONCE))
+    steps = np.concatenate([_level_steps(np.ascontiguousarray(own[:, among])) for own in groups])
     steps = steps if randomised else np.where(steps < _TINY_STEP, steps, np.float32(1))
-    rows = np.divide(features.T, steps, dtype=np.float32, order="C")
-    if randomised:
-        np.ceil(rows, out=rows)
-    given = np.ones(len(classes)) if weights is None else weights.astype(np.float64)
+    given = np.ones(len(among)) if weights is None else weights[among].astype(np.float64)
+    classes = classes[among]
     draw = _Draw(classes, most)
+    if randomised and draw.quotas.sum() * (4 * len(features) + 16 * class_count) > _BYTES_A_TREE:
+        workers = Workers()
 
     def grow_one(seed: int) -> tuple[Tables, np.ndarray]:
         own = np.random.default_rng(seed)
@@ -78,6 +85,10 @@ def grow(
                 own.integers(len(chosen), size=len(chosen)), minlength=len(chosen)
             )
             chosen, mass = chosen[repeats > 0], (mass * repeats)[repeats > 0]
+        rows = np.ascontiguousarray(features.T[among[chosen]], np.float32)
+        rows /= steps
+        if randomised:
+            np.ceil(rows, out=rows)
         learner = (ExtraTreeClassifier if randomised else DecisionTreeClassifier)(
             max_features="sqrt",
             min_weight_fraction_leaf=min(leaf_weight / given.sum(), _LARGEST_LEAF),
@@ -86,7 +97,8 @@ def grow(
         )
         # The checks would take longer than a small tree does.
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            learner.fit(rows[chosen], classes[chosen], mass * given[chosen], check_input=False)
+            learner.fit(rows, classes[chosen], mass * given[chosen], check_input=False)
+        del rows
         tree = _by_majority(learner.tree_) if pure_leaves else learner.tree_
         tables = tables_of(tree, learner.classes_, class_count, _SHARES_A_LEAF * leaves)
         thresholds = tables.splits["threshold"]

@@ -48,7 +48,13 @@ def _by_group(
     """Columns computed a group at a time, in the order of `groups`."""
     order = np.argsort(groups, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    return np.hstack(list(results(parts))).take(order.argsort(), axis=1)
+    joined = None
+    for part, columns in zip(parts, results(parts), strict=True):
+        if joined is None:
+            joined = np.empty((len(columns), len(groups)), columns.dtype)
+        joined[:, part] = columns
+    assert joined is not None
+    return joined
 
 
 class Chips(NamedTuple):
@@ -94,6 +100,7 @@ def _chip_visitor(scene: Scene, recipe: Recipe, halo: int, function: Filter) -> 
     side, so that one call filters many."""
     side = 2 * (halo + recipe.halo) + 1
     offsets, batch = np.arange(side), max(1, SLAB_BYTES // (8 * len(recipe.names) * side * side))
+    square = min(_SQUARE, max(side, int((SLAB_BYTES / 2 / len(recipe.names)) ** 0.5) - side))
 
     def filtered(block: Block) -> np.ndarray:
         measured = recipe.measure(block, scene.bands)
@@ -116,9 +123,9 @@ def _chip_visitor(scene: Scene, recipe: Recipe, halo: int, function: Filter) -> 
         return np.hstack(results)
 
     def visit(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        squares = rows // _SQUARE * block.status.shape[1] + columns // _SQUARE
+        squares = rows // square * block.status.shape[1] + columns // square
         _, places, counts = np.unique(squares, return_inverse=True, return_counts=True)
-        crowded = counts[places] * side**2 > 2 * (_SQUARE + side) ** 2
+        crowded = counts[places] * side**2 > 2 * (square + side) ** 2
 
         def results(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
             for part in parts:
