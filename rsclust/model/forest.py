@@ -3,6 +3,8 @@
 import numpy as np
 
 from rsclust.core.block import trim
+from rsclust.core.limits import SLAB_BYTES
+from rsclust.kernels.gaussian import highest
 from rsclust.model.arrays import require, require_shape
 from rsclust.model.multiscale import HALO, Multiscale
 from rsclust.model.rule import Rule
@@ -56,6 +58,11 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         own = self.features.own(features)
         return self._weighted(self.pixel_trees.memberships(own))
 
+    def label(self, features: np.ndarray) -> np.ndarray:
+        step = SLAB_BYTES // (4 * (self.trees.classes + self.features.own_count))
+        parts = np.split(features, range(step, features.shape[1], step), axis=1)
+        return np.concatenate([highest(self.memberships(part)) for part in parts])
+
     def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         height, width = trim(valid, HALO).shape
         shares, own = np.empty((2, self.trees.classes, height, width), np.float32)
@@ -65,10 +72,11 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
             pixels, strip = stack.reshape(len(stack), -1), np.s_[:, top : top + _STRIP_ROWS]
             alone = self.pixel_trees.memberships(pixels[: self.features.own_count])
             votes = self.trees.memberships(pixels)
+            del stack, pixels  # Or the next strip's would come on top of them.
             votes *= np.float32(1 - self.pixel_weight)
             votes += np.float32(self.pixel_weight) * alone
             for target, source in (shares, votes), (own, alone):
-                target[strip] = self._weighted(source).reshape(-1, *stack.shape[1:])
+                target[strip] = self._weighted(source).reshape(len(source), -1, width)
         return shares, own
 
     def _weighted(self, votes: np.ndarray) -> np.ndarray:
