@@ -87,8 +87,10 @@ class Workers:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Like `map`, with only a few results waiting at a time. Not for use inside a task."""
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], spare: int = 2
+    ) -> Iterator[Result]:
+        """Like `map`, with `spare` results waiting besides the threads'. Not for use inside a task."""
         alone = isinstance(items, Sequence) and len(items) == 1
         if self._pool is None or (alone and isinstance(self._pool, ThreadPoolExecutor)):
             yield from map(function, items)
@@ -98,7 +100,7 @@ class Workers:
             waiting.append(future := self._pool.submit(function, item))
             self._waiting.add(future)
             future.add_done_callback(self._waiting.discard)
-            if len(waiting) > self.threads + 2:
+            if len(waiting) > self.threads + spare:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -54,11 +54,14 @@ class Engine(Workers):
         if len(windows) == 1 or not (scene.remote or (halo and scene.compressed)):
             results = self.map(lambda w: (w, function(w, scene.read(w.grown(halo)))), windows)
         else:
-            read = fetched if scene.remote else self.map(scene.read, reaches)
+            # Blocks wait in two queues here, so those of many bands get short ones.
+            block_bytes = windows[0].size * len(scene.bands) * scene.dtype.itemsize
+            spare = 2 if block_bytes <= 2 * BLOCK_BYTES else 0
+            read = fetched if scene.remote else self.map(scene.read, reaches, spare)
             blocks = (
                 _with_rims(scene, reaches, read, halo) if halo else zip(windows, read, strict=True)
             )
-            results = self.map(lambda item: (item[0], function(*item)), blocks)
+            results = self.map(lambda item: (item[0], function(*item)), blocks, spare)
         try:
             yield from self.track(stage, results, len(windows))
         finally:
