@@ -81,6 +81,7 @@ class Labelling(Work):
                 judged = np.where(labelled.measured.valid, model.legend.codes[0], judged)
             for keeper in filter(None, [self._thumbnails[0], self._revisit]):
                 keeper.add(slab, labelled.measured.pixels, judged)
+            del labelled  # Or the next slab's planes would come on top of these.
         if self._map:
             self._map.add_codes(window, codes)
         return [codes, *itertools.compress([shares, margins], self._layers)]
