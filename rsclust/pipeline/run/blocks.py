@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rsclust.core.block import Block, Status
 from rsclust.core.grid import Window
-from rsclust.core.limits import BLOCK_BYTES, HALO_BLOCK_BYTES, SLAB_BYTES
+from rsclust.core.limits import BLOCK_BYTES, HALO_BLOCK_BYTES, HALO_SLAB_BYTES, SLAB_BYTES
 from rsclust.core.workers import Progress, Workers, available_cores, no_progress
 from rsclust.io.raster.gdal import configure_thread, current_options, gdal_environment
 from rsclust.io.scene import Scene
@@ -141,9 +141,12 @@ def slabs(window: Window, floats_per_pixel: int, halo: int) -> Iterator[Window]:
     """Even pieces of a window whose working arrays stay in the processor's cache."""
     # Without a halo, smaller slabs cost nothing extra and fit the second-level cache.
     pixels = max(SLAB_BYTES // (4 if halo else 10) // floats_per_pixel, 1024)
-    side = max(int(pixels**0.5), 12 * halo)
+    # A halo is computed twice, so slabs are many halos wide unless bands or classes forbid it.
+    roomy = int((HALO_SLAB_BYTES / 4 / floats_per_pixel) ** 0.5) - 2 * halo
+    least = min(12 * halo, max(roomy, halo))
+    side = max(int(pixels**0.5), least)
     width = _even_share(window.width, max(side if halo else 1024, pixels // window.height))
-    height = _even_share(window.height, max(pixels // width, 12 * halo, 1))
+    height = _even_share(window.height, max(pixels // width, least, 1))
     for tile in Window(0, 0, *window.shape).tiles(height, width):
         yield tile.moved(window.top, window.left).overlap(window)
 
