@@ -112,10 +112,13 @@ class Scene:
         for part in self.parts:
             part.keep_decoded(keep)
 
-    def release_handles(self) -> None:
-        """Give up the memory of open files. A later read opens them again."""
+    def release_handles(self, keep_light: bool = False) -> None:
+        """Give up the memory of open files. A later read opens them again.
+
+        With `keep_light`, a file whose handle holds no tile stays open once.
+        """
         for part in self.parts:
-            part.release_handles()
+            part.release_handles(keep_light)
 
     def closing_notes(self) -> list[str]:
         """What can be told only once all of the scene has been read."""
@@ -203,6 +206,7 @@ def flag_missing(
 ) -> None:
     """Mark pixels where a band holds one of its `nodata` values, NaN, infinity or a huge fill."""
     wide = pixels.dtype.kind == "f" or pixels.itemsize == 8
+    missing = None
     for plane, values in zip(pixels, nodata, strict=True):
         # Two reductions clear most planes far sooner than a comparison a value would.
         low, high = float(plane.min()), float(plane.max())
@@ -213,7 +217,10 @@ def flag_missing(
         for value in values:
             # The margin allows for a float32 band whose nodata is declared in double precision.
             if not (value + abs(value) / 1e6 < low or value - abs(value) / 1e6 > high):
-                flag(status, equals_nodata(plane, value), reason)
+                found = equals_nodata(plane, value)
+                missing = found if missing is None else np.logical_or(missing, found, out=missing)
+    if missing is not None:
+        flag(status, missing, reason)
 
 
 def equals_nodata(plane: np.ndarray, value: float) -> np.ndarray:

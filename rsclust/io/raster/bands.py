@@ -64,8 +64,8 @@ class RasterScene(Scene):
     def keep_decoded(self, keep: bool) -> None:
         self.file.keep_decoded(keep)
 
-    def release_handles(self) -> None:
-        self.file.release_handles()
+    def release_handles(self, keep_light: bool = False) -> None:
+        self.file.release_handles(keep_light and not self._mask_bands)
 
     def close(self) -> None:
         self.file.close()

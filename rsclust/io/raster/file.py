@@ -95,6 +95,7 @@ class RasterFile:
         self.path, self.remote, self._options = path, is_remote(path), options
         self.name = re.sub("^/vsimem/.*/", "", address(path))
         self._idle: list[Any] = []
+        self._gdal_decoded = False
         with self.handle() as dataset:
             self._check(dataset)
             self.grid: Grid = grid_of(dataset)
@@ -206,6 +207,7 @@ class RasterFile:
             quick = self._deflated.read(dataset, numbers, window) if self._deflated else None
             if quick is not None:
                 return quick
+            self._gdal_decoded = True  # And so the handle holds a tile.
             if len({self.dtypes[number - 1] for number in numbers}) == 1:
                 return dataset.read(list(numbers), window=gdal_window(window))
             return np.stack([dataset.read(n, window=gdal_window(window)) for n in numbers])
@@ -243,10 +245,10 @@ class RasterFile:
             rasterio.shutil.copy(getattr(dataset, "plain", dataset), memory.name, driver="VRT")
             return ElementTree.fromstring(memory.read().decode(errors="replace"))
 
-    def release_handles(self) -> None:
+    def release_handles(self, keep_light: bool = False) -> None:
         """Close the handles that no thread is using. A later read opens another."""
         with suppress(IndexError):
-            while True:
+            while len(self._idle) > (keep_light and not self._gdal_decoded):
                 self._idle.pop().close()
 
     def close(self) -> None:
