@@ -69,7 +69,7 @@ class Dates(Scene):
             with self._turns[number]:
                 block = self.parts[number].read(window)
                 if self._crowded:
-                    self.parts[number].release_handles()
+                    self.parts[number].release_handles(keep_light=True)
                 return block
 
         if self._stacks:
