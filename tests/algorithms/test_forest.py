@@ -13,7 +13,7 @@ from support.trials import motorway_as_forest, motorway_map, rsclust_map
 from support.vectors import cells, write_vector
 
 from rsclust.algorithms import forest
-from rsclust.algorithms.cross_validation import credibility, spatial_folds
+from rsclust.algorithms.cross_validation import brier_score, credibility, favourites, spatial_folds
 from rsclust.algorithms.problem import Training
 from rsclust.io.scene import Scene
 from rsclust.kernels.edge_aware import edge_aware_mean
@@ -199,9 +199,21 @@ def test_one_label_a_class_is_enough(cli, classes, bands):
     assert result.report["fit"]["cross_validation"] is None
 
 
-def test_many_labels_are_sampled_with_a_note(cli, monkeypatch):
-    monkeypatch.setattr(forest, "_MOST_LABELS", 500)
+def test_votes_are_judged_a_class_at_a_time_as_if_whole():
+    votes = np.random.default_rng(0).integers(4, size=(5, 60)).astype("float32") / 4
+    classes = np.arange(60) % 5
+    own = classes == np.arange(5)[:, None]
+    assert (favourites(iter(votes), classes) == np.where(own, -1, votes).argmax(axis=0)).all()
+    labels = Training(votes, classes, np.ones(60), classes, np.zeros(60, bool), list("abcde"))
+    expected = np.square(votes - own).sum(axis=0).mean()
+    assert brier_score(iter(votes), labels, np.ones(60, bool)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("limit", ["_MOST_LABELS", "_VOTE_BYTES"])
+def test_many_labels_are_sampled_with_a_note(cli, monkeypatch, limit):
     land = landscape(noise=60)
+    a_label = 4 * len(np.unique(land.truth)) if limit == "_VOTE_BYTES" else 1
+    monkeypatch.setattr(forest, limit, 500 * a_label)
     result = classify(cli, land.pixels, land.truth)
     assert f"of the {land.truth.size:,} training pixels" in result.notes
     assert np.mean(result.codes == land.truth) > 0.98

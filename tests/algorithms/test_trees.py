@@ -119,6 +119,16 @@ def test_weights_decide_between_equal_pixels():
     assert ensemble.memberships(np.ones((1, 1), "f4")).ravel().tolist() == [0.25, 0.75]
 
 
+@pytest.mark.parametrize("randomised", [False, True])
+def test_trees_grown_among_some_pixels_are_those_of_these_alone(randomised):
+    (features, truth), among = blobs(300, features=20), np.arange(0, 300, 3)
+    features[:, 1::3] *= 100
+    weights = 1 + np.arange(300) % 7
+    some = grown(features, truth, randomised=randomised, among=among, weights=weights)
+    alone = grown(features[:, among], truth[among], randomised=randomised, weights=weights[among])
+    assert some.trees.splits == alone.trees.splits
+
+
 def test_threads_do_not_change_the_trees():
     one, three = (grown(*blobs(300), 9, threads=threads).trees.splits for threads in (1, 3))
     assert one == three

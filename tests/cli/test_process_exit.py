@@ -25,3 +25,20 @@ def test_the_program_seldom_collects_and_skips_teardown_but_flushes(land):
 def test_numpy_loads_only_after_its_threads_are_limited():
     program = "import sys, rsclust.cli.main; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_program_keeps_pandas_out_unless_it_has_a_cluster():
+    program = """
+import sys, rsclust.cli.main as cli
+def run():
+    try:
+        import pandas
+    except ImportError as error:
+        print(error.name)
+    sys.modules["dask"] = sys
+    print(sys.meta_path[0].find_spec("pandas", None))
+    return 0
+cli.run = run
+cli.main()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"pandas", b"None"]

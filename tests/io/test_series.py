@@ -17,6 +17,8 @@ from support.stac import landsat_item, save
 
 import rsclust
 from rsclust.core.dates import date_in
+from rsclust.core.grid import Window
+from rsclust.io.raster.file import RasterFile
 from rsclust.io.readers.combine import open_scene
 from rsclust.io.readers.find import find_sources
 
@@ -313,3 +315,27 @@ def test_slovenia_gives_the_features_of_its_filled_twin(real_data):
     gaps, twin = (real_data / f"scenes/slovenia/image{end}.tif" for end in ("_gaps", ""))
     kept = ~np.isnan(read(gaps)).all(axis=(1, 2))
     np.testing.assert_allclose(features(gaps), read(twin)[kept], atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"period": "month"}])
+def test_some_rows_of_a_series_are_those_of_its_window(options):
+    inputs = [*dated_files(), write("height.tif", np.where(GAPS[3], np.nan, WHOLE[0, 0]))]
+    with open_scene(find_sources(inputs), rsclust.Reading(**options)) as scene:
+        window, rows = Window(1, 2, 30, 40), np.array([0, 1, 12, 29])
+        whole, some = scene.read(window), scene.read_rows(window, rows)
+    assert_same(some.status, whole.status[rows])
+    assert_same(some.pixels[:, some.valid], whole.pixels[:, rows][:, some.valid])
+
+
+@pytest.mark.parametrize(("compress", "stay_open"), [("deflate", True), ("lzw", False)])
+def test_large_dates_are_closed_only_if_they_hold_tiles(monkeypatch, compress, stay_open):
+    monkeypatch.setattr("rsclust.io.series.scene.SERIES_BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("rsclust.io.raster.deflate_tiles._LEAST_VALUES", 0)
+    monkeypatch.setattr("rsclust.io.raster.deflate_tiles._LEAST_TILE_BYTES", 0)
+    inputs = dated_files(**tiled(16) | {"compress": compress})
+    with open_scene(find_sources(inputs), rsclust.Reading()) as scene:
+        scene.read(Window(0, 0, 16, 16))
+        opened, original = [], RasterFile._open
+        monkeypatch.setattr(RasterFile, "_open", lambda file: opened.append(file) or original(file))
+        scene.read(Window(0, 16, 16, 16))
+        assert len(opened) == (0 if stay_open else len(DAYS))

@@ -1,18 +1,22 @@
 """The block loop and the sampler, on scenes that are computed and have no file."""
 
+import threading
+
 import numpy as np
 import pytest
 from support.rasters import assert_same
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status
-from rsclust.core.grid import Grid
+from rsclust.core.grid import Grid, Window
+from rsclust.core.limits import HALO_SLAB_BYTES
 from rsclust.core.workers import Workers
+from rsclust.io.fill.survey import survey
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
 from rsclust.pipeline.fit.model import FitOptions, fit_model
 from rsclust.pipeline.fit.sampler import draw_sample
-from rsclust.pipeline.run.blocks import Engine
+from rsclust.pipeline.run.blocks import Engine, slabs
 from rsclust.settings.methods import KMeans
 from rsclust.settings.shared import Execution
 
@@ -117,3 +121,26 @@ def test_a_patch_of_one_percent_is_sampled_wherever_it_lies_and_gets_a_class(sid
     fitted = fit_model(Recipe(scene.bands, 2), spectra, None, None, FitOptions(KMeans()), Workers())
     assert (fitted.classes[inside] == 15).all()
     assert inside[fitted.classes == 15].mean() > 0.9
+
+
+def test_a_survey_uses_the_runs_threads_but_never_from_inside_a_task():
+    class Watched(Coordinates):
+        def read_inside(self, window):
+            readers.add(threading.get_ident())
+            return super().read_inside(window)
+
+    readers, scene = set(), Watched((3000, 3000))
+    with Workers(2) as workers:
+        together = survey(scene, 3).block.pixels
+        assert threading.get_ident() not in readers
+        for nested in workers.map(lambda _: survey(scene, 3).block.pixels, range(2)):
+            assert_same(nested, together)
+    readers.clear()
+    assert_same(survey(scene, 3).block.pixels, together)
+    assert readers == {threading.get_ident()}
+
+
+def test_slabs_of_many_classes_stay_small_despite_a_halo():
+    pieces = list(slabs(Window(0, 0, 512, 512), 1000, 20))
+    assert sum(piece.size for piece in pieces) == 512**2
+    assert 4 * 1000 * max(piece.grown(20).size for piece in pieces) <= HALO_SLAB_BYTES
