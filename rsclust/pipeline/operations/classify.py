@@ -219,6 +219,7 @@ class Classify(Operation):
             doubts = [str(note) for note in self.notes if isinstance(note, Caution)]
             memo.fits[self.identity] = FitMemo(self._fitting.decisive(), self._use, doubts)
             if self._training and self._fitted.suspects:
+                release_freed_memory()  # Writing points loads a second GDAL.
                 self._training.suspects = write_suspects(
                     self._fitted, records.path(SUSPECTS), publication
                 )
