@@ -68,6 +68,7 @@ class FitInput:
     pixels, `label_squares(side)` a number for the square of the image that each lies in, and
     `neighbour_steps()` the differences (features, pairs) between some neighbouring pixels.
     `band_names` name the measured planes, and the first `optical_bands` features are scaled bands.
+    `population` is about how many valid pixels the sample was drawn from.
     """
 
     features: np.ndarray
@@ -83,6 +84,7 @@ class FitInput:
     neighbour_steps: Callable[[], np.ndarray] = _without_imagery
     band_names: Sequence[str] = ()
     optical_bands: int = 0
+    population: float = 0
 
     def neighbour_gap(self) -> float:
         return usual_gap(self.neighbour_steps())

@@ -192,6 +192,7 @@ def fit_model(
     labelled: TrainingSet | None,
     options: FitOptions,
     workers: Workers,
+    population: float = 0,
 ) -> FittedModel:
     """Fit on a sample of measured values (planes, pixels), taken at `chips`, and any training pixels."""
     method, seed = options.method, options.sampling.seed
@@ -239,6 +240,7 @@ def fit_model(
         neighbour_steps=functools.cache(lambda: chips.neighbour_steps(recipe, workers)),
         band_names=recipe.names,
         optical_bands=0 if rotated or recipe.speckle else len(recipe.bands),
+        population=population,
     )
     name = "diagonal_wishart" if method.polarimetric and bands[0].radar else method.command
     module = importlib.import_module(f"rsclust.algorithms.{name.replace('-', '_')}")

@@ -49,10 +49,11 @@ def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
         raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
     samples, usual = _samples(scenes, recipe, options, size)
     grids = {number: sample.grid for number, sample in samples.items()}
+    population = sum(sample.population for sample in samples.values())
     measured, numbers, positions = _merged(samples, size, options.sampling.seed)
     training = _training(scenes, recipe, options, usual) if labels.training else None
     chips = Chips(numbers, positions, lambda number: scenes[number].open(opener))
-    fitted = fit_model(recipe, measured, chips, training, options, scenes.engine)
+    fitted = fit_model(recipe, measured, chips, training, options, scenes.engine, population)
     model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, numbers, positions)
     return fitted._replace(model=model)
 
