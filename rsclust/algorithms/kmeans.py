@@ -1,4 +1,4 @@
-"""K-means: greedy k-means++ starts on part of the sample, then Lloyd passes on all of it."""
+"""K-means: a search on parts of the sample, then Lloyd passes on all of it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,18 +9,16 @@ from rsclust.accuracy.validity import calinski_harabasz
 from rsclust.algorithms.class_count import Count, choose_count
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
+from rsclust.algorithms.search import SETTLED_GAIN, search
+from rsclust.algorithms.weighted import shaken, spread_centres
 from rsclust.core.errors import InputError
 from rsclust.core.workers import Workers
 from rsclust.kernels.centres import squared_distances
+from rsclust.kernels.search import MOMENTUM
 from rsclust.model.prototypes import Nearest
 from rsclust.settings.methods import CentreClustering, KMeans
 
-# A pass that gains less than this share of the inertia is not worth another.
-SETTLED_GAIN = 2e-5
 TRIAL_PIXELS = 8192
-_START_PIXELS = 16_384
-_START_PIXELS_A_CLUSTER = 100
-_RESTART_WORK = 700_000_000
 
 Settled = Callable[[np.ndarray, np.ndarray, float], bool]
 """Takes the centres before and after a pass, and the share of the objective that it gained."""
@@ -39,7 +37,11 @@ def fit(problem: FitInput, settings: KMeans) -> FitResult:
     start = starting_centres(problem, count.wanted, settings.restarts)
     partition = Partition(problem.features, problem.workers)
     passes, settled = settings.max_iterations, stopping_test(problem, settings)
-    centres, inertias, converged = lloyd(partition, start, count.wanted, passes, settled)
+    # A start and a threshold of one's own ask for the textbook's steps.
+    plain = problem.start is not None or settings.movement_threshold is not None
+    centres, inertias, converged = lloyd(
+        partition, start, count.wanted, passes, settled, 0 if plain else MOMENTUM
+    )
     diagnostics = after_passes("mean squared distance", inertias, converged, inertia=inertias[-1])
     count.report(diagnostics, len(centres), settings.most_when_auto)
     return FitResult(Nearest(centres), diagnostics)
@@ -81,7 +83,7 @@ def stopping_test(
 
 
 def starting_centres(problem: FitInput, count: int, restarts: int | None = None) -> np.ndarray:
-    """The saved centres, or the best of several k-means runs on a part of the sample."""
+    """The saved centres, or the best that a search finds."""
     if problem.start is not None:
         if len(problem.start) != count:
             raise InputError(
@@ -89,15 +91,11 @@ def starting_centres(problem: FitInput, count: int, restarts: int | None = None)
                 "leave -k out."
             )
         return problem.start
-    size = max(_START_PIXELS, _START_PIXELS_A_CLUSTER * count)
-    # The best run on a part may not be the best on the whole, so a small scene is tried whole.
-    part = prefix(problem.features, size * (3 if problem.features.shape[1] <= 3 * size else 1))
-    if restarts is None:
-        # Seeding costs about as much for each pixel and centre as fifty features do.
-        work = part.shape[1] * count * (len(part) + 50)
-        most = 10 if problem.features.shape[1] < KMeans.default_sample_size else 4
-        restarts = min(most, max(1, _RESTART_WORK // work))
-    return best_kmeans(part, count, restarts, problem).centres
+    centres = search(problem, count, restarts)
+    if len(centres) < count:
+        partition = Partition(problem.features, problem.workers)
+        return lloyd(partition, centres, count, 3, gains_little).centres
+    return centres
 
 
 def best_kmeans(features: np.ndarray, count: int, restarts: int, problem: FitInput) -> Solution:
@@ -111,36 +109,27 @@ def best_kmeans(features: np.ndarray, count: int, restarts: int, problem: FitInp
 
 def quick_kmeans(features: np.ndarray, count: int, rng: np.random.Generator) -> Solution:
     """One k-means++ run on the calling thread."""
-    centres = spread_centres(features, count, rng)
-    # Between centres that are whole numbers many pixels tie, and rounding would settle the ties.
-    centres += 1e-4 * np.ptp(centres, axis=0) * rng.standard_normal(centres.shape)
+    centres = shaken(spread_centres(features, count, rng), rng)
     return lloyd(Partition(features, Workers()), centres, count, 60, gains_little)
 
 
-def spread_centres(
-    features: np.ndarray, count: int, rng: np.random.Generator, given: np.ndarray | None = None
-) -> np.ndarray:
-    """Greedy k-means++, adding to `given`. Gives fewer when the distinct pixels run out."""
-    centres = list(features.T[[rng.integers(features.shape[1])]] if given is None else given)
-    nearest = squared_distances(features, np.array(centres)).min(axis=0)
-    trials = 2 + int(np.log(count))
-    while len(centres) < count and (weights := nearest.cumsum(dtype=np.float64))[-1] > 0:
-        candidates = features.T[np.searchsorted(weights, rng.random(trials) * weights[-1], "right")]
-        reach = np.minimum(squared_distances(features, candidates), nearest)
-        best = reach.sum(axis=1).argmin()
-        centres.append(candidates[best])
-        nearest = reach[best]
-    return np.array(centres, np.float64)
-
-
 def lloyd(
-    partition: Partition, centres: np.ndarray, count: int, passes: int, settled: Settled
+    partition: Partition,
+    centres: np.ndarray,
+    count: int,
+    passes: int,
+    settled: Settled,
+    momentum: float = 0,
 ) -> Solution:
-    """Lloyd's passes. Empty or missing clusters restart from the worst-fitted pixels."""
+    """Lloyd's passes. Empty or missing clusters restart from the worst-fitted pixels.
+
+    With `momentum`, centres overshoot their means while the inertia falls, except in the last pass.
+    """
     size = partition.features.shape[1]
     inertias: list[float] = []
     converged = False
     while len(inertias) < passes and not converged:
+        earlier = partition.means()
         partition.assign(centres)
         means, filled = partition.means(), partition.counts > 0
         # Each pass's inertia follows from the sums and the first pass's, with no visit to pixels.
@@ -154,6 +143,9 @@ def lloyd(
         if filled.all() and len(updated) == len(centres):
             gain = _pull(partition, means, centres) / max(inertias[-1] * size, 1e-300)
             converged = settled(centres, updated, gain)
+            falling = 1 < len(inertias) < passes and inertias[-1] < inertias[-2]
+            if momentum and falling and not converged and earlier.shape == means.shape:
+                updated = means + momentum * (means - earlier)
         centres = updated
     return Solution(centres, inertias, converged)
 

@@ -9,9 +9,10 @@ import numpy as np
 from rsclust.algorithms.class_count import Count, choose_count, spherical_bic
 from rsclust.algorithms.density import Density, absorb
 from rsclust.algorithms.feature_space import scatter_of
-from rsclust.algorithms.kmeans import gains_little, lloyd, quick_kmeans, spread_centres
+from rsclust.algorithms.kmeans import gains_little, lloyd, quick_kmeans
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import FitInput, FitResult, after_passes, distinct_pixels, prefix
+from rsclust.algorithms.weighted import spread_centres
 from rsclust.core.diagnostics import Curve
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.prototypes import Nearest
