@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from rsclust.core.spans import spans
 from rsclust.kernels.gaussian import highest
 from rsclust.model.arrays import Part
 
@@ -30,7 +31,8 @@ class Rule(Part, frozen=True, tag_field="kind"):
 
     def label(self, features: np.ndarray) -> np.ndarray:
         """The uint16 cluster of each pixel, from 0."""
-        return highest(self.memberships(features))
+        pieces = spans(features.shape[1], self.shape[0])
+        return np.concatenate([highest(self.memberships(features[:, span])) for span in pieces])
 
     def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Memberships of a block (features, rows, columns), with neighbours and without them."""

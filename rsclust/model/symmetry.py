@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves, cheapest
@@ -62,6 +63,11 @@ class Mirrors(NamedTuple):
 
     def assign(self, features: np.ndarray, leaves: Leaves) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's cluster and its cost there."""
+        pieces = spans(features.shape[1], len(self.centres))
+        labels, costs = zip(*(self._assign(features[:, s], leaves) for s in pieces), strict=True)
+        return np.concatenate(labels), np.concatenate(costs)
+
+    def _assign(self, features: np.ndarray, leaves: "Leaves") -> tuple[np.ndarray, np.ndarray]:
         reaches = self.reaches(features)
         labels, asymmetries, costs = self.cheapest(features, reaches, leaves)
         if self.shapes is None and (lopsided := np.flatnonzero(asymmetries > self.spacing)).size:
