@@ -22,7 +22,8 @@ class _Header(msgspec.Struct):
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist()
+    # One matrix at a time: as Python's floats, thousands of covariances are large.
+    return list(value) if value.ndim > 2 else value.tolist()
 
 
 def _array(kind: type, value: Any) -> np.ndarray:
@@ -43,10 +44,15 @@ def model_id(model: Model) -> str:
     return hashlib.sha256(text).hexdigest()[:16]
 
 
+def _body(model: Model) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(model, enc_hook=_plain))
+
+
 def encode_model(model: Model) -> bytes:
-    body = msgspec.Raw(msgspec.json.encode(model, enc_hook=_plain))
-    header = _Header(FORMAT, FORMAT_VERSION, model_id(model), body)
-    return msgspec.json.format(msgspec.json.encode(header), indent=1) + b"\n"
+    # No name holds the model's own text, so that each copy of it is freed when the next is made.
+    text = msgspec.json.encode(_Header(FORMAT, FORMAT_VERSION, model_id(model), _body(model)))
+    text = msgspec.json.format(text, indent=1)
+    return text + b"\n"
 
 
 def decode_model(text: str, name: str) -> Model:
