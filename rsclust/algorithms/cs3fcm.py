@@ -4,22 +4,32 @@ import numpy as np
 
 from rsclust.algorithms.problem import FitInput, FitResult, prefix
 from rsclust.algorithms.semi_supervised import Pixels, descend, distances_to
+from rsclust.core.errors import InputError
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.neighbours import nearest_others
 from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
 from rsclust.settings.methods import Cs3fcm
 
+# Neighbours pull on each other, so every pixel's membership in every class is held at once.
+_MOST_CLASSES = 100
 _NEIGHBOURS = 5
 _LEAST_CONFIDENCE = 0.001
 
 
 def fit(problem: FitInput, settings: Cs3fcm) -> FitResult:
     pixels = Pixels.of(problem)
-    features, labelled, targets = pixels.features, len(pixels.classes), pixels.targets
-    start = pixels.class_means()
-    plain, _ = descend(
-        features, start, lambda d: (fuzzy_memberships(d, 2) ** 2, 0.0), settings.max_iterations
-    )
+    if pixels.class_count > _MOST_CLASSES:
+        raise InputError(
+            f"cs3fcm takes at most {_MOST_CLASSES} classes, and the labels have "
+            f"{pixels.class_count:,}; merge some, or use another method."
+        )
+    features, labelled = pixels.features, len(pixels.classes)
+    start, targets = pixels.class_means(), pixels.targets(slice(labelled))
+
+    def plainly(distances: np.ndarray, _: slice) -> tuple[np.ndarray, float]:
+        return fuzzy_memberships(distances, 2) ** 2, 0.0
+
+    plain, _ = descend(features, start, lambda _: plainly, settings.max_iterations)
     shares = fuzzy_memberships(distances_to(features, plain), 2)
     clusters = shares.argmax(axis=0)
     confidence = _confidence(pixels, shares[:, :labelled])
@@ -41,7 +51,7 @@ def fit(problem: FitInput, settings: Cs3fcm) -> FitResult:
     shares = fuzzy_memberships(distances_to(features, start), 2)
     known, free = shares[:, :labelled], shares[:, labelled:]
 
-    def weigh(distances: np.ndarray) -> tuple[np.ndarray, float]:
+    def weigh(distances: np.ndarray, _: slice) -> tuple[np.ndarray, float]:
         near, far = distances[:, :labelled], distances[:, labelled:]
         drawn = pull * targets * near + (links * free[:, partners]).sum(axis=2)
         known[:] = _minimum(drawn, (1 + pull) * near + links.sum(axis=1))
@@ -51,7 +61,9 @@ def fit(problem: FitInput, settings: Cs3fcm) -> FitResult:
         weights[:, :labelled] += pull * (known - targets) ** 2
         return weights, float((links * (known[:, :, None] - free[:, partners]) ** 2).sum())
 
-    centres, diagnostics = descend(features, start, weigh, settings.max_iterations)
+    centres, diagnostics = descend(
+        features, start, lambda _: weigh, settings.max_iterations, whole=True
+    )
     return FitResult(Fuzzy(centres, 2.0), diagnostics, classes=np.arange(pixels.class_count))
 
 

@@ -1,5 +1,7 @@
 """Fuzzy k-means: Bezdek's updates from a k-means start."""
 
+from functools import reduce
+
 import numpy as np
 
 from rsclust.algorithms import kmeans
@@ -97,7 +99,7 @@ def bezdek(
     objectives: list[float] = []
     converged = False
     while len(objectives) < passes and not converged:
-        totals = np.sum(list(workers.map(weigh, in_chunks(features, len(centres)))), axis=0)
+        totals = reduce(np.add, workers.map(weigh, in_chunks(features, len(centres))))
         mass, objective = totals[:, -2], totals[:, -1].sum()
         means = origin + totals[:, :-2] / np.maximum(mass, 1e-300)[:, None]
         updated = np.where(mass[:, None] > 0, means, centres)

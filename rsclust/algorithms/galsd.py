@@ -1,6 +1,7 @@
 """Genetic clustering by line symmetry (GALSD) or point symmetry (GAPS)."""
 
 import math
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from rsclust.algorithms import kmeans
 from rsclust.algorithms.class_count import Count, choose_count
 from rsclust.algorithms.feature_space import scatter_of
-from rsclust.algorithms.mixture import Moments, one_hot, weighted_sums
+from rsclust.algorithms.mixture import class_moments
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import FitInput, FitResult, distinct_pixels, neighbour_distances
 from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.core.spans import spans
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves
@@ -56,13 +58,14 @@ class Search:
 
     def genes_of(self, labels: np.ndarray, count: int) -> tuple[Genes, np.ndarray]:
         """The genes that describe a partition, and its cluster sizes."""
-        sums = weighted_sums(self.features, one_hot(labels, count), self._origin)
-        sizes, centres, scatters = Moments.of_sums(sums, self._origin)
+        sizes, centres, scatters = class_moments(self.features, labels, count, self._origin)
         genes = Genes(centres, scatters / np.maximum(sizes, 1)[:, None, None], np.zeros(count))
         if self.settings.as_published or len(self.features) != 2:
             return genes, sizes
-        squares = Quadratics.of(centres, self._shapes(genes)).squares(self.features)
-        own = squares[labels, np.arange(len(labels))]
+        quadratics, own = Quadratics.of(centres, self._shapes(genes)), np.empty(len(labels), "f4")
+        for span in spans(len(labels), count):
+            squares = quadratics.squares(self.features[:, span])
+            own[span] = squares[labels[span], np.arange(squares.shape[1])]
         mean, square = (
             np.bincount(labels, v, count) / np.maximum(sizes, 1) for v in (np.sqrt(own), own)
         )
@@ -146,7 +149,9 @@ def evolve(
     known: dict[bytes, Outcome] = {}
     for _ in workers.track("Evolving", range(generations + 1), generations + 1):
         # A converging population repeats itself, and each distinct chromosome is scored once.
-        keys = [b"".join(part.tobytes() for part in genes) for genes in population]
+        keys = [
+            blake2b(b"".join(part.tobytes() for part in genes)).digest() for genes in population
+        ]
         fresh = {
             key: genes for key, genes in zip(keys, population, strict=True) if key not in known
         }

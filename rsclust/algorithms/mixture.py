@@ -1,10 +1,13 @@
 """Fitting Gaussian mixtures by expectation and maximisation."""
 
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.algorithms.problem import in_chunks
+from rsclust.core.spans import spans
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import add_triangles
 from rsclust.model.gaussian import Gaussian, posteriors
@@ -45,17 +48,27 @@ def _origin_of(features: np.ndarray) -> np.ndarray:
     return np.median(features[:, :_PROBE], axis=1).astype(np.float64)
 
 
-def weighted_moments(features: np.ndarray, weights: np.ndarray) -> Moments:
-    origin = _origin_of(features)
-    return Moments.of_sums(weighted_sums(features, weights, origin), origin)
+def weighted_moments(
+    features: np.ndarray,
+    weights_of: Callable[[slice], np.ndarray],
+    count: int,
+    origin: np.ndarray | None = None,
+) -> Moments:
+    """`weights_of` gives the weights (`count`, pixels) of a span of the pixels."""
+    origin = _origin_of(features) if origin is None else origin
+    pieces = spans(features.shape[1], count)
+    sums = (weighted_sums(features[:, span], weights_of(span), origin) for span in pieces)
+    return Moments.of_sums(reduce(np.add, sums), origin)
 
 
 def one_hot(labels: np.ndarray, count: int) -> np.ndarray:
     return labels == np.arange(count)[:, None]
 
 
-def class_moments(features: np.ndarray, labels: np.ndarray, count: int) -> Moments:
-    return weighted_moments(features, one_hot(labels, count))
+def class_moments(
+    features: np.ndarray, labels: np.ndarray, count: int, origin: np.ndarray | None = None
+) -> Moments:
+    return weighted_moments(features, lambda span: one_hot(labels[span], count), count, origin)
 
 
 def mixture_from(moments: Moments, covariance: str, ridge: np.ndarray) -> Gaussian:

@@ -9,11 +9,16 @@ from rsclust.accuracy.matching import best_pairs
 from rsclust.algorithms.mixture import one_hot
 from rsclust.algorithms.problem import FitInput, after_passes
 from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.spans import spans
 from rsclust.kernels.centres import cluster_means, squared_distances
 
 _SETTLED = 1e-4
 _SMALLEST_DISTANCE = 1e-12
 _MOST_LABELLED = 8192
+
+Weigh = Callable[[np.ndarray, slice], tuple[np.ndarray, float]]
+"""Turns the squared distances of a span of pixels into centre weights, and gives any other term of
+the objective."""
 
 
 class Pixels(NamedTuple):
@@ -34,9 +39,9 @@ class Pixels(NamedTuple):
     def labelled(self) -> np.ndarray:
         return np.ascontiguousarray(self.features[:, : len(self.classes)])
 
-    @property
-    def targets(self) -> np.ndarray:
-        return one_hot(self.classes, self.class_count).astype(np.float64)
+    def targets(self, span: slice) -> np.ndarray:
+        """The memberships that labels give, for the labelled pixels with which a span begins."""
+        return one_hot(self.classes[span], self.class_count).astype(np.float64)
 
     def class_means(self) -> np.ndarray:
         return cluster_means(self.labelled, self.classes, self.class_count)[0]
@@ -58,26 +63,34 @@ def distances_to(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def descend(
     features: np.ndarray,
     centres: np.ndarray,
-    weigh: Callable[[np.ndarray], tuple[np.ndarray, float]],
+    weigher: Callable[[np.ndarray], Weigh],
     passes: int,
+    whole: bool = False,
 ) -> tuple[np.ndarray, Diagnostics]:
     """Move centres to weighted means until they rest.
 
-    `weigh` turns squared distances into centre weights, and gives any other term of the objective.
+    `weigher` is given each pass's centres. Pixels are weighed in spans, unless it needs them `whole`.
     """
     # About their mean, float32 sums are precise enough and much faster.
     origin, scale = features.mean(axis=1), float(features.std(axis=1).mean()) or 1.0
     points = np.subtract(features.T, origin, order="C")
+    pieces = [slice(0, len(points))] if whole else spans(len(points), len(centres))
     objectives: list[float] = []
     converged = False
     while len(objectives) < passes and not converged:
-        distances = distances_to(features, centres)
-        weights, penalty = weigh(distances)
-        objectives.append((float(np.vdot(weights, distances)) + penalty) / len(points))
-        mass = weights.sum(axis=1, keepdims=True)
-        # Smaller shares would be subnormal floats, on which processors crawl.
-        shares = np.maximum(weights / np.maximum(mass, 1e-300), 1e-25).astype(np.float32)
-        moved = np.where(mass > 0, (shares @ points).astype(np.float64) + origin, centres)
+        weigh, objective = weigher(centres), 0.0
+        sums, total = np.zeros(centres.shape), np.zeros((len(centres), 1))
+        for span in pieces:
+            distances = distances_to(features[:, span], centres)
+            weights, penalty = weigh(distances, span)
+            objective += float(np.vdot(weights, distances)) + penalty
+            mass = weights.sum(axis=1, keepdims=True)
+            # Smaller shares would be subnormal floats, on which processors crawl.
+            shares = np.maximum(weights / np.maximum(mass, 1e-300), 1e-25).astype(np.float32)
+            sums += mass * (shares @ points[span])
+            total += mass
+        objectives.append(objective / len(points))
+        moved = np.where(total > 0, sums / np.maximum(total, 1e-300) + origin, centres)
         converged, centres = bool(np.abs(moved - centres).max() < _SETTLED * scale), moved
     return centres, after_passes("objective", objectives, converged, objective=objectives[-1])
 

@@ -10,17 +10,17 @@ from rsclust.settings.methods import Ssfcm
 
 def fit(problem: FitInput, settings: Ssfcm) -> FitResult:
     pixels, fuzzifier = Pixels.of(problem), settings.fuzzifier
-    labelled, targets = len(pixels.classes), pixels.targets
     weight = settings.prior_weight
     if weight is None:
-        weight = pixels.features.shape[1] / labelled
+        weight = pixels.features.shape[1] / len(pixels.classes)
 
-    def weigh(distances: np.ndarray) -> tuple[np.ndarray, float]:
+    def weigh(distances: np.ndarray, span: slice) -> tuple[np.ndarray, float]:
         shares = fuzzy_memberships(distances, fuzzifier)
-        weights = shares**fuzzifier
+        weights, targets = shares**fuzzifier, pixels.targets(span)
+        labelled = targets.shape[1]
         weights[:, :labelled] = with_prior(shares[:, :labelled], targets, weight, fuzzifier)[1]
         return weights, 0.0
 
     start = pixels.class_means()
-    centres, diagnostics = descend(pixels.features, start, weigh, settings.max_iterations)
+    centres, diagnostics = descend(pixels.features, start, lambda _: weigh, settings.max_iterations)
     return FitResult(Fuzzy(centres, fuzzifier), diagnostics, classes=np.arange(pixels.class_count))

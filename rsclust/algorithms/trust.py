@@ -88,15 +88,15 @@ def _support(
 
 def _misfits(asked: Training, voters: Training) -> np.ndarray:
     """Whether each label lies far nearer to another class than to its own outside its polygon."""
-    gaps = np.full((len(asked.names), len(asked.classes)), np.inf)
+    to_own, to_other = np.full((2, len(asked.classes)), np.inf)
     for place in np.unique(voters.classes):
-        members = voters.take(voters.classes == place)
-        gaps[place] = nearest_others(
+        members, own = voters.take(voters.classes == place), asked.classes == place
+        gaps = nearest_others(
             asked.features, asked.groups, members.features, members.groups, _MISFIT_RANK
         )[1][:, -1]
-    own = asked.classes, np.arange(len(asked.classes))
-    to_own, gaps[own] = gaps[own], np.inf
-    return to_own > _MISFIT * gaps.min(axis=0)
+        to_own[own] = gaps[own]
+        np.minimum(to_other, gaps, out=to_other, where=~own)
+    return np.asarray(to_own > _MISFIT * to_other)
 
 
 def _with_every_class(

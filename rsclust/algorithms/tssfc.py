@@ -1,5 +1,7 @@
 """Safe semi-supervised fuzzy clustering: trusted labels, Gaussian prototypes and spatial context."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,19 +9,25 @@ from msgspec.structs import replace
 
 from rsclust.algorithms import tssfc_published
 from rsclust.algorithms.kmeans import quick_kmeans
-from rsclust.algorithms.mixture import ridge_for, shrunk_covariances, weighted_moments
+from rsclust.algorithms.mixture import (
+    Moments,
+    one_hot,
+    ridge_for,
+    shrunk_covariances,
+    weighted_moments,
+)
 from rsclust.algorithms.problem import (
     FitInput,
     FitResult,
     Suspects,
     Training,
     after_passes,
-    in_chunks,
     prefix,
 )
 from rsclust.algorithms.trust import Trust, polygon_classes, trust_labels
 from rsclust.core.block import trim
 from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.spans import spans
 from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, surroundings
 from rsclust.model.context import Context
 from rsclust.model.gaussian import Gaussian, posteriors
@@ -36,6 +44,8 @@ _PRIOR_POWERS = (0.8, 0.5)
 _CONTEXT_WINDOWS = (15, 7, 3)
 _MOST_FITTED = 5000
 _FEWEST_JUDGES, _MOST_JUDGES = 100, 1000
+# Windows are tried on whole blocks of memberships, which would be too large with more classes.
+_MOST_JUDGED_CLASSES = 200
 _PIXELS_A_PROTOTYPE, _USUAL_PROTOTYPES = 15, 3
 # Pixels of one polygon repeat each other, so only separate places earn further prototypes.
 _PLACES_A_PROTOTYPE, _MOST_PROTOTYPES = 200, 8
@@ -53,7 +63,7 @@ _ODDS_OF_RIGHT = 4
 _POLYGON_WITNESSES = 10
 # The log odds of a checked label, which no density outweighs.
 _CERTAIN = 1e9
-_SHARE_ROUNDS = 50
+_SHARE_ROUNDS, _MOST_LIKELIHOODS = 50, 8_000_000
 # Estimated shares are rough, so a prior may stay this many times above its share.
 _RARITY = 2
 
@@ -94,12 +104,17 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     context = _best_context(problem, pixel, scattered, gap)
     count = len(everything.names)
     weight = float(np.interp(in_polygons, (0, 1), _PIXEL_WEIGHTS))
-    chunks = in_chunks(everything.features, len(pixel.classes))
-    shares = np.hstack([pixel.memberships(chunk, count) for chunk in chunks])
-    shares[:, chosen] *= weight
-    shares[:, chosen] += (1 - weight) * smooth.memberships(smooth_features, count)
+
+    def shares_of(span: slice) -> np.ndarray:
+        shares = pixel.memberships(everything.features[:, span], count)
+        inside = (chosen >= span.start) & (chosen < span.stop)
+        places = chosen[inside] - span.start
+        shares[:, places] *= weight
+        shares[:, places] += (1 - weight) * smooth.memberships(smooth_features[:, inside], count)
+        return shares
+
     rejected = pixels.groups[trust.in_polygon & (trust.weights == 0)]
-    doubts = _doubts(everything, shares, majorities, rejected, settings)
+    doubts = _doubts(everything, shares_of, majorities, rejected, settings)
 
     common = _scene_shares(pixel, problem.features)
     pixel, smooth = (_with_rare_classes(each, common) for each in (pixel, smooth))
@@ -154,31 +169,43 @@ def _fit_prototypes(
 ) -> tuple[Prototypes, Diagnostics]:
     """Start from the trusted labels; then let the model and each label together place its pixel."""
     training = training._replace(classes=trust.classes)
-    shares, classes = _starting_shares(training, trust.weights, rng)
+    owners, classes = _starting_prototypes(training, trust.weights, rng)
     power = float(np.interp(trust.in_polygon.mean(), (0, 1), _PRIOR_POWERS))
-    mixture = _mixture(training.features, shares, classes, widening, power)
     odds = _label_log_odds(len(training.names), settings.prior_weight)
     evidence = odds * np.where(trust.in_polygon, _POLYGON_WITNESSES, 1)
     evidence[training.checked] = _CERTAIN
-    against = evidence * (classes[:, None] != training.classes)
-    # A trace of the start keeps a prototype in place if all its pixels leave.
-    anchor, counted = 1e-3 * shares, np.where(trust.in_polygon, trust.weights, 1)
+    counted, totals = np.where(trust.in_polygon, trust.weights, 1), np.empty(len(owners))
+
+    def at_start(span: slice) -> np.ndarray:
+        return np.asarray(one_hot(owners[span], len(classes)) * trust.weights[span])
+
+    def placed(mixture: Gaussian, span: slice) -> np.ndarray:
+        against = evidence[span] * (classes[:, None] != training.classes[span])
+        densities = mixture.log_densities(training.features[:, span])
+        shares, totals[span] = posteriors(densities - against)
+        # A trace of the start keeps a prototype in place if all its pixels leave.
+        return np.asarray(shares * counted[span] + 1e-3 * at_start(span))
+
+    def fitted(weights_of: Callable[[slice], np.ndarray]) -> Gaussian:
+        moments = weighted_moments(training.features, weights_of, len(classes))
+        return _mixture(moments, classes, widening, power)
+
+    mixture = fitted(at_start)
     likelihoods: list[float] = []
     converged = False
     while len(likelihoods) < settings.max_iterations and not converged:
-        shares, totals = posteriors(mixture.log_densities(training.features) - against)
-        mixture = _mixture(training.features, shares * counted + anchor, classes, widening, power)
+        mixture = fitted(partial(placed, mixture))
         likelihoods.append(float(np.average(totals, weights=counted)))
         converged = len(likelihoods) > 1 and likelihoods[-1] - likelihoods[-2] < _SETTLED
     prototypes = Prototypes(mixture, tuple(classes.tolist()), settings.fuzzifier)
     return prototypes, after_passes("log-likelihood", likelihoods, converged)
 
 
-def _starting_shares(
+def _starting_prototypes(
     training: Training, trust: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (prototypes, pixels) from k-means within each class, and each prototype's class."""
-    rows, classes = [], []
+    """Each trusted pixel's prototype, from k-means within its class, and each prototype's class."""
+    owners, classes = np.full(len(trust), -1), list[int]()
     for place in range(len(training.names)):
         members = np.flatnonzero((training.classes == place) & (trust > 0))
         features = training.take(members).features
@@ -190,15 +217,12 @@ def _starting_shares(
         if count > 1:
             nearest = Nearest(quick_kmeans(features, count, rng).centres).label(features)
         for centre in np.unique(nearest):
-            rows.append(np.bincount(members, trust[members] * (nearest == centre), len(trust)))
+            owners[members[nearest == centre]] = len(classes)
             classes.append(place)
-    return np.array(rows), np.array(classes)
+    return owners, np.array(classes)
 
 
-def _mixture(
-    features: np.ndarray, shares: np.ndarray, classes: np.ndarray, widening: _Widening, power: float
-) -> Gaussian:
-    moments = weighted_moments(features, shares)
+def _mixture(moments: Moments, classes: np.ndarray, widening: _Widening, power: float) -> Gaussian:
     covariances = shrunk_covariances(moments, widening.ridge)
     pooled = np.average(covariances, axis=0, weights=moments.mass)
     weights = moments.mass * (np.bincount(classes, moments.mass) ** (power - 1))[classes]
@@ -210,6 +234,7 @@ def _mixture(
 def _scene_shares(prototypes: Prototypes, sample: np.ndarray) -> np.ndarray:
     """The class shares under which a fair sample of the scene is most likely."""
     shares = _class_priors(prototypes)
+    sample = prefix(sample, _MOST_LIKELIHOODS // len(shares))
     likelihoods = (
         replace(prototypes, fuzzifier=2).memberships(sample, len(shares)) / shares[:, None]
     )
@@ -239,7 +264,7 @@ def _best_context(problem: FitInput, pixel: Prototypes, judges: np.ndarray, gap:
     Polygons keep clear of edges, so they cannot tell when a window is too wide.
     """
     contexts = [Context.of(window, gap) for window in _CONTEXT_WINDOWS]
-    if len(judges) < _FEWEST_JUDGES:
+    if len(judges) < _FEWEST_JUDGES or len(problem.labelled.names) > _MOST_JUDGED_CLASSES:
         return contexts[0]
     training, halo = problem.labelled, contexts[0].halo
 
@@ -254,7 +279,7 @@ def _best_context(problem: FitInput, pixel: Prototypes, judges: np.ndarray, gap:
 
 def _doubts(
     training: Training,
-    shares: np.ndarray,
+    shares_of: Callable[[slice], np.ndarray],
     majorities: np.ndarray,
     rejected: np.ndarray,
     settings: Tssfc,
@@ -263,11 +288,14 @@ def _doubts(
 
     A label that differs from the rest of its patch gets no head start.
     """
-    own = training.classes, np.arange(len(training.classes))
-    claimed = shares[own]
-    shares[own] = 0
+    columns = []
+    for span in spans(len(training.classes), len(training.names)):
+        shares, own = shares_of(span), (training.classes[span], np.arange(span.stop - span.start))
+        claimed, shares[own] = shares[own], 0
+        columns.append((claimed, shares.max(axis=0), shares.argmax(axis=0)))
+    claimed, rival, favoured = map(np.concatenate, zip(*columns, strict=True))
     odds = _label_log_odds(len(training.names), settings.prior_weight)
-    outweighed = claimed < shares.max(axis=0) * np.exp(-odds * (majorities < 0))
+    outweighed = claimed < rival * np.exp(-odds * (majorities < 0))
     with_polygon = training.classes == majorities
     distrusted = np.where(with_polygon, np.isin(training.groups, rejected), outweighed)
-    return Suspects(distrusted & ~training.checked, shares.argmax(axis=0))
+    return Suspects(distrusted & ~training.checked, favoured)

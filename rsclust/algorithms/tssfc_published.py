@@ -1,9 +1,12 @@
 """TSSFC as Pham and others published it, with their equation 11 corrected."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from rsclust.algorithms.problem import FitInput, FitResult, in_chunks
-from rsclust.algorithms.semi_supervised import Pixels, descend, distances_to, with_prior
+from rsclust.algorithms.semi_supervised import Pixels, Weigh, descend, distances_to, with_prior
+from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.blend import FuzzyBlend
 from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
@@ -14,26 +17,40 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     pixels, fuzzifier, passes = Pixels.of(problem), settings.fuzzifier, settings.max_iterations
     labelled, support = pixels.labelled, neighbour_weights(pixels)
 
-    def safe_memberships(distances: np.ndarray) -> np.ndarray:
-        shares = fuzzy_memberships(distances, fuzzifier)
-        winners = shares.argmax(axis=0)
-        return halve_winners(shares, pixels.matched(winners)[winners] != pixels.classes)
+    def winners(centres: np.ndarray) -> np.ndarray:
+        pieces = spans(labelled.shape[1], len(centres))
+        return np.hstack([distances_to(labelled[:, s], centres).argmin(axis=0) for s in pieces])
 
-    def weigh_labelled(distances: np.ndarray) -> tuple[np.ndarray, float]:
-        return support * safe_memberships(distances) ** fuzzifier, 0.0
+    def contradicted(centres: np.ndarray) -> np.ndarray:
+        clusters = winners(centres)
+        return np.asarray(pixels.matched(clusters)[clusters] != pixels.classes)
 
-    first, _ = descend(labelled, pixels.class_means(), weigh_labelled, passes)
-    distances = distances_to(pixels.features, first)
-    prior, own = fuzzy_memberships(distances, fuzzifier), distances[:, : len(pixels.classes)]
-    prior[:, : len(pixels.classes)] = safe_memberships(own)
+    def labelled_weigher(centres: np.ndarray) -> Weigh:
+        doubted = contradicted(centres)
 
-    def weigh_all(distances: np.ndarray) -> tuple[np.ndarray, float]:
-        shares = fuzzy_memberships(distances, fuzzifier)
-        return with_prior(shares, prior, settings.prior_weight, fuzzifier)[1], 0.0
+        def weigh(distances: np.ndarray, span: slice) -> tuple[np.ndarray, float]:
+            shares = halve_winners(fuzzy_memberships(distances, fuzzifier), doubted[span])
+            return support[span] * shares**fuzzifier, 0.0
 
-    final, diagnostics = descend(pixels.features, first, weigh_all, passes)
+        return weigh
+
+    first, _ = descend(labelled, pixels.class_means(), labelled_weigher, passes)
+    doubted = contradicted(first)
+
+    @lru_cache(maxsize=1)  # With few classes there is only one span.
+    def prior(start: int, stop: int) -> np.ndarray:
+        shares = fuzzy_memberships(distances_to(pixels.features[:, start:stop], first), fuzzifier)
+        own = doubted[start:stop]
+        shares[:, : len(own)] = halve_winners(shares[:, : len(own)], own)
+        return shares
+
+    def weigh_all(distances: np.ndarray, span: slice) -> tuple[np.ndarray, float]:
+        shares, given = fuzzy_memberships(distances, fuzzifier), prior(span.start, span.stop)
+        return with_prior(shares, given, settings.prior_weight, fuzzifier)[1], 0.0
+
+    final, diagnostics = descend(pixels.features, first, lambda _: weigh_all, passes)
     rule = FuzzyBlend(Fuzzy(first, fuzzifier), Fuzzy(final, fuzzifier), settings.prior_weight)
-    return FitResult(rule, diagnostics, classes=pixels.matched(own.argmin(axis=0)))
+    return FitResult(rule, diagnostics, classes=pixels.matched(winners(first)))
 
 
 def neighbour_weights(pixels: Pixels) -> np.ndarray:

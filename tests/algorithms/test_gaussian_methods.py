@@ -58,7 +58,9 @@ def test_weighted_moments_match_numpy(size, count):
     rng = np.random.default_rng(0)
     features = rng.normal(9000, 5, (size, 5000)).astype("float32")
     weights = rng.random((count, 5000)) * (rng.random((count, 5000)) < 0.5)
-    for row, mass, mean, scatter in zip(weights, *weighted_moments(features, weights), strict=True):
+    for row, mass, mean, scatter in zip(
+        weights, *weighted_moments(features, lambda span: weights[:, span], count), strict=True
+    ):
         assert mass == pytest.approx(row.sum())
         np.testing.assert_allclose(mean, np.average(features, axis=1, weights=row))
         expected = np.cov(features, aweights=row, bias=True)
