@@ -94,6 +94,7 @@ def pooled_statement(
     match = match or ("majority" if classes.clusters else "none")
     reference = [known[key] for key in reference_keys]
     matching = match_classes(match, classes.names, reference, table)
+    del table, found, of_cell  # With thousands of classes they are large.
     if match == "none":
         lost = zip(map(known.__getitem__, keys[~on_map]), counts[~on_map].tolist(), strict=True)
         matching.notes.extend(nodata_notes(classes.missing, list(lost)))

@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from rsclust.accuracy.counts import disagreement, ratio
+from rsclust.core.spans import spans
 
 Z95 = 1.96
 
@@ -63,30 +64,38 @@ class AreaWeighted(Struct, kw_only=True):
     def without(self, ending: str = "") -> "AreaWeighted":
         """With every estimate undefined whose name has this ending."""
         blanks = {
-            name: np.full(np.shape(value), np.nan).tolist()
+            name: _undefined(value)
             for name, value in asdict(self).items()
             if name.endswith(ending) and not name.startswith("unassessed")
         }
         return replace(self, **blanks)
 
 
+def _undefined(value: object) -> object:
+    return [*map(_undefined, value)] if isinstance(value, list) else np.nan
+
+
+def _rows(matrix: np.ndarray) -> list[list[float]]:
+    """Most cells of a large matrix are 0, and share one object here."""
+    return [[cell or 0.0 for cell in row.tolist()] for row in matrix]
+
+
 def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
     sizes = np.asarray(strata.pixels if strata.hectares is None else strata.hectares, float)
-    points, shape = strata.points[:, None].astype(float), (len(sizes), classes)
-    mapped = seen.table(seen.strata, seen.mapped, shape)
-    actual = seen.table(seen.strata, seen.reference, shape)
-    agreeing = seen._replace(counts=seen.counts * (seen.mapped == seen.reference))
-    correct = agreeing.table(seen.strata, seen.mapped, shape)
-    on_map = mapped.sum(axis=1, keepdims=True)
+    points = strata.points[:, None].astype(float)
+    agreeing = seen.counts * (seen.mapped == seen.reference)
+    on_map, right = (
+        np.bincount(seen.strata, counts, len(sizes))[:, None] for counts in (seen.counts, agreeing)
+    )
     weights = np.where(points > 0, ratio(sizes[:, None], points), 0)
 
-    own_strata = max((mapped > 0).sum(axis=0).max(), (mapped > 0).sum(axis=1).max()) == 1
+    pairs = np.unique((seen.strata * classes + seen.mapped)[seen.counts > 0])
+    own_strata = all(np.bincount(side).max() == 1 for side in divmod(pairs, classes))
     unseen = 1.0 if own_strata else 1 - ratio(points, strata.pixels[:, None])
     # A stratum with no point or one has an unknown variance, unless it was counted in full.
     factors = np.where(points > 1, np.square(sizes[:, None]) * ratio(unseen, points), np.nan)
     factors = np.where(points >= strata.pixels[:, None], 0, factors / np.maximum(points - 1, 1))
 
-    right = correct.sum(axis=1, keepdims=True)
     unanimous = (right == 0) | (right == on_map)
     # The area of unseen errors that each point leaves room for.
     room = weights * Z95**2 / (points + Z95**2) * np.sqrt(np.maximum(unseen, 0))
@@ -103,29 +112,50 @@ def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
         return width, np.linalg.norm(hidden, axis=0)
 
     def share(
-        part: np.ndarray, whole: np.ndarray, matters: np.ndarray | bool = True
-    ) -> tuple[list[float], list[float]]:
+        part: np.ndarray,
+        whole: np.ndarray,
+        matters: np.ndarray | bool = True,
+        mapped: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A ratio and its half-width. Producer's accuracy also needs the `mapped` counts."""
         total = (weights * whole).sum(axis=0)
         value = ratio((weights * part).sum(axis=0), total)
         squares = part * (1 - 2 * value) + value**2 * whole
         # Unseen errors also add to a reference class, which is the whole of producer's accuracy.
-        grows = whole is actual
-        exposed = mapped * (1 - value) + (on_map - mapped) * value if grows else whole
+        grows = mapped is not None
+        exposed = whole if mapped is None else mapped * (1 - value) + (on_map - mapped) * value
         width, hidden = spread(part - value * whole, squares, exposed, matters)
         width = np.hypot(ratio(width, total), ratio(hidden, total + grows * hidden))
-        return value.tolist(), width.tolist()
+        return value, width
 
+    def by_class(span: slice) -> np.ndarray:
+        def counted(places: np.ndarray, counts: np.ndarray) -> np.ndarray:
+            """(strata, the span's classes)"""
+            inside = (places >= span.start) & (places < span.stop)
+            shape = len(sizes), span.stop - span.start
+            chosen = seen._replace(counts=counts[inside])
+            return chosen.table(seen.strata[inside], places[inside] - span.start, shape)
+
+        mapped, actual = counted(seen.mapped, seen.counts), counted(seen.reference, seen.counts)
+        correct = counted(seen.mapped, agreeing)
+        users = share(correct, mapped, mapped > 0 if own_strata else True)
+        producers, shares = share(correct, actual, mapped=mapped), share(actual, on_map)
+        return np.array(
+            [*users, *producers, *shares, np.hypot(*spread(actual, actual, on_map, True))]
+        )
+
+    # A dozen such tables are held at once.
+    columns = np.hstack([by_class(span) for span in spans(classes, 4 * len(sizes))])
+    users, producers, shares = columns[:6].reshape(3, 2, classes).tolist()
     weighted = seen._replace(counts=seen.counts * weights[seen.strata, 0])
     matrix = weighted.table(seen.mapped, seen.reference, (classes, classes))
     overall = share(right, on_map)
-    users = share(correct, mapped, mapped > 0 if own_strata else True)
-    producers, shares = share(correct, actual), share(actual, on_map)
     in_hectares = np.nan if strata.hectares is None else 1.0
     unassessed = float(sizes[strata.points == 0].sum())
     return AreaWeighted(
-        matrix=(matrix / matrix.sum()).tolist(),
-        overall_accuracy=overall[0][0],
-        overall_accuracy_ci95=overall[1][0],
+        matrix=_rows(matrix / matrix.sum()),
+        overall_accuracy=overall[0].item(),
+        overall_accuracy_ci95=overall[1].item(),
         users_accuracy=users[0],
         users_accuracy_ci95=users[1],
         producers_accuracy=producers[0],
@@ -133,7 +163,7 @@ def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
         area_share=shares[0],
         area_share_ci95=shares[1],
         area_ha=(matrix.sum(axis=0) * in_hectares).tolist(),
-        area_ha_ci95=(np.hypot(*spread(actual, actual, on_map, True)) * in_hectares).tolist(),
+        area_ha_ci95=(columns[6] * in_hectares).tolist(),
         unassessed_share=unassessed / float(sizes.sum()),
         unassessed_ha=unassessed * in_hectares,
         **disagreement(matrix),

@@ -1,7 +1,6 @@
 """Counting a map's values against labels, block by block."""
 
 import operator
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,11 +14,16 @@ from rsclust.core.limits import MAX_CLASSES
 from rsclust.io.scene import Scene
 from rsclust.io.vector.labels import PlacedLabels
 
+_PACKED = (1 << 20,) * 3
+_NONE = np.empty(0, np.int64)
+
 
 class Cells(NamedTuple):
-    """What a block adds. `counts` go by (stratum, map code, label key); strata are a sample's."""
+    """What a block adds. `cells` pack a stratum, a map code and a label key into one number, as
+    there may be a million. Strata are a sample's."""
 
-    counts: Counter[tuple[int, int, int]]
+    cells: np.ndarray
+    counts: np.ndarray
     features: set[int]
     conflicts: int = 0
     trained_on: int = 0
@@ -55,6 +59,12 @@ def _scattered(labelled: np.ndarray) -> int:
     return int(np.count_nonzero(alone))
 
 
+def _shared_numbers(values: np.ndarray) -> np.ndarray:
+    """Python's integers, of which equal ones are one object."""
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct.astype(object)[places]
+
+
 class Crosstab:
     """`trained` holds the sorted flat positions of training pixels. Labels on them are counted as
     such or, where the `trained_features` are given too, are left out with those features."""
@@ -69,16 +79,16 @@ class Crosstab:
         self.labels, self._scene = labels, scene
         self._trained = np.empty(0, int) if trained is None else trained
         self._trained_features = trained_features
-        self._total = Cells(Counter(), set())
+        self._total = Cells(_NONE, _NONE, set())
 
     def count(self, window: Window, codes: np.ndarray, elsewhere: np.ndarray | None) -> Cells:
         """One block's share, for `add`, without the pixels that are counted `elsewhere`.
 
         Any thread may ask.
         """
-        labels, cells = self.labels, Counter[tuple[int, int, int]]()
+        labels, cells, counts = self.labels, _NONE, _NONE
         if not labels.touches(window):
-            return Cells(cells, set())
+            return Cells(cells, counts, set())
         trained, withholding = self._trained_in(window), self._trained_features is not None
         sifts = trained.size or withholding or elsewhere is not None
         index, keys, features, conflicts = labels.listed(window) if sifts else labels.pick(window)
@@ -98,18 +108,22 @@ class Crosstab:
         mapped = codes.ravel() if index is None else codes.ravel()[index]
         if labels.strata and features is not None:
             strata = labels.strata.of_feature[features]
-            cells.update(zip(strata.tolist(), mapped.tolist(), keys.tolist(), strict=True))
+            cells, counts = np.unique(
+                np.ravel_multi_index((strata, mapped, keys), _PACKED), return_counts=True
+            )
         elif len(keys):
-            pairs = count_pairs(mapped, keys if index is None else keys.astype(np.uint16))
-            for code, key, count in zip(*(array.tolist() for array in pairs), strict=True):
-                if key != labels.missing:
-                    cells[0, code, key] = count
+            rows, columns, counts = count_pairs(
+                mapped, keys if index is None else keys.astype(np.uint16)
+            )
+            known = columns.astype(np.int64) != labels.missing
+            cells = np.ravel_multi_index((rows[known], columns[known]), _PACKED[1:])
+            counts = counts[known]
         scattered = 0
         if labels.placing.kind == "raster":
             labelled = np.zeros(codes.size, bool)
             labelled[slice(None) if index is None else index] = keys != labels.missing
             scattered = _scattered(labelled.reshape(window.shape))
-        return Cells(cells, seen, conflicts, trained_on, scattered)
+        return Cells(cells, counts, seen, conflicts, trained_on, scattered)
 
     def _trained_in(self, window: Window) -> np.ndarray:
         width = self._scene.grid.width
@@ -118,23 +132,29 @@ class Crosstab:
         inside = (columns >= window.left) & (columns < window.right)
         return ((rows - window.top) * window.width + columns - window.left)[inside]
 
-    def add(self, cells: Cells) -> None:
-        counts, features, *sums = self._total
-        counts.update(cells.counts)
-        features |= cells.features
-        self._total = Cells(counts, features, *map(operator.add, sums, cells[2:]))
+    def add(self, block: Cells) -> None:
+        cells, counts, features, *sums = self._total
+        if len(block.cells):
+            cells, places = np.unique(np.append(cells, block.cells), return_inverse=True)
+            counts = np.bincount(places, np.append(counts, block.counts)).astype(np.int64)
+        features |= block.features
+        self._total = Cells(cells, counts, features, *map(operator.add, sums, block[3:]))
         if len(counts) > MAX_CLASSES**2 // 4:
             raise too_many_values(self.labels.name, self._scene.name)
 
     def compared(self) -> Compared:
-        labels, (counts, features, conflicts, trained_on, scattered) = self.labels, self._total
-        keys = sorted({*labels.classes, *(key for _, _, key in counts)})
+        labels, (cells, counts, features, conflicts, trained_on, scattered) = (
+            self.labels,
+            self._total,
+        )
+        columns = np.unravel_index(cells, _PACKED)
+        keys = sorted({*labels.classes, *np.unique(columns[2]).tolist()})
         return Compared(
             **msgspec.structs.asdict(labels.losses(conflicts, features)),
             name=labels.name,
             field=labels.field,
             classes={key: labels.describe(key) for key in keys},
-            cells=[(*cell, count) for cell, count in sorted(counts.items())],
+            cells=list(zip(*map(_shared_numbers, (*columns, counts)), strict=True)),
             trained_on=trained_on,
             scattered=scattered,
             notes=labels.notes,

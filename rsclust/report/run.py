@@ -10,6 +10,9 @@ from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import Statement
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.display import Displayed
+from rsclust.core.limits import MIB
+
+_MOST_INDENTED = 8 * MIB
 
 
 class SeriesRecord(Struct):
@@ -156,4 +159,6 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 def as_json(record: object) -> str:
     """Any record as indented JSON, in which an undefined number is null."""
-    return msgspec.json.format(encode(record)).decode() + "\n"
+    text = encode(record)
+    # A line for each cell would make the matrices of a thousand classes several times as large.
+    return (text if len(text) > _MOST_INDENTED else msgspec.json.format(text)).decode() + "\n"
