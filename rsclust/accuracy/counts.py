@@ -18,7 +18,7 @@ def kappa(matrix: np.ndarray) -> tuple[float, float]:
     if by_chance >= 1 - 1e-15:
         return np.nan, np.nan
     third = hits @ (rows + columns)
-    fourth = (shares * np.square(columns[:, None] + rows)).sum()
+    fourth = sum(row @ np.square(own + rows) for row, own in zip(shares, columns, strict=True))
     missed, room = 1 - agreed, 1 - by_chance
     variance = (
         agreed * missed / room**2

@@ -60,10 +60,12 @@ class Statement(Displayed, Struct, kw_only=True):
 
 
 def make_statement(classes: list[StatementClass], seen: Observations, strata: Strata) -> Statement:
+    weighted = estimate(seen, strata, len(classes))
     matrix = seen.table(seen.mapped, seen.reference, (len(classes), len(classes))).astype(np.int64)
     hits, mapped, actual = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0)
     producers = ratio(hits, actual)
     agreement, variance = kappa(matrix)
+    parts = disagreement(matrix)
     if hits.sum() == matrix.sum() < strata.pixels.sum():
         variance = np.nan  # The formula's 0 would claim certainty.
     return Statement(
@@ -78,6 +80,6 @@ def make_statement(classes: list[StatementClass], seen: Observations, strata: St
         producers_accuracy=producers.tolist(),
         f1=ratio(2 * hits, mapped + actual).tolist(),
         iou=ratio(hits, mapped + actual - hits).tolist(),
-        area_weighted=estimate(seen, strata, len(classes)),
-        **disagreement(matrix),  # type: ignore[arg-type]
+        area_weighted=weighted,
+        **parts,  # type: ignore[arg-type]
     )

@@ -75,9 +75,10 @@ def _undefined(value: object) -> object:
     return [*map(_undefined, value)] if isinstance(value, list) else np.nan
 
 
-def _rows(matrix: np.ndarray) -> list[list[float]]:
+def _shares(matrix: np.ndarray) -> list[list[float]]:
     """Most cells of a large matrix are 0, and share one object here."""
-    return [[cell or 0.0 for cell in row.tolist()] for row in matrix]
+    total = matrix.sum()
+    return [[cell or 0.0 for cell in (row / total).tolist()] for row in matrix]
 
 
 def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
@@ -149,11 +150,11 @@ def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
     users, producers, shares = columns[:6].reshape(3, 2, classes).tolist()
     weighted = seen._replace(counts=seen.counts * weights[seen.strata, 0])
     matrix = weighted.table(seen.mapped, seen.reference, (classes, classes))
-    overall = share(right, on_map)
+    overall, parts = share(right, on_map), disagreement(matrix)
     in_hectares = np.nan if strata.hectares is None else 1.0
     unassessed = float(sizes[strata.points == 0].sum())
     return AreaWeighted(
-        matrix=_rows(matrix / matrix.sum()),
+        matrix=_shares(matrix),
         overall_accuracy=overall[0].item(),
         overall_accuracy_ci95=overall[1].item(),
         users_accuracy=users[0],
@@ -166,5 +167,5 @@ def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
         area_ha_ci95=(columns[6] * in_hectares).tolist(),
         unassessed_share=unassessed / float(sizes.sum()),
         unassessed_ha=unassessed * in_hectares,
-        **disagreement(matrix),
+        **parts,
     )
