@@ -119,7 +119,7 @@ class KMeans(CentreClustering, frozen=True, kw_only=True):
 
     restarts: Annotated[
         Count | None,
-        option("Starts to try; the best is refined.  [default: up to 10, as size allows]"),
+        option("Starts to try; the best is refined.  [default: up to 48, as size allows]"),
     ] = None
 
     def check(self) -> None:
