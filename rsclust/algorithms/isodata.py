@@ -1,18 +1,17 @@
 """ISODATA, in the order of steps that Tou and Gonzalez give."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.algorithms.class_count import Count
 from rsclust.algorithms.kmeans import lloyd, starting_centres, stopping_test
+from rsclust.algorithms.lattice import in_whole_steps
 from rsclust.algorithms.partition import Partition
 from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.kernels.centres import residuals
 from rsclust.model.prototypes import Nearest
-from rsclust.model.recipe import Projection
 from rsclust.settings.methods import Isodata
 
 # Default thresholds, as multiples of the starting clusters' deviation in their widest band, and along
@@ -50,7 +49,7 @@ class _Clusters(NamedTuple):
 
 
 def fit(problem: FitInput, settings: Isodata) -> FitResult:
-    problem, lattice = _in_whole_steps(problem)
+    problem, lattice = in_whole_steps(problem)
     limits = _limits(problem, settings)
     partition = Partition(problem.features, problem.workers)
     start = starting_centres(problem, limits.desired) if problem.start is None else problem.start
@@ -99,30 +98,6 @@ def fit(problem: FitInput, settings: Isodata) -> FitResult:
     if len(centres) < limits.fewest or (problem.start is None and len(start) < limits.desired):
         Count(limits.desired).report(diagnostics, len(centres))
     return FitResult(Nearest(lattice.undo(centres) if lattice else centres), diagnostics)
-
-
-def _in_whole_steps(problem: FitInput) -> tuple[FitInput, Projection | None]:
-    """The problem in the sensor's own counts, where its values lie on such a lattice.
-
-    Splitting magnifies rounding errors. Reflectance made from counts is turned back into them, so
-    that both give the very same clusters.
-    """
-    if problem.projection:
-        return problem, None
-    ordered = np.sort(problem.features[:, :16_384], axis=1).astype(np.float64)
-    gaps = np.diff(ordered, axis=1)
-    gaps = gaps[gaps > 0]
-    if gaps.size == 0:
-        return problem, None
-    short = gaps[gaps < 20.5 * gaps.min()]
-    step = short.sum() / np.rint(short / gaps.min()).sum()
-    lattice = Projection(ordered[:, ordered.shape[1] // 2], np.full(len(ordered), step))
-    counts = lattice(problem.features)
-    whole = np.rint(counts)
-    if np.abs(counts - whole).max() > 0.2 or np.abs(whole).max() > 1 << 17:
-        return problem, None
-    start = None if problem.start is None else (problem.start - lattice.mean) / step
-    return replace(problem, features=whole, projection=lattice, start=start), lattice
 
 
 def _thresholds(

@@ -1,11 +1,13 @@
 """The search for k-means centres: many cheap runs, of which the best go on to more pixels."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.algorithms.lattice import in_whole_steps
 from rsclust.algorithms.problem import FitInput, prefix
 from rsclust.algorithms.weighted import Coresets, Run, Weighted, shaken
 
@@ -15,30 +17,30 @@ _ROUGHLY_SETTLED = 1e-4
 _FIRST_PIXELS, _FIRST_PIXELS_A_CLUSTER, _GROWTH, _LAST_PIXELS = 2048, 64, 4, 131_072
 _QUICK_PIXELS_A_CLUSTER = 8192
 _AXES = 16
-_PARENTS, _CENTRES_A_SWAP = 4, 12
+_FINALISTS, _PARENTS, _CENTRES_A_SWAP = 2, 4, 12
 _SMALL_SCENE = 4_000_000
 
 
 class _Effort(NamedTuple):
-    """The `work` that each round may take, the most runs in one, the fewest that go on to the
-    next, and the rounds of swaps."""
+    """The `work` that each round may take, the most runs in one, and the generations of swaps."""
 
     work: int
     runs: int
-    finalists: int
     generations: int
 
 
-# A large scene's threads wait for the fit, and its map is judged on far more than the sample.
-_QUICK, _THOROUGH = _Effort(24_000_000, 12, 1, 2), _Effort(120_000_000, 48, 2, 4)
+# A large scene's threads all wait for the fit. A small one is fitted whole, and can afford more.
+_QUICK, _THOROUGH = _Effort(12_000_000, 12, 2), _Effort(120_000_000, 48, 4)
 
 
 def search(problem: FitInput, count: int, starts: int | None = None) -> np.ndarray:
     """The best centres found. There may be fewer than `count`, as when distinct pixels run out."""
-    features, rng, workers = problem.features, problem.rng, problem.workers
     effort = _THOROUGH if problem.population <= _SMALL_SCENE else _QUICK
     if effort is _QUICK:
-        features = prefix(features, _QUICK_PIXELS_A_CLUSTER * max(count, 4))
+        most = _QUICK_PIXELS_A_CLUSTER * max(count, 4)
+        problem = replace(problem, features=prefix(problem.features, most))
+    problem, lattice = in_whole_steps(problem)
+    features, rng, workers = problem.features, problem.rng, problem.workers
     coresets = Coresets(features, count, rng)
     axes = coresets.leading_axes(_AXES, rng) if len(features) > 1.5 * _AXES else None
     rounds = [(size, axes) for size in _sizes(features.shape[1], count, effort)]
@@ -52,7 +54,7 @@ def search(problem: FitInput, count: int, starts: int | None = None) -> np.ndarr
             start = partial(_started, pixels, features, count)
             runs = _ranked(workers.map(start, rng.spawn(starts or max(1, affordable))))
             continue
-        going_on = max(effort.finalists, min(affordable, 2 * effort.runs // _GROWTH**number))
+        going_on = max(_FINALISTS, min(affordable, 2 * effort.runs // _GROWTH**number))
         settle = partial(pixels.settle, tolerance=SETTLED_GAIN)
         runs = _ranked(workers.map(settle, [run.centres for run in runs[:going_on]]))
         for _ in range(effort.generations if number == 1 else 0):
@@ -60,7 +62,7 @@ def search(problem: FitInput, count: int, starts: int | None = None) -> np.ndarr
             children = enumerate(rng.spawn(affordable // effort.generations))
             swaps = [(parents[child % len(parents)], own) for child, own in children]
             runs = _ranked([*runs, *workers.map(partial(_swapped, pixels, count), swaps)])
-    return runs[0].centres
+    return lattice.undo(runs[0].centres) if lattice else runs[0].centres
 
 
 def _sizes(total: int, count: int, effort: _Effort) -> list[int]:

@@ -68,11 +68,10 @@ class Weighted:
 
     def settle(self, centres: np.ndarray, tolerance: float) -> Run:
         """K-means from `centres`, until a pass gains less than `tolerance` of the inertia."""
-        centres, masses = np.ascontiguousarray(self._inward(centres)), np.zeros(len(centres))
-        inertia = descend(
-            self._features, self._weights, self._scatter, centres, masses, _PASSES, tolerance
+        inertia, means, masses = descend(
+            self._features, self._weights, self._scatter, self._inward(centres), _PASSES, tolerance
         )
-        return Run(inertia, self._outward(centres[masses > 0]), masses[masses > 0])
+        return Run(inertia, self._outward(means), masses)
 
 
 def spread_centres(

@@ -1,4 +1,8 @@
-"""Whole k-means runs on weighted pixels, which spend no time under the GIL."""
+"""Whole k-means runs on weighted pixels, which spend no time under the GIL.
+
+The pixels come in whole chunks. Working arrays are made outside the kernels, which then load in
+half the time.
+"""
 
 import numpy as np
 
@@ -6,7 +10,7 @@ from rsclust.kernels import lanes
 from rsclust.kernels.chunks import CHUNK, ROWS_AT_ONCE
 from rsclust.kernels.jit import kernel
 from rsclust.kernels.lanes import LANES
-from rsclust.kernels.nearest import lowest_row
+from rsclust.kernels.nearest import lowest_in_chunk
 
 # Centres overshoot their means by this share of the means' last move. That halves the passes, and
 # carries them through shallow minima.
@@ -15,22 +19,36 @@ MOMENTUM = 0.85
 _TIE = 1e-5
 
 
-@kernel
 def add_centres(
     features: np.ndarray, weights: np.ndarray, centres: np.ndarray, given: int, draws: np.ndarray
 ) -> int:
     """Greedy k-means++: fill `centres` after the `given` ones, and return how many it then holds.
 
-    `draws` (centres, trials) are uniform numbers. The pixels come in whole chunks.
+    `draws` (centres, trials) are uniform numbers.
     """
-    size, width = features.shape
     # Rows for the centres so far, the best candidate so far and the candidate on trial.
-    reach = np.empty((3, len(weights)), np.float32)
-    costs = np.zeros((3, len(weights) // CHUNK))
-    point, partial = np.empty(size, np.float32), np.empty(LANES, np.float32)
+    reach, costs = (
+        np.full((3, len(weights)), np.inf, np.float32),
+        np.zeros((3, len(weights) // CHUNK)),
+    )
+    point, partial = np.empty(len(features), np.float32), np.empty(LANES, np.float32)
+    return _add_centres(features, weights, centres, given, draws, reach, costs, point, partial)
+
+
+@kernel
+def _add_centres(
+    features: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    given: int,
+    draws: np.ndarray,
+    reach: np.ndarray,
+    costs: np.ndarray,
+    point: np.ndarray,
+    partial: np.ndarray,
+) -> int:
+    size, width = features.shape
     now, best, tried, total = 0, 1, 2, np.inf
-    for pixel in range(len(weights)):
-        reach[now, pixel] = np.inf
     for centre in range(len(centres)):
         if total == 0 and centre >= given:
             return centre
@@ -89,33 +107,55 @@ def _draw(reach: np.ndarray, weights: np.ndarray, costs: np.ndarray, target: flo
     return drawn
 
 
-@kernel
 def descend(
     features: np.ndarray,
     weights: np.ndarray,
     scatter: float,
     centres: np.ndarray,
-    masses: np.ndarray,
     passes: int,
     tolerance: float,
-) -> float:
+) -> tuple[float, np.ndarray, np.ndarray]:
     """Lloyd passes with momentum, until one gains less than `tolerance` of the inertia.
 
-    `scatter` is the pixels' about 0. Leaves each cluster's mean in `centres` and its weight
-    in `masses`, and returns the inertia. An empty cluster's centre stays where it is.
+    `scatter` is the pixels' about 0. Returns the inertia, and the means and weights of the
+    clusters that have pixels.
     """
     count, size = centres.shape
     rows = count + -count % ROWS_AT_ONCE
-    slopes, bias = np.zeros((rows, size), np.float32), np.zeros(rows, np.float32)
-    for row in range(count, rows):
-        bias[row] = np.inf
+    scores = np.zeros((rows, size), np.float32), np.full(rows, np.inf, np.float32)
     # Every pixel starts in a further cluster, which is never looked at.
-    sums, members = np.zeros((count + 1, size)), np.zeros(count + 1, np.int64)
-    mass = np.zeros(count + 1)
-    old, new = np.empty(len(weights), np.uint16), np.empty(len(weights), np.uint16)
-    for pixel in range(len(old)):
-        old[pixel] = count
-    inertia, means, origin = scatter, np.zeros((count, size)), np.zeros(size, np.float32)
+    labels = np.full(len(weights), count, np.float32), np.empty(CHUNK, np.float32)
+    sums, masses, members = (
+        np.zeros((count + 1, size)),
+        np.zeros(count + 1),
+        np.zeros(count + 1, int),
+    )
+    moving, means = np.array(centres, np.float64, order="C"), np.zeros((count, size))
+    arrays = *scores, *labels, sums, masses, members, moving, means
+    inertia = _descend(features, weights, scatter, passes, tolerance, *arrays)
+    filled = np.flatnonzero(members[:count])
+    return max(inertia, 0.0), means[filled], masses[filled]
+
+
+@kernel
+def _descend(
+    features: np.ndarray,
+    weights: np.ndarray,
+    scatter: float,
+    passes: int,
+    tolerance: float,
+    slopes: np.ndarray,
+    bias: np.ndarray,
+    labels: np.ndarray,
+    winners: np.ndarray,
+    sums: np.ndarray,
+    masses: np.ndarray,
+    members: np.ndarray,
+    centres: np.ndarray,
+    means: np.ndarray,
+) -> float:
+    count, size = centres.shape
+    inertia = scatter
     for turn in range(passes):
         for centre in range(count):
             length = 0.0
@@ -123,40 +163,44 @@ def descend(
                 offset = centres[centre, feature]
                 slopes[centre, feature], length = -2 * offset, length + offset * offset
             bias[centre] = length
-        lowest_row(features, 0, origin, slopes, bias, new)
-        # Few pixels move, so they are first marked in a loop without branches.
-        for start in range(0, len(new), 64):
-            changed = 0
-            for step in range(64):
-                at = np.uint64(start + step)
-                changed |= np.int64(old[at] != new[at]) << step
-            while changed:
-                pixel = start + lanes.lowest_bit(changed)
-                changed &= changed - 1
-                source, target, weight = old[pixel], new[pixel], np.float64(weights[pixel])
-                members[source] -= weight > 0
-                members[target] += weight > 0
-                mass[source] -= weight
-                mass[target] += weight
-                for feature in range(size):
-                    moment = weight * features[feature, pixel]
-                    sums[source, feature] -= moment
-                    sums[target, feature] += moment
-        old, new = new, old
+        for first in range(0, len(labels), CHUNK):
+            lowest_in_chunk(features, first, slopes, bias, winners)
+            # Few pixels move, so they are first marked, 64 at a time, without branches.
+            for start in range(0, CHUNK, 4 * LANES):
+                same = 0
+                for bit in range(0, 4 * LANES, LANES):
+                    old, new = (
+                        lanes.load(labels, first + start + bit),
+                        lanes.load(winners, start + bit),
+                    )
+                    same |= (lanes.at_most(old, new) & lanes.at_most(new, old)) << bit
+                moved = ~same
+                while moved:
+                    place = start + lanes.lowest_bit(moved)
+                    moved &= moved - 1
+                    pixel = first + place
+                    source, target = np.uint32(labels[pixel]), np.uint32(winners[place])
+                    labels[pixel], weight = winners[place], np.float64(weights[pixel])
+                    members[source] -= weight > 0
+                    members[target] += weight > 0
+                    masses[source] -= weight
+                    masses[target] += weight
+                    for feature in range(size):
+                        moment = weight * features[feature, pixel]
+                        sums[source, feature] -= moment
+                        sums[target, feature] += moment
         before, inertia, gain = inertia, scatter, 0.0
         for centre in range(count):
-            masses[centre] = mass[centre] if members[centre] else 0.0
             for feature in range(size if members[centre] else 0):
-                mean = sums[centre, feature] / mass[centre]
-                inertia -= mass[centre] * mean * mean
-                gain += mass[centre] * (mean - centres[centre, feature]) ** 2
-        last = turn == passes - 1 or gain <= tolerance * inertia
-        beyond = 0.0 if last or turn == 0 or inertia > before else MOMENTUM
+                mean = sums[centre, feature] / masses[centre]
+                inertia -= masses[centre] * mean * mean
+                gain += masses[centre] * (mean - centres[centre, feature]) ** 2
+        beyond = 0.0 if turn == 0 or inertia > before else MOMENTUM
         for centre in range(count):
             for feature in range(size if members[centre] else 0):
-                mean = sums[centre, feature] / mass[centre]
+                mean = sums[centre, feature] / masses[centre]
                 centres[centre, feature] = mean + beyond * (mean - means[centre, feature])
                 means[centre, feature] = mean
-        if last:
+        if gain <= tolerance * inertia:
             break
-    return max(inertia, 0.0)
+    return inertia
