@@ -1,38 +1,51 @@
 """Compare the inertia of `rsclust kmeans` with scikit-learn's on real scenes.
 
 Inertia is the summed squared distance of each valid pixel from the mean of its class. Both sides
-are scored from pixels and labels alone. A ratio below 1 means that rsclust's classes are tighter
-than those of the median single scikit-learn run.
+are scored from pixels and labels alone. Each cell is rsclust's worst seed over the median single
+scikit-learn run, so below 1 even that seed's classes are tighter.
 """
 
 import argparse
-import subprocess
-import tempfile
+import json
 import warnings
 from pathlib import Path
 
 import numpy as np
-from rasterio.errors import NotGeoreferencedWarning
 from sklearn.cluster import KMeans
 from support.datasets import DATASETS, OPTICAL_SCENES
 from support.scores import inertia
 
+import rsclust
 from benchmarks.peers.files import read_image
-from benchmarks.speed.bench import Bench
 
-CLASS_COUNTS = (5, 16, 40)
-PEER_RUNS = 7
+CLASS_COUNTS = (5, 8, 12, 20, 40)
+SEEDS, PEER_RUNS = 5, 7
+# Each file of these sets is a scene of its own.
+FURTHER_SETS = (
+    "derived-formats",
+    "landslide-coseismic-rgb",
+    "scenes/potsdam",
+    "scenes/salinas-a",
+    "scenes/slovenia",
+    "scenes/uzbekistan",
+    "change/taizhou",
+)
 
 
-def rsclust_labels(inputs: list[Path], classes: int, valid: np.ndarray) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as work:
-        bench = Bench(Path(work), None)
-        command = bench.product("kmeans", *inputs, "-k", classes, "--scaling", "none")
-        subprocess.run([str(word) for word in command], check=True)
-        class_map = read_image([bench.map_path("kmeans")])
-    if not np.array_equal(class_map.valid, valid):
+def scenes_of(name: str) -> dict[str, list[Path]]:
+    inputs = DATASETS[name].inputs
+    if name in OPTICAL_SCENES:
+        return {name: inputs}
+    return {f"{name}/{path.stem}": [path] for path in inputs}
+
+
+def rsclust_labels(inputs: list[Path], classes: int, seed: int, valid: np.ndarray) -> np.ndarray:
+    settings = rsclust.Features(scaling="none"), rsclust.Sampling(seed=seed)
+    model = rsclust.fit(inputs, rsclust.KMeans(classes=classes), *settings)
+    codes = np.asarray(rsclust.predict(model, inputs)).ravel()
+    if not np.array_equal(np.flatnonzero(codes), valid):
         raise SystemExit(f"The map of {inputs[0]} does not label exactly its valid pixels.")
-    return class_map.values[0, valid]
+    return codes[valid]
 
 
 def sklearn_inertia(pixels: np.ndarray, classes: int) -> float:
@@ -41,22 +54,27 @@ def sklearn_inertia(pixels: np.ndarray, classes: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", nargs="+", choices=OPTICAL_SCENES, default=OPTICAL_SCENES)
+    parser, sets = argparse.ArgumentParser(description=__doc__), OPTICAL_SCENES + FURTHER_SETS
+    parser.add_argument("--scenes", nargs="+", choices=sets, default=sets)
     parser.add_argument("-k", "--classes", nargs="+", type=int, default=CLASS_COUNTS)
+    parser.add_argument("--keep", type=Path, help="a JSON file that keeps scikit-learn's results")
     args = parser.parse_args()
-    warnings.simplefilter("ignore", NotGeoreferencedWarning)
-    scenes = {name: DATASETS[name].inputs for name in args.scenes}
-    print("| Scene | Classes | rsclust | scikit-learn | Ratio |\n|---|--:|--:|--:|--:|")
+    warnings.simplefilter("ignore")
+    peers = json.loads(args.keep.read_text()) if args.keep and args.keep.exists() else {}
+    scenes = {name: inputs for each in args.scenes for name, inputs in scenes_of(each).items()}
+    print("| Scene |", *(f"{classes} classes |" for classes in args.classes), "Worst |")
+    print("|---|" + "--:|" * (len(args.classes) + 1))
     for name, inputs in scenes.items():
-        image = read_image(inputs)
+        image, ratios = read_image(inputs), []
         pixels = image.rows(image.valid).astype("float64")
         for classes in args.classes:
-            ours = inertia(pixels, rsclust_labels(inputs, classes, image.valid))
-            peer = sklearn_inertia(pixels, classes)
-            print(
-                f"| {name} | {classes} | {ours:.5g} | {peer:.5g} | {ours / peer:.4f} |", flush=True
-            )
+            if (key := f"{name} {classes}") not in peers:
+                peers[key] = sklearn_inertia(pixels, classes)
+            maps = (rsclust_labels(inputs, classes, seed, image.valid) for seed in range(SEEDS))
+            ratios.append(max(inertia(pixels, labels) for labels in maps) / peers[key])
+        if args.keep:
+            args.keep.write_text(json.dumps(peers, indent=1))
+        print(f"| {name} |", *(f"{ratio:.4f} |" for ratio in (*ratios, max(ratios))), flush=True)
 
 
 if __name__ == "__main__":

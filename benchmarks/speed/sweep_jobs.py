@@ -32,6 +32,25 @@ def input_job(side, bands, dtype, layout, classes, bench):
     return {"rsclust kmeans": bench.product("kmeans", *arguments), **peers}
 
 
+def many_classes_job(bench):
+    """Memory at the limit on classes, which hardly depends on the scene. Peers would take minutes."""
+    scene, model = (
+        scenes.scene(bench.work, 1500)[0],
+        bench.map_path("kmeans").with_suffix(".model.json"),
+    )
+    return {
+        "rsclust kmeans": bench.product("kmeans", scene, "-k", 2000),
+        "rsclust apply": bench.product("apply", model, scene),
+        "rsclust assess": [
+            *bench.rsclust,
+            "assess",
+            bench.map_path("apply"),
+            "--reference",
+            bench.map_path("kmeans"),
+        ],
+    }
+
+
 def options_job(bench):
     """What each heavy option adds to a plain run."""
     layer = bench.output("layer.tif")
@@ -62,6 +81,7 @@ def start_up_job(bench):
 
 JOBS = {
     **{name: partial(input_job, *spec) for name, spec in INPUTS.items()},
+    "2000-classes": many_classes_job,
     "options": options_job,
     "start-up": start_up_job,
 }

@@ -80,6 +80,18 @@ DATASETS = {
             "Baumgardner, Biehl and Landgrebe (2015), doi:10.4231/R7RX991C, CC BY 3.0",
             split="5% of each class's pixels to train",
         ),
+        Dataset(
+            "derived-formats",
+            "olinda.img",
+            "github.com/r-spatial/stars, inst/tif/L7_ETMs.tif, as an ERDAS file",
+            "Landsat 7 imagery of Olinda from the stars package, under the Apache licence",
+        ),
+        Dataset(
+            "change/taizhou",
+            "[ab]*.tif",
+            "github.com/ChenHongruixuan/ChangeDetectionRepository at 2806ab9",
+            "Landsat, 2000 and 2003; Wu, Du and Zhang (2014); repository under MIT",
+        ),
         # Each tile has a mask of the same name in masks/, in which 1 is landslide.
         Dataset(
             "landslide-coseismic-rgb",
