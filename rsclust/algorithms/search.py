@@ -14,7 +14,7 @@ from rsclust.algorithms.weighted import Coresets, Run, Weighted, shaken
 # A pass that gains less than this share of the inertia is not worth another.
 SETTLED_GAIN = 2e-5
 _ROUGHLY_SETTLED = 1e-4
-_FIRST_PIXELS, _FIRST_PIXELS_A_CLUSTER, _GROWTH, _LAST_PIXELS = 2048, 64, 4, 131_072
+_FIRST_PIXELS_A_CLUSTER, _GROWTH, _LAST_PIXELS = 64, 4, 131_072
 _QUICK_PIXELS_A_CLUSTER = 8192
 _AXES = 16
 _FINALISTS, _PARENTS, _CENTRES_A_SWAP = 2, 4, 12
@@ -22,15 +22,18 @@ _SMALL_SCENE = 4_000_000
 
 
 class _Effort(NamedTuple):
-    """The `work` that each round may take, the most runs in one, and the generations of swaps."""
+    """The `work` that each round may take, the most runs in one, and the pixels of the first.
+    The next `swapping_rounds` end with `generations` of swaps."""
 
     work: int
     runs: int
+    first_pixels: int
     generations: int
+    swapping_rounds: int
 
 
 # A large scene's threads all wait for the fit. A small one is fitted whole, and can afford more.
-_QUICK, _THOROUGH = _Effort(12_000_000, 12, 2), _Effort(120_000_000, 48, 4)
+_QUICK, _THOROUGH = _Effort(12_000_000, 12, 2048, 2, 1), _Effort(120_000_000, 48, 4096, 4, 2)
 
 
 def search(problem: FitInput, count: int, starts: int | None = None) -> np.ndarray:
@@ -57,7 +60,7 @@ def search(problem: FitInput, count: int, starts: int | None = None) -> np.ndarr
         going_on = max(_FINALISTS, min(affordable, 2 * effort.runs // _GROWTH**number))
         settle = partial(pixels.settle, tolerance=SETTLED_GAIN)
         runs = _ranked(workers.map(settle, [run.centres for run in runs[:going_on]]))
-        for _ in range(effort.generations if number == 1 else 0):
+        for _ in range(effort.generations if number <= effort.swapping_rounds else 0):
             parents = runs[:_PARENTS]
             children = enumerate(rng.spawn(affordable // effort.generations))
             swaps = [(parents[child % len(parents)], own) for child, own in children]
@@ -67,7 +70,7 @@ def search(problem: FitInput, count: int, starts: int | None = None) -> np.ndarr
 
 def _sizes(total: int, count: int, effort: _Effort) -> list[int]:
     """The pixels of each round. A quick search leaves the whole sample to its caller."""
-    first = max(_FIRST_PIXELS, _FIRST_PIXELS_A_CLUSTER * count)
+    first = max(effort.first_pixels, _FIRST_PIXELS_A_CLUSTER * count)
     sizes = [first, _GROWTH * first]
     while sizes[-1] < min(total / 2, _LAST_PIXELS):
         sizes.append(_GROWTH * sizes[-1])
