@@ -33,7 +33,7 @@ from rsclust.settings.job import Job
 from rsclust.settings.polygons import Polygonizing
 from rsclust.settings.shared import MapReading
 
-_STRIP_PIXELS = 1 << 18
+_STRIP_PIXELS = 1 << 17
 _MOST_TOLERANCE_PIXELS = 1000
 
 
