@@ -71,7 +71,7 @@ def _announce_compilation() -> None:
 
 
 @functools.cache
-def load_compiler_in_background() -> threading.Thread:
+def load_linker_in_background() -> threading.Thread:
     """Spend LLVM's start-up while other threads decode imagery."""
     thread = threading.Thread(target=importlib.import_module, args=["rsclust.kernels.cache"])
     thread.start()

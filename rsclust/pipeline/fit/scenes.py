@@ -13,7 +13,7 @@ from rsclust.core.errors import EmptySceneError, InputError, LabelsError, Labels
 from rsclust.io.edges import EdgePixels
 from rsclust.io.scene import Scene
 from rsclust.io.vector.label_files import check_labels, open_labels
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.recipe import Recipe
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.model.timeline import Timeline
@@ -40,7 +40,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
     """Among many, bad scenes are passed over here, and fail by name when their turn comes."""
-    load_compiler_in_background()
+    load_linker_in_background()
     recipe, labels = _common_recipe(scenes, options), options.labels
     size, opener = sample_sizes(recipe, options)[0], partial(open_for, recipe, options.reading)
     if labels.training:

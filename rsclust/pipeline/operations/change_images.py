@@ -18,7 +18,7 @@ from rsclust.io.readers.pairs import Pair
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source, digest
 from rsclust.io.write.geotiff import Layout
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.pipeline.fit.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
 from rsclust.pipeline.opening import reading_state
 from rsclust.pipeline.pairing import TwoDates
@@ -45,7 +45,7 @@ class ImageChange(TwoDates):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        load_compiler_in_background()
+        load_linker_in_background()
         self._settings = settings = job[Change]
         self.name = settings.method or "change"
         self.layers = [*filter(None, [settings.magnitude])]

@@ -25,7 +25,7 @@ from rsclust.io.vector.digests import file_digest
 from rsclust.io.write.geotiff import Layout
 from rsclust.io.write.model import load_model
 from rsclust.io.write.publish import Publication
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.model.recipe import physical_values
@@ -84,7 +84,7 @@ def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
     if is_xarray(imagery) and cube_of(imagery).chunks:
         from rsclust.pipeline.run.lazy import run_lazily
 
-        load_compiler_in_background()
+        load_linker_in_background()
         return run_lazily(operation, imagery, int(memberships), job, operation.in_doubt)
     result = run(operation, imagery, layered)
     return result.layers["shares"] if memberships else result
@@ -166,7 +166,7 @@ class Classify(Operation):
             self.notes.append(Caution(doubt))
 
     def prepare(self, scenes: Scenes) -> None:
-        load_compiler_in_background()
+        load_linker_in_background()
         if self.model is None:
             assert self._fitting
             self._fitted = fitted = fit_scenes(scenes, self._fitting)

@@ -11,7 +11,7 @@ from rsclust.core.errors import InputError
 from rsclust.io.source import Inputs
 from rsclust.io.vector.digests import input_files
 from rsclust.io.write.publish import publishing
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.pipeline.fit.model import FitOptions, make_recipe
 from rsclust.pipeline.operations.classify import Classify
 from rsclust.pipeline.run.blocks import engine_for
@@ -39,7 +39,7 @@ def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
         read = [*scene.files(), *input_files(job)]
         for method in methods:
             make_recipe(scene, FitOptions.of(_job_for(method, methods, job)))
-    load_compiler_in_background().join()
+    load_linker_in_background().join()
     commands, results = [method.command for method in methods], []
     with (
         publishing([page], read, settings.overwrite) as publication,

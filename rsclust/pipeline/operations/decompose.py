@@ -13,7 +13,7 @@ from rsclust.io.readers.combine import open_scene
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs, Source, digest
 from rsclust.io.write.geotiff import Layout
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model import scattering
 from rsclust.model.recipe import Recipe
 from rsclust.model.speckle import SpeckleFilter
@@ -32,7 +32,7 @@ _DECOMPOSITIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Sequence[st
 
 
 def decompose(inputs: Inputs, job: Job) -> Any:
-    load_compiler_in_background()
+    load_linker_in_background()
     return run(Decompose(job[Reading], job[Decomposition]), inputs, job)
 
 

@@ -22,7 +22,7 @@ from rsclust.io.source import Inputs
 from rsclust.io.vector.digests import input_files
 from rsclust.io.write.arrow import Packed
 from rsclust.io.write.vector import Features, publishing_vector, write_vector
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer
 from rsclust.kernels.wkb import polygons_wkb
 from rsclust.pipeline.run.blocks import Engine, engine_for
@@ -40,7 +40,7 @@ _MOST_TOLERANCE_PIXELS = 1000
 def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     settings = job[Polygonizing]
     target = Path(settings.output)
-    load_compiler_in_background()
+    load_linker_in_background()
     with (
         engine_for(job) as engine,
         whole_map(maps, job[MapReading].nodata) as tiles,

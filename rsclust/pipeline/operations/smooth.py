@@ -9,7 +9,7 @@ from rsclust.io.raster.class_map import MODEL_TAG, SMOOTHED_TAG, ClassRaster
 from rsclust.io.raster.map_fill import can_hold
 from rsclust.io.scene import Scene
 from rsclust.io.write.geotiff import Layout
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.majority import majority
 from rsclust.pipeline.editing import Edit
 from rsclust.pipeline.run.operation import Work
@@ -27,7 +27,7 @@ class Smooth(Edit):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        load_compiler_in_background()
+        load_linker_in_background()
         self.change = self._settings = settings = job[Smoothing]
         self._radius = self.reach = (settings.majority or 1) // 2
         # A sieve reads what it needs by itself.

@@ -20,7 +20,7 @@ from rsclust.io.vector.zones import Zones, read_zones
 from rsclust.io.write.publish import Publication, publishing
 from rsclust.io.write.vector import VECTOR_FORMATS, publishing_vector
 from rsclust.io.write.zone_layer import write_zones
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 from rsclust.pipeline.run.blocks import engine_for
 from rsclust.pipeline.whole_map import whole_map
 from rsclust.pipeline.zone_tally import ZoneTally, rounded
@@ -84,7 +84,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport:
             f"{target} is neither a table nor a vector file; end it in one of "
             f".csv, {', '.join(VECTOR_FORMATS)}."
         )
-    load_compiler_in_background()
+    load_linker_in_background()
     with (
         engine_for(job) as engine,
         whole_map(maps, job[MapReading].nodata) as scene,

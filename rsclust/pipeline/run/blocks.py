@@ -140,7 +140,7 @@ def _with_rims(
 def slabs(window: Window, floats_per_pixel: int, halo: int) -> Iterator[Window]:
     """Even pieces of a window whose working arrays stay in the processor's cache."""
     # Without a halo, smaller slabs cost nothing extra and fit the second-level cache.
-    pixels = max(SLAB_BYTES // (4 if halo else 10) // floats_per_pixel, 1024)
+    pixels = max(SLAB_BYTES // (4 if halo else 5) // floats_per_pixel, 1024)
     # A halo is computed twice, so slabs are many halos wide unless bands or classes forbid it.
     roomy = int((HALO_SLAB_BYTES / 4 / floats_per_pixel) ** 0.5) - 2 * halo
     least = min(12 * halo, max(roomy, halo))

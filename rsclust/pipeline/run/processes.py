@@ -23,7 +23,7 @@ from rsclust.core.version import __version__
 from rsclust.io.raster.file import open_raster
 from rsclust.io.raster.gdal import adopt_options, configure_thread, current_options
 from rsclust.io.source import Source
-from rsclust.kernels.jit import load_compiler_in_background
+from rsclust.kernels.jit import load_linker_in_background
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -168,7 +168,7 @@ def serve(module: str) -> None:
 
     try:
         importlib.import_module(module)
-        load_compiler_in_background().join()
+        load_linker_in_background().join()
         configure_thread()
         # On Windows, loading a library can stall while another thread reads the input.
         threading.Thread(target=listen, daemon=True).start()
