@@ -7,8 +7,8 @@ import numpy as np
 from rsclust.algorithms.problem import prefix
 from rsclust.kernels.centres import residuals
 from rsclust.kernels.chunks import CHUNK
-from rsclust.kernels.lanes import LANES
 from rsclust.kernels.search import add_centres, descend
+from rsclust.kernels.vectors import LANES
 from rsclust.model.prototypes import nearest_map
 
 _PASSES = 60
