@@ -13,7 +13,7 @@ import pytest
 from support import ROOT
 
 MANUAL = sorted(ROOT.glob("docs/*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "sample_data/README.md", *MANUAL]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "sample_data/README.md", *MANUAL]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
