@@ -1,6 +1,7 @@
 """Tables of classes by pixels are cut into spans, which bounds memory and changes no result."""
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +12,13 @@ from support.rasters import landscape, write
 from rsclust.accuracy.stratified import Observations, Strata, estimate
 from rsclust.algorithms.mixture import class_moments
 from rsclust.core import spans
-from rsclust.core.grid import Window
+from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_SLAB_BYTES, MIB
+from rsclust.io.write.geotiff import Layout, _tile_shape
 from rsclust.model.blend import FuzzyBlend
 from rsclust.model.prototypes import Fuzzy
 from rsclust.model.symmetry import Symmetry
-from rsclust.pipeline.run.blocks import slabs
+from rsclust.pipeline.run.blocks import _block_shape, slabs
 
 
 @pytest.mark.parametrize("line", ["ssfcm", "tssfc --as-published", "tssfc", "maxlik"])
@@ -77,3 +79,12 @@ def test_cs3fcm_states_its_limit(cli):
     )
     scene = write("scene.tif", landscape().pixels)
     cli.fails("cs3fcm", scene, "--training", labels, "-o", "x.tif", saying=["100", "101"])
+
+
+def test_blocks_of_thousands_of_memberships_fill_whole_tiles():
+    grid = Grid(100, 8000)
+    scene = SimpleNamespace(block_shape=(1, 8000), bands=[0], dtype=np.dtype("u2"), grid=grid)
+    tile = _tile_shape(grid, Layout.of_floats(["class"] * 2000, {}))
+    block = _block_shape(scene, 0, 4 * 2000)
+    assert block[0] % tile[0] == block[1] % tile[1] == 0
+    assert block[0] * block[1] * 4 * 2000 <= 16 * MIB

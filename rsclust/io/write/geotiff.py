@@ -244,6 +244,9 @@ def _tile_shape(grid: Grid, layout: Layout) -> tuple[int, int]:
     # Very low tiles are slow, so more memory is spent on avoiding them.
     while height > 16 and height * row_bytes > WRITER_BYTES * (1 if height > 64 else 3):
         height //= 2
+    # One tile of thousands of bands may outgrow it too.
+    while side > 16 and height * side * row_bytes > WRITER_BYTES * grid.width:
+        side //= 2
     return height, side
 
 

@@ -16,6 +16,8 @@ from rsclust.settings.shared import Execution
 
 Result = TypeVar("Result")
 
+_LOWEST_TILE = 16
+
 
 class Engine(Workers):
     """The run's threads, set up for GDAL, and the loop over a scene's blocks."""
@@ -76,6 +78,9 @@ def engine_for(job: Job) -> Iterator[Engine]:
 
 
 def _block_shape(scene: Scene, halo: int, result_bytes: int) -> tuple[int, int]:
+    if not halo and (widest := 4 * BLOCK_BYTES // (_LOWEST_TILE * result_bytes)) < 512:
+        # With hundreds of bands to write, lower blocks would leave a whole row of tiles unfinished.
+        return _LOWEST_TILE, 1 << (max(widest, 16).bit_length() - 1)
     height, width = scene.block_shape
     pixel_bytes = max(len(scene.bands) * scene.dtype.itemsize, result_bytes)
     pixels = min(1 << 20, BLOCK_BYTES // pixel_bytes)
