@@ -25,6 +25,12 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _without_waiting_for_the_disk(monkeypatch):
+    """No test cuts the power. Runs in processes of their own still wait."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @pytest.fixture
 def cli(capfd):
     """Runs rsclust in this process. What GDAL prints from C is captured too."""

@@ -1,5 +1,6 @@
 """NetCDF files whose variables are the bands, written by SciPy."""
 
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,18 @@ def test_each_date_of_a_variable_is_a_band():
     path = cube("cube.nc", {"red": PIXELS[:2], "nir": PIXELS[2:]})
     model = rsclust.fit(path, rsclust.KMeans(classes=3))
     assert sorted(band_names(model)) == ["nir_1", "nir_2", "red_1", "red_2"]
+
+
+def test_a_file_that_was_written_anew_is_read_anew():
+    """GDAL serves a name from any handle that is still open, so none may wait for the collector."""
+    gc.disable()
+    try:
+        for names in (["red", "nir", "lat"], ["blue", "green", "nir"]):
+            path = cube("cube.nc", dict(zip(names, PIXELS, strict=False)))
+            model = rsclust.fit(path, rsclust.KMeans(classes=3), rsclust.Reading(bands=names[:1]))
+            assert band_names(model) == names[:1]
+    finally:
+        gc.enable()
 
 
 def test_a_format_that_rasterio_lacks_is_named(cli):

@@ -3,11 +3,11 @@
 import os
 import re
 import threading
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any
 from xml.etree import ElementTree
 
@@ -21,21 +21,16 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.core.limits import (
     DECODED_DISK_BYTES,
-    MAX_BANDS,
-    MAX_SCENE_SIDE,
-    MAX_TILE_BYTES,
-    MIB,
     SLOW_DECODED_DISK_BYTES,
 )
 from rsclust.core.urls import address, is_remote
-from rsclust.core.wording import first_few, without_secrets
 from rsclust.io.grid.crs import grid_of
 from rsclust.io.raster.alike import open_local
+from rsclust.io.raster.checks import check_header, why_unreadable
 from rsclust.io.raster.deflate_tiles import DeflateTiles
 from rsclust.io.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
 from rsclust.io.raster.tile_cache import TileReader
 from rsclust.io.raster.vrt import Piece, plain_pieces
-from rsclust.io.readers.listing import ARCHIVE_SUFFIXES, is_archive
 from rsclust.io.readers.remote_vrt import remote_sources
 from rsclust.io.remote.dataset import RemoteDataset
 from rsclust.io.remote.overlap import overlapped
@@ -43,18 +38,9 @@ from rsclust.io.scene import equals_nodata
 
 VAT_SIDECARS = (".vat.dbf", ".vat.cpg")
 RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk", *VAT_SIDECARS)
-_HEADERLESS_DRIVERS = ("ENVI", "EHdr")
 # An open handle holds a tile twice over, packed and decoded, so few are kept.
 _MOST_IN_USE = 3
 _LEAST_OVERVIEW_SIDE = 64
-# Formats that rasterio's wheels are built without, by how their files begin.
-_FOREIGN_STARTS = {b"\x0e\x03\x13\x01": "HDF4", b"msid": "MrSID", b"e\x02": "ECW", b"e\x03": "ECW"}
-
-
-class ContainerError(InputError):
-    """A file of several datasets. `variables` are GDAL's names for those of a NetCDF file."""
-
-    variables: Sequence[str] = ()
 
 
 def gdal_window(window: Window) -> Any:
@@ -97,7 +83,11 @@ class RasterFile:
         self._idle: list[Any] = []
         self._gdal_decoded = False
         with self.handle() as dataset:
-            self._check(dataset)
+            try:
+                check_header(dataset, path, self.name)
+            except InputError:
+                dataset.close()  # While a NetCDF file is open, GDAL serves its name from that handle.
+                raise
             self.grid: Grid = grid_of(dataset)
             self.driver: str = dataset.driver
             self.count: int = dataset.count
@@ -114,9 +104,9 @@ class RasterFile:
         if self.remote:
             self._forget_georeferencing()
         disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
-        tiles = TileReader(
-            self._decode, self.grid.window, self.block_shape, disk_limit, self.remote
-        )
+        # Without a cycle, a file that no scene uses is closed as soon as it is dropped.
+        decode = partial(RasterFile._decode, weakref.proxy(self))
+        tiles = TileReader(decode, self.grid.window, self.block_shape, disk_limit, self.remote)
         self._tiles = tiles if tiled or slow else None
 
     def _forget_georeferencing(self) -> None:
@@ -145,41 +135,7 @@ class RasterFile:
                 gdal_name(self.path), **self._options
             )
         except (*GDAL_ERRORS, UnicodeError) as error:
-            raise InputError(f"{self.name} {_why_unreadable(self.path, error)}.") from None
-
-    def _check(self, dataset: Any) -> None:
-        if dataset.count == 0:
-            choices = first_few(dataset.subdatasets) or "none"
-            error = ContainerError(
-                f"{self.name} has no bands of its own; give one of its subdatasets as the input "
-                f"({without_secrets(choices)})."
-            )
-            if dataset.driver == "netCDF" and not self.remote:
-                listed = dataset.tags(ns="SUBDATASETS").items()
-                error.variables = [name for key, name in listed if key.endswith("_NAME")]
-            raise error
-        if dataset.count > MAX_BANDS or max(dataset.shape) > MAX_SCENE_SIDE:
-            raise InputError(
-                f"{self.name} claims {dataset.count:,} bands of {dataset.height:,} x "
-                f"{dataset.width:,} pixels, past the limit of {MAX_BANDS:,} bands and "
-                f"{MAX_SCENE_SIDE:,} pixels a side; check its header."
-            )
-        height, width = dataset.block_shapes[0]
-        itemsize = np.dtype(dataset.dtypes[0].replace("complex_int16", "c8")).itemsize
-        if height * width * itemsize > MAX_TILE_BYTES:
-            raise InputError(
-                f"{self.name} is stored in pieces of {height:,} x {width:,} pixels, past the limit "
-                f"of {MAX_TILE_BYTES // MIB} MiB each; rewrite it with smaller tiles."
-            )
-        if dataset.driver == "PCIDSK" and os.path.isfile(self.path):
-            with open(self.path, "rb") as file:
-                blocks = file.read(32)[16:].strip()
-            require_length(self.path, 512 * int(blocks) if blocks.isdigit() else 0)
-        if dataset.driver in _HEADERLESS_DRIVERS and os.path.isfile(self.path):
-            header, offset = envi_header(dataset)
-            if header.get("file_compression", "0") == "0":
-                pixel = sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
-                require_length(self.path, offset + dataset.height * dataset.width * pixel)
+            raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         """Bands (bands, rows, columns) by their numbers from 1, in a type that holds them all."""
@@ -347,49 +303,3 @@ class VirtualFile(RasterFile):
         for source in self._sources.values():
             source.close()
         super().close()
-
-
-def _why_unreadable(path: str, error: Exception) -> str:
-    """The cause and the remedy, to follow the file's name."""
-    if not os.path.lexists(path) and "No such file" in str(error):
-        remedy = "join band numbers with commas" if path.isdigit() else "check the path"
-        return f"does not exist; {remedy}"
-    if os.path.isdir(path):
-        inside = sorted(name for name in os.listdir(path) if name[0] != ".")
-        if "mosaic.vrt" in inside:
-            return "is a batch; give its mosaic.vrt"
-        return (
-            "is not itself a Landsat, Sentinel-2 or PolSAR product (it holds "
-            f"{first_few(inside) or 'nothing'}); give one scene's folder, list the files of "
-            "its bands or dates (FOLDER/*.tif), or map each scene with --out-dir"
-        )
-    if is_remote(path) and address(path).lower().endswith(ARCHIVE_SUFFIXES):
-        return "is an archive on a server; download it, or give the URLs of its bands"
-    if is_archive(path):
-        return "holds no Landsat or Sentinel-2 product; unpack it and give its rasters"
-    if path.lower().endswith(".hdr"):
-        return "is a header; give the image file beside it"
-    with suppress(OSError), open(path, "rb") as file:
-        start = file.read(4)
-        for mark, kind in _FOREIGN_STARTS.items():
-            if start.startswith(mark):
-                return (
-                    f"is in {kind} format, which this build of rasterio cannot read; "
-                    "export it as GeoTIFF from your GIS"
-                )
-    return f"cannot be read as a raster ({cause_of(error)}); check that it is a whole image file"
-
-
-def envi_header(dataset: Any) -> tuple[dict[str, str], int]:
-    """The header's values by key, and the bytes before the first pixel."""
-    header = {key.lower(): value.strip() for key, value in dataset.tags(ns="ENVI").items()}
-    return header, int(text) if (text := header.get("header_offset", "")).isdecimal() else 0
-
-
-def require_length(path: str | Path, length: int) -> None:
-    """Refuse a short binary file, whose missing part GDAL would read as zeros."""
-    actual = os.path.getsize(path)
-    if actual < length:
-        raise InputError(
-            f"{path} is truncated ({actual:,} of {length:,} bytes); fetch or export it again."
-        )

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from rsclust.core.wording import first_few
 from rsclust.io.raster import snap
-from rsclust.io.raster.file import ContainerError, RasterFile, open_raster
+from rsclust.io.raster.checks import ContainerError
+from rsclust.io.raster.file import RasterFile, open_raster
 
 _COORDINATES = re.compile(r"(?i)(nav_|x)?(lat|lon|long|latitude|longitude)|.*_(bnds|bounds)")
 _FLAGS = re.compile(r"(?i)(^|_)(SCL|B?QA\d*|QC|F?MASK|FLAGS?|QUALITY|CLM|CLP|dataMask)(_|$)")

@@ -18,7 +18,8 @@ from rsclust.core.polarimetry import ELEMENTS
 from rsclust.core.text_files import read_text
 from rsclust.io.grid.crs import pixel_offset
 from rsclust.io.raster.bands import RasterScene
-from rsclust.io.raster.file import RasterFile, envi_header, open_raster, require_length
+from rsclust.io.raster.checks import envi_header, require_length
+from rsclust.io.raster.file import RasterFile, open_raster
 from rsclust.io.raster.snap import RADAR_GEOMETRY, Dimap, data_folder, dim_of
 from rsclust.io.readers.polsar_channels import pair_of
 from rsclust.io.scene import Scene, flag_missing

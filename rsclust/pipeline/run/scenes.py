@@ -86,7 +86,7 @@ class Scenes(list[SceneRef]):
         here = partial(_work_through, function, serial, self._stopping)
         there = partial(_work_through, function, serial, None)
         job: Callable[[Sequence[Item]], list[Result]] = there if self._cluster else here
-        if self._processes:
+        if self._processes and not self._cluster:
             job = self._processes.sharing(here, there)
         results = (result for group in workers.map(job, groups) for result in group)
         return self.engine.track(stage, results, len(items))

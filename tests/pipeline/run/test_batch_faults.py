@@ -283,9 +283,11 @@ def test_cron_gives_no_environment_and_few_open_files(many):
     shutil.move("tiles/r0c0.tif", "tiles/forêt 1.tif")
     limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (48, 48))
     options = ("--context", 3, "--threads", 2, "--resume", "--quiet")
+    # Only to spare compiling; another test has no place for a cache.
+    env = {name: os.environ[name] for name in os.environ.keys() & {"NUMBA_CACHE_DIR"}}
     with open("log", "w") as log:
         assert (
-            start(*KMEANS, *options, env={}, preexec_fn=limit, stdout=log, stderr=log).wait() == 0
+            start(*KMEANS, *options, env=env, preexec_fn=limit, stdout=log, stderr=log).wait() == 0
         )
     assert Path("log").read_text() == ""
     assert count_maps() == 150 and statuses()["forêt 1.tif"] == "done"

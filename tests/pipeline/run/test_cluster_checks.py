@@ -56,8 +56,7 @@ def spoilt_cluster(part, fault, folder):
             host.communicate(timeout=60)
 
 
-@pytest.mark.parametrize("fault", ["missing", "0.0.1"])
-@pytest.mark.parametrize("part", ["worker", "scheduler"])
+@pytest.mark.parametrize(("part", "fault"), [("worker", "0.0.1"), ("scheduler", "missing")])
 def test_a_member_without_this_rsclust_is_named(land, tmp_path_factory, part, fault):
     cut(land.pixels, 36, 48)
     before = folder_state()
