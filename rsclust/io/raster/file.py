@@ -139,6 +139,11 @@ class RasterFile:
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         """Bands (bands, rows, columns) by their numbers from 1, in a type that holds them all."""
+        if self._deflated and self._tiles and self._tiles.again:
+            # Keeping a whole tile for later would cost more than decoding a few rows twice.
+            with self.handle() as dataset:
+                if (pixels := self._deflated.peek(dataset, numbers, window)) is not None:
+                    return pixels
         return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
 
     def pass_over(self, numbers: Sequence[int], window: Window) -> None:

@@ -19,10 +19,10 @@ from rsclust.io.scene import Scene
 
 _CELL = 512
 _RUN = 4
-_LONGEST_PERIOD = 64
+_LONGEST_PERIOD, _LONGEST_BUNCHED_PERIOD = 64, 128
 # Cells lie closer than this share of the scene's side. A square of 1% of the area has a side of
 # 10%, so it cannot slip between them.
-_WIDEST_GAP = 0.07
+_WIDEST_GAP, _WIDEST_ROW_GAP = 0.07, 0.09
 # From so many cells a side, every other one is passed over. A series is too large to keep decoded.
 _CHESSBOARD_CELLS, _CHESSBOARD_CELLS_IN_SERIES = 10.5, 6
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -53,11 +53,13 @@ class Sample(NamedTuple):
 
 class _Plan(NamedTuple):
     """One row of cells in every `down`, one cell of it in every `across`, and in that cell one run
-    of rows in every `period`."""
+    of rows in every `period`. Runs that are `bunched` lie together at the cell's top, so that only
+    the start of a tile need be decoded."""
 
     down: int
     across: int
     period: int
+    bunched: int = False
 
 
 class _Visit(NamedTuple):
@@ -80,7 +82,7 @@ def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Wo
         closer = _Plan(*map(min, closer, plan))
         if found < size and closer == plan:
             closer = _Plan(1, 1, _RUN)
-        if closer == plan or (found >= size and closer[:2] == plan[:2]):
+        if closer == plan or (found >= size and closer._replace(period=plan.period) == plan):
             return sample
         plan = closer
 
@@ -89,10 +91,13 @@ def _plan(valid: float, size: int, side: float) -> _Plan:
     down = 1 + int(min(_WIDEST_GAP * valid**0.5 / _CELL, (valid / size / 3) ** 0.5))
     # On a chessboard every square that is wider than a cell still meets one of each colour.
     across = max(down, 2) if valid > max((side * _CELL) ** 2, 6 * size) else down
-    period = _LONGEST_PERIOD
+    # Only where a square of 1% is higher than a cell can it not slip between bunches.
+    if bunched := across > 1 and valid > (_CHESSBOARD_CELLS * _CELL) ** 2:
+        down = max(1, min(down, int(_WIDEST_ROW_GAP * valid**0.5 / _CELL)))
+    period = _LONGEST_BUNCHED_PERIOD if bunched else _LONGEST_PERIOD
     while period > _RUN and valid / (down * across) * _RUN / period < 3 * size:
         period //= 2
-    return _Plan(down, across, period)
+    return _Plan(down, across, period, bunched)
 
 
 def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]:
@@ -104,7 +109,11 @@ def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]
     striped = scene.block_shape[1] >= width
     for count, cell_row in enumerate(range(cell_rows)[down % plan.down % cell_rows :: plan.down]):
         rows = cell_row * _CELL + inside
-        rows = rows[(rows < height) & ((rows // _RUN + phase) % (plan.period // _RUN) == 0)]
+        if plan.bunched:  # A look at a pixel's neighbours must not reach the tile above either.
+            rows = rows[2 * halo + 1 :][: _CELL * _RUN // plan.period]
+        else:
+            rows = rows[(rows // _RUN + phase) % (plan.period // _RUN) == 0]
+        rows = rows[rows < height]
         # Staggered rows of cells also meet features that run north to south.
         first = (across + count) % plan.across % cell_columns
         spans = [cell * _CELL + inside for cell in range(first, cell_columns, plan.across)]
