@@ -106,6 +106,10 @@ class ClassRaster(RasterScene):
         codes = block.pixels[0] * valid
         return codes + (valid ^ 1) * self.dtype.type(self.missing) if self.missing else codes
 
+    def keep_decoded(self, keep: bool) -> None:
+        """A map on disk is decoded again as quickly as it could be set aside."""
+        super().keep_decoded(keep and self.remote)
+
     def colour(self, code: int) -> str | None:
         return "#" + bytes(self.colours[code][:3]).hex() if code in self.colours else None
 
