@@ -71,14 +71,14 @@ class _Visit(NamedTuple):
 
 def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers) -> Sample:
     """Up to `size` valid pixels: all of them where the scene has no more."""
-    area = scene.grid.window.size
+    area, height = scene.grid.window.size, scene.grid.height
     side = _CHESSBOARD_CELLS_IN_SERIES if scene.bands[0].when else _CHESSBOARD_CELLS
-    plan = _plan(area, size, side)
+    plan = _plan(area, height, size, side)
     while True:
         sample, found = _follow(plan, scene, recipe, size, seed, workers)
         if found >= size and 3 * sample.population >= area:
             return sample
-        closer = _plan(sample.population, size, side)
+        closer = _plan(sample.population, height, size, side)
         closer = _Plan(*map(min, closer, plan))
         if found < size and closer == plan:
             closer = _Plan(1, 1, _RUN)
@@ -87,13 +87,14 @@ def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Wo
         plan = closer
 
 
-def _plan(valid: float, size: int, side: float) -> _Plan:
+def _plan(valid: float, height: int, size: int, side: float) -> _Plan:
     down = 1 + int(min(_WIDEST_GAP * valid**0.5 / _CELL, (valid / size / 3) ** 0.5))
     # On a chessboard every square that is wider than a cell still meets one of each colour.
     across = max(down, 2) if valid > max((side * _CELL) ** 2, 6 * size) else down
-    # Only where a square of 1% is higher than a cell can it not slip between bunches.
-    if bunched := across > 1 and valid > (_CHESSBOARD_CELLS * _CELL) ** 2:
-        down = max(1, min(down, int(_WIDEST_ROW_GAP * valid**0.5 / _CELL)))
+    # Only where a tenth of the height is more than a cell can it not slip between bunches.
+    span = min(valid**0.5, height)
+    if bunched := across > 1 and span > _CHESSBOARD_CELLS * _CELL:
+        down = max(1, min(down, int(_WIDEST_ROW_GAP * span / _CELL)))
     period = _LONGEST_BUNCHED_PERIOD if bunched else _LONGEST_PERIOD
     while period > _RUN and valid / (down * across) * _RUN / period < 3 * size:
         period //= 2

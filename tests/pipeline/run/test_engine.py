@@ -144,3 +144,9 @@ def test_slabs_of_many_classes_stay_small_despite_a_halo():
     pieces = list(slabs(Window(0, 0, 512, 512), 1000, 20))
     assert sum(piece.size for piece in pieces) == 512**2
     assert 4 * 1000 * max(piece.grown(20).size for piece in pieces) <= HALO_SLAB_BYTES
+
+
+def test_a_long_low_scene_is_sampled_all_the_way_down():
+    """In a corridor, covers run lengthwise."""
+    rows = sample_of(Coordinates((1000, 30_000)), 10_000).measured[0]
+    assert np.bincount(rows.astype(int) // 100, minlength=10).min() > 500
