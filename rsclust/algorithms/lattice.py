@@ -7,6 +7,8 @@ import numpy as np
 from rsclust.algorithms.problem import FitInput
 from rsclust.model.recipe import Projection
 
+_FEW_LEVELS = 16
+
 
 def in_whole_steps(problem: FitInput) -> tuple[FitInput, Projection | None]:
     """The problem in the sensor's own counts, where its values lie on such a lattice.
@@ -26,11 +28,13 @@ def in_whole_steps(problem: FitInput) -> tuple[FitInput, Projection | None]:
     step = short.sum() / np.rint(short / gaps.min()).sum()
     middle = ordered[:, ordered.shape[1] // 2].astype(np.float64)
     lattice = Projection(middle, np.full(len(ordered), step))
+    # A few levels can lie near a lattice by chance, and rounding would then move them.
+    slack = 0.2 if rises.sum(axis=1).max() >= _FEW_LEVELS else 1e-3
     whole = lattice(problem.features)
     for band in whole:
         rounded = np.rint(band)
         band -= rounded
-        if max(band.max(), -band.min()) > 0.2 or max(rounded.max(), -rounded.min()) > 1 << 17:
+        if max(band.max(), -band.min()) > slack or max(rounded.max(), -rounded.min()) > 1 << 17:
             return problem, None
         band[:] = rounded
     start = None if problem.start is None else (problem.start - lattice.mean) / step

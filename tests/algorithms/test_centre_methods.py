@@ -171,6 +171,12 @@ def test_counts_and_reflectance_give_one_map(cli, method):
     assert_same(cli.map(method, write("reflectance.tif", reflectance), "-k", 8).codes, first.codes)
 
 
+def test_a_few_nearly_even_values_keep_their_own_centres(cli):
+    values = np.array([100, 200, 310], "uint16")
+    pixels = np.random.default_rng(0).choice(values, (1, 40, 40))
+    assert_allclose(cli.map("isodata", write("few.tif", pixels), "-k", 3).centres[:, 0], values)
+
+
 def real_pixels(cli, method, name, *options):
     """A real scene's map, and the values and codes of its valid pixels."""
     inputs = DATASETS[name].inputs
