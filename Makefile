@@ -7,7 +7,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/rsclust kmeans sample_data/scene.tif -k 8 -o output/map.tif --overwrite
 
 test: $(VENV)/.installed-test
-	$(VENV)/bin/pytest -q -n auto
+	$(VENV)/bin/pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .

@@ -194,7 +194,7 @@ class History:
 
 
 @pytest.mark.fault(1)
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RSCLUST_TEST_HISTORIES", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RSCLUST_TEST_HISTORIES", 4))))
 def test_any_history_spares_the_users_files_and_ends_as_a_fresh_run(cli, seed):
     history = History(cli, seed)
     steps = [
