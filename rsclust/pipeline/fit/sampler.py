@@ -13,7 +13,7 @@ import numpy as np
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
-from rsclust.core.limits import SLAB_BYTES
+from rsclust.core.limits import BLOCK_BYTES, SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.io.scene import Scene
 
@@ -153,9 +153,11 @@ def _follow(
         return len(keys), keys[kept], measure_at(block, rows, columns - left, scene, recipe)
 
     visits = list(_visits(plan, scene, halo, seed))
-    found = 0
+    # Clouded cells take no time, so with a short queue all threads would wait for one clear cell.
+    largest = max((len(rows) * len(columns) for rows, columns in visits), default=1)
+    found, spare = 0, max(2, min(24, 2 * BLOCK_BYTES // (4 * len(recipe.names) * largest)))
     with closing(scene.ahead(visit, visits, _CELL**2)) as fetched:
-        results = fetched if scene.remote else workers.map(visit, visits)
+        results = fetched if scene.remote else workers.map(visit, visits, spare)
         for count, keys, measured in workers.track("Sampling", results, len(visits)):
             found += count
             reservoir.add(keys, measured)
