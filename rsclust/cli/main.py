@@ -15,6 +15,7 @@ from rsclust.cli.imports import WithoutExtras
 from rsclust.cli.signals import Stop
 from rsclust.core.errors import RsclustError
 from rsclust.core.heap import reuse_freed_blocks
+from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
 from rsclust.core.version import __version__
 from rsclust.settings.commands import JOBS
 
@@ -80,12 +81,10 @@ def _set_up_streams() -> None:
 
 
 def main() -> None:
-    # BLAS would start a thread a core beneath the run's own pool, whatever --threads says.
-    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    # Collecting among the objects that imports create takes a tenth of a short run.
-    gc.set_threshold(200_000)
-    reuse_freed_blocks()
+    os.environ.update(ONE_BLAS_THREAD)
+    gc.set_threshold(COLLECTION_THRESHOLD)
     sys.meta_path.insert(0, WithoutExtras())
+    reuse_freed_blocks()
     _set_up_streams()
     stop = Stop()
     status = stop.run(run)

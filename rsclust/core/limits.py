@@ -38,3 +38,8 @@ SLOW_DECODED_DISK_BYTES = 4096 * MIB
 GDAL_CACHE_BYTES = 8 * MIB
 ZONE_SIZES_MEMORY_BYTES = 4 * MIB
 WRITER_BYTES = 12 * MIB
+
+# For each process of ours. BLAS would start a thread a core beneath the run's own pool, and
+# collecting among the objects that imports create takes a tenth of a short run.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+COLLECTION_THRESHOLD = 200_000

@@ -43,6 +43,9 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
 
     halo = HALO
 
+    # Its fit leaves scikit-learn in memory, and so less room for slabs.
+    slab_divisor = 4
+
     def __post_init__(self) -> None:
         classes, features = self.trees.classes, self.features
         require(self.trees.features == features.count, "the trees do not fit the features")

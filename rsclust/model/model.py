@@ -177,8 +177,7 @@ class Model(Part, frozen=True):
         """About how much working memory `classify` needs in the processor's cache."""
         planes, clusters = len(self.recipe.names), self.rule.shape[0]
         if self.halo > self.recipe.halo:
-            # A forest's fit leaves scikit-learn in memory, and so less room for this.
-            return (planes + 2 * clusters) * (4 if isinstance(self.rule, MultiscaleForest) else 1)
+            return (planes + 2 * clusters) * self.rule.slab_divisor
         # These memberships are read only once, so fewer and larger slabs cost less.
         return planes + clusters // (1 if self.halo else 2) * with_memberships
 

@@ -19,6 +19,8 @@ class Rule(Part, frozen=True, tag_field="kind"):
 
     halo: ClassVar[int] = 0
     decisive_ratio: ClassVar[float] = 1e-4
+    # How many times smaller than usual its slabs are where neighbours have a say.
+    slab_divisor: ClassVar[int] = 1
 
     @property
     def shape(self) -> tuple[int, int]:

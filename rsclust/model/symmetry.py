@@ -67,7 +67,7 @@ class Mirrors(NamedTuple):
         labels, costs = zip(*(self._assign(features[:, s], leaves) for s in pieces), strict=True)
         return np.concatenate(labels), np.concatenate(costs)
 
-    def _assign(self, features: np.ndarray, leaves: "Leaves") -> tuple[np.ndarray, np.ndarray]:
+    def _assign(self, features: np.ndarray, leaves: Leaves) -> tuple[np.ndarray, np.ndarray]:
         reaches = self.reaches(features)
         labels, asymmetries, costs = self.cheapest(features, reaches, leaves)
         if self.shapes is None and (lopsided := np.flatnonzero(asymmetries > self.spacing)).size:

@@ -18,6 +18,7 @@ from contextlib import closing, suppress
 from typing import IO, Any, TypeVar
 
 from rsclust.core.errors import InputError, RsclustError
+from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
 from rsclust.core.urls import is_remote
 from rsclust.core.version import __version__
 from rsclust.io.raster.file import open_raster
@@ -38,7 +39,7 @@ _MOST_PIXELS = 1 << 19
 _READY = f"rsclust {__version__} is ready\n".encode()
 _START = f"""
 import gc, sys
-gc.set_threshold(200_000)
+gc.set_threshold({COLLECTION_THRESHOLD})
 sys.path[:] = sys.argv[2:]
 from {__name__} import serve
 serve(sys.argv[1])
@@ -108,7 +109,7 @@ class _Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
+            env=os.environ | ONE_BLAS_THREAD,
             process_group=0,  # Ctrl-C is for the run, which then ends its processes.
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
