@@ -85,6 +85,9 @@ def test_a_file_that_was_written_anew_is_read_anew():
             path = cube("cube.nc", dict(zip(names, PIXELS, strict=False)))
             model = rsclust.fit(path, rsclust.KMeans(classes=3), rsclust.Reading(bands=names[:1]))
             assert band_names(model) == names[:1]
+            for wrong in (rsclust.Reading(bands=["absent"]), rsclust.Reading(period="month")):
+                with pytest.raises(rsclust.InputError):
+                    rsclust.fit(path, rsclust.KMeans(classes=3), wrong)
     finally:
         gc.enable()
 

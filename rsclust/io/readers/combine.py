@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import date
 from pathlib import PurePath
 
@@ -42,6 +42,16 @@ from rsclust.settings.shared import Reading
 
 def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | None = None) -> Scene:
     """The scene that the sources make up, with the bands that `reading` or a model's recipe picks."""
+    # A traceback would keep files open, and GDAL serves a NetCDF file's name from such a handle.
+    with ExitStack() as on_failure:
+        scene = _open_sources(sources, reading, recipe, on_failure)
+        on_failure.pop_all()
+    return scene
+
+
+def _open_sources(
+    sources: Sequence[Source], reading: Reading, recipe: Recipe | None, on_failure: ExitStack
+) -> Scene:
     sources, notes = within_area(sources, reading)
     alone = [source for source in sources if not isinstance(source, ProductSource | RasterSource)]
     if len(alone) == len(sources) > 1:
@@ -68,7 +78,7 @@ def open_scene(sources: Sequence[Source], reading: Reading, recipe: Recipe | Non
                 )
             else:
                 products.append(source.describe(reading))
-        scene = _open_imagery(products, plain, reading, recipe)
+        scene = _open_imagery(products, plain, reading, recipe, on_failure)
         scene.notes += notes
     if not any(band.radar for band in scene.bands):
         subject = "the model is not fitted on" if recipe else f"{scene.name} is not"
@@ -108,16 +118,22 @@ def _why_plain(
 
 
 def _open_imagery(
-    products: Sequence[Product], paths: Sequence[str], reading: Reading, recipe: Recipe | None
+    products: Sequence[Product],
+    paths: Sequence[str],
+    reading: Reading,
+    recipe: Recipe | None,
+    on_failure: ExitStack,
 ) -> Scene:
     plain = PlainFiles(paths, reading, recipe)
     if reading.composite and not products and len(groups := plain.groups()) > 1:
-        return _composite_of_files(groups, reading, recipe)
+        return _composite_of_files(groups, reading, recipe, on_failure)
     dates = _by_date(products, reading)
     fetch_headers(plain.paths)
     by_position = recipe is not None and all(band.name.isdigit() for band in recipe.bands)
     images = [open_images(path, by_position) for path in plain.paths]
     files = [file for found, _ in images for file in found]
+    for file in files:
+        on_failure.callback(file.close)
     names = [product.name for product in products] + [found[0].name for found, _ in images]
     name = joint_name(names)
     if not dates and (series := open_file_series(name, files, plain, reading, recipe)):
@@ -262,16 +278,16 @@ def _for_one_date(recipe: Recipe | None, dates: int, name: str) -> Recipe | None
 
 
 def _composite_of_files(
-    groups: Sequence[Sequence[str]], reading: Reading, recipe: Recipe | None
+    groups: Sequence[Sequence[str]], reading: Reading, recipe: Recipe | None, on_failure: ExitStack
 ) -> Scene:
-    scenes = [_open_imagery([], groups[0], reading, recipe)]
+    scenes = [_open_imagery([], groups[0], reading, recipe, on_failure)]
     first = scenes[0]
     pairs = zip(first.bands, known_fill(recipe, len(first.bands)), strict=True)
     bands = tuple(replace(band, fill=tuple(fill)) for band, fill in pairs)
     like_first = Recipe(
         bands, first.band_count, empty_bands=() if recipe else tuple(first.empty_bands)
     )
-    scenes += [_open_imagery([], paths, reading, like_first) for paths in groups[1:]]
+    scenes += [_open_imagery([], paths, reading, like_first, on_failure) for paths in groups[1:]]
     mosaic = Mosaic(joint_name([scene.name for scene in scenes]), scenes, covering_grid(scenes))
     mosaic.notes = list(dict.fromkeys(mosaic.notes))
     mosaic.band_count = scenes[0].band_count
