@@ -34,13 +34,11 @@ def coverage(accuracy, points, draws=1000):
     return held
 
 
-@pytest.mark.fault(39)
 @pytest.mark.parametrize("accuracy", [0.8, 0.95, 0.99, 0.998])
 def test_intervals_cover_ordinary_and_very_accurate_maps(accuracy):
     assert min(coverage(accuracy, 100).values()) > (0.94 if accuracy > 0.98 else 0.8)
 
 
-@pytest.mark.fault(39)
 def test_a_flawless_sample_gets_wilsons_bound():
     found = estimated(np.diag([50, 100]), np.array([8000, 2000]))
     bounds = np.array([0.071350, 0.036995])  # Wilson's upper limits for 0 of 50 and of 100.

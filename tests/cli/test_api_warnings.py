@@ -11,8 +11,6 @@ from support.tiles import cut
 
 import rsclust
 
-fault = pytest.mark.fault
-
 
 def warned(call, words):
     """The call's result, and the text of its one RsclustWarning with these words."""
@@ -25,7 +23,6 @@ def warned(call, words):
     return result, str(found[0].message)
 
 
-@fault(23)
 def test_fit_warns_of_classes_that_it_leaves_unmapped(land):
     model, text = warned(
         lambda: rsclust.fit(land.pixels, rsclust.KMeans(classes=2), training=land.truth),
@@ -34,7 +31,6 @@ def test_fit_warns_of_classes_that_it_leaves_unmapped(land):
     assert text in model.notes
 
 
-@fault(23)
 @pytest.mark.parametrize("kind", ["array", "path", "memberships"])
 def test_predict_warns_of_unlike_imagery(land, kind):
     model = rsclust.fit("scene.tif", rsclust.KMeans(classes=4))
@@ -45,7 +41,6 @@ def test_predict_warns_of_unlike_imagery(land, kind):
     assert text in result.notes
 
 
-@fault(23)
 def test_a_mere_note_is_returned_and_not_warned(land):
     land.pixels[:, :4] = 0
     with warnings.catch_warnings():
@@ -55,7 +50,6 @@ def test_a_mere_note_is_returned_and_not_warned(land):
     assert any("384 pixels" in note for note in codes.notes)
 
 
-@fault(23)
 def test_functions_that_write_files_warn_too(cli, land):
     model = cli.map("kmeans", "scene.tif", "-k", 4).model_path
     write("hazy.tif", land.pixels + 700)
@@ -64,7 +58,6 @@ def test_functions_that_write_files_warn_too(cli, land):
         assert text in report.warnings and text in report.notes
 
 
-@fault(23)
 def test_a_failed_tile_is_a_warning(land):
     cut(land.pixels, 36, 48)
     Path("tiles/bad.tif").write_text("damaged")
@@ -77,7 +70,6 @@ def test_a_failed_tile_is_a_warning(land):
     assert [tile.output for tile in report.tiles if tile.status == "failed"] == ["bad.tif"]
 
 
-@fault(24)
 @pytest.mark.parametrize("reference", ["points.csv", "training.gpkg", "part.tif"])
 def test_predicted_codes_are_assessed_against_labels_on_the_ground(cli, land, reference):
     points(land.truth)
@@ -91,7 +83,6 @@ def test_predicted_codes_are_assessed_against_labels_on_the_ground(cli, land, re
     assert found.mapped_ha == pytest.approx(expected.mapped_ha)
 
 
-@fault(24)
 def test_a_models_path_may_start_with_a_tilde(land, monkeypatch):
     Path("home").mkdir()
     for variable in ("HOME", "USERPROFILE"):
@@ -106,7 +97,6 @@ def test_a_models_path_may_start_with_a_tilde(land, monkeypatch):
     assert_same(read("home/m.tif")[0], codes)
 
 
-@fault(25)
 @pytest.mark.parametrize(
     "line", ["wishart --method h-alpha --looks 2x2", "kmeans -k 3 --looks 4x1"]
 )
@@ -121,7 +111,6 @@ def test_a_model_remembers_its_looks(cli, line):
     assert_same(rsclust.predict(made.model_path, scene), made.codes)
 
 
-@fault(26)
 def test_info_counts_a_map_within_the_area(cli, land):
     made = cli.map("kmeans", "scene.tif", "-k", 4)
     found = cli.ok("info", made.path, "--aoi", "500300,5599100,501500,5600000", "--json").json
@@ -129,20 +118,17 @@ def test_info_counts_a_map_within_the_area(cli, land):
     assert sum(entry["area_ha"] for entry in found["classes"]) == pytest.approx(108, rel=0.01)
 
 
-@fault(26)
 @pytest.mark.parametrize("command", ["wishart", "decompose"])
 def test_resolution_is_refused_on_polsar(cli, command):
     folder = radar.write_polsarpro("T3", radar.simulate())
     cli.fails(command, folder, "--resolution", 60, "-o", "out.tif", saying="--resolution")
 
 
-@fault(26)
 @pytest.mark.parametrize("where", ["-o out.tif", "--window 3 -o out.tif", "--out-dir maps"])
 def test_a_speckle_filter_is_refused_on_optical_bands(cli, land, where):
     cli.fails("kmeans", "scene.tif", "--filter", "refined-lee", *where.split(), saying="--filter")
 
 
-@fault(26)
 def test_a_matrix_is_refused_on_an_array():
     pixels = radar.stacked(radar.simulate())
     reading = rsclust.Reading(matrix="T3")

@@ -12,7 +12,6 @@ def version_1(folder, quota):
     return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": 100_000}
 
 
-@pytest.mark.fault(12)
 @pytest.mark.parametrize(
     ("groups", "files", "cores"),
     [

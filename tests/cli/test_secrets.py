@@ -19,7 +19,6 @@ FORMS = {
     "header first": f"/vsicurl?header.Authorization=Bearer {SECRET}&url=http://{{}}/{{}}",
     "header last": f"/vsicurl?url=http://{{}}/{{}}&header.Authorization=Bearer {SECRET}",
 }
-pytestmark = pytest.mark.fault(56)
 
 
 @pytest.fixture(params=FORMS.values(), ids=FORMS)
@@ -67,7 +66,6 @@ def test_a_batch(cli, land, url):
     assert_no_secret(result)
 
 
-@pytest.mark.fault(57)
 @pytest.mark.parametrize("name", ["labels.geojson", "labels.gpkg", "labels.shp", "labels.csv"])
 def test_labels_and_areas(cli, land, url, name):
     rows, columns = (axis.ravel() for axis in np.mgrid[1:72:4, 1:96:4])

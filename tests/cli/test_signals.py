@@ -8,10 +8,7 @@ import sys
 import pytest
 from support.runners import folder_state
 
-pytestmark = [
-    pytest.mark.fault(13),
-    pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM"),
-]
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
 
 # `before(owner, name, action)` acts at the first call of a function once files are staged.
 PROGRAM = """

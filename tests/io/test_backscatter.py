@@ -39,7 +39,6 @@ def finds_water(codes, water=WATER):
     return ((codes == 1) == water)[codes > 0].mean() > 0.97
 
 
-@pytest.mark.fault(58)
 @pytest.mark.parametrize("method", ["kmeans", "wishart"])
 def test_every_scale_gives_one_map_and_takes_the_others_models(cli, method):
     maps = {s: cli.map(method, pair(f"{n}.tif", s), "-k", 2) for n, s in enumerate(SCALES)}
@@ -134,7 +133,6 @@ def test_no_power_is_nodata_in_all_channels_and_floored_in_one(cli, method):
     assert finds_water(codes)
 
 
-@pytest.mark.fault(58)
 def test_python_takes_arrays_by_names_or_by_scale(cli):
     expected = cli.map("kmeans", pair(), "-k", 2).codes
     for pixels, reading in (
@@ -145,7 +143,6 @@ def test_python_takes_arrays_by_names_or_by_scale(cli):
         assert np.array_equal(rsclust.predict(model, SCALES["db"](powers())), expected)
 
 
-@pytest.mark.fault(58)
 def test_a_batch_pairs_channel_files_and_leaves_no_seam(cli):
     channel_files("tiles/west", powers()[:, :, :48])
     channel_files("tiles/east", SCALES["db"](powers()[:, :, 48:]), transform=cut_at(0, 48))
@@ -222,7 +219,6 @@ def test_optical_bands_beside_backscatter_keep_their_own_features(cli):
     cli.fails("wishart", *inputs, "--radar", "power", "-o", "x.tif", saying="radar alone")
 
 
-@pytest.mark.fault(58)
 @pytest.mark.parametrize("method", ["kmeans", "wishart"])
 def test_a_real_flood_is_mapped_alike_from_every_scale(cli, real_data, method):
     folder, maps = real_data / "scenes/spain-flood", []

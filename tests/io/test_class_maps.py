@@ -42,7 +42,6 @@ def halves(codes, **profile):
     write("tiles/b.tif", codes[:, 48:], transform=cut_at(0, 48), **profile)
 
 
-@pytest.mark.fault(32)
 @pytest.mark.parametrize(("encoding", "top"), [("cp1251", 255), ("utf-8", 1.0), (None, 255)])
 def test_names_and_colours_come_from_an_arcgis_table(cli, encoding, top):
     attribute_table(write("m.tif", LAND.truth, nodata=255), NAMES, encoding or "utf-8", top)
@@ -55,7 +54,6 @@ def test_names_and_colours_come_from_an_arcgis_table(cli, encoding, top):
     assert rsclust.assess("m.tif", "r.tif").overall_accuracy == 1
 
 
-@pytest.mark.fault(32)
 def test_a_batch_pools_the_tables_of_its_tiles_and_notices_an_edit(cli):
     halves(np.where(np.arange(96) < 48, LAND.truth.clip(max=2), 3).astype("uint8"), nodata=0)
     attribute_table("tiles/a.tif", {1: NAMES[1], 2: NAMES[2]})
@@ -65,7 +63,6 @@ def test_a_batch_pools_the_tables_of_its_tiles_and_notices_an_edit(cli):
         assert class_names("out/b.tif") == NAMES | {3: name}
 
 
-@pytest.mark.fault(32)
 def test_a_table_renames_our_map_and_goes_with_it(cli):
     made = named_map(cli)
     attribute_table(made, {2: "чаща"})
@@ -81,7 +78,6 @@ def test_a_damaged_table_is_refused(cli, length):
     cli.fails("smooth", "m.tif", *KEEP, "-o", "out.tif", saying="m.tif.vat.dbf")
 
 
-@pytest.mark.fault(33)
 @pytest.mark.parametrize("options", [[], ["--cog"]])
 def test_names_survive_the_loss_of_the_sidecar(cli, options):
     bare = shutil.copy(named_map(cli, *options), "bare.tif")
@@ -93,7 +89,6 @@ def test_names_survive_the_loss_of_the_sidecar(cli, options):
     assert classes_of(bare) == classes_of("out/b.tif") == classes_of("whole.tif") == NAMES
 
 
-@pytest.mark.fault(33)
 @pytest.mark.parametrize("element", ["Category", "F"])
 def test_a_name_changed_in_the_sidecar_wins(cli, element):
     sidecar = Path(f"{(made := named_map(cli))}.aux.xml")
@@ -104,7 +99,6 @@ def test_a_name_changed_in_the_sidecar_wins(cli, element):
     assert classes_of(made) == classes_of(bare) == NAMES | {2: "чаща"}
 
 
-@pytest.mark.fault(34)
 def test_labels_on_a_class_that_is_declared_as_nodata(cli):
     write("m.tif", codes := LAND.truth % 2, nodata=0)
     x, y = centres(*(places := np.mgrid[:72:6, :96:6].reshape(2, -1)))
@@ -117,7 +111,6 @@ def test_labels_on_a_class_that_is_declared_as_nodata(cli):
     assert rsclust.assess(codes, codes, rsclust.MapReading(nodata="none")).samples == codes.size
 
 
-@pytest.mark.fault(34)
 def test_a_recode_row_for_nodata_warns_until_it_is_a_class(cli):
     halves(codes := LAND.truth % 2, nodata=0)
     table = ["--table", write_csv("t.csv", code=[0, 1], new_code=[2, 1])]
@@ -172,7 +165,6 @@ def test_255_can_be_a_class(cli, kind):
     assert 255 in class_names(cli.map("smooth", write("m.tif", codes), *KEEP, *options).path)
 
 
-@pytest.mark.fault(35)
 @pytest.mark.parametrize(
     "classes",
     [
@@ -192,7 +184,6 @@ def test_a_band_of_classes_in_a_stack_is_refused(cli, classes):
     cli.map("kmeans", "in/stack.tif", "-k", 3, "--bands", "1,2,4")
 
 
-@pytest.mark.fault(32)
 def test_a_stored_arcgis_table(real_data):
     folder = real_data / "failing-inputs/vat-dbf"
     assert rsclust.assess(folder / "m.tif", folder / "r2.csv").overall_accuracy == 1

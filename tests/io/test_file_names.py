@@ -17,8 +17,6 @@ from support.rasters import assert_same, read, write
 from support.server import serving
 from support.vectors import cells, write_csv, write_points, write_vector
 
-pytestmark = pytest.mark.fault(7)
-
 NAMES = [
     "new!points",
     "a;b",

@@ -65,14 +65,12 @@ def everywhere(cli, pixels, lost, **profile):
     return one.notes, batch.stderr, " ".join(python.notes)
 
 
-@pytest.mark.fault(27)
 def test_undeclared_fill_is_masked_and_counted(cli):
     notes = everywhere(cli, filled(REFLECTANCE, SIDE, -9999), SIDE)
     for text in (*notes, "".join(cli.ok("info", "whole.tif")[1:])):
         assert "fill of -9999" in text and f"{SIDE.sum():,} pixels" in text
 
 
-@pytest.mark.fault(28)
 def test_two_collars_are_both_masked(cli):
     pixels = filled(filled(BYTES, FRAME, 255), np.indices(FRAME.shape)[1] < 3, 0)
     assert "fill of 0 and 255" in everywhere(cli, pixels, FRAME)[0]
@@ -80,12 +78,10 @@ def test_two_collars_are_both_masked(cli):
     assert not unmapped(pixels, Reading(nodata="none")).any()
 
 
-@pytest.mark.fault(29)
 def test_the_lowest_int64_is_fill(cli):
     everywhere(cli, filled(LAND.pixels, HOLES, np.iinfo("int64").min, "int64"), HOLES)
 
 
-@pytest.mark.fault(29)
 @pytest.mark.parametrize("opaque", [255, 32767])
 def test_an_int16_alpha_band_is_a_mask(cli, opaque):
     pixels = np.concatenate([LAND.pixels[:3], [~HOLES * opaque]]).astype("int16")
@@ -100,7 +96,6 @@ def test_an_int16_alpha_band_is_a_mask(cli, opaque):
         assert_same(lost, HOLES)
 
 
-@pytest.mark.fault(30)
 @pytest.mark.parametrize(
     ("value", "profile"), [(7, {"nodata": 7}), (-9999, {}), (np.nan, {}), (0, {})]
 )
@@ -269,9 +264,6 @@ def test_real_scenes_without_a_collar_lose_nothing(real_data, pattern):
         assert not unmapped(path).any(), path
 
 
-@pytest.mark.fault(27)
-@pytest.mark.fault(28)
-@pytest.mark.fault(30)
 def test_the_reported_inputs(cli, real_data):
     def trained(method, folder, name):
         folder = real_data / "failing-inputs" / folder

@@ -59,7 +59,6 @@ def refused(cli, land):
     return refuse
 
 
-@pytest.mark.fault(31)
 @pytest.mark.parametrize(
     ("answer", "truth"),
     [
@@ -82,7 +81,6 @@ def test_the_maps_own_answer_is_not_the_reference(assessed, answer, truth):
     assert assessed(path) == (40, 0.75, truth)
 
 
-@pytest.mark.fault(31)
 @pytest.mark.parametrize(
     ("fields", "saying"),
     [
@@ -98,7 +96,6 @@ def test_a_doubtful_field_is_asked_for(refused, fields, saying):
     refused(write_points("p.csv", TOPS, LEFTS, **fields), saying)
 
 
-@pytest.mark.fault(31)
 def test_naming_the_maps_answer_earns_a_warning(cli):
     path = write_points("p.csv", TOPS, LEFTS, predicted=CODES, observed=WRONG)
     words = write("m.tif", LAND.truth, nodata=0), "--reference", path, "--class-field", "predicted"
@@ -158,28 +155,24 @@ FORMATS = {
 }
 
 
-@pytest.mark.fault(45)
 @pytest.mark.parametrize("kind", FORMATS)
 def test_formats(assessed, kind):
     make, field = FORMATS[kind]
     assert assessed(make()) == (48 * 63, 1, field)
 
 
-@pytest.mark.fault(41)
 def test_keys_that_differ_in_case_or_spaces(assessed):
     keys = ["Class", "class", " CLASS "] * 16
     path = geojson("a.geojson", [{key: name} for key, name in zip(keys, NAMES, strict=True)])
     assert assessed(path) in [(48 * 63, 1, key) for key in keys]
 
 
-@pytest.mark.fault(41)
 def test_a_feature_that_gdal_would_skip(refused):
     path = Path(geojson("a.geojson", [{"class": name} for name in NAMES]))
     path.write_text(path.read_text().replace('"Feature"', '"FEATURE"', 1))
     refused(path, "47 of the 48")
 
 
-@pytest.mark.fault(41)
 @pytest.mark.parametrize("part", ["a.shp", "a.dbf", "a.shx", "a.geojsonl"])
 def test_a_file_cut_short(refused, part):
     shapefile()
@@ -188,7 +181,6 @@ def test_a_file_cut_short(refused, part):
     refused(part if part == "a.geojsonl" else "a.shp", "truncated")
 
 
-@pytest.mark.fault(42)
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1251"])
 def test_a_shapefile_without_cpg(cli, land, refused, encoding):
     word = "хвойный лес"
@@ -275,7 +267,6 @@ def angles(values, form):
     return [form.format(int(v), int(v * 60 % 60), v * 3600 % 60) for v in values]
 
 
-@pytest.mark.fault(44)
 @pytest.mark.parametrize("form", ["{}°{:02}'{:.2f}\"H", "H {} {} {:.2f}", "{}:{}:{:.2f}"])
 def test_degrees_minutes_and_seconds(assessed, form):
     lon, lat = angles(LON, form.replace("H", "E")), angles(LAT, form.replace("H", "N"))
@@ -284,7 +275,6 @@ def test_degrees_minutes_and_seconds(assessed, form):
     assert assessed(path) == (48, 1, "cover")
 
 
-@pytest.mark.fault(44)
 @pytest.mark.parametrize("name", ["p.xlsx", "p.ods"])
 def test_workbooks(assessed, name):
     import pyogrio
@@ -294,7 +284,6 @@ def test_workbooks(assessed, name):
     assert assessed(name) == (48, 1, "Class")
 
 
-@pytest.mark.fault(44)
 def test_swapped_longitude_and_latitude(cli, land, refused):
     path = write_csv("p.csv", lon=LAT, lat=LON, cover=NAMES)
     cli.fails("maxlik", "scene.tif", "--training", path, "-o", "m.tif", saying="swapped")
@@ -303,7 +292,6 @@ def test_swapped_longitude_and_latitude(cli, land, refused):
     refused(path, "swapped")
 
 
-@pytest.mark.fault(36)
 @pytest.mark.parametrize("lowest", [-180, 0])
 @pytest.mark.parametrize(
     ("crs", "transform"),
@@ -339,7 +327,6 @@ def test_the_antimeridian(cli, crs, transform, lowest):
     assert np.count_nonzero(made.codes) == pytest.approx(48 * 72, rel=0.03)
 
 
-@pytest.mark.fault(48)
 def test_a_long_table_takes_memory_of_the_order_of_its_size():
     truth = write("truth.tif", LAND.truth, nodata=0)
     peaks, sizes = [], []
@@ -356,7 +343,6 @@ def test_a_long_table_takes_memory_of_the_order_of_its_size():
     assert peaks[1] < 12 * sizes[1]
 
 
-@pytest.mark.fault(45)
 def test_real_files_give_the_map_of_the_geopackage(cli, real_data):
     folder = real_data / "failing-inputs/labels"
     words = "maxlik", Path(__file__).parents[2] / "sample_data/scene.tif", "--training"
@@ -371,9 +357,6 @@ def test_real_files_give_the_map_of_the_geopackage(cli, real_data):
         assert not set("ÃÐëå") & set("".join(class_names(made.path).values()))
 
 
-@pytest.mark.fault(31)
-@pytest.mark.fault(36)
-@pytest.mark.fault(44)
 def test_real_points(real_data):
     def assess(name):
         path = real_data / "failing-inputs" / name

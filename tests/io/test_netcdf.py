@@ -11,8 +11,6 @@ from support.rasters import CRS, TRANSFORM, assert_same, placement, read, write
 
 import rsclust
 
-pytestmark = pytest.mark.fault(46)
-
 NAMES = ["blue", "green", "red", "nir"]
 _RANDOM = np.random.default_rng(0)
 TRUTH = _RANDOM.integers(3, size=(6, 5)).repeat(8, 0).repeat(8, 1)

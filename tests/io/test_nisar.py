@@ -16,8 +16,6 @@ from rsclust.io.readers.combine import open_scene
 from rsclust.io.readers.find import find_sources
 from rsclust.settings.shared import Reading
 
-pytestmark = pytest.mark.fault(62)
-
 GROUP = "/science/LSAR/GCOV/grids/frequencyA"
 HH, HV, VV = radar.channels(np.array([radar.pauli_vectors(seed=seed) for seed in range(4)]))
 VH = HV + 0.02 * np.random.default_rng(9).normal(size=(*HV.shape, 2)) @ [1, 1j]

@@ -9,8 +9,6 @@ from support.rasters import assert_same, write
 import rsclust
 from rsclust.model.scattering import as_matrices
 
-pytestmark = pytest.mark.fault(63)
-
 ROWS, COLUMNS = np.indices(SHAPE)
 HALVES = [(SHAPE[0] // 2 <= ROWS).astype(int), (SHAPE[1] // 2 <= COLUMNS).astype(int)]
 QUARTERS = 2 * HALVES[0] + HALVES[1]

@@ -23,7 +23,6 @@ from support.server import serving
 
 import rsclust
 
-fault = pytest.mark.fault
 SIX = ["blue", "green", "red", "nir", "swir1", "swir2"]
 TEN = [meaning for meaning in SENTINEL2.values() if meaning not in ("coastal", "vapour")]
 KEYS = {"swir1": "swir16", "swir2": "swir22", "vapour": "nir09"}
@@ -100,7 +99,6 @@ def planet(meanings=SIX[:4], marked=(6,), kind="AnalyticMS_SR"):
     return Path("planet")
 
 
-@fault(49)
 def test_an_aws_tile_gives_the_map_of_its_safe(cli):
     safe = sentinel2(BANDS, scl=in_rows([9], 4, (24, 36)))
     twin, tile = four(cli, safe), aws(safe)
@@ -116,14 +114,12 @@ def test_an_aws_tile_gives_the_map_of_its_safe(cli):
         assert means(cli, *urls) == true_means(["red", "swir1"], slice(2, None))
 
 
-@fault(50)
 def test_product_metadata_gives_the_offset(cli):
     folder = flat("tile", 1000)
     shutil.copy(sentinel2(BANDS) / "MTD_MSIL2A.xml", folder / "product_metadata.xml")
     assert means(cli, folder) == true_means(TEN, slice(1, None))
 
 
-@fault(51)
 def test_no_offset_is_advised_for_dark_pixels_and_a_wrong_one_is_a_warning(cli):
     folder = flat("S2B_33UVS_20230615_0_L2A")
     found = four(cli, folder)
@@ -145,8 +141,6 @@ FORMS = {
 }
 
 
-@fault(52)
-@fault(54)
 @pytest.mark.filterwarnings("ignore:The declared offset")
 @pytest.mark.parametrize("form", FORMS)
 def test_a_folder_its_files_and_their_urls_give_one_map(cli, form):
@@ -168,7 +162,6 @@ def test_a_folder_its_files_and_their_urls_give_one_map(cli, form):
     assert_same(np.asarray(rsclust.apply(whole.model_path, files)), whole.codes)
 
 
-@fault(53)
 def test_padded_codes_alone_give_no_meaning(cli):
     folder = hls()
     named = [
@@ -186,7 +179,6 @@ def test_padded_codes_alone_give_no_meaning(cli):
     assert_covers(only_tile(cli, "kmeans", "bare", "-k", 4))
 
 
-@fault(54)
 def test_fmask_and_hls_values(cli):
     folder = hls(fmask=[255, 66, 68, 72, 80, 96, 192])
     red = read(path := file_of(folder, "B04.tif"))
@@ -197,7 +189,6 @@ def test_fmask_and_hls_values(cli):
     assert means(cli, folder, "--bands", "B10") == pytest.approx({"thermal": 293.15})
 
 
-@fault(54)
 def test_l30_and_s30_stack_and_share_a_model(cli):
     first, second = hls("S30", 160), hls("L30", 170)
     assert_covers((stack := four(cli, first, second)).codes, FIRST_ROW_MASKED)
@@ -206,7 +197,6 @@ def test_l30_and_s30_stack_and_share_a_model(cli):
     assert_same(cli.map("apply", fitted.model_path, second).codes, fitted.codes)
 
 
-@fault(54)
 def test_udm2_and_eight_bands(cli):
     eight = ["coastal", "blue", "vapour", "green", "nir08", "red", "rededge1", "nir"]
     folder = planet(eight, range(1, 9), "AnalyticMS_SR_8b_harmonized")
@@ -216,7 +206,6 @@ def test_udm2_and_eight_bands(cli):
     assert chosen == true_means(["nir", "green", "red"])
 
 
-@fault(54)
 def test_a_stray_quality_layer_is_no_tile(cli):
     write("tiles/scene_fmask.tif", np.array([BANDS[name] for name in SIX]))
     write("tiles/scene_QA_PIXEL.tif", in_rows([CLOUD], CLEAR).astype("uint16"))
@@ -239,7 +228,6 @@ def outlines(*polygons):
     return f'<Mask xmlns:g="http://www.opengis.net/gml/3.2">{members}</Mask>'
 
 
-@fault(55)
 def test_the_gml_cloud_mask(cli):
     safe = sentinel2(BANDS, "20190615", declared=0, level="1C")
     tile = shutil.copytree(next(safe.glob("GRANULE/*/IMG_DATA")), Path("tile"))

@@ -72,7 +72,6 @@ def test_undeclared_fill_is_found_for_an_area_too(cli, fill):
     assert_same(remote.codes, cli.map("kmeans", "scene.tif", *options).codes)
 
 
-@pytest.mark.fault(57)
 @pytest.mark.parametrize("failure", [503, 429, 500, "drop", "cut"])
 def test_passing_failures_are_retried(cli, cogs, failure):
     options = "-k", 4, "--aoi", box(cogs[0], 0, 700)
@@ -81,7 +80,6 @@ def test_passing_failures_are_retried(cli, cogs, failure):
     assert_same(remote.codes, cli.map("kmeans", *cogs, *options).codes)
 
 
-@pytest.mark.fault(57)
 @pytest.mark.parametrize("only", ["", r"bytes=[1-9]"], ids=["header", "tiles"])
 @pytest.mark.parametrize("status", [403, 404, 503])
 def test_a_lasting_failure_names_its_status(cli, cogs, monkeypatch, status, only):
@@ -96,7 +94,6 @@ def test_a_remote_file_that_is_cut_short_is_called_damaged(cli, cogs):
         cli.fails("kmeans", f"http://{host}/cut.tif", "-o", "map.tif", saying="truncated")
 
 
-@pytest.mark.fault(57)
 def test_the_users_settings_are_obeyed(cli, land, monkeypatch):
     monkeypatch.setenv("GDAL_DISABLE_READDIR_ON_OPEN", "TRUE")
     with serving(".") as host:
@@ -109,7 +106,6 @@ def test_the_users_settings_are_obeyed(cli, land, monkeypatch):
         assert len(host.requests()) == 1
 
 
-@pytest.mark.fault(57)
 def test_a_python_threads_settings_reach_every_request(cogs):
     def fit(host):
         with rasterio.Env(GDAL_HTTP_HEADERS="X-Key: open"):
@@ -120,7 +116,6 @@ def test_a_python_threads_settings_reach_every_request(cogs):
         assert 403 not in {request.status for request in host.requests()}
 
 
-@pytest.mark.fault(56)
 def test_gdals_warnings_reach_the_log_without_secrets(cli, cogs, caplog):
     with serving(cogs[0].parent, fail_every=3) as host, caplog.at_level(logging.WARNING):
         cli.ok("info", *urls(host, cogs, "?sig=s3cr3t"))
@@ -147,7 +142,6 @@ def test_small_files(form):
             small_text(member.container, 1000)
 
 
-@pytest.mark.fault(57)
 def test_a_batch_resumes_without_fetching_a_finished_tile(cli, land):
     cut(land.pixels, 36, 48, **tiled(16))
     *early, late = sorted(Path("tiles").iterdir())

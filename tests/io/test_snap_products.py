@@ -67,7 +67,6 @@ def as_bigtiff(stem, planes, **about):
     return as_geotiff(stem, planes, big=True, **about)
 
 
-@pytest.mark.fault(59)
 def test_the_grid_is_that_of_the_dim(cli):
     path = as_dim("in", C2)
     assert placement(cli.map(*FIT, path).path)[2] == OBLONG
@@ -77,7 +76,6 @@ def test_the_grid_is_that_of_the_dim(cli):
     cli.fails(*FIT, path, *OUT, saying="in.dim is damaged")
 
 
-@pytest.mark.fault(60)
 @pytest.mark.parametrize("save", [as_geotiff, as_bigtiff])
 def test_the_geotiff_gives_the_map_of_the_dim(cli, save):
     planes = {name: np.where(HOLE, np.float32(7), plane) for name, plane in SWAPPED.items()}
@@ -100,8 +98,6 @@ def test_the_geotiff_gives_the_same_map_from_a_server_or_a_zip(cli, monkeypatch,
     assert_same(cli.map("kmeans", "-k", 3, "/vsizip/b.zip/b.tif").codes, expected.codes)
 
 
-@pytest.mark.fault(59)
-@pytest.mark.fault(60)
 @pytest.mark.parametrize("ending", ["dim", "data", "nc"])
 def test_a_real_product_gives_one_map_in_every_format(cli, real_data, ending):
     stem = real_data / "radar-real/snap-s1-c2/slc"
@@ -115,7 +111,6 @@ def test_a_real_product_gives_one_map_in_every_format(cli, real_data, ending):
         assert_same(read(path)[0], expected.codes)
 
 
-@pytest.mark.fault(61)
 @pytest.mark.parametrize("save", [as_dim, as_geotiff, write_polsarpro])
 @pytest.mark.parametrize("method", ["wishart", "kmeans"])
 def test_channels_in_the_other_order_give_the_same_labels(cli, save, method):
@@ -127,7 +122,6 @@ def test_channels_in_the_other_order_give_the_same_labels(cli, save, method):
     assert_same(read("maps/a.tif"), read("maps/b.tif"))
 
 
-@pytest.mark.fault(61)
 def test_swapping_conjugates_even_where_the_probes_meet_only_fill():
     shown = np.zeros(SHAPE, bool)
     shown[1] = True
@@ -149,7 +143,6 @@ def test_a_model_that_records_no_order_takes_the_channels_as_stored(cli):
     assert "does not record" in found.notes
 
 
-@pytest.mark.fault(63)
 def test_compact_pol_channels_are_not_claimed(cli):
     hh, hv, vv = radar.channels(radar.pauli_vectors())
     compact = radar.elements_of(radar.outer(np.stack([hh - 1j * hv, hv - 1j * vv], -1)), "C")
@@ -159,14 +152,12 @@ def test_compact_pol_channels_are_not_claimed(cli):
     assert "C2 (HH/HV)" in cli.ok("info", write_polsarpro("dual", C2, polar_type="pp1")).stdout
 
 
-@pytest.mark.fault(63)
 def test_real_compact_pol_is_told_from_dual_pol(cli, real_data):
     folder = real_data / "radar-real/cropradar"
     assert "C2 (HH/HV)" not in cli.ok("info", folder / "compact_C2").stdout
     assert "C2 (VV/VH)" in cli.ok("info", folder / "dual_C2").stdout
 
 
-@pytest.mark.fault(63)
 def test_matrix_must_agree_with_the_band_names(cli):
     write("in.tif", stacked(T3)[::-1], names=list(T3)[::-1])
     cli.fails(*FIT, "in.tif", "--matrix", "C3", *OUT, saying=["T33", "no element of C3"])
@@ -219,7 +210,6 @@ def test_sigma0_products_are_bands_with_names_units_and_nodata(cli, save, stated
         assert placement(made)[2] == OBLONG
 
 
-@pytest.mark.fault(65)
 def test_fill_in_amplitude_and_phase_files_is_masked(cli):
     hh, hv, vv = radar.channels(radar.pauli_vectors())
     s2 = np.array([hh, hv, hv, vv])

@@ -31,7 +31,6 @@ DAMAGE = {
 }
 
 
-@pytest.mark.fault(11)
 def test_a_damaged_kernel_is_compiled_again_once(cli, process, land):
     fitted = cli.map("kmeans", "scene.tif", "-k", 4)
     words = ["apply", fitted.model_path, "scene.tif"]

@@ -7,7 +7,6 @@ from support.tiles import agreement, cut, report
 
 import rsclust
 
-pytestmark = pytest.mark.fault(43)
 LAND = landscape()
 NOISE = np.random.default_rng(0).normal(size=(1, *LAND.truth.shape))
 CODES = ["B2", "B3", "B4", "B5", "B10"]

@@ -14,7 +14,6 @@ from support.tiles import cut, records, report
 import rsclust
 from rsclust.model.file import model_id
 
-fault = pytest.mark.fault
 WATER, FOREST, TOWN = 1, 2, 3
 FAR_AWAY = cut_at(5000, 5000)
 ALLOW = rsclust.Suitability(allow_poor_fit=True)
@@ -46,7 +45,6 @@ def model(cli):
     return cli.map("maxlik", write("scene.tif", scenery()), "--training", labels).model_path
 
 
-@fault(37)
 @pytest.mark.parametrize("released", [False, True])
 def test_a_gross_mismatch_is_refused_unless_allowed(cli, model, released):
     if released:
@@ -61,7 +59,6 @@ def test_a_gross_mismatch_is_refused_unless_allowed(cli, model, released):
         assert (rsclust.predict(model, UNLIKE, ALLOW) == read(mapped.path)[0]).all()
 
 
-@fault(37)
 @pytest.mark.parametrize("fitting", [False, True])
 def test_in_a_batch_that_tile_fails_and_can_be_allowed_later(cli, model, fitting):
     cut(scenery(), 100, 100)
@@ -90,7 +87,6 @@ def assert_town_took_over(document):
     assert sum(words in warning for warning in document["warnings"]) == 1
 
 
-@fault(38)
 def test_a_class_that_takes_over_the_fitted_ground_is_a_warning(cli, model):
     result = cli.ok("apply", model, write("dry.tif", dry_season()), "-o", "out.tif")
     document = json.loads(Path("out.report.json").read_bytes())
@@ -104,7 +100,6 @@ def test_a_class_that_takes_over_the_fitted_ground_is_a_warning(cli, model):
     assert apart.report["model_fit"] == document["model_fit"]
 
 
-@fault(38)
 @pytest.mark.parametrize("side", [100, 25])
 def test_tiles_show_it_together_however_small(cli, model, side):
     cut(dry_season(), side, side)
@@ -113,7 +108,6 @@ def test_tiles_show_it_together_however_small(cli, model, side):
     assert "In the fit" in result.stdout and "In the fit" in Path("maps/report.html").read_text()
 
 
-@fault(38)
 def test_the_fitted_ground_is_found_in_another_crs(cli, model):
     shifted = "+proj=tmerc +lon_0=15 +k=0.9996 +x_0=400000 +datum=WGS84"
     (x,), (y,) = rasterio.warp.transform(CRS, shifted, [TRANSFORM.c], [TRANSFORM.f])
@@ -122,7 +116,6 @@ def test_the_fitted_ground_is_found_in_another_crs(cli, model):
     assert_town_took_over(cli.map("apply", model, dry).report)
 
 
-@fault(38)
 def test_crops_other_ground_and_a_like_date_earn_no_warning(cli, model):
     sound = [
         write("town.tif", scenery()[:, 150:, 150:], transform=cut_at(150, 150)),
@@ -157,7 +150,6 @@ def test_the_survey_is_no_part_of_the_id_and_is_checked(cli, model):
     cli.fails("apply", "bad.json", "scene.tif", "-o", "out.tif", saying="damaged")
 
 
-@fault(37)
 @pytest.mark.parametrize("method", ["tssfc", "maxlik", "kmeans 6"])
 def test_a_model_of_brazil_is_refused_in_slovenia(real_data, method):
     fitted = Ground("rstoolbox-sentinel2", Path()).fit(method)
@@ -165,7 +157,6 @@ def test_a_model_of_brazil_is_refused_in_slovenia(real_data, method):
     assert verdict(fitted, slovenia) == verdict(as_released(fitted), slovenia) == "refused"
 
 
-@fault(38)
 @pytest.mark.parametrize("method", ["kmeans 2", "kmeans 30", "tssfc"])
 @pytest.mark.parametrize("name", ["rstoolbox-sentinel2", "potsdam"])
 def test_real_crops_pass_and_spoilt_copies_do_not(real_data, name, method):

@@ -11,8 +11,6 @@ from support.vectors import centres, write_csv
 
 import rsclust
 
-pytestmark = pytest.mark.fault(31)
-
 
 @pytest.mark.parametrize(
     ("options", "field"),

@@ -9,7 +9,6 @@ from support.rasters import assert_same, read, write
 import rsclust
 
 
-@pytest.mark.fault(47)
 @pytest.mark.parametrize("shape", [(4, 66_000), (66_000, 4)])
 def test_a_long_strip_is_mapped_with_its_report(cli, shape):
     truth = np.random.default_rng(0).integers(1, 3, shape).astype("uint8")

@@ -12,8 +12,6 @@ from support.vectors import cells, fill_in, write_vector
 
 import rsclust
 
-pytestmark = pytest.mark.fault(39)
-
 
 def estimates(statement):
     weighted = statement["area_weighted"]

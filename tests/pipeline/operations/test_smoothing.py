@@ -140,7 +140,6 @@ def test_a_window_is_right_wherever_it_is_not_in_doubt(step, connectivity):
         assert_same(found[~doubt], whole[~doubt])
 
 
-@pytest.mark.fault(40)
 @pytest.mark.parametrize("connectivity", [4, 8])
 @pytest.mark.parametrize("pattern", ["noise", "chequers", "one large region"])
 def test_speckle_is_sieved_alike_in_any_cells_and_tiles(cli, monkeypatch, pattern, connectivity):
@@ -171,7 +170,6 @@ def test_speckle_is_sieved_alike_in_any_cells_and_tiles(cli, monkeypatch, patter
     assert_same(cli.map("smooth", "in.tif", *options, *running).codes, whole)
 
 
-@pytest.mark.fault(40)
 @pytest.mark.parametrize("smallest", [500, 1000])
 def test_a_real_speckled_map_is_sieved_to_the_end(cli, real_data, smallest):
     path = real_data / "failing-inputs/speckled-map.tif"

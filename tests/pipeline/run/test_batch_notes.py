@@ -15,7 +15,6 @@ from support.surveys import assert_same_figures, counted, pixels_by_code, points
 from support.tiles import cut, mosaic, report
 from support.vectors import cells, moved
 
-fault = pytest.mark.fault
 INTO = ("tiles", "--out-dir", "maps")
 FOUR = ("kmeans", "-k", 4)
 TRAINED = ("maxlik", "--training", "training.gpkg", "--class-field", "cover")
@@ -49,7 +48,6 @@ def assert_warns(result, document, words):
     assert set(document["warnings"]) <= set(all_notes(document)) and result.stdout == ""
 
 
-@fault(15)
 def test_a_mosaic_of_clusters_is_assessed_as_its_batch_was(cli, tiles):
     cli.ok("kmeans", "-k", 8, *INTO, "--reference", "points.csv")
     statement = cli.ok("assess", "maps/mosaic.vrt", "--reference", "points.csv", "--json").json
@@ -57,7 +55,6 @@ def test_a_mosaic_of_clusters_is_assessed_as_its_batch_was(cli, tiles):
     assert statement["matrix"] == report()["accuracy"]["matrix"]
 
 
-@fault(15)
 def test_a_mosaic_is_recoded_by_its_own_table(cli, tiles):
     cli.ok(*FOUR, *INTO)
     name_first_class("maps/classes.csv")
@@ -69,7 +66,6 @@ def test_a_mosaic_is_recoded_by_its_own_table(cli, tiles):
     cli.fails("recode", "maps/mosaic.vrt", "--table", other, "-o", "x.tif", saying=other.name)
 
 
-@fault(15)
 @pytest.mark.parametrize("name", ["mosaic.vrt", "r0c0.tif"])
 def test_a_batchs_maps_know_their_training_labels(cli, tiles, name):
     cli.ok(*TRAINED, *INTO)
@@ -89,7 +85,6 @@ def landsat_tiles(without_flags):
     return names
 
 
-@fault(19)
 def test_missing_cloud_flags_are_said_once_with_their_tiles(cli):
     names = landsat_tiles(without_flags=3)
     note = said_once(cli.ok(*FOUR, *INTO), "no cloud flags")
@@ -97,7 +92,6 @@ def test_missing_cloud_flags_are_said_once_with_their_tiles(cli):
     assert note in report()["warnings"]
 
 
-@fault(19)
 def test_a_guessed_offset_is_said_once(cli):
     bands, _ = products.ground()
     for row, place in enumerate(("north", "south")):
@@ -107,7 +101,6 @@ def test_a_guessed_offset_is_said_once(cli):
     assert "2 tiles" in note and note in report()["warnings"]
 
 
-@fault(19)
 def test_a_note_has_the_single_runs_words_and_outlasts_a_resume(cli):
     bands, _ = products.ground()
     for day, added in enumerate((0, 1000)):
@@ -123,13 +116,11 @@ def test_a_note_has_the_single_runs_words_and_outlasts_a_resume(cli):
     assert report()["notes"].count(note) == 1
 
 
-@fault(19)
 def test_a_reference_used_in_training_is_said_once(cli, tiles):
     result = cli.ok(*TRAINED, *INTO, "--reference", "training.gpkg")
     assert said_once(result, "also used for training") in report()["warnings"]
 
 
-@fault(19)
 def test_unmapped_hectares_are_those_of_the_whole_scene(cli, tiles):
     beyond = ("--aoi", "499400,5598500,502100,5600000")
     whole = cli.map(*FOUR, "scene.tif", *beyond).report
@@ -138,7 +129,6 @@ def test_unmapped_hectares_are_those_of_the_whole_scene(cli, tiles):
     assert report()["unmapped_ha"] == pytest.approx(whole["unmapped_ha"], rel=1e-3)
 
 
-@fault(20)
 def test_cron_hears_of_a_poor_fit_once(cli, tiles):
     model = cli.map(*FOUR, "scene.tif").model_path
     cron = ("apply", model, *INTO, "--resume", "--quiet")
@@ -149,7 +139,6 @@ def test_cron_hears_of_a_poor_fit_once(cli, tiles):
     assert any("Poor fit" in warning for warning in report()["warnings"])
 
 
-@fault(20)
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -166,7 +155,6 @@ def test_a_quiet_single_run_prints_its_warnings(cli, tiles, line, words):
     assert_warns(result, json.loads(Path("out.report.json").read_bytes()), words)
 
 
-@fault(20)
 def test_a_mere_note_is_no_warning(cli, land):
     land.pixels[:, :4] = 0
     made = cli.map(*FOUR, write("collar.tif", land.pixels), "--quiet")
@@ -188,7 +176,6 @@ def overlapping(land):
     return write("shown.tif", shown)
 
 
-@fault(22)
 @pytest.mark.parametrize("late", [None, "a.tif", "b.tif"])
 def test_overlapping_ground_counts_once_as_the_mosaic_shows_it(cli, overlapping, late):
     words = (*FOUR, *INTO, "--reference", "points.csv", "--resume")
@@ -204,14 +191,12 @@ def test_overlapping_ground_counts_once_as_the_mosaic_shows_it(cli, overlapping,
         assert_same_figures("maps", whole.report)
 
 
-@fault(22)
 def test_overlapping_edited_maps_count_once(cli, overlapping):
     cli.ok(*FOUR, *INTO)
     cli.ok("smooth", "maps", "--majority", 3, "--out-dir", "smooth")
     assert pixels_by_code(report("smooth")) == counted(mosaic("smooth"))
 
 
-@fault(22)
 def test_ground_counts_once_across_two_crss(cli, land):
     (x,), (y,) = rasterio.warp.transform(CRS, "EPSG:32632", [501_440], [5_600_000])
     transform = rasterio.Affine(30, 0, x, 0, -30, y)

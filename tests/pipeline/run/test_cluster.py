@@ -103,7 +103,6 @@ def test_an_unreachable_scheduler_is_one_sentence(process, land):
         process.fails(*words, saying=f"No Dask scheduler answers at {address}", status=1)
 
 
-@pytest.mark.fault(57)
 def test_workers_fetch_their_tiles_and_retry(cli, cluster, noisy):
     cut(noisy.pixels, 50, 60)
     with serving("tiles", fail_every=5, needs="sig=1") as host:

@@ -9,7 +9,6 @@ from support.runners import folder_state
 from support.tiles import RSCLUST, cut
 
 pytest.importorskip("distributed")
-pytestmark = pytest.mark.fault(14)
 
 # The scheduler lives in this program's process, so that it can differ from the tests' own.
 CLUSTER = """

@@ -193,7 +193,6 @@ class History:
         pytest.fail("No --resume finishes the folder.")
 
 
-@pytest.mark.fault(1)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RSCLUST_TEST_HISTORIES", 4))))
 def test_any_history_spares_the_users_files_and_ends_as_a_fresh_run(cli, seed):
     history = History(cli, seed)

@@ -12,7 +12,6 @@ from support.runners import ClassMap
 from support.surveys import assert_same_figures
 from support.tiles import hidden, model_ids, mosaic, report, rewritten, stamps, statuses
 
-fault = pytest.mark.fault
 FINISHED = ["kmeans", "maxlik", "smooth", "recode", "decompose"]
 TILES = {"r0c0.tif", "r0c1.tif", "r0c2.tif", "r1c0.tif", "r1c1.tif"}
 AROUND = {LATE, "r0c1.tif", "r0c2.tif", "r1c1.tif"}
@@ -61,7 +60,6 @@ def test_an_added_tile_is_the_only_one_done_without_context(cli):
     assert_same_figures(report("maxlik") | {"accuracy": None}, "fresh")
 
 
-@fault(18)
 def test_a_folder_that_kept_no_withheld_labels_says_so_every_time(cli):
     withheld = report("maxlik")["accuracy"]["samples"]
     os.rename(f"late/tiles/{LATE}", f"tiles/{LATE}")
@@ -96,7 +94,6 @@ def test_a_killed_batch_is_finished_from_its_journal(cli):
     assert_same_figures("killed", "fresh")
 
 
-@fault(16)
 @pytest.mark.parametrize("option", ["--seed", "--window"])
 def test_resume_with_other_settings_is_refused(cli, option):
     cli.fails(*batch("kmeans"), "--resume", option, 3, saying=option)
@@ -146,14 +143,12 @@ def test_a_saved_model_gives_the_saved_map(cli):
     assert_same_figures(new.report, old.report)
 
 
-@fault(15)
 def test_an_old_mosaic_is_assessed_as_its_batch_was(cli):
     found = cli.ok("assess", "kmeans/mosaic.vrt", "--reference", "points.csv", "--json").json
     assert found["match"] == "majority"
     assert found["matrix"] == report("kmeans")["accuracy"]["matrix"]
 
 
-@fault(15)
 def test_an_old_mosaic_is_recoded_by_its_own_table(cli):
     name_first_class("kmeans/classes.csv")
     made = cli.map("recode", "kmeans/mosaic.vrt", "--table", "kmeans/classes.csv")

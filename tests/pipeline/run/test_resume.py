@@ -15,7 +15,6 @@ from support.surveys import QUARTERS, assert_same_figures, counted, pixels_by_co
 from support.tiles import cut, mosaic, report, rewritten, stamps, statuses
 from support.vectors import centres, write_vector
 
-fault = pytest.mark.fault
 INTO = ("tiles", "--out-dir", "maps")
 KMEANS = "kmeans -k 4"
 MAXLIK = "maxlik --training training.gpkg --class-field cover"
@@ -32,7 +31,6 @@ def noisy():
     return made
 
 
-@fault(16)
 @pytest.mark.parametrize(
     ("first", "then", "named"),
     [
@@ -57,7 +55,6 @@ def test_other_settings_of_the_fit_are_refused(cli, noisy, first, then, named):
     cli.fails(*then.split(), *INTO, "--resume", saying=named)
 
 
-@fault(16)
 def test_other_looks_are_refused(cli):
     radar.polsar_source("tiles/a")
     words = ("wishart", "--method", "h-alpha", *INTO, "--resume", "--looks")
@@ -65,7 +62,6 @@ def test_other_looks_are_refused(cli):
     cli.fails(*words, "3x1", saying="--looks")
 
 
-@fault(16)
 def test_training_labels_are_compared_by_content(cli, noisy):
     words = (*MAXLIK.split(), *INTO, "--resume")
     cli.ok(*words)
@@ -78,14 +74,12 @@ def test_training_labels_are_compared_by_content(cli, noisy):
     cli.fails(*words, saying="--training")
 
 
-@fault(16)
 def test_other_settings_are_refused_after_a_kill_too(cli, noisy):
     assert killed_at(1, "maps/r1c0.tif")(*KMEANS.split(), *INTO).status == KILLED
     result = cli(*KMEANS.split(), *INTO, "--resume", "--seed", 1)
     assert result.status == 2 and "--seed" in result.stderr
 
 
-@fault(16)
 @pytest.mark.parametrize(
     "option", ["--aoi 500300,5598200,502400,5599700", "--mask m.tif", "--nodata 7"]
 )
@@ -103,7 +97,6 @@ def test_another_area_mask_or_nodata_redoes_tiles_with_the_same_model(cli, noisy
     assert sum(pixels_by_code(report()).values()) < noisy.truth.size
 
 
-@fault(17)
 def test_a_changed_dbf_is_assessed_again_without_rewriting_maps(cli, land):
     cut(land.pixels, 36, 48)
     squares(land.truth)
@@ -122,7 +115,6 @@ def test_a_changed_dbf_is_assessed_again_without_rewriting_maps(cli, land):
     assert not rewritten(before) and Path("maps/confusion.csv").read_bytes() != table
 
 
-@fault(17)
 @pytest.mark.parametrize("earlier", ["", "--reference few.csv"], ids=["new", "another"])
 @pytest.mark.parametrize("gone", [False, True], ids=["all inputs", "an input gone"])
 def test_a_reference_is_assessed_from_the_written_maps(cli, noisy, earlier, gone):
@@ -139,7 +131,6 @@ def test_a_reference_is_assessed_from_the_written_maps(cli, noisy, earlier, gone
     assert not rewritten(before)
 
 
-@fault(18)
 @pytest.mark.parametrize("event", ["a map is lost", "an input is touched"])
 def test_a_redone_tile_keeps_its_withheld_labels(cli, noisy, event):
     cli.ok(*HOLDOUT, *INTO)
@@ -154,7 +145,6 @@ def test_a_redone_tile_keeps_its_withheld_labels(cli, noisy, event):
     assert rewritten(before) == {"r0c1.tif"}
 
 
-@fault(18)
 def test_withheld_labels_outlast_kills(cli, noisy):
     cli.ok(*HOLDOUT, "tiles", "--out-dir", "unbroken")
     for name in ("r0c1.tif", "r1c1.tif"):
@@ -164,7 +154,6 @@ def test_withheld_labels_outlast_kills(cli, noisy):
     assert report()["accuracy"]["samples"] == report("unbroken")["training"]["withheld_pixels"]
 
 
-@fault(18)
 def test_a_later_tile_is_assessed_on_all_its_labels(cli, noisy):
     shutil.move("tiles/r1c1.tif", ".")
     cli.ok(*HOLDOUT, *INTO)
@@ -180,7 +169,6 @@ def test_a_later_tile_is_assessed_on_all_its_labels(cli, noisy):
     assert report()["accuracy"]["matrix"] == expected.tolist()
 
 
-@fault(21)
 def test_cron_on_an_empty_folder_is_silent(cli, land):
     model = cli.map("kmeans", "scene.tif", "-k", 4).model_path
     Path("tiles").mkdir()
@@ -196,7 +184,6 @@ def test_cron_on_an_empty_folder_is_silent(cli, land):
     assert pixels_by_code(report()) == counted(read("map1.tif"))
 
 
-@fault(21)
 @pytest.mark.parametrize(
     ("name", "driver"), [("b.gtif", "GTiff"), ("b.geotiff", "GTiff"), ("b", "ENVI")]
 )

@@ -14,7 +14,6 @@ from support.surveys import QUARTERS, points
 from support.tiles import agreement, cut, hidden, model_ids, mosaic, records, report, stamps
 from support.vectors import fill_in, read_csv
 
-fault = pytest.mark.fault
 FOUR = ("kmeans", "tiles", "-k", 4, "--out-dir", "maps")
 THREE = ("kmeans", "tiles", "-k", 3, "--out-dir", "maps")
 SINGLE = ("kmeans", "scene.tif", "-o", "map.tif")
@@ -27,7 +26,6 @@ def tiles(land):
     points(land.truth)
 
 
-@fault(1)
 @pytest.mark.parametrize(
     "name", ["mosaic.vrt", "mosaic-2023.vrt", "confusion.csv", "suspects.gpkg", "r0c1.c.tif"]
 )
@@ -36,7 +34,6 @@ def test_a_reserved_name_refuses_a_plain_batch(cli, name):
     cli.fails(*FOUR, "--confidence", "c.tif", saying=name)
 
 
-@fault(1)
 @pytest.mark.parametrize(
     ("flag", "name"),
     [
@@ -54,7 +51,6 @@ def test_a_users_file_that_the_batch_needs_refuses_it(cli, flag, name):
     cli.fails(*FOUR, *EVERYTHING, flag, saying=name)
 
 
-@fault(1)
 @pytest.mark.parametrize(
     "words", [(*FOUR, "--resume"), (*THREE, "--overwrite")], ids=lambda w: w[-1]
 )
@@ -69,7 +65,6 @@ def test_users_files_that_the_batch_does_not_need_are_left_alone(cli, words, ear
     assert report()["mosaics"] == ["mosaic.vrt"] and mosaic().max() == words[3]
 
 
-@fault(1)
 @pytest.mark.parametrize("name", ["r0c1.tif", "mosaic.vrt", "report.html"])
 def test_a_users_file_in_the_place_of_a_recorded_one_is_not_replaced(cli, name):
     cli.ok(*FOUR)
@@ -78,7 +73,6 @@ def test_a_users_file_in_the_place_of_a_recorded_one_is_not_replaced(cli, name):
     cli.fails(*THREE, "--overwrite", saying=name)
 
 
-@fault(1)
 def test_a_map_that_the_folders_report_does_not_record_is_not_replaced(cli):
     cli.ok(*FOUR)
     shutil.copy(cli.map("kmeans", "scene.tif", "-k", 2).path, "maps/new.tif")
@@ -86,14 +80,12 @@ def test_a_map_that_the_folders_report_does_not_record_is_not_replaced(cli):
     cli.fails(*THREE, "--overwrite", saying="new.tif")
 
 
-@fault(1)
 @pytest.mark.parametrize("name", ["map.tif", "map.report.html", "map.model.json", "c.tif"])
 def test_overwrite_of_one_map_replaces_no_users_file(cli, name):
     users_file(name)
     cli.fails(*SINGLE, "-k", 4, *EVERYTHING, "--overwrite", saying=name)
 
 
-@fault(1)
 def test_overwrite_of_one_map_removes_its_own_leftovers_only(cli):
     cli.ok(*SINGLE, "-k", 4, *EVERYTHING)
     mine = users_file("map.suspects.gpkg")
@@ -102,7 +94,6 @@ def test_overwrite_of_one_map_removes_its_own_leftovers_only(cli):
     assert not Path("map.confusion.csv").exists()
 
 
-@fault(1)
 def test_an_empty_file_may_be_replaced(cli, land):
     for name in ("map.tif", "matrix.csv"):
         Path(name).touch()
@@ -112,7 +103,6 @@ def test_an_empty_file_may_be_replaced(cli, land):
     assert "cover 1" in Path("matrix.csv").read_text(encoding="utf-8")
 
 
-@fault(2)
 @pytest.mark.parametrize("classes", [4, 3], ids=["same model", "other model"])
 @pytest.mark.parametrize(
     ("words", "table"),
@@ -126,7 +116,6 @@ def test_a_table_filled_in_while_the_run_lasts_is_kept(cli, monkeypatch, words, 
     assert [folder_state().get(Path(table))] == filled
 
 
-@fault(3)
 def test_a_model_in_other_units_costs_no_map(cli, land):
     cli.ok(*FOUR, *EVERYTHING)
     other = cli.map("kmeans", write("unit.tif", land.pixels / np.float32(10_000)), "-k", 3)
@@ -136,7 +125,6 @@ def test_a_model_in_other_units_costs_no_map(cli, land):
     assert folder_state() == before
 
 
-@fault(3)
 def test_an_overwrite_in_which_most_tiles_fail_changes_nothing(cli):
     cli.ok(*FOUR)
     for name in QUARTERS[1:]:
@@ -146,7 +134,6 @@ def test_an_overwrite_in_which_most_tiles_fail_changes_nothing(cli):
     assert folder_state() == before
 
 
-@fault(3)
 def test_the_old_batch_is_whole_while_the_new_one_is_made(cli, monkeypatch):
     def shown():
         files = folder_state("maps").items()
@@ -159,7 +146,6 @@ def test_the_old_batch_is_whole_while_the_new_one_is_made(cli, monkeypatch):
     assert mosaic().max() == 3 and model_ids() == {report()["identity"]} and not hidden()
 
 
-@fault(4)
 @pytest.mark.parametrize(
     ("option", "path", "named"),
     [
@@ -176,7 +162,6 @@ def test_an_input_among_the_old_maps_is_not_deleted(cli, option, path, named):
     cli.fails(*words, option, path, saying=named)
 
 
-@fault(4)
 def test_a_map_beneath_an_input_mosaic_is_not_deleted(cli):
     cli.ok(*FOUR)
     rasterio.shutil.copy("maps/r0c0.tif", "over.vrt", driver="VRT")
@@ -184,7 +169,6 @@ def test_a_map_beneath_an_input_mosaic_is_not_deleted(cli):
     cli.fails(*words, saying="r0c0.tif")
 
 
-@fault(5)
 def test_maps_without_an_input_are_removed_with_a_warning(cli):
     cli.ok(*FOUR, "--confidence", "c.tif")
     result = cli.ok("kmeans", "tiles/r0c0.tif", *THREE[2:], "--overwrite", "--quiet")
@@ -193,7 +177,6 @@ def test_maps_without_an_input_are_removed_with_a_warning(cli):
     assert any("removed" in warning for warning in report()["warnings"])
 
 
-@fault(5)
 def test_the_old_map_of_a_failed_tile_is_removed_with_a_warning(cli):
     cli.ok(*FOUR)
     Path("tiles/r0c0.tif").write_text("damaged")
@@ -204,7 +187,6 @@ def test_the_old_map_of_a_failed_tile_is_removed_with_a_warning(cli):
     )
 
 
-@fault(6)
 @pytest.mark.parametrize("option", ["--csv", "--html"])
 def test_assess_does_not_replace_a_filled_in_sample(cli, land, option):
     cli.ok(*SINGLE, "-k", 4)
@@ -214,7 +196,6 @@ def test_assess_does_not_replace_a_filled_in_sample(cli, land, option):
     cli.fails(*words, option, "visited.csv", saying="visited.csv")
 
 
-@fault(6)
 @pytest.mark.parametrize(
     ("line", "name"),
     [
@@ -233,7 +214,6 @@ def test_a_named_output_replaces_its_own_kind_but_no_users_file(cli, line, name)
     cli.fails(*line.split(), name, "--overwrite", saying=name)
 
 
-@fault(6)
 def test_assess_replaces_its_own_matrix(cli):
     cli.ok(*SINGLE, "-k", 4)
     words = ("assess", "map.tif", "--csv", "matrix.csv", "--overwrite", "--reference")
@@ -243,7 +223,6 @@ def test_assess_replaces_its_own_matrix(cli):
     assert read_csv("matrix.csv") != before
 
 
-@fault(8)
 @pytest.mark.parametrize("name", ["map.tif", "c.tif", "map.report.html"])
 def test_a_file_held_open_leaves_the_old_map_with_all_its_files(cli, monkeypatch, name):
     cli.ok(*SINGLE, "-k", 4, *EVERYTHING)
@@ -251,7 +230,6 @@ def test_a_file_held_open_leaves_the_old_map_with_all_its_files(cli, monkeypatch
     cli.fails(*SINGLE, "-k", 3, "--confidence", "c.tif", "--overwrite", saying=name, status=1)
 
 
-@fault(8)
 @pytest.mark.parametrize("name", ["r0c0.tif", "r1c1.tif", "mosaic.vrt"])
 def test_a_file_held_open_leaves_the_whole_old_batch(cli, monkeypatch, name):
     cli.ok(*FOUR, *EVERYTHING)
@@ -277,7 +255,6 @@ def add_sidecars(raster):
     return made
 
 
-@fault(9)
 @pytest.mark.parametrize(
     "words", [(*THREE, "--overwrite"), (*FOUR, "--resume")], ids=lambda w: w[-1]
 )
@@ -289,7 +266,6 @@ def test_sidecars_go_with_a_mosaic_or_raster_that_changes(cli, land, words):
     assert [path for path in stale if path.exists()] == []
 
 
-@fault(9)
 def test_sidecars_stay_when_nothing_changed(cli):
     cli.ok(*FOUR)
     sidecars = [*add_sidecars("maps/mosaic.vrt"), *add_sidecars("maps/r0c0.tif")]
@@ -298,7 +274,6 @@ def test_sidecars_stay_when_nothing_changed(cli):
     assert [path.read_bytes() for path in sidecars] == before
 
 
-@fault(9)
 @pytest.mark.parametrize("option", ["--confidence", "--membership"])
 def test_a_changed_tiles_layer_is_removed_or_redone(cli, land, option):
     cli.ok(*FOUR, option, "c.tif")
@@ -311,7 +286,6 @@ def test_a_changed_tiles_layer_is_removed_or_redone(cli, land, option):
         assert_same(read("maps/r0c0.c.tif"), read("fresh.tif"))
 
 
-@fault(10)
 @pytest.mark.parametrize(
     "rival", ["-o b.tif --confidence c.tif", "-o b.tif --membership c.tif", "-o c.tif"]
 )
@@ -334,7 +308,6 @@ fcntl.flock = flock
 """
 
 
-@fault(12)
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fcntl")
 @pytest.mark.parametrize("error", ["ENOSYS", "ENOLCK"])
 @pytest.mark.parametrize(
