@@ -39,21 +39,21 @@ def batch(name):
     return [*BATCHES[name].split(), "--out-dir", name]
 
 
-def restore():
+def restore(fixtures=FIXTURES):
     """Copy everything into the current folder, as if the release had run here."""
-    shutil.copytree(FIXTURES, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git*"))
+    shutil.copytree(fixtures, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git*"))
     here = json.dumps(os.path.join(Path.cwd(), ""), ensure_ascii=False)[1:-1]
     for path in (*Path().rglob("*report.json"), *Path().rglob("journal")):
         path.write_bytes(path.read_bytes().replace(f"{MADE_IN}/".encode(), here.encode()))
-    _set_times()
+    set_times()
 
 
-def _set_times():
+def set_times():
     for path in Path().rglob("*"):
         os.utime(path, (MODIFIED, MODIFIED))
 
 
-def _write_inputs():
+def write_inputs():
     """Two rows of three tiles, of which the last is held back in `late`."""
     pixels, truth = landscape((32, 48), noise=250, field=8)
     write("scene.tif", pixels)
@@ -77,9 +77,9 @@ def _make():
     os.chdir(MADE_IN)
     release = after("")
     assert release.ok("--version").stdout.split()[-1] == "0.1.0"
-    _write_inputs()
+    write_inputs()
     for name in BATCHES:
-        _set_times()
+        set_times()
         if name == "killed":
             assert killed_at(1, "killed/r1c0.tif")(*batch(name), "--threads", 1).status == KILLED
         else:
