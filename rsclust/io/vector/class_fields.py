@@ -10,14 +10,14 @@ from rsclust.core.errors import InputError
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.numbers import parse_number
-from rsclust.io.vector.kml import FOLDER
+from rsclust.core.wording import first_few
 from rsclust.io.vector.layer import COORDINATE_FIELDS, VectorLayer
 from rsclust.io.vector.tables import field_key
 
 _OF_CLASS = r"(class\w*|code|label|name|cover|lc|lulc|type|val|value|id)?\d*$"
 _TRUTH = re.compile(
-    rf"truth|reference|observed|actual|verified|^(true|ref|obs|gt|ground){_OF_CLASS}"
-    r"|(class|label)(true|ref|obs|gt)$|^field(class|label|cover)"
+    rf"truth|reference|observed|actual|^(true|ref|obs|gt|ground){_OF_CLASS}"
+    r"|(class|label)(true|ref|obs|gt)$|^(field|verified)(class|label|cover)"
 )
 # What ArcGIS, QGIS, Earth Engine and people call a value that was read from a map.
 _MAP_ANSWER = re.compile(
@@ -26,13 +26,22 @@ _MAP_ANSWER = re.compile(
     r"|^(rf|svm|kmeans|auto|estimated|sampled|pixel)(class|label|cover|lc|lulc)"
     r"|^(sample|rvalue)(lc|lulc|map)?\d+$|^(first|remapped)$"
 )
-_CLASS_LIKE = re.compile(
-    rf"class|clase|klass|label|cover|landuse|categor|^(lc|lulc|code|ref)|{_TRUTH.pattern}"
+# Whole names that mean nothing but the class. `age_class` and `cloud_cover` only contain one.
+_PLAIN = re.compile(
+    r"(true|ref|reference|obs|observed|actual|gt|field|verified)?"
+    r"(class|classe|clase|klasse|label|landcover|landuse|lulc|lc)"
+    r"(name|code|id|val|value|no|num|type|class|label|true|ref|obs|gt)?\d*|(gro?u?nd)?truth"
+)
+_RIVAL = re.compile(rf"class|cover|categor|^(code|crop|species|habitat)|{_TRUTH.pattern}")
+_USUAL = re.compile(r"code|cover|covertype|category|type|crop|species|habitat|reference|observed")
+_RECORD_KEEPING = re.compile(
+    r"notes?|comments?|remarks?|year|surveyor|observer|author|source|confidence|photo"
+    r"|(shape)?(area|leng|length)(ha|m2)?|.*(date|time|edby|edon)"
 )
 _ID_LIKE = re.compile(
     r"(f|object|g|u|point|plot|site|sample|poly|polygon|feature)?id|no|nr|(system)?index"
 )
-_NAMING = re.compile(r"name|nom|typ|tipo|desc|value|id$")
+_CODE_OR_NAME = re.compile(r"code|name|nom|desc|value|id$|^(cover|type|tipo)$")
 # Up to this many features may each be their own class without looking like a list of IDs.
 _FEW_FEATURES = 30
 _CELLS_AT_ONCE = 50_000
@@ -65,12 +74,20 @@ class _Field(NamedTuple):
         return len(self.values) == self.filled > 1
 
     @property
+    def holds_names(self) -> bool:
+        return isinstance(self.values[0], str)
+
+    @property
     def looks_like_ids(self) -> bool:
         if _ID_LIKE.fullmatch(self.key):
             return self.all_differ
-        named = _CLASS_LIKE.search(self.key)
-        many = len(self.values) > _FEW_FEATURES * (3 if named else 1)
-        return many and len(self.values) > 0.8 * self.filled
+        if len(self.values) <= _FEW_FEATURES * (3 if _PLAIN.fullmatch(self.key) else 1):
+            return False
+        return self.all_differ if self.holds_names else len(self.values) > 0.8 * self.filled
+
+    @property
+    def class_keys(self) -> list[int | str]:
+        return [class_key(value) if isinstance(value, str) else value for value in self.values]
 
 
 def names_truth(key: str) -> bool:
@@ -96,18 +113,12 @@ def read_classes(features: VectorLayer, chosen: str | None, flag: str) -> Classe
     likely = [
         f for f in fields if f.values and not (f.fault or f.looks_like_ids or is_map_answer(f.key))
     ]
-    likely.sort(key=lambda field: (not names_truth(field.key), not _CLASS_LIKE.search(field.key)))
-    field = (
-        _named(features, chosen, fields, likely)
-        if chosen
-        else _plain(features, fields, likely, flag)
-    )
-    twins = [
-        other
-        for other in likely
-        if np.array_equal(other.classes, field.classes)
-        and (_CLASS_LIKE.search(other.key) or _follows_by_design(other))
-    ]
+    likely.sort(key=lambda f: [not named.fullmatch(f.key) for named in (_PLAIN, _TRUTH, _USUAL)])
+    if chosen:
+        field = _named(features, chosen, fields, likely)
+    else:
+        field = _guessed(features, fields, likely, flag)
+    twins = [other for other in likely if _is_twin(other, field)]
     classes = []
     for values in zip(*(each.values for each in (field, *twins)), strict=True):
         code = next((value for value in values if isinstance(value, int)), None)
@@ -115,9 +126,12 @@ def read_classes(features: VectorLayer, chosen: str | None, flag: str) -> Classe
     return Classes(field.title, classes, field.classes)
 
 
-def _follows_by_design(field: _Field) -> bool:
+def _is_twin(other: _Field, field: _Field) -> bool:
     """A year or a surveyor may divide the features like two or three classes by chance."""
-    return not field.all_differ and bool(len(field.values) > 3 or _NAMING.search(field.key))
+    if _RECORD_KEEPING.fullmatch(other.key) or not np.array_equal(other.classes, field.classes):
+        return False
+    by_design = len(other.values) > 3 and not other.all_differ and _PLAIN.fullmatch(field.key)
+    return bool(by_design or _PLAIN.fullmatch(other.key) or _CODE_OR_NAME.search(other.key))
 
 
 def _parse(key: str, title: str, cells: np.ndarray, minus_one_is_blank: bool) -> _Field:
@@ -169,92 +183,77 @@ def _named(features: VectorLayer, name: str, fields: list[_Field], likely: list[
         problem = "differs for nearly every feature, like an ID"
     else:
         return field
-    choices = f"; likely class fields are {_keys(others)}" if others else ""
+    choices = f"; likely class fields are {_titles(others)}" if others else ""
     raise InputError(f"The field {name!r} of {features.name} {problem}{choices}.")
 
 
-def _plain(features: VectorLayer, fields: list[_Field], likely: list[_Field], flag: str) -> _Field:
+def _guessed(
+    features: VectorLayer, fields: list[_Field], likely: list[_Field], flag: str
+) -> _Field:
+    """The field with a plain name, or else the only one that could hold classes."""
     answers = [field for field in fields if is_map_answer(field.key) and field.values]
-    own = [field for field in fields if not is_map_answer(field.key)]
-    named = [field for field in likely if _CLASS_LIKE.search(field.key)]
-    broken = [field for field in own if _CLASS_LIKE.search(field.key)]
-    if broken and not named:
-        return _named(features, broken[0].title, fields, likely)
-    # Beside a map's answer, a field of no telling name must at least speak of the same classes.
-    candidates = named or [
+    plain = [field for field in fields if _PLAIN.fullmatch(field.key)]
+    if plain and not any(_PLAIN.fullmatch(field.key) for field in likely):
+        return _named(features, plain[0].title, fields, likely)  # It says what is wrong.
+    if answers and not plain:  # The truth must then at least speak of the map's classes.
+        said = {key for answer in answers for key in answer.class_keys}
+        likely = [
+            field
+            for field in likely
+            if names_truth(field.key) or 2 * len(said & {*field.class_keys}) > len(field.values)
+        ]
+        if not likely:
+            raise InputError(
+                f"The field {answers[0].title} of {features.name} is named like a map's own answer; "
+                f"add a field of true classes, or name the one that holds them with {flag}."
+            )
+    # The true classes may be unfilled or mistyped, which makes no other field the class.
+    spoilt = [
         field
-        for field in likely
-        if not answers or any(_shares_classes(field, answer) for answer in answers)
+        for field in fields
+        if (field.fault or not field.values)
+        and (names_truth(field.key) or (not plain and _USUAL.fullmatch(field.key)))
+        and not field.looks_like_ids
     ]
-    if answers and not candidates:
-        raise InputError(
-            f"The field {answers[0].title} of {features.name} is named like a map's own answer; "
-            f"add a field of true classes, or name the one that holds them with {flag}."
-        )
-    truths = [field for field in own if names_truth(field.key) and not field.looks_like_ids]
-    if candidates:
-        first = candidates[0]
-        rivals = [field for field in likely if _is_second_opinion(field, first)]
-        # The true classes may be unfilled or mistyped, which makes no other field the truth.
-        unusable = [] if names_truth(first.key) else truths
-        if all(_agree(first, other) for other in (*candidates, *rivals, *unusable)):
-            return first
-        likely = [*likely, *(field for field in unusable if field.fault or not field.values)]
-    listed = f"likely ones are {_keys(likely)}" if likely else f"it has {_keys(fields) or 'none'}"
+    if likely and not spoilt and not any(_is_rival(other, likely[0]) for other in likely[1:]):
+        return likely[0]
+    likely = [*likely, *spoilt]
+    listed = (
+        f"likely ones are {_titles(likely)}" if likely else f"it has {_titles(fields) or 'none'}"
+    )
     raise InputError(
         f"It is not plain which field of {features.name} holds the class ({listed}); "
         f"name it with {flag}."
     )
 
 
-def _class_keys(field: _Field) -> list[int | str]:
-    return [class_key(value) if isinstance(value, str) else value for value in field.values]
-
-
-def _shares_classes(field: _Field, other: _Field) -> bool:
-    return 2 * len(set(_class_keys(field)) & set(_class_keys(other))) > len(field.values)
-
-
-def _is_second_opinion(field: _Field, other: _Field) -> bool:
-    """Whether two fields give the same class far more often than chance, as a map and its check do."""
-    both = (field.classes >= 0) & (other.classes >= 0)
-    if field is other or not both.any():
+def _is_rival(other: _Field, field: _Field) -> bool:
+    """Whether the `other` field might be the class instead, and would give other classes."""
+    plain = _PLAIN.fullmatch(field.key)
+    if _RECORD_KEEPING.fullmatch(other.key) and (plain or _USUAL.fullmatch(field.key)):
         return False
-    if not _shares_classes(field, other):
-        differently_written = type(field.values[0]) is not type(other.values[0])
-        return differently_written and _nearly_pair_off(field.classes[both], other.classes[both])
-    places = {key: place for place, key in enumerate(_class_keys(other))}
-    ours = np.array([places.get(key, len(places)) for key in _class_keys(field)])[
-        field.classes[both]
-    ]
-    theirs = other.classes[both]
-    shares = [np.bincount(each, minlength=len(places) + 1) / len(each) for each in (ours, theirs)]
-    chance = shares[0] @ shares[1]
-    return bool((ours == theirs).mean() - chance > 0.25 * (1 - chance))
+    if np.array_equal(other.classes, field.classes):
+        if other.holds_names != field.holds_names:
+            return not (plain or _is_twin(other, field) or _is_twin(field, other))
+        truth = names_truth(field.key) or names_truth(other.key)
+        return other.class_keys != field.class_keys and (truth or not plain)
+    if not plain or field.all_differ or _PLAIN.fullmatch(other.key) or _RIVAL.search(other.key):
+        return True
+    return _is_second_opinion(other, field)
 
 
-def _nearly_pair_off(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Whether codes and names mostly go together one to one, though neither nests in the other."""
-    pairs, counts = np.unique(np.stack([ours, theirs]), axis=1, return_counts=True)
-    sizes = [len(np.unique(side)) for side in pairs]
-    if len(ours) < _FEW_FEATURES or abs(sizes[0] - sizes[1]) > 1 or len(counts) == max(sizes):
+def _is_second_opinion(other: _Field, field: _Field) -> bool:
+    """Whether two fields share names, or mostly pair off class by class, as a map and its check do."""
+    if field.holds_names and 2 * len({*field.class_keys} & {*other.class_keys}) > len(other.values):
+        return True
+    both, count = (field.classes >= 0) & (other.classes >= 0), len(field.values)
+    if len(other.values) > count + 1:
         return False
-    pairs, counts = pairs[:, np.argsort(-counts)], -np.sort(-counts)
-    commonest = [np.unique(side, return_index=True)[1] for side in pairs]
-    paired = np.intersect1d(commonest[0], commonest[1])
-    shares = [np.bincount(each) / len(each) for each in (ours, theirs)]
-    chance = shares[0][pairs[0, paired]] @ shares[1][pairs[1, paired]]
-    return bool(counts[paired].sum() / len(ours) - chance > 0.5 * (1 - chance))
+    table = np.zeros((count, len(other.values)), int)
+    np.add.at(table, (field.classes[both], other.classes[both]), 1)
+    paired = len(set(table.argmax(axis=1))) >= 0.75 * count
+    return paired and bool(table.max(axis=1).sum() > 0.6 * both.sum())
 
 
-def _agree(first: _Field, other: _Field) -> bool:
-    """Whether it makes no difference which of two fields is read."""
-    if not np.array_equal(first.classes, other.classes):
-        return False
-    alike = type(first.values[0]) is type(other.values[0])
-    rival = names_truth(first.key) or other.key == FOLDER
-    return not (alike and rival) or _class_keys(first) == _class_keys(other)
-
-
-def _keys(fields: list[_Field]) -> str:
-    return ", ".join(field.title for field in fields[:12])
+def _titles(fields: list[_Field]) -> str:
+    return first_few((field.title for field in fields), 12)

@@ -3,7 +3,7 @@
 import re
 
 SUFFIXES = (".kml", ".kmz")
-FOLDER = "folder"
+_FOLDER = "folder"
 _NAME = "Name"
 _DISPLAY = {
     "timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility", "drawOrder",
@@ -25,7 +25,7 @@ def placemark_fields(
     # GDAL numbers folders of the same name.
     homes = [re.sub(r" \(#\d+\)$", "", title) for title, count, _ in folders for _ in range(count)]
     if len(set(homes)) > 1:
-        columns.setdefault(FOLDER, homes)
+        columns.setdefault(_FOLDER, homes)
     names = ["" if _UNTITLED.fullmatch(cell) else cell for cell in columns.get(_NAME, [])]
     stems = [re.sub(r"(?<=[^\W\d_])[\s_#-]*\(?\d+\)?$", "", cell) for cell in names]
     notes = []
@@ -33,7 +33,7 @@ def placemark_fields(
         if len(set(stems)) > 1:
             names = stems
             notes = [f"The placemarks of {name} were read without the numbers after their names."]
-        elif FOLDER in columns:
+        elif _FOLDER in columns:
             names = []
     columns[_NAME] = names
     return {title: cells for title, cells in columns.items() if any(cells)}, notes
