@@ -93,7 +93,12 @@ def _warned(job: Job, result: Result) -> Result:
     return result
 
 
-def fit(imagery: Inputs, method: Method, *settings: Given, training: Raster | None = None) -> Model:
+def fit(
+    imagery: Inputs,
+    method: Method,
+    *settings: Given,
+    training: Raster | Sequence[Raster] | None = None,
+) -> Model:
     """Fit a model, and write nothing. Takes Reading, Features, Sampling and Labels.
 
     In a `training` array, masked and negative values are unlabelled or, if there are none, 0 is.
@@ -202,7 +207,9 @@ def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> Polygo
     return _warned(job, polygonize(maps, job))
 
 
-def assess(class_map: Raster, reference: Raster | None = None, *settings: Given) -> Statement:
+def assess(
+    class_map: Raster, reference: Raster | Sequence[Raster] | None = None, *settings: Given
+) -> Statement:
     """A map's accuracy statement. Takes Assessing, Area, Backdrop and MapReading. An array from
     `predict` is read as its map file would be; in any other map array, 0 is nodata."""
     from rsclust.pipeline.operations.assess import assess

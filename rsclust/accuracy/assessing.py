@@ -9,7 +9,7 @@ from rsclust.accuracy.change import Vocabulary, change_estimates
 from rsclust.accuracy.matching import match_classes, nodata_notes
 from rsclust.accuracy.statement import Basis, Statement, make_statement
 from rsclust.accuracy.stratified import Observations, Strata
-from rsclust.accuracy.tallies import Compared, DrawnStrata, pooled_losses
+from rsclust.accuracy.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
@@ -138,6 +138,7 @@ def pooled_statement(
         statement.matched = dict(zip(map_codes, partners, strict=True))
     statement.notes = [
         *labels.notes,
+        *missed_notes(parts),
         *matching.notes,
         *_caveats(statement, labels, sum(part.trained_on for part in parts), drawn),
         *_gaps(design, titles, statement.basis),

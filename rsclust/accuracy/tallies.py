@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from rsclust.core.errors import Caution
 from rsclust.core.legend import LabelClass
 
 
@@ -21,10 +22,11 @@ class DrawnStrata(NamedTuple):
 
 
 class Losses(Struct, kw_only=True, omit_defaults=True):
-    """Labels that a scene could not use. `kind` is points, polygons or raster.
+    """Labels that a scene could not use. `kind` is points, polygons, raster or, for a mixture, features.
 
     `dropped` are this scene's own, by reason, while every scene sees the file's `unplaced` ones.
     `inside` numbers the features that touch the scene, and `unseen` those of them that hold no pixel.
+    `missed` names those of several files that lie wholly elsewhere.
     """
 
     kind: str
@@ -33,6 +35,7 @@ class Losses(Struct, kw_only=True, omit_defaults=True):
     outside: int = 0
     inside: list[int] = []
     unseen: list[int] = []
+    missed: list[str] = []
 
     @property
     def unit(self) -> str:
@@ -65,6 +68,14 @@ def pooled_losses(parts: Sequence[Losses]) -> Counter[str]:
         seen = _count_distinct([np.setdiff1d(part.inside, part.unseen) for part in parts])
         pooled["polygons that hold no pixel centre of their own"] = anywhere - seen
     return +pooled
+
+
+def missed_notes(parts: Sequence[Losses]) -> list[str]:
+    return [
+        Caution(f"No label of {name} falls on the imagery; check its coordinates and CRS.")
+        for name in parts[0].missed
+        if all(name in part.missed for part in parts)
+    ]
 
 
 def _count_distinct(features: list[np.ndarray]) -> int:

@@ -78,7 +78,8 @@ class Call(logging.Handler):
                 if value is True:
                     words.append(parameter.opts[0])
                 elif value is not False:
-                    words += [parameter.opts[0], str(value)]
+                    for item in value if isinstance(value, tuple) else [value]:
+                        words += [parameter.opts[0], str(item)]
         return shlex.join(map(without_secrets, words))
 
     def progress(self, stage: str, done: int, total: int) -> None:
@@ -156,6 +157,7 @@ class Command(click.Command):
                 ["--config"],
                 type=click.Path(readable=False),
                 is_eager=True,
+                multiple=True,
                 callback=read_config,
                 help="TOML file with a table a command and option names as keys; flags win.",
             ),

@@ -5,14 +5,17 @@ from typing import Any
 
 import click
 
-from rsclust.cli.options import SettingOption
+from rsclust.cli.options import SettingOption, only
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_METADATA_BYTES
 from rsclust.core.text_files import read_text
 
 
-def read_config(context: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
+def read_config(
+    context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]
+) -> str | None:
     """Make the running command's table its defaults, so that flags still win."""
+    path: str | None = only(context, parameter, paths)
     if path is None or context.resilient_parsing:
         return path
     import tomllib
@@ -59,12 +62,13 @@ def _option_values(
             raise InputError(f"{path} has the unknown key {key!r} in [{command.name}]; {remedy}")
         if option.name in values:
             raise InputError(f"{path} sets {option.opts[-1]} twice in [{command.name}]; keep one.")
-        if (converted := _converted(value, option.kinds)) is None:
+        items = value if option.several and isinstance(value, list) and value else [value]
+        if None in (converted := [_converted(item, option.kinds) for item in items]):
             wanted = " or ".join(_KIND_NAMES.get(kind, repr(kind)) for kind in option.kinds)
             raise InputError(f"{path} sets {key} to {value!r} in [{command.name}]; give {wanted}.")
-        if "\0" in str(converted):
+        if any("\0" in str(item) for item in converted):
             raise InputError(f"{path} has a null character in {key}; remove it.")
-        values[str(option.name)] = [converted] if option.multiple else converted
+        values[str(option.name)] = converted if option.multiple else converted[0]
     return values
 
 

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 import click
 import msgspec
 
+from rsclust.core.errors import InputError
+from rsclust.core.wording import without_secrets
 from rsclust.settings.fields import Names, Option, Role, Settings, fields_of
 
 
@@ -16,29 +18,46 @@ class SettingOption(click.Option):
 
     section = "Running"
     kinds: tuple[Any, ...] = (bool,)
+    several = False
 
 
 def options_of(group: type[Settings], section: str) -> Iterator[SettingOption]:
     for field in fields_of(group):
         about, kinds = field.option, _kinds(field.type)
         default = field.default
-        # A list may also be given by repeating its option.
-        repeats = kinds == (Names,)
+        if about.several:
+            kinds = (str,)
         if about.parse:
             kinds, default = (str,), default and about.text(default)
         flags = sorted([field.flag, *about.aliases], key=lambda flag: flag.startswith("--"))
         arguments: dict[str, Any] = {"help": about.help, "metavar": about.metavar}
         if kinds == (bool,):
             arguments["is_flag"] = True
-        elif default is msgspec.NODEFAULT:
-            arguments.update(type=_click_type(kinds, about), required=True)
         else:
-            arguments.update(type=_click_type(kinds, about), default=default, show_default=True)
-        if repeats:
-            arguments.update(multiple=True, default=[default] * bool(default), callback=_joined)
+            # Left to itself, click keeps the last value of a repeated option and drops the rest.
+            gather = _several if about.several else _joined if about.metavar == "LIST" else only
+            arguments.update(type=_click_type(kinds, about), multiple=True, callback=gather)
+            if default is msgspec.NODEFAULT:
+                arguments["required"] = True
+            elif default is not None:
+                arguments.update(default=[default], show_default=True)
         option = SettingOption([*flags, field.name], **arguments)
-        option.section, option.kinds = section, kinds
+        option.section, option.kinds, option.several = section, kinds, about.several
         yield option
+
+
+def only(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """The value of an option that takes one."""
+    if len(distinct := list(dict.fromkeys(values))) > 1:
+        given = " and ".join(without_secrets(str(value)) for value in distinct)
+        raise InputError(
+            f"{'/'.join(option.opts)} takes one value, and was given {given}; keep one."
+        )
+    return distinct[0] if distinct else None
+
+
+def _several(context: click.Context, option: click.Parameter, paths: Names) -> Names | None:
+    return paths or None
 
 
 def _joined(context: click.Context, option: click.Parameter, parts: tuple[str, ...]) -> str | None:

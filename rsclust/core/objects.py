@@ -28,8 +28,9 @@ class Held(str):
     value: Any
 
     @classmethod
-    def of(cls, value: Any, role: str) -> Self:
-        held = cls(f"the {role} {type(value).__name__}")
+    def of(cls, value: Any, role: str, place: int = 0) -> Self:
+        """`place` counts from 1 in a list."""
+        held = cls(f"the {role} {type(value).__name__}" + f" {place}" * bool(place))
         # Settings are frozen, and what was read of a frame is cached.
         held.value = value.copy(deep=is_frame(value))
         return held

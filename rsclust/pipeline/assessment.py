@@ -15,12 +15,22 @@ from rsclust.io.grid.crs import between_grids
 from rsclust.io.scene import Scene
 from rsclust.io.source import digest, fingerprint
 from rsclust.io.vector.digests import files_of
-from rsclust.io.vector.label_files import check_labels, open_labels, refuse_unread, strata_of
+from rsclust.io.vector.label_files import (
+    check_labels,
+    open_labels,
+    paths_for,
+    refuse_unread,
+    strata_of,
+)
 from rsclust.io.vector.labels import PlacedLabels, PointLabels
 from rsclust.pipeline.crosstab import Crosstab
 from rsclust.pipeline.fit.holdout import short_grid, unpacked
 from rsclust.report.batch import LabelUse, SceneLabels
 from rsclust.settings.shared import Labels, Reference
+
+
+def _named(paths: Sequence[str]) -> str:
+    return " + ".join(map(address, paths))
 
 
 class Assessment:
@@ -29,7 +39,7 @@ class Assessment:
 
     def __init__(self, settings: Reference) -> None:
         self.settings, self.state, self.miss = settings, "", ""
-        self._training = settings.training if isinstance(settings, Labels) else None
+        self._training = paths_for(settings, "training")
         self.holdout = isinstance(settings, Labels) and bool(settings.holdout)
         self.wanted = bool(settings.reference or self.holdout)
         self.use: LabelUse | None = None
@@ -37,11 +47,12 @@ class Assessment:
         refuse_unread(settings)
         if not self.wanted:
             settings.refuse("needs --reference or --holdout", "match")
-        if path := settings.reference:
-            check_labels(path, settings, "reference")
+        if paths := paths_for(settings, "reference"):
+            check_labels(settings, "reference")
             names = "reference_field", "class_field", "labels_crs", "encoding"
-            values = [path.partition("::")[2], *(getattr(settings, name) for name in names)]
-            self.state = fingerprint(files_of(path), repr(values))
+            layers = [path.partition("::")[2] for path in paths]
+            values = [*layers, *(getattr(settings, name) for name in names)]
+            self.state = fingerprint([f for path in paths for f in files_of(path)], repr(values))
 
     def learn(self, use: LabelUse | None) -> None:
         """Be told which labels the model was fitted on."""
@@ -63,14 +74,14 @@ class Assessment:
         if labels is None:
             yield None
             return
-        self.miss = str(labels.miss(scene)) if labels.kind == "raster" else self.miss
+        self.miss = str(labels.miss(scene)) if labels.kind in ("raster", "features") else self.miss
         with closing(labels):
             unseen = self.use.features if self.use and self.holdout else None
             yield Crosstab(labels, scene, self._trained(scene.grid), unseen)
 
     def _labels(self, scene: Scene) -> PlacedLabels | None:
         if self.settings.reference:
-            return open_labels(self.settings.reference, scene, self.settings, "reference")
+            return open_labels(scene, self.settings, "reference")
         if not (self.holdout and self.use and self._training):
             return None
         if seen := self._seen.get(short_grid(scene.grid)):
@@ -80,8 +91,9 @@ class Assessment:
             labels.field = self.use.field
             labels.place(*np.divmod(positions, scene.grid.width), keys, np.full(len(keys), -1))
         else:  # The fit never saw this ground, so all of its labels were withheld.
-            labels = open_labels(self._training, scene, self.settings, "training")
-        labels.name, labels.notes = f"the withheld part of {address(str(self._training))}", []
+            labels = open_labels(scene, self.settings, "training")
+        labels.name, labels.notes = f"the withheld part of {_named(self._training)}", []
+        labels.polygons = []
         labels.placing = Losses(kind="points" if labels.kind == "points" else "polygons")
         return labels
 
@@ -103,9 +115,10 @@ class Assessment:
         if not any(part.cells for part in parts):
             if self.blind:
                 return None
+            paths = paths_for(self.settings, "reference") or self._training
             raise InputError(
                 (lone and self.miss)
-                or f"No label of {self.settings.reference or self._training} falls on any tile; "
+                or f"No label of {_named(paths)} falls on any tile; "
                 "check its coordinates, or set --labels-crs."
             )
         return pooled_statement(parts, classes, self.settings.match, strata_of(self.settings))

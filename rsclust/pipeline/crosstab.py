@@ -93,7 +93,7 @@ class Crosstab:
         sifts = trained.size or withholding or elsewhere is not None
         index, keys, features, conflicts = labels.listed(window) if sifts else labels.pick(window)
         seen = set()
-        if features is not None and labels.kind == "polygons":
+        if features is not None and labels.polygons:
             seen = set(np.unique(features).tolist())
         trained_on = 0
         if sifts and index is not None:

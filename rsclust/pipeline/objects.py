@@ -5,27 +5,44 @@ from contextlib import ExitStack
 from typing import Any
 
 from rsclust.core.errors import InputError
-from rsclust.core.objects import Held, is_xarray
-from rsclust.settings.fields import Role
+from rsclust.core.grid import Grid
+from rsclust.core.objects import Held, is_frame, is_xarray
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Output
 
 
 def stage_rasters(job: Job) -> None:
     """Labels and masks that are DataArrays become rasters in memory, for as long as the job lives."""
-    for group in job.groups:
-        for name, path in group.files(Role.INPUT).items():
-            if not (isinstance(path, Held) and is_xarray(path.value)):
-                continue
-            if job[Output].out_dir:
-                raise InputError(f"A batch needs {path} as a file; save it with .rio.to_raster.")
-            if name != "normalize_to":
-                from rsclust.io.readers.arrays import class_path
+    stack = ExitStack()
+    weakref.finalize(job, stack.close)
 
-                stack = ExitStack()
-                staged = stack.enter_context(class_path(path.value, name, None))
-                job.change(type(group), **{name: staged})
-                weakref.finalize(job, stack.close)
+    def staged(name: str, path: str) -> str:
+        if not (isinstance(path, Held) and is_xarray(path.value)):
+            return path
+        if job[Output].out_dir:
+            raise InputError(f"A batch needs {path} as a file; save it with .rio.to_raster.")
+        if name == "normalize_to":
+            return path
+        from rsclust.io.readers.arrays import class_path
+
+        return stack.enter_context(class_path(path.value, name, None))
+
+    job.groups = [group.with_inputs(staged) for group in job.groups]
+
+
+def label_paths(
+    labels: Any, name: str, stack: ExitStack, nodata: int | None = None, like: Grid | None = None
+) -> list[Any]:
+    """Labels, or a list of them, as a setting takes them. Arrays last as long as the `stack`."""
+    from rsclust.io.readers.arrays import class_path
+
+    listed = isinstance(labels, list | tuple)
+    return [
+        item
+        if listed and is_frame(item)
+        else stack.enter_context(class_path(item, name, nodata, like))
+        for item in (labels if listed else [labels])
+    ]
 
 
 def like(given: object, result: Any) -> Any:

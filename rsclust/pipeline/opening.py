@@ -43,7 +43,8 @@ def open_for(recipe: Recipe, reading: Reading, sources: Sequence[Source]) -> Sce
 
 def reading_state(reading: Reading, *more: object) -> str:
     """Changes with the options, and with the files that they name."""
-    paths, usual = reading.files(Role.INPUT), Reading().as_dict()
+    paths = {name: path for name, (path,) in reading.files(Role.INPUT).items()}
+    usual = Reading().as_dict()
     values = reading.as_dict() | {
         name: os.path.basename(address(path)) for name, path in paths.items()
     }

@@ -77,8 +77,11 @@ class ClassShare(Struct):
     here: float
 
 
-class Suspect(Struct):
-    """A polygon, point or patch whose label is distrusted. `x` and `y` lie on such a pixel."""
+class Suspect(Struct, omit_defaults=True):
+    """A polygon, point or patch whose label is distrusted. `x` and `y` lie on such a pixel.
+
+    `file` is given where the labels came from several.
+    """
 
     feature: int
     label: str
@@ -87,6 +90,7 @@ class Suspect(Struct):
     y: float
     pixels: int
     distrusted: int
+    file: str | None = None
 
 
 class TrainingRecord(Struct, kw_only=True):

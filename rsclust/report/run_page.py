@@ -68,7 +68,10 @@ def training_blocks(training: TrainingRecord | None) -> list[Element]:
     rows = [[name, f"{count:,}"] for name, count in training.pixels.items()]
     suspects = [["Label", "Looks like", "Feature", "x", "y", "Distrusted pixels"]]
     for entry in training.suspects:
-        place = str(entry.feature), f"{entry.x:.9g}", f"{entry.y:.9g}"
+        feature = (
+            f"{entry.feature} of {Path(entry.file).name}" if entry.file else str(entry.feature)
+        )
+        place = feature, f"{entry.x:.9g}", f"{entry.y:.9g}"
         share = f"{entry.distrusted:,} of {entry.pixels:,}"
         suspects.append([entry.label, entry.suggested, *place, share])
     return [

@@ -46,7 +46,8 @@ class Option(NamedTuple):
     """`parse` makes the value from text, in which `separator` joins the items of a tuple.
 
     A dialog puts an option under "Advanced" unless it is `basic` or required. `field_of` names the
-    options whose layer has the field that this one names.
+    options whose layer has the field that this one names. With `several`, a field holds one path or
+    a tuple of them.
     """
 
     help: str
@@ -58,6 +59,7 @@ class Option(NamedTuple):
     basic: bool = False
     holds: Holds = Holds.NONE
     field_of: tuple[str, ...] = ()
+    several: bool = False
 
     def text(self, value: Any) -> str:
         if not isinstance(value, str) and hasattr(value, "__len__"):
@@ -115,19 +117,33 @@ class Settings(Struct, frozen=True, kw_only=True):
     def changed(self, **values: Any) -> Self:
         return type(self)(**msgspec.structs.asdict(self) | values)
 
-    def files(self, role: Role) -> dict[str, str]:
+    def files(self, role: Role) -> dict[str, Names]:
         """The paths that fields of this role hold."""
-        names = (field.name for field in fields_of(type(self)) if role in field.option.role)
-        return {name: path for name in names if isinstance(path := getattr(self, name), str)}
+        return {
+            name: paths_of(value)
+            for name, _, _, about in fields_of(type(self))
+            if role in about.role and (value := getattr(self, name))
+            if about.several or isinstance(value, str)
+        }
+
+    def with_inputs(self, change: Callable[[str, str], str]) -> Self:
+        """These settings with `change(field name, path)` in place of each file that is read."""
+        values: dict[str, str | Names] = {}
+        for name, paths in self.files(Role.INPUT).items():
+            new = tuple(change(name, path) for path in paths)
+            values[name] = new if len(new) > 1 else new[0]
+        return self.changed(**values) if values else self
 
     def as_dict(self) -> dict[str, Any]:
         """The settings as reports and models show them: lists as text, and URLs without secrets."""
         shown = {}
         for name, _, _, about in fields_of(type(self)):
             value = getattr(self, name)
-            value = value[:] if isinstance(value, Held) else value
             value = about.text(value) if about.parse and value is not None else value
-            shown[name] = without_secrets(value) if isinstance(value, str) else value
+            if about.several and isinstance(value, tuple):
+                value = [without_secrets(path[:]) for path in value]
+            # The slice leaves behind an object that is `Held`.
+            shown[name] = without_secrets(value[:]) if isinstance(value, str) else value
         return shown
 
 
@@ -137,6 +153,10 @@ def fields_of(group: type[Settings]) -> tuple[Field, ...]:
         Field(field.name, field.type, field.default, field.type.__metadata__[-1].extra["option"])
         for field in msgspec.structs.fields(group)
     )
+
+
+def paths_of(value: str | Names | None) -> Names:
+    return (value,) if isinstance(value, str) and value else tuple(value or ())
 
 
 def words_of(text: str) -> Names:
@@ -167,13 +187,19 @@ def require_odd(flag: str, side: int | None) -> None:
         raise InputError(f"{flag} must be odd, so that it has a centre; try {side + 1}.")
 
 
-def _checked(field: Field, value: Any) -> Any:
+def _checked(field: Field, value: Any, place: int = 0) -> Any:
+    if isinstance(value, list | tuple) and field.option.several:
+        paths = [_checked(field, item, n) for n, item in enumerate(value, 1)]
+        if not (paths and all(isinstance(path, str) for path in paths)):
+            raise InputError(f"{field.flag} takes one file or a list of them.")
+        last = tuple(dict.fromkeys(reversed(paths)))[::-1]  # A file counts once.
+        return last if len(last) > 1 else last[0]
     if isinstance(value, Held):
         return value
     if (is_frame(value) and field.name in _TAKE_FRAMES) or (
         is_xarray(value) and field.name in _TAKE_DATA_ARRAYS
     ):
-        return Held.of(value, field.name)
+        return Held.of(value, field.name, place)
     if hasattr(value, "columns") or hasattr(value, "data_vars"):
         wanted = "a GeoDataFrame or a path" if field.name in _TAKE_FRAMES else "no table"
         raise InputError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")

@@ -59,11 +59,13 @@ class Job:
     @property
     def inputs(self) -> list[str]:
         """The files that the settings name, which no output may replace."""
-        paths = [path for group in self.groups for path in group.files(Role.INPUT).values()]
+        named = (paths for group in self.groups for paths in group.files(Role.INPUT).values())
+        paths = [path for paths in named for path in paths]
         return [*paths, self._config] if self._config else paths
 
 
 def _with_absolute_paths(group: Settings) -> Settings:
-    paths = group.files(Role.INPUT).items()
-    local = {name: path for name, path in paths if os.path.exists(path.partition("::")[0])}
-    return group.changed(**{name: os.path.abspath(path) for name, path in local.items()})
+    def absolute(name: str, path: str) -> str:
+        return os.path.abspath(path) if os.path.exists(path.partition("::")[0]) else path
+
+    return group.with_inputs(absolute)

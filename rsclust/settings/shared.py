@@ -274,10 +274,11 @@ class TextEncoding(Settings, frozen=True, kw_only=True):
 
 class Reference(TextEncoding, frozen=True, kw_only=True):
     reference: Annotated[
-        str | None,
+        str | Names | None,
         source(
-            "Assess against these labels: a raster, vector file or CSV.",
+            "Assess against these labels: a raster, vector file or CSV. May be repeated.",
             "LABELS",
+            several=True,
             basic=True,
             holds=_LABELS,
         ),
@@ -314,11 +315,12 @@ class Reference(TextEncoding, frozen=True, kw_only=True):
 
 class Labels(Reference, frozen=True, kw_only=True):
     training: Annotated[
-        str | None,
+        str | Names | None,
         source(
-            "Training labels: a raster, vector file or CSV.",
+            "Training labels: a raster, vector file or CSV. May be repeated; the later file wins.",
             "LABELS",
             Role.FIT,
+            several=True,
             basic=True,
             holds=_LABELS,
         ),
@@ -351,8 +353,13 @@ class Labels(Reference, frozen=True, kw_only=True):
 
 class Assessing(Reference, frozen=True, kw_only=True):
     training: Annotated[
-        str | None,
-        source("The map's training labels, to check for overlap.", "LABELS", holds=_LABELS),
+        str | Names | None,
+        source(
+            "The map's training labels, to check for overlap.",
+            "LABELS",
+            holds=_LABELS,
+            several=True,
+        ),
     ] = None
     csv: Annotated[str | None, target("Also write the matrix as CSV.", holds=Holds.TABLE)] = None
     html: Annotated[

@@ -10,6 +10,7 @@ from rsclust.io.source import digest, fingerprint
 from rsclust.io.vector.datasets import parts_of
 from rsclust.io.vector.frames import frame_digest
 from rsclust.io.vector.layer import holds_features, split_layer
+from rsclust.settings.fields import Names, paths_of
 from rsclust.settings.job import Job
 
 
@@ -38,6 +39,11 @@ def file_digest(path: str) -> str:
         return fingerprint([path]) if os.path.isdir(path) or is_remote(path) else ""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def labels_digest(paths: str | Names | None) -> str:
+    """A `file_digest` for each file, between spaces."""
+    return " ".join(map(file_digest, paths_of(paths)))
 
 
 def content_digest(text: str) -> str:

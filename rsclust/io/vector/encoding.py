@@ -2,12 +2,15 @@
 
 from rsclust.io.vector.layer import VectorLayer, read_features
 from rsclust.io.vector.tables import is_csv, suffix_of
+from rsclust.settings.fields import paths_of
 from rsclust.settings.shared import Reference
 
 
 def read_encoded(path: str, crs: str | None, settings: Reference) -> VectorLayer:
     """An encoding that this file does not take is refused, unless the other labels may need it."""
-    others = {settings.reference or "", getattr(settings, "training", None) or ""} - {path, ""}
+    others = {*paths_of(settings.reference), *paths_of(getattr(settings, "training", None))} - {
+        path
+    }
     features = read_features(path, crs, settings.encoding, any(map(is_csv, others)))
     if settings.encoding == "utf-8" or features.takes_encoding:
         return features

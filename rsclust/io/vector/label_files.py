@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from rsclust.io.vector.checked import Checked, read_checked, without_marks
 from rsclust.io.vector.class_fields import Classes, is_map_answer, names_truth, read_classes
 from rsclust.io.vector.digests import files_of
 from rsclust.io.vector.encoding import read_encoded
+from rsclust.io.vector.joined import JoinedLabels, joined_classes, named_classes
 from rsclust.io.vector.labels import (
     PlacedLabels,
     PointLabels,
@@ -31,17 +33,39 @@ from rsclust.io.vector.labels import (
 from rsclust.io.vector.layer import VectorLayer, holds_features
 from rsclust.io.vector.points import REFERENCE, drawn_strata, is_sample
 from rsclust.io.vector.tables import field_key
+from rsclust.settings.fields import Names, paths_of
 from rsclust.settings.shared import Reference
 
 _POINTS_AT_ONCE = 100_000
 
 
+def paths_for(settings: Reference, role: str) -> Names:
+    """`role` is training or reference."""
+    return paths_of(getattr(settings, role, None))
+
+
 def open_labels(
-    path: str, scene: Scene, settings: Reference, role: str, with_checked: bool = False
+    scene: Scene, settings: Reference, role: str, with_checked: bool = False
 ) -> PlacedLabels:
-    """Labels on the scene's grid. `role` is training or reference. `with_checked` also reads
-    which of them the user has checked."""
+    """The labels of a `role` on the scene's grid. `with_checked` also reads which of them the user
+    has checked."""
     refuse_unread(settings)
+    with ExitStack() as stack:
+        parts = [
+            stack.enter_context(closing(_open_file(path, scene, settings, role, with_checked)))
+            for path in paths_for(settings, role)
+        ]
+        labels = JoinedLabels(parts, scene.grid.window) if len(parts) > 1 else parts[0]
+        if not any(part.kind == "raster" or part.placing.inside for part in parts):
+            raise labels.miss(scene)
+        labels.strata = strata_of(settings) if role == "reference" else None
+        stack.pop_all()
+    return labels
+
+
+def _open_file(
+    path: str, scene: Scene, settings: Reference, role: str, with_checked: bool
+) -> PlacedLabels:
     crs = user_crs(settings.labels_crs, "--labels-crs")
     if not holds_features(path):
         return RasterLabels(path, scene, crs)
@@ -59,7 +83,9 @@ def open_labels(
                 "if it is one, the accuracy says nothing about the ground."
             )
         )
-    labels.strata = strata_of(settings) if role == "reference" else None
+    if role == "reference" and is_sample(features) and path != settings.reference:
+        doubt = f"Beside other labels, {features.name} is no longer a probability sample"
+        labels.notes.append(Caution(f"{doubt}; for areas and intervals, assess it alone."))
     if not scene.grid.crs or (not features.crs and features.geometries is not None):
         labels.notes.append(no_crs_note(features.name, features.crs, scene))
     return labels
@@ -67,18 +93,18 @@ def open_labels(
 
 def refuse_unread(settings: Reference) -> None:
     """Refuse the options for reading labels that none of the given labels would use."""
-    reference, training = settings.reference or "", getattr(settings, "training", None) or ""
+    reference, training = (paths_for(settings, role) for role in ("reference", "training"))
     if not reference:
         settings.refuse("is for --reference", "reference_field")
     if not (reference or training):
         settings.refuse("needs labels to read", "class_field", "labels_crs", "encoding")
-    if not holds_features(reference):
+    if not any(map(holds_features, reference)):
         settings.refuse("is for a --reference of points or polygons", "reference_field")
-    if not holds_features(training) and settings.reference_field:
+    if not any(map(holds_features, training)) and settings.reference_field:
         settings.refuse("has no labels to read besides those of --reference-field", "class_field")
-    if not (holds_features(reference) or holds_features(training)):
+    if not any(map(holds_features, reference + training)):
         settings.refuse("is for points or polygons, not raster labels", "class_field", "encoding")
-        if settings.labels_crs and all(map(_has_crs, filter(None, [reference, training]))):
+        if settings.labels_crs and all(map(_has_crs, reference + training)):
             settings.refuse("does not override a raster's own CRS", "labels_crs")
 
 
@@ -87,17 +113,23 @@ def _has_crs(path: str) -> bool:
         return bool(raster.grid.crs)
 
 
-def check_labels(path: str, settings: Reference, role: str, with_checked: bool = False) -> None:
+def check_labels(settings: Reference, role: str, with_checked: bool = False) -> None:
     """Refuse labels that could serve no scene, before they are tried on every one."""
-    if holds_features(path):
-        _read(path, settings, role, with_checked)
-    else:
-        ClassRaster(path).close()
+    listed = []
+    for path in paths_for(settings, role):
+        if holds_features(path):
+            features, (_, classes, _), _ = _read(path, settings, role, with_checked)
+            listed.append((features.name, dict(enumerate(classes))))
+        else:
+            with ClassRaster(path) as raster:
+                listed.append((raster.name, named_classes(raster)))
+    if len(listed) > 1:
+        joined_classes(listed)
 
 
 def strata_of(settings: Reference) -> DrawnStrata | None:
-    """The design of the reference, if it is a drawn sample."""
-    if not (settings.reference and holds_features(settings.reference)):
+    """The design of the reference, if it is one drawn sample."""
+    if not (isinstance(settings.reference, str) and holds_features(settings.reference)):
         return None
     features, (_, _, keys), _ = _read(settings.reference, settings, "reference")
     # A point that lost its place is no observation, or its share of the area would vanish.
@@ -110,36 +142,49 @@ def _read(
     return _read_once(path, settings, role, with_checked, fingerprint(files_of(path), os.getcwd()))
 
 
-@functools.lru_cache(2)
+@functools.lru_cache(16)
 def _read_once(
     path: str, settings: Reference, role: str, with_checked: bool, state: object
 ) -> tuple[VectorLayer, Classes, Checked | None]:
-    """Every tile of a batch asks for the same file. `state` tells when it has changed."""
-    features = read_encoded(path, user_crs(settings.labels_crs, "--labels-crs"), settings)
+    """Every tile of a batch asks for the same files. `state` tells when one has changed."""
+    features = _features(path, settings)
+
+    def unless_for_others(name: str | None) -> str | None:
+        """A named field need not be in every one of several files."""
+        if not name or field_key(name) in features.fields:
+            return name
+        others = filter(holds_features, set(paths_for(settings, role)) - {path})
+        elsewhere = any(field_key(name) in _features(other, settings).fields for other in others)
+        return None if elsewhere else name
+
     flag = "--reference-field" if _follows_training(settings, role) else "--class-field"
-    field = _class_field(features, settings, role)
-    checked_field = getattr(settings, "checked_field", None)
-    checked = read_checked(features, checked_field, field) if with_checked else None
-    classes = read_classes(without_marks(features, checked_field, field, role), field, flag)
+    field = unless_for_others(_class_field(features, settings, role))
+    field = field or (REFERENCE if is_sample(features) else None)
+    marks = getattr(settings, "checked_field", None)
+    checked = read_checked(features, unless_for_others(marks), field) if with_checked else None
+    classes = read_classes(without_marks(features, marks, field, role), field, flag)
     # Only a sample's strata are read later, and the text of a long table is large.
     return features if is_sample(features) else features._replace(fields={}), classes, checked
 
 
+def _features(path: str, settings: Reference) -> VectorLayer:
+    return read_encoded(path, user_crs(settings.labels_crs, "--labels-crs"), settings)
+
+
 def _follows_training(settings: Reference, role: str) -> bool:
     """Whether these are reference labels, and --class-field was meant for the training's."""
-    return role == "reference" and holds_features(getattr(settings, "training", None) or "")
+    return role == "reference" and any(map(holds_features, paths_for(settings, "training")))
 
 
 def _class_field(features: VectorLayer, settings: Reference, role: str) -> str | None:
     if role == "reference" and settings.reference_field:
         return settings.reference_field
-    field = settings.class_field
     if _follows_training(settings, role):
-        key = field_key(field or "")
+        key = field_key(settings.class_field or "")
         doubtful = is_map_answer(key) or any(map(names_truth, features.fields.keys() - {key}))
         if is_sample(features) or key not in features.fields or doubtful:
-            field = None
-    return field or (REFERENCE if is_sample(features) else None)
+            return None
+    return settings.class_field
 
 
 def _place(
@@ -178,12 +223,13 @@ def _place(
         labels.place(rows, columns, keys[owners], owners)
     if not len(owners):
         x, y = (values[:: len(values) // 1000 + 1] for values in points)
-        raise labels.miss(scene, swapped=bool(_pixels_under(grid, y, x, features.crs)[0].any()))
+        labels.swapped = bool(_pixels_under(grid, y, x, features.crs)[0].any())
     unplaced = {
         f"{labels.kind} without a class": int((keys < 0).sum()),
         "features without a point or polygon": int((keys >= 0).sum()) - usable,
     }
     inside_ids = _distinct(owners).tolist()
+    labels.polygons = inside_ids if labels.kind == "polygons" else []
     labels.placing = Losses(kind=labels.kind, unplaced=unplaced, outside=outside, inside=inside_ids)
     return labels
 

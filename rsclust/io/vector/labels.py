@@ -35,27 +35,36 @@ class Picked(NamedTuple):
     conflicts: int = 0
 
 
+class LabelFile(NamedTuple):
+    """A file's name, and the number of its first feature among those of all files."""
+
+    name: str
+    first: int
+
+
 class PlacedLabels:
-    """`kind` is points, polygons or raster. `classes` lists by key those known without reading
-    pixels, and `placing` is what was lost in placing the labels. `checked` goes by feature."""
+    """`kind` is points, polygons, raster or, for a mixture, features. `classes` lists by key those
+    known without reading pixels, and `placing` is what was lost in placing the labels. `checked`
+    goes by feature, and `polygons` are the features of that kind that touch the scene."""
 
     missing: int | None = None
     field: str | None = None
     strata: DrawnStrata | None = None
     checked: np.ndarray | None = None
+    swapped = False
 
     def __init__(self, name: str, kind: str, classes: dict[int, LabelClass]) -> None:
         self.name, self.kind, self.classes = name, kind, classes
         self.placing = Losses(kind=kind)
         self.notes: list[str] = []
         self.ids: Sequence[int] = []
+        self.files = [LabelFile(name, 0)]
+        self.polygons: list[int] = []
         self.extent = ""
 
     def losses(self, conflicts: int, seen: Collection[int]) -> Losses:
         """`seen` are the features that were found to hold a pixel."""
-        unseen = (
-            [f for f in self.placing.inside if f not in seen] if self.kind == "polygons" else []
-        )
+        unseen = [feature for feature in self.polygons if feature not in seen]
         dropped = {"pixels in polygons of two classes": conflicts} if conflicts else {}
         return replace(self.placing, dropped=dropped, unseen=unseen)
 
@@ -77,10 +86,10 @@ class PlacedLabels:
         index = np.flatnonzero(picked.keys != self.missing)
         return Picked(index, picked.keys[index])
 
-    def miss(self, scene: Scene, swapped: bool = False) -> InputError:
+    def miss(self, scene: Scene) -> InputError:
         remedy = (
             "x and y, or longitude and latitude, look swapped, so exchange them"
-            if swapped
+            if self.swapped
             else "check the coordinates, or set --labels-crs"
         )
         return LabelsMissError(

@@ -18,6 +18,9 @@ def withhold(training: TrainingSet, share: float, seed: int) -> TrainingSet:
     if training.kind == "points":  # Points in one pixel must not end up on both sides.
         spots = np.unique(np.array([scenes, pixels.positions]), axis=1, return_inverse=True)[1]
         pixels = pixels._replace(groups=spots.ravel())
+    elif training.kind == "features":
+        _, first, spots = np.unique(np.array([scenes, pixels.positions]), True, True, axis=1)
+        pixels = pixels._replace(groups=pixels.groups[first][spots.ravel()])
     aside = withheld_groups(pixels, share, seed)
     if not aside.any():
         raise InputError(
@@ -59,16 +62,14 @@ def label_use(training: TrainingSet, digest: str) -> LabelUse:
     numbers: dict[Grid, list[int]] = {}
     for number, grid in training.grids.items():
         numbers.setdefault(short_grid(grid), []).append(number)
-    scenes = []
+    scenes, count = [], len(training.feature_ids)
     for grid, shared in numbers.items():
         trained = np.unique(training.pixels.positions[np.isin(training.scenes, shared)])
         parts = [training.withheld[number] for number in shared if number in training.withheld]
-        found = [
-            [p.positions << 16 | p.keys, p.groups * (training.kind != "raster")] for p in parts
-        ]
+        found = [[p.positions << 16 | p.keys, p.groups * (p.groups < count)] for p in parts]
         withheld = np.unique(np.hstack([np.empty((2, 0), np.int64), *found]), axis=1)[0]
         scenes.append(SceneLabels(grid, _packed(trained), _packed(withheld)))
-    features = [] if training.kind == "raster" else np.unique(training.pixels.groups).tolist()
+    features = np.unique(training.pixels.groups[training.pixels.groups < count]).tolist()
     return LabelUse(digest, training.classes, training.kind, features, scenes, training.field)
 
 

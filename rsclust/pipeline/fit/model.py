@@ -36,7 +36,7 @@ from rsclust.pipeline.fit.holdout import withhold
 from rsclust.pipeline.fit.legend import Naming, by_brightness, by_votes
 from rsclust.pipeline.fit.training import TrainingSet
 from rsclust.pipeline.opening import require_polsar
-from rsclust.settings.fields import Role, fields_of, flag_of
+from rsclust.settings.fields import Role, fields_of, flag_of, paths_of
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method
 from rsclust.settings.shared import Features, Labels, Reading, Sampling
@@ -60,7 +60,7 @@ class FitOptions(NamedTuple):
         method, labels = job[Method], job[Labels]
         if not labels.training:
             labels.refuse("is for --training", "checked_field")
-        elif not holds_features(labels.training):
+        elif not any(map(holds_features, paths_of(labels.training))):
             labels.refuse("is for points or polygons, not raster labels", "checked_field")
         elif not method.sets_labels_aside:
             reason = f"does nothing, as this run of {method.command} sets no label aside"
@@ -78,7 +78,7 @@ class FitOptions(NamedTuple):
             values, files = group.as_dict(), group.files(Role.INPUT)
             for name, _, _, about in fields_of(type(group)):
                 if whole or Role.FIT in about.role or (self.labels.training and name in _OF_LABELS):
-                    found[name] = content_digest(files[name]) if name in files else values[name]
+                    found[name] = " ".join(map(content_digest, files.get(name, ()))) or values[name]
         return found
 
     def require_same(self, model: Model, recorded: dict[str, object], path: Path) -> None:
@@ -225,7 +225,7 @@ def fit_model(
         assert labelled
         return labelled.squares(side)
 
-    start = method.files(Role.INPUT).get("start")
+    start = method.files(Role.INPUT).get("start", [None])[0]
     problem = FitInput(
         features=prefix(features, sample_sizes(recipe, options)[1]),
         rng=np.random.default_rng(seed),

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from rsclust.accuracy.tallies import missed_notes
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
 from rsclust.io.edges import EdgePixels
 from rsclust.io.scene import Scene
@@ -26,7 +27,7 @@ from rsclust.pipeline.fit.training import (
     TrainingSet,
     collect,
     gather_training,
-    patches,
+    with_patches,
 )
 from rsclust.pipeline.opening import no_valid_pixels, open_for, open_to_fit
 from rsclust.pipeline.run.blocks import Engine
@@ -44,7 +45,7 @@ def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
     recipe, labels = _common_recipe(scenes, options), options.labels
     size, opener = sample_sizes(recipe, options)[0], partial(open_for, recipe, options.reading)
     if labels.training:
-        check_labels(labels.training, labels, "training", options.method.sets_labels_aside)
+        check_labels(labels, "training", options.method.sets_labels_aside)
     elif options.method.needs_training:
         raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
     samples, usual = _samples(scenes, recipe, options, size)
@@ -52,6 +53,8 @@ def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
     population = sum(sample.population for sample in samples.values())
     measured, numbers, positions = _merged(samples, size, options.sampling.seed)
     training = _training(scenes, recipe, options, usual) if labels.training else None
+    if training:
+        training.notes.extend(missed_notes(list(training.losses.values())))
     chips = Chips(numbers, positions, lambda number: scenes[number].open(opener))
     fitted = fit_model(recipe, measured, chips, training, options, scenes.engine, population)
     model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, numbers, positions)
@@ -222,7 +225,7 @@ def _training(
         elif in_other_units(magnitudes_of(answer.measured, recipe), usual, recipe) is None:
             pool.add(answer)
     if not pool:
-        errors.append(InputError(f"No label of {options.labels.training} falls on a good input."))
+        errors.append(InputError("No label of --training falls on a good input."))
         raise min(errors, key=lambda error: not isinstance(error, LabelsMissError))
     return pool.merged()
 
@@ -233,19 +236,13 @@ def _labels_in(
     settings = options.labels
     with ExitStack() as stack:
         try:
-            labels = open_labels(
-                str(settings.training),
-                scene,
-                settings,
-                "training",
-                options.method.sets_labels_aside,
-            )
+            labels = open_labels(scene, settings, "training", options.method.sets_labels_aside)
             stack.enter_context(closing(labels))
             pixels, losses = collect(labels, scene, options.sampling.seed, engine)
         except LabelsMissError:
             raise
         except InputError as error:
             raise LabelsError(str(error)) from None
-        if labels.kind == "raster" and (options.method.uses_groups or settings.holdout):
-            pixels = pixels._replace(groups=patches(pixels, scene.grid.width))
+        if options.method.uses_groups or settings.holdout:
+            pixels = with_patches(pixels, labels, scene.grid.width)
         return gather_training(labels, (pixels, losses), scene, number, recipe, engine)

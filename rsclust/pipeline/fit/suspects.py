@@ -26,11 +26,14 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
         rows, columns = np.divmod(labelled.pixels.positions[own], grid.width)
         x[own], y[own] = reproject(*to_ground(grid, rows + 0.5, columns + 0.5), grid.crs, crs)
     groups = labelled.pixels.groups
-    features = np.array(labelled.feature_ids)[groups] if labelled.feature_ids else groups + 1
+    places, features = labelled.origins()
+    files = np.array([file.name for file in labelled.files], object)[places]
+    several = len(labelled.files) > 1
     fields = zip(
         SUSPECT_FIELDS, (features, names[fitted.label_classes], names[favoured]), strict=True
     )
     doubted = {name: values[distrusted] for name, values in fields}
+    doubted |= {"file": files[distrusted]} if several else {}
     write_points(publication.staged(target), target, x[distrusted], y[distrusted], crs, doubted)
 
     sizes, counts = np.bincount(groups), np.bincount(groups, distrusted)
@@ -44,5 +47,6 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
         )
         first = members[0]
         place_and_size = float(x[first]), float(y[first]), int(sizes[group]), len(members)
-        suspects.append(Suspect(int(features[first]), label, suggested, *place_and_size))
+        file = files[first] if several else None
+        suspects.append(Suspect(int(features[first]), label, suggested, *place_and_size, file))
     return suspects

@@ -13,7 +13,7 @@ from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
 from rsclust.core.ranks import ranks_in_class
 from rsclust.io.scene import Scene
-from rsclust.io.vector.labels import PlacedLabels
+from rsclust.io.vector.labels import LabelFile, PlacedLabels
 from rsclust.model.recipe import Recipe
 from rsclust.pipeline.fit.chips import visit_positions
 from rsclust.pipeline.fit.sampler import measure_at, position_keys
@@ -55,7 +55,8 @@ class LabelledPixels(NamedTuple):
 class TrainingSet(NamedTuple):
     """Valid training pixels, with their measured values (planes, pixels) and the number of the scene
     that each lies in. `grids`, `losses` and the `withheld` pixels go by that number, and
-    `checked_features` by group."""
+    `checked_features` by group. Groups beyond the `feature_ids` are patches of rasters, and take
+    turns among the `files`."""
 
     name: str
     field: str | None
@@ -66,6 +67,7 @@ class TrainingSet(NamedTuple):
     classes: dict[int, LabelClass]
     notes: list[str]
     feature_ids: Sequence[int]
+    files: list[LabelFile]
     grids: dict[int, Grid]
     losses: dict[int, Losses]
     withheld: Mapping[int, LabelledPixels] = {}
@@ -76,7 +78,15 @@ class TrainingSet(NamedTuple):
         """Whether the user has checked each pixel's label."""
         if self.checked_features is None:
             return np.zeros(len(self.scenes), bool)
-        return self.checked_features[self.pixels.groups]
+        return np.append(self.checked_features, False).take(self.pixels.groups, mode="clip")
+
+    def origins(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's place among the `files`, and its feature's ID or its patch's number there."""
+        groups, count = self.pixels.groups, len(self.feature_ids)
+        patch, raster = np.divmod(groups - count, len(self.files))
+        vector = np.searchsorted([file.first for file in self.files], groups, "right") - 1
+        ids = np.array([*self.feature_ids, 0]).take(groups, mode="clip")
+        return np.where(groups < count, vector, raster), np.where(groups < count, ids, patch + 1)
 
     def take(self, chosen: np.ndarray) -> "TrainingSet":
         pixels, measured = self.pixels.take(chosen), np.ascontiguousarray(self.measured[:, chosen])
@@ -106,7 +116,7 @@ def collect(
         # Thinned here, so that results wait small. An outdated cutoff only keeps more for now.
         wanted = position_keys(positions, seed) <= cutoffs[keys]
         found = np.array([positions[wanted], keys[wanted], groups[wanted]], np.int64)
-        met = np.unique(groups).tolist() if labels.kind == "polygons" else []
+        met = np.unique(groups).tolist() if labels.polygons else []
         return found, np.bincount(keys), met, conflicts
 
     def merged() -> LabelledPixels:
@@ -149,6 +159,15 @@ def collect(
         pixels = pixels.capped(_MOST_LABELLED // int(np.count_nonzero(totals)))
     weights = totals[pixels.keys] / np.bincount(pixels.keys)[pixels.keys]
     return pixels._replace(weights=weights), labels.losses(disputed, features)
+
+
+def with_patches(pixels: LabelledPixels, labels: PlacedLabels, width: int) -> LabelledPixels:
+    """The pixels, with each raster's one group divided into its patches."""
+    groups, step = pixels.groups.copy(), len(labels.files)
+    for raster in range(len(labels.ids), len(labels.ids) + step):
+        if (own := pixels.groups == raster).any():
+            groups[own] += step * patches(pixels if own.all() else pixels.take(own), width)
+    return pixels._replace(groups=groups)
 
 
 def patches(pixels: LabelledPixels, width: int) -> np.ndarray:
@@ -205,6 +224,7 @@ def gather_training(
         scenes=np.full(np.count_nonzero(valid), number),
         notes=list(labels.notes),
         feature_ids=labels.ids,
+        files=labels.files,
         grids={number: scene.grid},
         losses={number: losses},
         checked_features=labels.checked,
@@ -223,16 +243,17 @@ class TrainingPool:
         self._sets: list[TrainingSet] = []
         self._turns: list[np.ndarray] = []
         self._totals = np.zeros(1 << 16)
-        self._groups = 0
+        self._patches = 0
 
     def __len__(self) -> int:
         return len(self._sets)
 
     def add(self, training: TrainingSet) -> None:
         pixels = training.pixels
-        if training.kind == "raster":  # Patches are numbered within their scene.
-            pixels = pixels._replace(groups=pixels.groups + self._groups)
-            self._groups = int(pixels.groups.max(initial=self._groups)) + 1
+        count, step = len(training.feature_ids), len(training.files)
+        if (in_patch := pixels.groups >= count).any():  # Patches are numbered within their scene.
+            pixels = pixels._replace(groups=pixels.groups + in_patch * step * self._patches)
+            self._patches = (int(pixels.groups.max()) - count) // step + 1
         np.add.at(self._totals, pixels.keys, pixels.weights)
         self._sets.append(training._replace(pixels=pixels))
         # A pixel that stands for many queues that much earlier.

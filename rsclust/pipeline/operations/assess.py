@@ -1,5 +1,6 @@
 """`assess`: the accuracy and class areas of any class raster."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -11,12 +12,13 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.io.grid.clip import clipped
 from rsclust.io.raster.class_map import TRAINING_TAG, ClassRaster
 from rsclust.io.readers.arrays import Raster, class_path
-from rsclust.io.vector.digests import file_digest, input_files
+from rsclust.io.vector.digests import input_files, labels_digest
 from rsclust.io.vector.label_files import open_labels
 from rsclust.io.write.publish import publishing
 from rsclust.pipeline.crosstab import Crosstab
 from rsclust.pipeline.fit.training import collect
 from rsclust.pipeline.map_pictures import imagery_files, pictures_with
+from rsclust.pipeline.objects import label_paths
 from rsclust.pipeline.run.blocks import engine_for
 from rsclust.pipeline.summary import class_records
 from rsclust.pipeline.tally import count_classes, reading_notes
@@ -27,7 +29,7 @@ from rsclust.settings.job import Job
 from rsclust.settings.shared import Area, Assessing, Backdrop, MapReading
 
 
-def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
+def assess(class_map: Raster, reference: Raster | Sequence[Raster] | None, job: Job) -> Statement:
     if reference is not None:
         job[Assessing].refuse("is given twice", "reference")
     elif (reference := job[Assessing].reference) is None:
@@ -42,12 +44,12 @@ def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
         # Where 0 is a class of the map, it is one in a reference array too.
         legend = getattr(class_map, "legend", None)
         unlabelled = -1 if nodata == "none" or (legend and 0 in legend.codes) else None
-        path = stack.enter_context(class_path(reference, "reference", unlabelled, raster.grid))
-        job.change(Assessing, reference=path)
+        paths = label_paths(reference, "reference", stack, unlabelled, raster.grid)
+        job.change(Assessing, reference=paths)
         settings, scene, trained = job[Assessing], clipped(raster, job[Area]), None
-        labels = stack.enter_context(closing(open_labels(path, scene, settings, "reference")))
+        labels = stack.enter_context(closing(open_labels(scene, settings, "reference")))
         if settings.training:
-            with closing(open_labels(settings.training, scene, settings, "training")) as training:
+            with closing(open_labels(scene, settings, "training")) as training:
                 trained = np.unique(collect(training, scene, 0, engine)[0].positions)
         targets = [Path(name) for name in (settings.csv, settings.html) if name]
         imagery = job[Backdrop].imagery
@@ -60,7 +62,8 @@ def assess(class_map: Raster, reference: Raster | None, job: Job) -> Statement:
                 raise labels.miss(scene)
             statement = pooled_statement([compared], classes, settings.match, labels.strata)
             statement.notes[:0] = [*reading_notes(raster, scene), *classes.edge_notes]
-            if trained is None and raster.tags.get(TRAINING_TAG, "?") == file_digest(path) != "":
+            learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
+            if learnt and learnt.intersection(labels_digest(settings.reference).split()):
                 doubt = "The map was trained on this reference, so every figure is optimistically biased."
                 statement.notes.append(Caution(doubt))
             undeclared = nodata is None and raster.file.nodata[0] is None

@@ -17,11 +17,11 @@ from rsclust.core.workers import Workers
 from rsclust.io.grid.crs import crs_name
 from rsclust.io.raster.class_map import MODEL_TAG, TRAINING_TAG
 from rsclust.io.raster.gdal import gdal_environment
-from rsclust.io.readers.arrays import Raster, class_path
+from rsclust.io.readers.arrays import Raster
 from rsclust.io.readers.labelled import cube_of
 from rsclust.io.scene import Scene
 from rsclust.io.source import Inputs, Source, fingerprint
-from rsclust.io.vector.digests import file_digest
+from rsclust.io.vector.digests import labels_digest
 from rsclust.io.write.geotiff import Layout
 from rsclust.io.write.model import load_model
 from rsclust.io.write.publish import Publication
@@ -39,6 +39,7 @@ from rsclust.pipeline.fit.scenes import fit_scenes
 from rsclust.pipeline.fit.suspects import write_suspects
 from rsclust.pipeline.labelling import JUDGED_PIXELS, Labelling
 from rsclust.pipeline.normalizing import Normalizer
+from rsclust.pipeline.objects import label_paths
 from rsclust.pipeline.opening import open_for, open_to_fit, reading_state
 from rsclust.pipeline.poor_fit import Judge, poor_fit_notes
 from rsclust.pipeline.run.blocks import engine_for
@@ -90,12 +91,12 @@ def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
     return result.layers["shares"] if memberships else result
 
 
-def fit(imagery: Inputs, training: Raster | None, job: Job) -> Model:
+def fit(imagery: Inputs, training: Raster | Sequence[Raster] | None, job: Job) -> Model:
     job[Labels].refuse("needs a map, which classify makes", "reference", "holdout")
     with ExitStack() as stack:
         if training is not None:
             job[Labels].refuse("is given twice", "training")
-            job.change(Labels, training=stack.enter_context(class_path(training, "training", None)))
+            job.change(Labels, training=label_paths(training, "training", stack))
         operation, engine = Classify(job), stack.enter_context(engine_for(job))
         scenes = stack.enter_context(one_scene(imagery, job, engine))
         operation.prepare(scenes)
@@ -174,9 +175,7 @@ class Classify(Operation):
             self.model = fitted.model
             self._training = training_record(fitted)
             if fitted.training:
-                self._use = label_use(
-                    fitted.training, file_digest(str(self._fitting.labels.training))
-                )
+                self._use = label_use(fitted.training, labels_digest(self._fitting.labels.training))
                 self.notes += fitted.training.notes
             self.notes += fitted.diagnostics.notes
         if not self._fitted or len(scenes) > 1:
