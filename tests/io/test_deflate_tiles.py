@@ -98,3 +98,21 @@ def test_a_damaged_tile_is_refused(damage):
     with closing(RasterFile(str(path))) as file, pytest.raises(InputError, match="or damaged"):
         path.write_bytes((content := path.read_bytes())[:place] + damage(content[place:]))
         file.read([1, 2, 3], WINDOWS[0])
+
+
+@pytest.mark.parametrize(
+    ("stored", "stale"),
+    [
+        ({"predictor": 1}, {"PREDICTOR": 2}),
+        ({"predictor": 2}, {"PREDICTOR": 1}),
+        ({"predictor": 2, "interleave": "band"}, {"INTERLEAVE": "PIXEL"}),
+        ({"compress": "lzw"}, {"COMPRESSION": "DEFLATE"}),
+    ],
+)
+def test_a_stale_sidecar_does_not_say_how_tiles_are_stored(stored, stale):
+    write("a.tif", noise("uint16"), **TILES | stored)
+    items = "".join(f'<MDI key="{key}">{value}</MDI>' for key, value in stale.items())
+    Path("a.tif.aux.xml").write_text(
+        f'<PAMDataset><Metadata domain="IMAGE_STRUCTURE">{items}</Metadata></PAMDataset>'
+    )
+    assert_reads_as_gdal("a.tif")

@@ -1,5 +1,7 @@
 """Reading the files beneath a VRT directly must give what GDAL gives."""
 
+import random
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +58,46 @@ def test_a_mosaic_reads_as_in_gdal(monkeypatch, form, direct):
         assert_same(file.read([2], window), expected[1:][window.within(whole)])
     file.close()
     assert decoded == {"GTiff" if direct else "VRT"}
+
+
+def assert_reads_as_gdal(path):
+    with closing(open_raster(path)) as file:
+        assert_same(file.read(range(1, file.count + 1), file.grid.window), read(path))
+
+
+def test_a_linked_mosaic_reads_the_files_beside_its_target():
+    mosaic("SimpleSource")
+    Path("2024").mkdir()
+    for path in Path().glob("*.*"):
+        path.rename("2024" / path)
+        if path.suffix == ".tif":
+            write(path, np.full((2, 48, 48), 99, "uint16"))
+    Path("latest.vrt").symlink_to("2024/all.vrt")
+    assert_reads_as_gdal("latest.vrt")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_mosaic_reads_as_in_gdal(seed):
+    rng = random.Random(seed)
+    dtype, name = rng.choice([("uint8", "Byte"), ("int16", "Int16"), ("float32", "Float32")])
+    values = [0, 4, 4.5, 255, 300, -9999, "nan", ""]
+    sources = ""
+    for number in range(3):
+        pixels = np.random.default_rng(seed + number).choice([0, 4, 4.000001, 4.5, 255], (20, 20))
+        write(f"{number}.tif", pixels.astype(dtype), nodata=rng.choice([None, 4]))
+        kind, side = rng.choice(["SimpleSource", "ComplexSource"]), rng.choice([12, 12, 12, 25])
+        size = f'xSize="{side}" ySize="{side}"'
+        sources += (
+            f'<{kind}><SourceFilename relativeToVRT="1">{number}.tif</SourceFilename>'
+            f'<SrcRect xOff="{number}" yOff="2" {size}/>'
+            f'<DstRect xOff="{rng.randrange(-4, 20)}" yOff="{rng.randrange(-4, 20)}" {size}/>'
+            + rng.choice(["", f"<NODATA>{rng.choice(values[:-1])}</NODATA>"])
+            + f"</{kind}>"
+        )
+    bits = '<Metadata domain="IMAGE_STRUCTURE"><MDI key="NBITS">2</MDI></Metadata>'
+    about = rng.choice(["", "", "", bits]) + f"<NoDataValue>{rng.choice(values)}</NoDataValue>"
+    Path("all.vrt").write_text(
+        '<VRTDataset rasterXSize="30" rasterYSize="30">'
+        f'<VRTRasterBand dataType="{name}" band="1">{about}{sources}</VRTRasterBand></VRTDataset>'
+    )
+    assert_reads_as_gdal("all.vrt")

@@ -10,9 +10,11 @@ from typing import Any, BinaryIO, Self
 
 import deflate
 import numpy as np
+import rasterio
 
 from rsclust.core.grid import Window
 from rsclust.io.raster.alike import is_one_of_many
+from rsclust.io.raster.gdal import gdal_name
 from rsclust.kernels.unpack import unpack_samples
 
 # On less, outside a batch, loading the kernel would cost more than it saves.
@@ -29,8 +31,7 @@ _PLAIN = {
 
 
 class DeflateTiles:
-    def __init__(self, path: str, dataset: Any) -> None:
-        structure = dataset.tags(ns="IMAGE_STRUCTURE")
+    def __init__(self, path: str, dataset: Any, structure: dict[str, str]) -> None:
         self._path, self._dtype = path, np.dtype(dataset.dtypes[0])
         self._shape: tuple[int, int] = dataset.block_shapes[0]
         self._differenced = structure.get("PREDICTOR") == "2"
@@ -46,13 +47,17 @@ class DeflateTiles:
         ):
             return None
         structure = dataset.tags(ns="IMAGE_STRUCTURE")
+        if len(dataset.files) > 1:  # A stale sidecar would overrule what the file says of itself.
+            with rasterio.open(gdal_name(path), GEOREF_SOURCES="INTERNAL") as bare:
+                if bare.tags(ns="IMAGE_STRUCTURE") != structure:
+                    return None
         plain = all(value in _PLAIN.get(key, ()) for key, value in structure.items())
         # A band's own tags tell of samples that do not fill their type.
         if not plain or dataset.tags(1, ns="IMAGE_STRUCTURE") or "complex" in dataset.dtypes[0]:
             return None
         with open(path, "rb") as file:
             little_endian = file.read(2) == b"II"
-        tiles = cls(path, dataset)
+        tiles = cls(path, dataset, structure)
         gains = tiles._bytes >= _LEAST_TILE_BYTES and (tiles._differenced or tiles._samples > 1)
         return tiles if little_endian and gains else None
 

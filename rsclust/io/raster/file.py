@@ -30,11 +30,10 @@ from rsclust.io.raster.checks import check_header, why_unreadable
 from rsclust.io.raster.deflate_tiles import DeflateTiles
 from rsclust.io.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
 from rsclust.io.raster.tile_cache import TileReader
-from rsclust.io.raster.vrt import Piece, plain_pieces
+from rsclust.io.raster.vrt import Piece, plain_pieces, transparent
 from rsclust.io.readers.remote_vrt import remote_sources
 from rsclust.io.remote.dataset import RemoteDataset
 from rsclust.io.remote.overlap import overlapped
-from rsclust.io.scene import equals_nodata
 
 VAT_SIDECARS = (".vat.dbf", ".vat.cpg")
 RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk", *VAT_SIDECARS)
@@ -227,7 +226,7 @@ class VirtualFile(RasterFile):
             root = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"])
             self.files = [path, *dataset.files]
         named = remote_sources(root, path) if self.remote else []
-        self._pieces = plain_pieces(root, path) or []
+        self._pieces = plain_pieces(root, path, self.files) or []
         raw = root.find("VRTRasterBand[@subClass='VRTRawRasterBand']") is not None
         beneath = [piece.path for piece in self._pieces] or ([] if raw else self.files[2:])
         self._sources: dict[str, RasterFile] = {}
@@ -249,7 +248,8 @@ class VirtualFile(RasterFile):
             self.release_handles()
         if tags and not self.own_tags:  # A mosaic of one model's maps is a map of that model.
             self.own_tags = dict(set.intersection(*tags))
-        if not all(map(self._is_plain, self._pieces)):
+        fills = [float(fill.text or 0) for fill in root.iterfind("VRTRasterBand/NoDataValue")]
+        if not (all(map(self._is_plain, self._pieces)) and all(map(self._holds, fills))):
             self._pieces = []
         self._in_use: dict[str, RasterFile] = {}
         self._lock = threading.Lock()
@@ -268,7 +268,14 @@ class VirtualFile(RasterFile):
             piece.source.overlap(file.grid.window) == piece.source
             and max(piece.bands.values()) <= file.count
             and len({*file.dtypes, *self.dtypes}) == 1
+            and self._holds(piece.nodata or 0)
         )
+
+    def _holds(self, value: float) -> bool:
+        """GDAL has rules of its own for a value that the type cannot hold."""
+        if (dtype := np.dtype(self.dtypes[0].replace("complex_int16", "c8"))).kind not in "ui":
+            return dtype.kind == "f"
+        return float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
     def _use(self, path: str) -> RasterFile:
         """A file beneath. Its handles are released once enough others have been used after it."""
@@ -295,7 +302,7 @@ class VirtualFile(RasterFile):
             taken = part.moved(source.top - target.top, source.left - target.left)
             values = file.read([bands[numbers[plane]] for plane in planes], taken)
             for plane, band in zip(planes, values, strict=True):
-                missing = None if nodata is None else equals_nodata(band, nodata)
+                missing = None if nodata is None else transparent(band, nodata)
                 shown = True if missing is None or not missing.any() else ~missing
                 np.copyto(pixels[plane][part.within(window)], band, where=shown)
         return pixels
