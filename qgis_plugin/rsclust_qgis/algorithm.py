@@ -85,7 +85,7 @@ class Algorithm(QgsProcessingAlgorithm):
             if key is None or option.kind == "output":
                 continue
             if not option.flag:
-                self._arguments[option.key] = self._paths(parameters[key], context)
+                self._add_argument(option, parameters[key], context)
             elif key.endswith("_EXTENT"):
                 self._add_extent(option, key, parameters, context)
             else:
@@ -121,9 +121,15 @@ class Algorithm(QgsProcessingAlgorithm):
             raise QgsProcessingException(f"{option.key} is not set ({option.help.rstrip('.')}).")
         return given[0] if given else None
 
-    def _paths(self, value, context) -> list[str]:
+    def _add_argument(self, option: Option, value, context) -> None:
         values = value if isinstance(value, (list, tuple)) else [value]
-        return [self._layers.path_of(_evaluated(one, context)) for one in values]
+        values = [_evaluated(one, context) for one in values]
+        # With two arguments, --nodata would hold for the other too.
+        if sum(not other.flag and other.key != "MODEL" for other in self._command.options) > 1:
+            self._arguments[option.key] = [self._layers.path_of(one) for one in values]
+            return
+        self._arguments[option.key], nodata = self._layers.paths_of(values)
+        self._words += [f"--nodata={_text(nodata)}"] * bool(nodata)
 
     def _add_option(self, option: Option, key: str, parameters, context) -> None:
         value = _evaluated(parameters[key], context)

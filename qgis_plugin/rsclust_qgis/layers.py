@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+from xml.etree import ElementTree
 
+from osgeo import gdal
 from qgis.core import (
     QgsFeature,
     QgsFeatureRequest,
@@ -15,6 +17,7 @@ from qgis.core import (
     QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingUtils,
+    QgsRasterLayer,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
@@ -27,23 +30,36 @@ class Layers:
         self._context, self._feedback = context, feedback
         self._copies = []
 
-    def path_of(self, value) -> str:
+    def paths_of(self, values) -> tuple[list[str], list[float]]:
+        """A command's inputs, and the additional nodata values that QGIS holds for all of them.
+
+        Those are passed on as an option, so that a product's band files are still known as such.
+        """
+        layers = [self._layer_of(value) for value in values]
+        added = {tuple(band) for layer in layers for band in _added_nodata(layer)}
+        shared = list(added.pop()) if len(added) == 1 else []
+        return [self.path_of(value, shared) for value in values], shared
+
+    def path_of(self, value, passed_nodata=()) -> str:
+        layer = self._layer_of(value)
+        if isinstance(layer, str):
+            return layer
+        if not isinstance(layer, QgsVectorLayer):
+            return _raster_path(layer, passed_nodata)
+        if isinstance(value, QgsProcessingFeatureSourceDefinition):
+            return self._copy(layer, value)
+        return _saved_path(layer) or self._copy(layer, layer)
+
+    def _layer_of(self, value):
+        """A layer, or text. The program knows more forms, and says what is wrong with the rest."""
         if isinstance(value, str) and self._is_for_the_program(value):
             return value
-        is_part = isinstance(value, QgsProcessingFeatureSourceDefinition)
-        layer = (
-            value.source.valueAsString(self._context.expressionContext())[0] if is_part else value
-        )
-        if not isinstance(layer, QgsMapLayer):
-            text = str(layer)
-            layer = QgsProcessingUtils.mapLayerFromString(text, self._context)
-            if layer is None:
-                return text  # The program knows more forms, and says what is wrong with the rest.
-        if not isinstance(layer, QgsVectorLayer):
-            return self._raster_path(layer)
-        return (not is_part and _saved_path(layer)) or self._copy(
-            layer, value if is_part else layer
-        )
+        if isinstance(value, QgsProcessingFeatureSourceDefinition):
+            value = value.source.valueAsString(self._context.expressionContext())[0]
+        if isinstance(value, QgsMapLayer):
+            return value
+        layer = QgsProcessingUtils.mapLayerFromString(str(value), self._context)
+        return str(value) if layer is None else layer
 
     def _is_for_the_program(self, text: str) -> bool:
         """A file's name means the open layer of that file, if there is one, with its edits."""
@@ -51,24 +67,6 @@ class Layers:
             return False
         project = self._context.project()
         return not (project and any(one.source() == text for one in project.mapLayers().values()))
-
-    def _raster_path(self, layer) -> str:
-        if layer.providerType() != "gdal":
-            raise QgsProcessingException(
-                f"The layer {layer.name()} is not a raster file; export it as a GeoTIFF first."
-            )
-        provider = layer.dataProvider()
-        if any(provider.userNoDataValues(band + 1) for band in range(layer.bandCount())):
-            self._feedback.pushWarning(
-                f"Warning: rsclust does not see the additional no-data value that QGIS holds for "
-                f"{layer.name()}; give it as --nodata."
-            )
-        if layer.crs() != provider.crs():
-            self._feedback.pushWarning(
-                f"Warning: rsclust reads {layer.name()} in the CRS of its file, not the one set in "
-                "QGIS; use Assign Projection to store that."
-            )
-        return layer.source()
 
     def _copy(self, layer, chosen) -> str:
         source = QgsProcessingUtils.variantToSource(chosen, self._context)
@@ -78,7 +76,7 @@ class Layers:
             )
         # Messages name this file, so it is named after the layer.
         name = re.sub(r"\W+", "_", layer.name())[:60] or "layer"
-        path = os.path.join(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()), f"{name}.gpkg")
+        path = _temporary(f"{name}.gpkg")
         self._copies.append(
             (source, layer.name(), layer.primaryKeyAttributes(), layer.providerType(), path)
         )
@@ -122,6 +120,64 @@ class Layers:
                     f"The layer {name} could not be copied: {writer.errorMessage()}"
                 )
         del writer  # Closes the file.
+
+
+def _temporary(name: str) -> str:
+    return os.path.join(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()), name)
+
+
+def _added_nodata(layer) -> list[list[float]]:
+    """For each band, the additional nodata values in the layer's properties."""
+    if not isinstance(layer, QgsRasterLayer):
+        return [[]]
+    bands = [layer.dataProvider().userNoDataValues(n + 1) for n in range(layer.bandCount())]
+    if any(one.min() != one.max() for band in bands for one in band):
+        raise QgsProcessingException(
+            f"The layer {layer.name()} has a range of nodata values; export it as a GeoTIFF first."
+        )
+    return [[one.min() for one in band] for band in bands]
+
+
+def _raster_path(layer, passed_nodata) -> str:
+    """The layer's file, or a VRT of it with the CRS and nodata that are set in QGIS."""
+    if layer.providerType() != "gdal":
+        raise QgsProcessingException(
+            f"The layer {layer.name()} is not a raster file; export it as a GeoTIFF first."
+        )
+    provider, changed = layer.dataProvider(), {}
+    for number, added in enumerate(_added_nodata(layer), 1):
+        declared = [provider.sourceNoDataValue(number)] * provider.sourceHasNoDataValue(number)
+        wanted = declared * provider.useSourceNoDataValue(number)
+        wanted += [value for value in added if value not in (*passed_nodata, *wanted)]
+        if wanted != declared:
+            changed[number] = wanted
+    if not changed and layer.crs() == provider.crs():
+        return layer.source()
+    # Dates and bands are read from file names, so the name is kept.
+    path = _temporary(os.path.splitext(os.path.basename(layer.source()))[0] + ".vrt")
+    gdal.Translate(path, layer.source(), format="VRT", outputSRS=layer.crs().toWkt() or None)
+    tree = ElementTree.parse(path)
+    bands = tree.findall("VRTRasterBand")
+    for number, wanted in changed.items():
+        _set_nodata(bands[number - 1], wanted, layer.name())
+    tree.write(path, "utf-8")
+    return path
+
+
+def _set_nodata(band, values, name: str) -> None:
+    """A band has one nodata value, so its sources are made transparent at a second."""
+    if len(values) > 2:
+        raise QgsProcessingException(
+            f"The layer {name} has over two nodata values in a band; export it as a GeoTIFF first."
+        )
+    for declared in band.findall("NoDataValue"):
+        band.remove(declared)
+    for value in values[-1:]:
+        ElementTree.SubElement(band, "NoDataValue").text = repr(value)
+    for value in values[:-1]:
+        for source in band.findall("SimpleSource"):
+            source.tag = "ComplexSource"
+            ElementTree.SubElement(source, "NODATA").text = repr(value)
 
 
 def _saved_path(layer) -> str | None:

@@ -125,6 +125,25 @@ points_used("edited", points.id())
 points.removeSelection()
 points_used("unselected", core.QgsProcessingFeatureSourceDefinition(points.id(), True))
 
+
+def as_set(path, crs=None, nodata=None, use_declared=True):
+    layer = added(core.QgsRasterLayer(path, path))
+    layer.setCrs(core.QgsCoordinateReferenceSystem(crs) if crs else layer.crs())
+    for number in range(1, layer.bandCount() + 1):
+        layer.dataProvider().setUseSourceNoDataValue(number, use_declared)
+        ranges = [] if nodata is None else [core.QgsRasterRange(nodata, nodata)]
+        layer.dataProvider().setUserNoDataValue(number, ranges)
+    return layer
+
+
+for case, layers in {
+    "crs": [as_set("holes.tif", crs="EPSG:32634")],
+    "nodata": [as_set("holes.tif", nodata=2222)],
+    "nodata_of_one": [as_set("holes.tif", nodata=2222), as_set("whole.tif")],
+    "nodata_off": [as_set("holes.tif", use_declared=False)],
+}.items():
+    run(case, "kmeans", INPUT=layers, CLASSES=3, OUTPUT=f"{case}.tif")
+
 area = scene.extent()
 area.scale(0.5)
 run(

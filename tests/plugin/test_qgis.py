@@ -18,7 +18,7 @@ import pytest
 import rasterio
 import shapely
 from support import ROOT
-from support.rasters import read
+from support.rasters import landscape, placement, read, write
 from support.vectors import read_csv, write_csv, write_vector
 
 from rsclust import __version__
@@ -136,6 +136,9 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
     Path("tiles").mkdir()
     shutil.copy(SCENE, "tiles/one.tif")
     rows = write_two_layers()
+    write("whole.tif", pixels := landscape().pixels | 1)
+    pixels[:, 20:25, 20:30], pixels[:, 40:42, 20:30] = 2000, 2222
+    write("holes.tif", pixels, nodata=2000)
 
     qgis(Path(QGIS).with_name("python3"), Path(__file__).with_name("in_qgis.py"), "unzipped")
     seen = json.loads(Path("seen.json").read_text())
@@ -166,6 +169,10 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
         cli.ok("assess", dialog["OUTPUT"], "--reference", "part.csv", "--csv", f"own_{case}.csv")
         assert seen[case]["ok"], seen[case]["log"]
         assert read_csv(f"{case}.csv") == read_csv(f"own_{case}.csv"), case
+
+    assert placement("crs.tif")[1] == "EPSG:32634"
+    for case, missing in {"crs": 50, "nodata": 70, "nodata_of_one": 70, "nodata_off": 0}.items():
+        assert (read(f"{case}.tif") == 0).sum() == missing, seen[case]["log"]
 
     assert read("maps/one.tif").shape == (1, 200, 200)
     assert seen["folder"]["REPORT"].endswith("maps/report.html")
