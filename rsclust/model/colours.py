@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rsclust.core.bands import Band, display_bands, infrared_band
-from rsclust.core.legend import class_key
+from rsclust.core.legend import MapClass, class_key
 from rsclust.model.contrast import kept_apart
 
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
@@ -15,6 +15,7 @@ _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 _MECHANISM_HUES = ((218, 198, 258), (120, 66, 158), (0, 322, 30))
 _MOST_SHADES = 16
 _CUSTOMARY = (
+    ("(river|lake) ?bed|dry (river|lake)", "#b08d62"),
     ("water|river|lake|sea$|ocean", "#2f6fc4"),
     ("wetland|marsh", "#4fa8a0"),
     ("forest|wood|tree", "#1f6b35"),
@@ -77,6 +78,19 @@ def customary_colour(name: str) -> str | None:
     if re.search(r" (non|not|no) ?", words):
         return None
     return next((colour for stems, colour in _CUSTOMARY if re.search(f" ({stems})", words)), None)
+
+
+def coloured(classes: Sequence[MapClass]) -> list[MapClass]:
+    """The classes, of which those with an empty colour get one that keeps clear of all others."""
+    lacking = [not entry.colour for entry in classes]
+    if not any(lacking):
+        return list(classes)
+    customary = [customary_colour(entry.name) for entry in classes]
+    wishes = zip(classes, customary, palette(len(classes)), strict=True)
+    wanted = _rgb([entry.colour or usual or spare for entry, usual, spare in wishes])
+    order = np.lexsort(([not colour for colour in customary], lacking))
+    colours = _hex_codes(kept_apart(wanted[order], lacking.count(False))[order.argsort()])
+    return [MapClass(c.code, c.name, colour) for c, colour in zip(classes, colours, strict=True)]
 
 
 def palette(count: int) -> list[str]:

@@ -22,9 +22,9 @@ def least_distance(count: int) -> float:
     return min(0.13, 0.26 / float(np.cbrt(count)))
 
 
-def kept_apart(wanted: np.ndarray) -> np.ndarray:
+def kept_apart(wanted: np.ndarray, fixed: int = 0) -> np.ndarray:
     """For each sRGB colour (classes, 3) from 0 to 1 in turn, itself or the most alike that is
-    `least_distance` from all before it."""
+    `least_distance` from all before it. The first `fixed` stay as they are."""
     wanted = np.rint(wanted * 255) / 255
     steps = np.rint(np.linspace(8, 247, 18 if len(wanted) <= 100 else 28)) / 255
     spare = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
@@ -33,7 +33,8 @@ def kept_apart(wanted: np.ndarray) -> np.ndarray:
     free, seen, least = _oklab(spare), _oklab(wanted), least_distance(len(wanted)) ** 2
     for position in range(len(wanted)):
         own = seen[:, position]
-        if _gaps(seen[:, :position], own).min(initial=1) < least and len(spare):
+        crowded = position >= fixed and _gaps(seen[:, :position], own).min(initial=1) < least
+        if crowded and len(spare):
             best = _unlikeness(free, own).argmin()
             wanted[position], seen[:, position] = spare[best], free[:, best]
         clear = _gaps(free, seen[:, position]) >= least

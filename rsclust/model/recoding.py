@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend, MapClass, class_key
-from rsclust.model.colours import customary_colour
+from rsclust.model.colours import coloured, customary_colour
 from rsclust.model.model import Model, Recoded
 
 
@@ -60,7 +60,7 @@ def recoded(
     if not members:
         raise InputError(f"{table} sends every class to nodata; keep at least one.")
     classes = [_merged(code, group, old, legend.clusters, table) for code, group in members.items()]
-    return Legend.of(classes), targets
+    return Legend.of(coloured(sorted(classes, key=lambda entry: entry.code))), targets
 
 
 def recoded_model(model: Model, legend: Legend, targets: Mapping[int, int | None]) -> Model:
@@ -112,4 +112,5 @@ def _merged(
     keeps_name = first.name != str(first.code) and (first.code == code or (alike and not clusters))
     name = next(iter(names.values()), first.name if keeps_name else str(code))
     colour = next((row.colour for row in group if row.colour), None)
-    return MapClass(code, name, colour or (names and customary_colour(name)) or first.colour)
+    inherited = "" if names and customary_colour(name) else first.colour
+    return MapClass(code, name, colour or inherited)

@@ -10,7 +10,7 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import Legend, MapClass, class_key
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
-from rsclust.model.colours import customary_colour, palette, transition_colours
+from rsclust.model.colours import coloured, transition_colours
 
 MAX_PAIRED_CLASSES = isqrt(MAX_CLASSES)
 
@@ -127,9 +127,8 @@ class Pairing:
 def _with_own_codes(classes: Sequence[MapClass]) -> list[MapClass]:
     """A class whose code is taken gets the next free one, and one without a colour gets that too."""
     settled: dict[int, MapClass] = {}
-    for entry, spare in zip(classes, palette(len(classes)), strict=True):
+    for entry in coloured(classes):
         free = 1 + max(other.code for other in (*classes, *settled.values()))
         code = free if entry.code in settled else entry.code
-        colour = entry.colour or customary_colour(entry.name) or spare
-        settled[code] = MapClass(code, entry.name, colour)
+        settled[code] = MapClass(code, entry.name, entry.colour)
     return list(settled.values())

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import rasterio
 from scipy.spatial.distance import pdist
-from support.rasters import read
+from support.rasters import read, write
+from support.vectors import name_classes, write_csv
 
 from rsclust.model.colours import distinct_colours
 
@@ -58,3 +60,36 @@ def test_real_water_is_blue_and_forest_green(cli, real_data):
     infrared = read(scene)[7]
     assert (shown[infrared < np.quantile(infrared, 0.05)] == 2).mean() > 0.9
     assert (shown == 1).mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["water", "dry river bed", "lake", "sea"],
+        ["pine forest", "oak forest", "mixed forest", "woodland"],
+        ["shrub", "bare soil", "cropland", "grass"],
+    ],
+)
+def test_recoded_classes_of_one_kind_are_kept_apart(cli, land, names):
+    clusters = cli.map("kmeans", "scene.tif", "-k", 4).path
+    table = write_csv("names.csv", code=[1, 2, 3, 4], new_name=names)
+    assert_apart(legend_colours(cli.map("recode", clusters, "--table", table)))
+
+
+def test_default_colours_give_way_to_chosen_ones(cli, land):
+    clusters = cli.map("kmeans", "scene.tif", "-k", 4)
+    wishes = {"new_name": ["water", "a", "b"], "new_colour": ["", "#2f6fc4", "#2f6fc4"]}
+    table = write_csv("names.csv", code=[1, 2, 3], **wishes)
+    water, *others = legend_colours(cli.map("recode", clusters.path, "--table", table))
+    assert others == ["#2f6fc4", "#2f6fc4", legend_colours(clusters)[3]]
+    assert channels([water]).argmin() == 0
+    assert np.abs(channels([water]) - channels(others)).max(axis=1).min() > 0.1
+
+
+def test_a_change_map_tells_kinds_of_forest_apart(cli, land):
+    names = {1: "pine forest", 2: "oak forest", 3: "mixed forest", 4: "water"}
+    maps = [
+        name_classes(write(f"{n}.tif", np.roll(land.truth, n), nodata=0), names) for n in (0, 5)
+    ]
+    with rasterio.open(cli.map("change", *maps).path) as changed:
+        assert len({changed.colormap(1)[code] for code in range(1, 17)}) == 16
