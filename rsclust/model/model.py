@@ -185,18 +185,13 @@ class Model(Part, frozen=True):
         """Label a block that carries this model's halo. `bands` are those of its own scene."""
         measured = self.recipe.measure(block, bands)
         features, spatial = self.recipe.project(measured.pixels), self.halo - self.recipe.halo
-        shares = None
-        if spatial or with_memberships:
-            shares, own = self._class_memberships(features, measured.valid)
-        if spatial and shares is not None:
-            around = trim(features, self.rule.halo), trim(measured.valid, self.rule.halo)
-            if self.context:
-                # Windowed neighbours share their noise, so their agreement is weaker evidence.
-                decisive = self.rule.decisive_ratio ** (2 if self.recipe.halo else 1)
-                labels, shares = self.context(shares, own, *around, decisive)
-            else:
-                labels = best_classes(shares)
+        shares: np.ndarray | None
+        if spatial:
+            labels, shares = self.among_neighbours(features, measured.valid)
         else:
+            shares = (
+                self._class_memberships(features, measured.valid)[0] if with_memberships else None
+            )
             labels = self.rule.label(features.reshape(len(features), -1))
         measured = Block(trim(measured.pixels, spatial), trim(measured.status, spatial))
         codes = np.empty(measured.status.shape, self.legend.dtype)
@@ -207,6 +202,18 @@ class Model(Part, frozen=True):
             places = {value: place for place, value in enumerate(values)}
             shares = strongest_by_class(shares, [places[c] for c in self.map_codes], len(values))
         return Labelled(codes, measured, shares)
+
+    def among_neighbours(
+        self, features: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Places among the fitted classes and memberships, inside the rule's and context's halo."""
+        shares, own = self._class_memberships(features, valid)
+        if not self.context:
+            return best_classes(shares), shares
+        around = trim(features, self.rule.halo), trim(valid, self.rule.halo)
+        # Windowed neighbours share their noise, so their agreement is weaker evidence.
+        decisive = self.rule.decisive_ratio ** (2 if self.recipe.halo else 1)
+        return self.context(shares, own, *around, decisive)
 
     def _class_memberships(
         self, features: np.ndarray, valid: np.ndarray

@@ -30,13 +30,17 @@ class Site(Struct, frozen=True):
         require(inside, "a site needs check points inside its grid")
 
 
-class Survey(Struct, frozen=True):
+class Survey(Struct, frozen=True, omit_defaults=True):
     """`examples` are spectra that span the sample, rare covers included, and the pixels nearest
-    to each lay within its entry of `radii`. Both are in units of the bands' spreads."""
+    to each lay within its entry of `radii`. Both are in units of the bands' spreads.
+
+    The sites' codes are each pixel's own unless `with_neighbours`, which 0.2.0 never set.
+    """
 
     examples: tuple[tuple[_Number, ...], ...]
     radii: tuple[Annotated[float, Meta(gt=0)], ...]
     sites: tuple[Site, ...]
+    with_neighbours: bool = False
 
     def __post_init__(self) -> None:
         require(0 < len(self.radii) == len(self.examples), "every example needs a radius")

@@ -8,11 +8,14 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
+from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
+from rsclust.core.workers import Workers
 from rsclust.io.grid.crs import reproject, short_crs, to_ground, to_pixels
 from rsclust.model.model import Model
 from rsclust.model.suitability import Pairs, brightness_of, examples_of
 from rsclust.model.survey import Site, Survey
+from rsclust.pipeline.fit.chips import Chips
 
 # A share is then known to about three points in a hundred.
 _POINTS, _POINTS_A_SCENE = 1024, 3
@@ -25,20 +28,28 @@ def surveyed(
     spectra: np.ndarray,
     classes: np.ndarray,
     grids: Mapping[int, Grid],
-    scenes: np.ndarray,
-    positions: np.ndarray,
+    chips: Chips,
+    workers: Workers,
 ) -> Model:
     """The model with a survey of its sample, which is in random order."""
+    points = {}
+    for number in sorted(grids):
+        if (own := np.flatnonzero(chips.scenes == number)).size:
+            points[number] = own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]
+    if halo := model.halo - model.recipe.halo:
+
+        def mapped(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+            return model.among_neighbours(features, valid)[0].reshape(1, *trim(valid, halo).shape)
+
+        chosen, classes = np.concatenate(list(points.values())), classes.copy()
+        classes[chosen] = chips.around(chosen, model.recipe, halo, mapped, workers)[0]
     sites, codes = [], np.array(model.legend.codes)
-    for number, grid in sorted(grids.items()):
-        own = np.flatnonzero(scenes == number)
-        own = own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]
-        if own.size:
-            brightness = brightness_of(model.signatures, spectra[:, own]).round(3)
-            columns = (positions[own], codes[classes[own]], brightness)
-            place = grid.height, grid.width, grid.transform, short_crs(grid.crs)
-            sites.append(Site(*place, *(tuple(column.tolist()) for column in columns)))
-    survey = Survey(*examples_of(model.signatures, spectra), tuple(sites))
+    for number, own in points.items():
+        grid, brightness = grids[number], brightness_of(model.signatures, spectra[:, own]).round(3)
+        columns = (chips.positions[own], codes[classes[own]], brightness)
+        place = grid.height, grid.width, grid.transform, short_crs(grid.crs)
+        sites.append(Site(*place, *(tuple(column.tolist()) for column in columns)))
+    survey = Survey(*examples_of(model.signatures, spectra), tuple(sites), bool(halo))
     provenance = msgspec.structs.replace(model.provenance, survey=survey)
     return msgspec.structs.replace(model, provenance=provenance)
 
@@ -92,13 +103,15 @@ class Revisit:
         self._rows, self._columns, self._codes = points[:3].astype(np.int64)
         self._brightness = points[3]
         self._values = np.zeros((len(model.recipe.names), points.shape[1]), np.float32)
+        self._mapped = np.zeros(points.shape[1], np.int64)
         self._seen = np.zeros(points.shape[1], bool)
 
-    def add(self, window: Window, planes: np.ndarray, codes: np.ndarray) -> None:
+    def add(self, window: Window, measured: Block, codes: np.ndarray) -> None:
         if (here := np.flatnonzero(_inside(window, self._rows, self._columns))).size:
             rows, columns = self._rows[here] - window.top, self._columns[here] - window.left
-            self._values[:, here] = planes[:, rows, columns]
-            self._seen[here] = codes[rows, columns] != self._model.legend.nodata
+            self._values[:, here] = measured.pixels[:, rows, columns]
+            self._mapped[here] = codes[rows, columns]
+            self._seen[here] = measured.status[rows, columns] == 0
 
     def pairs(self) -> Pairs | None:
         model, seen = self._model, self._seen
@@ -108,11 +121,14 @@ class Revisit:
         now = brightness_of(model.signatures, measured[: len(model.recipe.spectrum)])
         if not (self._certain or _same_pattern(before, now)):
             return None
-        # As in the fit, neighbours have no say.
-        codes = model.as_mapped(model.cluster_codes)[
-            model.rule.label(model.recipe.project(measured))
-        ]
-        return Pairs(model.as_mapped(self._codes[seen].tolist()), codes, now - before)
+        fitted, mapped = model.as_mapped(self._codes[seen].tolist()), self._mapped[seen]
+        if (survey := model.provenance.survey) and not survey.with_neighbours:
+            # A pixel whose own class is as it was is taken to have been mapped as it is now.
+            clusters = model.rule.label(model.recipe.project(measured))
+            fitted = np.where(
+                model.as_mapped(model.cluster_codes)[clusters] == fitted, mapped, fitted
+            )
+        return Pairs(fitted, mapped, now - before)
 
 
 def _inside(window: Window, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

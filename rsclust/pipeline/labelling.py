@@ -79,8 +79,9 @@ class Labelling(Work):
             judged = labelled.codes
             if model.drops:  # Dropped ground also tells how well the imagery fits.
                 judged = np.where(labelled.measured.valid, model.legend.codes[0], judged)
-            for keeper in filter(None, [self._thumbnails[0], self._revisit]):
-                keeper.add(slab, labelled.measured.pixels, judged)
+            self._thumbnails[0].add(slab, labelled.measured.pixels, judged)
+            if self._revisit:
+                self._revisit.add(slab, labelled.measured, labelled.codes)
             del labelled  # Or the next slab's planes would come on top of these.
         if self._map:
             self._map.add_codes(window, codes)

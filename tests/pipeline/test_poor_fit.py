@@ -175,3 +175,30 @@ def test_other_dates_of_the_fitted_ground_are_not_refused(real_data):
     for first, second in [(3, 4), (24, 25), (45, 46), (53, 54), (59, 60)]:
         fitted = rsclust.fit(write("first.tif", series[first]), rsclust.KMeans(classes=4))
         assert verdict(fitted, write("second.tif", series[second])) != "refused"
+
+
+@pytest.mark.parametrize("method", [("maxlik", "--context", 7), ("forest",), ("tssfc",)])
+def test_class_shares_are_those_of_the_maps_where_neighbours_have_a_say(cli, method):
+    def noisy(name, seed):
+        """Under 1,024 pixels, so every one is a check point."""
+        return write(name, np.random.default_rng(seed).normal(truth, 1, (2, 30, 30)).astype("f4"))
+
+    truth = np.where(np.indices((30, 30))[1] < 8, 1, 2).astype("uint8")
+    fitted = cli.map(*method, noisy("first.tif", 0), "--training", write("truth.tif", truth))
+    later = cli.map("apply", fitted.model_path, noisy("later.tif", 1))
+    for key, made in (("in_fit", fitted), ("here", later)):
+        shares = [entry[key] for entry in later.report["class_shares"]]
+        assert shares == pytest.approx([(made.codes == code).mean() for code in (1, 2)], abs=1e-4)
+
+    loaded = rsclust.load_model(fitted.model_path)
+    document = json.loads(Path(fitted.model_path).read_bytes())
+    survey = document["model"]["provenance"]["survey"]
+    del survey["with_neighbours"]  # As 0.2.0 wrote it.
+    site, pixels = survey["sites"][0], read("first.tif").reshape(2, -1)
+    alone = loaded.rule.label(loaded.recipe.project(pixels[:, site["positions"]].copy()))
+    site["codes"] = np.array(loaded.cluster_codes)[alone].tolist()
+    Path("old.json").write_text(json.dumps(document))
+    again = cli.map("apply", "old.json", write("again.tif", read("first.tif") + 0.01))
+    for entry in again.report["class_shares"]:
+        assert entry["here"] == pytest.approx((again.codes == entry["code"]).mean(), abs=1e-4)
+        assert entry["in_fit"] == pytest.approx(entry["here"], abs=0.02)

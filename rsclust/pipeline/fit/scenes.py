@@ -57,7 +57,7 @@ def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
         training.notes.extend(missed_notes(list(training.losses.values())))
     chips = Chips(numbers, positions, lambda number: scenes[number].open(opener))
     fitted = fit_model(recipe, measured, chips, training, options, scenes.engine, population)
-    model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, numbers, positions)
+    model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, chips, scenes.engine)
     return fitted._replace(model=model)
 
 
