@@ -157,8 +157,13 @@ def _named(item: str, bands: Sequence[Band]) -> list[int]:
 def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> list[int] | None:
     """Where a model's bands are in a scene, by meaning or name. None if names cannot tell."""
     # A name that the scene leaves unexplained means what it meant in the fit.
-    fitted = {band.name: band.meaning for band in wanted if not band.alias}
-    offered = [replace(b, meaning=b.meaning or fitted.get(b.name)) for b in offered]
+    fitted = {band.name: band for band in wanted if not band.alias}
+    offered = [
+        replace(b, meaning=own.meaning, date=own.date if own.radar else b.date)
+        if not b.meaning and (own := fitted.get(b.name))
+        else b
+        for b in offered
+    ]
     # B2 is blue on Landsat 8 and green on Landsat 5, so a meaning goes before a name.
     by_meaning = all(any(band.meaning for band in side) for side in (wanted, offered))
     wanted_keys, offered_keys = (

@@ -19,6 +19,16 @@ _DATE = re.compile(
 )
 # These name the acquisition first, and then the processing, which may be decades later.
 _PRODUCT_ID = re.compile(r"L[CTEOM]0\d_|S[12][A-D]_|M[OYC]D\d\d|VNP\d\d|OPERA_")
+# Words that change from date to date in the names of one layer.
+_WHEN = (
+    rf"{'|'.join(_MONTHS)}|(jan|febr)uary|march|april|june|july|august|(sept|nov|dec)ember|october"
+    r"|spring|summer|autumn|fall|winter|dry|wet|before|after|pre|post|early|late"
+    r"|(mst|slv|date|day|doy|week|month|scene|image|img|[tvx])\d*"
+)
+_SATELLITE = r"s[12][a-d]?|l[cteom]?0?\d|[ls]30|(landsat|sentinel)\d?[a-d]?|terra|aqua|m[oy]d\d\w+"
+_ORBIT_OR_TIER = r"(a|de)sc(ending)?|rt|l1(tp|gt|gs)|l2s[pr]|t?\d\d[a-z]{3}|lgn\d\d"
+_SERIAL = r"\d+|[a-z]{0,2}\d{3}\w*|(?=.*\d)[\da-f]{4,}"
+_INCIDENTAL = re.compile(f"{_WHEN}|{_SATELLITE}|{_ORBIT_OR_TIER}|{_SERIAL}")
 _MONTHS_IN = {"month": 1, "season": 3}
 
 
@@ -49,6 +59,14 @@ def date_in(name: str) -> date | None:
 
 def without_dates(name: str) -> str:
     return _DATE.sub(" ", name)
+
+
+def layer_words(name: str) -> list[str]:
+    """What a name says of its layer, without the date, satellite and serial numbers."""
+    text = re.sub(
+        r"(?<![a-z\d])b(?:and)?[_ ]?0?(?=\d\d?(?!\d))", "band", without_dates(name).casefold()
+    )
+    return [word for word in re.findall(r"[^\W_]+", text) if not _INCIDENTAL.fullmatch(word)]
 
 
 def parse_date(word: str) -> date | None:

@@ -90,7 +90,7 @@ class Labelling(Work):
     def finish(self, record: TileRecord) -> None:
         spectra = self._thumbnails[0].pixels()[0]
         if self._judge and self._revisit and spectra.size:
-            fit = self._judge.model_fit(self._scene.name, spectra, self._revisit.pairs())
+            fit = self._judge.model_fit(self._scene, spectra, self._revisit.pairs())
             self.model_fit = record.model_fit = fit
 
     def spread(self) -> tuple[np.ndarray, np.ndarray]:

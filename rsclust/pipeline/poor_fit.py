@@ -8,6 +8,7 @@ from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
 from rsclust.io.fill.survey import survey
+from rsclust.io.readers.backscatter import ASSUMED_SCALE
 from rsclust.io.scene import Scene
 from rsclust.model.model import Model
 from rsclust.model.suitability import FEWEST_POINTS, Pairs, judge, require_same_units, shares_moved
@@ -34,13 +35,16 @@ class Judge:
         measured = recipe.measure(seen.block, scene.bands)
         spectra = np.ascontiguousarray(measured.pixels[: len(recipe.spectrum), measured.valid])
         try:
-            return not spectra.size or self.model_fit(scene.name, spectra, None).poor
+            return not spectra.size or self.model_fit(scene, spectra, None).poor
         except InputError:
             return True
 
-    def model_fit(self, name: str, spectra: np.ndarray, pairs: Pairs | None) -> ModelFit:
+    def model_fit(self, scene: Scene, spectra: np.ndarray, pairs: Pairs | None) -> ModelFit:
+        name = scene.name
         require_same_units(name, self._model, spectra)
         found = judge(self._model, spectra, pairs)
+        if found.poor and (scale := scene.facts.get(ASSUMED_SCALE)):
+            self._require_scale(name, scale, spectra)
         if found.gross and not self._allow_poor_fit:
             raise InputError(
                 f"{name} is a poor fit, plainly unlike what the model was fitted on (its median "
@@ -57,6 +61,16 @@ class Judge:
             brightness_shift=found.brightness_shift and round(found.brightness_shift, 2),
             check_points=counts,
         )
+
+    def _require_scale(self, name: str, scale: str, spectra: np.ndarray) -> None:
+        """Amplitudes that are read as power have half their decibels, and the reverse twice."""
+        radar = [n for n, band in enumerate(self._model.recipe.bands) if band.radar == scale]
+        ratio = np.abs(spectra[radar]).mean() / self._model.signatures.magnitudes[radar].mean()
+        if ratio < 0.5**0.5 if scale == "power" else ratio > 2**0.5:
+            raise InputError(
+                f"{name} does not state its scale, and as {scale} it is unlike the model's fit; "
+                "add --radar power or amplitude."
+            )
 
 
 def _summed_points(tiles: Sequence[TileRecord]) -> dict[int, tuple[int, int]]:

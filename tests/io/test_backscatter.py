@@ -27,7 +27,10 @@ def powers(water=WATER, seed=0):
 
 def pair(name="pair.tif", scale="power", names=("VV", "VH"), pixels=None, **profile):
     pixels = powers() if pixels is None else pixels
-    return write(name, SCALES[scale](pixels), names=names, **profile)
+    write(name, SCALES[scale](pixels), names=names, **profile)
+    with rasterio.open(name, "r+") as file:
+        file.units = [scale if names else ""] * file.count
+    return Path(name)
 
 
 def channel_files(stem, pixels, **profile):
@@ -99,7 +102,7 @@ def test_bare_wishart_clusters_and_quad_pol_methods_are_refused(cli):
 def test_channels_match_by_meaning(cli):
     made = cli.map("kmeans", pair(), "-k", 3)
     swapped = pair("swapped.tif", "db", ["Sigma0_VH_db", "Sigma0_VV_db"], powers()[::-1])
-    for inputs in ([swapped], channel_files("s1", powers())[::-1]):
+    for inputs in ([swapped], channel_files("s1_power", powers())[::-1]):
         assert np.array_equal(cli.map("apply", made.model_path, *inputs).codes, made.codes)
     other = pair("other.tif", names=["HH", "HV"])
     cli.fails("apply", made.model_path, other, "-o", "x.tif", saying="lacks the model's band VV")
@@ -136,7 +139,7 @@ def test_no_power_is_nodata_in_all_channels_and_floored_in_one(cli, method):
 def test_python_takes_arrays_by_names_or_by_scale(cli):
     expected = cli.map("kmeans", pair(), "-k", 2).codes
     for pixels, reading in (
-        (powers(), rsclust.Reading(band_names=["VV", "VH"])),
+        (powers(), rsclust.Reading(band_names=["Sigma0_VV", "Sigma0_VH"])),
         (np.sqrt(powers()), rsclust.Reading(radar="amplitude")),
     ):
         model = rsclust.fit(pixels, rsclust.KMeans(classes=2), reading)
@@ -144,10 +147,10 @@ def test_python_takes_arrays_by_names_or_by_scale(cli):
 
 
 def test_a_batch_pairs_channel_files_and_leaves_no_seam(cli):
-    channel_files("tiles/west", powers()[:, :, :48])
+    channel_files("tiles/west_power", powers()[:, :, :48])
     channel_files("tiles/east", SCALES["db"](powers()[:, :, 48:]), transform=cut_at(0, 48))
     cli.ok("kmeans", "tiles", "-k", 2, "--out-dir", "out")
-    joined = np.hstack([read(f"out/{name}.tif")[0] for name in ("west", "east")])
+    joined = np.hstack([read(f"out/{name}.tif")[0] for name in ("west_power", "east")])
     assert finds_water(joined)
     assert np.array_equal(joined, cli.map("apply", "out/model.json", pair()).codes)
     mosaic = cli.map("kmeans", *Path("tiles").iterdir(), "-k", 2, "--composite")

@@ -277,7 +277,7 @@ def test_files_that_do_not_join_the_series_are_named(cli):
     dem = write("dem_2003045.tif", WHOLE[0, 0] + 1)
     assert re.search("plain stack.*2003-02-14", notes(*files, dem))
     ndvi = [write(f"ndvi_{day}.tif", image[1]) for day, image in zip(DAYS, WHOLE, strict=True)]
-    assert "Warning: 2003-02-14 lies years from" in notes(*ndvi, dem)
+    assert re.search("plain stack.*different layers", notes(*ndvi, dem))
 
 
 def test_a_batch_of_dates_points_to_the_series(cli):

@@ -195,6 +195,8 @@ def test_a_polsarpro_export_is_found_in_its_subfolder(cli):
 )
 def test_sigma0_products_are_bands_with_names_units_and_nodata(cli, save, stated, unit):
     powers = {"Sigma0_VH": C2["C22"], "Sigma0_VV": C2["C11"]}
+    if unit == "dB":
+        powers = {name: 10 * np.log10(plane) for name, plane in powers.items()}
     planes = {name: np.where(HOLE, np.float32(7), plane) for name, plane in powers.items()}
     path = save("in/grd", planes, unit=stated, nodata=7)
     (source,) = find_sources(path)

@@ -84,6 +84,27 @@ def test_dark_pixels_overrule_a_declared_offset(cli):
     assert scale == "0.0001 +0" and "already removed" in notes
 
 
+@pytest.mark.parametrize(
+    ("collection", "removed", "options", "warned"),
+    [
+        ("sentinel-2-l2a", False, [], True),
+        ("sentinel-2-l2a", False, ["--offset", -1000], False),
+        ("sentinel-2-l2a", True, [], False),
+        ("sentinel-2-c1-l2a", None, [], False),
+    ],
+)
+def test_an_offset_that_earth_search_may_have_removed_is_warned_of(
+    cli, collection, removed, options, warned
+):
+    safe = sentinel2({meaning: plane + 2000 for meaning, plane in BANDS.items()}, added=0)
+    flag = {} if removed is None else {"earthsearch:boa_offset_applied": removed}
+    content = sentinel2_item(safe, **flag) | {"collection": collection}
+    red = content["assets"]["red"]
+    red["href"] = href(write("B04.tif", read(red["href"]), transform=grid_at(10)))
+    notes = red_scale(cli, save("item.json", content), "--quiet", *options)[1]
+    assert ("sentinel-2-c1-l2a" in notes) == warned
+
+
 def test_the_baseline_decides_and_never_the_date(cli):
     content = sentinel2_item(sentinel2(BANDS, date="20170615"), "planetary-computer")
     assert red_scale(cli, save("item.json", content))[0] == "0.0001 -0.1"

@@ -8,6 +8,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 
 from rsclust.core.bands import Band, meaning_of
 from rsclust.core.block import Block, Status, flag
+from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.io.raster.file import RasterFile, gdal_window
@@ -131,4 +132,5 @@ def describe_bands(file: RasterFile, alpha: int | None) -> list[Band]:
 
 def is_positional(name: str) -> bool:
     """Whether a name such as "Band 3" or "Layer_3" only counts the bands."""
-    return name.casefold().rstrip("0123456789 _-") in ("", "band", "layer", "channel")
+    stem = name.casefold().rstrip("0123456789 _-")
+    return stem in ("", "band", "layer", "channel") and not date_in(name)

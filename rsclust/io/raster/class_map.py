@@ -28,7 +28,6 @@ CLUSTERS_TAG = "RSCLUST_CLUSTERS"
 SMOOTHED_TAG = "RSCLUST_SMOOTHED"
 TRAINING_TAG = "RSCLUST_TRAINING"
 _FORMATS_WITH_NAMES = ("VRT", "HFA", "KEA", "PCIDSK")
-_PATCH_SIDE = 256
 
 Nodata = tuple[float, ...] | Literal["none"] | None
 
@@ -159,21 +158,6 @@ def is_class_map(path: str) -> bool:
             return file.count == 1 and holds_categories(file, 1)
     except InputError:
         return False
-
-
-def holds_few_codes(path: str, most: int) -> bool:
-    """Whether nine patches of a raster without a legend show from two to `most` class codes."""
-    seen: set[int] = set()
-    with suppress(InputError), ClassRaster(path) as raster:
-        whole = raster.grid.window
-        for down, across in np.ndindex(3, 3):
-            corner = down * whole.height // 3, across * whole.width // 3
-            block = raster.read(Window(*corner, _PATCH_SIDE, _PATCH_SIDE).overlap(whole))
-            seen.update(np.unique(block.pixels[0][block.valid]).tolist())
-            if len(seen) > most:
-                break
-        return 2 <= len(seen) <= most
-    return False
 
 
 class Described(Protocol):

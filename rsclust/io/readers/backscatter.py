@@ -17,15 +17,16 @@ from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe, physical_values
 from rsclust.settings.shared import Reading
 
+ASSUMED_SCALE = "assumed scale"
+"""The fact of a scene whose scale only a model has told."""
+
+_AS_FITTED = "as in the fit; --radar overrides"
 # Noise removal leaves some powers at or below 0. They become -50 dB, under any sensor's noise.
 _FLOOR = np.float32(1e-5)
 _WIDEST_DB = 150
 _HIGHEST = {"power": 1e15, "amplitude": 3e7}
-# As amplitudes, these would be -34 dB in a like channel and -42 dB in a crossed one.
-_DARKEST_AMPLITUDE = {"hh": 0.02, "vv": 0.02, "hv": 0.008, "vh": 0.008}
-# Over land a like channel has 3 to 10 times the power of a crossed one, which stays under -10 dB.
-_LEAST_POWER_RATIO, _BRIGHTEST_CROSS_POWER = 3.0, 0.09
 _BRIGHTEST_CALIBRATED = 2
+_CALIBRATED = re.compile(r"(?i)(sigma|gamma|beta)")
 _ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
 
 
@@ -136,12 +137,15 @@ def _converted(
     for (_, stated, _), own in alike.items():
         group = [bands[place] for place in own]
         usual = fitted[group[0].number].radar if fitted else None
+        if fitted:
+            _require_fitted_order(scene.name, group, values[own], fitted)
         scale, why = _scale_of(scene.name, group, values[own], reading, stated, usual)
         scales |= dict.fromkeys(own, scale)
         told[scale, why] += group
     converted = InPower(scene, bands, scales)
     converted.facts["backscatter"] = ", ".join(dict.fromkeys(scales.values()))
     for (scale, why), group in told.items():
+        converted.facts |= {ASSUMED_SCALE: scale} if why == _AS_FITTED else {}
         converted.notes.append(f"Backscatter in {scale} ({why}): {list_names(group)}.")
     linear = values[places]
     if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
@@ -189,33 +193,29 @@ def _scale_of(
         return "dB", "its values are negative"
     if not values.size:
         return stated or usual or "power", "there are no values to tell by"
-    fallback = None if usual == "dB" else usual
-    if guess := _linear_scale(bands, values, fallback):
-        return guess, "guessed from its values; --radar overrides"
-    if fallback:
-        return fallback, "as in the fit; --radar overrides"
-    if not stated and all(re.match(r"(?i)(sigma|gamma|beta)", band.name) for band in bands):
+    # Dark amplitudes are just like the powers of brighter ground, so values cannot tell them apart.
+    calibrated = np.median(values) < _BRIGHTEST_CALIBRATED
+    if not stated and calibrated and all(_CALIBRATED.match(band.name) for band in bands):
         return "power", "guessed from its name; --radar overrides"
+    if not stated and usual and usual != "dB":
+        return usual, _AS_FITTED
     raise InputError(
         f"{name} has backscatter in {list_names(bands)}, on a scale that its values do not show; "
         "add --radar power, amplitude or db (or, if it is no radar, other --band-names)."
     )
 
 
-def _linear_scale(bands: Sequence[Band], values: np.ndarray, usual: Scale | None) -> Scale | None:
-    """Power or amplitude, where calibrated values suit only one of them."""
-    levels: dict[bool, float] = {}
-    for band, plane in zip(bands, values, strict=True):
-        dark, level = np.quantile(plane[plane > 0], [0.05, 0.5]) if plane.max() > 0 else (1, np.inf)
-        if level > _BRIGHTEST_CALIBRATED:
-            return None
-        if dark < _DARKEST_AMPLITUDE.get(band.meaning or "vh", 0):
-            return "power"
-        if band.meaning:
-            levels[band.meaning in ("hv", "vh")] = level
-    if len(levels) < 2:
-        return None
-    if levels[False] / levels[True] < _LEAST_POWER_RATIO:
-        return "amplitude" if levels[True] > _BRIGHTEST_CROSS_POWER else None
-    # The sea's amplitudes are as far apart, and one tile of sea must not overrule a fit.
-    return None if usual else "power"
+def _require_fitted_order(
+    name: str, bands: Sequence[Band], values: np.ndarray, fitted: Mapping[int, Band]
+) -> None:
+    """Unnamed channels go by position, but a crossed one is always the darker."""
+    levels = {
+        fitted[band.number].meaning in ("hv", "vh"): np.median(plane)
+        for band, plane in zip(bands, values, strict=True)
+        if plane.size and not band.meaning and fitted[band.number].meaning
+    }
+    if len(levels) == 2 and levels[True] > levels[False]:
+        raise InputError(
+            f"The channels of {name} have no names, and do not look like the model's "
+            f"{list_names(list(fitted.values()))} in that order; name them with --band-names."
+        )

@@ -87,10 +87,9 @@ def in_date_order(paths: Sequence[str]) -> list[str]:
     return [next(ordered) if path in known else path for path in paths]
 
 
-def named_by_file(bands: Sequence[Band], path: str) -> list[Band]:
-    """One file's bands, with the channels and the scale that only its name tells."""
+def named_by_file(bands: Sequence[Band], path: str, channels: Sequence[str]) -> list[Band]:
+    """One file's bands, with the `channels` and the scale that only its name tells."""
     name = _name(path)
-    channels = channels_in(name)
     if len(channels) == len(bands) and not any(band.named for band in bands):
         pairs = zip(bands, channels, strict=True)
         bands = [replace(band, name=channel.upper(), named=True) for band, channel in pairs]

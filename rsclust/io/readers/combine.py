@@ -24,7 +24,7 @@ from rsclust.io.readers.backscatter import (
     in_power,
 )
 from rsclust.io.readers.backscatter_files import PlainFiles
-from rsclust.io.readers.fitted_kind import require_fitted_kind, require_same_quantities
+from rsclust.io.readers.fitted_kind import band_notes, require_fitted_kind, require_same_quantities
 from rsclust.io.readers.polsar import open_element_bands
 from rsclust.io.readers.polsar_dates import open_matrix_dates
 from rsclust.io.readers.product import Product, ProductSource
@@ -95,6 +95,7 @@ def _open_sources(
     name_empty_bands(scene, recipe)
     if recipe:
         require_fitted_kind(scene, recipe)
+    scene.notes += band_notes(scene, recipe, chosen=bool(reading.bands))
     return restricted(scene, reading)
 
 

@@ -1,10 +1,12 @@
-"""Refusing a scene whose bands hold another kind of data than a model was fitted on."""
+"""Holding a scene's bands against those that a model was fitted on."""
 
 from collections.abc import Sequence
 
-from rsclust.core.bands import Band, first_date
+from rsclust.core.bands import MEANINGS, Band, first_date, list_names, meaning_of, name_key
+from rsclust.core.dates import layer_words
 from rsclust.core.errors import InputError
 from rsclust.core.polarimetry import matrix_dates, matrix_of
+from rsclust.core.wording import first_few
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe
 
@@ -25,6 +27,42 @@ def require_same_quantities(
             raise InputError(
                 f"{name} holds {have.unit} and {other} has {want.unit}; use products of one level."
             )
+
+
+def band_notes(scene: Scene, recipe: Recipe | None, chosen: bool) -> list[str]:
+    """What was guessed of the bands, which the user may have `chosen` for the model."""
+    coded = dict.fromkeys(
+        f"{band.name} is {band.meaning}"
+        for band in scene.bands
+        if band.meaning in MEANINGS and not (band.alias or meaning_of(band.name))
+    )
+    notes = [f"By the names, {first_few(coded, 13)}; --band-names overrides."] if coded else []
+    if not recipe or chosen:
+        return notes
+    pairs = [pair for pair in zip(scene.bands, recipe.bands, strict=False) if _by_position(*pair)]
+    for have, want in pairs:
+        if any(_seems(have, other) for _, other in pairs) and not _seems(have, want):
+            raise InputError(
+                f"Band {have.name} of {scene.name} does not seem to be the model's {want.name}; say "
+                f"which bands stand for {list_names(recipe.bands)} with --bands."
+            )
+    if pairs:
+        taken = first_few(dict.fromkeys(f"{a.name} as {b.name}" for a, b in pairs), 8)
+        notes.append(f"Bands were matched to the model's by position: {taken}; --bands overrides.")
+    return notes
+
+
+def _by_position(have: Band, want: Band) -> bool:
+    same_meaning = have.meaning and have.meaning == want.meaning
+    return not same_meaning and name_key(have.name) != name_key(want.name)
+
+
+def _seems(have: Band, want: Band) -> bool:
+    """Whether the band's name, or a colour that it did not have in the fit, speaks for `want`."""
+    words = set(layer_words(want.name))
+    if words and words <= set(layer_words(have.name)):
+        return True
+    return bool(have.shown) and have.shown == (want.shown or want.meaning)
 
 
 def _require_scaled(scene: Scene, recipe: Recipe) -> None:

@@ -105,12 +105,16 @@ class PolsarScene(Scene):
 
     def _refuse_decibels(self, values: np.ndarray) -> None:
         values = values[:, (values != values[0]).any(axis=0)]  # A fill is alike in every element.
-        for plane in DIAGONAL[len(values)]:
-            powers = values[plane][np.abs(values[plane]) < 9000]  # Larger ones are fill values too.
-            if (powers < 0).sum() > 0.3 * np.count_nonzero(powers):
+        values = values[:, (np.abs(values) < 9000).all(axis=0)]  # Larger ones are fill values too.
+        diagonal = DIAGONAL[len(values)]
+        # No product of two channels exceeds their powers, but its logarithm does.
+        excess = np.hypot(*values[1:3]) ** 2 > 1.2 * values[0] * values[diagonal[1]]
+        for plane in diagonal:
+            impossible = (values[plane] < 0) | (excess & (values[0] > 1))
+            if impossible.sum() > 0.3 * np.count_nonzero(values[plane]):
                 source = self._elements.scenes[min(plane, len(self._elements.scenes) - 1)].name
                 raise InputError(
-                    f"{source} has largely negative powers, so it is probably in dB; "
+                    f"{source} has largely negative or impossible powers, so it is probably in dB; "
                     "export the matrix in linear units."
                 )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rsclust.core.backscatter import with_channels
+from rsclust.core.backscatter import scene_channels, with_channels
 from rsclust.core.bands import (
     SENTINEL2_MEANINGS,
     Band,
@@ -136,11 +136,12 @@ def offers_of(
 ) -> list[Offer]:
     """The files' bands, named as well as can be, and numbered after `earlier` others."""
     offers: list[Offer] = []
-    for file, stem in zip(files, _distinct_stems(files), strict=True):
+    channels = scene_channels([PurePath(file.name).stem for file in files])
+    for file, stem, own_channels in zip(files, _distinct_stems(files), channels, strict=True):
         alpha = true_alpha(file, presumed=not (recipe and recipe.band_count == file.count))
         bands = describe_bands(file, alpha)
         if reads_backscatter(recipe) and not reading.band_names:
-            bands = named_by_file(bands, file.name)
+            bands = named_by_file(bands, file.name, own_channels)
         for band in bands:
             own, number = band.number, earlier + len(offers) + 1
             if file.variable:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rsclust.core.bands import meaning_of
-from rsclust.core.errors import InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.urls import address
 from rsclust.io.readers import sensors
 from rsclust.io.readers.landsat import describe_endings
@@ -99,7 +99,17 @@ def describe_item(item: Json, base: str, reading: Reading) -> Product:
         sensor.saturated,
         int(fill) if isinstance(fill, int | float) and math.isfinite(fill) else sensor.fill,
     )
-    return with_offset(product, reading.offset, declared) if sensor is SENTINEL2 else product
+    if sensor is not SENTINEL2:
+        return product
+    product = with_offset(product, reading.offset, declared)
+    shifted = [entry.file for entry in product.bands if entry.band.offset]
+    if reading.offset is None and any(_may_have_lost_offset(item, file) for file in shifted):
+        doubt = (
+            f"The offset was applied to {name}, but Earth Search's sentinel-2-l2a may have removed "
+            "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
+        )
+        product.notes.append(Caution(doubt))
+    return product
 
 
 def _by_code(
@@ -180,6 +190,15 @@ def _offset_removed(properties: Json, file: Member) -> bool:
     """Earth Search removes it from its own GeoTIFFs, and yet may declare it."""
     said = any(properties.get(f"{key}:boa_offset_applied") for key in ("earthsearch", "sentinel"))
     return said and not address(file.container).lower().endswith(".jp2")
+
+
+def _may_have_lost_offset(item: Json, file: Member) -> bool:
+    """Earth Search's older collection often denies, wrongly, that it removed it from a GeoTIFF."""
+    place = address(file.container).lower()
+    older = "/sentinel-s2-l2a-cogs/" in place or any(
+        key.endswith(":boa_offset_applied") for key in item["properties"]
+    )
+    return older and item.get("collection") != "sentinel-2-c1-l2a" and not place.endswith(".jp2")
 
 
 def _level1(

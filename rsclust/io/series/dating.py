@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rsclust.core.backscatter import CHANNELS
 from rsclust.core.bands import Band, meaning_of, with_sentinel2_meanings
-from rsclust.core.dates import date_in, without_dates
+from rsclust.core.dates import date_in, layer_words, without_dates
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.wording import some_of
 from rsclust.io.grid.join import footprint
@@ -30,6 +30,8 @@ Key = tuple[
 _TIME_UNIT = re.compile(r"(day|hour|minute|second)s? since (\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?))?")
 # Files that share less of their ground than this are different tiles.
 _SAME_TILE = 0.9
+# What software calls the one band of any file.
+_ANY_BAND = {"band1", "band", "data", "value", "gray", "grey", "z"}
 _REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
 
@@ -172,6 +174,27 @@ def arrange(name: str, offers: Sequence[Offer], days: Days, chosen: Sequence[int
     bands = _named([offers[place].band for place in first.values()], list(first))
     table = [[image[key] for key in first] for _, image in found]
     return Arrangement([day for day, _ in found], bands, table, [n for n in chosen if not days[n]])
+
+
+def _layer(offer: Offer) -> set[str]:
+    """What the band's name says that it holds, or else the file's, or else the folder's."""
+    band, path = offer.band, PurePath(offer.file.name)
+    own = set(layer_words(offer.file.variable or band.name * band.named)) - _ANY_BAND
+    if band.meaning:
+        return {band.meaning}
+    return own or set(layer_words(path.stem) or layer_words(path.parent.name))
+
+
+def require_same_layers(offers: Sequence[Offer], found: Arrangement) -> None:
+    """Elevation and NDVI have dates too, but neither can fill the other's gaps."""
+    for day, places in zip(found.days, found.table, strict=True):
+        for one, other in zip(found.table[0], places, strict=True):
+            if _layer(offers[one]) != _layer(offers[other]):
+                names = [" ".join(sorted(_layer(offers[n]))) or "no name" for n in (one, other)]
+                raise UnevenDatesError(
+                    f"By their names, the inputs of {found.days[0]} ({names[0]}) and {day} "
+                    f"({names[1]}) are different layers; if they are one, list the dates with --dates."
+                )
 
 
 def _contents(offers: Sequence[Offer], places: Sequence[int]) -> dict[RasterFile, list[object]]:

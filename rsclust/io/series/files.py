@@ -38,6 +38,7 @@ from rsclust.io.series.dating import (
     arrange,
     listed_dates,
     require_one_tile,
+    require_same_layers,
     spread_dates,
     stated_dates,
     undated_notes,
@@ -97,6 +98,8 @@ def open_file_series(
     choice = reading.bands or (fitted.choice if fitted and fitted.offered == len(offers) else ())
     try:
         found, chosen = _chosen(name, offers, days, choice, reading, for_all)
+        if not reading.dates and (for_all or not reading.band_names):
+            require_same_layers(offers, found)
     except UnevenDatesError as error:
         if fitted or reading.period or reading.dates:
             raise

@@ -77,7 +77,6 @@ def open_series(
     dates = Dates(name, [aligned(scene, scenes[0]) for scene in scenes], stacks)
     span = f"{len(found.dates)} dates from {found.dates[0]} to {found.dates[-1]}"
     notes.append(f"A series of {span}, each with {list_names(found.bands)}.")
-    notes += [] if recipe else _stray_date_notes(found.dates)
     if recipe and recipe.series:
         timeline = recipe.series
     elif reading.period:
@@ -92,20 +91,6 @@ def open_series(
     series.notes = list(dict.fromkeys([*notes, *(undated.notes if undated else ())]))
     series.facts["dates"] = ", ".join(map(str, found.dates))
     return series
-
-
-def _stray_date_notes(days: Sequence[date]) -> list[str]:
-    """An elevation model or a tile's number that passes for a date would fill the others' gaps."""
-    if len(days) <= _FEWEST_DATES:
-        return []
-    return [
-        Caution(
-            f"{stray} lies years from the other dates; if that input is no part of the series, "
-            "give it `none` in --dates."
-        )
-        for stray, near, far in ((days[0], days[1], days[-1]), (days[-1], days[-2], days[0]))
-        if abs((near - stray).days) > max(730, 2 * abs((far - near).days))
-    ]
 
 
 class _Borrowed(Scene):

@@ -1,16 +1,20 @@
 """`change`: choosing the method for two dates."""
 
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rsclust.core.codes import Kind, kind_of
 from rsclust.core.errors import InputError
+from rsclust.core.grid import Window
 from rsclust.core.objects import is_array, is_xarray
 from rsclust.core.urls import address
-from rsclust.io.raster.class_map import holds_few_codes, is_class_map
+from rsclust.io.raster.bands import RasterScene
+from rsclust.io.raster.class_map import ClassRaster, is_class_map
 from rsclust.io.raster.class_names import NAMES_TAG
 from rsclust.io.raster.file import open_raster
 from rsclust.io.raster.gdal import gdal_environment
@@ -26,6 +30,8 @@ from rsclust.pipeline.run.runner import run
 from rsclust.settings.change import Change
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Output
+
+_PATCH = 128
 
 
 def change(before: Inputs, after: Inputs, job: Job) -> Any:
@@ -97,32 +103,56 @@ def _name(date: Inputs) -> str:
 
 
 def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
-    """Whether a date has class names or colours or, if one may `guess`, only a few whole values.
+    """Whether a date has class names or colours or, if one may `guess`, looks like a map.
     A batch goes by its first tiles."""
-    if is_xarray(date):
-        cube = cube_of(date)
-        if len(cube.pixels) > 1 or NAMES_TAG in class_tags(date):
-            return len(cube.pixels) == 1
-        step = 1 + int(cube.grid.window.size**0.5) // 316
-        seen = np.unique(np.asarray(cube.pixels[0, ::step, ::step]))
-        seen = seen[np.isfinite(seen)]
-        return guess and len(seen) <= MAX_PAIRED_CLASSES and not (seen % 1).any()
-    if isinstance(date, np.ndarray):
-        bare = guess and date.ndim == 2 and date.dtype.kind in "iu"
-        few = (
-            bare
-            and len(np.unique(np.ma.compressed(date)[:: 1 + date.size // 100_003]))
-            <= MAX_PAIRED_CLASSES
+    if is_array(date):
+        pixels: Any = cube_of(date).pixels if is_xarray(date) else date
+        pixels = pixels[0] if pixels.ndim == 3 and len(pixels) == 1 else pixels
+        if pixels.ndim != 2 or not pixels.size:
+            return False
+        if NAMES_TAG in class_tags(date) if is_xarray(date) else getattr(date, "legend", None):
+            return True
+        whole = Window(0, 0, *pixels.shape)
+        patches = (pixels[window.within(whole)] for window in _patches(whole))
+        kinds = [_kind(map(np.asanyarray, patches))] if guess else []
+    else:
+        paths = paths_of(date)
+        if batch:
+            paths = [tile.source.paths[0] for tile in _tiles(date, imagery=False)[:3]]
+        elif os.path.isdir(paths[0]) and finished_rasters(Path(paths[0])):
+            raise InputError(f"{paths[0]} is a batch; add --out-dir, or give its mosaic.vrt.")
+        elif len(paths) > 1:
+            return False
+        if any(map(is_class_map, paths)):
+            return True
+        kinds = [_kind_of_file(path) for path in paths if guess]
+    if "unclear" in kinds and "image" not in kinds:
+        raise InputError(
+            f"{_name(date)} has no class names, and may be a class map or an image; add --method "
+            f"maps (for up to {MAX_PAIRED_CLASSES} classes), irmad or log-ratio."
         )
-        return few or getattr(date, "legend", None) is not None
+    return "map" in kinds and "image" not in kinds
 
-    def judged(path: str) -> bool:
-        return is_class_map(path) or (guess and holds_few_codes(path, MAX_PAIRED_CLASSES))
 
-    paths = paths_of(date)
-    if batch:
-        tiles = _tiles(date, imagery=False)
-        return any(judged(tile.source.paths[0]) for tile in tiles[:3])
-    if os.path.isdir(paths[0]) and finished_rasters(Path(paths[0])):
-        raise InputError(f"{paths[0]} is a batch; add --out-dir, or give its mosaic.vrt.")
-    return len(paths) == 1 and judged(paths[0])
+def _kind_of_file(path: str) -> Kind | None:
+    with suppress(InputError), ClassRaster(path) as raster:
+        # As stored, since the values need not be codes.
+        blocks = (
+            RasterScene.read_inside(raster, window) for window in _patches(raster.grid.window)
+        )
+        return _kind(np.ma.array(block.pixels[0], mask=~block.valid) for block in blocks)
+    return None
+
+
+def _kind(patches: Iterable[np.ndarray]) -> Kind | None:
+    return kind_of([np.ma.filled(p.astype(float), np.nan) for p in patches], MAX_PAIRED_CLASSES)
+
+
+def _patches(whole: Window) -> list[Window]:
+    """The middle of each ninth."""
+    height, width = (-(-side // 3) for side in whole.shape)
+    down, across = max(0, height - _PATCH) // 2, max(0, width - _PATCH) // 2
+    return [
+        Window(tile.top + down, tile.left + across, _PATCH, _PATCH).overlap(tile).overlap(whole)
+        for tile in whole.tiles(height, width)
+    ]
