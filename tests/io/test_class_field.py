@@ -51,6 +51,7 @@ ASKED = [
     {"tree": NAMES, "labelled_by": drawn("Al", "Bo")},
     {"class_2019": CODES, "class_2020": WRONG},
     {"class": WRONG, "verified": CODES},
+    {"vegetation": EMPTY, "cover_pct": PERCENT},
 ]
 
 
@@ -69,3 +70,8 @@ def test_the_class_field_is_chosen(cli, field, fields):
 @pytest.mark.parametrize("fields", ASKED, ids="+".join)
 def test_look_alikes_are_asked_about_in_either_order(cli, fields, step):
     cli.fails(*assess(dict(list(fields.items())[::step])), saying=["--class-field", *fields])
+
+
+@pytest.mark.parametrize("other", [{"quality": drawn(1, 2, 3)}, {"observed": FLAGS}])
+def test_a_maps_answer_does_not_make_any_other_field_the_truth(cli, other):
+    cli.fails(*assess({"classification": CODES} | other), saying="own answer")

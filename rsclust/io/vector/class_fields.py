@@ -195,13 +195,8 @@ def _guessed(
     plain = [field for field in fields if _PLAIN.fullmatch(field.key)]
     if plain and not any(_PLAIN.fullmatch(field.key) for field in likely):
         return _named(features, plain[0].title, fields, likely)  # It says what is wrong.
-    if answers and not plain:  # The truth must then at least speak of the map's classes.
-        said = {key for answer in answers for key in answer.class_keys}
-        likely = [
-            field
-            for field in likely
-            if names_truth(field.key) or 2 * len(said & {*field.class_keys}) > len(field.values)
-        ]
+    if answers and not plain:
+        likely = [field for field in likely if any(_may_check(field, each) for each in answers)]
         if not likely:
             raise InputError(
                 f"The field {answers[0].title} of {features.name} is named like a map's own answer; "
@@ -211,9 +206,12 @@ def _guessed(
     spoilt = [
         field
         for field in fields
-        if (field.fault or not field.values)
-        and (names_truth(field.key) or (not plain and _USUAL.fullmatch(field.key)))
-        and not field.looks_like_ids
+        if (
+            not field.values
+            or (field.fault and (_USUAL.fullmatch(field.key) or _PLAIN.fullmatch(field.key)))
+        )
+        and (names_truth(field.key) or not plain)
+        and not (_RECORD_KEEPING.fullmatch(field.key) or _ID_LIKE.fullmatch(field.key))
     ]
     if likely and not spoilt and not any(_is_rival(other, likely[0]) for other in likely[1:]):
         return likely[0]
@@ -239,15 +237,22 @@ def _is_rival(other: _Field, field: _Field) -> bool:
         return other.class_keys != field.class_keys and (truth or not plain)
     if not plain or field.all_differ or _PLAIN.fullmatch(other.key) or _RIVAL.search(other.key):
         return True
-    return _is_second_opinion(other, field)
+    return _pair_off(other, field) or (field.holds_names and _shares_classes(other, field))
 
 
-def _is_second_opinion(other: _Field, field: _Field) -> bool:
-    """Whether two fields share names, or mostly pair off class by class, as a map and its check do."""
-    if field.holds_names and 2 * len({*field.class_keys} & {*other.class_keys}) > len(other.values):
-        return True
+def _may_check(field: _Field, answer: _Field) -> bool:
+    """Whether a field shows two of the three signs of being the truth to a map's answer."""
+    return names_truth(field.key) + _shares_classes(field, answer) + _pair_off(field, answer) > 1
+
+
+def _shares_classes(other: _Field, field: _Field) -> bool:
+    return 2 * len({*field.class_keys} & {*other.class_keys}) > len(other.values)
+
+
+def _pair_off(other: _Field, field: _Field) -> bool:
+    """Whether two fields mostly go together class by class, as a map and its check do."""
     both, count = (field.classes >= 0) & (other.classes >= 0), len(field.values)
-    if len(other.values) > count + 1:
+    if field.fault or len(other.values) > count + 1:
         return False
     table = np.zeros((count, len(other.values)), int)
     np.add.at(table, (field.classes[both], other.classes[both]), 1)
