@@ -4,9 +4,10 @@ Comparing the same places, and not whole scenes, spares a crop, a mask or a clou
 """
 
 from collections.abc import Mapping
+from itertools import islice
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
@@ -28,30 +29,48 @@ def surveyed(
     spectra: np.ndarray,
     classes: np.ndarray,
     grids: Mapping[int, Grid],
-    chips: Chips,
-    workers: Workers,
+    scenes: np.ndarray,
+    positions: np.ndarray,
 ) -> Model:
     """The model with a survey of its sample, which is in random order."""
-    points = {}
-    for number in sorted(grids):
-        if (own := np.flatnonzero(chips.scenes == number)).size:
-            points[number] = own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]
-    if halo := model.halo - model.recipe.halo:
-
-        def mapped(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
-            return model.among_neighbours(features, valid)[0].reshape(1, *trim(valid, halo).shape)
-
-        chosen, classes = np.concatenate(list(points.values())), classes.copy()
-        classes[chosen] = chips.around(chosen, model.recipe, halo, mapped, workers)[0]
     sites, codes = [], np.array(model.legend.codes)
-    for number, own in points.items():
+    for number, own in _chosen(scenes).items():
         grid, brightness = grids[number], brightness_of(model.signatures, spectra[:, own]).round(3)
-        columns = (chips.positions[own], codes[classes[own]], brightness)
+        columns = (positions[own], codes[classes[own]], brightness)
         place = grid.height, grid.width, grid.transform, short_crs(grid.crs)
         sites.append(Site(*place, *(tuple(column.tolist()) for column in columns)))
-    survey = Survey(*examples_of(model.signatures, spectra), tuple(sites), bool(halo))
-    provenance = msgspec.structs.replace(model.provenance, survey=survey)
-    return msgspec.structs.replace(model, provenance=provenance)
+    survey = Survey(*examples_of(model.signatures, spectra), tuple(sites))
+    return replace(model, provenance=replace(model.provenance, survey=survey))
+
+
+def _chosen(scenes: np.ndarray) -> dict[int, np.ndarray]:
+    """By scene, the places of its check points in the sample."""
+    places = {n: np.flatnonzero(scenes == n) for n in np.flatnonzero(np.bincount(scenes)).tolist()}
+    return {
+        number: own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]
+        for number, own in places.items()
+    }
+
+
+def with_neighbours(model: Model, sample: Chips, workers: Workers) -> Model:
+    """The model with its check points as a map would show them, for a model saved before any map."""
+    if not (halo := model.halo - model.recipe.halo):
+        return model
+
+    def mapped(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        return model.among_neighbours(features, valid)[0].reshape(1, *trim(valid, halo).shape)
+
+    chosen = np.concatenate(list(_chosen(sample.scenes).values()))
+    classes = sample.around(chosen, model.recipe, halo, mapped, workers)[0]
+    return _with_codes(model, np.array(model.legend.codes)[classes])
+
+
+def _with_codes(model: Model, codes: np.ndarray) -> Model:
+    survey, remaining = model.provenance.survey, iter(codes.tolist())
+    assert survey
+    sites = (replace(s, codes=tuple(islice(remaining, len(s.codes)))) for s in survey.sites)
+    survey = replace(survey, sites=tuple(sites), with_neighbours=True)
+    return replace(model, provenance=replace(model.provenance, survey=survey))
 
 
 class CheckPoints:
@@ -105,6 +124,17 @@ class Revisit:
         self._values = np.zeros((len(model.recipe.names), points.shape[1]), np.float32)
         self._mapped = np.zeros(points.shape[1], np.int64)
         self._seen = np.zeros(points.shape[1], bool)
+
+    @classmethod
+    def of_fit(cls, model: Model) -> "Revisit":
+        """For the map of the one scene that was fitted, which spares `with_neighbours` its work."""
+        assert model.provenance.survey
+        (site,) = model.provenance.survey.sites
+        return cls(model, Grid(site.height, site.width), _points_of(site), certain=True)
+
+    def remembered(self) -> Model:
+        """The model with its check points as that map showed them."""
+        return _with_codes(self._model, np.where(self._seen, self._mapped, self._codes))
 
     def add(self, window: Window, measured: Block, codes: np.ndarray) -> None:
         if (here := np.flatnonzero(_inside(window, self._rows, self._columns))).size:

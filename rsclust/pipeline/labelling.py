@@ -13,6 +13,7 @@ from rsclust.io.scene import Scene
 from rsclust.io.write.geotiff import Layout
 from rsclust.kernels.layers import paste_layers
 from rsclust.model.model import Model
+from rsclust.pipeline.check_points import Revisit
 from rsclust.pipeline.poor_fit import Judge
 from rsclust.pipeline.run.blocks import slabs
 from rsclust.pipeline.run.operation import Work
@@ -26,7 +27,7 @@ JUDGED_PIXELS, _DESCRIBED_PIXELS = 2048, 32_768
 
 class Labelling(Work):
     """`layers` says whether memberships, and whether confidence, follow the map. A scene has a `judge`
-    unless the model was fitted on it alone."""
+    unless the model was fitted on it alone, and then it may fill in the model's `own_points`."""
 
     def __init__(
         self,
@@ -36,9 +37,10 @@ class Labelling(Work):
         layers: tuple[bool, bool],
         judge: Judge | None,
         detailed: bool,
+        own_points: Revisit | None,
     ) -> None:
         self._scene, self._model, self._layers, self._judge = scene, model, layers, judge
-        self._revisit = judge.points.on(scene.grid) if judge else None
+        self._revisit = judge.points.on(scene.grid) if judge else own_points
         names, spectrum = [entry.name for entry in model.legend.classes], model.recipe.spectrum
         tags = {key: text for key, text in layout.tags.items() if key != CLUSTERS_TAG}
         floats = [Layout.of_floats(bands, tags) for bands in (names, ["confidence"])]

@@ -191,6 +191,8 @@ def test_class_shares_are_those_of_the_maps_where_neighbours_have_a_say(cli, met
         assert shares == pytest.approx([(made.codes == code).mean() for code in (1, 2)], abs=1e-4)
 
     loaded = rsclust.load_model(fitted.model_path)
+    cli.ok(*method, "first.tif", "--training", "truth.tif", "--out-dir", "maps")
+    assert rsclust.load_model("maps/model.json").provenance.survey == loaded.provenance.survey
     document = json.loads(Path(fitted.model_path).read_bytes())
     survey = document["model"]["provenance"]["survey"]
     del survey["with_neighbours"]  # As 0.2.0 wrote it.

@@ -18,7 +18,7 @@ from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.recipe import Recipe
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.model.timeline import Timeline
-from rsclust.pipeline.check_points import surveyed
+from rsclust.pipeline.check_points import surveyed, with_neighbours
 from rsclust.pipeline.fit.chips import Chips
 from rsclust.pipeline.fit.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
 from rsclust.pipeline.fit.sampler import Sample, draw_sample
@@ -39,8 +39,11 @@ _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
-    """Among many, bad scenes are passed over here, and fail by name when their turn comes."""
+def fit_scenes(scenes: Scenes, options: FitOptions, map_first: bool) -> FittedModel:
+    """Among many, bad scenes are passed over here, and fail by name when their turn comes.
+
+    With `map_first`, the check points are left for the scene's map to correct.
+    """
     load_linker_in_background()
     recipe, labels = _common_recipe(scenes, options), options.labels
     size, opener = sample_sizes(recipe, options)[0], partial(open_for, recipe, options.reading)
@@ -57,7 +60,8 @@ def fit_scenes(scenes: Scenes, options: FitOptions) -> FittedModel:
         training.notes.extend(missed_notes(list(training.losses.values())))
     chips = Chips(numbers, positions, lambda number: scenes[number].open(opener))
     fitted = fit_model(recipe, measured, chips, training, options, scenes.engine, population)
-    model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, chips, scenes.engine)
+    model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, numbers, positions)
+    model = model if map_first else with_neighbours(model, chips, scenes.engine)
     return fitted._replace(model=model)
 
 

@@ -31,6 +31,7 @@ from rsclust.model.model import Model
 from rsclust.model.recipe import physical_values
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.pipeline.assessment import Assessment
+from rsclust.pipeline.check_points import Revisit
 from rsclust.pipeline.fit.evidence import add_spectra, fit_record, series_record, training_record
 from rsclust.pipeline.fit.holdout import label_use
 from rsclust.pipeline.fit.model import FitOptions, FittedModel
@@ -99,6 +100,7 @@ def fit(imagery: Inputs, training: Raster | Sequence[Raster] | None, job: Job) -
             job.change(Labels, training=label_paths(training, "training", stack))
         operation, engine = Classify(job), stack.enter_context(engine_for(job))
         scenes = stack.enter_context(one_scene(imagery, job, engine))
+        operation.map_first = False
         operation.prepare(scenes)
         scene = stack.enter_context(scenes[0].open(operation.open))
     assert operation.model
@@ -134,6 +136,8 @@ class Classify(Operation):
         self._use: LabelUse | None = None
         self._allow_poor_fit = job[Suitability].allow_poor_fit
         self._judge: Judge | None = None
+        self.map_first = not job[Output].out_dir  # A batch saves its model before its maps.
+        self._own_points: Revisit | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_fitted": None}  # A cluster's workers need no sample.
@@ -170,9 +174,11 @@ class Classify(Operation):
         load_linker_in_background()
         if self.model is None:
             assert self._fitting
-            self._fitted = fitted = fit_scenes(scenes, self._fitting)
+            self._fitted = fitted = fit_scenes(scenes, self._fitting, self.map_first)
             release_freed_memory()  # Or the map's blocks would come on top of the fit's arrays.
             self.model = fitted.model
+            if self.map_first and self.model.halo > self.model.recipe.halo:
+                self._own_points = Revisit.of_fit(self.model)
             self._training = training_record(fitted)
             if fitted.training:
                 self._use = label_use(fitted.training, labels_digest(self._fitting.labels.training))
@@ -201,7 +207,15 @@ class Classify(Operation):
 
     def begin(self, scene: Scene, own: Scene, detailed: bool) -> Labelling:
         assert self.model
-        return Labelling(scene, self.model, self.layout, self._with_layers, self._judge, detailed)
+        return Labelling(
+            scene,
+            self.model,
+            self.layout,
+            self._with_layers,
+            self._judge,
+            detailed,
+            self._own_points,
+        )
 
     def in_doubt(self, scene: Scene) -> bool:
         assert self._judge
@@ -213,6 +227,7 @@ class Classify(Operation):
 
     def stage_records(self, records: Records, publication: Publication, memo: Memo) -> None:
         assert self.model
+        self.model = self._own_points.remembered() if self._own_points else self.model
         records.write_model(publication, self.model)
         if self._fitted and self._fitting:
             doubts = [str(note) for note in self.notes if isinstance(note, Caution)]
