@@ -61,6 +61,23 @@ def test_overlaps_and_slivers_are_counted(cli):
     assert found["samples"] == 24 and sorted(found["dropped"].values()) == [1, 1, 4]
 
 
+@pytest.mark.parametrize("side", [16, 64])
+def test_a_polygon_inside_another_wins(cli, side):
+    shapes = [cells(14, 14, 2, 2), cells(0, 0, 30, 30), cells(10, 10, 10, 10)]
+    twice = [cells(40, 40, 3, 3)] * 2
+    path = write_vector("a.gpkg", shapes + twice, code=[2, 3, 1, 1, 2])
+    found = assess(cli, path, "--block-size", side)
+    assert np.sum(found["matrix"], axis=0).tolist() == [96, 4, 800, 0]
+    assert found["dropped"]["pixels in polygons of two classes"] == 9
+
+
+@pytest.mark.parametrize("nodata", [None, 9])
+def test_it_is_said_when_a_rasters_zero_is_unlabelled(cli, nodata):
+    found = assess(cli, write("a.tif", TRUTH * (TRUTH > 1), nodata=nodata))
+    assert ("0 in it means unlabelled" in str(found["notes"])) == (nodata is None)
+    assert found["samples"] == (TRUTH.size if nodata else (TRUTH > 1).sum())
+
+
 def test_label_rasters_on_other_grids(cli):
     finer = write(
         "fine.tif", TRUTH.repeat(3, 0).repeat(3, 1), transform=TRANSFORM * Affine.scale(1 / 3)

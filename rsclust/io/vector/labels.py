@@ -127,7 +127,8 @@ class PointLabels(PlacedLabels):
 
 
 class PolygonLabels(PlacedLabels):
-    """Polygons label the pixels whose centres they hold. One that two classes claim is dropped."""
+    """Polygons label the pixels whose centres they hold. One that two classes claim is dropped,
+    unless one polygon lies inside the other and so wins."""
 
     def place(self, polygons: "PixelPolygons", keys: np.ndarray, features: np.ndarray) -> None:
         self._polygons, self._keys, self._features = polygons, keys, features
@@ -145,9 +146,18 @@ class PolygonLabels(PlacedLabels):
         highest = self._polygons.burn(window, near).ravel()
         index = np.flatnonzero(highest)
         holders, agreed = highest[index] - 1, np.ones(len(index), bool)
+
+        def last_of(order: np.ndarray) -> np.ndarray:
+            return self._polygons.burn(window, order).ravel()[index] - 1
+
         if self._keys[near[0]] != self._keys[near[-1]]:
-            lowest = self._polygons.burn(window, near[::-1]).ravel()[index] - 1
-            agreed = self._keys[lowest] == self._keys[holders]
+            agreed = self._keys[last_of(near[::-1])] == self._keys[holders]
+        if not agreed.all() and (depths := self._polygons.depths(near)).any():
+            inner, rivals = (
+                last_of(near[::step][np.argsort(depths[::step], kind="stable")]) for step in (1, -1)
+            )
+            holders = np.where(agreed, holders, inner)
+            agreed = self._keys[inner] == self._keys[rivals]
         holders = holders[agreed]
         return Picked(
             index[agreed], self._keys[holders], self._features[holders], int((~agreed).sum())
@@ -166,6 +176,11 @@ class RasterLabels(PlacedLabels):
         self._placed = placed(raster, scene)
         self._zero_unlabelled = raster.file.nodata[0] is None and not _is_two_valued(raster)
         self.missing = 0 if self._zero_unlabelled else raster.missing
+        if self._zero_unlabelled:
+            self.notes.append(
+                f"{raster.name} declares no nodata, so any 0 in it means unlabelled; if 0 is a "
+                "class, declare another value as nodata."
+            )
         self.extent = grid_extent_text(raster.grid)
         self._reach = scene.grid.window
         if self._placed is not raster:

@@ -127,6 +127,12 @@ class PixelPolygons:
         box = shapely.box(window.left, window.top, window.right, window.bottom)
         return np.sort(self._tree.query(box, predicate="intersects"))
 
+    def depths(self, chosen: np.ndarray) -> np.ndarray:
+        """For each chosen polygon, how many larger ones hold all of it."""
+        inner, outer = self._tree.query(self.shapes[chosen], predicate="within")
+        larger = shapely.area(self.shapes[outer]) > 1.001 * shapely.area(self.shapes[chosen[inner]])
+        return np.bincount(inner[larger], minlength=len(chosen))
+
     def extent(self) -> Window:
         left, top, right, bottom = shapely.total_bounds(self.shapes).clip(-1e9, 1e9)
         top, left = int(np.floor(top + 1e-6)), int(np.floor(left + 1e-6))
