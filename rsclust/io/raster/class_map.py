@@ -21,7 +21,7 @@ from rsclust.io.raster.bands import RasterScene, true_alpha
 from rsclust.io.raster.class_names import COLOURS_TAG, NAMES_TAG, band_names, map_names
 from rsclust.io.raster.file import RasterFile, open_raster
 from rsclust.io.raster.map_fill import COLLAR, FILLS, can_hold, collar_note, has_collar
-from rsclust.model.colours import palette
+from rsclust.model.colours import coloured
 
 MODEL_TAG = "RSCLUST_MODEL"
 CLUSTERS_TAG = "RSCLUST_CLUSTERS"
@@ -123,12 +123,8 @@ class ClassRaster(RasterScene):
         return codes
 
     def legend(self, codes: Collection[int]) -> Legend:
-        spare = palette(len(codes)) if codes and not all(map(self.colour, codes)) else list(codes)
-        classes = tuple(
-            MapClass(code, self.names.get(code, str(code)), self.colour(code) or str(colour))
-            for code, colour in zip(codes, spare, strict=True)
-        )
-        return Legend(classes, self.missing, self.holds_clusters)
+        classes = [MapClass(c, self.names.get(c, str(c)), self.colour(c) or "") for c in codes]
+        return Legend(tuple(coloured(classes)), self.missing, self.holds_clusters)
 
 
 def holds_categories(file: RasterFile, number: int) -> bool:
