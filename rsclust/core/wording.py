@@ -32,4 +32,4 @@ def without_secrets(text: str) -> str:
     text = _CURL_OPTIONS.sub(lambda found: unquote(found[1] or "").replace(" ", "%20"), text)
     text = re.sub(r"(://)(?:[^/?\s]*@)?([^?\s]*)(?:\?[^\s}]*)?", r"\1\2", text)
     # GDAL also calls a file by the last part of its URL.
-    return re.sub(r"(\.\w+)\?[\w.%-]+=\S*", r"\1", text)
+    return re.sub(r"(\.\w+)\?[^\s'\"]\S*", r"\1", text)

@@ -30,7 +30,7 @@ class TileRecord(Sizes, kw_only=True):
     """What came of one scene.
 
     `stamp` is the state of `input`, and `fingerprint` adds its other `files` and the options.
-    `shown` holds
+    `versions` are those of the remote files that it rests on, by address. `shown` holds
     the sizes of what other tiles leave uncovered, and `counted` stands for those tiles and the
     reference. `earlier` describes the raster that a failed tile still has.
     """
@@ -44,6 +44,7 @@ class TileRecord(Sizes, kw_only=True):
     stamp: str = ""
     fingerprint: str = ""
     files: list[str] = []
+    versions: dict[str, str] = {}
     output_bytes: int = 0
     output_time: int = 0
     layers: list[str] = []

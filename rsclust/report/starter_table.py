@@ -1,6 +1,5 @@
 """MAP.classes.csv: a table to fill in for `recode`, with the figures that help to name a class."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from typing import TypeVar
@@ -18,7 +17,6 @@ Item = TypeVar("Item")
 Means = Sequence[Sequence[float] | None]
 _Columns = dict[str, list[object]]
 _MOST_COLUMNS = 24  # Of mean bands, and of NDVI.
-_UNSEALED = b"check-" + b"0" * 12
 
 
 def starter_table(model: Model, classes: Sequence[ClassRecord], means: Means) -> bytes:
@@ -30,26 +28,6 @@ def starter_table(model: Model, classes: Sequence[ClassRecord], means: Means) ->
         columns["hectares"] = [_rounded(record.area_ha or 0, 2) for record in classes]
     if any(means):
         columns |= _spectra(model.recipe.bands, means)
-    columns["checksum"] = [*[None] * (len(classes) - 1), _UNSEALED.decode()]
-    return _sealed(_csv(columns))
-
-
-def is_untouched(table: bytes) -> bool:
-    """Whether a table is byte for byte as rsclust wrote it, which its last cell tells."""
-    return table == _sealed(table)
-
-
-def released_table(model: Model) -> bytes:
-    """The table of 0.1.0, which had no figures and no checksum."""
-    return _csv(_to_fill_in(model))
-
-
-def _sealed(table: bytes) -> bytes:
-    body = table[: -len(_UNSEALED) - 1]
-    return body + f"check-{hashlib.sha256(body).hexdigest()[:12]}\n".encode()
-
-
-def _csv(columns: _Columns) -> bytes:
     return csv_text([columns, *zip(*columns.values(), strict=True)]).encode()
 
 

@@ -278,7 +278,7 @@ class Trial:
             Path("out").mkdir(exist_ok=True)
             result = self.cli(*self.words(options), "--json")
             assert result.status in (0, 2), result.stderr
-            files = {path: contents(path) for path in Path("out").rglob("*")}
+            files = {path: contents(path) for path in Path("out").rglob("[!.]*")}
             shutil.rmtree("out")
             # The figures of `assess` stand, and its warnings say how far to trust them.
             files["warnings"] = self.name == "assess" and result.stderr

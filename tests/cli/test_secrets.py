@@ -14,6 +14,8 @@ from support.vectors import cells, centres, write_points, write_vector
 SECRET = "s3cr3t"
 FORMS = {
     "signed": f"http://{{}}/{{}}?sig={SECRET}",
+    "bare": f"http://{{}}/{{}}?{SECRET}",
+    "slashed": f"http://{{}}/{{}}?sig=a/{SECRET}",
     "password": f"http://me:{SECRET}@{{}}/{{}}",
     "encoded": f"/vsicurl?url=http%3A%2F%2F{{}}%2F{{}}%3Fsig%3D{SECRET}",
     "header first": f"/vsicurl?header.Authorization=Bearer {SECRET}&url=http://{{}}/{{}}",
@@ -53,6 +55,14 @@ def test_withheld_labels(cli, land, url):
     write("truth.tif", land.truth)
     options = "--training", url("truth.tif"), "--holdout", 0.3
     assert_no_secret(cli.ok("maxlik", "scene.tif", *options, "-o", "out/map.tif"))
+
+
+@pytest.mark.parametrize("name", ["cut.tif", "cut", "header.tif"])
+def test_a_damaged_tile(cli, url, name):
+    Path(name).write_bytes(Path("scene.tif").read_bytes()[: 20_000 if "cut" in name else 100])
+    result = cli("kmeans", url("scene.tif"), url(name), "-k", 4, "--out-dir", "out")
+    assert result.status == 1 and name in result.stderr
+    assert_no_secret(result)
 
 
 def test_a_batch(cli, land, url):

@@ -116,7 +116,9 @@ def test_samples_and_suspects(cli, land, stem):
     before = set(Path().rglob("*"))
     for again in ([], ["--overwrite"]):
         cli.ok("sample", "map.tif", "-n", 200, "-o", f"{stem}.gpkg", *again)
-    assert [path.name for path in set(Path().rglob("*")) - before] == [Path(f"{stem}.gpkg").name]
+    assert [
+        path.name for path in set(Path().rglob("*")) - before if "checksums" not in path.name
+    ] == [Path(f"{stem}.gpkg").name]
     assert pyogrio.read_info(plain_copy(f"{stem}.gpkg"))["features"] == 200
 
     labels = land.truth * (np.indices((72, 96)) % 6 == 3).all(axis=0)

@@ -151,7 +151,8 @@ def test_a_batch_resumes_without_fetching_a_finished_tile(cli, land):
         host.clear_log()
         signed = urls(host, [*early, late], "?sig=new")
         cli.ok("kmeans", *signed, "-k", 4, "--out-dir", "maps", "--resume")
-        assert {request.path for request in host.requests()} == {f"/{late.name}?sig=new"}
+        fetched = {request.path for request in host.requests() if request.method != "HEAD"}
+        assert fetched == {f"/{late.name}?sig=new"}
     assert sorted(statuses()) == [file.name for file in (*early, late)]
     assert_same(mosaic()[0], cli.map("apply", "maps/model.json", "scene.tif").codes)
 

@@ -207,7 +207,11 @@ def test_a_nightly_search_redoes_only_new_and_changed_items(cli):
         written = {path: path.stat().st_mtime_ns for path in Path("maps").glob("*.tif")}
         host.clear_log()
         cli.ok(*command)
-        assert not [request for request in host.requests() if "20230615" in request.path]
+        assert not [
+            request
+            for request in host.requests()
+            if "20230615" in request.path and request.method != "HEAD"
+        ]
     assert [path for path in written if path.stat().st_mtime_ns == written[path]] == [first]
     tiles = json.loads(Path("maps/report.json").read_text())["tiles"]
     assert [tile["output"] for tile in tiles] == [f"{content['id']}.tif" for content in items]

@@ -44,7 +44,7 @@ def test_band_names_stay_text_and_apart(cli):
     Path("m.classes.csv").write_text(Path("m.classes.csv").read_text("utf-8-sig"), "utf-8")
     headings = assert_recodes(cli)
     assert headings[7] == "pixels"
-    assert [heading[:5] for heading in headings[8:-1]] == ["mean "] * len(names)
+    assert [heading[:5] for heading in headings[8:]] == ["mean "] * len(names)
 
 
 def test_hundreds_of_bands_are_thinned(cli):
@@ -58,7 +58,7 @@ def test_a_series_shows_ndvi_by_date_and_whole_dates(cli):
     cli.map("kmeans", *files, "-k", 4, output="m.tif")
     headings = assert_recodes(cli)
     assert (headings[8], headings[31]) == (f"ndvi {days[0]}", f"ndvi {days[-1]}")
-    assert [heading.split()[1] for heading in headings[32:-1]] == BANDS * 6
+    assert [heading.split()[1] for heading in headings[32:]] == BANDS * 6
 
 
 def test_only_an_untouched_table_is_replaced(cli, land):

@@ -11,6 +11,8 @@ import numpy as np
 
 from support.rasters import read
 
+CHECKSUMS = ".rsclust-checksums"
+
 
 def command_line(words, file_size=None):
     """The rsclust process. It sets its own limits, since forking a threaded test run can hang."""
@@ -65,8 +67,12 @@ class ClassMap(NamedTuple):
 
 
 def folder_state(folder="."):
-    """Every file's bytes and every folder's name, hidden ones included."""
-    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+    """Every file's bytes and every folder's name, hidden ones included.
+
+    The list of checksums is left out, as it also names files that a failed run took back.
+    """
+    paths = (path for path in Path(folder).rglob("*") if path.name != CHECKSUMS)
+    return {path: path.is_file() and path.read_bytes() for path in paths}
 
 
 class Runner:

@@ -88,6 +88,7 @@ class _Ranges(SimpleHTTPRequestHandler):
             status = 404
         else:
             length = whole = path.stat().st_size
+            headers["Last-Modified"] = self.date_time_string(path.stat().st_mtime)
             if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
                 first, last = int(wanted[1]), min(int(wanted[2] or whole), whole - 1)
                 status, length = (206, last + 1 - first) if first < whole else (416, 0)

@@ -10,6 +10,7 @@ import numpy as np
 import rasterio
 
 from support.rasters import cut_at, read, write
+from support.runners import CHECKSUMS
 
 RSCLUST = [sys.executable, "-m", "rsclust"]
 
@@ -61,7 +62,7 @@ def model_ids(folder="maps"):
 
 
 def hidden(folder="maps"):
-    return list(Path(folder).rglob(".*"))
+    return [path for path in Path(folder).rglob(".*") if path.name != CHECKSUMS]
 
 
 def start(*words, **options):

@@ -1,6 +1,7 @@
 """A raster on a server, as a dataset whose reads outlast passing failures."""
 
 import logging
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
+from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from rsclust.core.urls import address, is_remote
@@ -29,9 +31,19 @@ _TRIES_AFTER_A_CUT = 4
 _heard = threading.local()
 
 
+def _without_query(text: str, path: str) -> str:
+    """GDAL also calls a file by what follows the last slash, which may be the end of its query."""
+    if "?" in path and is_remote(path):
+        whole, shown = library.vsi_name(path), address(path)
+        text = text.replace(whole, shown)
+        if end := re.escape(whole.rpartition("/")[2]):
+            text = re.sub(rf"(?<![\w/.]){end}(?!\w)", lambda _: shown.rpartition("/")[2], text)
+    return without_secrets(text)
+
+
 def _listen(record: logging.LogRecord) -> bool:
     """GDAL's warnings quote whole URLs, and may alone tell the status behind a failed read."""
-    record.msg, record.args = without_secrets(record.getMessage()), ()
+    record.msg, record.args = _without_query(record.getMessage(), getattr(_heard, "path", "")), ()
     if status_in(record.msg):
         _heard.complaint = record.msg
     return True
@@ -100,6 +112,7 @@ class RemoteDataset:
         for ask in cycle((True, False)):
             _heard.complaint = ""
             self._renew()
+            _heard.path = self._path
             try:
                 if self.plain is None or self.plain.closed:
                     self._open()
@@ -110,7 +123,11 @@ class RemoteDataset:
                 if complaint := self._servers_fault(error, ask):
                     wait_or_raise(self._path, complaint, next(refused))
                 elif next(cut_short) >= _TRIES_AFTER_A_CUT * retries():
-                    raise  # An answer that was cut short looks like damage, but does not last.
+                    # An answer that was cut short looks like damage, but does not last.
+                    first: BaseException = error
+                    while first.__cause__:
+                        first = first.__cause__
+                    raise RasterioIOError(_without_query(str(first), self._path)) from None
                 library.forget(self._path)
         raise AssertionError
 

@@ -21,6 +21,7 @@ from rasterio.env import GDALVersion
 
 # curl's codes for a write that GDAL refused, and for a file that is too large.
 _CURL_TOO_LONG = (23, 63)
+_VERSION = re.compile(rb"(?i)HEADER_IN: (etag|last-modified): *([^\r\n]*)")
 _Handler = ctypes.CFUNCTYPE(None, c_int, c_int, c_char_p)
 _asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -95,6 +96,16 @@ def refusal(path: str) -> str:
     return ""
 
 
+def version_of(path: str) -> str:
+    """A file's size, ETag and time as its server gives them now."""
+    forget(path)
+    # GDAL passes the headers on only among its debug messages.
+    with _quietly() as said, on_this_thread(CPL_CURL_VERBOSE="YES"):
+        with _opened(vsi_name(path)) as (_, size):
+            headers = {name.lower(): value for name, value in _VERSION.findall(b"\n".join(said))}
+        return f"{size} {(headers.get(b'etag') or headers.get(b'last-modified', b'')).decode('latin-1')}"
+
+
 def download(path: str, limit: int) -> bytes:
     """A whole file, or OverflowError past `limit` bytes. A failure is an OSError in GDAL's words."""
     url = path.removeprefix("/vsicurl/")
@@ -115,7 +126,7 @@ def part_of(name: str, start: int, length: int) -> bytes:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _quietly() -> Iterator[list[bytes]]:
     """GDAL prints nothing. An OSError gets the last status, which only its debug messages tell."""
     gdal, said = _gdal(), list[bytes]()
     handler = _Handler(lambda kind, number, text: said.append(text))
@@ -124,7 +135,7 @@ def _quietly() -> Iterator[None]:
     gdal.VSIErrorReset()
     try:
         with on_this_thread(CPL_DEBUG="ON"):
-            yield
+            yield said
     except OSError as error:
         statuses = re.findall(rb"response_code=([45]\d\d)", b" ".join(said))
         raise OSError(f"HTTP error code {int(statuses[-1])}") if statuses else error from None

@@ -10,7 +10,7 @@ import numpy as np
 from rsclust.accuracy.tallies import DrawnStrata
 from rsclust.core.errors import InputError, write_failure
 from rsclust.core.numbers import parse_whole
-from rsclust.io.vector.layer import VectorLayer, read_features
+from rsclust.io.vector.layer import VectorLayer
 from rsclust.io.vector.tables import field_key
 from rsclust.io.write.vector import layer_name
 
@@ -63,22 +63,6 @@ def drawn_strata(features: VectorLayer, labelled: np.ndarray) -> DrawnStrata:
     hectares = values[2, first] / 1e4 if len(values) > 2 else None
     points = np.bincount(of_feature[labelled], minlength=len(codes))
     return DrawnStrata(codes.astype(np.int64), values[1, first], hectares, points, of_feature)
-
-
-def are_untouched_points(path: Path) -> bool:
-    """Whether a file is a sample or a layer of suspects as it was written, so
-    that replacing it loses nobody's work."""
-    try:
-        features = read_features(str(path), None)
-    except InputError:
-        return False
-    written = {field_key(name) for name in ("id", "x", "y", STRATUM, PIXELS, SQUARE_METRES)}
-    if list(features.titles) == SUSPECT_FIELDS:
-        return True
-    return is_sample(features) and not any(
-        key not in features.fields or any(features.fields[key])
-        for key in features.titles.keys() - written
-    )
 
 
 def write_points(

@@ -21,6 +21,7 @@ from rsclust.io.raster.class_map import CLUSTERS_TAG
 from rsclust.io.raster.class_names import names_tag, sidecar_xml
 from rsclust.io.raster.file import gdal_window
 from rsclust.io.raster.gdal import GDAL_ERRORS
+from rsclust.io.write.checksums import checksum_of
 from rsclust.io.write.overview import halved
 from rsclust.io.write.ownership import SOFTWARE, beside
 from rsclust.io.write.tile_file import Packed, TileFile
@@ -55,11 +56,22 @@ class Layout(NamedTuple):
 
 
 class RasterWriter:
-    """Writes `target` at `path`. It takes windows of any shape, each pixel once, from one thread."""
+    """Writes `target` at `path`. It takes windows of any shape, each pixel once, from one thread.
+
+    `checksums` receives those of the finished files.
+    """
 
     def __init__(
-        self, path: Path, target: Path, grid: Grid, layout: Layout, cog: bool, workers: Workers
+        self,
+        path: Path,
+        target: Path,
+        grid: Grid,
+        layout: Layout,
+        cog: bool,
+        workers: Workers,
+        checksums: dict[Path, str] | None = None,
     ) -> None:
+        self._staged, self._file_checksums = path, {} if checksums is None else checksums
         self._target, self._grid, self._layout, self._cog = target, grid, layout, cog
         # rasterio would take a relative path such as `zip:a/map.tif` for a URL.
         self._path = path = path.absolute()
@@ -176,9 +188,12 @@ class RasterWriter:
                 self._optimise()
             if not self._decodes():
                 raise self._failure()
+            checksum = checksum_of(self._path) if self._cog else self._file.checksum
+            self._file_checksums[self._staged] = checksum
             if self._layout.legend:
-                sidecar = beside(self._path, ".aux.xml")
+                sidecar = beside(self._staged, ".aux.xml")
                 sidecar.write_bytes(sidecar_xml(sidecar, self._layout.legend, counts))
+                self._file_checksums[sidecar] = checksum_of(sidecar)
 
     def _optimise(self) -> None:
         """GDAL can make a COG only as a copy; writing one directly would hold it all in memory."""

@@ -1,8 +1,9 @@
 """Models on disk."""
 
+import warnings
 from pathlib import Path
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, RsclustWarning
 from rsclust.core.limits import MAX_MODEL_BYTES
 from rsclust.core.urls import address
 from rsclust.io.remote.fetch import small_text
@@ -23,3 +24,5 @@ def save_model(model: Model, path: str, overwrite: bool) -> None:
         raise InputError(f"{path} would be a model file; give it a name that ends in .json.")
     with publishing([target], [], overwrite) as publication:
         publication.write(target, encode_model(model))
+    for message in publication.warnings:
+        warnings.warn(message, RsclustWarning, stacklevel=3)

@@ -1,35 +1,30 @@
-"""Telling the files that rsclust wrote, which it may replace, from a user's own."""
+"""Which files go together, and whether they are still as rsclust wrote them."""
 
 import os
 import re
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from rsclust.core.errors import InputError
-from rsclust.io.raster.file import RASTER_SIDECARS, RasterFile
-from rsclust.io.write.vector_marks import is_sealed
+import deflate
 
-SOFTWARE = "rsclust"
-# With the indexes that GIS programs add, which would not fit a new shapefile.
-SHAPEFILE_PARTS = (".shp.xml", ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
-_VECTORS = (".gpkg", ".shp", ".fgb", ".geojson", ".kml")
-_MARKS = {
-    ".json": rb'\A\{\s*"format": ?"rsclust-',
-    ".html": rb"<footer>Made with rsclust ",
-    ".htm": rb"<footer>Made with rsclust ",
-    # The mosaics of 0.1.0 have no tag.
-    ".vrt": rb">rsclust<|<Description>class<|</(SRS|GeoTransform)><VRT",
-}
-_MATRIX = rb"(?s)\A(\xef\xbb\xbf)?map \(rows\) / .*\nunmapped hectares,[-+,.\de]*\n\Z"
-# Anything after the last row of totals is the user's.
-_TRANSITIONS = (
-    rb"\A(\xef\xbb\xbf)?\w+ before \(rows\) / after .*,net,after\n(?>.*(,[-+.\de]+){6}\n)+\Z"
+from rsclust.core.errors import InputError
+from rsclust.core.limits import MIB
+from rsclust.io.raster.file import RASTER_SIDECARS, RasterFile
+from rsclust.io.write.checksums import NOTHING, ChecksumList, checksum_of, checksum_text, crc_of
+from rsclust.io.write.tile_file import without_later_images
+
+SOFTWARE, MADE_WITH = "rsclust", "Made with rsclust"
+_RASTERS = (".tif", ".tiff")
+_SHAPEFILE_PARTS = (".shp.xml", ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
+_SQLITE_LOGS = ("-wal", "-shm", "-journal")
+# Overviews and indexes, which a GIS can build again.
+_DERIVED = (".ovr", ".qix", ".sbn", ".sbx", "-shm")
+# Our name, or the headings of our tables. The mosaics of 0.1.0 have neither.
+_MARK = re.compile(
+    rb'Made with rsclust|[">]rsclust[-<]|</(SRS|GeoTransform)><VRT|\(rows\) / |stratum_px'
+    rb'|rsclust-[0-9a-f]{8}|"suggested" TEXT|zone\W+code\W+name\W|colour\W+new_code\W'
 )
-_ZONE_AREAS = (
-    rb"(?s)\A(\xef\xbb\xbf)?zone,code,name,area_ha,share(,pixels)?\n"
-    rb'.*,(\d+,([^,\n]*|"[^\n]*")|,unmapped)(,[-+.\de]*){2,3}\n\Z'
-)
-_END_BYTES = 1 << 16
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -37,37 +32,46 @@ def beside(path: Path, suffix: str) -> Path:
     return path.with_name(path.name + suffix)
 
 
-def with_sidecars(raster: Path) -> list[Path]:
-    """GDAL trusts sidecars, so a new raster must not inherit the old one's."""
-    return [*(beside(raster, suffix) for suffix in RASTER_SIDECARS), raster]
+def sidecars_of(path: Path) -> list[Path]:
+    """GDAL trusts these, so a new file must not inherit the old one's."""
+    if (suffix := path.suffix.lower()) == ".shp":
+        return [path.with_suffix(part) for part in _SHAPEFILE_PARTS]
+    endings = RASTER_SIDECARS if suffix in (*_RASTERS, ".vrt") else ()
+    return [beside(path, ending) for ending in (_SQLITE_LOGS if suffix == ".gpkg" else endings)]
 
 
-def owner_of(path: Path) -> Path:
-    """The raster or shapefile that a sidecar goes with, or any other file itself."""
-    name = re.sub(r"\.(aux\.xml|ovr|msk|vat\.dbf|vat\.cpg)$", "", path.name)
-    part = next((part for part in SHAPEFILE_PARTS if path.name.endswith(part)), None)
-    return path.with_name(name.removesuffix(part) + ".shp" if part and name == path.name else name)
+def is_derived(sidecar: Path) -> bool:
+    """Whether it holds only what comes of viewing: overviews, an index or statistics."""
+    return sidecar.name.endswith(_DERIVED) or has_checksum(sidecar, [NOTHING])
 
 
-def is_ours(path: Path) -> bool:
-    """Whether a file bears rsclust's mark and holds no work of the user's. An empty one holds none."""
-    from rsclust.io.vector.points import are_untouched_points
+def has_checksum(path: Path, checksums: Iterable[str]) -> bool:
+    with suppress(OSError, ValueError):
+        if path.suffix.lower() in _RASTERS and path.is_file():
+            return any(_raster_has(path, checksum) for checksum in checksums)
+        return path.is_file() and checksum_of(path) in checksums
+    return False
 
-    suffix = path.suffix.lower()
-    if not path.is_file() or not (size := path.stat().st_size):
-        return path.is_file()
-    if suffix in (".tif", ".tiff"):
-        return is_our_raster(str(path))
-    if suffix in _VECTORS and is_sealed(path):
-        return True
-    with suppress(OSError), open(path, "rb") as file:
-        ends = file.read(_END_BYTES)
-        file.seek(max(_END_BYTES, size - _END_BYTES))
-        if re.search(_MARKS.get(suffix, _MATRIX), ends := ends + file.read()):
-            return True
-        if re.search(_TRANSITIONS, ends) or re.search(_ZONE_AREAS, ends):
-            return True
-    return suffix in (".gpkg", ".csv") and are_untouched_points(path)
+
+def _raster_has(path: Path, checksum: str) -> bool:
+    size, header_bytes = map(int, checksum.split("-")[:2])
+    if (added := path.stat().st_size - size) < 0 or (
+        added and not (header_bytes and _gained_overviews(path))
+    ):
+        return False
+    with open(path, "rb") as file:
+        header = file.read(header_bytes)
+    header = without_later_images(header) if added else header
+    crc = deflate.crc32(header, crc_of(path, header_bytes, size))
+    return checksum == checksum_text(size, header_bytes, crc)
+
+
+def _gained_overviews(path: Path) -> bool:
+    """GDAL appends them to a GeoTIFF, as it does a mask."""
+    with suppress(InputError), closing(RasterFile(str(path))) as file, file.handle() as dataset:
+        flags = [flag.name for flag in dataset.mask_flag_enums[0]]
+        return bool(dataset.overviews(1)) and "per_dataset" not in flags
+    return False
 
 
 def is_our_raster(path: str) -> bool:
@@ -76,12 +80,50 @@ def is_our_raster(path: str) -> bool:
     return False
 
 
+def bears_mark(path: Path) -> bool:
+    """Whether a file seems to stem from rsclust. That lets it be moved aside, never replaced."""
+    if path.suffix.lower() in _RASTERS:
+        return is_our_raster(str(path))
+    marked = path.with_suffix(".shp.xml") if path.suffix == ".shp" else path
+    with suppress(OSError), open(marked, "rb") as file:
+        head = file.read(MIB // 4)
+        file.seek(max(len(head), marked.stat().st_size - MIB // 4))
+        return bool(_MARK.search(head + file.read()))
+    return False
+
+
+class Ownership:
+    """A run's right to files. It may touch those that it `claims`, if they stem from rsclust.
+
+    Checksums are listed in `folder`, or else beside each file. `moved` tells where the run has put
+    files aside, and why.
+    """
+
+    def __init__(self, claims: Callable[[Path], bool], folder: Path | None = None) -> None:
+        self.claims, self._folder = claims, folder
+        self._lists: dict[Path, ChecksumList] = {}
+        self.moved: dict[str, list[Path]] = {}
+
+    def list_for(self, path: Path) -> ChecksumList:
+        if (folder := self._folder or Path(os.path.abspath(path.parent))) not in self._lists:
+            self._lists[folder] = ChecksumList(folder)
+        return self._lists[folder]
+
+    def is_recorded(self, path: Path) -> bool:
+        return bool(self.list_for(path).of(path))
+
+    def is_as_written(self, path: Path) -> bool:
+        """An empty file holds nobody's work either."""
+        return has_checksum(path, [*self.list_for(path).of(path), NOTHING])
+
+    def is_ours(self, path: Path) -> bool:
+        return path.is_file() and (bears_mark(path) or self.is_as_written(path))
+
+
 def not_ours(path: Path) -> InputError:
     if not os.path.isfile(path):
         return InputError(f"{path} is not a regular file; give a file name to write to.")
-    cause = "was filled in or was not" if path.suffix in (".csv", ".gpkg") else "was not"
-    cause = "was edited or was not" if path.suffix in _VECTORS[1:] else cause
     return InputError(
-        f"{path} already exists, and {cause} written here by rsclust, so even "
+        f"{path} already exists, and in this form was not written here by rsclust, so even "
         "--overwrite leaves it; move it away or write elsewhere."
     )

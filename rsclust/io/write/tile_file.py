@@ -17,6 +17,7 @@ import numpy as np
 
 from rsclust.core.grid import Window
 from rsclust.core.limits import MIB
+from rsclust.io.write.checksums import checksum_text
 
 _TILE_OFFSETS, _TILE_BYTE_COUNTS = 324, 325
 _TIFF_INTEGERS = {3: np.uint16, 4: np.uint32, 16: np.uint64}
@@ -73,7 +74,7 @@ class TileFile:
         self._end = self._flushed = len(self._header)
         # The start, length and checksum of each part that is yet to be read back.
         self._unchecked: list[tuple[int, int, int]] = []
-        self._sound = True
+        self._sound, self._crc = True, 0
 
     def pack(self, tile: Window, values: np.ndarray) -> Packed:
         """Compress a tile's contiguous (bands, rows, columns). Any thread may ask."""
@@ -111,8 +112,14 @@ class TileFile:
         with open(self._path, "rb") as file:
             for start, length, checksum in self._unchecked:
                 file.seek(start)
-                self._sound &= deflate.crc32(file.read(length)) == checksum
+                self._sound &= deflate.crc32(content := file.read(length)) == checksum
+                self._crc = deflate.crc32(content, self._crc)
         self._unchecked.clear()
+
+    @property
+    def checksum(self) -> str:
+        """Of the sealed file."""
+        return checksum_text(self._end, len(self._header), self._crc)
 
     def seal(self) -> bool:
         """List the tiles in the header and close. True if all are there and every byte reads back."""
@@ -135,14 +142,28 @@ class TileFile:
             self._file.close()
 
 
-def _tables(header: bytearray) -> Iterator[tuple[int, np.ndarray]]:
-    """Writable views of the tiles' offsets and byte counts, by tag, in a TIFF or BigTIFF."""
+def _directory(header: bytes | bytearray) -> tuple[struct.Struct, struct.Struct, range]:
+    """The forms of a pointer and of an entry in a TIFF or BigTIFF, and the places of its entries."""
     big = struct.unpack_from("=H", header, 2) == (43,)
     pointer, counter = (struct.Struct(f"={kind}") for kind in ("QQ" if big else "IH"))
     entry = struct.Struct("=HHQQ" if big else "=HHII")
     (directory,) = pointer.unpack_from(header, pointer.size)
-    for number in range(counter.unpack_from(header, directory)[0]):
-        start = directory + counter.size + number * entry.size
+    first, (count,) = directory + counter.size, counter.unpack_from(header, directory)
+    return pointer, entry, range(first, first + count * entry.size, entry.size)
+
+
+def without_later_images(header: bytes) -> bytes:
+    """The header as it was before GDAL linked overviews to it."""
+    with suppress(struct.error):
+        pointer, _, places = _directory(header)
+        return header[: places.stop] + pointer.pack(0) + header[places.stop + pointer.size :]
+    return header
+
+
+def _tables(header: bytearray) -> Iterator[tuple[int, np.ndarray]]:
+    """Writable views of the tiles' offsets and byte counts, by tag."""
+    pointer, entry, places = _directory(header)
+    for start in places:
         tag, kind, count, place = entry.unpack_from(header, start)
         if tag in (_TILE_OFFSETS, _TILE_BYTE_COUNTS):
             dtype = np.dtype(_TIFF_INTEGERS[kind])

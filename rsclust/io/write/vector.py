@@ -20,9 +20,8 @@ from rsclust.core.errors import InputError, RsclustError, write_failure
 from rsclust.core.legend import Legend
 from rsclust.io.write.arrow import ArrowStream, Column, Packed, column_of
 from rsclust.io.write.layer_style import add_style
-from rsclust.io.write.ownership import SHAPEFILE_PARTS, not_ours
+from rsclust.io.write.ownership import MADE_WITH, not_ours, sidecars_of
 from rsclust.io.write.publish import Publication, publishing
-from rsclust.io.write.vector_marks import BLANK_MARK, seal
 
 
 class Features(NamedTuple):
@@ -42,10 +41,13 @@ class _Format(NamedTuple):
     in_degrees: bool = False
 
 
-_DESCRIBED = {"DESCRIPTION": BLANK_MARK}
+_DESCRIBED = {"DESCRIPTION": MADE_WITH}
+_SHAPEFILE_NOTE = (
+    f"<metadata><dataIdInfo><idCredit>{MADE_WITH}</idCredit></dataIdInfo></metadata>\n"
+)
 _ENDINGS = {".kml": rb"</kml>\s*\Z", ".geojson": rb"\n\}\s*\Z"}
 VECTOR_FORMATS = {
-    ".gpkg": _Format("GPKG", {"VERSION": "1.2"}, {}),
+    ".gpkg": _Format("GPKG", {"VERSION": "1.2"}, _DESCRIBED),
     ".shp": _Format(
         "ESRI Shapefile", {}, {"ENCODING": "UTF-8", "2GB_LIMIT": "YES", "RESIZE": "YES"}
     ),
@@ -53,7 +55,7 @@ VECTOR_FORMATS = {
     ".geojson": _Format(
         "GeoJSON", {}, _DESCRIBED | {"RFC7946": "YES", "COORDINATE_PRECISION": "9"}, True
     ),
-    ".kml": _Format("KML", {"DOCUMENT_ID": BLANK_MARK}, {}, True),
+    ".kml": _Format("KML", {"DOCUMENT_ID": "rsclust-layer"}, {}, True),
 }
 
 
@@ -71,12 +73,12 @@ def _format_of(target: Path) -> _Format:
 def publishing_vector(
     target: Path, inputs: Iterable[str], overwrite: bool
 ) -> AbstractContextManager[Publication]:
-    """`publishing` for a vector file, with the other parts of a shapefile."""
+    """`publishing` for a vector file, which refuses to join the parts of another shapefile."""
     _format_of(target)
-    parts = [target.with_suffix(part) for part in SHAPEFILE_PARTS if target.suffix == ".shp"]
+    parts = sidecars_of(target) if target.suffix == ".shp" else []
     if not os.path.lexists(target) and (strays := list(filter(os.path.lexists, parts))):
         raise not_ours(strays[0])
-    return publishing([target], inputs, overwrite, parts)
+    return publishing([target], inputs, overwrite)
 
 
 def layer_name(target: Path, otherwise: str) -> str:
@@ -117,7 +119,8 @@ def write_vector(
             if style and form.driver == "GPKG":
                 add_style(path, *style)
             _require_ending(path)
-            seal(path)
+            if path.suffix == ".shp":  # It has no room for a description.
+                path.with_suffix(".shp.xml").write_text(_SHAPEFILE_NOTE)
             for part in list(Path(folder).iterdir()):
                 name = target.stem + part.name.removeprefix("layer")
                 shutil.move(part, staged if part == path else staged.with_name(name))

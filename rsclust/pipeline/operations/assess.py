@@ -79,4 +79,5 @@ def assess(class_map: Raster, reference: Raster | Sequence[Raster] | None, job: 
                 pictures = pictures_with(imagery, thumbnail, engine)
                 page = statement_page(statement, job.command, shown, pictures)
                 publication.write(targets[-1], page)
+    statement.notes += publication.warnings
     return statement

@@ -78,6 +78,7 @@ def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
             notes=list(dict.fromkeys(notes)),
         )
         publication.write(page, comparison_page(comparison, [result[1:] for result in results]))
+    comparison.notes += publication.warnings
     return comparison
 
 

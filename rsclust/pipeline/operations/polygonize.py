@@ -57,7 +57,7 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
             batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
             features = (Features(*batch) for batch in batches)
             write_vector(publication, target, features, scene.grid.crs, "Polygon", ("code", legend))
-    notes = list(dict.fromkeys([*scene.notes, *tiles.closing_notes()]))
+    notes = list(dict.fromkeys([*scene.notes, *tiles.closing_notes(), *publication.warnings]))
     if not layer.areas.known:
         notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
     if not layer.counts.any():

@@ -66,7 +66,7 @@ def sample(class_map: Raster, job: Job) -> dict[str, Any]:
         "sample": str(target),
         "points": len(positions),
         "seed": settings.seed,
-        "notes": [*reading_notes(raster, scene), *notes],
+        "notes": [*reading_notes(raster, scene), *notes, *publication.warnings],
         "strata": [
             {"code": code, "name": classes.names[code], "pixels": size, "points": count}
             for code, size, count in sizes

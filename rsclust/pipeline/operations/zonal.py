@@ -113,6 +113,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport:
             notes += write_zones(publication, target, zones.layer, digest.fields(names))
         else:
             _write_text(publication, target, zonal_csv(tables, zones.names, names, in_hectares))
+    notes += publication.warnings if publication else []
     return ZonalReport(
         map=scene.name,
         zones=len(zones.names),

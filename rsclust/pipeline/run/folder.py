@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 
 from rsclust.core.errors import Caution, InputError
@@ -14,12 +15,15 @@ from rsclust.core.urls import address, is_remote
 from rsclust.core.version import __version__
 from rsclust.core.wording import some_of
 from rsclust.io.grid.neighbours import neighbours_of
+from rsclust.io.raster.file import RASTER_SIDECARS
 from rsclust.io.readers.find import paths_of, refuse_unused
+from rsclust.io.readers.stac import StacItem
 from rsclust.io.readers.tiles import Search, Tile, output_names
+from rsclust.io.remote.versions import versions_of
 from rsclust.io.scene import Scene
-from rsclust.io.source import Inputs, fingerprint
+from rsclust.io.source import Inputs, digest, fingerprint
 from rsclust.io.vector.digests import input_files
-from rsclust.io.write.ownership import not_ours, owner_of
+from rsclust.io.write.ownership import not_ours
 from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.cluster import cluster_at
 from rsclust.pipeline.run.folder_report import draw, publish_report, recount
@@ -32,8 +36,9 @@ from rsclust.pipeline.run.scenes import SceneRef, Scenes
 from rsclust.pipeline.run.tiles import Task, TileWork, raster_names
 from rsclust.pipeline.run.upgrade import released_options, released_paths
 from rsclust.report.batch import BatchReport
+from rsclust.settings.fields import Role, Settings
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Output, Reading
+from rsclust.settings.shared import Normalizing, Output, Reading
 
 
 def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) -> BatchReport:
@@ -69,10 +74,12 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
                     refs, engine, cluster, Processes(count, type(operation).__module__)
                 ) as scenes,
             ):
+                if served := versions_of(_named(operation.assessment.settings)):
+                    operation.assessment.state = digest([operation.assessment.state, served])
                 operation.prepare(scenes)
                 folder.forget_unfinished()
                 update.check()
-                tasks = _tasks(scenes, names, operation, folder, job)
+                tasks = _tasks(scenes, names, update, job)
                 work = TileWork(operation, folder.path, folder.staging, output.cog)
                 update.publish(
                     {own[0] for own in names}, tasks, scenes.map("Tiles", work.stage, tasks)
@@ -137,7 +144,7 @@ def _check_folder(
     if not (output.resume or output.overwrite):
         wanted = {*needed, *spare}
         for entry in sorted(folder.path.iterdir()):
-            name = owner_of(entry).name
+            name = entry.name.removesuffix(next(filter(entry.name.endswith, RASTER_SIDECARS), ""))
             if name in wanted or re.fullmatch(r"mosaic-\d+\.vrt", name):
                 remedy = "add --resume to continue, or --overwrite to start again"
                 error = InputError(f"{entry} already exists; {remedy}.")
@@ -152,11 +159,12 @@ def _grid_of(scene: Scene, number: int, engine: Engine) -> Grid:
 
 
 def _tasks(
-    scenes: Scenes, names: Sequence[list[str]], operation: Operation, folder: BatchFolder, job: Job
+    scenes: Scenes, names: Sequence[list[str]], update: FolderUpdate, job: Job
 ) -> list[Task]:
     """The tiles to do: with --resume, those that are new or whose input, options or neighbours
     have changed."""
     output, sources, tasks = job[Output], [ref.sources[0] for ref in scenes], []
+    operation, folder = update.operation, update.folder
     near: dict[int, list[tuple[int, Window]]] = {}
     if operation.reach:
         found = scenes.visit(
@@ -166,19 +174,48 @@ def _tasks(
         near = neighbours_of(grids, operation.reach)
     states = [source.fingerprint() for source in sources] if near else []
     options = released_options(operation, job)
+    named = _named(job[Reading], job[Normalizing])
+    # A STAC Item stands for itself, while the search that holds it differs each time.
+    paths = [() if isinstance(source, StacItem) else source.paths for source in sources]
+    earlier = [folder.tiles[own[0]] for own in names if output.resume and own[0] in folder.tiles]
+    versions = versions_of(chain(*(tile.versions for tile in earlier), named, *paths))
+    if unknown := sorted({url for tile in earlier for url in tile.versions if not versions[url]}):
+        update.notes.append(
+            f"The server did not say if {some_of(unknown)} changed, so it counts as the same."
+        )
     for number, (source, own) in enumerate(zip(sources, names, strict=True)):
         around, old = near.get(number, []), folder.tiles.get(own[0])
         salt = f"{operation.options} {output.cog} {[states[n] for n, _ in around]}"
-        if output.resume and old and folder.edits(old) is not None:
+        read = chain(named, paths[number], *(paths[n] for n, _ in around))
+        served = {address(path): versions[address(path)] for path in filter(is_remote, read)}
+        if (
+            output.resume
+            and old
+            and folder.edits(old) is not None
+            and _same(old.versions, versions)
+        ):
             state = source.fingerprint(salt, old.files)
             if old.fingerprint != state and not old.name:
                 theirs = [fingerprint(released_paths(sources[n])) for n, _ in around]
-                paths = [*released_paths(source), *old.files]
-                if old.fingerprint == fingerprint(paths, f"{options} {output.cog} {theirs}"):
+                files = [*released_paths(source), *old.files]
+                if old.fingerprint == fingerprint(files, f"{options} {output.cog} {theirs}"):
                     old.fingerprint = state
             layers = (folder.path / name for name in own[1:] if old.output_bytes)
             if old.fingerprint == state and all(map(os.path.exists, layers)):
                 old.input, old.stamp = source.place, old.stamp or source.fingerprint()
+                urls = (*old.versions, *served)
+                old.versions = {url: old.versions.get(url) or versions[url] for url in urls}
                 continue
-        tasks.append(Task(scenes[number], own, salt, [(sources[n], at) for n, at in around]))
+        tasks.append(
+            Task(scenes[number], own, salt, [(sources[n], at) for n, at in around], served)
+        )
     return tasks
+
+
+def _named(*groups: Settings) -> list[str]:
+    named = (paths for group in groups for paths in group.files(Role.INPUT).values())
+    return [path.partition("::")[0] for paths in named for path in paths]
+
+
+def _same(before: dict[str, str], now: dict[str, str]) -> bool:
+    return all(version == now[url] or not (version and now[url]) for url, version in before.items())

@@ -11,7 +11,6 @@ from rsclust.io.grid.neighbours import Uncovered, lattices, overlaps
 from rsclust.io.raster.class_map import ClassRaster
 from rsclust.io.source import digest
 from rsclust.io.write.mosaic_vrt import mosaic_xml
-from rsclust.io.write.ownership import with_sidecars
 from rsclust.pipeline.run.blocks import Engine
 from rsclust.pipeline.run.folder_update import FolderUpdate
 from rsclust.pipeline.run.ledger import BatchFolder
@@ -131,7 +130,7 @@ def publish_report(
     earlier = [name for name in folder.memo.files if name.endswith(".vrt")]
     same = [name for name in earlier if _holds(folder, name, mosaics.get(name))]
     changed = [name for name in dict.fromkeys([*earlier, *mosaics]) if name not in same]
-    targets = [path for name in changed for path in with_sidecars(folder.path / name)]
+    targets = [folder.path / name for name in changed]
     tables = [
         MATRIX,
         *[TRANSITIONS] * (report.transitions is not None or TRANSITIONS in folder.memo.files),
@@ -144,7 +143,7 @@ def publish_report(
         publication.write(folder.records.path(TRANSITIONS), transitions_csv(report.transitions))
         own.add(TRANSITIONS)
     report.notes += operation.stage_table(folder.records, publication, summary, pooled=True)
-    if operation.has_model and not folder.records.table_is_filled_in():
+    if operation.has_model and not folder.records.table_is_filled_in(folder.ownership):
         own.add(TABLE)
     if fresh := own - set(folder.memo.files):
         folder.memo.files = sorted({*folder.memo.files, *fresh})
@@ -154,8 +153,16 @@ def publish_report(
     report.memo = Memo(
         files, {k: fit for k, fit in folder.memo.fits.items() if k == folder.identity}
     )
+    notes, warnings = report.notes, report.warnings
+
+    def tell_of_moves() -> None:
+        moves = publication.warnings
+        report.notes, report.warnings = [*notes, *moves], [*warnings, *moves]
+
+    tell_of_moves()
     folder.records.write_report(publication, report, batch_page(report, pictures))
-    publication.commit()
+    publication.commit(never_absent=folder.records.path(REPORT))
+    tell_of_moves()
 
 
 def _mosaics(folder: BatchFolder, rasters: _Rasters, operation: Operation) -> dict[str, bytes]:

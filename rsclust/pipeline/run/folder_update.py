@@ -1,13 +1,14 @@
 """Moving staged tiles into a batch's folder, so that no raster goes before its replacement is whole."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from rsclust.core.errors import Caution, InputError, RsclustError, write_failure
 from rsclust.core.wording import some_of
-from rsclust.io.write.ownership import with_sidecars
-from rsclust.io.write.publish import Moves, replace_all
+from rsclust.io.write.ownership import is_derived, sidecars_of
+from rsclust.io.write.publish import Publication
 from rsclust.pipeline.run.ledger import BatchFolder
 from rsclust.pipeline.run.operation import Operation
 from rsclust.pipeline.run.records import MODEL, REPORT, SUSPECTS
@@ -26,6 +27,7 @@ class FolderUpdate:
         self.begun = self.recounted = False
         self.written: set[str] = set()
         self.notes: list[str] = []
+        self._orphans: set[str] = set()
 
     def check(self) -> None:
         if self._resume and self._other_identity() and self._with_rasters():
@@ -43,10 +45,12 @@ class FolderUpdate:
 
     def publish(self, given: set[str], tasks: Sequence[Task], results: Iterator[Staged]) -> None:
         folder, had = self.folder, self._with_rasters()
+        waiting = [task.waiting() for task in tasks]
+        self._orphans = set() if self._resume else self._without_input(had, waiting)
         if had and self._other_identity():
             self._swap(list(results), had)
         else:
-            self._begin([task.waiting() for task in tasks])
+            self._begin(waiting)
             emptied = []
             for staged in results:
                 if staged.record.status == "empty" and staged.record.output in had:
@@ -55,23 +59,36 @@ class FolderUpdate:
                     self._publish_tile(staged)
             # A mistyped --aoi or --mask leaves every tile empty, and must not cost the maps.
             mistaken = all(folder.tiles[name].status != "done" for name in given)
-            for record, attempt in emptied:
+            for staged in emptied:
                 error = InputError("No tile has a valid pixel now, so its earlier raster was kept.")
-                self._publish_tile(Staged(failed(record, error) if mistaken else record, attempt))
+                record = failed(staged.record, error) if mistaken else staged.record
+                self._publish_tile(staged._replace(record=record))
             renamed = {folder.tiles[name].input for name in self.written}
             for old in [
                 t for n, t in folder.tiles.items() if n not in given and t.input in renamed
             ]:
-                replace_all(
-                    self._tile_moves(Staged(old, folder.staging / "nothing")), folder.staging
-                )
+                self._removal(self._rasters(old)).commit()
                 del folder.tiles[old.output]
                 had.discard(old.output)
-        if gone := sorted(had - self._with_rasters()):
+        if gone := sorted(had - self._with_rasters() - self._orphans):
             said = (
                 f"Having no replacement, {counted(len(gone), 'earlier raster')} had to be removed"
             )
             self.notes.append(Caution(f"{said}: {some_of(gone)}."))
+
+    def _without_input(self, names: set[str], given: list[TileRecord]) -> set[str]:
+        """The tiles whose input is not given now, here or moved, and so cannot be made again."""
+        known = {key for tile in given for key in (tile.input, tile.stamp)}
+        outputs, tiles = {tile.output for tile in given}, (self.folder.tiles[n] for n in names)
+        return {
+            tile.output
+            for tile in tiles
+            # A copy of a project has other paths, while the first inputs are still there.
+            if not (
+                {tile.input, tile.stamp} & known
+                or (tile.output in outputs and os.path.exists(tile.input))
+            )
+        }
 
     def _begin(self, waiting: list[TileRecord]) -> None:
         """The model goes before any tile, so that a killed run resumes with it."""
@@ -80,45 +97,50 @@ class FolderUpdate:
             for tile in folder.tiles.values():
                 tile.status = "waiting"
             folder.forget_unfinished()
-        moves = self._record_moves(folder.memo)
-        folder.memo.files = sorted({*folder.memo.files, *self._names(moves)})
+        publication = folder.publication([])
+        names = self._stage_records(publication, folder.memo)
+        folder.memo.files = sorted({*folder.memo.files, *names})
         folder.identity = self.operation.identity
         folder.expect(waiting)
-        if waiting or moves:
+        if waiting or names:
             folder.save()
-        if moves:
-            replace_all(moves, folder.staging)
+        publication.commit()
         self.begun = True
 
-    def _record_moves(self, memo: Memo) -> Moves:
+    def _stage_records(self, publication: Publication, memo: Memo) -> list[str]:
+        """Returns the names of those that were staged."""
         records = self.folder.records
         refitted = records.path(MODEL) in records.targets(self.operation)[0]
-        publication = self.folder.publication([*map(records.path, (SUSPECTS, MODEL))] * refitted)
+        targets = [*map(records.path, (SUSPECTS, MODEL))] * refitted
+        publication.include(targets, self.folder.staging)
         self.operation.stage_records(records, publication, memo)
-        return publication.moves()
+        return [target.name for target in targets if publication.staged(target).exists()]
 
-    def _names(self, moves: Moves) -> list[str]:
-        return [name for name in (MODEL, SUSPECTS) if moves.get(self.folder.path / name)]
-
-    def _tile_moves(self, staged: Staged) -> Moves:
+    def _rasters(self, tile: TileRecord) -> list[Path]:
         """Layers of an earlier run that this one does not make would be stale."""
-        folder, (record, attempt) = self.folder, staged
-        names = [
-            *dict.fromkeys([*folder.tiles[record.output].layers, *record.layers]),
-            record.output,
-        ]
-        targets = [path for name in names for path in with_sidecars(folder.path / name)]
+        layers = dict.fromkeys([*self.folder.tiles[tile.output].layers, *tile.layers])
+        return [self.folder.path / name for name in (*layers, tile.output)]
+
+    def _removal(self, paths: Sequence[Path]) -> Publication:
+        (publication := self.folder.publication([])).include(paths, self.folder.staging / "nothing")
+        return publication
+
+    def _include(self, publication: Publication, staged: Staged) -> None:
+        rasters = self._rasters(record := staged.record)
         if record.output_bytes and "/" in record.output:
-            targets[-1].parent.mkdir(parents=True, exist_ok=True)
-        return folder.publication(targets, attempt).moves()
+            rasters[-1].parent.mkdir(parents=True, exist_ok=True)
+        publication.include(rasters, staged.attempt)
+        publication.checksums |= staged.checksums
+        publication.irreplaceable.update(rasters if record.output in self._orphans else ())
 
     def _publish_tile(self, staged: Staged) -> None:
         record, folder = staged.record, self.folder
         if record.status in ("done", "empty"):
             try:
-                if moves := self._tile_moves(staged):
-                    stale = {} if self.written else self._overviews()
-                    replace_all(stale | moves, staged.attempt)
+                self._include(publication := folder.publication([], staged.attempt), staged)
+                if not self.written:
+                    self._remove_overviews()
+                publication.commit()
                 self.written.add(record.output)
             except OSError as error:
                 record = failed(record, write_failure(folder.path / record.output, error))
@@ -128,15 +150,12 @@ class FolderUpdate:
                 staged.attempt.rmdir()
         folder.add(record)
 
-    def _overviews(self) -> Moves:
+    def _remove_overviews(self) -> None:
         """A mosaic's overviews and statistics would go on showing the old tiles."""
-        mosaics = [
-            self.folder.path / name for name in self.folder.memo.files if name.endswith(".vrt")
-        ]
-        return self._removals([path for mosaic in mosaics for path in with_sidecars(mosaic)[:-1]])
-
-    def _removals(self, paths: Sequence[Path]) -> Moves:
-        return self.folder.publication(paths, self.folder.staging / "nothing").moves()
+        folder = self.folder
+        for mosaic in (folder.path / name for name in folder.memo.files if name.endswith(".vrt")):
+            for sidecar in filter(is_derived, sidecars_of(mosaic)) if folder.owns(mosaic) else ():
+                sidecar.unlink(missing_ok=True)
 
     def _swap(self, results: list[Staged], had: set[str]) -> None:
         """Replace a batch of another model as a whole, now that every new tile is staged."""
@@ -152,9 +171,11 @@ class FolderUpdate:
         before, kept = report.read_bytes(), self.operation.model_path
         old = [folder.path / name for name in folder.recorded if name != REPORT]
         old = [path for path in old if not (kept and path.exists() and path.samefile(kept))]
-        moves = self._removals([path for file in old for path in with_sidecars(file)])
-        moves |= self._record_moves(memo)
-        memo.files = [REPORT, *self._names(moves)]
+        publication = self._removal(old)
+        memo.files = [REPORT, *self._stage_records(publication, memo)]
+        self._orphans |= {record.output for record in lost}
+        for name in self._orphans:
+            publication.irreplaceable.update(self._rasters(folder.tiles[name]))
         # Until the swap is whole, every raster is listed and none is trusted.
         listed = {tile.output: tile for tile in (*folder.tiles.values(), *records)}.values()
         folder.expect(
@@ -164,15 +185,16 @@ class FolderUpdate:
             ]
         )
         for staged in results:
-            moves |= self._tile_moves(staged) if staged.record.output_bytes else {}
+            if staged.record.output_bytes:
+                self._include(publication, staged)
         folder.memo.fits |= memo.fits
         folder.identity, folder.memo.files = "", sorted({*folder.memo.files, *memo.files})
         folder.save()
         try:
-            moves[report] = folder.staging / REPORT
+            publication.include([report], folder.staging)
             ledger = Ledger(FORMAT, self.operation.identity, records, memo)
-            folder.publication([]).write(report, encode(ledger))
-            replace_all(moves, folder.staging)
+            publication.write(report, encode(ledger))
+            publication.commit(never_absent=report)
         except RsclustError:
             folder.save(before)
             raise

@@ -10,7 +10,7 @@ import msgspec
 from rsclust.core.errors import InputError
 from rsclust.io.source import Source
 from rsclust.io.write.geotiff import reads_whole
-from rsclust.io.write.ownership import is_ours
+from rsclust.io.write.ownership import Ownership, is_our_raster
 from rsclust.io.write.publish import Publication, staging_folder
 from rsclust.pipeline.run.records import REPORT, TABLE, Records
 from rsclust.pipeline.run.tiles import size_and_time
@@ -44,6 +44,7 @@ class BatchFolder:
     def __init__(self, path: Path, staging: Path) -> None:
         self.path, self.staging, self.records = path, staging, Records(os.path.join(path, ""))
         self._journal = staging.with_name("journal")
+        self.ownership = Ownership(self._claims, path)
         self.load()
         if self.tiles and self._journal.exists():
             with suppress(msgspec.DecodeError):  # A kill can cut the last line short.
@@ -89,14 +90,17 @@ class BatchFolder:
     def name_of(self, path: Path) -> str:
         return str(path)[len(self.records.prefix) :].replace(os.sep, "/")
 
-    def owns(self, path: Path) -> bool:
-        """Whether a file is recorded as written here, and has not been put in its place since."""
-        name = self.name_of(path)
-        if name not in self._rasters and name not in self.memo.files:
+    def _claims(self, path: Path) -> bool:
+        if (name := self.name_of(path)) == TABLE and self.records.table_is_filled_in(
+            self.ownership
+        ):
             return False
-        if name == TABLE:
-            return not self.records.table_is_filled_in()
-        return (path.is_file() and path.stat().st_size == self._rasters.get(name)) or is_ours(path)
+        return name in self._rasters or name in self.memo.files
+
+    def owns(self, path: Path) -> bool:
+        """Whether a file is listed as written here, and no other has been put in its place."""
+        same_size = path.is_file() and path.stat().st_size == self._rasters.get(self.name_of(path))
+        return self._claims(path) and (same_size or self.ownership.is_ours(path))
 
     def edits(self, tile: TileRecord) -> tuple[int, ...] | None:
         """Nothing for a raster as it was written, the state of one that a GIS has since edited, and
@@ -107,12 +111,12 @@ class BatchFolder:
             size, time = size_and_time(path := self.path / tile.output)
             if size == tile.output_bytes and tile.output_time in (0, time):
                 return ()
-            if is_ours(path) and (size >= tile.output_bytes or reads_whole(path)):
+            if is_our_raster(str(path)) and (size >= tile.output_bytes or reads_whole(path)):
                 return size, time
         return None
 
     def publication(self, targets: Sequence[Path], staging: Path | None = None) -> Publication:
-        return Publication(targets, lambda target: staging or self.staging, self.owns)
+        return Publication(self.ownership, targets, staging or self.staging)
 
     def ledger(self) -> bytes:
         return encode(Ledger(FORMAT, self.identity, list(self.tiles.values()), self.memo))

@@ -1,17 +1,16 @@
 """The files that go beside a map: its model, its reports and its starter table."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from rsclust.core.errors import InputError
-from rsclust.io.write.model import load_model
+from rsclust.io.write.ownership import Ownership
 from rsclust.io.write.publish import Publication
 from rsclust.model.file import encode_model
 from rsclust.model.model import Model
 from rsclust.report.batch import BatchReport
 from rsclust.report.run import RunReport, as_json
 from rsclust.report.spreadsheet import confusion_csv
-from rsclust.report.starter_table import is_untouched, released_table
 
 if TYPE_CHECKING:
     from rsclust.pipeline.run.operation import Operation
@@ -42,15 +41,23 @@ class Records(NamedTuple):
         (needed if operation.assessment.wanted else spare).append(MATRIX)
         return [*map(self.path, needed)], [*map(self.path, spare)]
 
-    def table_is_filled_in(self) -> bool:
-        """Anything but the very table that rsclust wrote is the user's work."""
-        table, model = self.path(TABLE), str(self.path(MODEL))
-        try:
-            if not table.exists() or is_untouched(content := table.read_bytes()):
-                return False
-            return content != released_table(load_model(model))
-        except (InputError, OSError):
+    def of_another_map(self, own: list[Path], read: list[str]) -> list[Path]:
+        """The further records that an earlier map of this name may have, unless read or filled in."""
+        names = MODEL, TABLE, SUSPECTS, MATRIX, PAGE, REPORT, TRANSITIONS
+        if any(twin.exists() and twin not in own for twin in map(self.path, ("tif", "tiff"))):
+            return []
+        own = own + [self.path(TABLE)] * self.table_is_filled_in(Ownership(os.path.exists))
+        used = {os.path.realpath(path) for path in (*map(str, own), *read)}
+        return [path for path in map(self.path, names) if os.path.realpath(path) not in used]
+
+    def table_is_filled_in(self, ownership: Ownership) -> bool:
+        """A blank table without a checksum is not, so it makes way as other old files do."""
+        if not os.path.lexists(table := self.path(TABLE)) or ownership.is_as_written(table):
+            return False
+        if ownership.is_recorded(table) or not ownership.is_ours(table):
             return True
+        content = table.read_bytes()
+        return content.count(b",,,,model-") != len(content.splitlines()) - 1
 
     def write_model(self, publication: Publication, model: Model) -> None:
         publication.write(self.path(MODEL), encode_model(model))
@@ -58,14 +65,15 @@ class Records(NamedTuple):
     def write_table(self, publication: Publication, content: bytes, model_id: str) -> list[str]:
         """Stage the starter table. Returns a note if the user's table stays."""
         table = self.path(TABLE)
-        if not self.table_is_filled_in():
-            if not table.exists() or table.read_bytes() != content:
+        if not self.table_is_filled_in(publication.ownership):
+            same = publication.ownership.is_recorded(table) and table.exists()
+            if not (same and table.read_bytes() == content):  # A spreadsheet may hold it open.
                 publication.add(table, content)
             return []
         if table.is_file() and model_id.encode() in table.read_bytes():
             return [f"{table} has been filled in and was kept; it still fits this map."]
         fresh = self.path(f"classes-{model_id[:8]}.csv")
-        if not fresh.exists() or (fresh.is_file() and is_untouched(fresh.read_bytes())):
+        if not fresh.exists() or publication.ownership.is_as_written(fresh):
             publication.add(fresh, content)
         return [f"{table} has been filled in and was kept; this model's table is {fresh}."]
 

@@ -14,12 +14,11 @@ from rsclust.io.readers.find import find_sources, refuse_unused
 from rsclust.io.source import Inputs, Source
 from rsclust.io.vector.digests import input_files
 from rsclust.io.write.geotiff import Layout, RasterWriter
-from rsclust.io.write.ownership import with_sidecars
 from rsclust.io.write.publish import publishing
 from rsclust.pipeline.opening import no_valid_pixels
 from rsclust.pipeline.run.blocks import Engine, engine_for
 from rsclust.pipeline.run.operation import Operation, Outcome, process
-from rsclust.pipeline.run.records import Records
+from rsclust.pipeline.run.records import TABLE, Records
 from rsclust.pipeline.run.scenes import SceneRef, Scenes
 from rsclust.pipeline.summary import Summary, summarise
 from rsclust.report.batch import Memo, TileRecord
@@ -57,14 +56,17 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
     with scenes[0].open(operation.open) as scene:
         own = [*map(records.path, operation.records)]
         needed, spare = records.targets(operation) if operation.has_model else (own, [])
-        others = [*needed, *spare, *(p for raster in rasters for p in with_sidecars(raster)[:-1])]
         read = [*scene.files(), *input_files(job), *filter(None, [operation.model_path])]
         read += operation.own_inputs
+        others, table = [*needed, *spare], [records.path(TABLE)] * operation.has_model
+        others += records.of_another_map([*rasters, *others, *table], read)
         with publishing(rasters[::-1], read, output.overwrite, others, needed) as publication:
 
             def open_sink(position: int, layout: Layout) -> RasterWriter:
                 staged = publication.staged(target := rasters[position])
-                return RasterWriter(staged, target, scene.grid, layout, output.cog, engine)
+                return RasterWriter(
+                    staged, target, scene.grid, layout, output.cog, engine, publication.checksums
+                )
 
             operation.prepare(scenes)
             record = TileRecord(input=scene.name, output=str(rasters[0]), status="waiting")
@@ -74,9 +76,15 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
             operation.stage_records(records, publication, Memo())
             summary = _summary(operation, record)
             summary.notes += operation.stage_table(records, publication, summary, pooled=False)
-            return operation.report(
+            report = operation.report(
                 Outcome(record.output, scene, work, summary, records, publication)
             )
+    # Files are moved aside only as the reports appear, so those cannot tell of it.
+    if isinstance(report, dict):
+        return report | {"notes": [*report["notes"], *publication.warnings]}
+    report.notes += publication.warnings
+    getattr(report, "warnings", []).extend(publication.warnings)
+    return report
 
 
 def _geotiff_path(text: str) -> Path:

@@ -15,6 +15,7 @@ from rsclust.core.urls import address
 from rsclust.core.wording import without_secrets
 from rsclust.io.grid.neighbours import WithNeighbours
 from rsclust.io.readers.tiles import legible
+from rsclust.io.remote.versions import versions_of
 from rsclust.io.scene import Scene
 from rsclust.io.source import Source
 from rsclust.io.write.geotiff import Layout, RasterWriter
@@ -37,12 +38,13 @@ def size_and_time(path: Path) -> tuple[int, int]:
 
 
 class Task(NamedTuple):
-    """`salt` stands for the options and the neighbours' files."""
+    """`salt` stands for the options and the neighbours' files, and `versions` for remote ones."""
 
     scene: SceneRef
     names: list[str]
     salt: str
     neighbours: list[tuple[Source, Window]]
+    versions: dict[str, str]
 
     def waiting(self) -> TileRecord:
         source, (name, *layers) = self.scene.sources[0], self.names
@@ -51,10 +53,11 @@ class Task(NamedTuple):
 
 
 class Staged(NamedTuple):
-    """A tile's record, and the folder in which its rasters wait."""
+    """A tile's record, the folder in which its rasters wait, and their checksums."""
 
     record: TileRecord
     attempt: Path
+    checksums: dict[Path, str]
 
 
 class TileWork(NamedTuple):
@@ -67,13 +70,15 @@ class TileWork(NamedTuple):
         started, source = time.perf_counter(), task.scene.sources[0]
         # A lost cluster job may run twice at once, so every attempt has a folder of its own.
         record, attempt = task.waiting(), self.staging / uuid.uuid4().hex
-        record.fingerprint = source.fingerprint(task.salt)
+        record.fingerprint, checksums = source.fingerprint(task.salt), dict[Path, str]()
         try:
             attempt.mkdir()
             with task.scene.open(self.operation.open) as own:
                 if files := sorted({*map(address, own.files())} - {*map(address, source.paths)}):
                     record.files, record.fingerprint = files, source.fingerprint(task.salt, files)
-                self._write(own, task, attempt, engine, record)
+                self._write(own, task, Staged(record, attempt, checksums), engine)
+                found = versions_of(file for file in own.files() if address(file) in files)
+                record.versions = found | task.versions
         except CancelledError:
             raise
         except EmptySceneError as error:
@@ -85,17 +90,17 @@ class TileWork(NamedTuple):
             if imagery and not isinstance(error, RemoteError) and is_our_raster(source.paths[0]):
                 record.status, record.error = "skipped", "It is an output of rsclust."
         record.seconds = round(time.perf_counter() - started, 3)
-        return Staged(record, attempt)
+        return Staged(record, attempt, checksums)
 
-    def _write(
-        self, own: Scene, task: Task, attempt: Path, engine: Engine, record: TileRecord
-    ) -> None:
-        operation = self.operation
+    def _write(self, own: Scene, task: Task, result: Staged, engine: Engine) -> None:
+        operation, (record, attempt, checksums) = self.operation, result
         staged = [attempt / PurePosixPath(name).name for name in task.names]
 
         def open_sink(position: int, layout: Layout) -> RasterWriter:
             target = self.folder / task.names[position]
-            return RasterWriter(staged[position], target, own.grid, layout, self.cog, engine)
+            return RasterWriter(
+                staged[position], target, own.grid, layout, self.cog, engine, checksums
+            )
 
         others = [(partial(operation.open, [source]), at) for source, at in task.neighbours]
         surrounded = others and closing(WithNeighbours(own, others, operation.accepts_halo))

@@ -184,7 +184,8 @@ def test_a_table_that_the_user_added_to_is_kept(cli, maps):
     cli.ok(*CHANGE, "--overwrite")
     with open("change.transitions.csv", "a") as table:
         table.write("checked by me\n")
-    cli.fails(*CHANGE, "--overwrite", saying="change.transitions.csv")
+    cli.ok(*CHANGE, "--overwrite")
+    assert "checked by me" in Path("change.transitions.edited.csv").read_text(encoding="utf-8")
 
 
 def test_tiles_pair_by_name_share_their_codes_and_resume(cli, maps):

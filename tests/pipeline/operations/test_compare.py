@@ -25,7 +25,7 @@ def test_ranks_by_the_accuracy_that_each_command_reaches(cli, land):
 def test_without_a_reference_it_scores_compactness_and_keeps_only_the_page(cli, land):
     printed = cli.ok("compare", "scene.tif", "--methods", "kmeans", "--methods", "gmm", "-k", 4)
     assert "Silhouette" in printed.stdout and "gmm" in printed.stdout
-    assert sorted(path.name for path in Path().iterdir()) == ["compare.html", "scene.tif"]
+    assert sorted(path.name for path in Path().glob("[!.]*")) == ["compare.html", "scene.tif"]
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,8 @@ def test_each_format_keeps_names_as_text_and_is_replaced_only_if_unedited(cli, s
     else:
         edited = output.with_suffix(".dbf") if suffix == ".shp" else output
         edited.write_bytes(edited.read_bytes().replace(b"town", b"city"))
-    cli.fails("polygonize", path, "-o", output, "--overwrite", saying="not written here by rsclust")
+    assert f"out.edited{suffix}" in cli.ok("polygonize", path, "-o", output, "--overwrite").stderr
+    assert len(pyogrio.raw.read(f"out.edited{suffix}", layer=0)[2]) >= len(expected)
 
 
 def test_a_shapefile_takes_its_old_index_along_and_spares_a_lone_table(cli):

@@ -12,8 +12,8 @@ from support.runners import ClassMap
 from support.vectors import write_csv
 
 from rsclust import load_model
+from rsclust.model.file import model_id
 from rsclust.model.recoding import recoloured
-from rsclust.report.starter_table import released_table
 
 NO_MODEL = "No model for `apply`"
 
@@ -127,7 +127,12 @@ def test_neither_a_users_file_nor_the_source_model_is_replaced(cli, clusters):
 def test_a_table_serves_the_same_fit_in_other_default_colours(cli, clusters):
     """So a script that fits again and recodes with a table of 0.1.0 keeps working."""
     older = recoloured(load_model(str(clusters.model_path)), {1: "#123456", 2: "#654321"})
-    Path("old.csv").write_bytes(released_table(older))
+    rows = (
+        f"{c.code},{c.name},{c.colour},,,,model-{model_id(older)}\n" for c in older.legend.classes
+    )
+    Path("old.csv").write_text(
+        "code,name,colour,new_code,new_name,new_colour,model\n" + "".join(rows)
+    )
     name_first_class("old.csv")
     assert class_names(cli.map("recode", "m.tif", "--table", "old.csv").path)[1] == "water"
     other = cli.map("kmeans", "scene.tif", "-k", 4, "--bands", "1,2")

@@ -73,7 +73,7 @@ def test_a_geopackage_is_filled_in_and_never_replaced(cli):
     found = assess(cli, "map.tif", "s.gpkg")
     assert found["area_weighted"]["area_ha"] == pytest.approx([0, 0.09 * TRUTH.size, 0, 0])
     assert found["dropped"] == {"points without a class": 1} and not found["notes"]
-    cli.fails(*words, saying="filled in")
+    assert "s.edited.gpkg" in cli.ok(*words).stderr
 
 
 def test_a_filled_csv_keeps_its_strata(cli):
@@ -81,7 +81,8 @@ def test_a_filled_csv_keeps_its_strata(cli):
     words = "sample", write("map.tif", codes, nodata=0, crs=None), "-n", 40, "-o", "s.csv"
     cli.ok(*words)
     sample = read_csv(fill_in("s.csv", codes))
-    cli.fails(*words, "--overwrite", saying="filled in")
+    assert "s.edited.csv" in cli.ok(*words, "--overwrite").stderr
+    assert read_csv("s.edited.csv") == sample
     sizes = sample["stratum_px"]
     for style in ("{:,}", "{:.3f}", "{:.2E}"):
         write_csv("s.csv", **sample | {"stratum_px": [style.format(int(n)) for n in sizes]})

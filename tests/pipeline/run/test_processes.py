@@ -54,7 +54,7 @@ def worker(monkeypatch):
 
 
 def outputs(name):
-    files = [path for path in Path(name).iterdir() if not path.name.startswith("report.")]
+    files = [path for path in Path(name).iterdir() if not path.name.startswith(("report.", "."))]
     tiles = [tile | {"seconds": 0, "output_time": 0} for tile in records(name).values()]
     return {path.name: path.read_bytes() for path in files if path.suffix != ".gpkg"}, tiles
 

@@ -169,22 +169,23 @@ def test_a_map_beneath_an_input_mosaic_is_not_deleted(cli):
     cli.fails(*words, saying="r0c0.tif")
 
 
-def test_maps_without_an_input_are_removed_with_a_warning(cli):
+def test_maps_without_an_input_are_moved_aside_with_a_warning(cli):
     cli.ok(*FOUR, "--confidence", "c.tif")
-    result = cli.ok("kmeans", "tiles/r0c0.tif", *THREE[2:], "--overwrite", "--quiet")
-    assert result.stderr.startswith("Warning: ") and "removed" in result.stderr
-    assert list(stamps()) == ["r0c0.tif"] and result.stdout == ""
-    assert any("removed" in warning for warning in report()["warnings"])
+    before = folder_state("maps")
+    Path("tiles/r1c1.tif").unlink()
+    result = cli.ok(*THREE, "--overwrite", "--quiet")
+    assert result.stderr.startswith("Warning: ") and "r1c1.old.tif" in result.stderr
+    assert sorted(stamps()) == [*QUARTERS[:3], "r1c1.c.old.tif", "r1c1.old.tif"]
+    assert Path("maps/r1c1.old.tif").read_bytes() == before[Path("maps/r1c1.tif")]
+    assert any("r1c1.old.tif" in warning for warning in report()["warnings"])
 
 
-def test_the_old_map_of_a_failed_tile_is_removed_with_a_warning(cli):
+def test_the_old_map_of_a_failed_tile_is_moved_aside_with_a_warning(cli):
     cli.ok(*FOUR)
     Path("tiles/r0c0.tif").write_text("damaged")
     result = cli(*THREE, "--overwrite", "--quiet")
-    assert result.status == 1 and sorted(stamps()) == QUARTERS[1:]
-    assert any(
-        line.startswith("Warning:") and "removed" in line for line in result.stderr.split("\n")
-    )
+    assert result.status == 1 and sorted(stamps()) == ["r0c0.old.tif", *QUARTERS[1:]]
+    assert result.stderr.startswith("Warning: ") and "r0c0.old.tif" in result.stderr
 
 
 @pytest.mark.parametrize("option", ["--csv", "--html"])
@@ -193,7 +194,9 @@ def test_assess_does_not_replace_a_filled_in_sample(cli, land, option):
     cli.ok("sample", "map.tif", "-n", 40, "-o", "visited.csv")
     fill_in("visited.csv", land.truth)
     words = ("assess", "map.tif", "--reference", "points.csv", "--overwrite")
-    cli.fails(*words, option, "visited.csv", saying="visited.csv")
+    filled = Path("visited.csv").read_bytes()
+    assert "visited.edited.csv" in cli.ok(*words, option, "visited.csv", "--quiet").stderr
+    assert Path("visited.edited.csv").read_bytes() == filled
 
 
 @pytest.mark.parametrize(
@@ -244,14 +247,12 @@ def test_a_file_held_open_leaves_the_whole_old_batch(cli, monkeypatch, name):
 
 
 def add_sidecars(raster):
-    """What a GIS leaves beside a raster: overviews, a mask and statistics."""
-    made = [Path(f"{raster}{ending}") for ending in (".ovr", ".msk", ".aux.xml")]
-    pixels = read(raster)
-    write(made[0], pixels[:, ::2, ::2])
-    write(made[1], np.full_like(pixels, 255))
-    if made[2].exists():
-        return made[:2]
-    made[2].write_text("<PAMDataset/>")
+    """What a GIS leaves beside a raster: overviews and statistics."""
+    made = [Path(f"{raster}{ending}") for ending in (".ovr", ".aux.xml")]
+    write(made[0], read(raster)[:, ::2, ::2])
+    if made[1].exists():
+        return made[:1]
+    made[1].write_text("<PAMDataset/>")
     return made
 
 
