@@ -351,7 +351,8 @@ def test_threads_and_block_size_reach_the_work_from_a_config_file(cli, monkeypat
     monkeypatch.setattr(Engine, "windows", watched)
     Path("own.toml").write_text(f"[{name}]\nthreads = 3\nblock-size = 24\n")
     # A wide halo widens the blocks, and `info` only samples a scene but reads all of a map.
-    narrow = {"smooth": "--sieve 2", "forest": "--features pixel", "tssfc": "--context 1"}
+    driver.use = driver.use._replace(line=driver.use.line.replace("--sieve 200", "--sieve 2"))
+    narrow = {"forest": "--features pixel", "tssfc": "--context 1"}
     options = narrow.get(name, "").split()
     driver.run("--config", "own.toml", *options, source=name == "info" and speckled_map())
     assert seen == {(3, (24, 24))}

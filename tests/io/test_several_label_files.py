@@ -147,7 +147,8 @@ def test_suspects_name_their_file(cli):
     patches[60:65, :5] = patches[60, 0] % 4 + 1
     paths = polygons("a.gpkg", np.s_[:16]), write("b.tif", patches, nodata=0)
     words = repeated("--training", *paths, polygons("c.gpkg", np.s_[16:32], code=codes))
-    cli.ok("forest", "scene.tif", *words, "-o", "m.tif", "--overwrite")
+    for _ in range(2):  # The second run must know the layer as its own.
+        cli.ok("forest", "scene.tif", *words, "-o", "m.tif", "--overwrite")
     meta, _, _, columns = pyogrio.raw.read("m.suspects.gpkg")
     fields = dict(zip(meta["fields"], columns, strict=True))
     assert set(fields["file"]) == {"b.tif", "c.gpkg"}
