@@ -7,6 +7,8 @@ and Pillow load on first use, and the templates are few and short, because every
 import base64
 import hashlib
 import io
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -53,7 +55,7 @@ def page(
 ) -> str:
     """Blocks without data are left out, and so are sections without blocks."""
     kept = [(name, [block for block in blocks if block[1]]) for name, blocks in sections]
-    return _layout().render(
+    text = _layout().render(
         title=title,
         subtitle=subtitle,
         headline=headline,
@@ -61,6 +63,13 @@ def page(
         has_map=any(kind == "map" for _, blocks in kept for kind, _ in blocks),
         version=__version__,
     )
+    # Pages are mailed, and these folders tell of their maker's name and other work.
+    escape = _layout().environment.filters["escape"]
+    for folder, short in ((os.getcwd(), ""), (os.path.expanduser("~"), f"~{os.sep}")):
+        if os.path.dirname(folder) != folder:
+            start = re.escape(escape(os.path.join(folder, "")))
+            text = short.join(re.split(rf"{start}(?<![\w+/.~-]{start})", text))
+    return text
 
 
 def table(

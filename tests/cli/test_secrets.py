@@ -114,3 +114,17 @@ def test_errors(cli, url, name):
     Path("cut.tif").write_bytes(Path("scene.tif").read_bytes()[:20_000])
     inputs = ["scene.tif", "--training", url(name)] if name.endswith(".gpkg") else [url(name)]
     assert_no_secret(cli.fails("kmeans", *inputs, "-o", "map.tif", saying=name))
+
+
+@pytest.mark.parametrize("output", ["-o out/map.tif", "--out-dir out"])
+def test_a_page_names_neither_the_home_nor_the_working_folder(cli, land, monkeypatch, output):
+    home = Path("ann & bo").absolute()
+    scene = write(home / "data" / "scene.tif", land.pixels)
+    (home / "acme").mkdir()
+    monkeypatch.chdir(home / "acme")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
+    flag, target = output.split()
+    cli.ok("kmeans", scene, "-k", 4, flag, Path(target).absolute())
+    (page,) = (path.read_text(encoding="utf-8") for path in Path("out").glob("*.html"))
+    assert "ann &" not in page and "acme" not in page and str(Path("~/data/scene.tif")) in page
