@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -47,7 +48,8 @@ def serving(folder, delay=0.0, fail_every=0, failure=503, needs="", only=""):
 
     Each answer takes `delay` seconds. Every `fail_every`-th request whose first line or headers
     match `only` gets the status `failure`, or with "drop" no answer and with "cut" half of one.
-    A request whose first line and headers do not hold the text `needs` gets a 403.
+    A request whose first line and headers do not hold the text `needs` gets a 403. One whose URL
+    holds `etag` gets an ETag.
     """
     with tempfile.TemporaryDirectory() as scratch:
         (log := Path(scratch, "log")).touch()
@@ -89,6 +91,8 @@ class _Ranges(SimpleHTTPRequestHandler):
         else:
             length = whole = path.stat().st_size
             headers["Last-Modified"] = self.date_time_string(path.stat().st_mtime)
+            if "etag" in self.path:
+                headers["ETag"] = f'"{zlib.crc32(path.read_bytes())}"'
             if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
                 first, last = int(wanted[1]), min(int(wanted[2] or whole), whole - 1)
                 status, length = (206, last + 1 - first) if first < whole else (416, 0)

@@ -20,7 +20,7 @@ _ADDED_BY_VIEWING = {
     "blockYSize", "typeAsString", "usageAsString",
 }  # fmt: skip
 _MOST_KEPT = 3  # For one name. Killed runs list files that never appeared.
-_LINE_BYTES, _SPARE_BYTES = 200, 1 << 16
+_SPARE_LINES = 1000
 
 
 def checksum_text(size: int, header_bytes: int, crc: int) -> str:
@@ -89,13 +89,14 @@ def _statement(element: ElementTree.Element) -> str:
 class ChecksumList:
     """A hidden file with a line for each output in or below `folder`.
 
-    A line is appended before its file appears, so neither a kill nor another run can cost one. Were
-    one lost, its file would only be moved aside instead of replaced.
+    A line is appended before its file appears, so no kill leaves a file unlisted. A lost line costs
+    nothing but tidiness: its file is moved aside instead of replaced.
     """
 
     def __init__(self, folder: Path) -> None:
         self._path, self._prefix = folder / LIST_NAME, len(os.path.join(folder, ""))
-        self._known = self._read()
+        self._known = known = self._read()
+        self._is_long = sum(map(len, known.values())) > 2 * _MOST_KEPT * len(known) + _SPARE_LINES
 
     def _name(self, path: Path) -> str:
         name = os.path.abspath(path)[self._prefix :].replace(os.sep, "/")
@@ -122,8 +123,8 @@ class ChecksumList:
         with suppress(OSError):
             with open(self._path, "ab") as file:
                 file.write("".join(lines).encode())
-                size = file.tell()
-            if size > _SPARE_BYTES + 2 * _MOST_KEPT * _LINE_BYTES * len(self._known):
+            if self._is_long:
+                self._is_long = False
                 self._shorten()
 
     def _shorten(self) -> None:

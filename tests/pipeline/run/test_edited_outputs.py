@@ -386,14 +386,14 @@ def test_runs_that_write_different_files_do_not_lock_each_other(
     assert [result.status for result in other] == [0]
 
 
-@pytest.mark.parametrize("change", ["size", "time"])
+@pytest.mark.parametrize("change", ["size", "time", "etag"])
 def test_resume_maps_a_tile_again_that_changed_on_its_server(cli, land, change):
     cut(land.pixels, 72, 48, compress="deflate" if change == "size" else None)
     os.utime("tiles/r0c0.tif", (1e9, 1e9))
     with serving("tiles") as host:
 
         def resume(signature):
-            urls = (f"http://{host}/r0c{n}.tif?sig={signature}" for n in (0, 1))
+            urls = (f"http://{host}/r0c{n}.tif?{change}={signature}" for n in (0, 1))
             return cli.ok("kmeans", *urls, *BATCH[2:], "--resume")
 
         resume(1)
@@ -402,7 +402,7 @@ def test_resume_maps_a_tile_again_that_changed_on_its_server(cli, land, change):
         assert not rewritten(before)
         options = {"compress": "deflate"} if change == "size" else {}
         write("tiles/r0c0.tif", land.pixels[:, :, 48:], transform=cut_at(0, 0), **options)
-        if change == "size":
+        if change != "time":
             os.utime("tiles/r0c0.tif", (1e9, 1e9))
         resume(2)
         assert rewritten(before) == {"r0c0.tif"}
