@@ -249,7 +249,7 @@ def test_a_table_that_the_user_added_to_is_kept(cli):
     words = "zonal", named_map("map.tif", CODES), "--zones", zones, "-o", "areas.csv", "--overwrite"
     cli.ok(*words)
     Path("areas.csv").write_text(Path("areas.csv").read_text() + "total,,,2.25,1\n")
-    cli.fails(*words, saying="leaves it")
+    assert "areas.edited.csv" in cli.ok(*words).stderr
 
 
 @pytest.mark.parametrize(
