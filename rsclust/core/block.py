@@ -19,11 +19,12 @@ class Status(IntEnum):
     SHADOW = 4
     CLOUD = 5
     NOT_FINITE = 6
-    FILL = 7
-    ALL_ZERO = 8
-    NODATA = 9
-    MASKED = 10
-    OUTSIDE = 11
+    HOLE = 7
+    FILL = 8
+    ALL_ZERO = 9
+    NODATA = 10
+    MASKED = 11
+    OUTSIDE = 12
 
     @property
     def reason(self) -> str:

@@ -65,8 +65,8 @@ class Projection(Part, frozen=True):
 class Recipe(Part, frozen=True):
     """The bands a model needs, and how its features are made from them.
 
-    `band_count` is how many bands the fitted input had, used or not, and it was read with `nodata`
-    and `looks`. A PolSAR matrix passes the `speckle` filter and, for methods other than
+    `band_count` is how many bands the fitted input had, used or not, and it was read with `nodata`,
+    `no_fill_search` and `looks`. A PolSAR matrix passes the `speckle` filter and, for methods other than
     Wishart's, becomes `logarithmic` features. Backscatter passes it too, and becomes decibels.
     A `window` above 1 adds each band's local mean and
     deviation or, if `grey`, the window's grey values. With an `edge_threshold` the scene is shown
@@ -88,6 +88,7 @@ class Recipe(Part, frozen=True):
     empty_bands: tuple[Band, ...] = ()
     phase_correction: Annotated[float, Meta(ge=-180, le=180)] | None = None
     series: Timeline | None = None
+    no_fill_search: bool = False
 
     def __post_init__(self) -> None:
         require(self.bands, "there must be a band")

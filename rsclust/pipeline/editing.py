@@ -53,7 +53,7 @@ class Edit(Operation):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self._nodata = job[MapReading].nodata
+        self._nodata, self._search = job[MapReading].nodata, not job[MapReading].no_fill_search
         self.fills: list[float] = []
         self._command, self._imagery = job.command, job[Backdrop].imagery
         self._threads = job[Execution]
@@ -73,7 +73,7 @@ class Edit(Operation):
     def open(self, sources: Sequence[Source]) -> ClassRaster:
         if len(sources) > 1:
             raise InputError("-o takes one map; give several to --out-dir.")
-        return ClassRaster(sources[0].place, self._nodata)
+        return ClassRaster(sources[0].place, self._nodata, self._search)
 
     def prepare(self, scenes: Scenes) -> None:
         answers = dict(scenes.visit("Reading", self.open, _look, dict.fromkeys(range(len(scenes)))))

@@ -34,7 +34,11 @@ def open_to_fit(method: Method, reading: Reading, sources: Sequence[Source]) -> 
 def open_for(recipe: Recipe, reading: Reading, sources: Sequence[Source]) -> Scene:
     """The scene with the recipe's bands, read as it was for the fit unless the user says otherwise."""
     if recipe.nodata is not None and reading.nodata is None:
+        if recipe.nodata == "none":
+            reading.refuse("does nothing for a model fitted with --nodata none", "no_fill_search")
         reading = reading.changed(nodata=recipe.nodata)
+    if recipe.no_fill_search and reading.searches_fill:
+        reading = reading.changed(no_fill_search=True)
     if recipe.looks and not reading.looks:
         reading = reading.changed(looks=recipe.looks)
     scene = open_scene(sources, reading, recipe)

@@ -13,8 +13,10 @@ from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import Statement
 from rsclust.core.block import Status
 from rsclust.core.errors import Caution, InputError, Reminder
+from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
+from rsclust.io.grid.cell_area import CellAreas
 from rsclust.pipeline.poor_fit import class_shares, poor_fit_notes
 from rsclust.report.batch import Sizes, TileRecord
 from rsclust.report.run import ClassRecord, ClassShare, FitRecord, TrainingRecord
@@ -51,7 +53,11 @@ def summarise(
     left_out = sum((Counter(tile.left_out) for tile in tiles), Counter[str]())
     summary = Summary(left_out=dict(sorted(left_out.items())))
     summary.left_out_ha = dict(sum((Counter(tile.left_out_ha) for tile in tiles), Counter[str]()))
-    summary.notes = [*_tile_notes(tiles), *masking_notes(left_out), *operation.notes]
+    summary.notes = [
+        *_tile_notes(tiles),
+        *masking_notes([(t.grid, t.left_out) for t in tiles]),
+        *operation.notes,
+    ]
     if legend := operation.layout.legend:
         area_ha = next((tile.area_ha for tile in tiles if tile.area_ha is not None), None)
         classes = _map_classes(name, legend, [tile.shown or tile for tile in tiles], area_ha)
@@ -120,17 +126,28 @@ def _tile_notes(tiles: Sequence[TileRecord]) -> list[str]:
     return notes
 
 
-def masking_notes(left_out: Counter[str]) -> list[str]:
-    notes = []
+def masking_notes(scenes: Sequence[tuple[Grid, dict[str, int]]]) -> list[str]:
+    """`scenes` are grids, with how many of their pixels were left out for each reason."""
+    left_out = sum((Counter(reasons) for _, reasons in scenes), Counter[str]())
+    notes: list[str] = []
+    if count := left_out[hole := Status.HOLE.reason]:
+        areas = [CellAreas(grid).typical * own[hole] for grid, own in scenes if hole in own]
+        size = f"{sum(areas):,.2f} ha ({count:,} pixels)" if all(areas) else f"{count:,} pixels"
+        notes.append(
+            Caution(
+                f"{size} hold undeclared fill that forms holes or stripes, and were taken as "
+                "nodata; if they are ground, add --no-fill-search."
+            )
+        )
     if count := left_out[Status.FILL.reason]:
         notes.append(
             f"{count:,} pixels hold a fill value that is not declared, and were taken as nodata; "
-            "--nodata none keeps them."
+            "--no-fill-search keeps them."
         )
     if count := left_out[Status.ALL_ZERO.reason]:
         notes.append(
             f"{count:,} pixels are 0 in every band and were taken as nodata; "
-            "--nodata none keeps them."
+            "--no-fill-search keeps them."
         )
     if count := left_out[Status.NOT_FINITE.reason]:
         notes.append(f"{count:,} pixels hold NaN, infinity or a fill value and were left out.")

@@ -6,20 +6,21 @@ from contextlib import contextmanager, nullcontext
 
 from rsclust.core.errors import InputError
 from rsclust.core.objects import is_array
-from rsclust.io.raster.class_map import Nodata
 from rsclust.io.raster.map_tiles import MapTiles
 from rsclust.io.readers.arrays import class_path
 from rsclust.io.readers.find import paths_of
 from rsclust.io.readers.tiles import Search
 from rsclust.io.source import Inputs
 from rsclust.pipeline.run.ledger import finished_rasters
+from rsclust.settings.shared import MapReading
 
 
 @contextmanager
-def whole_map(maps: Inputs, nodata: Nodata) -> Iterator[MapTiles]:
+def whole_map(maps: Inputs, reading: MapReading) -> Iterator[MapTiles]:
+    how = reading.nodata, not reading.no_fill_search
     with (
         class_path(maps, "map", 0) if is_array(maps) else nullcontext(maps) as given,
-        MapTiles([path for each in paths_of(given) for path in _maps_in(each)], nodata) as tiles,
+        MapTiles([path for each in paths_of(given) for path in _maps_in(each)], *how) as tiles,
     ):
         yield tiles
 

@@ -30,6 +30,10 @@ from rsclust.settings.fields import (
 
 _LABELS = Holds.VECTOR | Holds.TABLE | Holds.RASTER
 Overwrite = Annotated[bool, option("Replace existing outputs that rsclust wrote.", basic=True)]
+_NoFillSearch = Annotated[
+    bool, option("Look for no undeclared fill. Declared nodata and --nodata still hold.")
+]
+_NONE_SEARCHED = "does nothing beside --nodata none"
 
 
 class Area(Settings, frozen=True, kw_only=True):
@@ -73,6 +77,7 @@ class Reading(Area, frozen=True, kw_only=True):
             "--background", metavar="LIST", parse=parsers.nodata_values,
         ),
     ] = None  # fmt: skip
+    no_fill_search: _NoFillSearch = False
     band_names: Annotated[
         Names | None, listing("Names for the files' bands, such as blue,green,red,nir.", names_of)
     ] = None
@@ -140,6 +145,8 @@ class Reading(Area, frozen=True, kw_only=True):
         super().check()
         if self.mask is None:
             self.refuse("needs --mask", "mask_keep")
+        if self.keeps_nodata:
+            self.refuse(_NONE_SEARCHED, "no_fill_search")
         if self.composite:
             self.refuse("is for a series, which --composite does not make", "dates", "period")
         if self.undated:
@@ -159,6 +166,10 @@ class Reading(Area, frozen=True, kw_only=True):
     @property
     def keeps_nodata(self) -> bool:
         return self.nodata == "none"
+
+    @property
+    def searches_fill(self) -> bool:
+        return not (self.keeps_nodata or self.no_fill_search)
 
     @property
     def stored_nodata(self) -> float | tuple[float, ...] | str | None:
@@ -182,6 +193,11 @@ class MapReading(Settings, frozen=True, kw_only=True):
             parse=parsers.nodata_values,
         ),
     ] = None
+    no_fill_search: _NoFillSearch = False
+
+    def check(self) -> None:
+        if self.nodata == "none":
+            self.refuse(_NONE_SEARCHED, "no_fill_search")
 
 
 class Suitability(Settings, frozen=True, kw_only=True):

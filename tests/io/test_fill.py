@@ -1,6 +1,5 @@
 """Undeclared fill, empty bands and masks of codes."""
 
-import itertools
 import json
 from pathlib import Path
 
@@ -8,51 +7,24 @@ import numpy as np
 import pytest
 import rasterio
 from rasterio.enums import ColorInterp
+from support.collars import (
+    BYTES,
+    FRAME,
+    HOLES,
+    LAND,
+    REFLECTANCE,
+    SHAPES,
+    SIDE,
+    cut_up,
+    filled,
+    shapes,
+    unmapped,
+)
 from support.datasets import DATASETS, OPTICAL_SCENES
-from support.rasters import assert_same, cut_at, landscape, read, tiled, write
+from support.rasters import assert_same, landscape, read, tiled, write
 
 import rsclust
 from rsclust import KMeans, Reading
-
-LAND = landscape()
-BYTES = (LAND.pixels // 20).astype("uint8")
-REFLECTANCE = (LAND.pixels / 1e4).astype("float32")
-
-
-def shapes(height=72, width=96):
-    down, across = np.indices((height, width)) / np.array([height - 1, width - 1])[:, None, None]
-    return {
-        "frame": (abs(down - 0.5) > 0.44) | (abs(across - 0.5) > 0.44),
-        "thin": (down % 1 == 0) | (across % 1 == 0),
-        "side": across < 0.2,
-        "turned": abs(down - 0.5) + abs(across - 0.5) > 0.6,
-        "wedge": down + across < 0.4,
-        "holes": (abs(down - 0.3) < 0.05) & (abs(across % 0.5 - 0.25) < 0.05),
-        "corner": (down < 0.25) & (across < 0.25),
-        "edge": np.hypot(down, across - 0.5) < 0.3,
-    }
-
-
-SHAPES = shapes()
-FRAME, SIDE, HOLES = SHAPES["frame"], SHAPES["side"], SHAPES["holes"]
-
-
-def filled(pixels, where, value, dtype=None, bands=slice(None)):
-    pixels = pixels.astype(dtype or pixels.dtype)
-    pixels[bands, where] = value
-    return pixels
-
-
-def unmapped(imagery, *settings):
-    return np.asarray(rsclust.classify(imagery, KMeans(classes=4), *settings)) == 0
-
-
-def cut_up(pixels, rows=(0, 36, 72), columns=(0, 48, 96), **profile):
-    for top, bottom in itertools.pairwise(rows):
-        for left, right in itertools.pairwise(columns):
-            part = pixels[:, top:bottom, left:right]
-            write(f"tiles/{top}_{left}.tif", part, transform=cut_at(top, left), **profile)
-    return "tiles"
 
 
 def everywhere(cli, pixels, lost, **profile):
@@ -232,7 +204,7 @@ def test_mask_keep_picks_codes_even_the_declared_nodata(cli, land):
 
 @pytest.mark.parametrize("value", [-9999, -32768, 0, "largest"])
 @pytest.mark.parametrize("name", OPTICAL_SCENES)
-def test_real_scenes_give_the_map_of_the_declared_collar(cli, real_data, name, value):
+def test_real_scenes_give_the_map_of_the_masked_collar(cli, real_data, name, value):
     pixels = np.concatenate([read(path) for path in DATASETS[name].inputs])
     if value == "largest":
         value = (np.finfo if pixels.dtype.kind == "f" else np.iinfo)(pixels.dtype).max
@@ -240,7 +212,8 @@ def test_real_scenes_give_the_map_of_the_declared_collar(cli, real_data, name, v
         pixels = pixels.astype("int16")
     pixels = np.pad(pixels, ((0, 0), (9, 9), (9, 9)), constant_values=value)
     found = cli.map("kmeans", write("bare.tif", pixels), "-k", 4)
-    declared = cli.map("kmeans", write("declared.tif", pixels, nodata=float(value)), "-k", 4)
+    inside = write("inside.tif", np.uint8((pixels != value).any(0) & (pixels > -9999).all(0)))
+    declared = cli.map("kmeans", "bare.tif", "-k", 4, "--mask", inside, "--no-fill-search")
     assert_same(found.codes, declared.codes)
     assert found.codes.any() and not found.codes[:9].any()
 

@@ -59,7 +59,7 @@ def test_undeclared_zero_collar(cli, land):
     land.pixels[:, *GAP] = 0
     made = four_classes(cli, write("collar.tif", land.pixels))
     assert_same(made.codes, with_gap(land.truth))
-    assert "400" in made.notes and "--nodata none" in made.notes
+    assert "400" in made.notes and "--no-fill-search" in made.notes
     kept = four_classes(cli, "collar.tif", "--nodata", "none")
     assert kept.codes.all() and cli.map("apply", kept.model_path, "collar.tif").codes.all()
     assert four_classes(cli, write("lone.tif", land.pixels[0])).codes.all()

@@ -6,26 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.bands import Band, list_names
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Block
 from rsclust.core.errors import Caution
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
+from rsclust.io.fill.findings import Collar, Findings, Values
+from rsclust.io.fill.fringes import jpeg_notes
 from rsclust.io.fill.search import Search, is_usual_fill
 from rsclust.io.fill.survey import survey
-from rsclust.io.scene import Scene, equals_nodata, flag_missing
+from rsclust.io.scene import Scene, flag_missing
 from rsclust.model.recipe import Recipe
 
 _FIRST_LOOK, _CLOSER_LOOK = 3, 7
 GAP_REMEDY = "If it is a series with clouds, give its --dates to have them filled."
-Values = Sequence[Sequence[float]]
 
 
 class BandFill(NamedTuple):
     """The values that are fill in a band `alone`, and those that are where all bands hold them
-    `together`. A band that `is_empty` showed nothing else."""
+    `together`, or in `collars`. A band that `is_empty` showed nothing else."""
 
     alone: Sequence[float]
     together: Sequence[float]
+    collars: Sequence[Collar]
+    is_never_zero: bool
     is_empty: bool
 
 
@@ -51,13 +54,14 @@ class Screened(Scene):
             scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
         )
         self._nodata = nodata
-        self._in_band: Values = [()] * len(nodata)
-        self._in_all: Sequence[float] = ()
+        self.findings = Findings([()] * len(nodata))
+        self._never_zero: Sequence[int] = ()
         looks = [(scene, _FIRST_LOOK), (scene, _CLOSER_LOOK)]
         for subject, patches in [(overview, _FIRST_LOOK), *looks] if overview else looks:
             seen = survey(subject, patches)
-            found = None if known is None else Search(seen, known, declares, beside)
             self._in_memory = seen.is_whole and subject is scene
+            is_last = self._in_memory or patches == _CLOSER_LOOK
+            found = None if known is None else Search(seen, known, declares, beside, is_last)
             doubt = found and (found.wants_closer_look or (subject is overview and found.seen))
             if self._in_memory or not doubt:
                 break
@@ -69,27 +73,34 @@ class Screened(Scene):
             self._take_over(found)
 
     def _take_over(self, found: Search) -> None:
-        self._in_band = [sorted(values) for values in found.in_band]
         declared = set.intersection(*map(set, self._nodata))
-        self._in_all = sorted(found.in_all - declared)
+        in_all = tuple(value for value in found.findings.in_all if value not in declared)
+        self.findings = found.findings._replace(in_all=in_all)
+        self._never_zero = found.never_zero
         pairs = zip(self.bands, found.learnt, strict=True)
         self.fill = {band.number: tuple(sorted(values)) for band, values in pairs if values}
         if found.seen:
             self.facts["fill"] = values = " and ".join(f"{v:.10g}" for v in sorted(found.seen))
             self.notes.append(f"{self.name} has undeclared fill of {values}, taken as nodata.")
+        self.notes += jpeg_notes(self.name, self._survey.block.pixels, found.valid)
 
     def read_inside(self, window: Window) -> Block:
-        return flag_fill(self._stored(window), self._in_band, self._in_all)
+        return self.findings.flag(self._stored(window), window)
 
     def band_fill(self) -> list[BandFill]:
-        empty = self.seemingly_empty()
-        return [BandFill(own, self._in_all, n in empty) for n, own in enumerate(self._in_band)]
+        empty, (in_band, in_all, collars, _) = self.seemingly_empty(), self.findings
+        return [
+            BandFill(
+                own, in_all, [c for c in collars if n in c.bands], n in self._never_zero, n in empty
+            )
+            for n, own in enumerate(in_band)
+        ]
 
     def clear_shares(self) -> tuple[np.ndarray, list[float]]:
         """Where in the survey all bands hold data, and the share of it in which each does."""
         pixels, shares = self._survey.block.pixels, []
         every = np.zeros(pixels.shape[1:], np.uint8)
-        for plane, nodata, fill in zip(pixels, self._nodata, self._in_band, strict=True):
+        for plane, nodata, fill in zip(pixels, self._nodata, self.findings.in_band, strict=True):
             status = np.zeros_like(every)
             flag_missing(plane[None], [[*nodata, *fill]], status)
             shares.append(float(np.mean(status == 0)))
@@ -118,7 +129,9 @@ class Screened(Scene):
     def _empty_in(self, pixels: np.ndarray, positions: Sequence[int]) -> list[int]:
         def holds_nothing(values: np.ndarray, band: int) -> bool:
             status = np.zeros(values.shape, np.uint8)
-            flag_missing(values[None], [[*self._nodata[band], *self._in_band[band]]], status)
+            flag_missing(
+                values[None], [[*self._nodata[band], *self.findings.in_band[band]]], status
+            )
             left = values[status == 0]
             return not left.size or (is_usual_fill(float(left[0])) and (left == left[0]).all())
 
@@ -134,34 +147,14 @@ class WithoutFill(Scene):
         super().__init__(
             scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
         )
-        self._in_band = [fill.alone for fill in fills]
         # In one band alone, 0 may well be measured.
-        self._in_all = fills[0].together if len(fills) > 1 or fills[0].is_empty else ()
+        in_all = {*fills[0].together} if len(fills) > 1 or fills[0].is_empty else set()
+        in_all |= {0} if sum(fill.is_never_zero for fill in fills) > 1 else set()
+        collars = [collar._replace(bands=tuple(range(len(fills)))) for collar in fills[0].collars]
+        self._findings = Findings([fill.alone for fill in fills], sorted(in_all), collars)
 
     def read_inside(self, window: Window) -> Block:
-        return flag_fill(self.parts[0].read(window), self._in_band, self._in_all)
-
-
-def flag_fill(block: Block, in_band: Values, in_all: Sequence[float]) -> Block:
-    pixels, status = block
-    if any(in_band):
-        flag_missing(pixels, in_band, status, Status.FILL)
-    if in_all:
-        low, high = np.fmin.reduce(pixels[0], axis=None), np.fmax.reduce(pixels[0], axis=None)
-        for value in in_all:
-            if float(low) <= value <= float(high):
-                reason = Status.ALL_ZERO if value == 0 and len(pixels) > 1 else Status.FILL
-                flag(status, _in_every_band(pixels, value), reason)
-    return block
-
-
-def _in_every_band(pixels: np.ndarray, value: float) -> np.ndarray:
-    where = equals_nodata(pixels[0], value)
-    for plane in pixels[1:]:
-        if not where.any():
-            break
-        where &= equals_nodata(plane, value)
-    return where
+        return self._findings.flag(self.parts[0].read(window), window)
 
 
 def known_fill(recipe: Recipe | None, count: int) -> Values:

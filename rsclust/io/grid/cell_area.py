@@ -39,6 +39,11 @@ class CellAreas:
     def known(self) -> bool:
         return self.nominal is not None or self._lattice is not None
 
+    @property
+    def typical(self) -> float:
+        """The mean hectares of a pixel, or 0 where they are unknown."""
+        return self.nominal or (0.0 if self._lattice is None else float(self._lattice.mean()))
+
     def _nodes(self) -> list[np.ndarray]:
         return [np.linspace(0, side - 1, min(side, _LATTICE)) for side in self._grid.window.shape]
 

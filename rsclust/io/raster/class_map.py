@@ -43,7 +43,7 @@ class ClassRaster(RasterScene):
     and `fills` the undeclared ones that have been found so far, each with a note.
     """
 
-    def __init__(self, path: str, nodata: Nodata = None) -> None:
+    def __init__(self, path: str, nodata: Nodata = None, search: bool = True) -> None:
         file = open_raster(path)
         alpha = true_alpha(file)
         if file.count - bool(alpha) != 1:
@@ -55,7 +55,8 @@ class ClassRaster(RasterScene):
         super().__init__(file, [1], [Band("class")], [self.left_out], alpha)
         self.fills: set[float] = set()
         self._fills_lock = threading.Lock()
-        searched = nodata != "none" and declared is None and not self.has_mask
+        self._fills_allowed = FILLS if search else ()
+        searched = search and nodata != "none" and declared is None and not self.has_mask
         if searched and COLLAR not in (*self.names, *given) and has_collar(file):
             self.left_out.append(COLLAR)
             self._found(COLLAR, collar_note(self.name))
@@ -85,7 +86,7 @@ class ClassRaster(RasterScene):
             codes = values.astype(np.uint16)
         if (wrong := (codes != values) | (codes > MAX_CODE)).any():
             for value in np.unique(values[wrong]).tolist():
-                if value not in FILLS:
+                if value not in self._fills_allowed:
                     remedy = "declare it as nodata if it is that"
                     raise InputError(
                         f"{self.name} holds the value {value:g}, but class codes are whole numbers "

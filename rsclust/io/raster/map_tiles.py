@@ -19,10 +19,10 @@ from rsclust.io.scene import Scene
 _MOST_OPEN = 32
 
 
-def _opened(paths: Sequence[str], nodata: Nodata) -> list[ClassRaster]:
+def _opened(paths: Sequence[str], nodata: Nodata, search: bool) -> list[ClassRaster]:
     tiles = []
     for path in paths:
-        tiles.append(tile := ClassRaster(path, nodata))
+        tiles.append(tile := ClassRaster(path, nodata, search))
         tile.release_handles()
     return tiles
 
@@ -46,12 +46,12 @@ class MapTiles(Scene):
     `first` is given the names and colours of them all.
     """
 
-    def __init__(self, paths: Sequence[str], nodata: Nodata) -> None:
-        self._tiles = tiles = _opened(paths, nodata)
+    def __init__(self, paths: Sequence[str], nodata: Nodata, search: bool) -> None:
+        self._tiles = tiles = _opened(paths, nodata, search)
         notes = [note for tile in tiles for note in tile.notes]
         if 0 < sum(COLLAR in tile.fills for tile in tiles) < len(tiles) and nodata != "none":
             # A tile may hold too little of the collar to show that it is one.
-            self._tiles = tiles = _opened(paths, (*(nodata or ()), COLLAR))
+            self._tiles = tiles = _opened(paths, (*(nodata or ()), COLLAR), search)
         self.first = first = tiles[0]
         name, places = joint_name([tile.name for tile in tiles]), _places(tiles)
         if len({tile.tags.get(MODEL_TAG) for tile in tiles}) > 1:

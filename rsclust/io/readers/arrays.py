@@ -114,7 +114,7 @@ def _screened(
             "mask by it with `where`, and leave it out."
         )
     scene = _ArrayScene(cube, first, bands, reading)
-    known = None if reading.keeps_nodata else known_fill(recipe, len(bands))
+    known = known_fill(recipe, len(bands)) if reading.searches_fill else None
     screened = Screened(scene, scene.nodata, known, any(scene.nodata) or cube.declared, False)
     screened.notes += cube.notes
     return screened
@@ -160,7 +160,7 @@ class ArraySource(Source, frozen=True):
     cube: Cube
 
     title = "an array"
-    options = ("bands", "band_names", "radar", "dates", "period")
+    options = ("bands", "band_names", "radar", "dates", "period", "no_fill_search")
 
     def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
         cube = self.cube

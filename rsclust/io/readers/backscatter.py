@@ -12,6 +12,7 @@ from rsclust.core.bands import Band, Scale, list_names
 from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
+from rsclust.io.fill.fringes import border_noise_notes
 from rsclust.io.fill.survey import survey
 from rsclust.io.scene import Scene
 from rsclust.model.recipe import Recipe, physical_values
@@ -126,7 +127,8 @@ def _converted(
             f"The model is for backscatter, which {list_names(optical)} of {scene.name} is not; "
             "give radar channels."
         )
-    values = _some_values(scene)
+    surveyed = survey(scene, 3).block
+    values = _some_values(scene, surveyed)
     alike = defaultdict(list)
     for place in places:
         band = bands[place]
@@ -147,6 +149,7 @@ def _converted(
     for (scale, why), group in told.items():
         converted.facts |= {ASSUMED_SCALE: scale} if why == _AS_FITTED else {}
         converted.notes.append(f"Backscatter in {scale} ({why}): {list_names(group)}.")
+    converted.notes += border_noise_notes(scene, surveyed, scales)
     linear = values[places]
     if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
         doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
@@ -154,9 +157,8 @@ def _converted(
     return converted
 
 
-def _some_values(scene: Scene) -> np.ndarray:
-    """Valid pixels (bands, pixels) in physical units, unless there are none."""
-    block = survey(scene, 3).block
+def _some_values(scene: Scene, block: Block) -> np.ndarray:
+    """Valid pixels (bands, pixels) in physical units, from the `block` if it has any."""
     tiles = iter(scene.grid.window.tiles(512, 512))
     while not block.valid.any() and (tile := next(tiles, None)):
         block = scene.read(tile.overlap(scene.grid.window))

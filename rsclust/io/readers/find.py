@@ -90,7 +90,7 @@ def refuse_unused(reading: Reading, sources: Sequence[Source], apart: bool) -> N
     """Refuse the reading options that none of the sources would use."""
     used = {*_COMMON_OPTIONS, *(name for source in sources for name in source.options)}
     if any(isinstance(source, ProductSource) and source.plain_files for source in sources):
-        used.add("band_names")
+        used |= {"band_names", "no_fill_search"} if reading.band_names else {"band_names"}
     kinds: list[type[Source]] = [*READERS, RasterSource]
     for name in (name for name in Reading.__struct_fields__ if name not in used):
         users = " or ".join(kind.title for kind in kinds if name in kind.options)

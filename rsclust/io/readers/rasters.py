@@ -23,7 +23,8 @@ from rsclust.core.bands import (
 )
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_BANDS
-from rsclust.io.fill.screen import Screened, Values
+from rsclust.io.fill.findings import Values
+from rsclust.io.fill.screen import Screened
 from rsclust.io.raster.bands import RasterScene, describe_bands, true_alpha
 from rsclust.io.raster.class_map import holds_categories
 from rsclust.io.raster.file import RasterFile, open_raster, raster_files
@@ -56,6 +57,7 @@ class RasterSource(Source, frozen=True):
     title = "plain rasters"
     options = (
         "bands",
+        "no_fill_search",
         "band_names",
         "resolution",
         "composite",
@@ -227,7 +229,7 @@ def open_offers(offers: Sequence[Offer], reading: Reading, known: Values, beside
             Screened(
                 Stack(parts[0].name, parts),
                 nodata,
-                None if reading.keeps_nodata else [known[position] for position in positions],
+                [known[position] for position in positions] if reading.searches_fill else None,
                 declares=any(nodata) or any(part.has_mask for part in parts),
                 beside=beside or len(images) > 1,
                 overview=_overview([[offers[n] for n in by_file[file]] for file in files], reading),

@@ -277,7 +277,9 @@ def _find_fill(
                 fills[band.number - 1] = fill
                 learnt[column_of[band.number - 1]].update(scene.fill.get(band.number, ()))
             scene.release_handles()
-    for place, fill in fills.items():
-        fills[place] = fill._replace(alone=sorted({*fill.alone, *learnt[column_of[place]]}))
+    for n, places in columns.items():
+        shared = learnt[n] & {value for place in places for value in fills[place].alone}
+        for place in places:
+            fills[place] = fills[place]._replace(alone=sorted({*fills[place].alone, *shared}))
     notes = [f"Undeclared fill of {' and '.join(sorted(seen))} was taken as gaps."] if seen else []
     return fills, {n: tuple(sorted(values)) for n, values in learnt.items()}, notes

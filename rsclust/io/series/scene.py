@@ -9,10 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status
+from rsclust.core.block import Block, Status, flag
 from rsclust.core.grid import Window
 from rsclust.core.limits import SERIES_BLOCK_BYTES
-from rsclust.io.fill.screen import flag_fill
+from rsclust.io.fill.findings import in_every_band
 from rsclust.io.grid.clip import restricted
 from rsclust.io.scene import Scene
 from rsclust.kernels.gaps import clear_medians, fill_gaps
@@ -165,7 +165,8 @@ class Series(Scene):
             if (seldom := gaps > self._steps - self._fewest).any():
                 status = _mildest(statuses) * seldom
         block = Block(pixels[: len(self.bands)].reshape(-1, *shape), status.reshape(shape))
-        flag_fill(Block(block.pixels[: self._steps], block.status), (), self.fill_throughout)
+        for value in self.fill_throughout:
+            flag(block.status, in_every_band(block.pixels[: self._steps], value), Status.FILL)
         if beside:
             block.pixels[-len(beside.pixels) :] = beside.pixels[:, rows]
             np.maximum(block.status, beside.status[rows], out=block.status)

@@ -159,6 +159,7 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         empty_bands=() if scene.is_blank else tuple(scene.empty_bands),
         band_count=scene.band_count,
         nodata=options.reading.stored_nodata,
+        no_fill_search=options.reading.no_fill_search,
         speckle=speckle,
         logarithmic=matrix and not method.polarimetric,
         window=1 if radar else features.window or usual_window,

@@ -37,9 +37,9 @@ def assess(class_map: Raster, reference: Raster | Sequence[Raster] | None, job: 
     if not job[Assessing].html:
         job[Backdrop].refuse("is shown in the page, which needs --html", "imagery")
     with engine_for(job) as engine, ExitStack() as stack:
-        nodata = job[MapReading].nodata
+        nodata, search = job[MapReading].nodata, not job[MapReading].no_fill_search
         raster = stack.enter_context(
-            ClassRaster(stack.enter_context(class_path(class_map, "map", 0)), nodata)
+            ClassRaster(stack.enter_context(class_path(class_map, "map", 0)), nodata, search)
         )
         # Where 0 is a class of the map, it is one in a reference array too.
         legend = getattr(class_map, "legend", None)

@@ -64,7 +64,7 @@ class ImageChange(TwoDates):
         declared = any(getattr(_stored(scene), "missing_values", ())) or reading.nodata
         doubted = None if scene.grid.crs or declared else scene.facts.get("fill")
         if doubted:
-            reading = reading.changed(nodata="none")
+            reading = reading.changed(no_fill_search=True)
         if reading != self.reading:
             scene.close()
             scene = open_scene(sources, reading)

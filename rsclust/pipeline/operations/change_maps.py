@@ -38,7 +38,7 @@ from rsclust.report.transitions import Transitions
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Reading
 
-_FOR_MAPS = {"aoi", "aoi_crs", "mask", "mask_keep", "nodata"}
+_FOR_MAPS = {"aoi", "aoi_crs", "mask", "mask_keep", "nodata", "no_fill_search"}
 _ONE_DATE = "with a class only before", "with a class only after"
 
 
@@ -138,7 +138,7 @@ class MapChange(TwoDates):
     def open_date(self, sources: Sequence[Source]) -> Scene:
         if len(sources) > 1:
             raise InputError("Each date is one map; give two folders of tiles to --out-dir.")
-        return ClassRaster(sources[0].paths[0], self._nodata)
+        return ClassRaster(sources[0].paths[0], self._nodata, not self.reading.no_fill_search)
 
     def pair(self, before: Scene, after: Scene) -> Scene:
         assert isinstance(before, ClassRaster) and isinstance(after, ClassRaster)

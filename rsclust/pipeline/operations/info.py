@@ -46,7 +46,10 @@ def info(inputs: Inputs, job: Job) -> Description:
         return describe_model(load_model(paths[0]))
     with engine_for(job) as engine:
         if name and is_class_map(paths[0]):
-            unused = set(Reading.__struct_fields__) - {*Area.__struct_fields__, "nodata"}
+            unused = set(Reading.__struct_fields__) - {
+                *Area.__struct_fields__,
+                *MapReading.__struct_fields__,
+            }
             reading.refuse("does not apply to a class map", *unused)
             return describe_map(paths[0], reading, engine)
         with (
@@ -58,7 +61,7 @@ def info(inputs: Inputs, job: Job) -> Description:
 
 def describe_map(path: str, reading: Reading, engine: Engine) -> Description:
     values: dict[str, Any] = {"nodata": reading.as_dict()["nodata"]}
-    with ClassRaster(path, MapReading(**values).nodata) as raster:
+    with ClassRaster(path, MapReading(**values).nodata, not reading.no_fill_search) as raster:
         counted = count_classes(raster, scene := clipped(raster, reading), engine)
     records = class_records(raster.legend(counted.names), counted.pixels, counted.hectares)
     fields = ("code", "name", "colour", "pixels", "area_ha")
@@ -110,7 +113,7 @@ def describe_scene(scene: Scene, engine: Engine) -> Description:
     notes, scaling = list(scene.notes), None
     if "fill" in scene.facts:
         blocks = engine.map_blocks("Counting", scene, lambda _, block: count_reasons(block.status))
-        notes += masking_notes(sum((reasons for _, reasons in blocks), Counter[str]()))
+        notes += masking_notes([(scene.grid, sum((own for _, own in blocks), Counter[str]()))])
     if measured.size:
         scaling = fit_projection(recipe, measured, Features(), method)[1]
         notes += redundant_band_notes(recipe.spectrum, measured)

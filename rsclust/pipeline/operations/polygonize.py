@@ -43,7 +43,7 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     load_linker_in_background()
     with (
         engine_for(job) as engine,
-        whole_map(maps, job[MapReading].nodata) as tiles,
+        whole_map(maps, job[MapReading]) as tiles,
         publishing_vector(
             target, [*tiles.files(), *input_files(job)], settings.overwrite
         ) as publication,

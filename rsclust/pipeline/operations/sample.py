@@ -33,7 +33,7 @@ def sample(class_map: Raster, job: Job) -> dict[str, Any]:
     with (
         engine_for(job) as engine,
         class_path(class_map, "map", 0) as path,
-        ClassRaster(path, job[MapReading].nodata) as raster,
+        ClassRaster(path, job[MapReading].nodata, not job[MapReading].no_fill_search) as raster,
         publishing(
             [target], [*raster.files(), *input_files(job)], settings.overwrite
         ) as publication,

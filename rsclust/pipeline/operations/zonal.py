@@ -87,7 +87,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport:
     load_linker_in_background()
     with (
         engine_for(job) as engine,
-        whole_map(maps, job[MapReading].nodata) as scene,
+        whole_map(maps, job[MapReading]) as scene,
         _claimed(target, to_vector, [*scene.files(), *input_files(job)], settings) as publication,
         tempfile.SpooledTemporaryFile(ZONE_SIZES_MEMORY_BYTES) as spill,
     ):

@@ -38,7 +38,7 @@ def released_memo(ledger: Ledger, folder: Path) -> Memo:
 
 def released_options(operation: Operation, job: Job) -> str:
     """What `Operation.options` was."""
-    if not operation.reads_imagery or job[Normalizing].normalize_to:
+    if not operation.reads_imagery or job[Normalizing].normalize_to or job[Reading].no_fill_search:
         return operation.options
     reading, reference = job[Reading], job[Reference]
     values = (
