@@ -438,7 +438,8 @@ class SampleDesign(Area, frozen=True, kw_only=True):
         str, target("The GeoPackage (.gpkg) or CSV file to write.", "-o", holds=Holds.VECTOR)
     ]
     overwrite: Annotated[
-        bool, option("Replace an existing sample, unless it is filled in.", basic=True)
+        bool,
+        option("Replace an existing sample; one that is filled in is moved aside.", basic=True),
     ] = False
 
     def check(self) -> None:

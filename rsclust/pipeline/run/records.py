@@ -1,12 +1,17 @@
 """The files that go beside a map: its model, its reports and its starter table."""
 
 import os
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from rsclust.core.errors import InputError
+from rsclust.io.raster.class_map import MODEL_TAG
+from rsclust.io.raster.file import RasterFile
+from rsclust.io.write.model import load_model
 from rsclust.io.write.ownership import Ownership
 from rsclust.io.write.publish import Publication
-from rsclust.model.file import encode_model
+from rsclust.model.file import encode_model, model_id
 from rsclust.model.model import Model
 from rsclust.report.batch import BatchReport
 from rsclust.report.run import RunReport, as_json
@@ -41,14 +46,31 @@ class Records(NamedTuple):
         (needed if operation.assessment.wanted else spare).append(MATRIX)
         return [*map(self.path, needed)], [*map(self.path, spare)]
 
-    def of_another_map(self, own: list[Path], read: list[str]) -> list[Path]:
-        """The further records that an earlier map of this name may have, unless read or filled in."""
-        names = MODEL, TABLE, SUSPECTS, MATRIX, PAGE, REPORT, TRANSITIONS
-        if any(twin.exists() and twin not in own for twin in map(self.path, ("tif", "tiff"))):
+    def of_replaced_map(
+        self, raster: Path, operation: "Operation", read: list[str], ownership: Ownership
+    ) -> list[Path]:
+        """The records that would go on describing the earlier map at `raster`."""
+        if any(twin != raster and twin.exists() for twin in map(self.path, ("tif", "tiff"))):
             return []
-        own = own + [self.path(TABLE)] * self.table_is_filled_in(Ownership(os.path.exists))
-        used = {os.path.realpath(path) for path in (*map(str, own), *read)}
+        names = [SUSPECTS, MATRIX, REPORT, TRANSITIONS]
+        if not (operation.has_model or self.table_is_filled_in(ownership)):
+            names.append(TABLE)
+        if not operation.has_model and self._model_is_stale(raster, operation):
+            names.append(MODEL)
+        used = {os.path.realpath(path) for path in read}
         return [path for path in map(self.path, names) if os.path.realpath(path) not in used]
+
+    def _model_is_stale(self, raster: Path, operation: "Operation") -> bool:
+        """A model may fit the new map too, or have been saved under this name by itself."""
+        with suppress(InputError):
+            identity = model_id(load_model(str(self.path(MODEL))))
+            if identity == operation.layout.tags.get(MODEL_TAG):
+                return False
+            if self.path(REPORT).exists():
+                return True
+            with closing(RasterFile(str(raster))) as earlier:
+                return identity == earlier.own_tags.get(MODEL_TAG)
+        return False
 
     def table_is_filled_in(self, ownership: Ownership) -> bool:
         """A blank table without a checksum is not, so it makes way as other old files do."""
@@ -62,7 +84,7 @@ class Records(NamedTuple):
     def write_model(self, publication: Publication, model: Model) -> None:
         publication.write(self.path(MODEL), encode_model(model))
 
-    def write_table(self, publication: Publication, content: bytes, model_id: str) -> list[str]:
+    def write_table(self, publication: Publication, content: bytes, identity: str) -> list[str]:
         """Stage the starter table. Returns a note if the user's table stays."""
         table = self.path(TABLE)
         if not self.table_is_filled_in(publication.ownership):
@@ -70,9 +92,9 @@ class Records(NamedTuple):
             if not (same and table.read_bytes() == content):  # A spreadsheet may hold it open.
                 publication.add(table, content)
             return []
-        if table.is_file() and model_id.encode() in table.read_bytes():
+        if table.is_file() and identity.encode() in table.read_bytes():
             return [f"{table} has been filled in and was kept; it still fits this map."]
-        fresh = self.path(f"classes-{model_id[:8]}.csv")
+        fresh = self.path(f"classes-{identity[:8]}.csv")
         if not fresh.exists() or publication.ownership.is_as_written(fresh):
             publication.add(fresh, content)
         return [f"{table} has been filled in and was kept; this model's table is {fresh}."]

@@ -18,7 +18,7 @@ from rsclust.io.write.publish import publishing
 from rsclust.pipeline.opening import no_valid_pixels
 from rsclust.pipeline.run.blocks import Engine, engine_for
 from rsclust.pipeline.run.operation import Operation, Outcome, process
-from rsclust.pipeline.run.records import TABLE, Records
+from rsclust.pipeline.run.records import Records
 from rsclust.pipeline.run.scenes import SceneRef, Scenes
 from rsclust.pipeline.summary import Summary, summarise
 from rsclust.report.batch import Memo, TileRecord
@@ -58,8 +58,7 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
         needed, spare = records.targets(operation) if operation.has_model else (own, [])
         read = [*scene.files(), *input_files(job), *filter(None, [operation.model_path])]
         read += operation.own_inputs
-        others, table = [*needed, *spare], [records.path(TABLE)] * operation.has_model
-        others += records.of_another_map([*rasters, *others, *table], read)
+        others = [*needed, *spare]
         with publishing(rasters[::-1], read, output.overwrite, others, needed) as publication:
 
             def open_sink(position: int, layout: Layout) -> RasterWriter:
@@ -69,6 +68,8 @@ def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
                 )
 
             operation.prepare(scenes)
+            stale = records.of_replaced_map(rasters[0], operation, read, publication.ownership)
+            publication.include(set(stale) - set(others), publication.staged(rasters[0]).parent)
             record = TileRecord(input=scene.name, output=str(rasters[0]), status="waiting")
             work = process(operation, scene, scene, open_sink, engine, record, detailed=True)
             if record.status == "empty" and operation.reads_imagery:

@@ -363,6 +363,24 @@ def test_an_edited_map_does_not_inherit_the_records_of_the_map_it_replaces(cli, 
     assert left == ["map.report.html", "map.tif", "map.tif.aux.xml"]
 
 
+def test_a_recoded_maps_model_goes_with_it(cli, land):
+    cli.ok(*SINGLE, 4)
+    Path("t.csv").write_text("code,new_name\n1,water\n")
+    cli.ok("recode", "map.tif", "--table", "t.csv", "-o", "named.tif")
+    cli.ok("smooth", "map.tif", "--majority", 3, "-o", "named.tif", "--overwrite")
+    assert not Path("named.model.json").exists()
+
+
+@pytest.mark.parametrize("source", ["map.tif", "truth.tif"])
+def test_a_model_saved_under_a_maps_name_stays(cli, land, source):
+    cli.ok(*SINGLE, 4)
+    write("truth.tif", land.truth)
+    rsclust.save_model(rsclust.load_model("map.model.json"), "land.model.json")
+    for again in ([], ["--overwrite"]):
+        cli.ok("smooth", source, "--majority", 3, "-o", "land.tif", *again)
+        assert Path("land.model.json").exists()
+
+
 @pytest.mark.parametrize("number", [1, 3, 6])
 def test_a_kill_amid_the_renames_leaves_no_map_beside_another_maps_records(cli, land, number):
     old = cli.map("kmeans", "scene.tif", "-k", 4, output="map.tif").report["model_id"]
