@@ -8,13 +8,15 @@ import numpy as np
 
 from rsclust.core.block import Block
 from rsclust.core.grid import Window
-from rsclust.core.limits import SURVEY_BYTES
 from rsclust.io.fill.findings import Margin, in_every_band
 
 # The share of the outline that a collar takes if it surrounds the scene.
 AROUND = 0.9
 _LEAST_LINES = 8
-_LONGEST_STEP = 256
+_STEP = 256
+# Left, right, top and bottom: whether the runs go down columns, and whether from the far end.
+SIDES = (False, False), (False, True), (True, False), (True, True)
+Side = tuple[bool, bool]
 Read = Callable[[Window], Block]
 
 
@@ -42,18 +44,12 @@ class Runs(NamedTuple):
 
     def excess(self) -> np.ndarray:
         """By how many pixels each run passes the edge of a footprint that has no bays."""
-        lines = np.flatnonzero(self.ends)
-        hull: list[tuple[int, int]] = []
-        for x, y in zip(lines.tolist(), self.deep[lines].tolist(), strict=True):
-            while len(hull) > 1:
-                (x0, y0), (x1, y1) = hull[-2:]
-                if (y1 - y0) * (x - x0) < (y - y0) * (x1 - x0):
-                    break
-                hull.pop()
-            hull.append((x, y))
+        hull = lines = np.flatnonzero(self.ends)
+        while (inner := np.diff(np.diff(self.deep[hull]) / np.diff(hull)) <= 0).any():
+            hull = np.delete(hull, np.flatnonzero(inner) + 1)
         excess = np.zeros_like(self.deep)
-        if hull:
-            excess[lines] = self.deep[lines] - np.interp(lines, *np.transpose(hull)) + 1e-6
+        if lines.size:
+            excess[lines] = self.deep[lines] - np.interp(lines, hull, self.deep[hull]) + 1e-6
         return excess
 
     @property
@@ -73,42 +69,31 @@ class Runs(NamedTuple):
         return bool(tapers and self.is_cut and len(deep) >= 2 * _LEAST_LINES)
 
 
-def follow(
-    read: Read, whole: Window, value: float, bands: Sequence[int], pixel_bytes: int
-) -> list[Runs]:
-    """The runs from the left, right, top and bottom. Only the tiles that they cross are read."""
-    step = int(np.clip((SURVEY_BYTES / pixel_bytes) ** 0.5, 8, _LONGEST_STEP))
-    sides = []
-    for turned, backwards in product((False, True), repeat=2):
-        count, length = whole.shape[:: -1 if turned else 1]
-        runs = Runs(np.full(count, length, np.int32), *np.zeros((3, count), bool))
-        for first, start in product(range(0, count, step), range(0, length, step)):
-            deep, holds, ends, abruptly = (array[first : first + step] for array in runs)
-            if ends.all():
-                continue
-            size = min(step + 2, length - start)
-            near = length - start - size if backwards else start
-            place = (near, first, size, len(deep)) if turned else (first, near, len(deep), size)
-            pixels, status = (
-                (array.swapaxes(-1, -2) if turned else array)[..., :: -1 if backwards else 1]
-                for array in read(Window(*place))
-            )
-            held = in_every_band([pixels[band] for band in bands], value) & (status == 0)
-            ground = ((status == 0) & ~held)[:, :step]
-            depth = np.where(met := ground.any(axis=1), ground.argmax(axis=1), step)
-            holds |= ~ends & held.any(axis=1) & (held.argmax(axis=1) < depth)
-            lines = np.flatnonzero(met & ~ends)
-            rim, inner = (
-                pixels[:, lines, np.minimum(depth[lines] + further, size - 1)][list(bands)].astype(
-                    float
-                )
-                for further in (0, 2)
-            )
-            deep[lines], ends[lines] = start + depth[lines], True
-            with np.errstate(all="ignore"):  # The inner pixel may be missing.
-                abruptly[lines] = abs(rim - value).sum(axis=0) > 1.5 * abs(inner - rim).sum(axis=0)
-        sides.append(runs)
-    return sides
+def follow(read: Read, whole: Window, value: float, bands: Sequence[int], side: Side) -> Runs:
+    """The runs from one of the `SIDES`. Only the tiles that they cross are read."""
+    turned, backwards = side
+    count, length = whole.shape[:: -1 if turned else 1]
+    step = _STEP if len(bands) <= 16 else _STEP // 4
+    runs = Runs(np.full(count, length, np.int32), *np.zeros((3, count), bool))
+    for first, start in product(range(0, count, step), range(0, length, step)):
+        deep, holds, ends, abruptly = runs.part(slice(first, first + step))
+        if ends.all():
+            continue
+        size = min(step + 2, length - start)
+        near = length - start - size if backwards else start
+        place = (near, first, size, len(deep)) if turned else (first, near, len(deep), size)
+        pixels, status = (_facing(array, side) for array in read(Window(*place)))
+        held = in_every_band([pixels[band] for band in bands], value) & (status == 0)
+        ground = ((status == 0) & ~held)[:, :step]
+        depth = np.where(met := ground.any(axis=1), ground.argmax(axis=1), step)
+        holds |= ~ends & held.any(axis=1) & (held.argmax(axis=1) < depth)
+        lines = np.flatnonzero(met & ~ends)
+        deep[lines], ends[lines] = start + depth[lines], True
+        places = np.minimum(depth[lines] + [[0], [2]], size - 1)
+        rim, inner = pixels[:, lines, places][list(bands)].astype(float).swapaxes(0, 1)
+        with np.errstate(all="ignore"):  # The inner pixel may be missing.
+            abruptly[lines] = abs(rim - value).sum(axis=0) > 1.5 * abs(inner - rim).sum(axis=0)
+    return runs
 
 
 def share_held(sides: Sequence[Runs]) -> float:
@@ -167,11 +152,18 @@ def _stretches(marks: np.ndarray) -> list[slice]:
     return [slice(start, stop) for start, stop in steps.reshape(-1, 2).tolist()]
 
 
-def outline(block: Block) -> list[np.ndarray]:
+def outline(pixels: np.ndarray, valid: np.ndarray) -> list[np.ndarray]:
     """For each side, the first valid pixels (bands, pixels) that are seen from it."""
     sides = []
-    for pixels, valid in (block.pixels, block.valid), (block.pixels.swapaxes(1, 2), block.valid.T):
-        lines = np.flatnonzero(valid.any(axis=1))
-        for way in (1, -1):
-            sides.append(pixels[..., ::way][:, lines, valid[:, ::way].argmax(axis=1)[lines]])
+    for side in SIDES:
+        own, seen = _facing(pixels, side), _facing(valid, side)
+        depth = np.zeros(len(seen), int)
+        depth[~seen[:, 0]] = seen[~seen[:, 0]].argmax(axis=1)
+        lines = np.flatnonzero(seen[np.arange(len(seen)), depth])
+        sides.append(own[:, lines, depth[lines]])
     return sides
+
+
+def _facing(array: np.ndarray, side: Side) -> np.ndarray:
+    """A view in which the side is on the left."""
+    return (array.swapaxes(-1, -2) if side[0] else array)[..., :: -1 if side[1] else 1]

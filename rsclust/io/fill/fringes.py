@@ -18,14 +18,16 @@ _BORDER_NOISE = {"dB": -35, "power": 10**-3.5, "amplitude": 10**-1.75}
 
 def _lines_the_edge(marked: np.ndarray, valid: np.ndarray, sides: int) -> bool:
     """Whether the marked pixels take most of so many sides, and little of the scene."""
-    if not valid.any() or 3 * np.count_nonzero(marked & valid) > np.count_nonzero(valid):
-        return False
-    return sum(side.mean() > 0.5 for side in outline(Block(marked[None], ~valid))) >= sides
+    taken = sum(2 * side.sum() > side.size for side in outline(marked[None], valid))
+    return bool(taken >= sides and 3 * (marked & valid).sum() <= valid.sum())
 
 
 def jpeg_notes(name: str, pixels: np.ndarray, valid: np.ndarray) -> list[str]:
     """`valid` is what is left after any exact collar."""
     if pixels.dtype != np.uint8 or len(pixels) < 3:
+        return []
+    edge = np.hstack(outline(pixels, valid))
+    if 4 * (abs(edge - 127.5) > 127 - _JPEG_NOISE).all(axis=0).sum() < min(valid.shape):
         return []
     lows, highs = pixels.min(axis=0), pixels.max(axis=0)
     for colour, near, exact in (

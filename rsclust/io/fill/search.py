@@ -5,12 +5,14 @@ fill only in a collar.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
+from rsclust.core.workers import on_own_threads
 from rsclust.io.fill import edges
 from rsclust.io.fill.edges import AROUND, Runs
 from rsclust.io.fill.findings import Collar, Findings, Margin, Values, in_every_band
@@ -90,9 +92,9 @@ class Search:
             lower, upper = sorted((0.98 * value, 1.02 * value))
             if upper < low or lower > high:
                 self._in_band[band].update([value] * _fits(value, plane.dtype))
-            elif 2 * np.isin(
-                near := plane[(plane > lower) & (plane < upper)], _SENTINELS
-            ).sum() >= len(near):
+                continue
+            near = plane[(plane > lower) & (plane < upper)]
+            if 2 * np.isin(near, _SENTINELS).sum() >= len(near):
                 self._take(band, value)
         suspect = low < 0 or high in _USUAL or plane.dtype.kind == "f" or known
         if not suspect or not (values := plane[self.valid]).size:
@@ -125,7 +127,7 @@ class Search:
         """Values on the outline of what is left, with the bands that hold them there."""
         if not self.valid.any():
             return
-        edge = np.hstack(edges.outline(Block(self._pixels, ~self.valid)))
+        edge = np.hstack(edges.outline(self._pixels, self.valid))
         values, counts = np.unique(edge[0, (edge == edge[0]).all(axis=0)], return_counts=True)
         known = set().union(*self._known)
         for value in values[np.argsort(-counts, kind="stable")[:4]].tolist():
@@ -150,14 +152,20 @@ class Search:
             if (known or is_usual_fill(value)) if in_all else (known and several):
                 self._take_together(value, bands, where, [])
         else:
-            self.wants_closer_look |= _forms_patches(where)
-            free = self._free_of(value, bands, where)
             may_be_gap = in_all and several and value <= 0
+            ends = np.hstack([side[:, [0, -1]] for side in edges.outline(self._pixels, self.valid)])
+            may_be_collar = known or in_every_band(ends[list(bands)], value).any()
+            if not (may_be_gap or may_be_collar):
+                return
+            free = self._free_of(value, bands, where)
             is_gap = len(free) > 1 and not self._may_clip if value == 0 else _forms_patches(where)
             if not (may_be_gap and is_gap):
-                self._seek_collar(value, bands, where, free, known)
-                is_gap = value == 0 and self._is_punched_out(where := where & self.valid, free)
+                if may_be_collar:
+                    self._seek_collar(value, bands, where, free, known)
+                where = where & self.valid
+                is_gap = may_be_gap and value == 0 and self._is_punched_out(where, free)
             if may_be_gap and is_gap:
+                self.wants_closer_look = True
                 self._learn(value, bands)
                 self._take_together(value, bands, where, free)
 
@@ -166,7 +174,9 @@ class Search:
         if self._declares or not _forms_patches(black):
             return False
         rest, beside = self.valid & ~black, np.diff(self._survey.columns) == 1
-        if len(free) < 2 and 10 * ((self._pixels == 0).any(axis=0) & rest).sum() > black.sum():
+        if len(free) < 2 and 10 * np.count_nonzero(
+            rest & ~self._pixels.all(axis=0)
+        ) > np.count_nonzero(black):
             return False
         rim = np.zeros_like(rest)
         rim[:, 1:] = black[:, :-1] & rest[:, 1:] & beside
@@ -187,10 +197,9 @@ class Search:
         expected = known and (bands == self._every or (unreached and len(bands) > 1))
         if not (expected or edges.long_corners(sides)):
             return
-        if not (
-            self._survey.is_whole or (unreached and (expected or edges.share_held(sides) > 0.5))
-        ):
-            self.wants_closer_look = True
+        self.wants_closer_look = True
+        is_plain = unreached and (expected or edges.share_held(sides) > 0.5)
+        if not (self._survey.is_whole or is_plain):
             if not self._is_last:
                 return
             sides = self._follow_in_scene(value, bands)
@@ -282,10 +291,12 @@ class Search:
     def _follow_in_scene(self, value: float, bands: Sequence[int]) -> list[Runs]:
         scene, found = self._survey.scene, self._so_far()
         scene.keep_decoded(True)
-        sides = edges.follow(
-            lambda window: found.flag(scene.read(window), window),
-            scene.grid.window, value, bands, len(scene.bands) * scene.dtype.itemsize,
-        )  # fmt: skip
+
+        def read(window: Window) -> Block:
+            return found.flag(scene.read(window), window)
+
+        follow = partial(edges.follow, read, scene.grid.window, value, bands)
+        sides = on_own_threads(follow, edges.SIDES)
         scene.keep_decoded(False)
         return sides
 
@@ -304,7 +315,8 @@ class Search:
 
 def _follow_in(block: Block, value: float, bands: Bands) -> list[Runs]:
     whole = Window(0, 0, *block.status.shape)
-    return edges.follow(lambda window: block.cut(window, whole), whole, value, bands, 1)
+    read = partial(block.cut, whole=whole)
+    return [edges.follow(read, whole, value, bands, side) for side in edges.SIDES]
 
 
 def is_usual_fill(value: float) -> bool:
@@ -322,8 +334,8 @@ def _fits(value: float, dtype: np.dtype) -> bool:
 
 def _sample(pixels: np.ndarray, where: np.ndarray) -> np.ndarray:
     """Some thousands of the marked pixels (bands, pixels)."""
-    places = np.flatnonzero(where)
-    return pixels[:, *np.divmod(places[:: len(places) // 4096 | 1], where.shape[1])]
+    step = np.count_nonzero(where) // 4096 | 1
+    return pixels[:, *np.divmod(step * np.flatnonzero(where.ravel()[::step]), where.shape[1])]
 
 
 def _is_varied(values: np.ndarray) -> bool:
