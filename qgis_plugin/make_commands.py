@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec.inspect
 
 from rsclust.cli.options import options_of
-from rsclust.pipeline.run import records
+from rsclust.run import records
 from rsclust.settings.change import Change
 from rsclust.settings.commands import COMMANDS, JOBS
 from rsclust.settings.fields import Role, fields_of

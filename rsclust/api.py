@@ -35,9 +35,9 @@ from rsclust.settings.zonal import Zonal
 
 if TYPE_CHECKING:
     from rsclust.accuracy.statement import Statement
-    from rsclust.io.readers.arrays import Raster, RasterArray
-    from rsclust.io.source import FilePath, Inputs
     from rsclust.model.model import Model
+    from rsclust.readers.arrays import Raster, RasterArray
+    from rsclust.readers.source import FilePath, Inputs
     from rsclust.report.batch import BatchReport
     from rsclust.report.change import ChangeReport
     from rsclust.report.comparison import Comparison
@@ -63,7 +63,7 @@ def _job(command: str, *given: Given, without: Sequence[type[Settings]] = ()) ->
 
 
 def _staged(job: Job) -> Job:
-    from rsclust.pipeline.objects import stage_rasters
+    from rsclust.run.objects import stage_rasters
 
     stage_rasters(job)
     return job
@@ -71,7 +71,7 @@ def _staged(job: Job) -> Job:
 
 def _like(given: object, result: Any) -> Any:
     """A raster in memory becomes a DataArray where an xarray object was given."""
-    from rsclust.pipeline.objects import like
+    from rsclust.run.objects import like
 
     return like(given, result)
 
@@ -103,7 +103,7 @@ def fit(
 
     In a `training` array, masked and negative values are unlabelled or, if there are none, 0 is.
     """
-    from rsclust.pipeline.operations import classify
+    from rsclust.operations import classify
 
     job = _job(_command_of(method), method, *settings, without=(Output, Layers, Suitability))
     return _warned(job, classify.fit(imagery, training, job))
@@ -119,7 +119,7 @@ def predict(
     With `memberships`, float32 (classes, rows, columns) in the legend's order, NaN where missing.
     """
     from rsclust.model.model import Model
-    from rsclust.pipeline.operations import classify
+    from rsclust.operations import classify
 
     job = _staged(Job(settings, [Reading, Normalizing, Suitability]))
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
@@ -130,15 +130,15 @@ def predict(
 
 def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
     """Write a model file, which `load_model` and `rsclust apply` read."""
-    from rsclust.io.write import model as model_files
+    from rsclust.run import model_file
 
-    model_files.save_model(model, os.path.expanduser(path), overwrite)
+    model_file.save_model(model, os.path.expanduser(path), overwrite)
 
 
 def load_model(path: FilePath) -> Model:
-    from rsclust.io.write import model as model_files
+    from rsclust.run import model_file
 
-    return model_files.load_model(os.path.expanduser(path))
+    return model_file.load_model(os.path.expanduser(path))
 
 
 def classify(
@@ -148,7 +148,7 @@ def classify(
 
     Takes Output, Layers, Reading, Features, Sampling, Labels and, for a batch, Suitability.
     """
-    from rsclust.pipeline.operations import classify
+    from rsclust.operations import classify
 
     job = _job(_command_of(method), method, *settings)
     return _like(inputs, _warned(job, classify.classify(inputs, job)))
@@ -161,7 +161,7 @@ def apply(
 
     Takes Output, Layers, Reading, Normalizing, Reference and Suitability.
     """
-    from rsclust.pipeline.operations import classify
+    from rsclust.operations import classify
 
     if not isinstance(model_path, str | os.PathLike):
         raise TypeError("apply takes a model file; write one with save_model, or use predict")
@@ -173,7 +173,7 @@ def edit(
     maps: Inputs, change: Recoding | Smoothing, *settings: Given
 ) -> EditReport | BatchReport | RasterArray:
     """Recode or smooth class maps. Takes Output, Backdrop and MapReading."""
-    from rsclust.pipeline.operations import recode, smooth
+    from rsclust.operations import recode, smooth
 
     recoding = isinstance(change, Recoding)
     job = _job("recode" if recoding else "smooth", change, *settings)
@@ -183,7 +183,7 @@ def edit(
 
 def decompose(inputs: Inputs, *settings: Given) -> dict[str, Any] | BatchReport | RasterArray:
     """Write a PolSAR decomposition. Takes Output, Decomposition and Reading."""
-    from rsclust.pipeline.operations.decompose import decompose
+    from rsclust.operations.decompose import decompose
 
     job = _job("decompose", *settings)
     return _warned(job, decompose(inputs, job))
@@ -193,7 +193,7 @@ def change(
     before: Inputs, after: Inputs, *settings: Given
 ) -> ChangeReport | BatchReport | RasterArray:
     """Map the change between two class maps or two images. Takes Change, Output and Reading."""
-    from rsclust.pipeline.operations.change import change
+    from rsclust.operations.change import change
 
     job = _job("change", *settings)
     return _like(before, _warned(job, change(before, after, job)))
@@ -201,7 +201,7 @@ def change(
 
 def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> PolygonReport:
     """Write the regions of a map, or of its tiles, as polygons, and count them. Takes MapReading."""
-    from rsclust.pipeline.operations.polygonize import polygonize
+    from rsclust.operations.polygonize import polygonize
 
     job = _job("polygonize", polygons, *settings)
     return _warned(job, polygonize(maps, job))
@@ -212,7 +212,7 @@ def assess(
 ) -> Statement:
     """A map's accuracy statement. Takes Assessing, Area, Backdrop and MapReading. An array from
     `predict` is read as its map file would be; in any other map array, 0 is nodata."""
-    from rsclust.pipeline.operations.assess import assess
+    from rsclust.operations.assess import assess
 
     job = _job("assess", *settings)
     return _warned(job, assess(class_map, reference, job))
@@ -220,7 +220,7 @@ def assess(
 
 def sample(class_map: Raster, design: SampleDesign, *settings: Given) -> dict[str, Any]:
     """Write a stratified random sample of a map's pixels, and describe it. Takes MapReading."""
-    from rsclust.pipeline.operations.sample import sample
+    from rsclust.operations.sample import sample
 
     job = _job("sample", design, *settings)
     return _warned(job, sample(class_map, job))
@@ -229,7 +229,7 @@ def sample(class_map: Raster, design: SampleDesign, *settings: Given) -> dict[st
 def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport:
     """The hectares of every class in every zone. Takes MapReading. Without an output, the report
     holds the table as `rows`."""
-    from rsclust.pipeline.operations.zonal import zonal
+    from rsclust.operations.zonal import zonal
 
     job = _job("zonal", zones, *settings)
     return _warned(job, zonal(maps, job))
@@ -237,7 +237,7 @@ def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport:
 
 def compare(inputs: Inputs, methods: Sequence[Method], *settings: Given) -> Comparison:
     """Rank methods on one scene. Takes Comparing, Reading, Features, Sampling and Labels."""
-    from rsclust.pipeline.operations.compare import compare
+    from rsclust.operations.compare import compare
 
     if not list(map(_command_of, methods)):
         raise InputError("There is nothing to compare; list methods, such as kmeans,gmm.")
@@ -247,7 +247,7 @@ def compare(inputs: Inputs, methods: Sequence[Method], *settings: Given) -> Comp
 
 def info(paths: Inputs, *settings: Given) -> dict[str, Any]:
     """How a scene, class map or model is understood. Takes Reading."""
-    from rsclust.pipeline.operations.info import info
+    from rsclust.operations.info import info
 
     job = _job("info", *settings)
     return _warned(job, info(paths, job))

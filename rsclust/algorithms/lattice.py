@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsclust.algorithms.problem import FitInput
-from rsclust.model.recipe import Projection
+from rsclust.features.recipe import Projection
 
 _FEW_LEVELS = 16
 

@@ -15,10 +15,10 @@ from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
+from rsclust.features.recipe import Projection
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.context import Context
 from rsclust.model.model import AnyRule
-from rsclust.model.recipe import Projection
 from rsclust.settings.methods import DEFAULT_CLASSES, Clustering
 
 # Covers are rarely one blob in feature space, so voting needs several clusters a class.

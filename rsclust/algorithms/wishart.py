@@ -18,10 +18,7 @@ from rsclust.algorithms.wishart_passes import (
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.legend import MapClass
 from rsclust.core.polarimetry import MECHANISMS
-from rsclust.kernels.centres import cluster_means
-from rsclust.model.colours import mechanism_colours
-from rsclust.model.rule import Rule
-from rsclust.model.scattering import (
+from rsclust.features.scattering import (
     h_a_alpha,
     h_alpha_zones,
     log_features,
@@ -29,6 +26,9 @@ from rsclust.model.scattering import (
     span_of,
     zone_edges,
 )
+from rsclust.kernels.centres import cluster_means
+from rsclust.model.colours import mechanism_colours
+from rsclust.model.rule import Rule
 from rsclust.model.wishart import Wishart
 from rsclust.settings.methods import WishartMethod
 

@@ -6,7 +6,7 @@ from rsclust.algorithms.problem import FitInput
 from rsclust.algorithms.wishart_gmm import equal_bins
 from rsclust.algorithms.wishart_passes import WishartClasses, positive_definite, refine
 from rsclust.core.errors import InputError
-from rsclust.model.scattering import freeman, span_of
+from rsclust.features.scattering import freeman, span_of
 from rsclust.model.wishart import FreemanGate, wishart_terms
 from rsclust.settings.methods import WishartMethod
 

@@ -8,8 +8,8 @@ from rsclust.algorithms.mixture import class_moments, maximise, mixture_from
 from rsclust.algorithms.problem import FitInput, prefix
 from rsclust.algorithms.wishart_passes import WishartClasses, from_classes, refine
 from rsclust.core.polarimetry import MECHANISMS
+from rsclust.features.scattering import deoriented, freeman, power_fractions, span_of
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.scattering import deoriented, freeman, power_fractions, span_of
 from rsclust.model.wishart import Gate, MixtureGate, Wishart
 from rsclust.settings.methods import WishartMethod
 

@@ -11,9 +11,9 @@ from rsclust.algorithms.problem import FitInput, after_passes, prefix
 from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.errors import InputError
 from rsclust.core.workers import Workers
+from rsclust.features.scattering import as_elements, as_matrices
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.prototypes import Nearest
-from rsclust.model.scattering import as_elements, as_matrices
 from rsclust.model.wishart import Gate, GatedWishart, Wishart, wishart_map, with_groups
 from rsclust.settings.methods import CLASSES_WITHOUT_QUAD_POL, WishartMethod
 

@@ -22,7 +22,7 @@ def is_array(value: object) -> bool:
     return _is_from(value, "numpy", "ndarray") or is_xarray(value)
 
 
-class Held(str):
+class InMemory(str):
     """An object that a setting holds in place of a path. As text, it is its name in messages."""
 
     value: Any
@@ -49,4 +49,4 @@ class Held(str):
 
 def held_frame(path: object) -> Any:
     """The GeoDataFrame that stands for this path, or None."""
-    return path.value if isinstance(path, Held) and is_frame(path.value) else None
+    return path.value if isinstance(path, InMemory) and is_frame(path.value) else None

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Meta
 
 from rsclust.core.block import trim
+from rsclust.core.parts import Part, require
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean
 from rsclust.kernels.gaussian import class_posteriors
 from rsclust.kernels.roughness import roughness
-from rsclust.model.arrays import Part, require
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy
 from rsclust.model.rule import Rule
@@ -113,7 +113,9 @@ class SpatialBlend(Rule, frozen=True, tag="spatial-blend"):
     def memberships(self, features: np.ndarray) -> np.ndarray:
         return self.pixel.memberships(features, self.shape[0])
 
-    def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def memberships_with_neighbours(
+        self, features: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         own = self.memberships(trim(features, self.halo))
         around = surroundings(features, valid, self.limit, self.roughness_floor)
         shares = self.smooth.memberships(around, self.shape[0])

@@ -7,8 +7,8 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
+from rsclust.features.recipe import physical_values
 from rsclust.kernels.change import tapered_mean, variate_lengths
-from rsclust.model.recipe import physical_values
 
 
 @dataclass(frozen=True)

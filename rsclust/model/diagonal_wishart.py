@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from rsclust.core.parts import require
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.arrays import require
 from rsclust.model.wishart import NearestByWishart
 
 

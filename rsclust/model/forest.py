@@ -4,8 +4,8 @@ import numpy as np
 
 from rsclust.core.block import trim
 from rsclust.core.limits import SLAB_BYTES
+from rsclust.core.parts import require, require_shape
 from rsclust.kernels.gaussian import highest
-from rsclust.model.arrays import require, require_shape
 from rsclust.model.multiscale import HALO, Multiscale
 from rsclust.model.rule import Rule
 from rsclust.model.trees import Trees
@@ -66,7 +66,9 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         parts = np.split(features, range(step, features.shape[1], step), axis=1)
         return np.concatenate([highest(self.memberships(part)) for part in parts])
 
-    def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def memberships_with_neighbours(
+        self, features: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         height, width = trim(valid, HALO).shape
         shares, own = np.empty((2, self.trees.classes, height, width), np.float32)
         for top in range(0, height, _STRIP_ROWS):

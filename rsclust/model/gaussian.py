@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from rsclust.core.parts import require, require_shape
 from rsclust.kernels.gaussian import Quadratics, highest
-from rsclust.model.arrays import require, require_shape
 from rsclust.model.rule import Rule
 
 # Smaller shares would be subnormal floats, on which processors crawl.

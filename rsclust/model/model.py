@@ -11,15 +11,15 @@ from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
 from rsclust.core.display import html_of
 from rsclust.core.legend import Legend
+from rsclust.core.parts import Part, require, require_shape
+from rsclust.features.recipe import Recipe
 from rsclust.kernels.codes import encode
-from rsclust.model.arrays import Part, require, require_shape
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.context import Context, best_classes
 from rsclust.model.diagonal_wishart import DiagonalWishart
 from rsclust.model.forest import MultiscaleForest, PixelForest
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.prototypes import Fuzzy, Nearest
-from rsclust.model.recipe import Recipe
 from rsclust.model.rule import strongest_by_class
 from rsclust.model.survey import Survey
 from rsclust.model.symmetry import Symmetry
@@ -218,7 +218,7 @@ class Model(Part, frozen=True):
     def _class_memberships(
         self, features: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        shares, own = self.rule.in_place(features, valid)
+        shares, own = self.rule.memberships_with_neighbours(features, valid)
         classes, count = self.cluster_classes.tolist(), len(self.fitted_codes)
         merged = strongest_by_class(shares, classes, count)
         return merged, merged if own is shares else strongest_by_class(own, classes, count)

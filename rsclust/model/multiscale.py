@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from rsclust.core.block import trim
+from rsclust.core.parts import Part, require, require_shape
 from rsclust.kernels.box import box_mean, box_moments
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.kernels.linear import LinearMap, normalised_differences
-from rsclust.model.arrays import Part, require, require_shape
 from rsclust.settings.fields import NonNegative
 
 HALO = 15

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from rsclust.core.parts import require, require_shape
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.inverse_square import inverse_square_shares
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.arrays import require, require_shape
 from rsclust.model.rule import Rule
 
 

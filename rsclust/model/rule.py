@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from rsclust.core.parts import Part
 from rsclust.core.spans import spans
 from rsclust.kernels.gaussian import highest
-from rsclust.model.arrays import Part
 
 
 class Rule(Part, frozen=True, tag_field="kind"):
@@ -36,7 +36,9 @@ class Rule(Part, frozen=True, tag_field="kind"):
         pieces = spans(features.shape[1], self.shape[0])
         return np.concatenate([highest(self.memberships(features[:, span])) for span in pieces])
 
-    def in_place(self, features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def memberships_with_neighbours(
+        self, features: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Memberships of a block (features, rows, columns), with neighbours and without them."""
         shares = self.memberships(features.reshape(len(features), -1)).reshape(-1, *valid.shape)
         return shares, shares

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.errors import InputError
+from rsclust.features.recipe import Recipe
 from rsclust.kernels.centres import residuals
 from rsclust.model.model import Model, Signatures
 from rsclust.model.prototypes import nearest_map
-from rsclust.model.recipe import Recipe
 
 # Deep water can be a hundred times darker than land in the infrared, but not in every band.
 # Counts are 40 to 10,000 times reflectance.

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from rsclust.core.grid import Transform
-from rsclust.model.arrays import require
+from rsclust.core.parts import require
 
 _Count = Annotated[int, Meta(ge=0, le=2**62)]
 _Number = Annotated[float, Meta(gt=-1e30, lt=1e30)]

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.core.parts import require, require_shape
 from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves, cheapest
-from rsclust.model.arrays import require, require_shape
 from rsclust.model.prototypes import fuzzy_memberships
 from rsclust.model.rule import Rule
 

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.limits import MAX_CLASSES, MAX_TREES
+from rsclust.core.parts import Part, require
 from rsclust.kernels.trees import Voter
-from rsclust.model.arrays import Part, require
 
 TREE = np.dtype([("root", "<i4"), ("weight", "<f4")])
 SPLIT = np.dtype([("feature", "<u2"), ("threshold", "<f4"), ("children", "<i4", 2)])

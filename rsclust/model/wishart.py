@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from rsclust.core.parts import require, require_shape
 from rsclust.core.polarimetry import DIAGONAL
+from rsclust.features.scattering import as_elements, as_matrices, freeman, power_fractions
 from rsclust.kernels.gaussian import highest
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.arrays import require, require_shape
 from rsclust.model.gaussian import Gaussian, posteriors
 from rsclust.model.rule import Rule
-from rsclust.model.scattering import as_elements, as_matrices, freeman, power_fractions
 
 _BARRED = 1e30
 

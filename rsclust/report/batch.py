@@ -91,7 +91,7 @@ class LabelUse(Struct):
     field: str | None = None
 
 
-class FitMemo(Struct):
+class FitState(Struct):
     """The settings that a model was fitted with, its labels, and the warnings of its fit."""
 
     settings: dict[str, Any] = {}
@@ -99,11 +99,11 @@ class FitMemo(Struct):
     warnings: list[str] = []
 
 
-class Memo(Struct):
+class FolderState(Struct):
     """The folder's own `files` besides its tiles, and `fits` by model id (two amid a swap)."""
 
     files: list[str] = []
-    fits: dict[str, FitMemo] = {}
+    fits: dict[str, FitState] = {}
 
 
 class Ledger(Struct, omit_defaults=True):
@@ -112,7 +112,7 @@ class Ledger(Struct, omit_defaults=True):
     format: str
     identity: str
     tiles: list[TileRecord]
-    memo: Memo | None = None
+    memo: FolderState | None = None
     settings: dict[str, Any] = {}
     mosaics: list[str] = []
 
@@ -146,7 +146,7 @@ class BatchReport(Displayed, Struct, kw_only=True):
     warnings: list[str] = []
     seconds: float = 0
     tiles: list[TileRecord] = []
-    memo: Memo | None = None
+    memo: FolderState | None = None
 
     @property
     def failed(self) -> list[TileRecord]:

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from rsclust.core.bands import Band
+from rsclust.features.indices import Index
 from rsclust.model.file import model_id
-from rsclust.model.indices import Index
 from rsclust.model.model import Model
 from rsclust.report.run import ClassRecord
 from rsclust.report.spreadsheet import csv_text

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_WINDOW
-from rsclust.core.objects import Held, is_frame, is_xarray
+from rsclust.core.objects import InMemory, is_frame, is_xarray
 from rsclust.core.wording import without_secrets
 
 _TAKE_FRAMES = ("training", "reference", "aoi", "zones")
@@ -142,7 +142,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             value = about.text(value) if about.parse and value is not None else value
             if about.several and isinstance(value, tuple):
                 value = [without_secrets(path[:]) for path in value]
-            # The slice leaves behind an object that is `Held`.
+            # The slice leaves behind an object that is `InMemory`.
             shown[name] = without_secrets(value[:]) if isinstance(value, str) else value
         return shown
 
@@ -194,12 +194,12 @@ def _checked(field: Field, value: Any, place: int = 0) -> Any:
             raise InputError(f"{field.flag} takes one file or a list of them.")
         last = tuple(dict.fromkeys(reversed(paths)))[::-1]  # A file counts once.
         return last if len(last) > 1 else last[0]
-    if isinstance(value, Held):
+    if isinstance(value, InMemory):
         return value
     if (is_frame(value) and field.name in _TAKE_FRAMES) or (
         is_xarray(value) and field.name in _TAKE_DATA_ARRAYS
     ):
-        return Held.of(value, field.name, place)
+        return InMemory.of(value, field.name, place)
     if hasattr(value, "columns") or hasattr(value, "data_vars"):
         wanted = "a GeoDataFrame or a path" if field.name in _TAKE_FRAMES else "no table"
         raise InputError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")

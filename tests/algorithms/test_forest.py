@@ -15,11 +15,11 @@ from support.vectors import cells, write_vector
 from rsclust.algorithms import forest
 from rsclust.algorithms.cross_validation import brier_score, credibility, favourites, spatial_folds
 from rsclust.algorithms.problem import Training
-from rsclust.io.scene import Scene
+from rsclust.fit import chips
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.model.multiscale import HALO, Multiscale
-from rsclust.pipeline.fit import chips
-from rsclust.pipeline.run import blocks
+from rsclust.scenes import blocks
+from rsclust.scenes.scene import Scene
 
 
 def classify(cli, pixels, labels, *options):

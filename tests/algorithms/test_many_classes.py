@@ -14,11 +14,11 @@ from rsclust.algorithms.mixture import class_moments
 from rsclust.core import spans
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_SLAB_BYTES, MIB
-from rsclust.io.write.geotiff import Layout, _tile_shape
+from rsclust.formats.raster.geotiff import Layout, _tile_shape
 from rsclust.model.blend import FuzzyBlend
 from rsclust.model.prototypes import Fuzzy
 from rsclust.model.symmetry import Symmetry
-from rsclust.pipeline.run.blocks import _block_shape, slabs
+from rsclust.scenes.blocks import _block_shape, slabs
 
 
 @pytest.mark.parametrize("line", ["ssfcm", "tssfc --as-published", "tssfc", "maxlik"])

@@ -7,10 +7,10 @@ from scipy.stats import multivariate_normal
 from support import eigh
 from support.radar import HOLE, elements_of, outer, simulate, stacked
 
+from rsclust.features import scattering
 from rsclust.kernels.box import box_mean
 from rsclust.kernels.eigen import eigen
 from rsclust.kernels.refined_lee import refined_lee
-from rsclust.model import scattering
 from rsclust.model.gaussian import Gaussian
 from rsclust.model.wishart import wishart_map
 

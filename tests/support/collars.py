@@ -6,7 +6,7 @@ import numpy as np
 
 import rsclust
 from rsclust import KMeans, Reading
-from rsclust.io.readers.arrays import array_source
+from rsclust.readers.arrays import array_source
 from support.rasters import cut_at, landscape, write
 
 LAND = landscape()

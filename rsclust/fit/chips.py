@@ -1,0 +1,138 @@
+"""Going back to single pixels of the imagery, to look at what surrounds them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import numpy as np
+
+from rsclust.algorithms.problem import Filter
+from rsclust.core.block import Block
+from rsclust.core.grid import Window
+from rsclust.core.limits import HALO_BLOCK_BYTES, SLAB_BYTES
+from rsclust.core.workers import Workers
+from rsclust.features.recipe import Recipe
+from rsclust.scenes.scene import Scene
+
+_GAP_PIXELS = 2048
+_SQUARE = 128
+Visitor = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
+
+
+def visit_positions(
+    scene: Scene, positions: np.ndarray, halo: int, function: Visitor, workers: Workers
+) -> np.ndarray:
+    """Call `function(block, rows, columns)` around groups of flat positions, reading little else.
+
+    Rows and columns count from inside the halo. Its results, a column a position, are joined.
+    """
+    rows, columns = np.divmod(positions, scene.grid.width)
+    height, width = scene.block_shape
+    height = max(height, 8 * halo, 16)
+    if halo and width >= scene.grid.width:
+        width = min(width, HALO_BLOCK_BYTES // (height * len(scene.bands) * scene.dtype.itemsize))
+    cells = rows // height * scene.grid.width + columns // max(width, 256)
+
+    def visit(chosen: np.ndarray) -> np.ndarray:
+        top, left = int(rows[chosen].min()), int(columns[chosen].min())
+        down, across = rows[chosen] - top, columns[chosen] - left
+        window = Window(top, left, int(down.max()) + 1, int(across.max()) + 1)
+        return function(scene.read(window.grown(halo)), down, across)
+
+    return _by_group(cells, lambda parts: workers.map(visit, parts))
+
+
+def _by_group(
+    groups: np.ndarray, results: Callable[[list[np.ndarray]], Iterator[np.ndarray]]
+) -> np.ndarray:
+    """Columns computed a group at a time, in the order of `groups`."""
+    order = np.argsort(groups, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    joined = None
+    for part, columns in zip(parts, results(parts), strict=True):
+        if joined is None:
+            joined = np.empty((len(columns), len(groups)), columns.dtype)
+        joined[:, part] = columns
+    assert joined is not None
+    return joined
+
+
+class Chips(NamedTuple):
+    """Pixels by the number of their scene and their flat position in it."""
+
+    scenes: np.ndarray
+    positions: np.ndarray
+    open: Callable[[int], AbstractContextManager[Scene]]
+
+    def around(
+        self, chosen: np.ndarray, recipe: Recipe, halo: int, function: Filter, workers: Workers
+    ) -> np.ndarray:
+        """What a neighbourhood filter gives at the chosen pixels, (planes, pixels)."""
+        numbers, positions = self.scenes[chosen], self.positions[chosen]
+        # Threads go to the scenes where there are many, and otherwise to one scene's blocks.
+        outer, inner = (workers, Workers()) if np.ptp(numbers) else (Workers(), workers)
+
+        def in_scene(part: np.ndarray) -> np.ndarray:
+            with self.open(int(numbers[part[0]])) as scene:
+                visitor = _chip_visitor(scene, recipe, halo, function)
+                return visit_positions(scene, positions[part], halo + recipe.halo, visitor, inner)
+
+        return _by_group(numbers, lambda parts: outer.map(in_scene, parts))
+
+    def neighbour_steps(self, recipe: Recipe, workers: Workers) -> np.ndarray:
+        """Differences (features, pairs) between neighbours that share no window."""
+        lag = 2 * recipe.halo + 1
+
+        def steps(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+            own = features[..., lag:-lag, lag:-lag]
+            others = np.s_[..., lag:-lag, 2 * lag :], np.s_[..., 2 * lag :, lag:-lag]
+            return np.concatenate(
+                [np.where(valid[to], features[to] - own, np.nan) for to in others]
+            )
+
+        chosen = np.arange(min(_GAP_PIXELS, len(self.scenes)))
+        found = np.hstack(np.split(self.around(chosen, recipe, lag, steps, workers), 2))
+        return found[:, np.isfinite(found[0])]
+
+
+def _chip_visitor(scene: Scene, recipe: Recipe, halo: int, function: Filter) -> Visitor:
+    """Filters whole squares where the pixels crowd. Elsewhere it lays their neighbourhoods side by
+    side, so that one call filters many."""
+    side = 2 * (halo + recipe.halo) + 1
+    offsets, batch = np.arange(side), max(1, SLAB_BYTES // (8 * len(recipe.names) * side * side))
+    square = min(_SQUARE, max(side, int((SLAB_BYTES / 2 / len(recipe.names)) ** 0.5) - side))
+
+    def filtered(block: Block) -> np.ndarray:
+        measured = recipe.measure(block, scene.bands)
+        return function(recipe.project(measured.pixels), measured.valid)
+
+    def as_square(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        top, left = rows.min(), columns.min()
+        part = np.s_[..., top : rows.max() + side, left : columns.max() + side]
+        return filtered(Block(block.pixels[part], block.status[part]))[
+            :, rows - top, columns - left
+        ]
+
+    def as_chips(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        results, flat = [], block.pixels.reshape(len(block.pixels), -1)
+        width = block.status.shape[1]
+        for corners in np.split(rows * width + columns, range(batch, len(rows), batch)):
+            index = offsets[:, None] * width + (corners[:, None] + offsets).ravel()
+            chips = Block(flat.take(index, axis=1), block.status.take(index))
+            results.append(filtered(chips)[:, 0, ::side])
+        return np.hstack(results)
+
+    def visit(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        squares = rows // square * block.status.shape[1] + columns // square
+        _, places, counts = np.unique(squares, return_inverse=True, return_counts=True)
+        crowded = counts[places] * side**2 > 2 * (square + side) ** 2
+
+        def results(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
+            for part in parts:
+                yield (as_square if crowded[part[0]] else as_chips)(
+                    block, rows[part], columns[part]
+                )
+
+        return _by_group(np.where(crowded, squares, -1), results)
+
+    return visit

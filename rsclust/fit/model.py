@@ -1,0 +1,280 @@
+"""From a sample and its training pixels to a model, for any method."""
+
+import functools
+import importlib
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.algorithms.problem import Filter, FitInput, FitResult, Suspects, prefix
+from rsclust.core.bands import list_names
+from rsclust.core.diagnostics import Diagnostics, Scatter
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.legend import Legend
+from rsclust.core.limits import SAMPLE_BYTES
+from rsclust.core.polarimetry import matrix_dates
+from rsclust.core.version import __version__
+from rsclust.core.workers import Workers
+from rsclust.features.edges import EdgePixels
+from rsclust.features.indices import Index, indices_for
+from rsclust.features.recipe import Recipe
+from rsclust.features.scaling import fit_projection, redundant_band_notes
+from rsclust.features.speckle import SpeckleFilter
+from rsclust.fit.chips import Chips
+from rsclust.fit.guidance import prepare_training, saved_centres
+from rsclust.fit.holdout import withhold
+from rsclust.fit.legend import Naming, by_brightness, by_votes
+from rsclust.fit.opening import require_polsar
+from rsclust.fit.training import TrainingSet
+from rsclust.formats.vector.digests import content_digest
+from rsclust.formats.vector.layer import holds_features
+from rsclust.kernels.centres import cluster_means
+from rsclust.model.context import Context
+from rsclust.model.model import Model, Provenance
+from rsclust.model.suitability import signatures_of
+from rsclust.scenes.scene import Scene
+from rsclust.settings.fields import Role, fields_of, flag_of, paths_of
+from rsclust.settings.job import Job
+from rsclust.settings.methods import Method
+from rsclust.settings.shared import Features, Labels, Reading, Sampling
+
+# Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
+_FEWEST_DRAWN = 32_768
+_OF_LABELS = ("class_field", "labels_crs", "encoding")
+
+
+class FitOptions(NamedTuple):
+    """Everything that decides a fit, besides the imagery."""
+
+    method: Method
+    reading: Reading = Reading()
+    features: Features = Features()
+    sampling: Sampling = Sampling()
+    labels: Labels = Labels()
+
+    @classmethod
+    def of(cls, job: Job) -> "FitOptions":
+        method, labels = job[Method], job[Labels]
+        if not labels.training:
+            labels.refuse("is for --training", "checked_field")
+        elif not any(map(holds_features, paths_of(labels.training))):
+            labels.refuse("is for points or polygons, not raster labels", "checked_field")
+        elif not method.sets_labels_aside:
+            reason = f"does nothing, as this run of {method.command} sets no label aside"
+            labels.refuse(reason, "checked_field")
+        if not method.uses_sample:
+            reason = f"does nothing, as this run of {method.command} learns from its labels alone"
+            job[Sampling].refuse(reason, "sample_size")
+        return cls(method, job[Reading], job[Features], job[Sampling], labels)
+
+    def decisive(self) -> dict[str, object]:
+        """The settings that a model cannot be kept without, with files by their contents."""
+        found: dict[str, object] = {"command": self.method.command}
+        for group in self:
+            whole = not isinstance(group, Reading | Labels)
+            values, files = group.as_dict(), group.files(Role.INPUT)
+            for name, _, _, about in fields_of(type(group)):
+                if whole or Role.FIT in about.role or (self.labels.training and name in _OF_LABELS):
+                    found[name] = " ".join(map(content_digest, files.get(name, ()))) or values[name]
+        return found
+
+    def require_same(self, model: Model, recorded: dict[str, object], path: Path) -> None:
+        """Refuse to go on with a model that was fitted otherwise. Without a record, it tells some."""
+        provenance, context = model.provenance, model.context.window if model.context else 1
+        window = (model.recipe.speckle or model.recipe).window
+        told: dict[str, object] = {
+            "window": self.features.window and window,
+            "context": self.features.context and context,
+        }
+        if recorded:  # A record from before the option lacks it.
+            told["checked_field"] = None
+        known = told | recorded | provenance.settings
+        known |= {"command": provenance.method, "seed": provenance.seed}
+        for name, value in self.decisive().items():
+            if known.get(name, value) != value:
+                was, now = ("not given" if v is None else v for v in (known[name], value))
+                of_file = name in ("training", "start")
+                difference = "differs" if of_file else f"was {was} and is now {now}"
+                subject = "the command" if name == "command" else flag_of(name)
+                raise InputError(
+                    f"--resume keeps {path}, but {subject} {difference}; repeat that model's "
+                    "options, use `rsclust apply` with it, or --overwrite to fit again."
+                )
+
+
+class FittedModel(NamedTuple):
+    """A model with the evidence of its fit: the sample's spectra and their places in the legend."""
+
+    model: Model
+    diagnostics: Diagnostics
+    scaling: str
+    spectra: np.ndarray
+    classes: np.ndarray
+    training: TrainingSet | None
+    scatter: Scatter | None
+    suspects: Suspects | None
+    label_classes: np.ndarray
+    class_names: list[str]
+
+
+def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
+    method, matrix = options.method, bool(matrix_dates(scene.bands))
+    others = [band for band in scene.bands if not band.radar]
+    radar = matrix or len(others) < len(scene.bands)
+    if method.polarimetric and others and not matrix:
+        if radar:
+            raise InputError(
+                f"{method.command} is for radar alone, and {scene.name} also has "
+                f"{list_names(others)}; choose the channels with --bands, or use another method."
+            )
+        require_polsar(scene, method.command)
+    method.refuse_unused(bool(options.labels.training))
+    features = options.features
+    speckle = SpeckleFilter.of(features, backscatter=not matrix) if radar else None
+    grey, edges, _ = method.own_features(len(scene.bands))
+    if radar:
+        method.refuse("is for optical imagery", *["features"] * grey)
+        grey = False
+    else:
+        features.refuse(
+            f"is for PolSAR data or backscatter, which {scene.name} is not", "filter", "enl"
+        )
+    if edges or method.polarimetric:
+        unused = ["scaling", "index", "pca", *["window"] * edges]
+        features.refuse(f"does not apply to {'--edges' if edges else method.command}", *unused)
+    if grey:
+        features.refuse("does not apply to grey windows", "pca")
+    usual_window = 3 if grey else 1
+    if isinstance(scene, EdgePixels):
+        bands, threshold = scene.parts[0].bands, scene.threshold
+        indices: tuple[Index, ...] = ()
+    else:
+        bands, threshold = scene.bands, None
+        indices = indices_for(features.index or (), bands, scene.name)
+    return Recipe(
+        bands=tuple(replace(band, fill=scene.fill.get(band.number, ())) for band in bands),
+        empty_bands=() if scene.is_blank else tuple(scene.empty_bands),
+        band_count=scene.band_count,
+        nodata=options.reading.stored_nodata,
+        no_fill_search=options.reading.no_fill_search,
+        speckle=speckle,
+        logarithmic=matrix and not method.polarimetric,
+        window=1 if radar else features.window or usual_window,
+        grey=grey,
+        edge_threshold=threshold,
+        indices=indices,
+        looks=options.reading.looks,
+        phase_correction=options.reading.phase_correction or None,
+        series=scene.timeline,
+    )
+
+
+def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
+    """How many pixels to draw, and how many of them the method fits on."""
+    asked, clusters = options.sampling.sample_size, getattr(options.method, "classes", None)
+    if asked and isinstance(clusters, int) and asked < clusters:
+        raise InputError(f"--sample-size {asked} is too small for {clusters} classes; raise it.")
+    if asked and asked > (largest := options.method.largest_sample_size):
+        raise InputError(
+            f"{options.method.command} fits on at most {largest:,} pixels; lower --sample-size."
+        )
+    affordable = SAMPLE_BYTES // (4 * len(recipe.names))
+    fitted = asked or min(options.method.default_sample_size, affordable)
+    return max(fitted, min(_FEWEST_DRAWN, affordable)), fitted
+
+
+def fit_model(
+    recipe: Recipe,
+    measured: np.ndarray,
+    chips: Chips,
+    labelled: TrainingSet | None,
+    options: FitOptions,
+    workers: Workers,
+    population: float = 0,
+) -> FittedModel:
+    """Fit on a sample of measured values (planes, pixels), taken at `chips`, and any training pixels."""
+    method, seed = options.method, options.sampling.seed
+    projection, scaling = fit_projection(recipe, measured, options.features, method)
+    recipe = msgspec.structs.replace(recipe, projection=projection)
+    features, bands = recipe.project(measured), recipe.spectrum
+    spectra = measured[: len(bands)]
+    notes = recipe.speckle.notes if recipe.speckle else redundant_band_notes(bands, spectra)
+    training = None
+    if labelled and options.labels.holdout and labelled.measured.size:
+        labelled = withhold(labelled, options.labels.holdout, seed)
+    if labelled:
+        if len(labelled.classes) == 1:
+            notes.append(
+                Caution(
+                    f"{labelled.name} has only one class, so the map has no other; label the rest."
+                )
+            )
+        prepared = prepare_training(labelled, recipe, spectra)
+        training = prepared.training
+        notes += prepared.notes
+    rotated = projection and projection.components is not None
+
+    def around_labels(chosen: np.ndarray, halo: int, function: Filter) -> np.ndarray:
+        assert labelled
+        at_labels = Chips(labelled.scenes, labelled.pixels.positions, chips.open)
+        return at_labels.around(chosen, recipe, halo, function, workers)
+
+    def label_squares(side: int) -> np.ndarray:
+        assert labelled
+        return labelled.squares(side)
+
+    start = method.files(Role.INPUT).get("start", [None])[0]
+    problem = FitInput(
+        features=prefix(features, sample_sizes(recipe, options)[1]),
+        rng=np.random.default_rng(seed),
+        workers=workers,
+        projection=projection,
+        start=None if start is None else saved_centres(start, recipe, measured),
+        training=training,
+        looks=recipe.speckle.window if recipe.speckle else 1,
+        dates=matrix_dates(recipe.bands) or 1,
+        around_labels=around_labels,
+        label_squares=label_squares,
+        neighbour_steps=functools.cache(lambda: chips.neighbour_steps(recipe, workers)),
+        band_names=recipe.names,
+        optical_bands=0 if rotated or recipe.speckle else len(recipe.bands),
+        population=population,
+    )
+    name = "diagonal_wishart" if method.polarimetric and bands[0].radar else method.command
+    module = importlib.import_module(f"rsclust.algorithms.{name.replace('-', '_')}")
+    fit: FitResult = module.fit(problem, method)
+
+    labels = fit.rule.label(features)
+    means, sizes = cluster_means(spectra, labels, fit.rule.shape[0])
+    if training:
+        winners = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
+        codes = tuple(prepared.trained[place].code for place in winners)
+        naming = Naming(codes, Legend.of(prepared.classes))
+    elif fit.named:
+        naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
+    else:
+        naming = by_brightness(bands, spectra, means, sizes)
+    fitted_on = fit.pixels or problem.features.shape[1]
+    provenance = Provenance(method.command, method.recorded(), fitted_on, seed, __version__)
+    context = fit.context
+    if (window := options.features.context) is not None:
+        context = Context.of(window, problem.neighbour_gap()) if window > 1 else None
+        if context and fit.context:
+            context = replace(context, line_contrast=fit.context.line_contrast)
+    model = Model(recipe, fit.rule, *naming, signatures_of(spectra, means), provenance, context)
+    fit.diagnostics.notes[:0] = notes
+    return FittedModel(
+        model=model,
+        diagnostics=fit.diagnostics,
+        scaling=scaling,
+        spectra=spectra,
+        classes=model.cluster_classes[labels],
+        training=labelled,
+        scatter=fit.scatter,
+        suspects=fit.suspects,
+        label_classes=training.classes if training else np.empty(0, int),
+        class_names=training.names if training else [],
+    )

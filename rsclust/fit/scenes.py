@@ -1,0 +1,252 @@
+"""One model from one scene or many: a sample weighted by valid area, and labels wherever they lie."""
+
+import os
+import zlib
+from collections import Counter, defaultdict
+from contextlib import ExitStack, closing
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.accuracy.tallies import missed_notes
+from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
+from rsclust.features.edges import EdgePixels
+from rsclust.features.recipe import Recipe
+from rsclust.fit.check_points import surveyed, with_neighbours
+from rsclust.fit.chips import Chips
+from rsclust.fit.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
+from rsclust.fit.opening import no_valid_pixels, open_for, open_to_fit
+from rsclust.fit.sampler import Sample, draw_sample
+from rsclust.fit.training import (
+    TrainingPool,
+    TrainingSet,
+    collect,
+    gather_training,
+    with_patches,
+)
+from rsclust.kernels.jit import load_linker_in_background
+from rsclust.model.suitability import in_other_units, magnitudes_of
+from rsclust.run.scenes import Scenes
+from rsclust.scenes.blocks import Engine
+from rsclust.scenes.label_files import check_labels, open_labels
+from rsclust.scenes.scene import Scene
+from rsclust.scenes.timeline import Timeline
+
+_VOTING_SCENES = 15
+# A cover that fills 1% of the scenes is then met about four times.
+_SAMPLED_SCENES = 400
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def fit_scenes(scenes: Scenes, options: FitOptions, map_first: bool) -> FittedModel:
+    """Among many, bad scenes are passed over here, and fail by name when their turn comes.
+
+    With `map_first`, the check points are left for the scene's map to correct.
+    """
+    load_linker_in_background()
+    recipe, labels = _common_recipe(scenes, options), options.labels
+    size, opener = sample_sizes(recipe, options)[0], partial(open_for, recipe, options.reading)
+    if labels.training:
+        check_labels(labels, "training", options.method.sets_labels_aside)
+    elif options.method.needs_training:
+        raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
+    samples, usual = _samples(scenes, recipe, options, size)
+    grids = {number: sample.grid for number, sample in samples.items()}
+    population = sum(sample.population for sample in samples.values())
+    measured, numbers, positions = _merged(samples, size, options.sampling.seed)
+    training = _training(scenes, recipe, options, usual) if labels.training else None
+    if training:
+        training.notes.extend(missed_notes(list(training.losses.values())))
+    chips = Chips(numbers, positions, lambda number: scenes[number].open(opener))
+    fitted = fit_model(recipe, measured, chips, training, options, scenes.engine, population)
+    model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, numbers, positions)
+    model = model if map_first else with_neighbours(model, chips, scenes.engine)
+    return fitted._replace(model=model)
+
+
+def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
+    """The recipe of the most usual kind of scene, so that one odd tile cannot set the bands.
+
+    As in the uncut scene, fill that one tile shows is fill in all, and a band that one holds is used.
+    """
+    recipes: list[Recipe] = []
+    blanks: list[Recipe] = []
+    errors, numbers = [], []
+    for number in np.random.default_rng(0).permutation(len(scenes)):
+        try:
+            with scenes[number].open(
+                partial(open_to_fit, options.method, options.reading)
+            ) as scene:
+                (blanks if scene.is_blank else recipes).append(make_recipe(scene, options))
+                numbers += [number] * (not scene.is_blank)
+        except (InputError, OSError) as error:
+            errors.append(error)
+        if len(recipes) == _VOTING_SCENES:
+            break
+    if not (recipes := recipes or blanks):
+        raise errors[0]
+    kinds = [_kind(recipe) for recipe in recipes]
+    votes = Counter(kinds)
+    usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
+    alike = [recipe for recipe, kind in zip(recipes, kinds, strict=True) if kind == usual]
+    fullest = max(alike, key=lambda recipe: len(recipe.bands))
+    if fullest.series:
+        if len(scenes) == 1:
+            return fullest
+        timeline = _common_timeline(fullest.series, [r.series for r in alike if r.series])
+        opener = partial(open_for, replace(fullest, series=timeline), options.reading)
+        place = next(place for place, recipe in enumerate(recipes) if recipe is fullest)
+        with scenes[numbers[place]].open(opener) as scene:
+            return make_recipe(scene, options)
+    fill: dict[int, set[float]] = defaultdict(set)
+    for band in (band for recipe in alike for band in recipe.bands):
+        fill[band.number].update(band.fill)
+    bands = (replace(band, fill=tuple(sorted(fill[band.number]))) for band in fullest.bands)
+    return replace(fullest, bands=tuple(bands))
+
+
+def _common_timeline(fullest: Timeline, timelines: list[Timeline]) -> Timeline:
+    """A date is left out only if it is clouded on every tile."""
+    alike = [timeline for timeline in timelines if timeline.dates == fullest.dates]
+    left_out = set.intersection(*(set(timeline.left_out) for timeline in alike))
+    bands = [
+        replace(own[0], fill=tuple(sorted({value for band in own for value in band.fill})))
+        for own in zip(*(timeline.bands for timeline in [fullest, *alike]), strict=True)
+    ]
+    return replace(fullest, left_out=tuple(sorted(left_out)), bands=tuple(bands))
+
+
+def _kind(recipe: Recipe) -> tuple[str, ...]:
+    if series := recipe.series:
+        dates = () if series.period else series.dates
+        return *(band.meaning or band.name for band in series.bands), *map(str, dates)
+    bands = sorted([*recipe.bands, *recipe.empty_bands], key=lambda band: band.number)
+    return tuple((band.meaning or band.name) + (band.radar or "") for band in bands)
+
+
+def _samples(
+    scenes: Scenes, recipe: Recipe, options: FitOptions, size: int
+) -> tuple[dict[int, Sample], np.ndarray | None]:
+    """Samples by scene, each at least its share of `size`, and the usual magnitudes of the bands."""
+    chances = _sampling_chances(scenes, options.sampling.seed)
+    first_share = min(size, max(32, -(-2 * size // len(chances))))
+    samples: dict[int, Sample] = {}
+    errors: list[Exception] = []
+
+    def seed_of(number: int) -> int:
+        """Each of several scenes has a seed of its own, or all would be sampled at the same spots."""
+        name = os.fsencode(scenes[number].relative.as_posix())
+        return options.sampling.seed + (zlib.crc32(name) if len(scenes) > 1 else 0)
+
+    def draw(shares: dict[int, int]) -> None:
+        requests = {number: (share, seed_of(number)) for number, share in shares.items()}
+        opener = partial(open_for, recipe, options.reading)
+        for number, answer in scenes.visit("Sampling", opener, partial(_draw, recipe), requests):
+            if isinstance(answer, Exception):
+                errors.append(answer)
+            else:
+                samples[number] = answer._replace(population=answer.population / chances[number])
+
+    draw(dict.fromkeys(chances, first_share))
+    if 2 * len(samples) < len(chances) < len(scenes):
+        # Where most scenes are empty, the few that are not cannot be left to chance.
+        again = [n for n in range(len(scenes)) if n in samples or n not in chances]
+        chances = dict.fromkeys(again, 1.0)
+        draw(dict.fromkeys(again, first_share))
+    if not samples:
+        raise min(errors, key=lambda error: isinstance(error, EmptySceneError))
+    if len(scenes) == 1:
+        return samples, None
+
+    magnitudes = {n: magnitudes_of(sample.measured, recipe) for n, sample in samples.items()}
+    usual = sorted(magnitudes.values(), key=np.sum)[len(samples) // 2]
+    for number, found in magnitudes.items():
+        if in_other_units(found, usual, recipe) is not None:
+            del samples[number]
+
+    total = sum(sample.population for sample in samples.values())
+    due = {n: int(np.ceil(size * sample.population / total)) for n, sample in samples.items()}
+    draw({n: due[n] for n, s in samples.items() if len(s.positions) == first_share < due[n]})
+    return samples, usual
+
+
+def _sampling_chances(scenes: Scenes, seed: int) -> dict[int, float]:
+    """The scenes to sample, each with the chance that it had. Of very many, some hundreds will do.
+
+    They are spread evenly along the list, where neighbours tend to follow each other, and a file
+    much larger than the rest is always taken.
+    """
+    if len(scenes) <= _SAMPLED_SCENES:
+        return dict.fromkeys(range(len(scenes)), 1.0)
+    sizes = np.array([1 + sum(source.size for source in each.sources) for each in scenes])
+    chances = np.minimum(1, _SAMPLED_SCENES * np.maximum(sizes, sizes.mean()) / sizes.sum())
+    turns = (np.arange(len(scenes)) * _GOLDEN_RATIO + np.random.default_rng(seed).random()) % 1
+    return {number: float(chances[number]) for number in np.flatnonzero(turns < chances).tolist()}
+
+
+def _draw(recipe: Recipe, scene: Scene, request: tuple[int, int], engine: Engine) -> Sample:
+    sample = draw_sample(scene, recipe, *request, engine)
+    if not sample.measured.size and isinstance(scene, EdgePixels):
+        raise EmptySceneError(
+            f"{scene.name} has no edge above {scene.threshold:g}; lower --edge-threshold."
+        )
+    if not sample.measured.size:
+        raise no_valid_pixels(scene)
+    return sample
+
+
+def _merged(
+    samples: dict[int, Sample], size: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values, scene numbers and positions of `size` pixels. `samples` is emptied to save memory."""
+    sizes = [len(sample.positions) for sample in samples.values()]
+    numbers = np.repeat(list(samples), sizes)
+    positions = np.concatenate([sample.positions for sample in samples.values()])
+    if len(samples) == 1:
+        return samples.popitem()[1].measured, numbers, positions
+    # Each pixel queues by its rank over its scene's valid area, so any prefix is fair to all scenes.
+    rng = np.random.default_rng(seed)
+    turns = [
+        (np.arange(count) + rng.random(count)) / sample.population
+        for count, sample in zip(sizes, samples.values(), strict=True)
+    ]
+    order = np.concatenate(turns).argsort(kind="stable")[:size]
+    measured = np.hstack([samples.pop(n).measured for n in list(samples)]).take(order, axis=1)
+    return measured, numbers[order], positions[order]
+
+
+def _training(
+    scenes: Scenes, recipe: Recipe, options: FitOptions, usual: np.ndarray | None
+) -> TrainingSet:
+    pool, errors = TrainingPool(recipe, options.sampling.seed), []
+    opener, work = partial(open_for, recipe, options.reading), partial(_labels_in, recipe, options)
+    for _, answer in scenes.visit("Labels", opener, work, {n: n for n in range(len(scenes))}):
+        if isinstance(answer, Exception):
+            errors.append(answer)
+        elif usual is None:
+            return answer
+        elif in_other_units(magnitudes_of(answer.measured, recipe), usual, recipe) is None:
+            pool.add(answer)
+    if not pool:
+        errors.append(InputError("No label of --training falls on a good input."))
+        raise min(errors, key=lambda error: not isinstance(error, LabelsMissError))
+    return pool.merged()
+
+
+def _labels_in(
+    recipe: Recipe, options: FitOptions, scene: Scene, number: int, engine: Engine
+) -> TrainingSet:
+    settings = options.labels
+    with ExitStack() as stack:
+        try:
+            labels = open_labels(scene, settings, "training", options.method.sets_labels_aside)
+            stack.enter_context(closing(labels))
+            pixels, losses = collect(labels, scene, options.sampling.seed, engine)
+        except LabelsMissError:
+            raise
+        except InputError as error:
+            raise LabelsError(str(error)) from None
+        if options.method.uses_groups or settings.holdout:
+            pixels = with_patches(pixels, labels, scene.grid.width)
+        return gather_training(labels, (pixels, losses), scene, number, recipe, engine)

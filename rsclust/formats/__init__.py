@@ -1,0 +1,1 @@
+"""Files of every format, read and written without regard to what they show."""

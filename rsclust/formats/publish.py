@@ -1,0 +1,306 @@
+"""Safe output: files are staged beside their targets and renamed once all are whole."""
+
+import errno
+import hashlib
+import itertools
+import os
+import shutil
+import signal
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
+
+from rsclust.core.errors import Caution, InputError, RsclustError, write_failure
+from rsclust.core.wording import some_of
+from rsclust.formats.checksums import ChecksumList, checksum_of
+from rsclust.formats.ownership import (
+    Ownership,
+    has_checksum,
+    is_derived,
+    not_ours,
+    sidecars_of,
+)
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_EDITED = "Outputs that had been edited"
+_UNRECORDED = "Outputs that have no checksum, and so may have been edited,"
+_UNREPLACED = "Earlier rasters that this run could not make again"
+
+
+class Publication:
+    """The outputs of one job, which appear together or not at all, the last one last.
+
+    An old file is replaced, or removed if nothing was staged for it, only while it and its sidecars
+    are as rsclust wrote them. Otherwise they are moved aside, as are those that are `irreplaceable`.
+    Writers may give the `checksums` of staged files, which spares reading them.
+    """
+
+    def __init__(self, ownership: Ownership, targets: Iterable[Path], staging: Path) -> None:
+        self.ownership, self._staging = ownership, staging
+        self.checksums: dict[Path, str] = {}
+        self.irreplaceable: set[Path] = set()
+        self._folders = dict.fromkeys(targets, staging)
+        self._added: list[Path] = []
+
+    def include(self, targets: Iterable[Path], staging: Path) -> None:
+        """Further targets, which wait in this folder and go last."""
+        for target in targets:
+            self._folders.pop(target, None)
+            self._folders[target] = staging
+
+    def staged(self, target: Path) -> Path:
+        """Where to write `target` for now."""
+        return self._folders.get(target, self._staging) / target.name
+
+    def write(self, target: Path, content: bytes | str) -> None:
+        try:
+            data = content.encode(errors="replace") if isinstance(content, str) else content
+            self.staged(target).write_bytes(data)
+        except OSError as error:
+            raise write_failure(target, error) from None
+
+    def add(self, target: Path, content: bytes) -> None:
+        """Write a further file, which the run did not claim at its start."""
+        self._folders = {target: self._staging} | self._folders
+        self._added.append(target)
+        self.write(target, content)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Where the run has moved files aside."""
+        return [
+            Caution(f"{reason} are kept as {some_of([*map(str, paths)], 12)}.")
+            for reason, paths in self.ownership.moved.items()
+        ]
+
+    def commit(self, never_absent: Path | None = None) -> None:
+        """Files are judged now, since a user may have saved one while the job ran.
+
+        All old files go before a new one comes, so that no kill leaves a mixture. Only one that is
+        `never_absent`, or stands alone, is replaced in one step.
+        """
+        ready: dict[Path, Path] = {}
+        leaving: dict[Path, Path | None] = {}
+        kept: list[tuple[str, Path, Path]] = []
+        for target, folder in self._folders.items():
+            files = [*sidecars_of(target), target]
+            new = os.path.exists(folder / target.name)
+            ready |= {f: folder / f.name for f in files if new and os.path.exists(folder / f.name)}
+            if not (old := list(filter(os.path.lexists, files))):
+                continue
+            reason = self._reason_to_keep(target, old, ready)
+            claimed = target in self._added or self.ownership.claims(target)
+            if target in old and not (claimed and (not reason or self.ownership.is_ours(target))):
+                if new:
+                    raise not_ours(target)
+            elif reason:
+                aside = self._free_name(target, "edited" if reason == _EDITED else "old")
+                names = dict(zip(files, [*sidecars_of(aside), aside], strict=True))
+                leaving |= {file: names[file] for file in old}
+                kept.append((reason, target, names[old[-1]]))
+            else:
+                leaving |= dict.fromkeys(old)
+        one_step = next(iter(ready)) if len(ready) == 1 else never_absent
+        if one_step and not leaving.get(one_step):
+            leaving.pop(one_step, None)
+        self._record(ready)
+        _replace_all(leaving, ready, self._staging)
+        for reason, target, aside in kept:
+            self.ownership.moved.setdefault(reason, []).append(aside)
+            with suppress(OSError):  # QGIS's style goes on serving the new file too.
+                if not os.path.lexists(style := aside.with_suffix(".qml")):
+                    shutil.copyfile(target.with_suffix(".qml"), style)
+
+    def _reason_to_keep(self, target: Path, old: list[Path], ready: Mapping[Path, Path]) -> str:
+        def is_spare(file: Path) -> bool:
+            if self.ownership.is_as_written(file) or (file != target and is_derived(file)):
+                return True
+            return file in ready and has_checksum(file, [self._checksum(ready[file])])
+
+        if target in self.irreplaceable and target in old:
+            return _UNREPLACED
+        if all(map(is_spare, old)):
+            return ""
+        return _EDITED if self.ownership.is_recorded(target) else _UNRECORDED
+
+    def _free_name(self, target: Path, word: str) -> Path:
+        for number in itertools.count(1):
+            aside = target.with_suffix(f".{word}{f'-{number}' * (number > 1)}{target.suffix}")
+            if aside not in self._folders and not any(
+                map(os.path.lexists, [aside, *sidecars_of(aside)])
+            ):
+                break
+        return aside
+
+    def _checksum(self, staged: Path) -> str:
+        if staged not in self.checksums:
+            self.checksums[staged] = checksum_of(staged)
+        return self.checksums[staged]
+
+    def _record(self, ready: Mapping[Path, Path]) -> None:
+        by_list: dict[ChecksumList, dict[Path, str]] = {}
+        for target, staged in ready.items():
+            try:
+                if target.suffix != ".xml":
+                    # Some file systems report a full disk only now, and a power cut spares only this.
+                    with open(staged, "r+b", buffering=0) as file:
+                        os.fsync(file.fileno())
+                checksum = self._checksum(staged)
+            except OSError as error:
+                raise write_failure(target, error) from None
+            by_list.setdefault(self.ownership.list_for(target), {})[target] = checksum
+        for listed, checksums in by_list.items():
+            listed.add(checksums)
+
+
+def _replace_all(
+    leaving: Mapping[Path, Path | None], ready: Mapping[Path, Path], spare: Path
+) -> None:
+    """Make every move or none. Old files without a new name wait in `spare`, and are then deleted."""
+    made: list[tuple[Path, Path]] = []
+    places = {path: leaving[path] or spare / f"old.{n}" for n, path in enumerate(leaving)}
+    try:
+        with _signals_deferred(), ExitStack() as undo:
+            undo.callback(_undo, made)
+            for target, place in reversed(places.items()):
+                os.rename(target, place)
+                made.append((target, place))
+            for target, staged in ready.items():
+                os.replace(staged, target)
+                made.append((staged, target))
+            undo.pop_all()
+        for target in (path for path in leaving if not leaving[path]):
+            places[target].unlink()
+    except OSError as error:
+        raise write_failure(target, error) from None
+
+
+def _undo(made: list[tuple[Path, Path]]) -> None:
+    for origin, now in reversed(made):
+        with suppress(OSError):
+            os.rename(now, origin)
+
+
+@contextmanager
+def publishing(
+    named: Sequence[Path],
+    inputs: Iterable[str],
+    overwrite: bool,
+    others: Sequence[Path] = (),
+    needed: Sequence[Path] = (),
+) -> Iterator[Publication]:
+    """Claim the files that the user `named`, and publish them as the block ends, the last one last.
+
+    `others` go beside them; those that are `needed` are sure to be written.
+    """
+    targets = [*others, *named]
+    files = [file for target in targets for file in (*sidecars_of(target), target)]
+    check_clashes(files, inputs)
+    with ExitStack() as claims:
+        staging: dict[Path, Path] = {}
+        for partial, target in {_partial(path): path for path in named}.items():
+            staging[partial.parent] = claims.enter_context(staging_folder(partial, target))
+        ownership, sure = Ownership(lambda path: overwrite), (*named, *needed)
+        existing = [path for path in reversed(files) if os.path.lexists(path)]
+        for path in existing:
+            if path in sure and not ownership.is_ours(path):
+                raise not_ours(path)
+        for path in () if overwrite else existing:
+            if path not in targets or ownership.is_ours(path):
+                raise InputError(f"{path} already exists; add --overwrite to replace it.")
+        folders = [staging[target.parent.resolve()] for target in targets]
+        publication = Publication(ownership, [], folders[-1] if folders else Path())
+        for target, folder in zip(targets, folders, strict=True):
+            publication.include([target], folder)
+        yield publication
+        publication.commit()
+
+
+def _partial(target: Path) -> Path:
+    """`a.tif` and `a.tiff` would write the same model and reports, so they share a lock."""
+    name = os.path.normcase(target.stem if ".tif" in target.suffix.lower() else target.name)
+    return (
+        target.parent.resolve() / f".{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}.partial"
+    )
+
+
+def check_clashes(targets: Sequence[Path], inputs: Iterable[str]) -> None:
+    """Refuse targets that are each other, or an input."""
+    claims = Counter(map(os.path.realpath, targets))
+    existing = {_identity(target): target for target in targets if os.path.exists(target)}
+    if twice := [target for target in targets if claims[os.path.realpath(target)] > 1]:
+        raise InputError(f"{twice[-1]} is named for two outputs; give each its own path.")
+    for path in inputs if existing else ():
+        if os.path.exists(path) and (clash := existing.get(_identity(path))):
+            raise InputError(f"{clash} is an input of this run; choose another output path.")
+
+
+def _identity(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
+    """An empty folder that only this run may use. What a killed run left in it is cleared."""
+    new_folders = [parent for parent in folder.parents if not os.path.lexists(parent)]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = _locked(folder)
+    except Timeout:
+        raise RsclustError(f"Another run is writing {claimed}; wait for it to end.") from None
+    except OSError as error:
+        raise write_failure(claimed, error) from None
+    files = folder / "files"
+    try:
+        shutil.rmtree(files, ignore_errors=True)
+        files.mkdir()
+        yield files
+    finally:
+        # A stopped run's cluster jobs may still be at work; under a new name they can add nothing.
+        with suppress(OSError):
+            files.rename(folder / "discarded")
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        # On NFS and Windows the folder can go only once its lock is closed.
+        for emptied in (folder, *new_folders):
+            with suppress(OSError):  # A new folder stays once it holds an output.
+                emptied.rmdir()
+
+
+def _locked(folder: Path) -> BaseFileLock:
+    """Where the file system has no locks, a file that names this process stands in."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            (lock := FileLock(folder / "lock", timeout=0)).acquire()
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        (soft := SoftFileLock(folder / "owner", timeout=1)).acquire()
+        return soft
+    return lock
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Hold Ctrl-C and SIGTERM back, so that they cannot leave a new model beside an old map."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

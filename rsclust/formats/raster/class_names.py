@@ -1,0 +1,176 @@
+"""Where a map keeps its class names: in a tag of its own, GDAL's `.aux.xml` or ArcGIS's `.vat.dbf`."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from html import escape
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import msgspec
+import numpy as np
+
+from rsclust.core.errors import InputError
+from rsclust.core.legend import Legend, class_key
+from rsclust.formats.raster.file import VAT_SIDECARS, RasterFile
+
+NAMES_TAG = "RSCLUST_CLASSES"
+# For maps that were saved from a DataArray, which has no palette.
+COLOURS_TAG = "RSCLUST_COLOURS"
+Names = dict[int, str]
+Colours = dict[int, tuple[int, ...]]
+_NAME_FIELDS = ("class name", "classname", "class names", "class", "name", "label", "land cover")
+# Attribute table columns: name, GDAL's field type and GDAL's usage.
+_COLUMNS = (("Value", 0, 5), ("Count", 1, 1), ("Class", 2, 2))
+_COLOUR_COLUMNS = (("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
+
+
+def names_tag(legend: Legend | None) -> dict[str, str]:
+    """The tag that carries the names inside a raster, where no copy can leave them behind."""
+    names = {entry.code: _clean(entry.name) for entry in legend.classes} if legend else {}
+    return {NAMES_TAG: json.dumps(names)} if names else {}
+
+
+def _clean(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text)
+
+
+def _categories(legend: Legend) -> list[str]:
+    names = {entry.code: _clean(entry.name) for entry in legend.classes}
+    return [names.get(code, "") for code in range(max(names, default=0) + 1)]
+
+
+def add_categories(band: Element, legend: Legend) -> None:
+    categories = SubElement(band, "CategoryNames")
+    for name in _categories(legend):
+        SubElement(categories, "Category").text = name
+
+
+def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> bytes:
+    """The sidecar with category names and an attribute table.
+
+    GDAL may already have put a CRS that GeoTIFF cannot hold into `existing`; that is kept. The rest
+    is plain text, since building a tree would take a twentieth of a small tile's time.
+    """
+    kept = ElementTree.parse(existing).getroot() if existing.exists() else ()
+    start, rows = _sidecar_parts(legend)
+    lines = ["<PAMDataset>", *(ElementTree.tostring(child, "unicode") for child in kept), start]
+    lines += [f"{before}{counts.get(code, 0)}{after}" for code, before, after in rows]
+    lines += ["</GDALRasterAttributeTable>", "</PAMRasterBand>", "</PAMDataset>", ""]
+    return "\n".join(lines).encode(errors="replace")
+
+
+@lru_cache(2)
+def _sidecar_parts(legend: Legend) -> tuple[str, list[tuple[int, str, str]]]:
+    """What a batch's sidecars share: all up to the table's rows, and each row around its count."""
+    names = [escape(name, quote=False) for name in _categories(legend)]
+    lines = ['<PAMRasterBand band="1">', "<CategoryNames>"]
+    lines += [f"  <Category>{name}</Category>" for name in names]
+    lines += ["</CategoryNames>", '<GDALRasterAttributeTable tableType="thematic">']
+    lines += [
+        f'  <FieldDefn index="{index}"><Name>{name}</Name><Type>{kind}</Type>'
+        f"<Usage>{usage}</Usage></FieldDefn>"
+        for index, (name, kind, usage) in enumerate(_COLUMNS + _COLOUR_COLUMNS)
+    ]
+    rows = []
+    for index, entry in enumerate(legend.classes):
+        cells = "".join(f"<F>{cell}</F>" for cell in (names[entry.code], *entry.rgb))
+        before = f'  <Row index="{index}"><F>{entry.code}</F><F>'
+        rows.append((entry.code, before, f"</F>{cells}</Row>"))
+    return "\n".join(lines), rows
+
+
+def band_names(file: RasterFile, number: int) -> list[Names]:
+    """The names in a band's categories, and those in its thematic attribute table."""
+    band = file.description.findall("VRTRasterBand")[number - 1]
+    categories = dict(enumerate(category.text for category in band.iter("Category")))
+    return [_given(categories), _given(_table_names(band))]
+
+
+def map_names(file: RasterFile) -> tuple[Names, Colours]:
+    """A one-band map's names, and any colours of its `.vat.dbf`.
+
+    A sidecar that differs from what rsclust wrote has been edited since, so it wins.
+    """
+    (categories, table), (arcgis, colours) = band_names(file, 1), _read_vat(file.path)
+    written = categories if file.own_tags else {}
+    with suppress(KeyError, msgspec.MsgspecError):
+        written = _given(msgspec.json.decode(file.own_tags[NAMES_TAG], type=Names))
+    with suppress(KeyError, ValueError, msgspec.MsgspecError):
+        tagged = msgspec.json.decode(file.own_tags[COLOURS_TAG], type=dict[int, str])
+        rgb = {code: tuple(bytes.fromhex(text[1:])) for code, text in tagged.items()}
+        colours = colours or (
+            {} if file.palettes else {c: v for c, v in rgb.items() if len(v) == 3}
+        )
+    edited = (names for names in (categories, table, arcgis) if names.items() - written.items())
+    return written | next(edited, {}), colours
+
+
+def _given(names: Mapping[int, str | None]) -> Names:
+    return {code: name.strip() for code, name in names.items() if name and name.strip()}
+
+
+def _table_names(band: Element) -> dict[int, str | None]:
+    fields = band.findall("GDALRasterAttributeTable/FieldDefn")
+    usages = [field.findtext("Usage") for field in fields]
+    kinds = [field.findtext("Type") for field in fields]
+    if "2" not in kinds:
+        return {}
+    name_column = usages.index("2") if "2" in usages else kinds.index("2")
+    # Without a column of values, a row's position is its code.
+    valued = [place for place, usage in enumerate(usages) if usage in ("3", "5")] or [
+        place
+        for place, field in enumerate(fields)
+        if field.findtext("Name", "").casefold() == "value" and kinds[place] != "2"
+    ]
+    rows = ([cell.text for cell in row] for row in band.findall("GDALRasterAttributeTable/Row"))
+    return {
+        int(float(cells[valued[0]] or 0)) if valued else position: cells[name_column]
+        for position, cells in enumerate(rows)
+    }
+
+
+def _read_vat(raster: str) -> tuple[Names, Colours]:
+    if not os.path.isfile(raster + VAT_SIDECARS[0]):
+        return {}, {}
+    columns = _vat_columns(raster)
+    codes = columns["value"].astype(int).tolist()
+    texts = [key for key, column in columns.items() if column.dtype == object and any(column)]
+    field = next((key for key in (*_NAME_FIELDS, *texts) if key in texts), None)
+    names = _given(dict(zip(codes, columns[field], strict=True))) if field else {}
+    if not os.path.isfile(raster + VAT_SIDECARS[1]):
+        with suppress(UnicodeError):  # Latin-1 was a guess, and real Latin-1 is not valid UTF-8.
+            names = {code: name.encode("latin-1").decode() for code, name in names.items()}
+    channels = [columns[key] for key in ("red", "green", "blue") if key in columns.keys() - texts]
+    if len(channels) < 3:
+        return names, {}
+    rgb = np.nan_to_num(np.array(channels, float).T)
+    # ArcGIS writes colours either from 0 to 1 or from 0 to 255.
+    rgb = np.rint(rgb * (255 if rgb.max(initial=0) <= 1 else 1)).clip(0, 255).astype(int)
+    return names, dict(zip(codes, map(tuple, rgb.tolist()), strict=True))
+
+
+def _vat_columns(raster: str) -> dict[str, np.ndarray]:
+    import pyogrio
+
+    # pyogrio reads a path as a URL, so the table is copied to a plain name.
+    with tempfile.TemporaryDirectory() as folder, suppress(RuntimeError, OSError, ValueError):
+        for suffix in VAT_SIDECARS:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(raster + suffix, Path(folder, "table" + suffix))
+        table = os.path.join(folder, "table" + VAT_SIDECARS[0])
+        meta, _, _, values = pyogrio.raw.read(table, read_geometry=False)
+        columns = dict(zip(map(class_key, meta["fields"]), values, strict=True))
+        codes = columns.get("value", np.array([np.nan])).astype(float)
+        if np.isfinite(codes).all() and len(codes) == pyogrio.read_info(table)["features"]:
+            return columns
+    raise InputError(
+        f"{raster}{VAT_SIDECARS[0]} cannot be read as an attribute table with a Value field; "
+        "build it again or remove it."
+    )

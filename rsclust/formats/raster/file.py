@@ -1,0 +1,317 @@
+"""One raster file: its header, and handles to read it from several threads."""
+
+import os
+import re
+import threading
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property, partial
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio.io import MemoryFile
+from rasterio.windows import Window as RasterioWindow
+
+from rsclust.core.errors import InputError
+from rsclust.core.grid import Grid, Window, WindowIndex
+from rsclust.core.limits import (
+    DECODED_DISK_BYTES,
+    SLOW_DECODED_DISK_BYTES,
+)
+from rsclust.core.urls import address, is_remote
+from rsclust.formats.crs import grid_of
+from rsclust.formats.raster.alike import open_local
+from rsclust.formats.raster.checks import check_header, why_unreadable
+from rsclust.formats.raster.deflate_tiles import DeflateTiles
+from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
+from rsclust.formats.raster.remote_vrt import remote_sources
+from rsclust.formats.raster.tile_cache import TileReader
+from rsclust.formats.raster.vrt import Piece, plain_pieces, transparent
+from rsclust.formats.remote.dataset import RemoteDataset
+from rsclust.formats.remote.overlap import overlapped
+
+VAT_SIDECARS = (".vat.dbf", ".vat.cpg")
+RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk", *VAT_SIDECARS)
+# An open handle holds a tile twice over, packed and decoded, so few are kept.
+_MOST_IN_USE = 3
+_LEAST_OVERVIEW_SIDE = 64
+
+
+def gdal_window(window: Window) -> Any:
+    return RasterioWindow(window.left, window.top, window.width, window.height)
+
+
+def open_raster(path: str, ancestors: tuple[str, ...] = ()) -> "RasterFile":
+    """`ancestors` are the VRTs that led here."""
+    if os.path.realpath(path) in ancestors:
+        raise InputError(f"{address(path)} refers to itself; rebuild the VRT.")
+    file = RasterFile(path)
+    if file.driver != "VRT":
+        return file
+    file.close()
+    return VirtualFile(path, (*ancestors, os.path.realpath(path)))
+
+
+def fetch_headers(paths: Iterable[str]) -> None:
+    """Ask for all remote files' headers at once. GDAL keeps them, so opening each is then quick."""
+    for file in overlapped(RasterFile, filter(is_remote, paths)):
+        file.close()
+
+
+def raster_files(path: str) -> list[str]:
+    """A raster with its sidecars and the files beneath it, as far as it can be read."""
+    with suppress(InputError), closing(open_raster(path)) as file:
+        return file.files
+    return [path]
+
+
+class RasterFile:
+    """A handle serves one thread at a time, so spare ones wait in a list."""
+
+    variable = ""  # Its name, if this is one of several in a NetCDF file.
+    described: Sequence[tuple[str, str | None]] = ()  # Names and units that GDAL does not see.
+
+    def __init__(self, path: str, **options: int | str) -> None:
+        self.path, self.remote, self._options = path, is_remote(path), options
+        self.name = re.sub("^/vsimem/.*/", "", address(path))
+        self._idle: list[Any] = []
+        self._gdal_decoded = False
+        with self.handle() as dataset:
+            try:
+                check_header(dataset, path, self.name)
+            except InputError:
+                dataset.close()  # While a NetCDF file is open, GDAL serves its name from that handle.
+                raise
+            self.grid: Grid = grid_of(dataset)
+            self.driver: str = dataset.driver
+            self.count: int = dataset.count
+            self.dtypes: tuple[str, ...] = dataset.dtypes
+            self.nodata: tuple[float | None, ...] = dataset.nodatavals
+            self.block_shape: tuple[int, int] = dataset.block_shapes[0]
+            self.block_origin = (0, 0)
+            slow = self.driver == "JP2OpenJPEG"
+            costly = self.remote or dataset.compression is not None
+            tiled = costly and self.block_shape[1] < self.grid.width
+            # GDAL's own options, such as an overview's level, change what is read.
+            whole_tiles = (tiled or self.block_shape == dataset.shape) and not options
+            self._deflated = DeflateTiles.of(path, dataset) if whole_tiles else None
+        if self.remote:
+            self._forget_georeferencing()
+        disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
+        # Without a cycle, a file that no scene uses is closed as soon as it is dropped.
+        decode = partial(RasterFile._decode, weakref.proxy(self))
+        tiles = TileReader(decode, self.grid.window, self.block_shape, disk_limit, self.remote)
+        self._tiles = tiles if tiled or slow else None
+
+    def _forget_georeferencing(self) -> None:
+        """The grid is known, and each handle that read it again would open PROJ's database."""
+        if self.driver == "GTiff":
+            self._options = self._options | {"georef_sources": "PAM"}
+
+    @contextmanager
+    def handle(self) -> Iterator[Any]:
+        try:
+            dataset = self._idle.pop()
+        except IndexError:
+            dataset = self._open()
+        try:
+            yield dataset
+        except (*GDAL_ERRORS, zlib.error) as error:
+            raise InputError(
+                f"{self.name} is truncated or damaged ({cause_of(error)}); fetch or export it again."
+            ) from None
+        finally:
+            self._idle.append(dataset)
+
+    def _open(self) -> Any:
+        try:
+            return (RemoteDataset if self.remote else open_local)(
+                gdal_name(self.path), **self._options
+            )
+        except (*GDAL_ERRORS, UnicodeError) as error:
+            raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
+
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        """Bands (bands, rows, columns) by their numbers from 1, in a type that holds them all."""
+        if self._deflated and self._tiles and self._tiles.again:
+            # Keeping a whole tile for later would cost more than decoding a few rows twice.
+            with self.handle() as dataset:
+                if (pixels := self._deflated.peek(dataset, numbers, window)) is not None:
+                    return pixels
+        return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
+
+    def pass_over(self, numbers: Sequence[int], window: Window) -> None:
+        """Count a window as read, so that no decoded tile waits for it."""
+        if self._tiles:
+            self._tiles.pass_over(numbers, window)
+
+    def overview(self) -> "RasterFile | None":
+        """The smallest stored overview that still shows the scene."""
+        with self.handle() as dataset:
+            factors = dataset.overviews(1)
+        side = max(self.grid.window.shape)
+        levels = [n for n, factor in enumerate(factors) if side >= factor * _LEAST_OVERVIEW_SIDE]
+        return RasterFile(self.path, overview_level=levels[-1]) if levels else None
+
+    def keep_decoded(self, keep: bool) -> None:
+        if self._tiles:
+            self._tiles.again = keep
+
+    def _decode(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        with self.handle() as dataset:
+            quick = self._deflated.read(dataset, numbers, window) if self._deflated else None
+            if quick is not None:
+                return quick
+            self._gdal_decoded = True  # And so the handle holds a tile.
+            if len({self.dtypes[number - 1] for number in numbers}) == 1:
+                return dataset.read(list(numbers), window=gdal_window(window))
+            return np.stack([dataset.read(n, window=gdal_window(window)) for n in numbers])
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The file and its sidecars."""
+        tables = [self.path + suffix for suffix in VAT_SIDECARS if self.count == 1]
+        with self.handle() as dataset:
+            found = [self.path, *dataset.files, *filter(os.path.isfile, tables)]
+        self._forget_georeferencing()  # Not before: world files would go unlisted.
+        return found
+
+    @cached_property
+    def palettes(self) -> dict[int, dict[int, tuple[int, ...]]]:
+        """By band number. A stack can mark a band as paletted and yet lose its colours."""
+        with self.handle() as dataset:
+            kinds = enumerate(dataset.colorinterp, 1)
+            found: dict[int, Any] = {number: {} for number, kind in kinds if kind.name == "palette"}
+            for number in found:
+                with suppress(ValueError):
+                    found[number] = dataset.colormap(number)
+        return found
+
+    @cached_property
+    def own_tags(self) -> dict[str, str]:
+        """The tags that rsclust gives its rasters."""
+        with self.handle() as dataset:
+            return {key: text for key, text in dataset.tags().items() if "RSCLUST" in key}
+
+    @cached_property
+    def description(self) -> ElementTree.Element:
+        """The header as GDAL's XML, which holds class names that rasterio has no call for."""
+        with self.handle() as dataset, MemoryFile(ext=".vrt") as memory:
+            rasterio.shutil.copy(getattr(dataset, "plain", dataset), memory.name, driver="VRT")
+            return ElementTree.fromstring(memory.read().decode(errors="replace"))
+
+    def release_handles(self, keep_light: bool = False) -> None:
+        """Close the handles that no thread is using. A later read opens another."""
+        with suppress(IndexError):
+            while len(self._idle) > (keep_light and not self._gdal_decoded):
+                self._idle.pop().close()
+
+    def close(self) -> None:
+        self.release_handles()
+        if self._tiles:
+            self._tiles.clear()
+
+
+class VirtualFile(RasterFile):
+    """A VRT. Opening the files beneath it shows a missing or truncated one at once."""
+
+    def __init__(self, path: str, ancestors: tuple[str, ...]) -> None:
+        super().__init__(path)
+        with self.handle() as dataset:
+            root = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"])
+            self.files = [path, *dataset.files]
+        named = remote_sources(root, path) if self.remote else []
+        self._pieces = plain_pieces(root, path, self.files) or []
+        raw = root.find("VRTRasterBand[@subClass='VRTRawRasterBand']") is not None
+        beneath = [piece.path for piece in self._pieces] or ([] if raw else self.files[2:])
+        self._sources: dict[str, RasterFile] = {}
+        tags: list[set[tuple[str, str]]] = []
+        fetch_headers(name for name in dict.fromkeys(beneath) if not name.endswith(RASTER_SIDECARS))
+        for name in dict.fromkeys(beneath):
+            if not name.endswith(RASTER_SIDECARS):
+                self._sources[name] = source = open_raster(name, ancestors)
+                self.files += source.files
+                tags += [set(source.own_tags.items())] if self.count == 1 else []
+                source.release_handles()
+        # GDAL does not list a mask's source, which may be a VRT in its turn.
+        opened = set(map(address, self._sources))
+        for name in named:
+            if address(name) not in opened:
+                open_raster(name, ancestors).close()
+        if any(source.remote for source in self._sources.values()):
+            self.remote = True
+            self.release_handles()
+        if tags and not self.own_tags:  # A mosaic of one model's maps is a map of that model.
+            self.own_tags = dict(set.intersection(*tags))
+        fills = [float(fill.text or 0) for fill in root.iterfind("VRTRasterBand/NoDataValue")]
+        if not (all(map(self._is_plain, self._pieces)) and all(map(self._holds, fills))):
+            self._pieces = []
+        self._in_use: dict[str, RasterFile] = {}
+        self._lock = threading.Lock()
+        self._targets = WindowIndex([piece.target for piece in self._pieces])
+        # A VRT's own blocks mean nothing, so it takes after the first file beneath it.
+        if first := next(iter(self._sources.values()), None):
+            height, width = first.block_shape
+            self.block_shape = height, width if width < first.grid.width else self.grid.width
+        if self._pieces and self.block_shape[1] < self.grid.width:
+            taken, placed = self._pieces[0].source, self._pieces[0].target
+            self.block_origin = placed.top - taken.top, placed.left - taken.left
+
+    def _is_plain(self, piece: Piece) -> bool:
+        file = self._sources[piece.path]
+        return (
+            piece.source.overlap(file.grid.window) == piece.source
+            and max(piece.bands.values()) <= file.count
+            and len({*file.dtypes, *self.dtypes}) == 1
+            and self._holds(piece.nodata or 0)
+        )
+
+    def _holds(self, value: float) -> bool:
+        """GDAL has rules of its own for a value that the type cannot hold."""
+        if (dtype := np.dtype(self.dtypes[0].replace("complex_int16", "c8"))).kind not in "ui":
+            return dtype.kind == "f"
+        return float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+    def _use(self, path: str) -> RasterFile:
+        """A file beneath. Its handles are released once enough others have been used after it."""
+        with self._lock:
+            self._in_use.pop(path, None)
+            self._in_use[path] = self._sources[path]
+            if len(self._in_use) > _MOST_IN_USE:
+                self._in_use.pop(next(iter(self._in_use))).release_handles()
+        return self._sources[path]
+
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        if not self._pieces:
+            return super().read(numbers, window)
+        pixels = np.zeros((len(numbers), *window.shape), self.dtypes[0])
+        for plane, number in enumerate(numbers):
+            if fill := self.nodata[number - 1]:
+                pixels[plane] = fill
+        for position in self._targets.touching(window):
+            path, source, target, nodata, bands = self._pieces[position]
+            planes = [plane for plane, number in enumerate(numbers) if number in bands]
+            if not planes:
+                continue
+            part, file = target.overlap(window), self._use(path)
+            taken = part.moved(source.top - target.top, source.left - target.left)
+            values = file.read([bands[numbers[plane]] for plane in planes], taken)
+            for plane, band in zip(planes, values, strict=True):
+                missing = None if nodata is None else transparent(band, nodata)
+                shown = True if missing is None or not missing.any() else ~missing
+                np.copyto(pixels[plane][part.within(window)], band, where=shown)
+        return pixels
+
+    def keep_decoded(self, keep: bool) -> None:
+        for source in self._sources.values():
+            source.keep_decoded(keep)
+
+    def close(self) -> None:
+        for source in self._sources.values():
+            source.close()
+        super().close()

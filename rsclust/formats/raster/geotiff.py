@@ -1,0 +1,271 @@
+"""The one raster writer: windows into the whole tiles of a GeoTIFF, which is then read back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import deflate
+import numpy as np
+import rasterio
+import rasterio.shutil
+
+from rsclust.core.errors import RsclustError, write_failure
+from rsclust.core.grid import Grid, Window
+from rsclust.core.legend import Legend
+from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
+from rsclust.core.workers import Workers
+from rsclust.formats.checksums import checksum_of
+from rsclust.formats.crs import placement
+from rsclust.formats.ownership import SOFTWARE, beside
+from rsclust.formats.raster.alike import PixelReader, write_header
+from rsclust.formats.raster.class_names import names_tag, sidecar_xml
+from rsclust.formats.raster.file import gdal_window
+from rsclust.formats.raster.gdal import GDAL_ERRORS
+from rsclust.formats.raster.overview import halved
+from rsclust.formats.raster.tile_file import Packed, TileFile
+from rsclust.scenes.class_map import CLUSTERS_TAG
+
+_COG_TILE_SIDE = 512
+
+
+class Layout(NamedTuple):
+    """What a raster holds: a band a name, its tags, and for a class map its legend."""
+
+    names: Sequence[str]
+    dtype: str
+    nodata: float | None
+    tags: Mapping[str, str]
+    legend: Legend | None = None
+    compress: bool = True
+
+    @classmethod
+    def of_map(cls, legend: Legend, tags: Mapping[str, str]) -> "Layout":
+        tags = {**tags, CLUSTERS_TAG: "yes"} if legend.clusters else tags
+        return cls(["class"], legend.dtype, legend.nodata, tags, legend)
+
+    @classmethod
+    def of_floats(
+        cls, names: Sequence[str], tags: Mapping[str, str], compress: bool = True
+    ) -> "Layout":
+        return cls(names, "float32", np.nan, tags, compress=compress)
+
+    @property
+    def written_tags(self) -> dict[str, str]:
+        return {"TIFFTAG_SOFTWARE": SOFTWARE, **self.tags, **names_tag(self.legend)}
+
+
+class RasterWriter:
+    """Writes `target` at `path`. It takes windows of any shape, each pixel once, from one thread.
+
+    `checksums` receives those of the finished files.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        target: Path,
+        grid: Grid,
+        layout: Layout,
+        cog: bool,
+        workers: Workers,
+        checksums: dict[Path, str] | None = None,
+    ) -> None:
+        self._staged, self._file_checksums = path, {} if checksums is None else checksums
+        self._target, self._grid, self._layout, self._cog = target, grid, layout, cog
+        # rasterio would take a relative path such as `zip:a/map.tif` for a URL.
+        self._path = path = path.absolute()
+        self._workers, self._stack = workers, ExitStack()
+        self._tile_shape = _tile_shape(grid, layout)
+        self._unfinished: dict[Window, tuple[np.ndarray, int]] = {}
+        # The pixels that GDAL must find: those of the last tile or, since it rewrites a COG, of all.
+        self._checksums: dict[Window, int] = {}
+        self._overview: RasterWriter | None = None
+        # On floats DEFLATE takes over three times as long as ZSTD, for files of the same size.
+        codec = "deflate" if layout.legend else "zstd"
+        codec = codec if layout.compress and not (cog and layout.legend) else "none"
+        self._plain = path.with_name(f"plain.{path.name}") if cog else path
+        with self._failing():
+            kind = layout, codec, self._tile_shape
+            write_header(self._plain, grid, kind, lambda: self._write_header(codec))
+            shape = len(layout.names), *grid.window.shape
+            self._file = TileFile(self._plain, shape, self._tile_shape, codec)
+        self._stack.callback(self._file.close)
+        # One thread keeps up with two that compute. In the run's pool, tiles would wait behind blocks.
+        alone = codec == "none" or workers.threads <= 2
+        self._packers = self._stack.enter_context(Workers(1 if alone else workers.threads))
+        if cog and layout.legend and "int" in layout.dtype:
+            with self._stack:  # A failure here must close the file too.
+                self._add_overviews()
+                self._stack = self._stack.pop_all()
+
+    def _write_header(self, codec: str) -> None:
+        layout = self._layout
+        profile = {
+            "driver": "GTiff",
+            "count": len(layout.names),
+            "dtype": layout.dtype,
+            "nodata": layout.nodata,
+            "tiled": True,
+            "blockysize": self._tile_shape[0],
+            "blockxsize": self._tile_shape[1],
+            "interleave": "band",
+            "compress": codec,
+            "bigtiff": "if_safer",
+            "sparse_ok": True,
+            "endianness": "native",
+            **placement(self._grid),
+        }
+        if layout.legend is None:
+            profile["photometric"] = "minisblack"
+        with rasterio.open(self._plain, "w", **profile) as dataset:
+            dataset.update_tags(**layout.written_tags)
+            dataset.descriptions = tuple(layout.names)
+            if layout.legend and layout.dtype in ("uint8", "uint16"):
+                dataset.write_colormap(1, layout.legend.palette)
+
+    def _add_overviews(self) -> None:
+        """A chain of `.ovr` files for the COG to copy, as GDAL's own mode is slow."""
+        if max(self._grid.window.shape) > _COG_TILE_SIDE:
+            grid = Grid(-(-self._grid.height // 2), -(-self._grid.width // 2))
+            layout = Layout(["class"], self._layout.dtype, self._layout.nodata, {}, compress=False)
+            path = beside(self._plain, ".ovr")
+            self._overview = RasterWriter(path, self._target, grid, layout, False, self._workers)
+            self._stack.enter_context(self._overview)._add_overviews()
+
+    def write(self, window: Window, values: np.ndarray) -> None:
+        """Add `values`, (bands, rows, columns) or (rows, columns)."""
+        values, layout = values.reshape(-1, *window.shape), self._layout
+        # An edited map keeps its own nodata. In floats NaN is missing even where none is declared.
+        fill = np.nan if layout.nodata is None and "float" in layout.dtype else layout.nodata
+        if layout.legend and fill not in (None, layout.legend.nodata):
+            values = np.where(values == layout.legend.nodata, np.array(fill, layout.dtype), values)
+        tiles = list(self._whole_tiles(window, values))
+        with self._failing():
+            for packed, pixels in self._packers.map(self._pack, tiles):
+                self._file.append(packed)
+                if self._overview:
+                    half, tile = halved(pixels[0], layout.nodata), packed.tile
+                    self._overview.write(Window(tile.top // 2, tile.left // 2, *half.shape), half)
+
+    def _whole_tiles(
+        self, window: Window, values: np.ndarray
+    ) -> Iterator[tuple[Window, np.ndarray]]:
+        """The tiles that these values complete."""
+        for whole_tile in window.tiles(*self._tile_shape):
+            tile = whole_tile.overlap(self._grid.window)
+            part = tile.overlap(window)
+            if part == tile:
+                yield tile, values[tile.within(window)]
+                continue
+            buffer, missing = self._unfinished.pop(tile, None) or (
+                np.empty((len(values), *tile.shape), values.dtype),
+                tile.size,
+            )
+            buffer[part.within(tile)] = values[part.within(window)]
+            if missing == part.size:
+                yield tile, buffer
+            else:
+                self._unfinished[tile] = buffer, missing - part.size
+
+    def _pack(self, item: tuple[Window, np.ndarray]) -> tuple[Packed, np.ndarray]:
+        tile, pixels = item[0], np.ascontiguousarray(item[1], self._layout.dtype)
+        if self._cog or (tile.bottom, tile.right) == self._grid.window.shape:
+            self._checksums[tile] = deflate.crc32(pixels)
+        return self._file.pack(tile, pixels), pixels
+
+    def finish(self, counts: Mapping[int, int]) -> None:
+        """Close the file and prove it whole.
+
+        `counts` are a class map's pixels by code, for its attribute table.
+        """
+        if self._overview:
+            self._overview.finish({})
+        with self._failing():
+            if not self._file.seal():
+                raise self._failure()
+            if self._cog:
+                self._optimise()
+            if not self._decodes():
+                raise self._failure()
+            checksum = checksum_of(self._path) if self._cog else self._file.checksum
+            self._file_checksums[self._staged] = checksum
+            if self._layout.legend:
+                sidecar = beside(self._staged, ".aux.xml")
+                sidecar.write_bytes(sidecar_xml(sidecar, self._layout.legend, counts))
+                self._file_checksums[sidecar] = checksum_of(sidecar)
+
+    def _optimise(self) -> None:
+        """GDAL can make a COG only as a copy; writing one directly would hold it all in memory."""
+        codec = {"compress": "deflate", "level": 1}
+        options = {
+            **(codec if self._layout.compress else {"compress": "none"}),
+            "blocksize": _COG_TILE_SIDE,
+            "bigtiff": "if_safer",
+            # Any averaging would invent classes.
+            "overview_resampling": "mode" if self._layout.legend else "average",
+            "num_threads": self._workers.threads,
+        }
+        with rasterio.Env(GDAL_CACHEMAX=8 * GDAL_CACHE_BYTES):
+            rasterio.shutil.copy(self._plain, self._path, driver="COG", **options)
+        level: RasterWriter | None = self
+        while level:
+            level._plain.unlink()
+            level = level._overview
+
+    def _decodes(self) -> bool:
+        tiles = sorted(self._checksums)
+        shares = min(self._workers.threads, 1 + len(tiles) // 8)
+
+        def matches(share: int) -> bool:
+            with PixelReader(str(self._path)) as dataset:
+                return all(
+                    deflate.crc32(dataset.read(window=gdal_window(tile))) == self._checksums[tile]
+                    for tile in tiles[share::shares]
+                )
+
+        return all(list(self._workers.map(matches, range(shares))))
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except GDAL_ERRORS:
+            raise self._failure() from None
+        except OSError as error:
+            raise write_failure(self._target, error) from None
+
+    def _failure(self) -> RsclustError:
+        # GDAL does not pass the system's reason on, so meet it again with a write of our own.
+        try:
+            with open(self._path, "ab") as file:
+                file.write(bytes(MIB))
+        except OSError as error:
+            return write_failure(self._target, error)
+        return write_failure(self._target, OSError("it did not read back as it was written"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stack.close()
+
+
+def _tile_shape(grid: Grid, layout: Layout) -> tuple[int, int]:
+    """Square tiles, made lower where a row of unfinished ones would outgrow the budget."""
+    side = 512 if max(grid.window.shape) > 1024 else 256
+    row_bytes = grid.width * len(layout.names) * np.dtype(layout.dtype).itemsize
+    height = side
+    # Very low tiles are slow, so more memory is spent on avoiding them.
+    while height > 16 and height * row_bytes > WRITER_BYTES * (1 if height > 64 else 3):
+        height //= 2
+    # One tile of thousands of bands may outgrow it too.
+    while side > 16 and height * side * row_bytes > WRITER_BYTES * grid.width:
+        side //= 2
+    return height, side
+
+
+def reads_whole(path: Path) -> bool:
+    with suppress(*GDAL_ERRORS), rasterio.open(path) as dataset:
+        return all(dataset.read(window=window).size for _, window in dataset.block_windows(1))
+    return False

@@ -1,1 +1,0 @@
-"""Scenes, labels and safe output: everything that touches geodata files."""

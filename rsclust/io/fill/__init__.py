@@ -1,1 +1,0 @@
-"""Fill that a file does not declare, and bands that hold nothing."""

@@ -1,1 +1,0 @@
-"""Placing scenes on the ground, and on each other's grids."""

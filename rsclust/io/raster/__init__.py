@@ -1,1 +1,0 @@
-"""One raster file: its bands, tiles and classes."""

@@ -1,1 +1,0 @@
-"""Recognising inputs, and opening them as scenes."""

@@ -1,1 +1,0 @@
-"""Files on servers: fetching them through GDAL, trying again, and overlapping the waits."""

@@ -1,1 +1,0 @@
-"""Imagery of many dates: finding the dates, and filling the gaps that clouds leave."""

@@ -1,1 +1,0 @@
-"""Points, polygons and tables."""

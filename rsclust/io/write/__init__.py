@@ -1,1 +1,0 @@
-"""Outputs, which appear whole or not at all."""

@@ -1,0 +1,113 @@
+"""`compare`: several methods on one scene, ranked."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rsclust.accuracy.validity import validity
+from rsclust.core.errors import InputError
+from rsclust.fit.model import FitOptions, make_recipe
+from rsclust.formats.publish import publishing
+from rsclust.formats.vector.digests import input_files
+from rsclust.kernels.jit import load_linker_in_background
+from rsclust.operations.classify import Classify
+from rsclust.readers.source import Inputs
+from rsclust.report.comparison import Comparison, Ranked, comparison_page
+from rsclust.report.results import notes_of
+from rsclust.report.run import RunReport
+from rsclust.run.runner import one_scene, run
+from rsclust.scenes.blocks import engine_for
+from rsclust.settings.job import Job
+from rsclust.settings.methods import Method
+from rsclust.settings.shared import Comparing, Labels, Output
+
+
+def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
+    settings = job[Comparing]
+    page = Path(settings.output or Path(settings.folder or ".", "compare.html"))
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"{page} would be a web page; end it in .html, and keep maps with --out-dir."
+        )
+    with (
+        engine_for(job) as engine,
+        one_scene(inputs, job, engine) as scenes,
+        scenes[0].open(Classify(_job_for(methods[0], methods, job)).open) as scene,
+    ):
+        read = [*scene.files(), *input_files(job)]
+        for method in methods:
+            make_recipe(scene, FitOptions.of(_job_for(method, methods, job)))
+    load_linker_in_background().join()
+    commands, results = [method.command for method in methods], []
+    with (
+        publishing([page], read, settings.overwrite) as publication,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        for number, method in enumerate(methods):
+            repeats = commands[:number].count(method.command)
+            name = f"{method.command}-{repeats + 1}" if repeats else method.command
+            target = str(Path(settings.folder or scratch, f"{name}.tif"))
+            own = _job_for(method, methods, job).adding(
+                Output(output=target, overwrite=settings.overwrite)
+            )
+            report = run(operation := Classify(own), inputs, own)
+            entry = _entry(name, report, operation, target if settings.folder else None)
+            results.append((entry, report, operation.pictures))
+        said = {entry.method: notes_of(report) for entry, report, _ in results}
+        notes = [
+            note
+            if all(note in others for others in said.values())
+            else type(note)(f"{name}: {note}")
+            for name, own_notes in said.items()
+            for note in own_notes
+        ]
+        results.sort(key=lambda result: _rank(result[0]))
+        if not (accuracy := results[0][1].accuracy):
+            notes.append("Without a reference, scores show only how compact the clusters are.")
+        comparison = Comparison(
+            scene=scene.name,
+            command=job.command,
+            page=str(page),
+            ranked_by="overall accuracy" if accuracy else "silhouette",
+            samples=accuracy.samples if accuracy else None,
+            reference_field=accuracy.reference_field if accuracy else None,
+            training_field=next((r.training.field for _, r, _ in results if r.training), None),
+            methods=[entry for entry, _, _ in results],
+            notes=list(dict.fromkeys(notes)),
+        )
+        publication.write(page, comparison_page(comparison, [result[1:] for result in results]))
+    comparison.notes += publication.warnings
+    return comparison
+
+
+def _job_for(method: Method, methods: Sequence[Method], job: Job) -> Job:
+    """--checked-field goes to the methods that can use it, and is refused only if none can."""
+    own = job.adding(method)
+    if not method.sets_labels_aside and any(other.sets_labels_aside for other in methods):
+        own.change(Labels, checked_field=None)
+    return own
+
+
+def _entry(name: str, report: RunReport, operation: Classify, path: str | None) -> Ranked:
+    entry = Ranked(method=name, classes=len(report.classes), seconds=report.seconds, map=path)
+    if accuracy := report.accuracy:
+        entry.overall_accuracy = accuracy.overall_accuracy
+        entry.average_accuracy = accuracy.average_accuracy
+        entry.kappa, entry.match = accuracy.kappa, accuracy.match
+    else:
+        # One space for all methods, whatever each clustered in.
+        spectra, classes = operation.spread
+        centred = spectra - spectra.mean(axis=1, keepdims=True)
+        standard = centred / (spectra.std(axis=1, keepdims=True) + 1e-30)
+        entry.validity = validity(standard.astype(np.float32), classes)
+    return entry
+
+
+def _rank(entry: Ranked) -> tuple[float, float]:
+    """The best score first and, among equals, the quickest."""
+    score = entry.overall_accuracy
+    if score is None:
+        score = entry.validity.silhouette if entry.validity else -np.inf
+    return -score, entry.seconds

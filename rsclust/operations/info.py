@@ -1,0 +1,160 @@
+"""`info`: how a scene, a class map or a model is understood, without classifying."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from rsclust.core.bands import Band, listed_number
+from rsclust.core.block import count_reasons
+from rsclust.core.grid import Grid
+from rsclust.core.objects import is_array
+from rsclust.core.polarimetry import matrix_of
+from rsclust.core.urls import address
+from rsclust.features.scaling import fit_projection, redundant_band_notes
+from rsclust.fit.model import FitOptions, make_recipe
+from rsclust.fit.sampler import draw_sample
+from rsclust.formats.crs import crs_name
+from rsclust.model.file import FORMAT_VERSION, model_id
+from rsclust.model.model import Model
+from rsclust.readers.find import paths_of
+from rsclust.readers.source import Entry, Inputs
+from rsclust.readers.stac.items import StacItem
+from rsclust.run.model_file import load_model
+from rsclust.run.runner import one_scene
+from rsclust.run.summary import class_records, masking_notes
+from rsclust.run.tally import count_classes, reading_notes
+from rsclust.scenes.blocks import Engine, engine_for
+from rsclust.scenes.class_map import MODEL_TAG, ClassRaster, is_class_map
+from rsclust.scenes.clip import clipped
+from rsclust.scenes.load import open_scene
+from rsclust.scenes.scene import Scene
+from rsclust.settings.job import Job
+from rsclust.settings.methods import usual_method
+from rsclust.settings.shared import Area, Features, MapReading, Reading
+
+Description = dict[str, Any]
+_SAMPLE_SIZE = 8192
+
+
+def info(inputs: Inputs, job: Job) -> Description:
+    paths, reading = [] if is_array(inputs) else paths_of(inputs), job[Reading]
+    one_file = len(paths) == 1 and not StacItem.find([Entry(paths[0])], apart=False)
+    name = address(paths[0]).upper() if one_file else ""
+    if name.endswith(".JSON") and not name.endswith("_MTL.JSON"):
+        reading.refuse("does not apply to a model", *Reading.__struct_fields__)
+        return describe_model(load_model(paths[0]))
+    with engine_for(job) as engine:
+        if name and is_class_map(paths[0]):
+            unused = set(Reading.__struct_fields__) - {
+                *Area.__struct_fields__,
+                *MapReading.__struct_fields__,
+            }
+            reading.refuse("does not apply to a class map", *unused)
+            return describe_map(paths[0], reading, engine)
+        with (
+            one_scene(inputs, job, engine) as scenes,
+            open_scene(scenes[0].sources, reading) as scene,
+        ):
+            return describe_scene(scene, engine)
+
+
+def describe_map(path: str, reading: Reading, engine: Engine) -> Description:
+    values: dict[str, Any] = {"nodata": reading.as_dict()["nodata"]}
+    with ClassRaster(path, MapReading(**values).nodata, not reading.no_fill_search) as raster:
+        counted = count_classes(raster, scene := clipped(raster, reading), engine)
+    records = class_records(raster.legend(counted.names), counted.pixels, counted.hectares)
+    fields = ("code", "name", "colour", "pixels", "area_ha")
+    return {
+        "kind": "class map",
+        **_grid_rows(scene),
+        "nodata": raster.nodata,
+        "model": raster.tags.get(MODEL_TAG),
+        "notes": reading_notes(raster, scene),
+        "classes": [{field: getattr(record, field) for field in fields} for record in records],
+    }
+
+
+def _grid_rows(scene: Scene) -> Description:
+    grid = scene.grid
+    size = {"name": scene.name, "height": grid.height, "width": grid.width}
+    return size | {"crs": crs_name(grid.crs), "placement": _placement(grid)}
+
+
+def describe_model(model: Model) -> Description:
+    recipe, provenance = model.recipe, model.provenance
+    return {
+        "kind": "model",
+        "id": model_id(model),
+        "format_version": FORMAT_VERSION,
+        "method": provenance.method,
+        "rule": model.rule.__struct_config__.tag,
+        "clusters": model.rule.shape[0],
+        "features": recipe.feature_count,
+        "scaling": "standard" if recipe.projection else "none",
+        "sample_size": provenance.sample_size,
+        "seed": provenance.seed,
+        "settings": provenance.settings,
+        **({"period": series.period} if (series := recipe.series) and series.period else {}),
+        **({"recoded_from": f"{len(model.fitted_codes)} classes"} if model.recoded else {}),
+        "bands": [_band_row(band) for band in recipe.bands],
+        "classes": [
+            {"code": entry.code, "name": entry.name, "colour": entry.colour}
+            for entry in model.legend.classes
+        ],
+    }
+
+
+def describe_scene(scene: Scene, engine: Engine) -> Description:
+    method = usual_method(bool(matrix_of(scene.bands)))
+    recipe = make_recipe(scene, FitOptions(method))
+    measured, _, population, _ = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
+    rows = [_band_row(band) for band in recipe.spectrum]
+    notes, scaling = list(scene.notes), None
+    if "fill" in scene.facts:
+        blocks = engine.map_blocks("Counting", scene, lambda _, block: count_reasons(block.status))
+        notes += masking_notes([(scene.grid, sum((own for _, own in blocks), Counter[str]()))])
+    if measured.size:
+        scaling = fit_projection(recipe, measured, Features(), method)[1]
+        notes += redundant_band_notes(recipe.spectrum, measured)
+        for row, values in zip(rows, measured, strict=False):
+            figures = {"low": values.min(), "mean": values.mean(), "high": values.max()}
+            row |= {key: float(f"{value:.5g}") for key, value in figures.items()}
+    grid = scene.grid
+    return {
+        "kind": "scene",
+        **scene.facts,
+        **_grid_rows(scene),
+        "data_type": str(scene.dtype),
+        "valid_share": round(min(1.0, population / grid.window.size), 3),
+        "scaling": scaling,
+        "notes": notes,
+        "bands": rows,
+    }
+
+
+def _band_row(band: Band) -> Description:
+    return {
+        "name": band.label,
+        "number": listed_number(band),
+        "code": band.alias,
+        "meaning": band.meaning,
+        "unit": band.unit,
+        "scale": band.scale,
+        "offset": band.offset,
+    }
+
+
+def _placement(grid: Grid) -> str:
+    if grid.transform:
+        a, b, x, d, e, y = grid.transform
+        turned = ""
+        if b or d:
+            turned = ", rotated"
+        elif e > 0:
+            turned = ", south up"
+        size = f"{np.hypot(a, d):.6g} x {np.hypot(b, e):.6g}"
+        return f"cells of {size} CRS units from ({x:.10g}, {y:.10g}){turned}"
+    if grid.control_points:
+        return f"{len(grid.control_points)} control points"
+    return "RPCs" if grid.rpcs else "none"

@@ -1,0 +1,91 @@
+"""What operations that map the change between two dates share."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from rsclust.core.version import __version__
+from rsclust.readers.find import find_sources, refuse_unused
+from rsclust.readers.source import Inputs, Source
+from rsclust.readers.tiles import Search, Tile
+from rsclust.report.change import ChangeReport, transitions_csv
+from rsclust.report.change_page import change_page
+from rsclust.report.results import warnings_of
+from rsclust.report.run import Pictures, as_json
+from rsclust.report.transitions import changed_area
+from rsclust.run.operation import Operation, Outcome
+from rsclust.run.records import PAGE, REPORT, TRANSITIONS
+from rsclust.scenes.pairs import Pair, PairSource, paired_tiles
+from rsclust.scenes.scene import Scene
+from rsclust.settings.job import Job
+from rsclust.settings.shared import Reading
+
+
+class TwoDates(Operation):
+    """Its inputs are `[before, after]` and its scenes are `Pair`s.
+
+    The map's layout carries `unchanged_tag(codes)`, by which `sample` and `assess` know it.
+    """
+
+    records: Sequence[str] = (REPORT, PAGE)
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.reading, self._command = job[Reading], job.command
+
+    def open_date(self, sources: Sequence[Source]) -> Scene:
+        raise NotImplementedError
+
+    def figures(self, outcome: Outcome) -> dict[str, Any]:
+        """What the method found on one pair, such as its threshold."""
+        return {}
+
+    def pictures(self, outcome: Outcome) -> Pictures | None:
+        return None
+
+    def find(self, inputs: Inputs) -> list[Source]:
+        before, after = (find_sources(date, self.reads_imagery) for date in inputs)  # type: ignore[union-attr]
+        refuse_unused(self.reading, [*before, *after], apart=len(before) == len(after) == 1)
+        return [PairSource.of(before, after)]
+
+    def find_tiles(self, search: Search, paths: list[str]) -> list[Tile]:
+        before, after = (search.tiles([path]) for path in paths)
+        if sources := [tile.source for tile in (*before, *after)]:
+            refuse_unused(self.reading, sources, apart=True)
+        return paired_tiles(before, after, paths)
+
+    def open(self, sources: Sequence[Source]) -> Scene:
+        if not isinstance(pair := sources[0], PairSource):
+            return pair.open(self.reading, None)  # A tile without a partner says so.
+        with ExitStack() as stack:
+            dates = [stack.enter_context(self.open_date(s)) for s in (pair.before, pair.after)]
+            scene = self.pair(*dates)
+            stack.pop_all()
+        return scene
+
+    def pair(self, before: Scene, after: Scene) -> Scene:
+        return Pair(before, after)
+
+    def report(self, outcome: Outcome) -> ChangeReport:
+        summary, records, publication = outcome.summary, outcome.records, outcome.publication
+        report = ChangeReport(
+            version=__version__,
+            command=self._command,
+            method=self.name,
+            map=outcome.name,
+            dates=outcome.scene.name,
+            figures=self.figures(outcome),
+            change=changed_area(summary.classes, self.layout.tags),
+            transitions=summary.transitions,
+            classes=summary.classes,
+            unmapped_ha=summary.unmapped_ha,
+            left_out=summary.left_out,
+            left_out_ha=summary.left_out_ha,
+            notes=summary.notes,
+        )
+        report.warnings = warnings_of(report)
+        publication.write(records.path(REPORT), as_json(report))
+        publication.write(records.path(PAGE), change_page(report, self.pictures(outcome)))
+        if report.transitions:
+            publication.write(records.path(TRANSITIONS), transitions_csv(report.transitions))
+        return report

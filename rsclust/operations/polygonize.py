@@ -1,0 +1,193 @@
+"""`polygonize`: one polygon for each 4-connected region of a class map."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from rsclust.core.block import Block
+from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.grid import Grid, Window
+from rsclust.core.heap import release_freed_memory
+from rsclust.core.legend import Legend, class_key
+from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
+from rsclust.core.wording import first_few
+from rsclust.formats.crs import parse_crs, to_ground
+from rsclust.formats.vector.arrow import Packed
+from rsclust.formats.vector.digests import input_files
+from rsclust.formats.vector.writer import Features, publishing_vector, write_vector
+from rsclust.kernels.jit import load_linker_in_background
+from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer
+from rsclust.kernels.wkb import polygons_wkb
+from rsclust.operations.whole_map import whole_map
+from rsclust.readers.source import Inputs
+from rsclust.report.polygons import ClassPolygons, PolygonReport
+from rsclust.run.tally import mark_seen
+from rsclust.scenes.blocks import Engine, engine_for
+from rsclust.scenes.cell_area import CellAreas
+from rsclust.scenes.clip import clipped
+from rsclust.scenes.map_tiles import MapTiles
+from rsclust.scenes.scene import Scene
+from rsclust.settings.job import Job
+from rsclust.settings.polygons import Polygonizing
+from rsclust.settings.shared import MapReading
+
+_STRIP_PIXELS = 1 << 17
+_MOST_TOLERANCE_PIXELS = 1000
+
+
+def polygonize(maps: Inputs, job: Job) -> PolygonReport:
+    settings = job[Polygonizing]
+    target = Path(settings.output)
+    load_linker_in_background()
+    with (
+        engine_for(job) as engine,
+        whole_map(maps, job[MapReading]) as tiles,
+        publishing_vector(
+            target, [*tiles.files(), *input_files(job)], settings.overwrite
+        ) as publication,
+    ):
+        scene = clipped(tiles, settings)
+        _check_tolerance(settings.simplify, scene)
+        legend = _chosen(_legend(tiles, scene, engine), settings.classes, scene.name)
+        release_freed_memory()
+        layer = _Layer(scene, legend)
+        with closing(layer.traced(engine)) as traced:
+            batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
+            features = (Features(*batch) for batch in batches)
+            write_vector(publication, target, features, scene.grid.crs, "Polygon", ("code", legend))
+    notes = list(dict.fromkeys([*scene.notes, *tiles.closing_notes(), *publication.warnings]))
+    if not layer.areas.known:
+        notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
+    if not layer.counts.any():
+        notes.append(Caution(f"No pixel of {scene.name} is of those classes; {target} is empty."))
+    if settings.simplify:
+        notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
+    return layer.report(str(target), notes)
+
+
+def _codes(block: Block) -> np.ndarray:
+    codes = block.pixels[0].astype(np.uint16)
+    np.putmask(codes, block.status, OUTSIDE)
+    return codes
+
+
+def _legend(tiles: MapTiles, scene: Scene, engine: Engine) -> Legend:
+    """Reading is quick beside tracing, and refuses what is no class map before much is written."""
+    seen = np.zeros(OUTSIDE + 1, bool)
+    list(engine.map_blocks("Reading", scene, lambda _, block: mark_seen(seen, _codes(block))))
+    if not (present := np.flatnonzero(seen[:OUTSIDE]).tolist()):
+        raise EmptySceneError(
+            f"{scene.name} has no classified pixel here; check the map and --aoi."
+        )
+    # The first tile's nodata may be a class in another.
+    return tiles.first.legend(sorted({*present, *tiles.first.listed(present)}))
+
+
+def _chosen(legend: Legend, wanted: Sequence[str] | None, name: str) -> Legend:
+    if wanted is None:
+        return legend
+    codes = set()
+    for word in wanted:
+        found = [entry for entry in legend.classes if str(entry.code) == word]
+        found = found or [e for e in legend.classes if class_key(e.name) == class_key(word)]
+        if not found:
+            known = (
+                e.name if e.name == str(e.code) else f"{e.code} {e.name}" for e in legend.classes
+            )
+            raise InputError(
+                f"{name} has no class {word!r}; give --classes codes or names among "
+                f"{first_few(known, 12)}."
+            )
+        codes |= {entry.code for entry in found}
+    return Legend(tuple(entry for entry in legend.classes if entry.code in codes), legend.nodata)
+
+
+def _signed_pixel_area(grid: Grid) -> float:
+    """In the CRS's units. It is negative where the map is shown as it lies, as north-up ones are."""
+    x, y = to_ground(grid, np.array([0.0, 0, 1]), np.array([0.0, 1, 0]))
+    return float((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
+
+
+def _check_tolerance(tolerance: float | None, scene: Scene) -> None:
+    side = abs(_signed_pixel_area(scene.grid)) ** 0.5
+    # A pixel's step is a triangle of half a pixel, so a lower tolerance would leave every one.
+    if tolerance and not 0.5**0.5 < tolerance / side <= _MOST_TOLERANCE_PIXELS:
+        geographic = scene.grid.crs and parse_crs(scene.grid.crs).is_geographic
+        raise InputError(
+            f"--simplify {tolerance:g} does not suit {scene.name}, whose pixels are {side:.6g} "
+            f"{'degrees' if geographic else 'map units'} wide; give one to a few times that."
+        )
+
+
+_Batch = tuple[Packed, dict[str, np.ndarray]]
+
+
+class _Layer:
+    """The polygons of a legend's classes. `counts` and `hectares`, by code, grow as they are traced."""
+
+    def __init__(self, scene: Scene, legend: Legend) -> None:
+        self._scene, self._legend, self.areas = scene, legend, CellAreas(scene.grid)
+        self._mirrored = _signed_pixel_area(scene.grid) > 0
+        self._kept = np.full(OUTSIDE + 1, OUTSIDE, np.uint16)
+        self._kept[legend.codes] = legend.codes
+        self._names = np.empty(legend.codes[-1] + 1, object)
+        self._names[legend.codes] = [entry.name for entry in legend.classes]
+        self.counts, self.hectares = np.zeros(len(self._names), int), np.zeros(len(self._names))
+
+    def traced(self, engine: Engine) -> Generator[_Batch, None, None]:
+        scene, (height, width) = self._scene, self._scene.grid.window.shape
+        # The strips follow from the grid alone, so that areas agree to the last digit.
+        rows = max(1, _STRIP_PIXELS // width)
+        strips = [Window(top, 0, min(rows, height - top), width) for top in range(0, height, rows)]
+        tracer = Tracer(width)
+        with closing(scene.ahead(scene.read, strips, strips[0].size)) as blocks:
+            for strip, block in engine.track(
+                "Tracing", zip(strips, blocks, strict=True), len(strips)
+            ):
+                codes = self._kept.take(_codes(block))
+                yield self._batch(tracer.add(codes, self.areas.varying(strip)))
+        yield self._batch(tracer.finish())
+
+    def report(self, output: str, notes: list[str]) -> PolygonReport:
+        counts, hectares, known = self.counts.tolist(), self.hectares.tolist(), self.areas.known
+        classes = [
+            ClassPolygons(c.code, c.name, counts[c.code], hectares[c.code] if known else None)
+            for c in self._legend.classes
+        ]
+        return PolygonReport(output=output, polygons=sum(counts), classes=classes, notes=notes)
+
+    def _batch(self, found: Outlines) -> _Batch:
+        x, y = np.empty((2, len(found.corners)))
+        for start in range(0, len(x), _STRIP_PIXELS):
+            part = slice(start, start + _STRIP_PIXELS)
+            x[part], y[part] = to_ground(self._scene.grid, *found.corners[part].T.astype(float))
+        hectares = found.sizes * ((self.areas.nominal or 1) if self.areas.known else np.nan)
+        self.counts += np.bincount(found.codes, minlength=len(self.counts))
+        self.hectares += np.bincount(found.codes, hectares, len(self.counts))
+        polygons = Packed(*polygons_wkb(x, y, found.rings, found.regions, self._mirrored))
+        return polygons, {
+            "code": found.codes,
+            "name": self._names[found.codes],
+            "area_ha": hectares,
+        }
+
+
+def _simplified(
+    batches: Iterable[_Batch], tolerance: float, scene: Scene
+) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """A simplified border must cross no other, so all are held at once."""
+    from rsclust.formats.vector.simplify import simplified
+
+    polygons, tables, vertices = [], [], 0
+    for packed, fields in batches:
+        polygons.append(packed)
+        tables.append(fields)
+        if (vertices := vertices + len(packed.content) // 16) > MAX_SIMPLIFIED_VERTICES:
+            raise InputError(
+                f"The outlines of {scene.name} have over {MAX_SIMPLIFIED_VERTICES:,} vertices, the "
+                "limit for --simplify; run `smooth --sieve` first, or choose --classes or an --aoi."
+            )
+    fields = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    yield simplified(polygons, tolerance), fields

@@ -1,0 +1,147 @@
+"""`recode`: merging, naming and colouring classes from a table."""
+
+from itertools import islice
+
+import numpy as np
+
+from rsclust.core.change import unchanged_codes, unchanged_tag
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.legend import Legend
+from rsclust.core.urls import address
+from rsclust.core.wording import first_few
+from rsclust.formats.publish import Publication, check_clashes
+from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.vector.recode_table import read_recode_table
+from rsclust.model.file import model_id
+from rsclust.model.model import Model
+from rsclust.model.recoding import recoded, recoded_model, recoloured
+from rsclust.operations.editing import Edit
+from rsclust.operations.own_model import find_model
+from rsclust.readers.source import digest
+from rsclust.report.batch import FolderState
+from rsclust.run.operation import Work
+from rsclust.run.records import MODEL, REPORT, Records
+from rsclust.run.scenes import Scenes
+from rsclust.scenes.class_map import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG, ClassRaster
+from rsclust.scenes.scene import Scene
+from rsclust.settings.job import Job
+from rsclust.settings.shared import Recoding
+
+
+class Recode(Edit):
+    """Where the maps' own model is at hand, the recoded one goes beside the new maps."""
+
+    name = "recode"
+    records = (*Edit.records, MODEL)
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._path = address(job[Recoding].table)
+        self._entries, self._models, self._colours = read_recode_table(
+            job[Recoding].table, job[Recoding].encoding
+        )
+        self.change = self._entries, self._models
+        self._seeks_model, self._begun_without_model = True, False
+        self._model: Model | None = None
+        self._source = ""
+        self._model_tag: dict[str, str] = {}
+
+    def resume(self, records: Records, memo: FolderState) -> None:
+        self._begun_without_model = REPORT in memo.files and not records.path(MODEL).exists()
+
+    def prepare(self, scenes: Scenes) -> None:
+        super().prepare(scenes)
+        if self._model:
+            self.options = digest((self.options, self._model_tag))
+        if unlisted := sorted(set(self.legend.codes) - {entry.code for entry in self._entries}):
+            codes = first_few(unlisted, 20)
+            self.notes.append(
+                f"{self._path} does not list code {codes}; those pixels keep their code."
+            )
+
+    def edit(self, raster: ClassRaster, scene: Scene, legend: Legend) -> Work:
+        if (
+            self._models
+            and self._models != {raster.tags.get(MODEL_TAG)}
+            and not self._adopt(raster)
+        ):
+            raise InputError(
+                f"{self._path} was made for another model than {raster.name}, whose codes mean "
+                "other things; fill in the table that was written beside this map."
+            )
+        for row in self._entries:
+            stays = row.drops or (row.new_code in (None, 0, row.code) and not row.name)
+            if row.code in raster.left_out and not stays:
+                note = (
+                    f"Line {row.line} of {self._path} was not applied, since {row.code} is nodata in "
+                    f"{raster.name}; --nodata none makes it a class."
+                )
+                raster.notes += [] if note in raster.notes else [Caution(note)]
+        new, targets = recoded(legend, self._entries, self._path)
+        if self._seeks_model:  # The first call, from `prepare`, settles it for all tiles.
+            self._seeks_model = False
+            if obstacle := self._recode_model(raster, new, targets):
+                self.notes.append(f"No model for `apply` was written, since {obstacle}.")
+        table = np.full(np.iinfo(raster.dtype).max + 1, new.nodata, new.dtype)
+        kept = {code: target for code, target in targets.items() if target is not None}
+        kept = {code: target for code, target in kept.items() if code < len(table)}
+        table[list(kept)] = list(kept.values())
+        tags = {k: text for k, text in raster.tags.items() if k not in (MODEL_TAG, CLUSTERS_TAG)}
+        tags |= self._model_tag
+        if unchanged := unchanged_codes(tags):
+            # It stays a change map unless a class now holds both kinds of ground.
+            stable = {target for code, target in kept.items() if code in unchanged}
+            mixed = any(target in stable for code, target in kept.items() if code not in unchanged)
+            tags |= unchanged_tag(() if mixed else stable)
+            note = (
+                f"{self._path} drops the unchanged ground or merges some with change, "
+                "so `sample` and `assess` will treat the result as a plain class map."
+            )
+            if (mixed or not stable) and note not in raster.notes:
+                raster.notes.append(note)
+        return Work([Layout.of_map(new, tags)], lambda _, block: [table.take(raster.codes(block))])
+
+    def _own_model(self, raster: ClassRaster) -> tuple[Model, str] | None:
+        identity = raster.tags.get(MODEL_TAG)
+        return find_model(identity, *islice(raster.files(), 1), self._path) if identity else None
+
+    def _adopt(self, raster: ClassRaster) -> bool:
+        """Take a table that is for this very fit in other default colours, such as those of 0.1.0."""
+        found = self._own_model(raster)
+        if not found or self._models != {model_id(recoloured(found[0], self._colours))}:
+            return False
+        self._models = {raster.tags[MODEL_TAG]}
+        self._entries = [
+            row._replace(colour=None) if row.colour == self._colours.get(row.code) else row
+            for row in self._entries
+        ]
+        return True
+
+    def _recode_model(
+        self, raster: ClassRaster, new: Legend, targets: dict[int, int | None]
+    ) -> str | None:
+        """Returns the reason if there can be none."""
+        if not (identity := raster.tags.get(MODEL_TAG)):
+            return f"{raster.name} names no model that made it"
+        if self._begun_without_model:
+            return "the folder was begun without one; --overwrite adds it"
+        if not (found := self._own_model(raster)):
+            return f"the model of {raster.name} (id {identity}) is not beside it or the table"
+        model, self._source = found
+        given = set(model.legend.codes) - set(raster.left_out)
+        if odd := sorted(given ^ targets.keys()):
+            return f"only one of {raster.name} and its model has code {first_few(odd)} as a class"
+        self._model = recoded_model(model, new, targets)
+        self._model_tag = {MODEL_TAG: model_id(self._model)}
+        if SMOOTHED_TAG in raster.tags:
+            self.notes.append(
+                f"{raster.name} was smoothed, and the recoded model does not smooth; for such a "
+                "map, run `rsclust smooth` after `apply`."
+            )
+        return None
+
+    def stage_records(self, records: Records, publication: Publication, memo: FolderState) -> None:
+        super().stage_records(records, publication, memo)
+        check_clashes([records.path(MODEL)], [self._source])
+        if self._model:
+            records.write_model(publication, self._model)

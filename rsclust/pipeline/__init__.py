@@ -1,1 +1,0 @@
-"""Read, sample, fit, apply, assess: the only layer that joins the others."""

@@ -1,1 +1,0 @@
-"""From scenes and labels to a model."""

@@ -1,1 +1,0 @@
-"""The one runner, and the destinations that it writes to."""

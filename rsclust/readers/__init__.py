@@ -1,0 +1,1 @@
+"""Each kind of input, described as items. Nothing here builds a scene."""

@@ -1,0 +1,135 @@
+"""Products whose file names tell everything: HLS and Landsat ARD. Another is one more `Layout`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from rsclust.core.errors import InputError
+from rsclust.formats.listing import Member
+from rsclust.readers.product import Product, ProductBand, ProductSource, quality_of
+from rsclust.readers.sensors import HLS_L30, HLS_S30, OLI, TM, Sensor
+from rsclust.settings.shared import Reading
+
+
+class Layout(NamedTuple):
+    """A file's name is the product's `stem`, a separator, its own code and an extension.
+
+    The one group of `stem` is the date, in `date_format`, and that of `band` the sensor's code.
+    `quality` are the quality files' codes as spelled, and `unread` matches the other layers.
+    """
+
+    title: str
+    sensor: Sensor
+    stem: str
+    date_format: str
+    band: str
+    quality: tuple[str, ...]
+    unread: str
+
+    def name(self, code: str) -> str:
+        """The pattern of the whole name of a file with this code."""
+        return rf"({self.stem})[._](?:{code})\.\w+"
+
+    @property
+    def other(self) -> str:
+        return "|".join((*self.quality, self.unread))
+
+
+def _hls(kind: str, sensor: Sensor) -> Layout:
+    stem = rf"HLS\.{kind}\.T\d\d[A-Z]{{3}}\.(\d{{7}})T\d{{6}}\.v2\.\d"
+    return Layout(sensor.title, sensor, stem, "%Y%j", r"(B\d[\dA])", ("Fmask",), "[SV][AZ]A")
+
+
+def _ard(missions: str, sensor: Sensor) -> Layout:
+    stem = rf"L[COTE]0[{missions}]_(?:CU|AK|HI)_\d{{6}}_(\d{{8}})_\d{{8}}_02"
+    unread = (
+        r"(?:TOA|BT)_B\d\d?|QA_LINEAGE|[SV][AZ]A|SR_(?:QA_AEROSOL|ATMOS_OPACITY|CLOUD_QA)"
+        r"|ST_(?:QA|[TUD]RAD|ATRAN|EMIS|EMSD|CDIST)"
+    )
+    quality = ("QA_PIXEL", "QA_RADSAT")
+    return Layout("Landsat ARD", sensor, stem, "%Y%m%d", r"S[RT]_(B\d\d?)", quality, unread)
+
+
+LAYOUTS = (_hls("L30", HLS_L30), _hls("S30", HLS_S30), _ard("89", OLI), _ard("457", TM))
+
+
+def _any_of(names: Sequence[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?i)(?=.*\.tiff?$)(?:{'|'.join(names)})")
+
+
+class LaidOut(ProductSource, frozen=True):
+    title = "an HLS or ARD product"
+    metadata_file = re.compile("(?!)")
+    band_file = _any_of([layout.name(layout.band) for layout in LAYOUTS])
+    other_file = _any_of([layout.name(layout.other) for layout in LAYOUTS])
+
+    @classmethod
+    def group(cls, members: Sequence[Member]) -> dict[str, list[Member]]:
+        groups: dict[str, list[Member]] = defaultdict(list)
+        for member in members:
+            name = member.place.name
+            if match := cls.band_file.fullmatch(name) or cls.other_file.fullmatch(name):
+                stem = next(filter(None, match.groups()))
+                groups[str(member.place.with_name(stem))].append(member)
+        return {
+            key: group
+            for key, group in groups.items()
+            if any(cls.band_file.fullmatch(member.place.name) for member in group)
+        }
+
+    @property
+    def _stem(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    def _layout(self) -> tuple[Layout, str]:
+        """And the date in the product's name."""
+        matches = ((each, re.fullmatch(each.stem, self._stem, re.I)) for each in LAYOUTS)
+        return next((layout, match[1]) for layout, match in matches if match)
+
+    def companions(self, url: str) -> list[list[str]]:
+        start, extension = url[: url.rindex(self._stem) + len(self._stem) + 1], url.split(".")[-1]
+        return [[f"{start}{code}.{extension}"] for code in self._layout()[0].quality]
+
+    def read(self, members: Sequence[Member], reading: Reading) -> Product:
+        (layout, day), stem = self._layout(), self._stem
+        sensor, files = layout.sensor, {}
+        for member in members:
+            code = member.place.stem[len(stem) + 1 :].upper()
+            files[match[1] if (match := re.fullmatch(layout.band, code)) else code] = member
+        bands = [
+            ProductBand(sensor.band(code), files[code], meaning in sensor.default)
+            for code, meaning in sensor.meanings.items()
+            if code in files
+        ]
+        if not bands:
+            raise InputError(f"{stem} has no band of {sensor.title}; check its file names.")
+        try:
+            date = datetime.strptime(day, layout.date_format).date().isoformat()
+        except ValueError:
+            raise InputError(
+                f"{stem} has no usable date in its name; check its file names."
+            ) from None
+        used = [member.container for member in members]
+        quality, absent = quality_of(sensor, files), sensor.absent(files)
+        return Product(
+            stem,
+            layout.title,
+            date,
+            bands,
+            quality,
+            used,
+            [],
+            absent,
+            sensor.saturated,
+            sensor.fill,
+        )
+
+
+def meaning_in_name(name: str) -> str | None:
+    """The meaning of a band file that kept its product's name, as in `HLS.L30.....B05_clip.tif`."""
+    for layout in LAYOUTS:
+        if match := re.search(rf"(?i){layout.stem}[._]{layout.band}(?!\d)", name):
+            return layout.sensor.meanings.get(match[2].upper())
+    return None

@@ -1,0 +1,1 @@
+"""PolSAR products."""

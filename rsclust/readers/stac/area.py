@@ -1,0 +1,62 @@
+"""Telling from a STAC Item's footprint, without reading its files, that it misses the area."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import shapely
+import shapely.geometry
+
+from rsclust.core.errors import InputError
+from rsclust.formats.crs import WGS84, user_crs
+from rsclust.formats.remote.access import Json
+from rsclust.formats.vector.polygons import reprojected
+from rsclust.scenes.clip import area_outline
+from rsclust.settings.shared import Area
+
+# Catalogues simplify footprints, so an area within this many degrees of one may still have pixels.
+_MARGIN = 0.02
+
+
+def missing_area(items: Sequence[Json], area: Area) -> list[bool]:
+    """For each Item, whether it surely misses. In any doubt its rasters decide."""
+    own_crs = [_crs_of(item) for item in items]
+    areas = {crs: _in_degrees(area, crs) for crs in set(own_crs)}
+    pairs = ((_footprint(item), areas[crs]) for item, crs in zip(items, own_crs, strict=True))
+    return [
+        _is_plain(footprint) and _is_plain(shapes) and not _near(footprint, shapes)
+        for footprint, shapes in pairs
+    ]
+
+
+def _near(footprint: np.ndarray, shapes: np.ndarray) -> bool:
+    return bool(shapely.dwithin(shapes, footprint[0], _MARGIN).any())
+
+
+def _is_plain(shapes: np.ndarray) -> bool:
+    """Shapes that cross the antimeridian or reach a pole cannot be compared in degrees."""
+    if not len(shapes):
+        return False
+    west, south, east, north = shapely.bounds(shapes).T
+    inside = (west >= -180) & (east <= 180) & (south >= -90) & (north <= 90)
+    return bool((inside & (east - west < 180)).all())
+
+
+def _footprint(item: Json) -> np.ndarray:
+    with suppress(AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError):
+        return np.array([shapely.geometry.shape(item["geometry"])])
+    return np.empty(0, object)
+
+
+def _crs_of(item: Json) -> str | None:
+    with suppress(AttributeError, LookupError, InputError):
+        for fields in (item["properties"], *item["assets"].values()):
+            if code := fields.get("proj:code") or fields.get("proj:epsg"):
+                return user_crs(code if isinstance(code, str) else f"EPSG:{code}", "")
+    return None
+
+
+def _in_degrees(area: Area, imagery_crs: str | None) -> np.ndarray:
+    shapes, crs, *_ = area_outline(area, imagery_crs)
+    crs = crs or imagery_crs
+    return reprojected(shapes, crs, WGS84) if crs else np.empty(0, object)

@@ -1,0 +1,226 @@
+"""STAC Items as inputs: one Item or a saved search, in a file or at a URL."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.limits import MAX_TABLE_BYTES, MIB
+from rsclust.core.urls import absolute, address, is_remote
+from rsclust.core.wording import some_of, without_secrets
+from rsclust.formats.listing import Member
+from rsclust.formats.remote.access import Json, from_extra, resolve
+from rsclust.formats.remote.fetch import small_text
+from rsclust.readers.product import Product, ProductSource
+from rsclust.readers.source import Entry, Source, Unreadable, fingerprint
+from rsclust.readers.stac.product import describe_item, sensor_of
+from rsclust.settings.shared import Reading
+
+_SUFFIXES = (".json", ".geojson")
+# An empty search has no version, and a model has a list of "features" too.
+_MARKS = re.compile(rb'(?s)"stac_version"|^(?=.{0,4096}"FeatureCollection").*"features":\s*\[\s*\]')
+_API_PATH = re.compile(r"/(search|items(/[^/]+)?)/?$")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+
+
+class NoItems(Unreadable, frozen=True):
+    """A search that found nothing, which in a batch is like an empty folder."""
+
+
+class StacItem(ProductSource, frozen=True):
+    """`key` is the Item's id and `content` its JSON, which is judged only when it is opened, so that
+    in a batch a bad Item costs only its own tile. Relative hrefs count from `base`.
+
+    Its `place` is its id in the folder of the document, so a new search leaves it where it was.
+    """
+
+    content: bytes = b""
+    base: str = ""
+    notes: tuple[str, ...] = ()
+
+    title = "a STAC Item"
+    options = (*ProductSource.options, "offset")
+
+    @classmethod
+    def find(cls, entries: Sequence[Entry], apart: bool) -> list[Source]:
+        found: list[Source] = []
+        for entry in entries:
+            try:
+                if may_be_stac(entry) and (document := _document(entry)):
+                    found += _sources(entry, document)
+            except InputError as error:
+                if entry.named and apart:  # It stands for any number of tiles.
+                    raise
+                found.append(Unreadable(entry.address, (entry.path,), str(error)))
+        return found
+
+    @property
+    def item(self) -> Json:
+        item: Json = msgspec.json.decode(self.content)
+        return item
+
+    def read(self, members: Sequence[Member], reading: Reading) -> Product:
+        pystac = from_extra("pystac", self.paths[0])
+        try:
+            product = describe_item(_migrated(pystac, self.item), self.base, reading)
+        except (*_MALFORMED, pystac.STACError, pystac.STACTypeError) as error:
+            raise InputError(
+                f"{self.key} in {address(self.paths[0])} is not a valid STAC Item "
+                f"({without_secrets(repr(error))[:120]}); save the search again."
+            ) from None
+        files, notes = [*self.paths, *product.files], [*product.notes, *self.notes]
+        return product._replace(files=files, notes=notes)
+
+    def describe(self, reading: Reading) -> Product:
+        return self.read((), reading)
+
+    def local_assets(self) -> Iterator[str]:
+        for href in _hrefs(self.item):
+            with suppress(InputError):
+                if not is_remote(path := resolve(href, self.base)):
+                    yield os.path.realpath(path)
+
+    def fingerprint(self, salt: str = "", more: Sequence[str] = ()) -> str:
+        """It follows the Item, not the document. Links and signatures differ with each search."""
+        own = {key: value for key, value in self.item.items() if key != "links"}
+        lines = json.dumps(own, sort_keys=True, indent=0).splitlines()
+        text = "".join(without_secrets(line.replace(" ", "%20")) for line in lines)
+        return fingerprint(more, f"{salt} {text}")
+
+    @property
+    def size(self) -> int:
+        return sum(map(os.path.getsize, filter(os.path.isfile, self.local_assets())))
+
+
+def may_be_stac(entry: Entry) -> bool:
+    """Labels and models are JSON too, so the start of a file decides. No URL is fetched."""
+    name = entry.address.lower()
+    if entry.is_remote:
+        return name.endswith(_SUFFIXES) or bool(_API_PATH.search(name))
+    if name.endswith(_SUFFIXES) and os.path.isfile(entry.path):
+        with suppress(OSError), open(entry.path, "rb") as file:
+            return bool(re.search(_MARKS, file.read(MIB)))
+    return False
+
+
+def _document(entry: Entry) -> Json | None:
+    text = small_text(entry.path, MAX_TABLE_BYTES)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        if '"stac_version"' not in text:
+            return None
+        raise InputError(f"{entry.address} is truncated or damaged; save it again.") from None
+    if not isinstance(document, dict):
+        return None
+    features = document.get("features")
+    parts = [document, *features] if isinstance(features, list) else [document]
+    is_stac = any(isinstance(part, dict) and "stac_version" in part for part in parts)
+    is_empty = features == [] and document.get("type") == "FeatureCollection"
+    return document if is_stac or is_empty else None
+
+
+def _sources(entry: Entry, document: Json) -> list[Source]:
+    name, path, alone = entry.address, absolute(entry.path), "features" not in document
+    if alone and document.get("type") != "Feature":
+        if not entry.named:
+            return []
+        raise InputError(
+            f"{name} is a STAC catalogue or collection; search it with stac-client, and give the "
+            "Items that it saves."
+        )
+    if not (items := [document] if alone else document["features"]):
+        return [NoItems(name, (entry.path,), f"{name} holds no STAC Item; widen the search.")]
+    if not isinstance(items, list) or not all(isinstance(i, dict) and i.get("id") for i in items):
+        raise InputError(f"{name} holds something that is no STAC Item; save the search again.")
+    if alone and not entry.named and _is_sidecar(document, path):
+        return []
+    from_extra("pystac", path)
+    more = Caution(
+        f"{name} is one page of a longer search, and the other pages were not read; save them all "
+        "with stac-client search."
+    )
+    notes = (more,) if not alone and _link(document, "next") else ()
+    found: dict[str, Source] = {}
+    for item in items:
+        key = str(item["id"])
+        # An id is free text, and here it names a file.
+        place = os.path.join(os.path.dirname(address(path)), re.sub(r"^\.|[^\w.+-]", "_", key))
+        # A search copies Items from their homes, from which their relative hrefs still count.
+        home = "" if alone else _link(item, "self")
+        base = home if is_remote(home) else path.removeprefix("/vsicurl/")
+        content = msgspec.json.encode(item)
+        found.setdefault(
+            key, StacItem(place, (entry.path,), key, (), content=content, base=base, notes=notes)
+        )
+    return list(found.values())
+
+
+def _link(document: Json, relation: str) -> str:
+    with suppress(*_MALFORMED):
+        return next((str(k["href"]) for k in document["links"] if k["rel"] == relation), "")
+    return ""
+
+
+def _hrefs(item: Json) -> list[str]:
+    with suppress(*_MALFORMED):
+        return [str(asset["href"]) for asset in item["assets"].values()]
+    return []
+
+
+def _is_sidecar(item: Json, path: str) -> bool:
+    """Whether an Item in a searched folder only describes the files beside it, as those that come
+    with downloads do. Reading it would fetch them again."""
+    with suppress(*_MALFORMED):
+        if sensor_of(item) is None:
+            return True
+    names = (os.path.basename(address(href)) for href in _hrefs(item) if is_remote(href))
+    rasters = (name for name in names if name.lower().endswith((".tif", ".tiff", ".jp2")))
+    return any(os.path.isfile(os.path.join(os.path.dirname(path), name)) for name in rasters)
+
+
+def _migrated(pystac: Any, item: Json) -> Json:
+    """The Item in today's version of STAC. Without links, pystac has nothing to fetch."""
+    properties = dict(item["properties"])
+    properties["datetime"] = properties.get("datetime") or properties["start_datetime"]
+    parsed = pystac.Item.from_dict({**item, "properties": properties, "links": []}, migrate=True)
+    migrated: Json = parsed.to_dict(include_self_link=False, transform_hrefs=False)
+    return migrated
+
+
+def within_area(sources: Sequence[Source], reading: Reading) -> tuple[list[Source], list[str]]:
+    """The sources without the Items whose footprints miss the area, and a note that says so."""
+    items = [source for source in sources if isinstance(source, StacItem)]
+    if not items or reading.aoi is None:
+        return list(sources), []
+    from rsclust.readers.stac.area import missing_area
+
+    misses = missing_area([source.item for source in items], reading)
+    if not (missed := [source for source, miss in zip(items, misses, strict=True) if miss]):
+        return list(sources), []
+    names = some_of([source.key for source in missed], 3)
+    if len(missed) == len(items):
+        raise EmptySceneError(
+            f"--aoi misses the footprint of {names}; check its coordinates, or set --aoi-crs."
+        )
+    kept = [source for source in sources if source not in missed]
+    return kept, [f"--aoi misses the footprint of {names}, so nothing was read of that."]
+
+
+def redundant(sources: Sequence[Source]) -> set[str]:
+    """The places of those that are no tiles: empty searches, and files that an Item stands for."""
+    assets = {path for s in sources if isinstance(s, StacItem) for path in s.local_assets()}
+
+    def is_asset(source: Source) -> bool:
+        members = source.members if isinstance(source, ProductSource) else ()
+        files = (*source.paths, *(member.container for member in members))
+        return not isinstance(source, StacItem) and any(
+            os.path.realpath(f) in assets for f in files
+        )
+
+    return {s.place for s in sources if isinstance(s, NoItems) or (assets and is_asset(s))}

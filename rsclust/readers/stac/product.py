@@ -1,0 +1,219 @@
+"""The product that a STAC Item describes: its sensor, and which asset holds each band."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rsclust.core.bands import meaning_of
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.urls import address
+from rsclust.formats.listing import Member
+from rsclust.formats.remote.access import Json, choose_href, resolve, signed, user_settings
+from rsclust.readers import sensors
+from rsclust.readers.landsat import describe_endings
+from rsclust.readers.product import Product, ProductBand, coarser_copy, quality_of
+from rsclust.readers.sensors import HLS_L30, HLS_S30, MSS, SENTINEL2, TM, Scale, Sensor
+from rsclust.readers.sentinel2.offset import with_offset
+from rsclust.settings.shared import Reading
+
+_KEY = re.compile(r"(.+?)(?:_(\d\d)M)?(-JP2)?(?:\.TIFF?)?")
+_CODE = re.compile(r"(?:(?:S[RT]|OLI|TIRS|E?TM|MSS)_)?B0?(\d\d?|8A)(?:_VCID_1)?")
+# Where STAC's common names mean something else than rsclust's.
+_LANDSAT_NAMES = {
+    "NIR08": "nir", "LWIR": "thermal", "LWIR11": "thermal", "LWIR12": "thermal2",
+}  # fmt: skip
+_MSS_NAMES = {"NIR08": "rededge2", "NIR09": "nir"}
+_MTL_FORMS = ("MTL.TXT", "MTL.XML", "MTL.JSON", "MTL")
+
+
+def sensor_of(item: Json) -> Sensor | None:
+    """HLS names the platform that its pixels came from, so it is looked for first."""
+    properties, name = item["properties"], str(item["id"]).upper()
+    keys = ("platform", "eo:platform", "constellation", "instruments")
+    platform = " ".join(str(properties.get(key, "")) for key in keys).upper()
+    is_sentinel2 = re.search(r"SENTINEL.?2", platform) or re.match(r"S2[A-D]_|HLS\.S30", name)
+    if name.startswith("HLS.") or "Fmask" in item["assets"]:
+        return HLS_S30 if is_sentinel2 else HLS_L30
+    if is_sentinel2:
+        return SENTINEL2
+    if re.match(r"L[COTEM]0?\d", name):
+        return sensors.landsat_sensor(name)
+    if mission := re.search(r"LANDSAT.?(\d)", platform):
+        return MSS if "MSS" in platform else sensors.landsat_sensor(f"LC0{mission[1]}")
+    return None
+
+
+def describe_item(item: Json, base: str, reading: Reading) -> Product:
+    name, properties, settings = item["id"], item["properties"], user_settings()
+    sensor = sensor_of(item)
+    assets, copies = _by_code(item["assets"], sensor, reading.resolution) if sensor else ({}, {})
+    if sensor is None or not assets.keys() & sensor.meanings.keys():
+        raise InputError(
+            f"The STAC Item {name} has no band of Sentinel-2, Landsat or HLS; give its assets' "
+            "addresses as plain rasters."
+        )
+
+    def member(asset: Json) -> Member:
+        return Member(resolve(choose_href(asset, properties, settings, name), base))
+
+    if sensor is not SENTINEL2:
+        reading.refuse(f"is for Sentinel-2, and {name} is {sensor.title}", "offset")
+    codes = [code for code in [*sensor.meanings, *sensor.quality] if code in assets]
+    files, date = {code: member(assets[code]) for code in codes}, properties["datetime"][:10]
+    title, level = sensor.title, _level(item)
+    if sensor in (sensors.OLI, TM, MSS):
+        if level.startswith("L1"):
+            return _level1(name, files, assets, member)._replace(date=date)
+        mission = re.match(r"L[COTE]0?(\d)", name)
+        title = f"Landsat {mission[1]} Level-2" if mission else f"{title} Level-2"
+    unit, offset = None, None
+    if sensor is SENTINEL2:
+        is_top = level == "L1C" and "SCL" not in assets
+        unit = sensors.TOP_OF_ATMOSPHERE if is_top else sensors.SURFACE
+        title, offset = f"{title} {'L1C' if is_top else 'L2A'}", _baseline_offset(item)
+    bands, declared = [], offset is not None
+    for code in (code for code in codes if code in sensor.meanings):
+        usual, asset = sensor.band(code), assets[code]
+        own = 0.0 if _offset_removed(properties, files[code]) else _number(asset, "offset")
+        declared |= own is not None
+        scale = Scale(
+            unit or str(usual.unit),
+            _number(asset, "scale") or usual.scale,
+            next(value for value in (own, offset, usual.offset) if value is not None),
+        )
+        # Catalogues give HLS's temperatures in degrees Celsius, and rsclust in kelvin.
+        band = usual if usual.unit == "kelvin" else sensor.band(code, scale)
+        default = band.meaning in sensor.default
+        bands.append(ProductBand(band, files[code], default, copy_metres=copies.get(code, 0)))
+    fill = _field(assets[str(bands[0].band.alias)], "nodata")
+    product = Product(
+        name,
+        title,
+        date,
+        bands,
+        quality_of(sensor, files),
+        [file.container for file in files.values()],
+        [],
+        sensor.absent(codes),
+        sensor.saturated,
+        int(fill) if isinstance(fill, int | float) and math.isfinite(fill) else sensor.fill,
+    )
+    if sensor is not SENTINEL2:
+        return product
+    product = with_offset(product, reading.offset, declared)
+    shifted = [entry.file for entry in product.bands if entry.band.offset]
+    if reading.offset is None and any(_may_have_lost_offset(item, file) for file in shifted):
+        doubt = (
+            f"The offset was applied to {name}, but Earth Search's sentinel-2-l2a may have removed "
+            "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
+        )
+        product.notes.append(Caution(doubt))
+    return product
+
+
+def _by_code(
+    assets: Mapping[str, Json], sensor: Sensor, resolution: float | None
+) -> tuple[dict[str, Json], dict[str, int]]:
+    """Assets by band code, or else by their key in capitals. Of several, the finest GeoTIFF, or a
+    band's coarser copy that suits `resolution`. The copies' pixel sizes come second.
+
+    Roles and common names are no guide: both are shared by bands, masks and pictures.
+    """
+    ranked = []
+    for key, asset in assets.items():
+        if not (match := _KEY.fullmatch(key.upper())):
+            continue
+        code = _code_of(match[1], sensor)
+        guessed = code is None
+        if guessed and len(bands := asset.get("bands") or asset.get("eo:bands") or []) == 1:
+            name = bands[0].get("name") if isinstance(bands[0], dict) else None
+            code = _code_of(str(name).upper(), sensor)
+        metres = float(match[2] or (guessed and asset.get("gsd")) or 0)
+        ranked.append(((guessed, bool(match[3]), metres), code or match[1], asset))
+    ranked.sort(key=lambda entry: entry[0], reverse=True)
+    found, copies = {code: asset for _, code, asset in ranked}, {}
+    # ESA makes no coarser B08, though some Items list one.
+    for code in (found.keys() & sensor.meanings.keys()) - {"B08"} if resolution else ():
+        sizes = {
+            int(metres or asset.get("gsd") or 0): asset
+            for (*_, metres), own, asset in ranked
+            if own == code and (metres or asset is found[code])
+        }
+        if metres := coarser_copy(sizes, resolution):
+            found[code], copies[code] = sizes[metres], metres
+    return found, copies
+
+
+def _code_of(name: str, sensor: Sensor) -> str | None:
+    if numbered := _CODE.fullmatch(name):
+        spellings = (f"B{numbered[1]}", f"B0{numbered[1]}")
+        return next((code for code in spellings if code in sensor.meanings), None)
+    special = {} if sensor is SENTINEL2 else _MSS_NAMES if sensor is MSS else _LANDSAT_NAMES
+    meaning = special.get(name) or meaning_of(name)
+    return next((code for code, own in sensor.meanings.items() if own == meaning), None)
+
+
+def _field(asset: Json, name: str) -> Any:
+    """STAC 1.0 has it in `raster:bands`, 1.1 in `bands`, and some catalogues on the asset."""
+    for fields in (*asset.get("raster:bands", ())[:1], *asset.get("bands", ())[:1], asset):
+        for key in (f"raster:{name}", name):
+            if fields.get(key) is not None:
+                return fields[key]
+    return None
+
+
+def _number(asset: Json, name: str) -> float | None:
+    if (value := _field(asset, name)) is not None and not abs(float(value)) < 1e6:
+        raise ValueError(f"its {name} is {value}")
+    return None if value is None else float(value)
+
+
+def _level(item: Json) -> str:
+    keys = ("landsat:correction", "s2:product_type", "product:type", "processing:level")
+    words = (*(item["properties"].get(key) for key in keys), item["id"], item.get("collection"))
+    found = re.search(r"(?:MSI_?L?|(?<![A-Z0-9])L)([12][A-Z]*)", " ".join(map(str, words)).upper())
+    return f"L{found[1]}" if found else ""
+
+
+def _baseline_offset(item: Json) -> float | None:
+    """Never from the date, since old scenes are reprocessed."""
+    properties = item["properties"]
+    keys = ("s2:processing_baseline", "sentinel:processing_baseline", "processing:version")
+    names = (properties.get("s2:product_uri"), properties.get("sentinel:product_id"), item["id"])
+    found = [re.fullmatch(r"N?(\d\d?)\.\d\d?", str(properties.get(key))) for key in keys]
+    found += [re.search(r"_N(\d\d)\d\d_", str(name)) for name in names]
+    return next((-0.1 if int(match[1]) >= 4 else 0.0 for match in found if match), None)
+
+
+def _offset_removed(properties: Json, file: Member) -> bool:
+    """Earth Search removes it from its own GeoTIFFs, and yet may declare it."""
+    said = any(properties.get(f"{key}:boa_offset_applied") for key in ("earthsearch", "sentinel"))
+    return said and not address(file.container).lower().endswith(".jp2")
+
+
+def _may_have_lost_offset(item: Json, file: Member) -> bool:
+    """Earth Search's older collection often denies, wrongly, that it removed it from a GeoTIFF."""
+    place = address(file.container).lower()
+    older = "/sentinel-s2-l2a-cogs/" in place or any(
+        key.endswith(":boa_offset_applied") for key in item["properties"]
+    )
+    return older and item.get("collection") != "sentinel-2-c1-l2a" and not place.endswith(".jp2")
+
+
+def _level1(
+    name: str, files: Mapping[str, Member], assets: Json, member: Callable[[Json], Member]
+) -> Product:
+    """The Item scales to radiance, and only the MTL to reflectance."""
+    if not (form := next((form for form in _MTL_FORMS if form in assets), None)):
+        raise InputError(
+            f"The STAC Item {name} is Landsat Level-1 but has no MTL asset; search again with all "
+            "its assets."
+        )
+    # Landsat 7 has two thermal gains, and its MTL names the low one so.
+    names = {"B6": "B6_VCID_1"} if name.startswith("LE") else {}
+    endings = {f"{names.get(code, code)}.TIF": file for code, file in files.items()}
+    endings |= {"BQA.TIF": member(assets["BQA"])} if "BQA" in assets else {}
+    return describe_endings(
+        name, endings | {"MTL.TXT": Member(signed(member(assets[form]).container))}
+    )

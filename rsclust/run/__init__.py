@@ -1,0 +1,1 @@
+"""The runner: tasks, executors, outputs and the folder of a batch."""

@@ -1,0 +1,221 @@
+"""The folder as a destination: many scenes, safe to kill and to run again."""
+
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.grid import Grid, Window
+from rsclust.core.urls import address, is_remote
+from rsclust.core.version import __version__
+from rsclust.core.wording import some_of
+from rsclust.formats.ownership import not_ours
+from rsclust.formats.raster.file import RASTER_SIDECARS
+from rsclust.formats.remote.versions import versions_of
+from rsclust.formats.vector.digests import input_files
+from rsclust.readers.find import paths_of, refuse_unused
+from rsclust.readers.source import Inputs, digest, fingerprint
+from rsclust.readers.stac.items import StacItem
+from rsclust.readers.tiles import Search, Tile, output_names
+from rsclust.report.batch import BatchReport
+from rsclust.run.cluster import cluster_at
+from rsclust.run.folder_report import draw, publish_report, recount
+from rsclust.run.folder_update import FolderUpdate
+from rsclust.run.ledger import BatchFolder, claim_folder, finished_rasters, read_ledger
+from rsclust.run.operation import Operation
+from rsclust.run.processes import Processes, processes_for
+from rsclust.run.records import MODEL, REPORT
+from rsclust.run.scenes import SceneRef, Scenes
+from rsclust.run.tiles import Task, TileWork, raster_names
+from rsclust.scenes.blocks import Engine
+from rsclust.scenes.neighbours import neighbours_of
+from rsclust.scenes.scene import Scene
+from rsclust.settings.fields import Role, Settings
+from rsclust.settings.job import Job
+from rsclust.settings.shared import Normalizing, Output, Reading
+from rsclust.upgrade.folders import released_options, released_paths
+
+
+def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) -> BatchReport:
+    started, output, paths = time.perf_counter(), job[Output], paths_of(inputs)
+    report = BatchReport(
+        version=__version__, command=job.command, method=operation.name, folder=str(output.out_dir)
+    )
+    read = [*input_files(job), *operation.own_inputs, *filter(None, [operation.model_path])]
+    if not (tiles := _find_tiles(operation, paths, report.folder, read)):
+        report.notes = [f"{some_of([*map(address, paths)])} holds no scene; check the path."]
+        if output.resume:
+            return report
+        raise InputError(report.notes[0])
+    refuse_unused(job[Reading], sources := [tile.source for tile in tiles], apart=True)
+    count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
+    with claim_folder(report.folder) as folder:
+        earlier = {} if output.overwrite else folder.names_by_place(sources)
+        names = [raster_names(operation, name) for name in output_names(tiles, earlier)]
+        if output.resume:
+            operation.resume(folder.records, folder.memo)
+        if folder.recorded:
+            read += (file for source in sources for file in source.files())
+        _check_folder(folder, operation, [name for own in names for name in own], read, output)
+        update = FolderUpdate(folder, operation, output.resume)
+        update.notes += _unfinished_inputs(paths)
+        refs = [SceneRef([tile.source], tile.relative) for tile in tiles]
+        connection = output.scheduler and cluster_at(output.scheduler, folder.staging)
+        pictures = None
+        try:
+            with (
+                connection or nullcontext() as cluster,
+                Scenes(
+                    refs, engine, cluster, Processes(count, type(operation).__module__)
+                ) as scenes,
+            ):
+                if served := versions_of(_named(operation.assessment.settings)):
+                    operation.assessment.state = digest([operation.assessment.state, served])
+                operation.prepare(scenes)
+                folder.forget_unfinished()
+                update.check()
+                tasks = _tasks(scenes, names, update, job)
+                work = TileWork(operation, folder.path, folder.staging, output.cog)
+                update.publish(
+                    {own[0] for own in names}, tasks, scenes.map("Tiles", work.stage, tasks)
+                )
+            with Scenes([], engine) as local:
+                update.recounted = recount(folder, operation, local)
+            pictures = draw(folder, operation, engine)
+        finally:
+            # Even an interrupted run leaves a report, from which the next one resumes.
+            if update.begun:
+                report.seconds = round(time.perf_counter() - started, 3)
+                publish_report(report, update, job, pictures)
+    return report
+
+
+def _find_tiles(
+    operation: Operation, paths: list[str], out_dir: str, read: list[str]
+) -> list[Tile]:
+    folder = os.path.realpath(out_dir)
+    ignored = {folder, *map(os.path.realpath, read)}
+    tiles = operation.find_tiles(Search(operation.reads_imagery, ignored, finished_rasters), paths)
+    places = [tile.source.place for tile in tiles]
+    for path in (
+        *paths,
+        *sorted(set(map(os.path.dirname, places))),
+        *filter(os.path.islink, places),
+    ):
+        if not is_remote(path) and (os.path.realpath(path) + os.sep).startswith(folder + os.sep):
+            raise InputError(f"The input {path} lies in --out-dir; write to another folder.")
+    return tiles
+
+
+def _unfinished_inputs(paths: list[str]) -> Iterator[str]:
+    for path in filter(os.path.isdir, paths):
+        tiles = ledger.tiles if (ledger := read_ledger(Path(path))) else []
+        if left := [tile.output for tile in tiles if tile.status in ("failed", "waiting")]:
+            yield Caution(f"The batch {path} has not finished {some_of(left)}, which are left out.")
+
+
+def _check_folder(
+    folder: BatchFolder, operation: Operation, rasters: list[str], read: list[str], output: Output
+) -> None:
+    """Refuse, before any work, a run that would have to touch an input or a user's file."""
+    if not folder.recorded and (report := folder.records.path(REPORT)).exists():
+        raise InputError(
+            f"{report} is damaged or is not a batch's, so no file here is known to be rsclust's; "
+            "empty the folder, or write to another."
+        )
+    needed, spare = ([path.name for path in paths] for paths in folder.records.targets(operation))
+    kept = {MODEL} - set(needed) if operation.has_model else set()
+    needed += ["mosaic.vrt", *rasters]
+    claims = Counter(name.casefold() for name in needed)
+    if twice := [name for name in needed if claims[name.casefold()] > 1]:
+        raise InputError(f"{folder.path / twice[0]} is named for two outputs; rename one.")
+    touched = {*claims, *(name.casefold() for name in folder.recorded)} - kept
+    inside = os.path.realpath(folder.path) + os.sep
+    for path in read:
+        real = os.path.realpath(path)
+        name = real.removeprefix(inside).replace(os.sep, "/").casefold()
+        if real.startswith(inside) and name in touched:
+            raise InputError(f"{path} is an input of this run; write to another folder.")
+    if not (output.resume or output.overwrite):
+        wanted = {*needed, *spare}
+        for entry in sorted(folder.path.iterdir()):
+            name = entry.name.removesuffix(next(filter(entry.name.endswith, RASTER_SIDECARS), ""))
+            if name in wanted or re.fullmatch(r"mosaic-\d+\.vrt", name):
+                remedy = "add --resume to continue, or --overwrite to start again"
+                error = InputError(f"{entry} already exists; {remedy}.")
+                raise error if folder.recorded or name not in needed else not_ours(entry)
+    for target in (folder.path / name for name in needed):
+        if os.path.lexists(target) and not folder.owns(target):
+            raise not_ours(target)
+
+
+def _grid_of(scene: Scene, number: int, engine: Engine) -> Grid:
+    return scene.grid
+
+
+def _tasks(
+    scenes: Scenes, names: Sequence[list[str]], update: FolderUpdate, job: Job
+) -> list[Task]:
+    """The tiles to do: with --resume, those that are new or whose input, options or neighbours
+    have changed."""
+    output, sources, tasks = job[Output], [ref.sources[0] for ref in scenes], []
+    operation, folder = update.operation, update.folder
+    near: dict[int, list[tuple[int, Window]]] = {}
+    if operation.reach:
+        found = scenes.visit(
+            "Surveying", operation.open, _grid_of, {n: n for n in range(len(scenes))}
+        )
+        grids = [grid if isinstance(grid, Grid) else None for _, grid in found]
+        near = neighbours_of(grids, operation.reach)
+    states = [source.fingerprint() for source in sources] if near else []
+    options = released_options(operation, job)
+    named = _named(job[Reading], job[Normalizing])
+    # A STAC Item stands for itself, while the search that holds it differs each time.
+    paths = [() if isinstance(source, StacItem) else source.paths for source in sources]
+    earlier = [folder.tiles[own[0]] for own in names if output.resume and own[0] in folder.tiles]
+    versions = versions_of(chain(*(tile.versions for tile in earlier), named, *paths))
+    if unknown := sorted({url for tile in earlier for url in tile.versions if not versions[url]}):
+        update.notes.append(
+            f"The server did not say if {some_of(unknown)} changed, so it counts as the same."
+        )
+    for number, (source, own) in enumerate(zip(sources, names, strict=True)):
+        around, old = near.get(number, []), folder.tiles.get(own[0])
+        salt = f"{operation.options} {output.cog} {[states[n] for n, _ in around]}"
+        read = chain(named, paths[number], *(paths[n] for n, _ in around))
+        served = {address(path): versions[address(path)] for path in filter(is_remote, read)}
+        if (
+            output.resume
+            and old
+            and folder.edits(old) is not None
+            and _same(old.versions, versions)
+        ):
+            state = source.fingerprint(salt, old.files)
+            if old.fingerprint != state and not old.name:
+                theirs = [fingerprint(released_paths(sources[n])) for n, _ in around]
+                files = [*released_paths(source), *old.files]
+                if old.fingerprint == fingerprint(files, f"{options} {output.cog} {theirs}"):
+                    old.fingerprint = state
+            layers = (folder.path / name for name in own[1:] if old.output_bytes)
+            if old.fingerprint == state and all(map(os.path.exists, layers)):
+                old.input, old.stamp = source.place, old.stamp or source.fingerprint()
+                urls = (*old.versions, *served)
+                old.versions = {url: old.versions.get(url) or versions[url] for url in urls}
+                continue
+        tasks.append(
+            Task(scenes[number], own, salt, [(sources[n], at) for n, at in around], served)
+        )
+    return tasks
+
+
+def _named(*groups: Settings) -> list[str]:
+    named = (paths for group in groups for paths in group.files(Role.INPUT).values())
+    return [path.partition("::")[0] for paths in named for path in paths]
+
+
+def _same(before: dict[str, str], now: dict[str, str]) -> bool:
+    return all(version == now[url] or not (version and now[url]) for url, version in before.items())

@@ -1,0 +1,154 @@
+"""Summing the records of one scene or ten thousand."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec import Struct
+
+from rsclust.accuracy.assessing import MapClasses
+from rsclust.accuracy.separability import PairSeparability
+from rsclust.accuracy.statement import Statement
+from rsclust.core.block import Status
+from rsclust.core.errors import Caution, InputError, Reminder
+from rsclust.core.grid import Grid
+from rsclust.core.legend import Legend
+from rsclust.core.wording import some_of
+from rsclust.fit.poor_fit import class_shares, poor_fit_notes
+from rsclust.report.batch import Sizes, TileRecord
+from rsclust.report.run import ClassRecord, ClassShare, FitRecord, TrainingRecord
+from rsclust.report.transitions import Transitions
+from rsclust.scenes.cell_area import CellAreas
+
+if TYPE_CHECKING:
+    from rsclust.run.operation import Operation
+
+
+class Summary(Struct, kw_only=True):
+    """What every report is a view of. `error` says why accuracy could not be stated."""
+
+    classes: list[ClassRecord] = []
+    class_shares: list[ClassShare] = []
+    transitions: Transitions | None = None
+    unmapped_ha: float | None = None
+    left_out: dict[str, int] = {}
+    left_out_ha: dict[str, float] = {}
+    accuracy: Statement | None = None
+    error: str | None = None
+    fit: FitRecord | None = None
+    training: TrainingRecord | None = None
+    separability: list[PairSeparability] = []
+    notes: list[str] = []
+
+
+def summarise(
+    operation: "Operation",
+    tiles: Sequence[TileRecord],
+    name: str,
+    fresh: Collection[str] | None = None,
+) -> Summary:
+    """Of the tiles, only those that are `fresh` from this run, by default all, give warnings."""
+    left_out = sum((Counter(tile.left_out) for tile in tiles), Counter[str]())
+    summary = Summary(left_out=dict(sorted(left_out.items())))
+    summary.left_out_ha = dict(sum((Counter(tile.left_out_ha) for tile in tiles), Counter[str]()))
+    summary.notes = [
+        *_tile_notes(tiles),
+        *masking_notes([(t.grid, t.left_out) for t in tiles]),
+        *operation.notes,
+    ]
+    if legend := operation.layout.legend:
+        area_ha = next((tile.area_ha for tile in tiles if tile.area_ha is not None), None)
+        classes = _map_classes(name, legend, [tile.shown or tile for tile in tiles], area_ha)
+        summary.classes = class_records(legend, classes.pixels, classes.hectares)
+        summary.class_shares = class_shares(legend, tiles)
+        summary.notes += poor_fit_notes(legend, tiles, fresh)
+        summary.unmapped_ha = classes.unmapped_ha
+        summary.notes += classes.edge_notes
+        if operation.assessment.wanted and classes.pixels.any():
+            parts = [tile.compared for tile in tiles if tile.compared]
+            try:
+                summary.accuracy = operation.assessment.statement(parts, classes, fresh is None)
+            except InputError as error:
+                summary.error = str(error)
+    operation.describe(summary)
+    return summary
+
+
+def _map_classes(
+    name: str, legend: Legend, parts: Sequence[Sizes], area_ha: float | None
+) -> MapClasses:
+    """Hectares need every tile to have them."""
+    size = max([*legend.codes, *(code for part in parts for code in part.pixels)]) + 1
+    pixels, hectares = np.zeros(size, np.int64), np.zeros(size)
+    for part in parts:
+        pixels[list(part.pixels)] += np.fromiter(part.pixels.values(), np.int64)
+        hectares[list(part.hectares or {})] += list((part.hectares or {}).values())
+    known = hectares if all(part.hectares is not None for part in parts if part.pixels) else None
+    names = {c.code: None if c.name == str(c.code) else c.name for c in legend.classes}
+    return MapClasses(name, names, legend.nodata or 0, legend.clusters, pixels, known, area_ha)
+
+
+def class_records(
+    legend: Legend, pixels: np.ndarray, hectares: np.ndarray | None
+) -> list[ClassRecord]:
+    """Sizes of the legend's classes, from arrays that are indexed by code."""
+    total = int(pixels[legend.codes].sum())
+    return [
+        ClassRecord(
+            code=entry.code,
+            name=entry.name,
+            colour=entry.colour,
+            pixels=int(pixels[entry.code]),
+            share=int(pixels[entry.code]) / total if total else None,
+            area_ha=None if hectares is None else float(f"{hectares[entry.code]:.10g}"),
+        )
+        for entry in legend.classes
+    ]
+
+
+def _tile_notes(tiles: Sequence[TileRecord]) -> list[str]:
+    """Notes that differ only in the scene's name and in figures are said once, with their tiles."""
+    alike: dict[str, dict[str, str]] = {}
+    for tile in tiles:
+        for note in tile.notes:
+            key = re.sub(r"[\d.,]+", "", note.replace(tile.name or tile.input, ""))
+            # Only the notes of this run are still cautions, since a report holds plain text.
+            earlier = note in tile.warnings and not isinstance(note, Caution)
+            own = alike.setdefault(key if len(tiles) > 1 else note, {})
+            own[tile.output] = Reminder(note) if earlier else note
+    notes = []
+    for own in alike.values():
+        first = max(own.values(), key=lambda note: isinstance(note, Caution))
+        where = f" ({len(own):,} of {len(tiles):,} tiles: {some_of(list(own), 3)})"
+        notes.append(type(first)(first + where * (len(tiles) > 1)))
+    return notes
+
+
+def masking_notes(scenes: Sequence[tuple[Grid, dict[str, int]]]) -> list[str]:
+    """`scenes` are grids, with how many of their pixels were left out for each reason."""
+    left_out = sum((Counter(reasons) for _, reasons in scenes), Counter[str]())
+    notes: list[str] = []
+    if count := left_out[hole := Status.HOLE.reason]:
+        areas = [CellAreas(grid).typical * own[hole] for grid, own in scenes if hole in own]
+        size = f"{sum(areas):,.2f} ha ({count:,} pixels)" if all(areas) else f"{count:,} pixels"
+        notes.append(
+            Caution(
+                f"{size} hold undeclared fill that forms holes or stripes, and were taken as "
+                "nodata; if they are ground, add --no-fill-search."
+            )
+        )
+    if count := left_out[Status.FILL.reason]:
+        notes.append(
+            f"{count:,} pixels hold a fill value that is not declared, and were taken as nodata; "
+            "--no-fill-search keeps them."
+        )
+    if count := left_out[Status.ALL_ZERO.reason]:
+        notes.append(
+            f"{count:,} pixels are 0 in every band and were taken as nodata; "
+            "--no-fill-search keeps them."
+        )
+    if count := left_out[Status.NOT_FINITE.reason]:
+        notes.append(f"{count:,} pixels hold NaN, infinity or a fill value and were left out.")
+    return notes

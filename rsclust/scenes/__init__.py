@@ -1,0 +1,1 @@
+"""From items to a plan, and from a plan to a scene."""

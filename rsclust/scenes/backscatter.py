@@ -1,0 +1,223 @@
+"""Backscatter bands of any reader, turned into linear power."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.core.backscatter import CHANNELS, backscatter_dates, scale_in, with_channels
+from rsclust.core.bands import Band, Scale, list_names
+from rsclust.core.block import Block, Status, flag
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.grid import Window
+from rsclust.features.recipe import Recipe, physical_values
+from rsclust.scenes.fill.fringes import border_noise_notes
+from rsclust.scenes.fill.survey import survey
+from rsclust.scenes.scene import Scene
+from rsclust.settings.shared import Reading
+
+ASSUMED_SCALE = "assumed scale"
+"""The fact of a scene whose scale only a model has told."""
+
+_AS_FITTED = "as in the fit; --radar overrides"
+# Noise removal leaves some powers at or below 0. They become -50 dB, under any sensor's noise.
+_FLOOR = np.float32(1e-5)
+_WIDEST_DB = 150
+_HIGHEST = {"power": 1e15, "amplitude": 3e7}
+_BRIGHTEST_CALIBRATED = 2
+_CALIBRATED = re.compile(r"(?i)(sigma|gamma|beta)")
+_ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
+
+
+class InPower(Scene):
+    """A scene whose bands at the positions in `scales` are read as linear power."""
+
+    def __init__(self, scene: Scene, bands: Sequence[Band], scales: Mapping[int, Scale]) -> None:
+        marked = [
+            replace(band, radar=scales[n], unit="dB", scale=1.0, offset=0.0)
+            if n in scales
+            else band
+            for n, band in enumerate(bands)
+        ]
+        super().__init__(scene.name, scene.grid, marked, np.dtype("f4"), scene.block_shape, [scene])
+        self._dates = backscatter_dates(marked)
+
+    def read_inside(self, window: Window) -> Block:
+        stored, status = self.parts[0].read(window)
+        with np.errstate(over="ignore", invalid="ignore"):  # Only invalid pixels can overflow.
+            pixels = stored.astype(np.float32)
+            for places in self._dates:
+                silent = [self._convert(pixels[place], place) for place in places]
+                if all(where is not None for where in silent):
+                    flag(status, np.logical_and.reduce(np.array(silent)), Status.NODATA)
+        return Block(pixels, status)
+
+    def _convert(self, plane: np.ndarray, place: int) -> np.ndarray | None:
+        """Turn a plane into power, in place. Gives where it had none, if anywhere."""
+        band, scale = self.parts[0].bands[place], self.bands[place].radar
+        if (band.scale, band.offset) != (1, 0):
+            plane[:] = plane * band.scale + band.offset
+        silent = plane <= (-_WIDEST_DB if scale == "dB" else 0)
+        np.minimum(plane, _HIGHEST.get(str(scale), _WIDEST_DB), out=plane)
+        if scale == "dB":
+            plane *= np.float32(np.log(10) / 10)
+            np.exp(plane, out=plane)
+        elif scale == "amplitude":
+            plane *= plane
+        if not silent.any():
+            return None
+        plane[silent] = _FLOOR
+        return silent
+
+
+def reads_backscatter(recipe: Recipe | None) -> bool:
+    """A model that was fitted on VV and VH as plain rasters goes on reading them so."""
+    return recipe is None or any(band.radar for band in recipe.bands)
+
+
+def angle_bands(bands: Sequence[Band]) -> list[Band]:
+    """Earth Engine adds the incidence angle, which says where a pixel lies and not what it is."""
+    has_channels = any(band.meaning in CHANNELS for band in bands)
+    return [band for band in bands if has_channels and _ANGLE.search(band.name)]
+
+
+def angle_notes(bands: Sequence[Band], picked: Sequence[Band], reading: Reading) -> list[str]:
+    unused = [band for band in angle_bands(bands) if band not in picked and not reading.bands]
+    return [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."] if unused else []
+
+
+def as_converted(scene: Scene, bands: Sequence[Band]) -> list[Band]:
+    """The bands as the scene now describes them, if they have become backscatter."""
+    converted = {band.number: band for band in scene.bands if band.radar}
+    return [converted.get(band.number, band) for band in bands]
+
+
+def in_power(
+    scenes: Sequence[Scene], picked: Sequence[Band], reading: Reading, recipe: Recipe | None
+) -> list[Scene]:
+    """The parts of one scene, with any backscatter as power. A model's bands stand as the `picked`."""
+    pairs = zip(picked, recipe.bands if recipe else (), strict=False)
+    fitted = {band.number: own for band, own in pairs}
+    described = [with_channels(scene.bands) for scene in scenes]
+    named = any(band.meaning in CHANNELS for bands in described for band in bands)
+
+    def is_backscatter(band: Band) -> bool:
+        if recipe:
+            return band.number in fitted and bool(fitted[band.number].radar)
+        return band.meaning in CHANNELS if named else bool(reading.radar and not band.meaning)
+
+    result = []
+    for scene, bands in zip(scenes, described, strict=True):
+        places = [place for place, band in enumerate(bands) if is_backscatter(band)]
+        result.append(_converted(scene, bands, places, reading, fitted) if places else scene)
+    return result
+
+
+def _converted(
+    scene: Scene,
+    bands: Sequence[Band],
+    places: Sequence[int],
+    reading: Reading,
+    fitted: Mapping[int, Band],
+) -> Scene:
+    if optical := [bands[n] for n in places if bands[n].meaning not in (None, *CHANNELS)]:
+        raise InputError(
+            f"The model is for backscatter, which {list_names(optical)} of {scene.name} is not; "
+            "give radar channels."
+        )
+    surveyed = survey(scene, 3).block
+    values = _some_values(scene, surveyed)
+    alike = defaultdict(list)
+    for place in places:
+        band = bands[place]
+        stated = scale_in(band.unit or "") or scale_in(band.name)
+        alike[band.date, stated, _looks_like_db(values[place])].append(place)
+    scales: dict[int, Scale] = {}
+    told: dict[tuple[Scale, str], list[Band]] = defaultdict(list)
+    for (_, stated, _), own in alike.items():
+        group = [bands[place] for place in own]
+        usual = fitted[group[0].number].radar if fitted else None
+        if fitted:
+            _require_fitted_order(scene.name, group, values[own], fitted)
+        scale, why = _scale_of(scene.name, group, values[own], reading, stated, usual)
+        scales |= dict.fromkeys(own, scale)
+        told[scale, why] += group
+    converted = InPower(scene, bands, scales)
+    converted.facts["backscatter"] = ", ".join(dict.fromkeys(scales.values()))
+    for (scale, why), group in told.items():
+        converted.facts |= {ASSUMED_SCALE: scale} if why == _AS_FITTED else {}
+        converted.notes.append(f"Backscatter in {scale} ({why}): {list_names(group)}.")
+    converted.notes += border_noise_notes(scene, surveyed, scales)
+    linear = values[places]
+    if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
+        doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
+        converted.notes.append(Caution(doubt))
+    return converted
+
+
+def _some_values(scene: Scene, block: Block) -> np.ndarray:
+    """Valid pixels (bands, pixels) in physical units, from the `block` if it has any."""
+    tiles = iter(scene.grid.window.tiles(512, 512))
+    while not block.valid.any() and (tile := next(tiles, None)):
+        block = scene.read(tile.overlap(scene.grid.window))
+    values = physical_values(block, scene.bands)[:, block.valid]
+    return values[:, :: 1 + values.shape[1] // 20_000]
+
+
+def _looks_like_db(values: np.ndarray) -> bool:
+    return bool(values.size and np.quantile(values, 0.25) < -1)
+
+
+def _scale_of(
+    name: str,
+    bands: Sequence[Band],
+    values: np.ndarray,
+    reading: Reading,
+    stated: Scale | None,
+    usual: Scale | None,
+) -> tuple[Scale, str]:
+    """The scale of one date's channels, and the grounds for it. `usual` is a model's."""
+    negative = _looks_like_db(values[0])
+    if negative and np.median(values) < -_WIDEST_DB:
+        raise InputError(
+            f"{name} holds about {np.median(values):.0f} in {list_names(bands)}, which is no "
+            "backscatter; declare its scale factor, or leave that value out with --nodata."
+        )
+    if asked := scale_in(reading.radar or ""):
+        if negative and asked != "dB":
+            raise InputError(f"{name} is largely negative, so it is not {asked}; use --radar db.")
+        return asked, "as asked"
+    if stated and negative == (stated == "dB"):
+        return stated, "by its name or unit"
+    if negative:
+        return "dB", "its values are negative"
+    if not values.size:
+        return stated or usual or "power", "there are no values to tell by"
+    # Dark amplitudes are just like the powers of brighter ground, so values cannot tell them apart.
+    calibrated = np.median(values) < _BRIGHTEST_CALIBRATED
+    if not stated and calibrated and all(_CALIBRATED.match(band.name) for band in bands):
+        return "power", "guessed from its name; --radar overrides"
+    if not stated and usual and usual != "dB":
+        return usual, _AS_FITTED
+    raise InputError(
+        f"{name} has backscatter in {list_names(bands)}, on a scale that its values do not show; "
+        "add --radar power, amplitude or db (or, if it is no radar, other --band-names)."
+    )
+
+
+def _require_fitted_order(
+    name: str, bands: Sequence[Band], values: np.ndarray, fitted: Mapping[int, Band]
+) -> None:
+    """Unnamed channels go by position, but a crossed one is always the darker."""
+    levels = {
+        fitted[band.number].meaning in ("hv", "vh"): np.median(plane)
+        for band, plane in zip(bands, values, strict=True)
+        if plane.size and not band.meaning and fitted[band.number].meaning
+    }
+    if len(levels) == 2 and levels[True] > levels[False]:
+        raise InputError(
+            f"The channels of {name} have no names, and do not look like the model's "
+            f"{list_names(list(fitted.values()))} in that order; name them with --band-names."
+        )

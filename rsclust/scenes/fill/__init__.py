@@ -1,0 +1,1 @@
+"""The search for undeclared fill and empty bands."""

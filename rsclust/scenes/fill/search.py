@@ -1,0 +1,365 @@
+"""Which undeclared values are fill. docs/inputs.md gives the rules in users' words.
+
+A value that the ground comes nowhere near is fill wherever it lies. One that the ground can hold is
+fill only in a collar.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from rsclust.core.block import Block
+from rsclust.core.grid import Window
+from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
+from rsclust.core.workers import on_own_threads
+from rsclust.scenes.fill import edges
+from rsclust.scenes.fill.edges import AROUND, Runs
+from rsclust.scenes.fill.findings import Collar, Findings, Margin, Values, in_every_band
+from rsclust.scenes.fill.survey import Survey
+from rsclust.scenes.scene import equals_nodata
+
+# Fill in any band, unless the band's other values crowd around them.
+_SENTINELS: tuple[float, ...] = (
+    -9999, -32767, -32768, -99999, -999999, -9999999, 1 - 2**31, -(2**31), 2**31 - 1, 2**32 - 1,
+)  # fmt: skip
+_MARKERS = (-99, -999, 9999, 99999)
+# A sensor saturates at these, however abruptly, so their place must tell.
+_CEILINGS = (1, 255, 32767, 65535)
+_USUAL = frozenset((0, -1, -128, *_SENTINELS, *_MARKERS, *_CEILINGS))
+# An index of -1, as integers store it.
+_INDEX_FLOOR = -10000
+_LEAST_PATCH = 16
+_LEAST_VARIETY = 16
+# By so many pixels the bands of one sensor may differ on where a gap ends.
+_FRINGE = 5
+Bands = tuple[int, ...]
+
+
+class Search:
+    """The `findings` of a survey, the fills that were `seen` in it, and what a model should keep as
+    `learnt` of each band. What a model has kept is `known`: it needs less evidence, but never none.
+
+    A scene that `declares` what is missing may mean its zeros, and so may a band that is `beside`
+    others of another kind, as elevation does at sea. Only a survey that `is_last` leads to further reads.
+    """
+
+    def __init__(
+        self, survey: Survey, known: Values, declares: bool, beside: bool, is_last: bool
+    ) -> None:
+        self._survey, self._pixels, self.valid = survey, survey.block.pixels, survey.block.valid
+        self._known, self._declares, self._is_last = known, declares, is_last
+        # 8 bits clip easily, in water or cloud that patches may miss.
+        self._may_clip = self._pixels.itemsize == 1 and not survey.is_whole
+        self._every = tuple(range(len(self._pixels)))
+        self._in_band: list[set[float]] = [set() for _ in self._pixels]
+        self._in_all: set[float] = set()
+        self._collars: list[Collar] = []
+        self._by_value = np.zeros_like(self.valid)
+        self.learnt = [set(values) for values in known]
+        self.seen: set[float] = set()
+        self.wants_closer_look = False
+        for band in self._every:
+            self._find_impossible(band)
+        self.never_zero = self._apart(0, self._every) if len(self._every) > 1 else []
+        tried: set[tuple[float, Bands]] = {(0, (0,))} if beside and len(self._every) == 1 else set()
+        while fresh := next((pair for pair in self._candidates() if pair not in tried), None):
+            tried.add(fresh)
+            self._judge(*fresh)
+        self.findings = self._so_far()._replace(border=self._border())
+
+    def _so_far(self) -> Findings:
+        in_band = tuple(tuple(sorted(values)) for values in self._in_band)
+        return Findings(in_band, tuple(sorted(self._in_all)), tuple(self._collars))
+
+    def _drop(self, where: np.ndarray, value: float) -> None:
+        if where.any():
+            self.seen.add(value)
+            self.valid &= ~where
+
+    def _take(self, band: int, value: float) -> None:
+        self._in_band[band].add(value)
+        where = equals_nodata(self._pixels[band], value) & self.valid
+        self._drop(where, value)
+        self._by_value |= where
+
+    def _find_impossible(self, band: int) -> None:
+        plane, known = self._pixels[band], self._known[band]
+        if plane.dtype == np.uint8:
+            return
+        low, high = float(np.fmin.reduce(plane, None)), float(np.fmax.reduce(plane, None))
+        for value in _SENTINELS:
+            lower, upper = sorted((0.98 * value, 1.02 * value))
+            if upper < low or lower > high:
+                self._in_band[band].update([value] * _fits(value, plane.dtype))
+                continue
+            near = plane[(plane > lower) & (plane < upper)]
+            if 2 * np.isin(near, _SENTINELS).sum() >= len(near):
+                self._take(band, value)
+        suspect = low < 0 or high in _USUAL or plane.dtype.kind == "f" or known
+        if not suspect or not (values := plane[self.valid]).size:
+            return
+        ends = float(values.min()), float(values.max())
+        for value in dict.fromkeys([*ends, *known]):
+            if value not in (0, 1) and _may_be_chosen(value) and self._is_impossible(band, value):
+                self.learnt[band].add(value)
+                self._take(band, value)
+        if plane.dtype.kind == "f":  # These may lie between a survey's patches.
+            size = 50 * max(map(abs, ends))
+            self._in_band[band] |= {v for v in (*_MARKERS, *_CEILINGS[2:]) if 0 < size < abs(v)}
+
+    def _is_impossible(self, band: int, value: float) -> bool:
+        where, known = equals_nodata(self._pixels[band], value), value in self._known[band]
+        rest = self._pixels[band][self.valid & ~where]
+        if not _is_varied(rest):
+            return known and value not in _CEILINGS
+        low, high = float(rest.min()), float(rest.max())
+        spans = max(low - value, value - high) / (high - low)
+        if value in _CEILINGS:
+            return rest.dtype.kind == "f" and spans > 50
+        if spans > 10 or value == _INDEX_FLOOR:
+            return spans > 10
+        # Noise that reaches below 0 passes through small numbers on its way, and forms no patches.
+        is_far = spans > 1 or (value < 0 <= low and _stands_apart(rest, value))
+        return is_far and (known or _forms_patches(where))
+
+    def _candidates(self) -> Iterator[tuple[float, Bands]]:
+        """Values on the outline of what is left, with the bands that hold them there."""
+        if not self.valid.any():
+            return
+        edge = np.hstack(edges.outline(self._pixels, self.valid))
+        values, counts = np.unique(edge[0, (edge == edge[0]).all(axis=0)], return_counts=True)
+        known = set().union(*self._known)
+        for value in values[np.argsort(-counts, kind="stable")[:4]].tolist():
+            if _may_be_chosen(value) or 2 * counts.max() > edge.shape[1]:
+                yield value, self._every
+        for value in sorted({0, -1, *_MARKERS[:2], *known}):
+            if _fits(value, edge.dtype):
+                yield value, self._every
+        for value in () if self._declares else (0, *_CEILINGS[1:]):
+            counts = equals_nodata(edge, value).sum(axis=1)
+            if counts.max() >= _LEAST_PATCH:
+                yield value, tuple(np.flatnonzero(counts >= 0.9 * counts.max()).tolist())
+
+    def _judge(self, value: float, bands: Bands) -> None:
+        where = in_every_band([self._pixels[band] for band in bands], value) & self.valid
+        known = all(value in self._known[band] for band in bands)
+        in_all, several = bands == self._every, len(bands) > 1
+        if not where.any():
+            if value == 0 and in_all and len(self.never_zero) > 1 and not self._may_clip:
+                self._in_all.add(value)  # It may lie between the patches.
+        elif np.array_equal(where, self.valid):
+            if (known or is_usual_fill(value)) if in_all else (known and several):
+                self._take_together(value, bands, where, [])
+        else:
+            may_be_gap = in_all and several and value <= 0
+            ends = np.hstack([side[:, [0, -1]] for side in edges.outline(self._pixels, self.valid)])
+            may_be_collar = known or in_every_band(ends[list(bands)], value).any()
+            if not (may_be_gap or may_be_collar):
+                return
+            free = self._free_of(value, bands, where)
+            is_gap = len(free) > 1 and not self._may_clip if value == 0 else _forms_patches(where)
+            if not (may_be_gap and is_gap):
+                if may_be_collar:
+                    self._seek_collar(value, bands, where, free, known)
+                where = where & self.valid
+                is_gap = may_be_gap and value == 0 and self._is_punched_out(where, free)
+            if may_be_gap and is_gap:
+                self.wants_closer_look = True
+                self._learn(value, bands)
+                self._take_together(value, bands, where, free)
+
+    def _is_punched_out(self, black: np.ndarray, free: list[int]) -> bool:
+        """Whether black areas end abruptly, in a scene whose bands are otherwise seldom 0."""
+        if self._declares or not _forms_patches(black):
+            return False
+        rest, beside = self.valid & ~black, np.diff(self._survey.columns) == 1
+        if len(free) < 2 and 10 * np.count_nonzero(
+            rest & ~self._pixels.all(axis=0)
+        ) > np.count_nonzero(black):
+            return False
+        rim = np.zeros_like(rest)
+        rim[:, 1:] = black[:, :-1] & rest[:, 1:] & beside
+        near, usual = (
+            abs(_sample(self._pixels, part).astype(float)).sum(axis=0) for part in (rim, rest)
+        )
+        return bool(near.size and np.median(near) > 0.5 * np.median(usual))
+
+    def _seek_collar(
+        self, value: float, bands: Bands, where: np.ndarray, free: list[int], known: bool
+    ) -> None:
+        unreached = len(free) == len(bands) and self._is_unreached(value, bands, where)
+        sides = _follow_in(Block(self._pixels, ~self.valid), value, bands)
+        seen_from_outside = Margin(*(side.deep for side in sides)).covers(
+            Window(0, 0, *where.shape)
+        )
+        is_alone = bool(50 * (where & ~seen_from_outside).sum() < where.sum())
+        expected = known and (bands == self._every or (unreached and len(bands) > 1))
+        if not (expected or edges.long_corners(sides)):
+            return
+        self.wants_closer_look = True
+        is_plain = unreached and (expected or edges.share_held(sides) > 0.5)
+        if not (self._survey.is_whole or is_plain):
+            if not self._is_last:
+                return
+            sides = self._follow_in_scene(value, bands)
+        # In a drawing or a simulation without noise, every field is flat.
+        if not expected and not (
+            _is_varied(_sample(self._pixels, self.valid & ~where))
+            and self._is_collar(sides, value, len(bands), unreached, is_alone)
+        ):
+            return
+        self._learn(value, bands)
+        if unreached:
+            self._take_together(value, bands, where, free)
+        else:
+            margin = edges.margin_of(sides, known)
+            self._collars.append(Collar(value, bands, margin))
+            self._drop(where & margin.covers_lines(self._survey.rows, self._survey.columns), value)
+
+    def _is_collar(
+        self, sides: list[Runs], value: float, bands: int, unreached: bool, is_alone: bool
+    ) -> bool:
+        corners, share = edges.long_corners(sides), edges.share_held(sides)
+        rims = [runs for runs in corners if 2 * runs.ends.sum() > len(runs.ends)]
+        if not rims:
+            return False
+        lengths = [len(runs.ends) for runs in rims]
+        is_cut = np.average([runs.is_cut for runs in rims], weights=lengths) > 0.5
+        is_abrupt = np.average([runs.abruptness for runs in rims], weights=lengths) > 0.5
+        if bands < len(self._every) and not (unreached and (bands > 1 or value)):
+            # Terrain is 0 at sea, so a few bands need the best of evidence.
+            return bool(share >= AROUND and is_cut and (unreached or 2 * bands > len(self._every)))
+        if share >= AROUND:
+            return bool(is_cut or is_abrupt or unreached)
+        if not _may_be_chosen(value) or (value == 0 and self._declares):
+            return bool(share >= 0.75 and is_cut)
+        takes_side = any(side.holds[side.ends].all() for side in sides)
+        if value in _CEILINGS and share < 0.5 and not (takes_side or rims[0].is_wedge):
+            return False
+        return bool(is_cut or (is_abrupt and is_alone))
+
+    def _learn(self, value: float, bands: Bands) -> None:
+        for band in bands:
+            self.learnt[band].add(value)
+
+    def _take_together(
+        self, value: float, bands: Bands, where: np.ndarray, free: list[int]
+    ) -> None:
+        """Where all bands share the fill, those `free` of it may also have ragged ends of their own."""
+        alone: Sequence[int] = bands
+        if bands == self._every:
+            self._in_all.add(value)
+            self._drop(where, value)
+            self._by_value |= where
+            ragged = (
+                n
+                for n in free
+                if equals_nodata(self._pixels[n], value)[self.valid].sum() >= _LEAST_PATCH
+            )
+            alone = [] if self._declares else list(ragged)
+        for band in alone:
+            self._take(band, value)
+
+    def _is_unreached(self, value: float, bands: Bands, where: np.ndarray) -> bool:
+        """Whether not one other pixel comes near."""
+        if value == 1 or self._may_clip or (self._pixels.itemsize == len(bands) == 1):
+            return False
+        rest = self.valid & ~where
+        others = (self._pixels[n][rest & ~equals_nodata(self._pixels[n], value)] for n in bands)
+        return all(_stands_apart(own, value, strictly=True) for own in others)
+
+    def _apart(self, value: float, bands: Sequence[int]) -> list[int]:
+        """The bands whose other values come nowhere near this one."""
+        some = _sample(self._pixels, self.valid)
+        return [n for n in bands if _stands_apart(some[n][~equals_nodata(some[n], value)], value)]
+
+    def _free_of(self, value: float, bands: Sequence[int], where: np.ndarray) -> list[int]:
+        """The bands that do not measure the value: it stands apart, and lies only by `where`."""
+        apart = self._apart(value, bands)
+        rest, far = self.valid & ~where, ~_grown(where, _FRINGE) if apart else where
+        free, ragged, anywhere = [], 0, np.zeros_like(where)
+        for band in apart:
+            own = equals_nodata(self._pixels[band], value) & rest
+            ragged, anywhere = ragged + bool(own.any()), anywhere | own
+            if 5 * np.count_nonzero(own & far) <= np.count_nonzero(own):
+                free.append(band)
+        # A whiskbroom's bands are staggered by more than a fringe.
+        is_staggered = len(apart) == len(bands) and ragged > 2 and 4 * anywhere.sum() < rest.sum()
+        return apart if is_staggered else free
+
+    def _follow_in_scene(self, value: float, bands: Sequence[int]) -> list[Runs]:
+        scene, found = self._survey.scene, self._so_far()
+        scene.keep_decoded(True)
+
+        def read(window: Window) -> Block:
+            return found.flag(scene.read(window), window)
+
+        follow = partial(edges.follow, read, scene.grid.window, value, bands)
+        sides = on_own_threads(follow, edges.SIDES)
+        scene.keep_decoded(False)
+        return sides
+
+    def _border(self) -> Margin | None:
+        """Where the fill that goes by its value alone is a collar."""
+        (height, width), found = self._survey.scene.grid.window.shape, self._by_value
+        nowhere = Margin(*(np.zeros(count, np.int32) for count in (height, height, width, width)))
+        if not found.any():
+            return nowhere
+        sides = _follow_in(Block(found[None].view(np.uint8), ~self.valid & ~found), 1, (0,))
+        margin = edges.margin_of(sides, False)
+        if not (holes := np.count_nonzero(found & ~margin.covers(Window(0, 0, *found.shape)))):
+            return None
+        return margin if self._survey.is_whole and 2 * holes < found.sum() else nowhere
+
+
+def _follow_in(block: Block, value: float, bands: Bands) -> list[Runs]:
+    whole = Window(0, 0, *block.status.shape)
+    read = partial(block.cut, whole=whole)
+    return [edges.follow(read, whole, value, bands, side) for side in edges.SIDES]
+
+
+def is_usual_fill(value: float) -> bool:
+    return value in _USUAL - {1} or not abs(value) < MAX_PIXEL_MAGNITUDE
+
+
+def _may_be_chosen(value: float) -> bool:
+    """Whether a producer might pick the value to stand for no data."""
+    return value in _USUAL or (value <= -100 and value % 1 == 0)
+
+
+def _fits(value: float, dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+
+def _sample(pixels: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Some thousands of the marked pixels (bands, pixels)."""
+    step = np.count_nonzero(where) // 4096 | 1
+    return pixels[:, *np.divmod(step * np.flatnonzero(where.ravel()[::step]), where.shape[1])]
+
+
+def _is_varied(values: np.ndarray) -> bool:
+    return len(np.unique(values.ravel()[:: values.size // 4096 | 1])) >= _LEAST_VARIETY
+
+
+def _stands_apart(others: np.ndarray, value: float, strictly: bool = False) -> bool:
+    """Whether the gap to all but a thousandth of the others is wide, for the steps between them."""
+    away = np.sort(abs(others[:: len(others) // 4096 | 1].astype(float) - value))
+    if not away.size:
+        return False
+    gap = abs(others.astype(np.float32) - value).min() if strictly else away[len(away) // 1000]
+    steps = len(np.unique(away[away <= 2 * gap]))
+    return bool(20 * gap > away[len(away) // 2] and (steps > 8 or away[-1] <= 2 * gap))
+
+
+def _forms_patches(where: np.ndarray) -> bool:
+    pairs = where[1:] & where[:-1]
+    return bool(np.count_nonzero(pairs[:, 1:] & pairs[:, :-1]) >= _LEAST_PATCH)
+
+
+def _grown(where: np.ndarray, pixels: int) -> np.ndarray:
+    grown = where.copy()
+    for view in [grown, grown.T] * pixels:
+        view[1:] |= view[:-1]
+        view[:-1] |= view[1:]
+    return grown

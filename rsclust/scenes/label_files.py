@@ -1,0 +1,252 @@
+"""Opening training and reference labels as the settings say, and placing them on a scene."""
+
+import functools
+import os
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from rsclust.accuracy.tallies import DrawnStrata, Losses
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.grid import Grid
+from rsclust.core.legend import LabelClass
+from rsclust.formats.crs import (
+    extent_text,
+    locate,
+    user_crs,
+)
+from rsclust.formats.vector.checked import Checked, read_checked, without_marks
+from rsclust.formats.vector.class_fields import Classes, is_map_answer, names_truth, read_classes
+from rsclust.formats.vector.digests import files_of
+from rsclust.formats.vector.encoding import read_encoded
+from rsclust.formats.vector.joined import JoinedLabels, joined_classes, named_classes
+from rsclust.formats.vector.layer import VectorLayer, holds_features
+from rsclust.formats.vector.points import REFERENCE, drawn_strata, is_sample
+from rsclust.formats.vector.tables import field_key
+from rsclust.readers.source import fingerprint
+from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.labels import (
+    PlacedLabels,
+    PointLabels,
+    PolygonLabels,
+    RasterLabels,
+    no_crs_note,
+)
+from rsclust.scenes.scene import Scene
+from rsclust.settings.fields import Names, paths_of
+from rsclust.settings.shared import Reference
+
+_POINTS_AT_ONCE = 100_000
+
+
+def paths_for(settings: Reference, role: str) -> Names:
+    """`role` is training or reference."""
+    return paths_of(getattr(settings, role, None))
+
+
+def open_labels(
+    scene: Scene, settings: Reference, role: str, with_checked: bool = False
+) -> PlacedLabels:
+    """The labels of a `role` on the scene's grid. `with_checked` also reads which of them the user
+    has checked."""
+    refuse_unread(settings)
+    with ExitStack() as stack:
+        parts = [
+            stack.enter_context(closing(_open_file(path, scene, settings, role, with_checked)))
+            for path in paths_for(settings, role)
+        ]
+        labels = JoinedLabels(parts, scene.grid.window) if len(parts) > 1 else parts[0]
+        if not any(part.kind == "raster" or part.placing.inside for part in parts):
+            raise labels.miss(scene)
+        labels.strata = strata_of(settings) if role == "reference" else None
+        stack.pop_all()
+    return labels
+
+
+def _open_file(
+    path: str, scene: Scene, settings: Reference, role: str, with_checked: bool
+) -> PlacedLabels:
+    crs = user_crs(settings.labels_crs, "--labels-crs")
+    if not holds_features(path):
+        return RasterLabels(path, scene, crs)
+    features, (field, classes, keys), checked = _read(path, settings, role, with_checked)
+    labels = _place(features, dict(enumerate(classes)), keys, scene)
+    labels.ids, labels.field = features.ids, field
+    labels.notes += features.notes
+    if checked:
+        labels.checked = checked.features
+        labels.notes.append(checked.note)
+    if role == "reference" and is_map_answer(field_key(field)):
+        labels.notes.append(
+            Caution(
+                f"The field {field} of {features.name} is named like a map's own answer; "
+                "if it is one, the accuracy says nothing about the ground."
+            )
+        )
+    if role == "reference" and is_sample(features) and path != settings.reference:
+        doubt = f"Beside other labels, {features.name} is no longer a probability sample"
+        labels.notes.append(Caution(f"{doubt}; for areas and intervals, assess it alone."))
+    if not scene.grid.crs or (not features.crs and features.geometries is not None):
+        labels.notes.append(no_crs_note(features.name, features.crs, scene))
+    return labels
+
+
+def refuse_unread(settings: Reference) -> None:
+    """Refuse the options for reading labels that none of the given labels would use."""
+    reference, training = (paths_for(settings, role) for role in ("reference", "training"))
+    if not reference:
+        settings.refuse("is for --reference", "reference_field")
+    if not (reference or training):
+        settings.refuse("needs labels to read", "class_field", "labels_crs", "encoding")
+    if not any(map(holds_features, reference)):
+        settings.refuse("is for a --reference of points or polygons", "reference_field")
+    if not any(map(holds_features, training)) and settings.reference_field:
+        settings.refuse("has no labels to read besides those of --reference-field", "class_field")
+    if not any(map(holds_features, reference + training)):
+        settings.refuse("is for points or polygons, not raster labels", "class_field", "encoding")
+        if settings.labels_crs and all(map(_has_crs, reference + training)):
+            settings.refuse("does not override a raster's own CRS", "labels_crs")
+
+
+def _has_crs(path: str) -> bool:
+    with ClassRaster(path) as raster:
+        return bool(raster.grid.crs)
+
+
+def check_labels(settings: Reference, role: str, with_checked: bool = False) -> None:
+    """Refuse labels that could serve no scene, before they are tried on every one."""
+    listed = []
+    for path in paths_for(settings, role):
+        if holds_features(path):
+            features, (_, classes, _), _ = _read(path, settings, role, with_checked)
+            listed.append((features.name, dict(enumerate(classes))))
+        else:
+            with ClassRaster(path) as raster:
+                listed.append((raster.name, named_classes(raster)))
+    if len(listed) > 1:
+        joined_classes(listed)
+
+
+def strata_of(settings: Reference) -> DrawnStrata | None:
+    """The design of the reference, if it is one drawn sample."""
+    if not (isinstance(settings.reference, str) and holds_features(settings.reference)):
+        return None
+    features, (_, _, keys), _ = _read(settings.reference, settings, "reference")
+    # A point that lost its place is no observation, or its share of the area would vanish.
+    return drawn_strata(features, (keys >= 0) & features.located) if is_sample(features) else None
+
+
+def _read(
+    path: str, settings: Reference, role: str, with_checked: bool = False
+) -> tuple[VectorLayer, Classes, Checked | None]:
+    return _read_once(path, settings, role, with_checked, fingerprint(files_of(path), os.getcwd()))
+
+
+@functools.lru_cache(16)
+def _read_once(
+    path: str, settings: Reference, role: str, with_checked: bool, state: object
+) -> tuple[VectorLayer, Classes, Checked | None]:
+    """Every tile of a batch asks for the same files. `state` tells when one has changed."""
+    features = _features(path, settings)
+
+    def unless_for_others(name: str | None) -> str | None:
+        """A named field need not be in every one of several files."""
+        if not name or field_key(name) in features.fields:
+            return name
+        others = filter(holds_features, set(paths_for(settings, role)) - {path})
+        elsewhere = any(field_key(name) in _features(other, settings).fields for other in others)
+        return None if elsewhere else name
+
+    flag = "--reference-field" if _follows_training(settings, role) else "--class-field"
+    field = unless_for_others(_class_field(features, settings, role))
+    field = field or (REFERENCE if is_sample(features) else None)
+    marks = getattr(settings, "checked_field", None)
+    checked = read_checked(features, unless_for_others(marks), field) if with_checked else None
+    classes = read_classes(without_marks(features, marks, field, role), field, flag)
+    # Only a sample's strata are read later, and the text of a long table is large.
+    return features if is_sample(features) else features._replace(fields={}), classes, checked
+
+
+def _features(path: str, settings: Reference) -> VectorLayer:
+    return read_encoded(path, user_crs(settings.labels_crs, "--labels-crs"), settings)
+
+
+def _follows_training(settings: Reference, role: str) -> bool:
+    """Whether these are reference labels, and --class-field was meant for the training's."""
+    return role == "reference" and any(map(holds_features, paths_for(settings, "training")))
+
+
+def _class_field(features: VectorLayer, settings: Reference, role: str) -> str | None:
+    if role == "reference" and settings.reference_field:
+        return settings.reference_field
+    if _follows_training(settings, role):
+        key = field_key(settings.class_field or "")
+        doubtful = is_map_answer(key) or any(map(names_truth, features.fields.keys() - {key}))
+        if is_sample(features) or key not in features.fields or doubtful:
+            return None
+    return settings.class_field
+
+
+def _place(
+    features: VectorLayer, classes: dict[int, LabelClass], keys: np.ndarray, scene: Scene
+) -> PlacedLabels:
+    grid, owners = scene.grid, np.flatnonzero(keys >= 0).astype(np.int32)
+    labels: PointLabels | PolygonLabels = PointLabels(features.name, "points", classes)
+    if features.geometries is None:
+        assert features.points is not None
+        owners = owners[features.located[owners]]
+        x, y = features.points if len(owners) == len(keys) else features.points[:, owners]
+        points = x, y
+    else:
+        from rsclust.formats.vector import polygons
+
+        parts, origins = polygons.single_parts(features.geometries[owners])
+        areal, dotted = polygons.is_polygon(parts), polygons.is_point(parts)
+        if areal.any() and dotted.any():
+            raise InputError(f"{features.name} mixes points and polygons; save them as two files.")
+        if areal.any():
+            labels = PolygonLabels(features.name, "polygons", classes)
+        parts, owners = parts[areal | dotted], owners[origins[areal | dotted]]
+        points = polygons.coordinates(parts)
+    usable = len(_distinct(owners))
+    labels.extent = extent_text(*points, features.crs or grid.crs)
+    if not usable:
+        raise InputError(f"{features.name} holds no labelled point or polygon; give one that does.")
+    if isinstance(labels, PolygonLabels):
+        outlines = polygons.PixelPolygons(parts, features.crs, grid)
+        labels.place(outlines, keys[owners[outlines.owners]], owners[outlines.owners])
+        owners = owners[outlines.owners[outlines.touching(grid.window)]]
+        outside = usable - len(_distinct(owners))
+    else:
+        inside, rows, columns = _pixels_under(grid, *points, features.crs)
+        owners, outside = owners[inside], int((~inside).sum())
+        labels.place(rows, columns, keys[owners], owners)
+    if not len(owners):
+        x, y = (values[:: len(values) // 1000 + 1] for values in points)
+        labels.swapped = bool(_pixels_under(grid, y, x, features.crs)[0].any())
+    unplaced = {
+        f"{labels.kind} without a class": int((keys < 0).sum()),
+        "features without a point or polygon": int((keys >= 0).sum()) - usable,
+    }
+    inside_ids = _distinct(owners).tolist()
+    labels.polygons = inside_ids if labels.kind == "polygons" else []
+    labels.placing = Losses(kind=labels.kind, unplaced=unplaced, outside=outside, inside=inside_ids)
+    return labels
+
+
+def _distinct(features: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(features))
+
+
+def _pixels_under(
+    grid: Grid, x: np.ndarray, y: np.ndarray, crs: str | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which points lie on the grid, and the rows and columns of those."""
+    inside, pixels = [], []
+    for start in range(0, len(x), _POINTS_AT_ONCE):
+        part = slice(start, start + _POINTS_AT_ONCE)
+        found = np.floor(locate(grid, x[part], y[part], crs))
+        inside.append(((found >= 0) & (found < [[grid.height], [grid.width]])).all(axis=0))
+        pixels.append(found[:, inside[-1]].astype(np.int32))
+    rows, columns = np.hstack(pixels)
+    return np.concatenate(inside), rows, columns

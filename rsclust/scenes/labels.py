@@ -1,0 +1,226 @@
+"""Labels placed on a scene's grid, from rasters, points or polygons."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.accuracy.tallies import DrawnStrata, Losses
+from rsclust.core.errors import InputError, LabelsMissError
+from rsclust.core.grid import Window
+from rsclust.core.legend import LabelClass
+from rsclust.formats.crs import (
+    between_grids,
+    grid_extent_text,
+    outline,
+)
+from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.clip import placed
+from rsclust.scenes.scene import Scene
+
+if TYPE_CHECKING:
+    from rsclust.formats.vector.polygons import PixelPolygons
+
+
+class Picked(NamedTuple):
+    """The labels in a window: flat positions in it, class keys, and the features they came from.
+
+    `positions` is None where every pixel is listed, the unlabelled ones under the labels' `missing`.
+    """
+
+    positions: np.ndarray | None
+    keys: np.ndarray
+    features: np.ndarray | None = None
+    conflicts: int = 0
+
+
+class LabelFile(NamedTuple):
+    """A file's name, and the number of its first feature among those of all files."""
+
+    name: str
+    first: int
+
+
+class PlacedLabels:
+    """`kind` is points, polygons, raster or, for a mixture, features. `classes` lists by key those
+    known without reading pixels, and `placing` is what was lost in placing the labels. `checked`
+    goes by feature, and `polygons` are the features of that kind that touch the scene."""
+
+    missing: int | None = None
+    field: str | None = None
+    strata: DrawnStrata | None = None
+    checked: np.ndarray | None = None
+    swapped = False
+
+    def __init__(self, name: str, kind: str, classes: dict[int, LabelClass]) -> None:
+        self.name, self.kind, self.classes = name, kind, classes
+        self.placing = Losses(kind=kind)
+        self.notes: list[str] = []
+        self.ids: Sequence[int] = []
+        self.files = [LabelFile(name, 0)]
+        self.polygons: list[int] = []
+        self.extent = ""
+
+    def losses(self, conflicts: int, seen: Collection[int]) -> Losses:
+        """`seen` are the features that were found to hold a pixel."""
+        unseen = [feature for feature in self.polygons if feature not in seen]
+        dropped = {"pixels in polygons of two classes": conflicts} if conflicts else {}
+        return replace(self.placing, dropped=dropped, unseen=unseen)
+
+    def describe(self, key: int) -> LabelClass:
+        return self.classes[key]
+
+    def touches(self, window: Window) -> bool:
+        raise NotImplementedError
+
+    def pick(self, window: Window) -> Picked:
+        """Any thread may ask."""
+        raise NotImplementedError
+
+    def listed(self, window: Window) -> Picked:
+        """Like `pick`, but always with positions and without unlabelled pixels."""
+        picked = self.pick(window)
+        if picked.positions is not None:
+            return picked
+        index = np.flatnonzero(picked.keys != self.missing)
+        return Picked(index, picked.keys[index])
+
+    def miss(self, scene: Scene) -> InputError:
+        remedy = (
+            "x and y, or longitude and latitude, look swapped, so exchange them"
+            if self.swapped
+            else "check the coordinates, or set --labels-crs"
+        )
+        return LabelsMissError(
+            f"No label of {self.name} ({self.extent}) falls on {scene.name} "
+            f"({grid_extent_text(scene.grid)}); {remedy}."
+        )
+
+    def close(self) -> None:
+        """Only rasters keep a file open."""
+
+
+class PointLabels(PlacedLabels):
+    """Labelled pixel positions. Each counts once, even where two share a pixel."""
+
+    def place(
+        self, rows: np.ndarray, columns: np.ndarray, keys: np.ndarray, features: np.ndarray
+    ) -> None:
+        order = np.argsort(rows, kind="stable")
+        self._rows, self._columns = rows[order], columns[order]
+        self._keys, self._features = keys[order], features[order]
+
+    def _inside(self, window: Window) -> np.ndarray:
+        first, end = np.searchsorted(self._rows, [window.top, window.bottom])
+        columns = self._columns[first:end]
+        return first + np.flatnonzero((columns >= window.left) & (columns < window.right))
+
+    def touches(self, window: Window) -> bool:
+        return bool(self._inside(window).size)
+
+    def pick(self, window: Window) -> Picked:
+        chosen = self._inside(window)
+        rows = self._rows[chosen].astype(np.int64) - window.top
+        index = rows * window.width + self._columns[chosen] - window.left
+        return Picked(index, self._keys[chosen], self._features[chosen])
+
+
+class PolygonLabels(PlacedLabels):
+    """Polygons label the pixels whose centres they hold. One that two classes claim is dropped,
+    unless one polygon lies inside the other and so wins."""
+
+    def place(self, polygons: "PixelPolygons", keys: np.ndarray, features: np.ndarray) -> None:
+        self._polygons, self._keys, self._features = polygons, keys, features
+
+    def touches(self, window: Window) -> bool:
+        return bool(self._polygons.touching(window).size)
+
+    def pick(self, window: Window) -> Picked:
+        near = self._polygons.touching(window)
+        if not near.size:
+            return Picked(near, near, near)
+        if self.checked is not None:  # Where polygons of a class overlap, a checked one counts.
+            near = near[np.argsort(self.checked[self._features[near]], kind="stable")]
+        near = near[np.argsort(self._keys[near], kind="stable")]
+        highest = self._polygons.burn(window, near).ravel()
+        index = np.flatnonzero(highest)
+        holders, agreed = highest[index] - 1, np.ones(len(index), bool)
+
+        def last_of(order: np.ndarray) -> np.ndarray:
+            return self._polygons.burn(window, order).ravel()[index] - 1
+
+        if self._keys[near[0]] != self._keys[near[-1]]:
+            agreed = self._keys[last_of(near[::-1])] == self._keys[holders]
+        if not agreed.all() and (depths := self._polygons.depths(near)).any():
+            inner, rivals = (
+                last_of(near[::step][np.argsort(depths[::step], kind="stable")]) for step in (1, -1)
+            )
+            holders = np.where(agreed, holders, inner)
+            agreed = self._keys[inner] == self._keys[rivals]
+        holders = holders[agreed]
+        return Picked(
+            index[agreed], self._keys[holders], self._features[holders], int((~agreed).sum())
+        )
+
+
+class RasterLabels(PlacedLabels):
+    """Keys are the raster's codes. Without declared nodata 0 is unlabelled, except in a mask."""
+
+    def __init__(self, path: str, scene: Scene, crs: str | None) -> None:
+        self.raster = raster = ClassRaster(path)
+        if crs and raster.grid.transform and not raster.grid.crs:
+            raster.grid = replace(raster.grid, crs=crs)
+        super().__init__(raster.name, "raster", {})
+        self.notes = raster.notes  # Reading adds those on fill.
+        self._placed = placed(raster, scene)
+        self._zero_unlabelled = raster.file.nodata[0] is None and not _is_two_valued(raster)
+        self.missing = 0 if self._zero_unlabelled else raster.missing
+        if self._zero_unlabelled:
+            self.notes.append(
+                f"{raster.name} declares no nodata, so any 0 in it means unlabelled; if 0 is a "
+                "class, declare another value as nodata."
+            )
+        self.extent = grid_extent_text(raster.grid)
+        self._reach = scene.grid.window
+        if self._placed is not raster:
+            rows, columns = between_grids(raster.grid, scene.grid, *outline(raster.grid.window))
+            if np.isfinite(rows).all():
+                top, left = int(rows.min()), int(columns.min())
+                height, width = int(np.ptp(rows)), int(np.ptp(columns))
+                self._reach = Window(top, left, height, width).grown(2 + max(height, width) // 50)
+        if not (raster.grid.crs and scene.grid.crs):
+            self.notes.append(no_crs_note(raster.name, raster.grid.crs, scene))
+
+    def describe(self, key: int) -> LabelClass:
+        return LabelClass(key, self.raster.names.get(key), self.raster.colour(key))
+
+    def touches(self, window: Window) -> bool:
+        return bool(window.overlap(self._reach).size)
+
+    def pick(self, window: Window) -> Picked:
+        block = self._placed.read(window)
+        codes = block.pixels[0] * block.valid if self._zero_unlabelled else self.raster.codes(block)
+        return Picked(None, codes.ravel())
+
+    def close(self) -> None:
+        self.raster.close()
+
+
+def _is_two_valued(raster: ClassRaster) -> bool:
+    seen = {0}
+    for tile in raster.grid.window.tiles(max(64, raster.block_shape[0]), raster.grid.width):
+        block = raster.read(tile.overlap(raster.grid.window))
+        codes = block.pixels * block.valid
+        seen.add(highest := int(codes.max()))
+        if len(seen) > 2 or ((codes != 0) & (codes != highest)).any():
+            return False
+    return len(seen) == 2
+
+
+def no_crs_note(name: str, crs: str | None, scene: Scene, what: str = "labels") -> str:
+    if not (crs or scene.grid.crs):
+        return (
+            f"Neither {name} nor {scene.name} has a CRS, so {what} were matched on the shared grid."
+        )
+    return f"{scene.name if crs else name} has no CRS, so {what} were matched on the shared grid."

@@ -1,0 +1,1 @@
+"""Dates, periods and the filling of gaps."""

@@ -1,0 +1,211 @@
+"""From dated scenes to a series: which dates or periods it has, in a fit and under a model."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.core.bands import list_names
+from rsclust.core.block import Block
+from rsclust.core.dates import years_later
+from rsclust.core.errors import Caution, InputError
+from rsclust.core.grid import Window
+from rsclust.core.limits import MAX_BANDS
+from rsclust.core.wording import some_of
+from rsclust.features.recipe import Recipe
+from rsclust.scenes.clip import restricted
+from rsclust.scenes.fill.survey import survey
+from rsclust.scenes.fitted_kind import require_same_quantities
+from rsclust.scenes.join import Physical, aligned
+from rsclust.scenes.scene import Scene
+from rsclust.scenes.series.scene import Dates, Schedule, Series, SharedRead
+from rsclust.scenes.timeline import Timeline
+from rsclust.settings.shared import Reading
+
+# Two dates are a before and an after, and copying one over the other would hide the change.
+_FEWEST_DATES = 3
+# Shares of the clearest date's ground: a date has too little, or too little at a first look.
+_LEAST_CLEAR, _DOUBTFUL = 0.05, 0.1
+_FIRST_LOOK, _CLOSER_LOOK = 3, 9
+ONE_SERIES = "a series takes all its dates with -o, as --out-dir maps each input alone"
+
+
+def wants_series(reading: Reading, recipe: Recipe | None, dates: int = _FEWEST_DATES) -> bool:
+    """Whether so many dates are to be a series, and not a plain stack."""
+    if recipe is None:
+        asked = reading.period or reading.dates
+        return not (reading.composite or reading.undated) and bool(asked or dates >= _FEWEST_DATES)
+    if recipe.series is None:
+        reading.refuse("is for a model of a series, which this is not", "period")
+        if not reading.undated:
+            reading.refuse("is for a model of a series, which this is not", "dates")
+        return False
+    reading.refuse("does not apply to a model of a series", "composite")
+    if reading.undated:
+        reading.refuse("none does not apply to a model of a series", "dates")
+    if reading.period != recipe.series.period:
+        reading.refuse("differs from the model's, which holds", "period")
+    return True
+
+
+def one_date_recipe(timeline: Timeline) -> Recipe:
+    """What picks a model's bands from those of one date."""
+    return Recipe((*timeline.bands, *timeline.undated), timeline.band_count)
+
+
+def open_series(
+    name: str,
+    scenes: Sequence[Scene],
+    undated: Scene | None,
+    found: Timeline,
+    reading: Reading,
+    recipe: Recipe | None,
+    stacks: Sequence[SharedRead] = (),
+) -> Series:
+    """A series of `scenes` with the same bands, one for each of the dates that were `found`."""
+    for other in scenes[1:]:
+        require_same_quantities(other.name, other.bands, scenes[0].bands, scenes[0].name)
+    if len({tuple((band.scale, band.offset) for band in scene.bands) for scene in scenes}) > 1:
+        scenes = [Physical(scene) for scene in scenes]
+    notes = [note for scene in scenes for note in scene.notes]
+    if moved := [scene.name for scene in scenes if scene.grid != scenes[0].grid]:
+        notes.append(f"{some_of(moved)} had another grid and was aligned by its coordinates.")
+    dates = Dates(name, [aligned(scene, scenes[0]) for scene in scenes], stacks)
+    span = f"{len(found.dates)} dates from {found.dates[0]} to {found.dates[-1]}"
+    notes.append(f"A series of {span}, each with {list_names(found.bands)}.")
+    if recipe and recipe.series:
+        timeline = recipe.series
+    elif reading.period:
+        timeline = replace(found, period=reading.period)
+    else:
+        timeline = replace(found, left_out=_clouded(dates, reading))
+    if len(timeline.step_days) * len(timeline.bands) > MAX_BANDS:
+        raise InputError(f"{name} makes over {MAX_BANDS:,} bands; give a longer --period.")
+    plan = _periods if timeline.period else _dates
+    schedule = plan(name, found.dates, timeline, notes)
+    series = Series(dates, undated and aligned(undated, dates), timeline, schedule, reading)
+    series.notes = list(dict.fromkeys([*notes, *(undated.notes if undated else ())]))
+    series.facts["dates"] = ", ".join(map(str, found.dates))
+    return series
+
+
+class _Borrowed(Scene):
+    """A scene that closing leaves open."""
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(
+            scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
+        )
+
+    def read_inside(self, window: Window) -> Block:
+        return self.parts[0].read(window)
+
+    def close(self) -> None:
+        pass
+
+
+def _clouded(dates: Dates, reading: Reading) -> tuple[int, ...]:
+    """The dates with almost no clear ground in the area. Only doubtful ones are searched closely."""
+
+    def clear_shares(numbers: np.ndarray, patches: int) -> np.ndarray:
+        with restricted(_Borrowed(dates.some(numbers.tolist())), reading) as scene:
+            block = survey(scene, patches).block
+        clear = ((block.pixels == 0) & block.valid).sum(axis=(1, 2))
+        return clear / clear.max() if clear.any() else np.zeros(len(clear))
+
+    shares = clear_shares(np.arange(len(dates.parts)), _FIRST_LOOK)
+    if not (doubtful := shares < _DOUBTFUL).any():
+        return ()
+    doubtful[shares.argmax()] = True
+    numbers = np.flatnonzero(doubtful)
+    shares = clear_shares(numbers, _CLOSER_LOOK)
+    return tuple(numbers[shares < _LEAST_CLEAR].tolist()) if shares.any() else ()
+
+
+def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
+    """The model's dates among `days`. Those that it left out still help to fill gaps."""
+    places = dict(zip(_numbered(days), range(len(days)), strict=True))
+    fitted = [places.get(day) for day in _numbered(timeline.dates)]
+    if missing := [timeline.dates[n] for n in timeline.kept if fitted[n] is None]:
+        remedy = "to carry a model to other dates, fit it with --period"
+        if len(days) != len(timeline.dates):
+            raise InputError(
+                f"The model was fitted on {len(timeline.dates)} stacked dates, and {name} lacks "
+                f"{_listed(missing)}; {remedy}."
+            )
+        notes.append(
+            Caution(
+                f"The dates of {name} are not the model's ({_listed(timeline.dates)}), and were "
+                f"paired in order; {remedy}."
+            )
+        )
+        fitted = list(range(len(days)))
+    used = [place for place in fitted if place is not None]
+    if others := [day for place, day in enumerate(days) if place not in used]:
+        notes.append(f"Left out as no dates of the model: {_listed(others)}.")
+    if clouded := [timeline.dates[place] for place in timeline.left_out]:
+        named = ", ".join(map(str, clouded))
+        notes.append(f"Left out for almost no clear ground at the fit: {named}.")
+    steps = [used.index(place) for n in timeline.kept if (place := fitted[n]) is not None]
+    return Schedule([days[place].toordinal() for place in used], [[n] for n in used], steps)
+
+
+def _numbered(days: Sequence[date]) -> list[tuple[date, int]]:
+    """Each day with how often it came before, since two images may share one."""
+    return [(day, days[:place].count(day)) for place, day in enumerate(days)]
+
+
+def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
+    """The model's periods, moved by whole years to where `days` lie."""
+    if timeline.period == "all":
+        notes.append("Each band is the median of its clear dates.")
+        return Schedule([0], [list(range(len(days)))], [0])
+    fitted = {bisect_right(timeline.bounds, day) - 1 for day in timeline.dates}
+
+    def members(years: int) -> list[list[int]]:
+        bounds = [years_later(day, years) for day in timeline.bounds]
+        return [[n for n, day in enumerate(days) if a <= day < b] for a, b in pairwise(bounds)]
+
+    shifts = range(
+        days[0].year - timeline.bounds[-1].year, days[-1].year - timeline.bounds[0].year + 1
+    )
+    covered = Counter({years: sum(map(bool, members(years))) for years in {0, *shifts}})
+    best = [years for years, count in covered.items() if count == max(covered.values())]
+    names, years = timeline.step_names, 0 if 0 in best else best[0]
+    span = f"{timeline.bounds[0]} to {timeline.bounds[-1] - timedelta(1)}"
+    if 2 * covered[years] <= len(fitted):
+        raise InputError(
+            f"{name} has dates in {covered[years]} of the model's {len(names)} periods "
+            f"({span}, in any year); give imagery of the same seasons."
+        )
+    if years and len(best) > 1:
+        raise InputError(f"{name} covers the model's periods in several years; give one of them.")
+    groups = members(years)
+    moved = f", moved by {years:+} {'year' if abs(years) == 1 else 'years'}" if years else ""
+    notes.append(
+        f"Each band is the median of its clear dates in each of {len(names)} periods "
+        f"({span}{moved})."
+    )
+    if empty := [place for place, group in enumerate(groups) if not group]:
+        kind = Caution if fitted.intersection(empty) else str
+        listed = some_of([names[place] for place in empty])
+        notes.append(
+            kind(f"Periods without a date were filled from those around: {listed}{moved}.")
+        )
+    inside = {place for group in groups for place in group}
+    if outside := [day for place, day in enumerate(days) if place not in inside]:
+        note = f"Left out as outside the model's periods: {_listed(outside)}."
+        spare = (sum(bool(set(group) - inside) for group in members(other)) for other in covered)
+        if 2 * max(spare) > len(fitted):
+            note = Caution(f"{note} They cover another year, which needs a run of its own.")
+        notes.append(note)
+    middles = [(a.toordinal() + b.toordinal()) / 2 for a, b in pairwise(timeline.bounds)]
+    return Schedule(middles, groups, list(range(len(groups))))
+
+
+def _listed(days: Sequence[date]) -> str:
+    return some_of([str(day) for day in days])

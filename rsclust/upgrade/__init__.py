@@ -1,0 +1,1 @@
+"""What earlier releases wrote, as this one needs it."""
