@@ -183,3 +183,9 @@ def test_a_black_hole_is_left_out_of_a_scene_with_deep_shadows(size):
     down, across = np.indices(size) / np.array(size)[:, None, None]
     hole = (abs(down - 0.4) < 0.2) & (abs(across - 0.3) < 0.2)
     assert_same(left_out(filled(pixels, hole, 0)), hole)
+
+
+@pytest.mark.parametrize("shape", ["frame", "side", "wedge"])
+def test_stretched_imagery_may_have_a_collar_that_the_terrain_beside_it_lacks(shape):
+    pixels = np.concatenate([filled(CLIPPED, SHAPES[shape], 0), TERRAIN["tree cover"]])
+    assert_same(left_out(pixels), SHAPES[shape])

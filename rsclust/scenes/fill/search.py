@@ -137,9 +137,10 @@ class Search:
             if _fits(value, edge.dtype):
                 yield value, self._every
         for value in () if self._declares else (0, *_CEILINGS[1:]):
-            counts = equals_nodata(edge, value).sum(axis=1)
-            if counts.max() >= _LEAST_PATCH:
-                yield value, tuple(np.flatnonzero(counts >= 0.9 * counts.max()).tolist())
+            held = equals_nodata(edge, value)
+            for part in (held[:, 2 * held.sum(axis=0) > len(held)], held):
+                if (counts := part.sum(axis=1)).max() >= _LEAST_PATCH:
+                    yield value, tuple(np.flatnonzero(counts >= 0.9 * counts.max()).tolist())
 
     def _judge(self, value: float, bands: Bands) -> None:
         where = in_every_band([self._pixels[band] for band in bands], value) & self.valid
@@ -170,16 +171,16 @@ class Search:
                 self._take_together(value, bands, where, free)
 
     def _is_punched_out(self, black: np.ndarray, free: list[int]) -> bool:
-        """Whether black areas end abruptly, in a scene whose bands are otherwise seldom 0."""
+        """Whether black areas end abruptly, and hold nearly all the scene's zeros."""
         if self._declares or not _forms_patches(black):
             return False
-        rest, beside = self.valid & ~black, np.diff(self._survey.columns) == 1
-        if len(free) < 2 and 10 * np.count_nonzero(
-            rest & ~self._pixels.all(axis=0)
-        ) > np.count_nonzero(black):
+        rest, rim = self.valid & ~black, np.zeros_like(black)
+        # Neighbours in a survey may lie in different patches.
+        rim[:, 1:] = black[:, :-1] & rest[:, 1:] & (np.diff(self._survey.columns) == 1)
+        rim[1:] |= black[:-1] & rest[1:] & (np.diff(self._survey.rows) == 1)[:, None]
+        zeros = np.count_nonzero(rest & ~self._pixels.all(axis=0))
+        if not (len(free) > 1 or 10 * zeros < np.count_nonzero(black)):
             return False
-        rim = np.zeros_like(rest)
-        rim[:, 1:] = black[:, :-1] & rest[:, 1:] & beside
         near, usual = (
             abs(_sample(self._pixels, part).astype(float)).sum(axis=0) for part in (rim, rest)
         )
@@ -229,7 +230,9 @@ class Search:
         is_abrupt = np.average([runs.abruptness for runs in rims], weights=lengths) > 0.5
         if bands < len(self._every) and not (unreached and (bands > 1 or value)):
             # Terrain is 0 at sea, so a few bands need the best of evidence.
-            return bool(share >= AROUND and is_cut and (unreached or 2 * bands > len(self._every)))
+            part = bands / len(self._every)
+            surrounds = share >= AROUND and (unreached or part > 0.5)
+            return bool(is_cut and (surrounds or (value == 0 and bands > 2 and part > 0.6)))
         if share >= AROUND:
             return bool(is_cut or is_abrupt or unreached)
         if not _may_be_chosen(value) or (value == 0 and self._declares):
