@@ -36,7 +36,7 @@ from rsclust.settings.zonal import Zonal
 if TYPE_CHECKING:
     from rsclust.accuracy.statement import Statement
     from rsclust.model.model import Model
-    from rsclust.readers.arrays import Raster, RasterArray
+    from rsclust.readers.arrays import RasterArray, RasterLike
     from rsclust.readers.source import FilePath, Inputs
     from rsclust.report.batch import BatchReport
     from rsclust.report.change import ChangeReport
@@ -97,7 +97,7 @@ def fit(
     imagery: Inputs,
     method: Method,
     *settings: Given,
-    training: Raster | Sequence[Raster] | None = None,
+    training: RasterLike | Sequence[RasterLike] | None = None,
 ) -> Model:
     """Fit a model, and write nothing. Takes Reading, Features, Sampling and Labels.
 
@@ -208,7 +208,9 @@ def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> Polygo
 
 
 def assess(
-    class_map: Raster, reference: Raster | Sequence[Raster] | None = None, *settings: Given
+    class_map: RasterLike,
+    reference: RasterLike | Sequence[RasterLike] | None = None,
+    *settings: Given,
 ) -> Statement:
     """A map's accuracy statement. Takes Assessing, Area, Backdrop and MapReading. An array from
     `predict` is read as its map file would be; in any other map array, 0 is nodata."""
@@ -218,7 +220,7 @@ def assess(
     return _warned(job, assess(class_map, reference, job))
 
 
-def sample(class_map: Raster, design: SampleDesign, *settings: Given) -> dict[str, Any]:
+def sample(class_map: RasterLike, design: SampleDesign, *settings: Given) -> dict[str, Any]:
     """Write a stratified random sample of a map's pixels, and describe it. Takes MapReading."""
     from rsclust.operations.sample import sample
 

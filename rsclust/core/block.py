@@ -1,12 +1,15 @@
 """A block of pixels, with the reason why each missing one is missing."""
 
 from collections import Counter
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.core.bands import Band
 from rsclust.core.grid import Window
+from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
 
 
 class Status(IntEnum):
@@ -79,3 +82,59 @@ def count_reasons(status: np.ndarray) -> Counter[str]:
 def trim(array: np.ndarray, halo: int) -> np.ndarray:
     """A view without `halo` pixels on each side of the last two axes."""
     return array[..., halo:-halo, halo:-halo] if halo else array
+
+
+def flag_missing(
+    pixels: np.ndarray,
+    nodata: Sequence[Sequence[float]],
+    status: np.ndarray,
+    reason: Status = Status.NODATA,
+) -> None:
+    """Mark pixels where a band holds one of its `nodata` values, NaN, infinity or a huge fill."""
+    wide = pixels.dtype.kind == "f" or pixels.itemsize == 8
+    missing = None
+    for plane, values in zip(pixels, nodata, strict=True):
+        # Two reductions clear most planes far sooner than a comparison a value would.
+        low, high = float(plane.min()), float(plane.max())
+        if wide and not -MAX_PIXEL_MAGNITUDE < low <= high < MAX_PIXEL_MAGNITUDE:
+            measured = (plane > -MAX_PIXEL_MAGNITUDE) & (plane < MAX_PIXEL_MAGNITUDE)
+            flag(status, ~measured, Status.NOT_FINITE)
+            low, high = float(np.fmin.reduce(plane, None)), float(np.fmax.reduce(plane, None))
+        for value in values:
+            # The margin allows for a float32 band whose nodata is declared in double precision.
+            if not (value + abs(value) / 1e6 < low or value - abs(value) / 1e6 > high):
+                found = equals_nodata(plane, value)
+                missing = found if missing is None else np.logical_or(missing, found, out=missing)
+    if missing is not None:
+        flag(status, missing, reason)
+
+
+def equals_nodata(plane: np.ndarray, value: float) -> np.ndarray:
+    """Where a band holds `value`, compared in the band's own type."""
+    if np.isnan(value):
+        return np.isnan(plane)
+    if plane.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return plane == plane.dtype.type(value)
+    return plane == (int(value) if float(value).is_integer() else value)
+
+
+def can_hold(dtype: np.dtype, value: float) -> bool:
+    if dtype.kind == "f":
+        return True
+    return value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+
+def physical_values(block: Block, bands: Sequence[Band]) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):  # Only invalid pixels can overflow.
+        planes = block.pixels.astype(np.float32, order="C")
+        for plane, band in zip(planes, bands, strict=True):
+            # Shifting in stored units is exact, so scenes that differ by an offset agree to the bit.
+            if band.offset:
+                plane += np.float32(band.offset / band.scale)
+            if band.scale != 1:
+                plane *= np.float32(band.scale)
+    if block.status.any():
+        bits = planes.view(np.uint32)
+        bits *= block.valid  # Multiplying the floats would leave NaN in place.
+    return planes

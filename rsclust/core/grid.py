@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Window(NamedTuple):
@@ -106,3 +107,27 @@ class Grid(Struct, frozen=True):
     @property
     def is_placed(self) -> bool:
         return bool(self.transform or self.control_points or self.rpcs)
+
+
+def part_of(grid: Grid, window: Window) -> Grid:
+    """The grid of a window, placed in the same way as the whole."""
+    transform = None
+    if grid.transform:
+        a, b, c, d, e, f = grid.transform
+        top, left = window.top, window.left
+        transform = a, b, c + a * left + b * top, d, e, f + d * left + e * top
+    shifts = {"LINE_OFF": window.top, "SAMP_OFF": window.left}
+    return replace(
+        grid,
+        height=window.height,
+        width=window.width,
+        transform=transform,
+        control_points=tuple(
+            point._replace(row=point.row - window.top, column=point.column - window.left)
+            for point in grid.control_points
+        ),
+        rpcs=tuple(
+            (key, str(float(value.split()[0]) - shifts[key]) if key in shifts else value)
+            for key, value in grid.rpcs
+        ),
+    )

@@ -3,10 +3,9 @@
 import numpy as np
 
 from rsclust.core.bands import POSITION_BANDS
-from rsclust.core.block import Block, Status, flag, trim
+from rsclust.core.block import Block, Status, flag, physical_values, trim
 from rsclust.core.grid import Window
 from rsclust.core.otsu import otsu_threshold
-from rsclust.features.recipe import physical_values
 from rsclust.scenes.scene import Scene
 
 _PROBE_TILES = 64

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 
 from rsclust.core.backscatter import backscatter_dates
 from rsclust.core.bands import POSITION_BANDS, Band
-from rsclust.core.block import Block, trim
+from rsclust.core.block import Block, physical_values, trim
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.features.indices import Index
@@ -17,8 +17,10 @@ from rsclust.features.scattering import log_features, per_date
 from rsclust.features.speckle import SpeckleFilter
 from rsclust.kernels.box import box_moments
 from rsclust.kernels.linear import LinearMap
+from rsclust.scenes.request import KeptOptions, Request
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.fields import OddWindow
+from rsclust.settings.shared import Reading
 
 _Looks = Annotated[int, Meta(ge=1, le=99)]
 
@@ -89,6 +91,7 @@ class Recipe(Part, frozen=True):
     phase_correction: Annotated[float, Meta(ge=-180, le=180)] | None = None
     series: Timeline | None = None
     no_fill_search: bool = False
+    options: KeptOptions | None = None
 
     def __post_init__(self) -> None:
         require(self.bands, "there must be a band")
@@ -105,6 +108,21 @@ class Recipe(Part, frozen=True):
         require(matrix or not self.logarithmic, "only PolSAR has logarithmic features")
         if self.projection:
             require_shape("the projection", self.projection.mean, len(self.names))
+
+    def request(self, reading: Reading) -> Request:
+        """For these bands, read as they were for the fit unless the user says otherwise."""
+        if self.nodata is not None and reading.nodata is None:
+            if self.nodata == "none":
+                reading.refuse(
+                    "does nothing for a model fitted with --nodata none", "no_fill_search"
+                )
+            reading = reading.changed(nodata=self.nodata)
+        if self.no_fill_search and reading.searches_fill:
+            reading = reading.changed(no_fill_search=True)
+        if self.looks and not reading.looks:
+            reading = reading.changed(looks=self.looks)
+        bands, kept = (self.bands, self.band_count, self.empty_bands), self.options or KeptOptions()
+        return Request(reading, *bands, self.series, kept, self.phase_correction)
 
     @cached_property
     def _dates(self) -> list[list[int]]:
@@ -187,18 +205,3 @@ def with_grey_window(planes: np.ndarray, valid: np.ndarray, side: int) -> np.nda
     ]
     around = [np.where(valid[place], grey[place], centre) for place in places]
     return np.concatenate([trim(planes, side // 2), around])
-
-
-def physical_values(block: Block, bands: Sequence[Band]) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):  # Only invalid pixels can overflow.
-        planes = block.pixels.astype(np.float32, order="C")
-        for plane, band in zip(planes, bands, strict=True):
-            # Shifting in stored units is exact, so scenes that differ by an offset agree to the bit.
-            if band.offset:
-                plane += np.float32(band.offset / band.scale)
-            if band.scale != 1:
-                plane *= np.float32(band.scale)
-    if block.status.any():
-        bits = planes.view(np.uint32)
-        bits *= block.valid  # Multiplying the floats would leave NaN in place.
-    return planes

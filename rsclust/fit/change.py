@@ -7,10 +7,9 @@ import numpy as np
 
 from rsclust.algorithms.change_threshold import find_threshold, unchanged_level
 from rsclust.algorithms.irmad import fit_irmad
-from rsclust.core.block import trim
+from rsclust.core.block import physical_values, trim
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.workers import Workers
-from rsclust.features.recipe import physical_values
 from rsclust.fit.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.kernels.change import tapered_mean
 from rsclust.model.change import LogRatio, MadLength, Magnitude

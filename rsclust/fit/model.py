@@ -147,7 +147,7 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         features.refuse(f"does not apply to {'--edges' if edges else method.command}", *unused)
     if grey:
         features.refuse("does not apply to grey windows", "pca")
-    usual_window = 3 if grey else 1
+    usual_window, plan = 3 if grey else 1, scene.plan
     if isinstance(scene, EdgePixels):
         bands, threshold = scene.parts[0].bands, scene.threshold
         indices: tuple[Index, ...] = ()
@@ -155,9 +155,12 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         bands, threshold = scene.bands, None
         indices = indices_for(features.index or (), bands, scene.name)
     return Recipe(
-        bands=tuple(replace(band, fill=scene.fill.get(band.number, ())) for band in bands),
-        empty_bands=() if scene.is_blank else tuple(scene.empty_bands),
-        band_count=scene.band_count,
+        bands=bands,
+        empty_bands=()
+        if plan.is_blank
+        else tuple(plan.request.empty_bands or plan.fill.empty_bands),
+        band_count=len(bands) if scene.timeline else plan.band_count,
+        options=plan.kept_options,
         nodata=options.reading.stored_nodata,
         no_fill_search=options.reading.no_fill_search,
         speckle=speckle,

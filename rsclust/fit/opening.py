@@ -9,10 +9,11 @@ from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.urls import address
 from rsclust.features.edges import EdgePixels, edge_threshold
 from rsclust.features.recipe import Recipe
-from rsclust.formats.vector.digests import file_digest, files_of
-from rsclust.readers.source import Source, fingerprint
-from rsclust.scenes.fill.screen import GAP_REMEDY
+from rsclust.formats.vector.digests import file_digest, files_of, fingerprint
+from rsclust.readers.source import Source
+from rsclust.scenes.fill.planned import GAP_REMEDY, list_bands
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role
 from rsclust.settings.methods import Method
@@ -20,7 +21,7 @@ from rsclust.settings.shared import Reading
 
 
 def open_to_fit(method: Method, reading: Reading, sources: Sequence[Source]) -> Scene:
-    scene = open_scene(sources, reading)
+    scene = open_scene(sources, Request(reading))
     _, edges, threshold = method.own_features(len(scene.bands))
     if not edges:
         return scene
@@ -31,17 +32,8 @@ def open_to_fit(method: Method, reading: Reading, sources: Sequence[Source]) -> 
     return EdgePixels(scene, edge_threshold(scene) if threshold is None else threshold)
 
 
-def open_for(recipe: Recipe, reading: Reading, sources: Sequence[Source]) -> Scene:
-    """The scene with the recipe's bands, read as it was for the fit unless the user says otherwise."""
-    if recipe.nodata is not None and reading.nodata is None:
-        if recipe.nodata == "none":
-            reading.refuse("does nothing for a model fitted with --nodata none", "no_fill_search")
-        reading = reading.changed(nodata=recipe.nodata)
-    if recipe.no_fill_search and reading.searches_fill:
-        reading = reading.changed(no_fill_search=True)
-    if recipe.looks and not reading.looks:
-        reading = reading.changed(looks=recipe.looks)
-    scene = open_scene(sources, reading, recipe)
+def open_for(recipe: Recipe, request: Request, sources: Sequence[Source]) -> Scene:
+    scene = open_scene(sources, request)
     return scene if recipe.edge_threshold is None else EdgePixels(scene, recipe.edge_threshold)
 
 
@@ -72,12 +64,12 @@ def require_polsar(scene: Scene, command: str) -> None:
 
 
 def no_valid_pixels(scene: Scene) -> EmptySceneError:
-    if lacking := scene.facts.get("lacks"):
+    if lacking := scene.plan.lacking:
         return EmptySceneError(
-            f"{scene.name} holds nothing in {lacking}, which the model uses; fit one with --bands "
-            "that every scene has."
+            f"{scene.name} holds nothing in {list_bands(lacking)}, which the model uses; fit one "
+            "with --bands that every scene has."
         )
-    may_be_series = len(scene.bands) > 2 and not (scene.timeline or "product" in scene.facts)
+    may_be_series = len(scene.bands) > 2 and not (scene.timeline or scene.plan.products)
     return EmptySceneError(
         f"{scene.name} has no valid pixel: each is nodata or masked in a band that is used; "
         "check --bands, --nodata and the masks." + f" {GAP_REMEDY}" * may_be_series

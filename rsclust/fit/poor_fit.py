@@ -12,7 +12,6 @@ from rsclust.model.model import Model
 from rsclust.model.suitability import FEWEST_POINTS, Pairs, judge, require_same_units, shares_moved
 from rsclust.report.batch import TileRecord
 from rsclust.report.run import ClassShare, ModelFit
-from rsclust.scenes.backscatter import ASSUMED_SCALE
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene
 
@@ -43,7 +42,7 @@ class Judge:
         name = scene.name
         require_same_units(name, self._model, spectra)
         found = judge(self._model, spectra, pairs)
-        if found.poor and (scale := scene.facts.get(ASSUMED_SCALE)):
+        if found.poor and (scale := scene.plan.assumed_scale):
             self._require_scale(name, scale, spectra)
         if found.gross and not self._allow_poor_fit:
             raise InputError(

@@ -46,7 +46,10 @@ def fit_scenes(scenes: Scenes, options: FitOptions, map_first: bool) -> FittedMo
     """
     load_linker_in_background()
     recipe, labels = _common_recipe(scenes, options), options.labels
-    size, opener = sample_sizes(recipe, options)[0], partial(open_for, recipe, options.reading)
+    size, opener = (
+        sample_sizes(recipe, options)[0],
+        partial(open_for, recipe, recipe.request(options.reading)),
+    )
     if labels.training:
         check_labels(labels, "training", options.method.sets_labels_aside)
     elif options.method.needs_training:
@@ -78,8 +81,8 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
             with scenes[number].open(
                 partial(open_to_fit, options.method, options.reading)
             ) as scene:
-                (blanks if scene.is_blank else recipes).append(make_recipe(scene, options))
-                numbers += [number] * (not scene.is_blank)
+                (blanks if scene.plan.is_blank else recipes).append(make_recipe(scene, options))
+                numbers += [number] * (not scene.plan.is_blank)
         except (InputError, OSError) as error:
             errors.append(error)
         if len(recipes) == _VOTING_SCENES:
@@ -95,7 +98,9 @@ def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
         if len(scenes) == 1:
             return fullest
         timeline = _common_timeline(fullest.series, [r.series for r in alike if r.series])
-        opener = partial(open_for, replace(fullest, series=timeline), options.reading)
+        opener = partial(
+            open_for, fullest, replace(fullest, series=timeline).request(options.reading)
+        )
         place = next(place for place, recipe in enumerate(recipes) if recipe is fullest)
         with scenes[numbers[place]].open(opener) as scene:
             return make_recipe(scene, options)
@@ -141,7 +146,7 @@ def _samples(
 
     def draw(shares: dict[int, int]) -> None:
         requests = {number: (share, seed_of(number)) for number, share in shares.items()}
-        opener = partial(open_for, recipe, options.reading)
+        opener = partial(open_for, recipe, recipe.request(options.reading))
         for number, answer in scenes.visit("Sampling", opener, partial(_draw, recipe), requests):
             if isinstance(answer, Exception):
                 errors.append(answer)
@@ -220,7 +225,10 @@ def _training(
     scenes: Scenes, recipe: Recipe, options: FitOptions, usual: np.ndarray | None
 ) -> TrainingSet:
     pool, errors = TrainingPool(recipe, options.sampling.seed), []
-    opener, work = partial(open_for, recipe, options.reading), partial(_labels_in, recipe, options)
+    opener, work = (
+        partial(open_for, recipe, recipe.request(options.reading)),
+        partial(_labels_in, recipe, options),
+    )
     for _, answer in scenes.visit("Labels", opener, work, {n: n for n in range(len(scenes))}):
         if isinstance(answer, Exception):
             errors.append(answer)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, trim
-from rsclust.features.recipe import physical_values
+from rsclust.core.block import Block, physical_values, trim
 from rsclust.kernels.change import tapered_mean, variate_lengths
 
 

@@ -13,7 +13,7 @@ from rsclust.fit.training import collect
 from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files, labels_digest
 from rsclust.operations.map_pictures import imagery_files, pictures_with
-from rsclust.readers.arrays import Raster, class_path
+from rsclust.readers.arrays import RasterLike, class_path
 from rsclust.report.accuracy_page import statement_page
 from rsclust.report.spreadsheet import confusion_csv
 from rsclust.run.crosstab import Crosstab
@@ -29,7 +29,9 @@ from rsclust.settings.job import Job
 from rsclust.settings.shared import Area, Assessing, Backdrop, MapReading
 
 
-def assess(class_map: Raster, reference: Raster | Sequence[Raster] | None, job: Job) -> Statement:
+def assess(
+    class_map: RasterLike, reference: RasterLike | Sequence[RasterLike] | None, job: Job
+) -> Statement:
     if reference is not None:
         job[Assessing].refuse("is given twice", "reference")
     elif (reference := job[Assessing].reference) is None:

@@ -15,16 +15,19 @@ from rsclust.core.workers import Workers
 from rsclust.fit.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
 from rsclust.fit.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.pairing import TwoDates
-from rsclust.readers.source import Source, digest
+from rsclust.readers.source import Source
 from rsclust.report.run import Pictures
 from rsclust.run.operation import Outcome, Work
 from rsclust.run.scenes import Scenes
 from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
+from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.pair_bands import is_radar, with_paired_bands
 from rsclust.scenes.pairs import Pair
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.change import Change
 from rsclust.settings.job import Job
@@ -55,19 +58,19 @@ class ImageChange(TwoDates):
     def open_date(self, sources: Sequence[Source]) -> Scene:
         """In 8-bit radar pictures 0 is merely dark, though elsewhere backscatter of 0 is nodata."""
         reading = self.reading
-        scene = open_scene(sources, reading)
+        scene = open_scene(sources, Request(reading))
         if self._settings.method == "irmad" or reading.radar == "db" or not _is_picture(scene):
             return scene
         if reading.radar:
             reading = reading.changed(radar=None)
         # Only a map projection leaves a collar, and a file that declares nodata has said what it is.
         declared = any(getattr(_stored(scene), "missing_values", ())) or reading.nodata
-        doubted = None if scene.grid.crs or declared else scene.facts.get("fill")
+        doubted = None if scene.grid.crs or declared else list_values(scene.plan.fill.values)
         if doubted:
             reading = reading.changed(no_fill_search=True)
         if reading != self.reading:
             scene.close()
-            scene = open_scene(sources, reading)
+            scene = open_scene(sources, Request(reading))
         if doubted:
             scene.notes.append(f"{scene.name} has areas of {doubted}, kept as data; see --nodata.")
         return scene
@@ -96,7 +99,9 @@ class ImageChange(TwoDates):
             try:
                 with ref.open(self.open) as pair:
                     assert isinstance(pair, Pair)
-                    if ref is scenes[-1] or not (pair.before.is_blank or pair.after.is_blank):
+                    if ref is scenes[-1] or not (
+                        pair.before.plan.is_blank or pair.after.plan.is_blank
+                    ):
                         method, why = self._method_for(pair)
                         self.notes.append(f"--method {method} was chosen, {why}.")
                         return method

@@ -15,9 +15,10 @@ from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.grid import Window
 from rsclust.fit.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing, too_many_classes
 from rsclust.operations.pairing import TwoDates
-from rsclust.readers.source import Source, digest
+from rsclust.readers.source import Source
 from rsclust.report.batch import TileRecord
 from rsclust.report.change import balance
 from rsclust.report.run import Pictures

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict
 
-from rsclust.core.block import Block
+from rsclust.core.block import Block, physical_values
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.objects import is_xarray
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
-from rsclust.features.recipe import physical_values
 from rsclust.fit.check_points import Revisit
 from rsclust.fit.evidence import add_spectra, fit_record, series_record, training_record
 from rsclust.fit.holdout import label_use
@@ -28,16 +27,16 @@ from rsclust.formats.crs import crs_name
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import Layout
-from rsclust.formats.vector.digests import labels_digest
+from rsclust.formats.vector.digests import fingerprint, labels_digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.operations.labelling import JUDGED_PIXELS, Labelling
 from rsclust.operations.normalizing import Normalizer
-from rsclust.readers.arrays import Raster
+from rsclust.readers.arrays import RasterLike
 from rsclust.readers.labelled import cube_of
-from rsclust.readers.source import Inputs, Source, fingerprint
+from rsclust.readers.source import Inputs, Source
 from rsclust.report.accuracy_text import in_other_words
 from rsclust.report.batch import FitState, FolderState, LabelUse, TileRecord
 from rsclust.report.results import warnings_of
@@ -66,6 +65,7 @@ from rsclust.settings.shared import (
     Reference,
     Suitability,
 )
+from rsclust.upgrade.models import request_of
 
 
 def classify(inputs: Inputs, job: Job) -> Any:
@@ -92,7 +92,7 @@ def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
     return result.layers["shares"] if memberships else result
 
 
-def fit(imagery: Inputs, training: Raster | Sequence[Raster] | None, job: Job) -> Model:
+def fit(imagery: Inputs, training: RasterLike | Sequence[RasterLike] | None, job: Job) -> Model:
     job[Labels].refuse("needs a map, which classify makes", "reference", "holdout")
     with ExitStack() as stack:
         if training is not None:
@@ -129,7 +129,7 @@ class Classify(Operation):
         self._normalizer: Normalizer | None = None
         if model and (reference := job[Normalizing].normalize_to):
             with gdal_environment():
-                self._normalizer = Normalizer(reference, model.recipe, self._reading)
+                self._normalizer = Normalizer(reference, model, self._reading)
             self.options = fingerprint(self._normalizer.files, self.options)
         self.assessment = Assessment(job[Reference])
         self._fitted: FittedModel | None = None
@@ -146,7 +146,7 @@ class Classify(Operation):
         if self._normalizer:
             return self._normalizer.open(sources)
         if self.model:
-            return open_for(self.model.recipe, self._reading, sources)
+            return open_for(self.model.recipe, request_of(self.model, self._reading), sources)
         assert self._fitting
         return open_to_fit(self._fitting.method, self._reading, sources)
 

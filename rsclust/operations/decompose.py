@@ -14,12 +14,14 @@ from rsclust.features.recipe import Recipe
 from rsclust.features.speckle import SpeckleFilter
 from rsclust.fit.opening import reading_state, require_polsar
 from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.readers.source import Inputs, Source, digest
+from rsclust.readers.source import Inputs, Source
 from rsclust.run.operation import Operation, Outcome, Work
 from rsclust.run.runner import run
 from rsclust.scenes.blocks import slabs
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Decomposition, Reading
@@ -54,14 +56,14 @@ class Decompose(Operation):
         )
 
     def open(self, sources: Sequence[Source]) -> Scene:
-        return open_scene(sources, self._reading)
+        return open_scene(sources, Request(self._reading))
 
     def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
         require_polsar(scene, self.name)
         function, halo = _DECOMPOSITIONS[self._method][0], self.halo
         if matrix_of(scene.bands) != "T3":
             function = self._dual_pol(own)
-        recipe = Recipe(scene.bands, scene.band_count, speckle=self._speckle)
+        recipe = Recipe(scene.bands, scene.plan.band_count, speckle=self._speckle)
 
         def decomposed(window: Window, block: Block) -> list[np.ndarray]:
             values = np.full((3, *window.shape), np.nan, np.float32)

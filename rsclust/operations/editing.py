@@ -13,9 +13,10 @@ from rsclust.core.legend import Legend
 from rsclust.core.objects import is_array
 from rsclust.formats.raster.class_names import Colours, Names
 from rsclust.formats.raster.gdal import gdal_environment
+from rsclust.formats.vector.digests import digest
 from rsclust.operations.map_pictures import folder_pictures, imagery_files, pictures_with
 from rsclust.readers.arrays import class_path
-from rsclust.readers.source import Inputs, Source, digest
+from rsclust.readers.source import Inputs, Source
 from rsclust.report.map_page import edit_page
 from rsclust.report.run import EditReport, Pictures
 from rsclust.run.operation import Operation, Outcome, Work

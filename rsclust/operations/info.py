@@ -1,11 +1,12 @@
 """`info`: how a scene, a class map or a model is understood, without classifying."""
 
 from collections import Counter
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from rsclust.core.bands import Band, listed_number
+from rsclust.core.bands import Band, list_names, listed_number
 from rsclust.core.block import count_reasons
 from rsclust.core.grid import Grid
 from rsclust.core.objects import is_array
@@ -18,7 +19,7 @@ from rsclust.formats.crs import crs_name
 from rsclust.model.file import FORMAT_VERSION, model_id
 from rsclust.model.model import Model
 from rsclust.readers.find import paths_of
-from rsclust.readers.source import Entry, Inputs
+from rsclust.readers.source import InputPath, Inputs
 from rsclust.readers.stac.items import StacItem
 from rsclust.run.model_file import load_model
 from rsclust.run.runner import one_scene
@@ -27,7 +28,10 @@ from rsclust.run.tally import count_classes, reading_notes
 from rsclust.scenes.blocks import Engine, engine_for
 from rsclust.scenes.class_map import MODEL_TAG, ClassRaster, is_class_map
 from rsclust.scenes.clip import clipped
+from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.plan import Plan
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.methods import usual_method
@@ -39,7 +43,7 @@ _SAMPLE_SIZE = 8192
 
 def info(inputs: Inputs, job: Job) -> Description:
     paths, reading = [] if is_array(inputs) else paths_of(inputs), job[Reading]
-    one_file = len(paths) == 1 and not StacItem.find([Entry(paths[0])], apart=False)
+    one_file = len(paths) == 1 and not StacItem.find([InputPath(paths[0])], batch=False)
     name = address(paths[0]).upper() if one_file else ""
     if name.endswith(".JSON") and not name.endswith("_MTL.JSON"):
         reading.refuse("does not apply to a model", *Reading.__struct_fields__)
@@ -54,7 +58,7 @@ def info(inputs: Inputs, job: Job) -> Description:
             return describe_map(paths[0], reading, engine)
         with (
             one_scene(inputs, job, engine) as scenes,
-            open_scene(scenes[0].sources, reading) as scene,
+            open_scene(scenes[0].sources, Request(reading)) as scene,
         ):
             return describe_scene(scene, engine)
 
@@ -111,7 +115,7 @@ def describe_scene(scene: Scene, engine: Engine) -> Description:
     measured, _, population, _ = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
     rows = [_band_row(band) for band in recipe.spectrum]
     notes, scaling = list(scene.notes), None
-    if "fill" in scene.facts:
+    if scene.plan.fill.values:
         blocks = engine.map_blocks("Counting", scene, lambda _, block: count_reasons(block.status))
         notes += masking_notes([(scene.grid, sum((own for _, own in blocks), Counter[str]()))])
     if measured.size:
@@ -123,14 +127,40 @@ def describe_scene(scene: Scene, engine: Engine) -> Description:
     grid = scene.grid
     return {
         "kind": "scene",
-        **scene.facts,
+        **_plan_rows(scene),
         **_grid_rows(scene),
         "data_type": str(scene.dtype),
         "valid_share": round(min(1.0, population / grid.window.size), 3),
         "scaling": scaling,
         "notes": notes,
         "bands": rows,
+        **({"inputs": inputs} if len(inputs := _input_rows(scene.plan)) > 1 else {}),
     }
+
+
+def _plan_rows(scene: Scene) -> Description:
+    plan = scene.plan
+    matrix, pair = next(plan.items).matrix, str(scene.bands[0].unit).removeprefix("power").strip()
+    rows = {
+        "product": "; ".join(plan.products),
+        "matrix": matrix and matrix.kind + (f" ({pair})" if pair else ""),
+        "backscatter": ", ".join(dict.fromkeys(band.radar for band in scene.bands if band.radar)),
+        "dates": plan.series and ", ".join(map(str, plan.series.dates)),
+        "fill": list_values(plan.fill.values),
+    }
+    return {key: text for key, text in rows.items() if text}
+
+
+def _input_rows(plan: Plan) -> list[Description]:
+    """The plan's table: what is read of each file or product, date by date."""
+    pairs = [(each.day, item) for each in plan.dates for item in each.items]
+    rows = []
+    for day, item in [*pairs, *([(None, plan.undated)] if plan.undated else [])]:
+        files = groupby(item.assets, lambda asset: asset.raster.name)
+        for name, own in [(item.name, item.assets)] if item.title or item.matrix else files:
+            bands = item.matrix.kind if item.matrix else list_names([a.band for a in own])
+            rows.append({"date": day and str(day), "input": name, "bands": bands})
+    return rows
 
 
 def _band_row(band: Band) -> Description:

@@ -8,13 +8,12 @@ from functools import partial, reduce
 import numpy as np
 
 from rsclust.core.bands import display_bands
-from rsclust.core.block import Block
+from rsclust.core.block import Block, physical_values
 from rsclust.core.errors import InputError
-from rsclust.core.grid import Grid, Window
+from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.legend import MAX_CODE
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
-from rsclust.features.recipe import physical_values
 from rsclust.readers.find import find_sources
 from rsclust.report.run import Pictures
 from rsclust.run.thumbnail import Thumbnail, stretched
@@ -23,16 +22,16 @@ from rsclust.scenes.class_map import ClassRaster
 from rsclust.scenes.clip import placed
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.neighbours import lattices
-from rsclust.scenes.resample import Resampled, Shifted, part_of
+from rsclust.scenes.request import Request
+from rsclust.scenes.resample import Resampled, Shifted
 from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Reading
 
 _READ_SIDE = 512
 
 
 def _open(path: str) -> Scene:
     paths = [] if os.path.exists(path) else sorted(glob.glob(path))
-    return open_scene(find_sources(paths or path), Reading())
+    return open_scene(find_sources(paths or path), Request())
 
 
 def imagery_files(imagery: str | None) -> list[str]:

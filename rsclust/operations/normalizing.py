@@ -11,22 +11,23 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
-from rsclust.features.recipe import Recipe
-from rsclust.fit.opening import open_for
 from rsclust.fit.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
+from rsclust.model.model import Model
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
 from rsclust.scenes.clip import placed
-from rsclust.scenes.join import footprint
+from rsclust.scenes.grids import footprint
+from rsclust.scenes.load import open_scene
 from rsclust.scenes.resample import Resampled, cropped
-from rsclust.scenes.scene import Scene, Stack
+from rsclust.scenes.scene import Scene, Stack, View
 from rsclust.settings.shared import Reading
+from rsclust.upgrade.models import request_of
 
 _OUTLYING = 6
 _LEAST_CORRELATION, _LEAST_SHARE = 0.3, 0.05
 
 
-class Rescaled(Scene):
+class Rescaled(View):
     """A scene whose stored values have other physical ones."""
 
     def __init__(self, scene: Scene, gains: np.ndarray, offsets: np.ndarray) -> None:
@@ -34,7 +35,7 @@ class Rescaled(Scene):
             replace(band, scale=float(band.scale * gain), offset=float(band.offset * gain + offset))
             for band, gain, offset in zip(scene.bands, gains, offsets, strict=True)
         ]
-        super().__init__(scene.name, scene.grid, bands, scene.dtype, scene.block_shape, [scene])
+        super().__init__(scene, bands)
         self.area_ha = scene.area_ha
 
     def read(self, window: Window) -> Block:
@@ -44,27 +45,26 @@ class Rescaled(Scene):
 class Normalizer:
     """Opens scenes for a model, each matched to the reference at `path`. It pickles."""
 
-    def __init__(self, path: str, recipe: Recipe, reading: Reading) -> None:
+    def __init__(self, path: str, model: Model, reading: Reading) -> None:
+        recipe = model.recipe
         if matrix_dates(recipe.bands) or recipe.edge_threshold is not None:
             kind = "a PolSAR matrix" if recipe.edge_threshold is None else "a model of --edges"
             raise InputError(
                 f"--normalize-to scales each band by itself, which does not suit {kind}; leave it out."
             )
-        self._sources, self._recipe, self._reading = find_sources(path), recipe, reading
-        with self._open_reference() as reference:
+        self._sources, self._request = find_sources(path), request_of(model, reading)
+        # The reference is read as the fit's scene was; other options describe the input.
+        clouds = Reading(mask_snow=reading.mask_snow, cloud_buffer=reading.cloud_buffer)
+        self._as_fitted = request_of(model, clouds)
+        with open_scene(self._sources, self._as_fitted) as reference:
             self.files = sorted({path, *reference.files()})
-
-    def _open_reference(self) -> Scene:
-        """It is read as the fit's scene was; other options describe the input."""
-        clouds = Reading(mask_snow=self._reading.mask_snow, cloud_buffer=self._reading.cloud_buffer)
-        return open_for(self._recipe, clouds, self._sources)
 
     def open(self, sources: Sequence[Source]) -> Scene:
         # Matching is what lets one product level stand for another.
-        bands = tuple(b if b.radar else replace(b, unit=None) for b in self._recipe.bands)
-        scene = open_for(replace(self._recipe, bands=bands), self._reading, sources)
+        bands = tuple(b if b.radar else replace(b, unit=None) for b in self._request.bands)
+        scene = open_scene(sources, replace(self._request, bands=bands))
         try:
-            with self._open_reference() as reference:
+            with open_scene(self._sources, self._as_fitted) as reference:
                 matched = _matched(scene, reference)
         except BaseException:
             scene.close()

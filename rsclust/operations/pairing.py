@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from rsclust.core.version import __version__
-from rsclust.readers.find import find_sources, refuse_unused
+from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.change import ChangeReport, transitions_csv
@@ -15,7 +15,9 @@ from rsclust.report.run import Pictures, as_json
 from rsclust.report.transitions import changed_area
 from rsclust.run.operation import Operation, Outcome
 from rsclust.run.records import PAGE, REPORT, TRANSITIONS
+from rsclust.scenes.load import open_scene
 from rsclust.scenes.pairs import Pair, PairSource, paired_tiles
+from rsclust.scenes.request import Request, refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Reading
@@ -45,18 +47,18 @@ class TwoDates(Operation):
 
     def find(self, inputs: Inputs) -> list[Source]:
         before, after = (find_sources(date, self.reads_imagery) for date in inputs)  # type: ignore[union-attr]
-        refuse_unused(self.reading, [*before, *after], apart=len(before) == len(after) == 1)
+        refuse_unused(self.reading, [*before, *after], batch=len(before) == len(after) == 1)
         return [PairSource.of(before, after)]
 
     def find_tiles(self, search: Search, paths: list[str]) -> list[Tile]:
         before, after = (search.tiles([path]) for path in paths)
         if sources := [tile.source for tile in (*before, *after)]:
-            refuse_unused(self.reading, sources, apart=True)
+            refuse_unused(self.reading, sources, batch=True)
         return paired_tiles(before, after, paths)
 
     def open(self, sources: Sequence[Source]) -> Scene:
         if not isinstance(pair := sources[0], PairSource):
-            return pair.open(self.reading, None)  # A tile without a partner says so.
+            return open_scene(sources, Request())  # A tile without a partner says so.
         with ExitStack() as stack:
             dates = [stack.enter_context(self.open_date(s)) for s in (pair.before, pair.after)]
             scene = self.pair(*dates)

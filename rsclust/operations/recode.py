@@ -11,13 +11,13 @@ from rsclust.core.urls import address
 from rsclust.core.wording import first_few
 from rsclust.formats.publish import Publication, check_clashes
 from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.vector.digests import digest
 from rsclust.formats.vector.recode_table import read_recode_table
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.model.recoding import recoded, recoded_model, recoloured
 from rsclust.operations.editing import Edit
 from rsclust.operations.own_model import find_model
-from rsclust.readers.source import digest
 from rsclust.report.batch import FolderState
 from rsclust.run.operation import Work
 from rsclust.run.records import MODEL, REPORT, Records

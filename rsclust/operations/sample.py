@@ -15,7 +15,7 @@ from rsclust.formats.crs import to_ground
 from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files
 from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, write_points
-from rsclust.readers.arrays import Raster, class_path
+from rsclust.readers.arrays import RasterLike, class_path
 from rsclust.report.spreadsheet import csv_text
 from rsclust.run.tally import count_classes, reading_notes
 from rsclust.scenes.blocks import Engine, engine_for, slabs
@@ -26,7 +26,7 @@ from rsclust.settings.job import Job
 from rsclust.settings.shared import MapReading, SampleDesign
 
 
-def sample(class_map: Raster, job: Job) -> dict[str, Any]:
+def sample(class_map: RasterLike, job: Job) -> dict[str, Any]:
     settings = job[SampleDesign]
     if (target := Path(settings.output)).suffix.lower() not in (".gpkg", ".csv"):
         raise InputError(f"{target} is neither a GeoPackage nor a CSV; end it in .gpkg or .csv.")

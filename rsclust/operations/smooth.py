@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rsclust.core.block import Block
+from rsclust.core.block import Block, can_hold
 from rsclust.core.grid import Window
 from rsclust.core.legend import Legend
 from rsclust.formats.raster.geotiff import Layout
@@ -13,7 +13,6 @@ from rsclust.operations.sieving import sieved
 from rsclust.run.operation import Work
 from rsclust.run.tally import count_values
 from rsclust.scenes.class_map import MODEL_TAG, SMOOTHED_TAG, ClassRaster
-from rsclust.scenes.map_fill import can_hold
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Smoothing

@@ -1,44 +1,29 @@
 """NumPy and xarray arrays as imagery, as class rasters and as results."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from datetime import date
-from itertools import product
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from rasterio.io import MemoryFile
 
-from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import can_hold
 from rsclust.core.display import html_of
 from rsclust.core.errors import InputError
-from rsclust.core.grid import Grid, Window
+from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.objects import InMemory, is_frame, is_xarray
-from rsclust.core.polarimetry import matrix_of
-from rsclust.features.recipe import Recipe
 from rsclust.formats.crs import placement
 from rsclust.formats.raster.class_names import names_tag
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.readers.cube import Cube
+from rsclust.readers.item import Asset, Item, ReaderOptions
 from rsclust.readers.labelled import cube_of, name_of, variables_of
-from rsclust.readers.rasters import pick_bands, renamed
 from rsclust.readers.source import FilePath, Inputs, Labelled, Source
-from rsclust.scenes.backscatter import in_power
-from rsclust.scenes.fill.screen import FillMasked, empty_bands, known_fill
-from rsclust.scenes.map_fill import can_hold
-from rsclust.scenes.scene import Scene, flag_missing
-from rsclust.scenes.series.dating import listed_dates
-from rsclust.scenes.series.steps import one_date_recipe, open_series, wants_series
-from rsclust.scenes.timeline import Timeline
-from rsclust.settings.shared import Reading
 
 _NAME = "The array"
-Raster = FilePath | np.ndarray | Labelled
+RasterLike = FilePath | np.ndarray | Labelled
 
 
 class RasterArray(np.ndarray):
@@ -77,111 +62,29 @@ def _steps(array: np.ndarray) -> tuple[int, ...]:
     return *array.shape, *(stride // array.itemsize for stride in array.strides)
 
 
-class _ArrayScene(Scene):
-    """Bands of a cube, numbered from its plane `first`."""
-
-    def __init__(self, cube: Cube, first: int, bands: list[Band], reading: Reading) -> None:
-        super().__init__(cube.name, cube.grid, bands, cube.pixels.dtype, cube.block_shape)
-        self.block_origin, self.compressed = cube.block_origin, bool(cube.chunks)
-        self._cube, self._planes = cube, [first + band.number - 1 for band in bands]
-        cube.used.update(self._planes)
-        declared = (cube.nodata[plane % len(cube.nodata)] for plane in self._planes)
-        self.nodata = [reading.missing_values(value) for value in declared]
-
-    def read_inside(self, window: Window) -> Block:
-        part = self._cube.read(self._planes, window)
-        pixels, status = np.ma.getdata(part), np.zeros(window.shape, np.uint8)
-        flag_missing(pixels, self.nodata, status)
-        if np.ma.is_masked(part):
-            flag(status, np.logical_or.reduce(np.ma.getmaskarray(part)), Status.NODATA)
-        return Block(pixels, status)
-
-    def keep_decoded(self, keep: bool) -> None:
-        if self._cube.tiles:
-            self._cube.tiles.again = keep
-
-    def close(self) -> None:
-        if self._cube.tiles:
-            self._cube.tiles.clear()
-
-
-def _screened(
-    cube: Cube, bands: list[Band], reading: Reading, recipe: Recipe | None, first: int = 0
-) -> FillMasked:
-    if len(bands) > 1 and (flags := [band.name for band in bands if band.name in cube.quality]):
-        raise InputError(
-            f"{cube.name}'s {flags[0]} is named as quality flags, which are not measurements; "
-            "mask by it with `where`, and leave it out."
-        )
-    scene = _ArrayScene(cube, first, bands, reading)
-    known = known_fill(recipe, len(bands)) if reading.searches_fill else None
-    screened = FillMasked(scene, scene.nodata, known, any(scene.nodata) or cube.declared, False)
-    screened.notes += cube.notes
-    return screened
-
-
-def _listed_days(cube: Cube, reading: Reading) -> list[date]:
-    """The array's bands are those of each of `dates` in turn."""
-    listed, count = listed_dates(reading), len(cube.pixels)
-    if len(listed) == count:  # A date for each band.
-        size = min(Counter(listed).values())
-        if listed != [day for day in listed[::size] for _ in range(size)]:
-            raise InputError(
-                f"{cube.name} must hold the bands of one date after another; reorder it."
-            )
-        listed = listed[::size]
-    days = [day for day in listed if day]
-    if not days or len(days) < len(listed) or count % len(days):
-        raise InputError(
-            f"{cube.name} has {count} bands; as a series it needs --dates, one for each equal share."
-        )
-    return days
-
-
-def _open_series(cube: Cube, reading: Reading, recipe: Recipe | None) -> Scene:
-    if cube.days:
-        reading.refuse(f"is for plain arrays, and {cube.name} has its own", "dates")
-    days = cube.days or _listed_days(cube, reading)
-    size = len(cube.pixels) // len(days)
-    offered = renamed(cube.bands[:size], reading)
-    one_date = one_date_recipe(recipe.series) if recipe and recipe.series else None
-    bands = [offered[n] for n in pick_bands(offered, reading, one_date, cube.name)]
-    scenes = [
-        in_power([_screened(cube, bands, reading, one_date, n * size)], bands, reading, one_date)[0]
-        for n in sorted(range(len(days)), key=days.__getitem__)
-    ]
-    found = Timeline(tuple(sorted(days)), scenes[0].bands, len(offered))
-    return open_series(cube.name, scenes, None, found, reading, recipe)
-
-
 class ArraySource(Source, frozen=True):
     """A NumPy array, read as a raster without metadata is, or an xarray object, read as its file is."""
 
     cube: Cube
 
     title = "an array"
-    options = ("bands", "band_names", "radar", "dates", "period", "no_fill_search")
+    options = ("bands", "band_names", "resolution", "radar", "dates", "period", "no_fill_search")
 
-    def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
-        cube = self.cube
-        if recipe and matrix_of(recipe.bands):
-            raise InputError("The model is for PolSAR data; give its folder instead of an array.")
-        if wants_series(reading, recipe, len(cube.days)):
-            return _open_series(cube, reading, recipe)
-        offered = renamed(cube.bands, reading)
-        if len(cube.days) > 1:
-            dated = product(range(1, len(cube.days) + 1), offered)
-            offered = [replace(b, number=n, date=day) for n, (day, b) in enumerate(dated, 1)]
-        bands = [offered[n] for n in pick_bands(offered, reading, recipe, cube.name)]
-        scene = _screened(cube, bands, reading, recipe)
-        unfilled, mask = empty_bands([scene]), np.ma.getmask(cube.pixels)
-        masked = [band for band in bands if mask.ndim and mask[band.number - 1].all()]
-        empty = [band for band in bands if band in unfilled or band in masked]
-        if not recipe and 0 < len(empty) < len(bands):
-            scene = _screened(cube, [band for band in bands if band not in empty], reading, None)
-        scene.empty_bands = empty
-        scene.band_count = len(offered)
-        return scene
+    def describe(self, options: ReaderOptions) -> list[Item]:
+        cube, items = self.cube, []
+        for step, day in enumerate(cube.days or [None]):
+            assets = []
+            for band in cube.bands:
+                refusal = (
+                    f"{cube.name}'s {band.name} is named as quality flags, which are not "
+                    "measurements; mask by it with `where`, and leave it out."
+                )
+                asset = Asset(
+                    band, cube, number=step * len(cube.bands) + band.number, is_plain=True
+                )
+                assets.append(asset._replace(refusal=refusal * (band.name in cube.quality)))
+            items.append(Item(cube.name, assets, notes=cube.notes, day=day))
+        return items
 
 
 def array_source(array: Any) -> ArraySource:

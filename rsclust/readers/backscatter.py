@@ -3,40 +3,106 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 
+import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.backscatter import CHANNEL_WORD, channels_in, scale_in
 from rsclust.core.bands import Band, Scale
-from rsclust.core.block import Block, Status, flag
-from rsclust.core.grid import Window
+from rsclust.core.block import Status
+from rsclust.core.dates import date_in
 from rsclust.core.urls import address
 from rsclust.core.wording import first_few
-from rsclust.features.recipe import Recipe
-from rsclust.formats.listing import archive_members, folder_members, is_archive
-from rsclust.formats.raster.file import open_raster
-from rsclust.scenes.backscatter import reads_backscatter
-from rsclust.scenes.clip import placed
-from rsclust.scenes.rasters import RasterScene
-from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Reading
+from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
+from rsclust.readers.item import Item, Quality, ReaderOptions
+from rsclust.readers.rasters import RasterSource, are_bands, describe_raster
+from rsclust.readers.source import InputPath, Source
 
 _OPERA = r"OPERA_L2_RTC-S1_T[\w-]+?_v\d+\.\d+"
 _HYP3 = r"S1[A-D]_\w\w_\d{8}T\d{6}_\w{3}_RTC\d\d_\w_[gs](?P<scale>[pda])\w{4}_[0-9A-F]{4}"
 _PRODUCT = re.compile(f"{_OPERA}|{_HYP3}")
 _HYP3_SCALES: dict[str, Scale] = {"p": "power", "d": "dB", "a": "amplitude"}
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)-?([01]\d)-?([0-3]\d)(?!\d)")
 _CHANNEL_ENDINGS = (".tif", ".tiff", ".img", ".vrt")
+_BURST = re.compile(r"OPERA_L2_RTC-S1_(T[\w-]+?)_\d{8}T")
 _OPERA_FILL = 255
+
+
+class Backscatter(RasterSource, frozen=True):
+    """A channel file, a folder or archive of them or, in a batch, the files of one acquisition.
+
+    `masks` are OPERA's, and `side_layers` a product's elevation, angles and previews.
+    """
+
+    masks: tuple[str, ...] = ()
+    side_layers: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, entries: Sequence[InputPath], batch: bool) -> list[Source]:
+        paths = [entry.path for entry in entries]
+        bundles = [e.path for e in entries if e.is_archive or (e.is_folder and not batch)]
+        found = [cls(path, (path,)) for path in bundles if _channels_inside(path)]
+        acquisitions, beside = defaultdict(list), defaultdict(list)
+        for path in paths:
+            if is_channel(path):
+                acquisitions[acquisition_of(path) if batch else path].append(path)
+            elif product := _product(path):
+                beside[product].append(path)
+        for stem, channels in acquisitions.items():
+            layers = tuple(beside.get(_product(channels[0]) or "", ()))
+            masks = _opera_masks(channels, layers)
+            if len(channels) > 1 and are_bands(channels):
+                found.append(cls(stem, (*channels, *masks), masks, layers))
+            else:
+                found += [cls(address(path), (path,), masks, layers) for path in channels]
+        return [*found]
+
+    @property
+    def claimed(self) -> Sequence[str]:
+        return *self.paths, *self.side_layers
+
+    def describe(self, options: ReaderOptions) -> list[Item]:
+        unused = [_name(path) for path in self.side_layers if path not in self.masks]
+        notes = [f"Left out as no backscatter: {first_few(unused)}."] if unused else []
+        items = []
+        for given in (path for path in self.paths if path not in self.masks):
+            for path in _channels_inside(given) or [given]:
+                item = describe_raster(path, options)
+                masks = [
+                    Quality(Member(mask), _opera_flags) for mask in _opera_masks([path], self.masks)
+                ]
+                masked = ["Layover and radar shadow are left out, by OPERA's mask."] * len(masks)
+                item = item._replace(masks=masks, notes=[*item.notes, *masked, *notes])
+                if burst := _BURST.match(name := _name(path)):
+                    item = item._replace(
+                        acquisition=f"{burst[1]} {date_in(name)} {channels_in(name)}"
+                    )
+                items.append(item)
+        return items
+
+
+def _opera_flags(codes: np.ndarray) -> dict[Status, np.ndarray]:
+    """Unlike in `--mask`, 0 is good."""
+    return {
+        Status.NODATA: codes == _OPERA_FILL,
+        Status.MASKED: (codes != 0) & (codes != _OPERA_FILL),
+    }
+
+
+def _opera_masks(paths: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
+    """The masks of these channel files: among the `given` paths, or beside them on disk."""
+    known = {address(path): path for path in given}
+    products = filter(None, (_product(path) for path in paths if _name(path).startswith("OPERA")))
+    masks = dict.fromkeys(f"{product}_mask.tif" for product in products)
+    return tuple(known.get(mask, mask) for mask in masks if mask in known or os.path.isfile(mask))
 
 
 def _name(path: str) -> str:
     return PurePath(address(path)).name
 
 
-def _is_channel(path: str) -> bool:
+def is_channel(path: str) -> bool:
     name = _name(path)
     return name.lower().endswith(_CHANNEL_ENDINGS) and len(channels_in(name)) == 1
 
@@ -47,44 +113,20 @@ def _product(path: str) -> str | None:
     return address(path).removesuffix(name) + match[0] if match else None
 
 
-def _acquisition(path: str) -> str:
+def acquisition_of(path: str) -> str:
     """What the channel files of one acquisition share: the path without the channel."""
     name = _name(path)
     stem = re.sub(r"([_.-])[_.-]", r"\1", CHANNEL_WORD.sub("", PurePath(name).stem)).strip("_.-")
     return address(path).removesuffix(name) + (stem or "backscatter")
 
 
-def acquisitions(paths: Sequence[str]) -> dict[str, list[str]]:
-    """The channel files among the paths, by acquisition."""
-    found = defaultdict(list)
-    for path in filter(_is_channel, paths):
-        found[_acquisition(path)].append(path)
-    return found
-
-
-def side_layers(paths: Sequence[str]) -> list[str]:
-    """Masks, elevation, angles and previews of the products whose channels are among the paths."""
-    products = {_product(path) for path in paths if _is_channel(path)} - {None}
-    return [path for path in paths if _product(path) in products and not _is_channel(path)]
-
-
-def channels_inside(path: str) -> list[str]:
+def _channels_inside(path: str) -> list[str]:
     """The channel files that a folder or archive stands for."""
     if is_archive(path):
         members = archive_members(path)
     else:
         members = folder_members(path, False) if os.path.isdir(path) else []
-    return [member.gdal_path for member in members if _is_channel(member.gdal_path)]
-
-
-def in_date_order(paths: Sequence[str]) -> list[str]:
-    """The paths, with the channel files sorted among themselves if each is named with a date."""
-    dates = {path: _DATE.search(_name(path)) for path in paths if _is_channel(path)}
-    known = {path: match.groups() for path, match in dates.items() if match}
-    if len(known) < len(dates):
-        return list(paths)
-    ordered = iter(sorted((path for path in paths if path in known), key=known.__getitem__))
-    return [next(ordered) if path in known else path for path in paths]
+    return [member.gdal_path for member in members if is_channel(member.gdal_path)]
 
 
 def named_by_file(bands: Sequence[Band], path: str, channels: Sequence[str]) -> list[Band]:
@@ -100,71 +142,3 @@ def named_by_file(bands: Sequence[Band], path: str, channels: Sequence[str]) -> 
         replace(band, unit=scale) if scale and channels_in(band.name) and not band.unit else band
         for band in bands
     ]
-
-
-def opera_masks(paths: Sequence[str], given: Sequence[str]) -> list[str]:
-    """The masks of these channel files: among the `given` paths, or beside them on disk."""
-    known = {address(path): path for path in given}
-    products = filter(None, (_product(path) for path in paths if _name(path).startswith("OPERA")))
-    masks = dict.fromkeys(f"{product}_mask.tif" for product in products)
-    return [known.get(mask, mask) for mask in masks if mask in known or os.path.isfile(mask)]
-
-
-class PlainFiles:
-    """The plain files of one scene, of which `paths` are to be read as bands.
-
-    A folder or archive of channels stands for them, dates go in order, and side layers are kept apart.
-    """
-
-    def __init__(self, paths: Sequence[str], reading: Reading, recipe: Recipe | None) -> None:
-        self._as_backscatter = reads_backscatter(recipe)
-        if self._as_backscatter:
-            paths = [file for path in paths for file in channels_inside(path) or [path]]
-        self._given = self.paths = paths
-        self._beside: list[str] = []
-        self.why_no_series: list[str] = []
-        if self._as_backscatter and not reading.band_names:
-            self._beside = side_layers(paths)
-            self.paths = [path for path in paths if path not in self._beside]
-            if reading.undated or not reading.dates:  # Listed dates follow the order given.
-                self.paths = in_date_order(self.paths)
-
-    def groups(self) -> list[list[str]]:
-        """What a composite lays over each other: acquisitions with their masks, or else files."""
-        groups = list(acquisitions(self.paths).values())
-        if not self._as_backscatter or sum(map(len, groups)) < len(self.paths):
-            groups = [[path] for path in self.paths]
-        return [
-            [*paths, *(mask for mask in opera_masks(paths, self._given) if mask in self._beside)]
-            for paths in groups
-        ]
-
-    def masked(self, scene: Scene, path_of: Mapping[int, str]) -> Scene:
-        """The scene without what its products' masks flag. `path_of` goes by band number."""
-        channels = [path_of[band.number] for band in scene.bands if band.radar]
-        for mask in opera_masks(channels, self._given):
-            scene = OperaMasked(scene, mask)
-        return scene
-
-    @property
-    def notes(self) -> list[str]:
-        masks = opera_masks(self.paths, self._given)
-        layers = [_name(path) for path in self._beside if path not in masks]
-        left_out = [f"Left out as no backscatter: {first_few(layers)}."] if layers else []
-        return left_out + self.why_no_series
-
-
-class OperaMasked(Scene):
-    """A scene without what an OPERA mask flags. Unlike in `--mask`, 0 is good."""
-
-    def __init__(self, scene: Scene, path: str) -> None:
-        mask = RasterScene(open_raster(path), [1], [Band("mask")], [[]])
-        parts = [scene, placed(mask, scene, average=False)]
-        super().__init__(scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, parts)
-        self.notes.append("Layover and radar shadow are left out, by OPERA's mask.")
-
-    def read_inside(self, window: Window) -> Block:
-        block, codes = self.parts[0].read(window), self.parts[1].read(window).pixels[0]
-        flag(block.status, codes == _OPERA_FILL, Status.NODATA)
-        flag(block.status, (codes != 0) & (codes != _OPERA_FILL), Status.MASKED)
-        return block

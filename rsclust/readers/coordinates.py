@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Transform
 from rsclust.formats.crs import WGS84, pixel_offset, user_crs
 
@@ -74,9 +74,11 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     centres = {dim: np.asarray(data[dim]) for dim in dims if dim in data.coords}
     steps = 1, 1
     if len(centres) == 2:
+        # stackstac gives each pixel's corner unless told otherwise, and its `epsg` outlasts attributes.
+        corners = "spec" in about or "epsg" in data.coords
+        if corners and not stored:
+            stored, notes = _lost_transform(centres[dims[0]], centres[dims[1]], name)
         a, _, c, _, e, f = stored or (None,) * 6
-        # stackstac gives each pixel's corner unless told otherwise.
-        corners = "spec" in about
         (top, height, down), (left, width, across) = (
             _line(centres, dim, edge, size, usual, corners, name)
             for dim, edge, size, usual in ((dims[0], f, e, -1), (dims[1], c, a, 1))
@@ -102,6 +104,25 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
         return Axes(dims, steps, Grid(*shape), centres, notes)
     grid = Grid(*shape, stored, user_crs(crs, f"{name}'s CRS"))
     return Axes(dims, steps, grid, centres, notes)
+
+
+def _lost_transform(
+    ys: np.ndarray, xs: np.ndarray, name: str
+) -> tuple[Transform | None, list[str]]:
+    """stackstac puts the edges of pixels on multiples of their size, which tells corners from centres."""
+    if min(len(ys), len(xs)) > 1:
+        height, width = (float(line[-1] - line[0]) / (len(line) - 1) for line in (ys, xs))
+        places = np.array([ys[0] / height, xs[0] / width])
+        if (np.abs(places - places.round()) < _SLACK).all():
+            note = (
+                f"{name} has lost stackstac's transform, and its coordinates were taken as corners."
+            )
+            return (width, 0, float(xs[0]), 0, -abs(height), float(ys.max())), [note]
+    doubt = (
+        f"{name} has lost stackstac's transform, so the map may lie half a pixel to the north-west; "
+        "keep its attributes with keep_attrs=True."
+    )
+    return None, [Caution(doubt)]
 
 
 def _crs(about: dict[str, Any]) -> str | None:

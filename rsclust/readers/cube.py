@@ -11,14 +11,14 @@ import numpy as np
 from rsclust.core.bands import Band
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import CHUNK_BYTES, DECODED_DISK_BYTES
+from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.tile_cache import TileReader
 
 
-class Cube:
+class Cube(Raster):
     """`pixels` is (planes, rows, columns), with the `bands` of each of any `days` in turn.
 
-    `nodata` has each band's declared value. Missing values are `declared` by that, a mask or NaN.
-    `used` gathers the planes that scenes read, and `quality` names bands that are flags.
+    `nodata` has each band's declared value, and `quality` names the bands that are flags.
     """
 
     def __init__(
@@ -33,20 +33,30 @@ class Cube:
         self.name, self.pixels, self.days = name, pixels, days
         self.grid = grid or Grid(*pixels.shape[1:])
         self.bands = list(bands) or [Band(str(n), n) for n in range(1, len(pixels) + 1)]
-        self.nodata = list(nodata) or [None] * len(self.bands)
-        self.declared = np.ma.isMaskedArray(pixels)
+        self.path, self.count, self.dtypes = name, len(pixels), (pixels.dtype.name,) * len(pixels)
+        self.nodata = (*nodata,) * max(1, len(days)) or (None,) * self.count
         self.quality: list[str] = []
         self.notes: list[str] = []
-        self.used: set[int] = set()
         self.chunks: tuple[tuple[int, ...], ...] | None = getattr(pixels, "chunks", None)
         self.block_shape, self.block_origin = (1, self.grid.width), (0, 0)
-        self._held = threading.local()
-        self.tiles: TileReader | None = None
+        self.compressed = bool(self.chunks)
         if self.chunks:
             (height, top), (width, left) = map(self._lattice, self.chunks[1:])
             self.block_shape, self.block_origin = (height, width), (top, left)
-            whole = self.grid.window.moved(-top, -left)
-            self.tiles = TileReader(self._compute, whole, self.block_shape, DECODED_DISK_BYTES)
+        self._begin()
+
+    def _begin(self) -> None:
+        self._held = threading.local()
+        whole = self.grid.window.moved(-self.block_origin[0], -self.block_origin[1])
+        tiles = TileReader(self._compute, whole, self.block_shape, DECODED_DISK_BYTES)
+        self._tiles = tiles if self.chunks else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._begin()
 
     def _lattice(self, sizes: tuple[int, ...]) -> tuple[int, int]:
         """The side of a piece to compute at once, and where one starts. A slice cuts the first."""
@@ -75,7 +85,8 @@ class Cube:
         finally:
             self._held.part = None
 
-    def read(self, planes: list[int], window: Window) -> np.ndarray:
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        planes = [number - 1 for number in numbers]
         part: tuple[Any, list[int], Any] = getattr(self._held, "part", None) or (None, [], None)
         outer, held, pixels = part
         if outer and outer.overlap(window) == window and set(planes) <= set(held):
@@ -83,9 +94,26 @@ class Cube:
             return np.ascontiguousarray(
                 pixels if planes == held else pixels[[held.index(plane) for plane in planes]]
             )
-        if self.tiles:
+        if self._tiles:
             top, left = self.block_origin
             if pixels is not None:  # A halo would upset the count of what has been read.
                 return self._compute(planes, window.moved(-top, -left))
-            return np.ascontiguousarray(self.tiles.read(planes, window.moved(-top, -left)))
-        return self.pixels[window.within(self.grid.window)][planes]
+            return np.ascontiguousarray(self._tiles.read(planes, window.moved(-top, -left)))
+        return np.asarray(np.ma.getdata(self.pixels))[window.within(self.grid.window)][planes]
+
+    def masked_bands(self, numbers: Sequence[int]) -> list[int]:
+        return list(numbers) if np.ma.isMaskedArray(self.pixels) else []
+
+    def read_mask(self, number: int, window: Window) -> np.ndarray:
+        return np.ma.getmaskarray(self.pixels[number - 1][window.within(self.grid.window)])
+
+    def is_wholly_masked(self, number: int) -> bool:
+        return bool(self.masked_bands([number]) and self.read_mask(number, self.grid.window).all())
+
+    def keep_decoded(self, keep: bool) -> None:
+        if self._tiles:
+            self._tiles.again = keep
+
+    def close(self) -> None:
+        if self._tiles:
+            self._tiles.clear()

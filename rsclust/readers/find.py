@@ -8,24 +8,21 @@ from rsclust.core.errors import InputError
 from rsclust.core.objects import InMemory, is_array
 from rsclust.core.wording import first_few
 from rsclust.readers.arrays import array_source
+from rsclust.readers.backscatter import Backscatter
 from rsclust.readers.landsat import Landsat
 from rsclust.readers.layouts import LaidOut
 from rsclust.readers.nisar import NisarSource
 from rsclust.readers.planetscope import PlanetScope
-from rsclust.readers.product import ProductSource
+from rsclust.readers.polsar.folders import PolsarSource
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.sentinel2.product import Sentinel2
-from rsclust.readers.source import Entry, Inputs, Source, Unreadable
+from rsclust.readers.source import InputPath, Inputs, Source, Unreadable
 from rsclust.readers.stac.items import StacItem
-from rsclust.scenes.polsar import PolsarSource
-from rsclust.settings.shared import Reading
 
 # What none of these takes is a plain raster.
 READERS: tuple[type[Source], ...] = (
-    PolsarSource, Landsat, Sentinel2, LaidOut, PlanetScope, StacItem,
-    NisarSource,
+    PolsarSource, Landsat, Sentinel2, LaidOut, PlanetScope, StacItem, NisarSource, Backscatter,
 )  # fmt: skip
-_COMMON_OPTIONS = ("aoi", "aoi_crs", "mask", "mask_keep", "nodata")
 
 
 def paths_of(inputs: Inputs) -> list[str]:
@@ -51,49 +48,47 @@ def find_sources(inputs: Inputs, imagery: bool = True) -> list[Source]:
     if is_array(given := inputs.value if isinstance(inputs, InMemory) else inputs):
         return [array_source(given)]
     paths = paths_of(inputs)
-    found, left = recognise([Entry(path) for path in paths], False, imagery)
+    found, left = recognise([InputPath(path) for path in paths], False, imagery)
     found += RasterSource.find(left, False)
     # A folder of band files is given by its place.
     return sorted(found, key=lambda s: paths.index(s.paths[0] if s.paths[0] in paths else s.place))
 
 
 def recognise(
-    entries: Sequence[Entry], apart: bool, imagery: bool
-) -> tuple[list[Source], list[Entry]]:
+    entries: Sequence[InputPath], batch: bool, imagery: bool
+) -> tuple[list[Source], list[InputPath]]:
     """What the readers make of the entries, and those that none takes. Class maps need no reader."""
     found: list[Source] = []
     if imagery:
-        files = [entry for entry in entries if not (entry.is_folder or entry.is_archive)]
-        found += (source for reader in READERS for source in reader.find(files, apart))
+        found += _read([e for e in entries if not (e.is_folder or e.is_archive)], batch)
         for entry in entries:
-            found += _in_bundle(entry, apart) if entry.is_folder or entry.is_archive else []
-    taken = {path for source in found for path in source.paths}
-    return found, [entry for entry in entries if entry.path not in taken]
+            found += _in_bundle(entry, batch) if entry.is_folder or entry.is_archive else []
+    return found, _unclaimed(entries, found)
 
 
-def _in_bundle(entry: Entry, apart: bool) -> list[Source]:
+def _read(entries: Sequence[InputPath], batch: bool) -> list[Source]:
+    found: list[Source] = []
+    for reader in READERS:
+        found += (own := reader.find(entries, batch))
+        entries = _unclaimed(entries, own) if own else entries
+    return found
+
+
+def _unclaimed(entries: Sequence[InputPath], sources: Sequence[Source]) -> list[InputPath]:
+    claimed = {path for source in sources for path in source.claimed}
+    return [entry for entry in entries if entry.path not in claimed]
+
+
+def _in_bundle(entry: InputPath, batch: bool) -> list[Source]:
     """The one product, if any, that a folder or archive holds."""
     try:
-        found = [source for reader in READERS for source in reader.find([entry], apart)]
+        found = [source for reader in READERS[:-1] for source in reader.find([entry], batch)]
         if len(found) > 1:
             names = first_few(Path(getattr(source, "key", source.place)).name for source in found)
             raise InputError(
                 f"{entry.path} holds {len(found)} products ({names}); say which by giving its "
                 "folder or metadata file, or map each with --out-dir."
             )
+        return found or Backscatter.find([entry], batch)
     except (InputError, OSError) as error:
         return [Unreadable(entry.path, (entry.path,), str(error))]
-    return found
-
-
-def refuse_unused(reading: Reading, sources: Sequence[Source], apart: bool) -> None:
-    """Refuse the reading options that none of the sources would use."""
-    used = {*_COMMON_OPTIONS, *(name for source in sources for name in source.options)}
-    if any(isinstance(source, ProductSource) and source.plain_files for source in sources):
-        used |= {"band_names", "no_fill_search"} if reading.band_names else {"band_names"}
-    kinds: list[type[Source]] = [*READERS, RasterSource]
-    for name in (name for name in Reading.__struct_fields__ if name not in used):
-        users = " or ".join(kind.title for kind in kinds if name in kind.options)
-        reading.refuse(f"is for {users}, not {sources[0].title}", name)
-    if apart or (len(sources) == 1 and isinstance(sources[0], RasterSource)):
-        reading.refuse("joins several inputs into one map, and here each stands alone", "composite")

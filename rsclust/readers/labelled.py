@@ -10,10 +10,10 @@ import numpy as np
 from rsclust.core.bands import Band, meaning_of
 from rsclust.core.dates import parse_date
 from rsclust.core.errors import Caution, InputError
+from rsclust.formats.raster.bands import is_positional
 from rsclust.readers.coordinates import Axes, axes_of, spatial_dims
 from rsclust.readers.cube import Cube
 from rsclust.readers.rasters import QUALITY_NAME
-from rsclust.scenes.rasters import is_positional
 
 _BAND = "rsclust_band"
 _NODATA_KEYS = ("_FillValue", "nodata", "missing_value")
@@ -68,7 +68,7 @@ def cube_of(data: Any, name: str | None = None) -> Cube:
         pixels = pixels.reshape(-1, *pixels.shape[2:])
     pixels = axes.turned(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
     cube = Cube(name, pixels, axes.grid, bands, nodata, _days(data[time], name) if time else ())
-    cube.declared = any(nodata_of(variable.encoding) is not None for variable in variables)
+    cube.declares_gaps = any(nodata_of(variable.encoding) is not None for variable in variables)
     cube.notes += axes.notes
     if cube.chunks and not cube.chunks_fit:
         cube.notes.append(

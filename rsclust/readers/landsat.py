@@ -5,15 +5,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from rsclust.core.block import Status
 from rsclust.core.errors import Caution, InputError
 from rsclust.formats.listing import Member
-from rsclust.readers.product import Product, ProductBand, ProductSource, Quality, quality_of
+from rsclust.readers.item import Item, Quality, ReaderOptions
+from rsclust.readers.product import ProductSource
 from rsclust.readers.sensors import LANDSAT_KELVIN, OLI, TM, Scale, landsat_sensor
-from rsclust.settings.shared import Reading
 
 PRODUCT_ID = r"L[COTEM]0[4-9]_L[12][A-Z]{2}_\d{6}_\d{8}_\d{8}_0\d_(?:T1|T2|RT)"
 _SCENE_ID = r"L[COTEM][4-9]\d{13}[A-Z]{3}\d\d"
@@ -65,7 +66,7 @@ class Landsat(ProductSource, frozen=True):
         }
 
     @classmethod
-    def was_plain(cls, file: str, apart: bool) -> bool:
+    def may_be_plain(cls, file: str, batch: bool) -> bool:
         return False
 
     def companions(self, url: str) -> list[list[str]]:
@@ -73,7 +74,7 @@ class Landsat(ProductSource, frozen=True):
         metadata = [f"{stem}_MTL.{form}" for form in ("txt", "xml", "json")]
         return [metadata, *([f"{stem}_{code}.TIF"] for code in OLI.quality)]
 
-    def read(self, members: Sequence[Member], reading: Reading) -> Product:
+    def read(self, members: Sequence[Member], options: ReaderOptions) -> Item:
         return _describe(self.key, members)
 
 
@@ -110,13 +111,13 @@ class _Metadata:
         return (scale, offset) if scale and offset is not None else None
 
 
-def _describe(place: str, members: Sequence[Member]) -> Product:
+def _describe(place: str, members: Sequence[Member]) -> Item:
     stem = place.rpartition("/")[2]
     endings = {member.place.name[len(stem) + 1 :].upper(): member for member in members}
     return describe_endings(place, endings)
 
 
-def describe_endings(place: str, endings: dict[str, Member]) -> Product:
+def describe_endings(place: str, endings: dict[str, Member]) -> Item:
     """The product of files that are given by the ends of their names, such as `B4.TIF`."""
     stem = place.rpartition("/")[2]
     forms = [endings[name] for name in ("MTL.TXT", "MTL.XML", "MTL.JSON") if name in endings]
@@ -146,8 +147,7 @@ def describe_endings(place: str, endings: dict[str, Member]) -> Product:
                 key = f"{number}{match[3] or ''}"
                 irradiance = _IRRADIANCE.get(mission, {}).get(number) if sensor is TM else None
                 unit, (scale, offset) = _level1_scale(mtl, key, meaning, irradiance, date)
-            band = sensor.band(f"B{number}", Scale(unit, scale, offset))
-            bands.append(ProductBand(band, member, meaning in sensor.default))
+            bands.append(sensor.asset(f"B{number}", member, Scale(unit, scale, offset)))
     if not bands:
         raise InputError(f"{place} has no band of Landsat {mission}; check its file names.")
     layers = {
@@ -157,12 +157,16 @@ def describe_endings(place: str, endings: dict[str, Member]) -> Product:
     quality = [Quality(endings[name], flags) for name, flags in layers.items() if name in endings]
     counts = Caution(f"{stem} has no MTL file, so its bands stay raw counts.")
     notes: list[str] = [] if surface or mtl.name else [counts]
-    quality += quality_of(sensor, {name.removesuffix(".TIF"): m for name, m in endings.items()})
+    quality += sensor.masks({name.removesuffix(".TIF"): m for name, m in endings.items()})
     absent = [sensor.meanings[code] for code in sensor.absent([b.band.alias or "" for b in bands])]
     title = f"Landsat {mission} Level-{2 if surface else 1}"
-    used = [*forms, *(entry.file for entry in bands), *(layer.file for layer in quality)]
-    files = [member.container for member in used]
-    return Product(stem, title, date, bands, quality, files, notes, absent)
+    used = [*forms, *(asset.file for asset in bands), *(layer.file for layer in quality)]
+    files = [member.container for member in used if isinstance(member, Member)]
+    day, time = datetime.date.fromisoformat(date), None
+    with suppress(ValueError):
+        time = datetime.datetime.fromisoformat(f"{date}T{mtl.get('SCENE_CENTER_TIME')}")
+    time = time and time.replace(tzinfo=datetime.UTC)
+    return Item(stem, bands, quality, files, notes, day=day, time=time, title=title, absent=absent)
 
 
 def _date(mtl: _Metadata, identity: str) -> str:

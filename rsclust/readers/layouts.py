@@ -3,27 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
+from rsclust.core.dates import parse_date
 from rsclust.core.errors import InputError
 from rsclust.formats.listing import Member
-from rsclust.readers.product import Product, ProductBand, ProductSource, quality_of
+from rsclust.readers.item import Item, ReaderOptions
+from rsclust.readers.product import ProductSource
 from rsclust.readers.sensors import HLS_L30, HLS_S30, OLI, TM, Sensor
-from rsclust.settings.shared import Reading
 
 
 class Layout(NamedTuple):
     """A file's name is the product's `stem`, a separator, its own code and an extension.
 
-    The one group of `stem` is the date, in `date_format`, and that of `band` the sensor's code.
+    The one group of `stem` is the date, and that of `band` the sensor's code.
     `quality` are the quality files' codes as spelled, and `unread` matches the other layers.
     """
 
     title: str
     sensor: Sensor
     stem: str
-    date_format: str
     band: str
     quality: tuple[str, ...]
     unread: str
@@ -39,7 +38,7 @@ class Layout(NamedTuple):
 
 def _hls(kind: str, sensor: Sensor) -> Layout:
     stem = rf"HLS\.{kind}\.T\d\d[A-Z]{{3}}\.(\d{{7}})T\d{{6}}\.v2\.\d"
-    return Layout(sensor.title, sensor, stem, "%Y%j", r"(B\d[\dA])", ("Fmask",), "[SV][AZ]A")
+    return Layout(sensor.title, sensor, stem, r"(B\d[\dA])", ("Fmask",), "[SV][AZ]A")
 
 
 def _ard(missions: str, sensor: Sensor) -> Layout:
@@ -49,7 +48,7 @@ def _ard(missions: str, sensor: Sensor) -> Layout:
         r"|ST_(?:QA|[TUD]RAD|ATRAN|EMIS|EMSD|CDIST)"
     )
     quality = ("QA_PIXEL", "QA_RADSAT")
-    return Layout("Landsat ARD", sensor, stem, "%Y%m%d", r"S[RT]_(B\d\d?)", quality, unread)
+    return Layout("Landsat ARD", sensor, stem, r"S[RT]_(B\d\d?)", quality, unread)
 
 
 LAYOUTS = (_hls("L30", HLS_L30), _hls("S30", HLS_S30), _ard("89", OLI), _ard("457", TM))
@@ -92,38 +91,21 @@ class LaidOut(ProductSource, frozen=True):
         start, extension = url[: url.rindex(self._stem) + len(self._stem) + 1], url.split(".")[-1]
         return [[f"{start}{code}.{extension}"] for code in self._layout()[0].quality]
 
-    def read(self, members: Sequence[Member], reading: Reading) -> Product:
-        (layout, day), stem = self._layout(), self._stem
+    def read(self, members: Sequence[Member], options: ReaderOptions) -> Item:
+        (layout, day_text), stem = self._layout(), self._stem
         sensor, files = layout.sensor, {}
         for member in members:
             code = member.place.stem[len(stem) + 1 :].upper()
             files[match[1] if (match := re.fullmatch(layout.band, code)) else code] = member
-        bands = [
-            ProductBand(sensor.band(code), files[code], meaning in sensor.default)
-            for code, meaning in sensor.meanings.items()
-            if code in files
-        ]
-        if not bands:
+        assets = [sensor.asset(code, files[code]) for code in sensor.meanings if code in files]
+        if not assets:
             raise InputError(f"{stem} has no band of {sensor.title}; check its file names.")
-        try:
-            date = datetime.strptime(day, layout.date_format).date().isoformat()
-        except ValueError:
-            raise InputError(
-                f"{stem} has no usable date in its name; check its file names."
-            ) from None
+        if not (day := parse_date(day_text)):
+            raise InputError(f"{stem} has no usable date in its name; check its file names.")
         used = [member.container for member in members]
-        quality, absent = quality_of(sensor, files), sensor.absent(files)
-        return Product(
-            stem,
-            layout.title,
-            date,
-            bands,
-            quality,
-            used,
-            [],
-            absent,
-            sensor.saturated,
-            sensor.fill,
+        absent = sensor.absent(files)
+        return Item(
+            stem, assets, sensor.masks(files), used, day=day, title=layout.title, absent=absent
         )
 
 

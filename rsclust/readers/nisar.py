@@ -6,28 +6,21 @@ GDAL's netCDF driver reads the HDF5 file, since its HDF5 driver loses the grid b
 import os
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
 import rasterio
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Status
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.grid import Window
 from rsclust.core.limits import MIB
-from rsclust.core.polarimetry import ELEMENTS, matrix_of
-from rsclust.features.recipe import Recipe
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 from rsclust.formats.remote.library import limit_netcdf_cache
-from rsclust.readers.polsar.files import Elements
-from rsclust.readers.rasters import pick_bands
-from rsclust.readers.source import Entry, Source, Unreadable
-from rsclust.scenes.polsar import PolsarScene, multilooked
-from rsclust.scenes.rasters import RasterScene
-from rsclust.scenes.scene import Scene, Stack
-from rsclust.settings.shared import Reading
+from rsclust.readers.item import Asset, Item, Matrix, Quality, ReaderOptions
+from rsclust.readers.source import InputPath, Source, Unreadable
 
 _LAYER = re.compile(r".*:(/science/[LS]SAR/(\w+)/(?:grids|swaths)/.+)")
 _CHANNELS = ("HH", "HV", "VV", "VH", "RH", "RV")
@@ -52,7 +45,7 @@ class NisarSource(Source, frozen=True):
     options = ("bands", "matrix", "looks", "phase_correction")
 
     @classmethod
-    def find(cls, entries: Sequence[Entry], apart: bool) -> list[Source]:
+    def find(cls, entries: Sequence[InputPath], batch: bool) -> list[Source]:
         found: list[Source] = []
         for entry in entries:
             if entry.address.lower().endswith((".h5", ".hdf5")):
@@ -63,7 +56,7 @@ class NisarSource(Source, frozen=True):
                     found.append(Unreadable(entry.address, (entry.path,), str(error)))
         return found
 
-    def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
+    def describe(self, options: ReaderOptions) -> list[Item]:
         limit_netcdf_cache(_CACHE_BYTES_PER_LAYER)
         powers = tuple(f"/{channel * 2}" for channel in _CHANNELS)
         groups = sorted({os.path.dirname(name) for name in self.layers if name.endswith(powers)})
@@ -72,33 +65,39 @@ class NisarSource(Source, frozen=True):
         group, *others = groups
         present = {os.path.basename(n) for n in self.layers if os.path.dirname(n) == group}
         terms = _FOUR_BY_FOUR if "VHVH" in present else _SYMMETRISED
-        for_powers = recipe and all(band.name in _CHANNELS for band in recipe.bands)
-        if present.issuperset(terms) and not (reading.bands or for_powers):
-            scene = self._matrix(group, present, terms, reading, recipe)
+        if present.issuperset(terms) and not options.powers_only:
+            item = self._matrix(group, terms, options)
         else:
-            scene = self._powers(group, present, reading, recipe)
-        scene.facts["product"] = f"NISAR GCOV, {_grid_name(group)}"
-        scene.notes += [f"The separate grid of {_grid_name(o)} was left out." for o in others]
-        if "mask" not in present:
-            scene.notes.append(
+            item = self._powers(group, present, options)
+        notes = [
+            *item.notes,
+            *(f"The separate grid of {_grid_name(o)} was left out." for o in others),
+        ]
+        mask = [self._layer(group, "mask")] if "mask" in present else []
+        if not mask:
+            notes.append(
                 Caution(f"{self.place} has no mask layer, so partly focused pixels are kept.")
             )
-        return multilooked(scene, reading)
+        rasters = [*(asset.raster for asset in item.assets), *mask]
+        if not (grid := rasters[0].grid).crs or any(raster.grid != grid for raster in rasters):
+            for raster in rasters:
+                raster.close()
+            raise InputError(
+                f"The layers of {self.place} do not share a map grid; use the product as delivered."
+            )
+        masks = [Quality(raster, _rejected) for raster in mask]
+        return [
+            item._replace(
+                masks=masks, notes=notes, grid=grid, kind=f"NISAR GCOV, {_grid_name(group)}"
+            )
+        ]
 
-    def _matrix(
-        self,
-        group: str,
-        present: Collection[str],
-        terms: Sequence[str],
-        reading: Reading,
-        recipe: Recipe | None,
-    ) -> Scene:
-        if reading.matrix != "C3":
-            reading.refuse(f"must be C3 for {self.place}, a covariance matrix", "matrix")
-        degrees = reading.phase_correction
-        if degrees is None and recipe:
-            degrees = recipe.phase_correction
-        notes = []
+    def _matrix(self, group: str, terms: Sequence[str], options: ReaderOptions) -> Item:
+        if options.matrix not in (None, "C3"):
+            raise InputError(
+                f"--matrix must be C3 for {self.place}, a covariance matrix; leave it out."
+            )
+        degrees, notes = options.phase_correction, []
         if degrees and terms == _SYMMETRISED:
             raise InputError(
                 f"{self.place} has HV and VH averaged, so a phase correction of {degrees:g} degrees "
@@ -114,91 +113,59 @@ class NisarSource(Source, frozen=True):
                 "Provisional NISAR products have a phase error between H and V; if this is one, "
                 "add --phase-correction 59."
             )
-        layers = self._open_terms(group, present, {term: Band(term) for term in terms}, reading)
-        covariance = _Covariance(layers, degrees or 0)
-        return PolsarScene(self.place, Elements("C3", [covariance], layers.grid, notes=notes))
+        matrix = Matrix("C3", convert=partial(_covariance, terms, degrees or 0))
+        assets = [self._asset(group, term, Band(term)) for term in terms]
+        return Item(self.place, assets, notes=notes, matrix=matrix)
 
-    def _powers(
-        self, group: str, present: Collection[str], reading: Reading, recipe: Recipe | None
-    ) -> Scene:
-        read_as = f"{self.place} is read as powers without phase"
-        reading.refuse(f"is for a quad-pol matrix, and {read_as}", "matrix", "phase_correction")
-        if recipe and matrix_of(recipe.bands) in ("T3", "C2"):
-            raise InputError(f"The model is for a PolSAR matrix, and {read_as}; fit a new model.")
-        channels = [channel for channel in _CHANNELS if channel * 2 in present]
-        bands = [Band(name, n, named=True, unit="power") for n, name in enumerate(channels, 1)]
-        chosen = [bands[position] for position in pick_bands(bands, reading, recipe, self.place)]
-        scene = self._open_terms(group, present, {band.name * 2: band for band in chosen}, reading)
-        scene.band_count = len(bands)
-        if crossed := [term for term in _FOUR_BY_FOUR if term in present and term[:2] != term[2:]]:
-            scene.notes.append(f"Only powers were read, not {', '.join(crossed)}.")
-        return scene
-
-    def _open_terms(
-        self, group: str, present: Collection[str], bands: dict[str, Band], reading: Reading
-    ) -> "_Terms":
-        def layer(name: str, band: Band) -> Scene:
-            file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
-            file.name = self.place
-            # GDAL turns NaN into a layer's nodata, or else 0, which is fair for a cross term.
-            nodata = reading.missing_values(file.nodata[0] or 0) if name[:2] == name[2:] else []
-            return RasterScene(file, [1], [band], [nodata], allow_complex=True)
-
-        terms = [layer(term, band) for term, band in bands.items()]
-        mask = [layer("mask", Band("mask"))] if "mask" in present else []
-        if not terms[0].grid.crs or any(part.grid != terms[0].grid for part in terms + mask):
-            for part in terms + mask:
-                part.close()
+    def _powers(self, group: str, present: Collection[str], options: ReaderOptions) -> Item:
+        if options.matrix or options.phase_correction is not None:
             raise InputError(
-                f"The layers of {self.place} do not share a map grid; use the product as delivered."
+                f"{'--matrix' if options.matrix else '--phase-correction'} is for a quad-pol matrix, "
+                f"and {self.place} is read as powers without phase; leave it out."
             )
-        return _Terms(self.place, terms, *mask)
+        assets = [
+            self._asset(group, channel * 2, Band(channel, named=True, unit="power"))
+            for channel in _CHANNELS
+            if channel * 2 in present
+        ]
+        crossed = [term for term in _FOUR_BY_FOUR if term in present and term[:2] != term[2:]]
+        notes = [f"Only powers were read, not {', '.join(crossed)}."] if crossed else []
+        return Item(self.place, assets, notes=notes)
+
+    def _asset(self, group: str, term: str, band: Band) -> Asset:
+        file = self._layer(group, term)
+        # GDAL turns NaN into a layer's nodata, or else 0, which is fair for a cross term.
+        nodata, file.nodata = (file.nodata[0] or 0,) if term[:2] == term[2:] else (), (None,)
+        return Asset(band, file, nodata=nodata)
+
+    def _layer(self, group: str, name: str) -> RasterFile:
+        file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
+        file.name = self.place
+        return file
 
 
-class _Terms(Scene):
-    """Layers of one grid as bands, less the pixels that the product's mask rejects."""
-
-    def __init__(self, name: str, terms: Sequence[Scene], mask: Scene | None = None) -> None:
-        self._stack, self._mask = (stack := Stack(name, terms)), mask
-        parts = [stack, mask] if mask else [stack]
-        super().__init__(name, stack.grid, stack.bands, stack.dtype, stack.block_shape, parts)
-
-    def read_inside(self, window: Window) -> Block:
-        block = self._stack.read(window)
-        if self._mask:
-            codes = self._mask.read(window).pixels[0]
-            rejected = (codes == _PARTLY_FOCUSED) | (codes == _OUTSIDE_SWATH)
-            flag(block.status, rejected, Status.NODATA)
-        return block
+def _rejected(codes: np.ndarray) -> dict[Status, np.ndarray]:
+    return {Status.NODATA: (codes == _PARTLY_FOCUSED) | (codes == _OUTSIDE_SWATH)}
 
 
-class _Covariance(Scene):
+def _covariance(terms: Sequence[str], degrees: float, values: np.ndarray) -> np.ndarray:
     """C3 of the vector (HH, sqrt(2) x the mean of HV and VH, VV), turned by `degrees` first."""
-
-    def __init__(self, terms: Scene, degrees: float) -> None:
-        bands = [Band(name) for name in ELEMENTS["C3"]]
-        super().__init__(terms.name, terms.grid, bands, np.dtype("f4"), terms.block_shape, [terms])
-        self._angle = np.radians(degrees)
-
-    def read_inside(self, window: Window) -> Block:
-        values, status = self.parts[0].read(window)
-        term = {band.name: plane for band, plane in zip(self.parts[0].bands, values, strict=True)}
-        with np.errstate(over="ignore", invalid="ignore"):  # Only invalid pixels can overflow.
-            for name, sign in _TURNS.items() if self._angle else ():
-                term[name] = term[name] * np.complex64(np.exp(1j * sign * self._angle))
-            if "VHVH" in term:
-                c12 = (term["HHHV"] + term["HHVH"]) / _ROOT_TWO
-                c22 = (term["HVHV"].real + term["VHVH"].real) / 2 + term["HVVH"].real
-                c23 = (term["HVVV"] + term["VHVV"]) / _ROOT_TWO
-            else:
-                c12, c23 = term["HHHV"] * _ROOT_TWO, term["HVVV"] * _ROOT_TWO
-                c22 = 2 * term["HVHV"].real
-        c11, c13, c33 = term["HHHH"].real, term["HHVV"], term["VVVV"].real
-        planes = [c11, c12.real, c12.imag, c13.real, c13.imag, c22, c23.real, c23.imag, c33]
-        return Block(np.array(planes, np.float32), status)
+    term = dict(zip(terms, values, strict=True))
+    for name, sign in _TURNS.items() if degrees else ():
+        term[name] = term[name] * np.complex64(np.exp(1j * sign * np.radians(degrees)))
+    if "VHVH" in term:
+        c12 = (term["HHHV"] + term["HHVH"]) / _ROOT_TWO
+        c22 = (term["HVHV"].real + term["VHVH"].real) / 2 + term["HVVH"].real
+        c23 = (term["HVVV"] + term["VHVV"]) / _ROOT_TWO
+    else:
+        c12, c23 = term["HHHV"] * _ROOT_TWO, term["HVVV"] * _ROOT_TWO
+        c22 = 2 * term["HVHV"].real
+    c11, c13, c33 = term["HHHH"].real, term["HHVV"], term["VVVV"].real
+    planes = [c11, c12.real, c12.imag, c13.real, c13.imag, c22, c23.real, c23.imag, c33]
+    return np.array(planes, np.float32)
 
 
-def _gcov_layers(entry: Entry) -> tuple[str, ...]:
+def _gcov_layers(entry: InputPath) -> tuple[str, ...]:
     """The images of a GCOV, and none for an HDF5 file that is not NISAR's."""
     by_name = os.path.basename(entry.address).upper().startswith("NISAR_")
     if entry.is_remote and by_name:

@@ -2,59 +2,21 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from http import HTTPStatus
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from rsclust.core.bands import Band
 from rsclust.core.errors import RemoteError
 from rsclust.core.urls import absolute, is_remote
 from rsclust.formats.listing import Member, folder_members
+from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import RasterFile, open_raster
-from rsclust.readers.sensors import Flags, Sensor
-from rsclust.readers.source import Entry, Source, Unreadable
-from rsclust.settings.shared import Reading
-
-
-class ProductBand(NamedTuple):
-    """`number` is the band's place in its file. `copy_metres` is the pixel size of a file that
-    was chosen over a finer one."""
-
-    band: Band
-    file: Member
-    default: bool
-    number: int = 1
-    copy_metres: int = 0
-
-
-class Quality(NamedTuple):
-    """`band_bits` are the bits that concern one band alone, by its meaning."""
-
-    file: Member
-    flags: Flags
-    band: int = 1
-    band_bits: Mapping[str, int] = {}
-
-
-class Product(NamedTuple):
-    """`date` is YYYY-MM-DD or empty. `absent` names usual bands that have no file, and `saturated`
-    and `fill` are stored values that mean so in every band. `cloud_outlines` is a GML mask."""
-
-    name: str
-    title: str
-    date: str
-    bands: list[ProductBand]
-    quality: list[Quality]
-    files: list[str]
-    notes: list[str]
-    absent: list[str]
-    saturated: int | None = None
-    fill: int = 0
-    cloud_outlines: Member | None = None
+from rsclust.readers.item import Item, ReaderOptions
+from rsclust.readers.source import InputPath, Source, Unreadable
 
 
 def coarser_copy(sizes: Collection[int], resolution: float | None) -> int:
@@ -63,17 +25,11 @@ def coarser_copy(sizes: Collection[int], resolution: float | None) -> int:
     return max(fitting) if fitting and max(fitting) > min(sizes) else 0
 
 
-def quality_of(sensor: Sensor, files: Mapping[str, Member]) -> list[Quality]:
-    """The sensor's quality layers among files that are given by their codes in capitals."""
-    codes = (code for code in sensor.quality if code in files)
-    return [Quality(files[code], *layer) for code in codes for layer in sensor.quality[code]]
-
-
 class ProductSource(Source, frozen=True):
     """A product's files, before any is opened. `key` names it, and the user `listed` some of them.
 
     Giving a `metadata_file` or a `band_file` means the product; an `other_file` goes with them.
-    The `plain_files` are band files that 0.1.0 read as plain rasters, and that still can be.
+    The `plain_files` are listed band files that may be read as plain rasters instead.
     """
 
     key: str
@@ -81,7 +37,7 @@ class ProductSource(Source, frozen=True):
     listed: tuple[str, ...] = ()
     plain_files: tuple[str, ...] = ()
 
-    options: ClassVar[tuple[str, ...]] = (
+    options: ClassVar[Collection[str]] = (
         "bands", "resolution", "composite", "keep", "mask_snow", "cloud_buffer", "dates", "period",
     )  # fmt: skip
     metadata_file: ClassVar[re.Pattern[str]]
@@ -104,30 +60,30 @@ class ProductSource(Source, frozen=True):
         return file.parent, False
 
     @classmethod
-    def was_plain(cls, file: str, apart: bool) -> bool:
-        """Whether 0.1.0 read this band file as a plain raster."""
+    def may_be_plain(cls, file: str, batch: bool) -> bool:
+        """Whether a band file is of use without the rest of its product."""
         return True
 
     def companions(self, url: str) -> list[list[str]]:
         """For each metadata or quality file of a band's product, the URLs that it may have."""
         return []
 
-    def read(self, members: Sequence[Member], reading: Reading) -> Product:
+    def read(self, members: Sequence[Member], options: ReaderOptions) -> Item:
         raise NotImplementedError
 
     @classmethod
-    def find(cls, entries: Sequence[Entry], apart: bool) -> list[Source]:
+    def find(cls, entries: Sequence[InputPath], batch: bool) -> list[Source]:
         found: list[Source] = []
         for entry in entries:
             owned = entry.is_folder and cls.owns(Path(entry.path))
-            if entry.is_archive or owned or (entry.is_folder and not apart):
+            if entry.is_archive or owned or (entry.is_folder and not batch):
                 groups = cls.group(entry.members) or ({entry.path: []} if owned else {})
                 found += [cls(entry.path, (entry.path,), k, tuple(m)) for k, m in groups.items()]
         files = [entry for entry in entries if not (entry.is_folder or entry.is_archive)]
-        return found + cls._among_files({absolute(e.path): e for e in files}, apart)
+        return found + cls._among_files({absolute(e.path): e for e in files}, batch)
 
     @classmethod
-    def _among_files(cls, left: dict[str, Entry], apart: bool) -> list[Source]:
+    def _among_files(cls, left: dict[str, InputPath], batch: bool) -> list[Source]:
         def named(path: str, *patterns: re.Pattern[str]) -> bool:
             return any(pattern.fullmatch(Member(path).place.name) for pattern in patterns)
 
@@ -137,7 +93,7 @@ class ProductSource(Source, frozen=True):
             place = place.parent if place.name == place.parent.name else place
             listed = tuple(own) if entries[0].named else ()
             bands = [path for path in own if named(path, cls.band_file)]
-            plain = bands if all(is_remote(p) or cls.was_plain(p, apart) for p in bands) else []
+            plain = bands if all(is_remote(p) or cls.may_be_plain(p, batch) for p in bands) else []
             paths = tuple(entry.path for entry in entries)
             found.append(cls(str(place), paths, key, (*members,), listed, (*plain,)))
 
@@ -149,17 +105,17 @@ class ProductSource(Source, frozen=True):
             for key, members in cls.group(folder_members(str(folder), deep)).items():
                 inside = {os.path.join(key, "manifest.safe"), *(m.container for m in members)}
                 own = sorted(inside & left.keys(), key=order.__getitem__)
-                own = [path for path in own if apart or named(path, *telling, cls.other_file)]
+                own = [path for path in own if batch or named(path, *telling, cls.other_file)]
                 if any(named(path, *telling) for path in own):
                     take(key, members, own)
         # No folder can be listed around a URL, so the names given must tell.
-        unlisted = [Member(path) for path in left if apart or is_remote(path)]
+        unlisted = [Member(path) for path in left if batch or is_remote(path)]
         for key, members in cls.group(unlisted).items():
             own = sorted({m.container for m in members} & left.keys(), key=order.__getitem__)
-            own = [path for path in own if apart or named(path, *telling, cls.other_file)]
+            own = [path for path in own if batch or named(path, *telling, cls.other_file)]
             if all(is_remote(path) and named(path, cls.metadata_file) for path in own):
                 continue
-            if any(apart or named(path, *telling) for path in own):
+            if any(batch or named(path, *telling) for path in own):
                 take(key, members, own)
         for entry in (left[path] for path in left if named(path, cls.metadata_file)):
             if entry.named and os.path.isfile(entry.path):
@@ -173,7 +129,7 @@ class ProductSource(Source, frozen=True):
                 found.append(Unreadable(entry.address, (entry.path,), error))
         return found
 
-    def describe(self, reading: Reading) -> Product:
+    def describe(self, options: ReaderOptions) -> list[Item]:
         """A list of bands alone chooses them. Among other files, the usual ones of them are chosen."""
 
         def band_of(path: str) -> str:
@@ -184,16 +140,17 @@ class ProductSource(Source, frozen=True):
         members = [
             m for m in self.members if m.container in listed or band_of(m.container) not in named
         ]
-        product = self.read([*members, *self._found_beside()], reading)
-        by_file = {p: [b for b in product.bands if b.file.container == p] for p in listed}
-        if not (chosen := [entry for entries in by_file.values() for entry in entries]):
-            return product
-        if not all(by_file.values()):
-            chosen = [
-                entry for entry in product.bands if entry in chosen and entry.default
-            ] or chosen
-        entries = [*chosen, *(entry for entry in product.bands if entry not in chosen)]
-        return product._replace(bands=[e._replace(default=e in chosen) for e in entries], absent=[])
+        item = self.read([*members, *self._found_beside()], options)
+        homes = [asset.file.container for asset in item.assets if isinstance(asset.file, Member)]
+        by_file = [
+            [a for a, home in zip(item.assets, homes, strict=True) if home == p] for p in listed
+        ]
+        if not (chosen := [asset for assets in by_file for asset in assets]):
+            return [item]
+        if not all(by_file):
+            chosen = [asset for asset in item.assets if asset in chosen and asset.default] or chosen
+        assets = [*chosen, *(asset for asset in item.assets if asset not in chosen)]
+        return [item._replace(assets=[a._replace(default=a in chosen) for a in assets], absent=())]
 
     def _found_beside(self) -> list[Member]:
         """Companions of remote bands. A signature is for its own file, so none is passed on."""
@@ -222,9 +179,9 @@ def _exists(member: Member) -> bool:
     return True
 
 
-def holds_reflectance(file: RasterFile) -> bool:
+def holds_reflectance(file: Raster) -> bool:
     """Whether a band file was already scaled, though it kept the name of one that holds counts."""
-    if not file.dtypes[0].startswith("float"):
+    if not (isinstance(file, RasterFile) and file.dtypes[0].startswith("float")):
         return False
     with file.handle() as dataset:
         values = dataset.read(1, out_shape=(64, 64), masked=True).compressed()

@@ -1,16 +1,15 @@
 """One table a sensor: what its bands mean, how they are stored, and what its quality layers flag."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rsclust.core.bands import SENTINEL2_MEANINGS, Band
 from rsclust.core.block import Status
-
-Flags = Callable[[np.ndarray], dict[Status, np.ndarray]]
-"""Takes every value that a quality band can hold, and gives those that each reason covers."""
+from rsclust.formats.listing import Member
+from rsclust.readers.item import Asset, Flags, Quality
 
 SURFACE, TOP_OF_ATMOSPHERE = "surface reflectance", "top-of-atmosphere reflectance"
 
@@ -51,6 +50,15 @@ class Sensor(NamedTuple):
         meaning, number = self.meanings[code], list(self.meanings).index(code) + 1
         usual = self.thermal if self.thermal and meaning.startswith("thermal") else self.optical
         return Band(meaning, number, True, meaning, *(scale or usual), alias=code)
+
+    def asset(self, code: str, file: Member, scale: Scale | None = None, **details: Any) -> Asset:
+        band = self.band(code, scale)
+        return Asset(band, file, band.meaning in self.default, nodata=(self.fill,), **details)
+
+    def masks(self, files: Mapping[str, Member]) -> list[Quality]:
+        """The quality layers among files that are given by their codes in capitals."""
+        codes = (code for code in self.quality if code in files)
+        return [Quality(files[code], *layer) for code in codes for layer in self.quality[code]]
 
     def absent(self, codes: Collection[str]) -> list[str]:
         """The codes of the default bands that are not among these."""
@@ -102,8 +110,9 @@ CLOUD_MARKS: Flags = partial(marked_flags, Status.CLOUD)
 
 
 def udm1_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    # Bit 1 is an older cloud test, which the other bands of udm2 replace.
-    return {Status.NODATA: qa & 1 > 0}
+    # Bit 1 is an older cloud test, which the other bands of udm2 replace. From bit 2 on, a band's
+    # value is lost or suspect.
+    return {Status.NODATA: qa & 0b11111101 > 0}
 
 
 def _marked(reasons: Mapping[int, Status]) -> tuple[Layer, ...]:
@@ -168,7 +177,9 @@ HLS_S30 = HLS_L30._replace(
 def _planetscope(meanings: str) -> Sensor:
     # Bands 4 and 5 of udm2 are light and heavy haze, which count as cloud, as cirrus does elsewhere.
     reasons = {2: Status.SNOW, 3: Status.SHADOW} | dict.fromkeys((4, 5, 6), Status.CLOUD)
-    quality = {"UDM2": (*_marked(reasons), Layer(udm1_flags, 8))}
+    bits = {"blue": 4, "green": 8, "red": 16, "rededge1": 32, "nir": 64}
+    bits |= dict.fromkeys(("coastal", "green1", "yellow"), 128)
+    quality = {"UDM2": (*_marked(reasons), Layer(udm1_flags, 8, bits))}
     default = tuple(meanings.split())
     return Sensor("PlanetScope", _numbered(meanings), default, Scale(SURFACE, 1e-4), quality)
 

@@ -1,9 +1,7 @@
 """An input, recognised once. Each kind is a subclass of `Source` in `io/readers/`."""
 
-import hashlib
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
@@ -12,10 +10,9 @@ from msgspec import Struct
 
 from rsclust.core.errors import InputError
 from rsclust.core.urls import address, is_remote
-from rsclust.features.recipe import Recipe
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
-from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Reading
+from rsclust.formats.vector.digests import fingerprint
+from rsclust.readers.item import Item, ReaderOptions
 
 FilePath = str | os.PathLike[str]
 
@@ -30,7 +27,7 @@ class Labelled(Protocol):
 Inputs = FilePath | Sequence[FilePath] | np.ndarray | Labelled
 
 
-class Entry:
+class InputPath:
     """A path on offer to the readers. One that the user has not `named` was found in a folder.
 
     `address` is the path without the secrets of a URL.
@@ -49,24 +46,28 @@ class Entry:
 class Source(Struct, frozen=True):
     """It holds no open file, and pickles. `place` stands for it, and `paths` are the entries it took.
 
-    `title` says what it is. `options` are the fields of `Reading` that it uses, besides the area,
-    the mask and nodata; the rest are refused.
+    `title` says what it is. `options` are the reading options that it uses, besides the area, the
+    mask and nodata; the rest are refused, unless it is None.
     """
 
     place: str
     paths: tuple[str, ...]
 
     title: ClassVar[str] = ""
-    options: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[Collection[str] | None] = ()
 
     @classmethod
-    def find(cls, entries: Sequence[Entry], apart: bool) -> Sequence["Source"]:
-        """The sources of this kind. With `apart` they are for a batch, in which each is a scene."""
+    def find(cls, entries: Sequence[InputPath], batch: bool) -> Sequence["Source"]:
+        """The sources of this kind. In a `batch`, each is a scene."""
         return []
 
-    def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
-        """The scene of a source that is used alone. Products and rasters are combined instead."""
+    def describe(self, options: ReaderOptions) -> list[Item]:
         raise NotImplementedError
+
+    @property
+    def claimed(self) -> Sequence[str]:
+        """The paths that no other reader may take."""
+        return self.paths
 
     def files(self) -> list[str]:
         """What is known to be read before the source is opened."""
@@ -86,29 +87,7 @@ class Unreadable(Source, frozen=True):
 
     error: str
 
-    options = Reading.__struct_fields__
+    options = None
 
-    def open(self, reading: Reading, recipe: Recipe | None) -> Scene:
+    def describe(self, options: ReaderOptions) -> list[Item]:
         raise InputError(self.error)
-
-
-def fingerprint(paths: Iterable[str], salt: str = "") -> str:
-    """Changes when any of the files, or any file in one of the folders, is changed or replaced.
-
-    A remote file counts by its address alone, so nothing is fetched and a new signature is no change.
-    """
-    states: list[object] = [salt]
-    for path in paths:
-        if is_remote(path):
-            states.append(address(path))
-            continue
-        walked = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
-        for file in sorted(walked) if os.path.isdir(path) else [path]:
-            with suppress(OSError):
-                status = os.stat(file)
-                states.append((os.path.basename(file), status.st_size, status.st_mtime_ns))
-    return digest(states)
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -18,10 +18,9 @@ from rsclust.formats.listing import ARCHIVE_SUFFIXES
 from rsclust.formats.raster.file import open_raster
 from rsclust.formats.remote.fetch import small_text
 from rsclust.formats.vector.layer import holds_features
-from rsclust.readers.backscatter import channels_inside
 from rsclust.readers.find import recognise
 from rsclust.readers.rasters import PICTURES, RASTERS, RasterSource
-from rsclust.readers.source import Entry, Source, Unreadable
+from rsclust.readers.source import InputPath, Source, Unreadable
 from rsclust.readers.stac.items import redundant
 
 _LISTS = (".txt", ".lst", ".list")
@@ -46,9 +45,9 @@ class Search(NamedTuple):
 
     def tiles(self, inputs: Sequence[str]) -> list[Tile]:
         """Every scene once."""
-        by_parent: dict[str, list[Entry]] = defaultdict(list)
+        by_parent: dict[str, list[InputPath]] = defaultdict(list)
         given: dict[str, str] = {}
-        for entry in map(Entry, map(absolute, _with_lists(inputs))):
+        for entry in map(InputPath, map(absolute, _with_lists(inputs))):
             if given.setdefault(entry.address, entry.path) != entry.path:
                 raise InputError(
                     f"{entry.address} is given with two queries, and a batch tells its tiles apart "
@@ -66,7 +65,7 @@ class Search(NamedTuple):
             if (listed := self.own_outputs(folder)) is None:
                 found = list(self._in_folder(folder, set()))
             else:
-                found = RasterSource.find([Entry(str(folder / name)) for name in listed], False)
+                found = RasterSource.find([InputPath(str(folder / name)) for name in listed], False)
             tiles += [_tile(source, root) for source in found]
         spare = redundant([tile.source for tile in tiles])
         tiles = [tile for tile in tiles if tile.source.place not in spare]
@@ -81,7 +80,7 @@ class Search(NamedTuple):
         except OSError as error:
             yield Unreadable(str(folder), (str(folder),), str(error))
             return
-        entries = [Entry(str(folder / name), named=False) for name in names]
+        entries = [InputPath(str(folder / name), named=False) for name in names]
         entries = [e for e in entries if not (e.is_folder and self._passes_over(e.path, seen))]
         found, left = recognise(entries, True, self.imagery)
         for entry in left:
@@ -90,7 +89,6 @@ class Search(NamedTuple):
         if all(source.place != str(folder) for source in found):
             # Beside other rasters, pictures are previews.
             rasters = [entry for entry in files if _is_raster(entry.path)]
-            rasters += [e for e in left if e.is_archive and channels_inside(e.path)]
             pictures = [entry for entry in files if entry.path.lower().endswith(PICTURES)]
             loose = any(not os.path.isdir(source.place) for source in found)
             found += RasterSource.find(rasters if rasters or loose else pictures, self.imagery)
@@ -102,7 +100,7 @@ class Search(NamedTuple):
         return real in self.ignored or real in seen or snap or self.own_outputs(path) is not None
 
 
-def _home(entry: Entry) -> str:
+def _home(entry: InputPath) -> str:
     """Sentinel-2 spreads one product's files over subfolders, which on a server cannot be searched."""
     if entry.is_remote and (safe := re.match(r"(?i)(.*\.SAFE)/", entry.address)):
         return safe[1]

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from rsclust.core.wording import first_few
@@ -12,19 +14,17 @@ from rsclust.readers import snap
 _COORDINATES = re.compile(r"(?i)(nav_|x)?(lat|lon|long|latitude|longitude)|.*_(bnds|bounds)")
 _FLAGS = re.compile(r"(?i)(^|_)(SCL|B?QA\d*|QC|F?MASK|FLAGS?|QUALITY|CLM|CLP|dataMask)(_|$)")
 _FLAG_ATTRIBUTES = {"flag_values", "flag_masks", "flag_meanings"}
+_TIME_UNIT = re.compile(r"(day|hour|minute|second)s? since (\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?))?")
+_REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
 
-def open_images(path: str, by_position: bool = False) -> tuple[list[RasterFile], list[str]]:
-    """The raster itself, or each of its variables that holds measurements, and notes.
-
-    Read `by_position`, SNAP's GeoTIFF stays without band names, as 0.1.0 saw it.
-    """
+def open_images(path: str) -> tuple[list[RasterFile], list[str]]:
+    """The raster itself, or each of its variables that holds measurements, and notes."""
     if dim := snap.dim_of(Path(path)):
         return snap.open_product_bands(dim)
     try:
         file = open_raster(path)
-        if not by_position:
-            snap.describe_geotiff(file)
+        snap.describe_geotiff(file)
         return [file], []
     except ContainerError as error:
         variables = [_open_variable(name) for name in error.variables]
@@ -69,3 +69,19 @@ def _holds_flags(file: RasterFile) -> bool:
 
 def _names(files: list[RasterFile]) -> str:
     return first_few([file.variable for file in files])
+
+
+def time_axis(file: RasterFile) -> list[date | None]:
+    days: list[date | None] = [None] * file.count
+    if file.driver != "netCDF":
+        return days
+    with file.handle() as dataset, suppress(ValueError, OverflowError, KeyError):
+        tags = dataset.tags()
+        for axis in tags.get("NETCDF_DIM_EXTRA", "").strip("{}").split(","):
+            unit = _TIME_UNIT.match(tags.get(f"{axis}#units", ""))
+            if unit and tags.get(f"{axis}#calendar", "standard").lower() in _REAL_CALENDARS:
+                year, month, day, hour = (int(part or 0) for part in unit.groups()[1:])
+                start = datetime(year, month, day, hour)
+                counts = (float(dataset.tags(n)[f"NETCDF_DIM_{axis}"]) for n in dataset.indexes)
+                return [(start + timedelta(**{f"{unit[1]}s": n})).date() for n in counts]
+    return days

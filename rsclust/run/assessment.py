@@ -13,8 +13,7 @@ from rsclust.core.grid import Grid
 from rsclust.core.urls import address
 from rsclust.fit.holdout import short_grid, unpacked
 from rsclust.formats.crs import between_grids
-from rsclust.formats.vector.digests import files_of
-from rsclust.readers.source import digest, fingerprint
+from rsclust.formats.vector.digests import digest, files_of, fingerprint
 from rsclust.report.batch import LabelUse, SceneLabels
 from rsclust.run.crosstab import Crosstab
 from rsclust.scenes.label_files import (

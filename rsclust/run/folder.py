@@ -17,9 +17,9 @@ from rsclust.core.wording import some_of
 from rsclust.formats.ownership import not_ours
 from rsclust.formats.raster.file import RASTER_SIDECARS
 from rsclust.formats.remote.versions import versions_of
-from rsclust.formats.vector.digests import input_files
-from rsclust.readers.find import paths_of, refuse_unused
-from rsclust.readers.source import Inputs, digest, fingerprint
+from rsclust.formats.vector.digests import digest, fingerprint, input_files
+from rsclust.readers.find import paths_of
+from rsclust.readers.source import Inputs
 from rsclust.readers.stac.items import StacItem
 from rsclust.readers.tiles import Search, Tile, output_names
 from rsclust.report.batch import BatchReport
@@ -34,6 +34,7 @@ from rsclust.run.scenes import SceneRef, Scenes
 from rsclust.run.tiles import Task, TileWork, raster_names
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.neighbours import neighbours_of
+from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings
 from rsclust.settings.job import Job
@@ -52,7 +53,7 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
         if output.resume:
             return report
         raise InputError(report.notes[0])
-    refuse_unused(job[Reading], sources := [tile.source for tile in tiles], apart=True)
+    refuse_unused(job[Reading], sources := [tile.source for tile in tiles], batch=True)
     count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
     with claim_folder(report.folder) as folder:
         earlier = {} if output.overwrite else folder.names_by_place(sources)

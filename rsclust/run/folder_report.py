@@ -8,7 +8,7 @@ from rsclust.core.dates import date_in
 from rsclust.core.errors import Caution, Reminder
 from rsclust.core.wording import some_of
 from rsclust.formats.raster.mosaic_vrt import mosaic_xml
-from rsclust.readers.source import digest
+from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import BatchReport, FolderState
 from rsclust.report.batch_page import batch_page
 from rsclust.report.change import transitions_csv

@@ -15,7 +15,6 @@ from rsclust.core.heap import release_freed_memory
 from rsclust.fit.opening import no_valid_pixels
 from rsclust.formats.crs import pixel_offset
 from rsclust.readers.arrays import ArraySource, array_source
-from rsclust.readers.find import refuse_unused
 from rsclust.readers.labelled import axes_for
 from rsclust.report.batch import TileRecord
 from rsclust.run.labelled import data_array
@@ -23,6 +22,7 @@ from rsclust.run.operation import Operation, process
 from rsclust.run.scenes import Scenes
 from rsclust.run.summary import summarise
 from rsclust.scenes.blocks import engine_for
+from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Reading
@@ -35,8 +35,9 @@ class _Blocks:
         self.operation, self._data, self._position = operation, data, position
         self.source: ArraySource = array_source(data)
         self.scene: Scene = operation.open([self.source])
-        self.planes = sorted(self.source.cube.used)
-        self.offset = pixel_offset(self.source.cube.grid, self.scene.grid) or (0, 0)
+        self.planes = sorted({a.number - 1 for item in self.scene.plan.items for a in item.assets})
+        offset = pixel_offset(self.source.cube.grid, self.scene.grid)
+        self.is_resampled, self.offset = offset is None, offset or (0, 0)
         self.when_whole: Callable[[], None] | None = None
         self.job: Job | None = None  # A mask in memory lasts as long as its job.
         self._done: set[Window] = set()
@@ -100,7 +101,7 @@ def run_lazily(
     A scene `in_doubt` is worked through and judged now. Any other is judged by its last chunk.
     """
     with engine_for(job) as engine:
-        refuse_unused(job[Reading], [array_source(data)], apart=False)
+        refuse_unused(job[Reading], [array_source(data)], batch=False)
         blocks = _Blocks(operation, data, position)
         scene, blocks.job = blocks.scene, job
         operation.prepare(Scenes([], engine))
@@ -121,8 +122,7 @@ def run_lazily(
             notes += [Caution(no_valid_pixels(scene))] if record.status == "empty" else []
         else:
             blocks.when_whole = judge_whole
-    if tiles := blocks.source.cube.tiles:
-        tiles.clear()
+    blocks.source.cube.close()
     release_freed_memory()
     layout = blocks.work.layouts[position]
     pixels = _chunks(blocks, () if layout.legend else (len(layout.names),), layout.dtype)
@@ -139,7 +139,7 @@ def _chunks(blocks: _Blocks, bands: tuple[int, ...], dtype: str) -> Any:
     cube, whole, halo = blocks.source.cube, blocks.scene.grid.window, blocks.operation.halo
     sizes: Sequence[tuple[int, ...]]
     given = []
-    if cube.chunks_fit and 2 * halo <= min(whole.shape):
+    if cube.chunks_fit and not blocks.is_resampled and 2 * halo <= min(whole.shape):
         pixels = cube.pixels[whole.moved(*blocks.offset).within(cube.grid.window)]
         pixels = pixels if len(blocks.planes) == len(pixels) else pixels[blocks.planes]
         wanted = pixels.chunks[1:]

@@ -14,7 +14,7 @@ from rsclust.formats.publish import publishing
 from rsclust.formats.raster.geotiff import Layout, RasterWriter
 from rsclust.formats.vector.digests import input_files
 from rsclust.readers.arrays import RasterArray
-from rsclust.readers.find import find_sources, refuse_unused
+from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
 from rsclust.report.batch import FolderState, TileRecord
 from rsclust.run.operation import Operation, Outcome, process
@@ -22,6 +22,7 @@ from rsclust.run.records import Records
 from rsclust.run.scenes import SceneRef, Scenes
 from rsclust.run.summary import Summary, summarise
 from rsclust.scenes.blocks import Engine, engine_for
+from rsclust.scenes.request import refuse_unused
 from rsclust.settings.job import Job
 from rsclust.settings.shared import Output, Reading
 
@@ -42,7 +43,7 @@ def one_scene(
     inputs: Inputs, job: Job, engine: Engine, find: Callable[[Inputs], list[Source]] = find_sources
 ) -> Iterator[Scenes]:
     sources = find(inputs)
-    refuse_unused(job[Reading], sources, apart=False)
+    refuse_unused(job[Reading], sources, batch=False)
     with Scenes([SceneRef(sources)], engine) as scenes:
         yield scenes
 

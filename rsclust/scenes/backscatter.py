@@ -7,19 +7,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.backscatter import CHANNELS, backscatter_dates, scale_in, with_channels
+from rsclust.core.backscatter import backscatter_dates, scale_in
 from rsclust.core.bands import Band, Scale, list_names
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Block, Status, flag, physical_values
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
-from rsclust.features.recipe import Recipe, physical_values
 from rsclust.scenes.fill.fringes import border_noise_notes
 from rsclust.scenes.fill.survey import survey
-from rsclust.scenes.scene import Scene
+from rsclust.scenes.plan import Plan, RadarScales
+from rsclust.scenes.scene import Scene, View
 from rsclust.settings.shared import Reading
-
-ASSUMED_SCALE = "assumed scale"
-"""The fact of a scene whose scale only a model has told."""
 
 _AS_FITTED = "as in the fit; --radar overrides"
 # Noise removal leaves some powers at or below 0. They become -50 dB, under any sensor's noise.
@@ -28,20 +25,19 @@ _WIDEST_DB = 150
 _HIGHEST = {"power": 1e15, "amplitude": 3e7}
 _BRIGHTEST_CALIBRATED = 2
 _CALIBRATED = re.compile(r"(?i)(sigma|gamma|beta)")
-_ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
 
 
-class InPower(Scene):
+class InPower(View):
     """A scene whose bands at the positions in `scales` are read as linear power."""
 
-    def __init__(self, scene: Scene, bands: Sequence[Band], scales: Mapping[int, Scale]) -> None:
+    def __init__(self, scene: Scene, scales: Mapping[int, Scale]) -> None:
         marked = [
             replace(band, radar=scales[n], unit="dB", scale=1.0, offset=0.0)
             if n in scales
             else band
-            for n, band in enumerate(bands)
+            for n, band in enumerate(scene.bands)
         ]
-        super().__init__(scene.name, scene.grid, marked, np.dtype("f4"), scene.block_shape, [scene])
+        super().__init__(scene, marked, "f4")
         self._dates = backscatter_dates(marked)
 
     def read_inside(self, window: Window) -> Block:
@@ -72,61 +68,10 @@ class InPower(Scene):
         return silent
 
 
-def reads_backscatter(recipe: Recipe | None) -> bool:
-    """A model that was fitted on VV and VH as plain rasters goes on reading them so."""
-    return recipe is None or any(band.radar for band in recipe.bands)
-
-
-def angle_bands(bands: Sequence[Band]) -> list[Band]:
-    """Earth Engine adds the incidence angle, which says where a pixel lies and not what it is."""
-    has_channels = any(band.meaning in CHANNELS for band in bands)
-    return [band for band in bands if has_channels and _ANGLE.search(band.name)]
-
-
-def angle_notes(bands: Sequence[Band], picked: Sequence[Band], reading: Reading) -> list[str]:
-    unused = [band for band in angle_bands(bands) if band not in picked and not reading.bands]
-    return [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."] if unused else []
-
-
-def as_converted(scene: Scene, bands: Sequence[Band]) -> list[Band]:
-    """The bands as the scene now describes them, if they have become backscatter."""
-    converted = {band.number: band for band in scene.bands if band.radar}
-    return [converted.get(band.number, band) for band in bands]
-
-
-def in_power(
-    scenes: Sequence[Scene], picked: Sequence[Band], reading: Reading, recipe: Recipe | None
-) -> list[Scene]:
-    """The parts of one scene, with any backscatter as power. A model's bands stand as the `picked`."""
-    pairs = zip(picked, recipe.bands if recipe else (), strict=False)
-    fitted = {band.number: own for band, own in pairs}
-    described = [with_channels(scene.bands) for scene in scenes]
-    named = any(band.meaning in CHANNELS for bands in described for band in bands)
-
-    def is_backscatter(band: Band) -> bool:
-        if recipe:
-            return band.number in fitted and bool(fitted[band.number].radar)
-        return band.meaning in CHANNELS if named else bool(reading.radar and not band.meaning)
-
-    result = []
-    for scene, bands in zip(scenes, described, strict=True):
-        places = [place for place, band in enumerate(bands) if is_backscatter(band)]
-        result.append(_converted(scene, bands, places, reading, fitted) if places else scene)
-    return result
-
-
-def _converted(
-    scene: Scene,
-    bands: Sequence[Band],
-    places: Sequence[int],
-    reading: Reading,
-    fitted: Mapping[int, Band],
-) -> Scene:
-    if optical := [bands[n] for n in places if bands[n].meaning not in (None, *CHANNELS)]:
-        raise InputError(
-            f"The model is for backscatter, which {list_names(optical)} of {scene.name} is not; "
-            "give radar channels."
-        )
+def find_scales(scene: Scene, plan: Plan) -> RadarScales:
+    """The scale of each band of backscatter, by what names, values and a model say."""
+    bands, reading, fitted = scene.bands, plan.request.reading, plan.fitted
+    places = [place for place, band in enumerate(bands) if band.number in plan.backscatter]
     surveyed = survey(scene, 3).block
     values = _some_values(scene, surveyed)
     alike = defaultdict(list)
@@ -144,17 +89,15 @@ def _converted(
         scale, why = _scale_of(scene.name, group, values[own], reading, stated, usual)
         scales |= dict.fromkeys(own, scale)
         told[scale, why] += group
-    converted = InPower(scene, bands, scales)
-    converted.facts["backscatter"] = ", ".join(dict.fromkeys(scales.values()))
-    for (scale, why), group in told.items():
-        converted.facts |= {ASSUMED_SCALE: scale} if why == _AS_FITTED else {}
-        converted.notes.append(f"Backscatter in {scale} ({why}): {list_names(group)}.")
-    converted.notes += border_noise_notes(scene, surveyed, scales)
+    notes = [
+        f"Backscatter in {scale} ({why}): {list_names(own)}." for (scale, why), own in told.items()
+    ]
+    notes += border_noise_notes(scene, surveyed, scales)
     linear = values[places]
     if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
         doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
-        converted.notes.append(Caution(doubt))
-    return converted
+        notes.append(Caution(doubt))
+    return RadarScales(scales, next((s for s, why in told if why == _AS_FITTED), None), notes)
 
 
 def _some_values(scene: Scene, block: Block) -> np.ndarray:

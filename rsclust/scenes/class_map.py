@@ -1,33 +1,36 @@
 """Any raster of class codes, ours or not."""
 
-import re
 import threading
 from bisect import insort
 from collections.abc import Collection, Iterable
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Block, Status, can_hold, flag
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
-from rsclust.formats.raster.class_names import COLOURS_TAG, NAMES_TAG, band_names, map_names
-from rsclust.formats.raster.file import RasterFile, open_raster
+from rsclust.formats.raster.bands import true_alpha
+from rsclust.formats.raster.class_names import (
+    COLOURS_TAG,
+    NAMES_TAG,
+    holds_categories,
+    map_names,
+)
+from rsclust.formats.raster.file import open_raster
 from rsclust.model.colours import coloured
-from rsclust.scenes.map_fill import COLLAR, FILLS, can_hold, collar_note, has_collar
-from rsclust.scenes.rasters import RasterScene, true_alpha
+from rsclust.scenes.map_fill import COLLAR, FILLS, collar_note, has_collar
+from rsclust.scenes.rasters import RasterScene
 
 MODEL_TAG = "RSCLUST_MODEL"
 CLUSTERS_TAG = "RSCLUST_CLUSTERS"
 SMOOTHED_TAG = "RSCLUST_SMOOTHED"
 TRAINING_TAG = "RSCLUST_TRAINING"
-_FORMATS_WITH_NAMES = ("VRT", "HFA", "KEA", "PCIDSK")
 
 Nodata = tuple[float, ...] | Literal["none"] | None
 
@@ -126,26 +129,6 @@ class ClassRaster(RasterScene):
     def legend(self, codes: Collection[int]) -> Legend:
         classes = [MapClass(c, self.names.get(c, str(c)), self.colour(c) or "") for c in codes]
         return Legend(tuple(coloured(classes)), self.missing, self.holds_clusters)
-
-
-def holds_categories(file: RasterFile, number: int) -> bool:
-    """Whether a band has class names or a palette that is more than a grey ramp."""
-    colours = file.palettes.get(number)
-    if colours == {} or any(len(set(colour[:3])) > 1 for colour in (colours or {}).values()):
-        return True
-    if file.count == 1:
-        return bool(map_names(file)[0])
-    may_be_named = file.driver in _FORMATS_WITH_NAMES or _sidecar_has_classes(file)
-    return may_be_named and any(band_names(file, number))
-
-
-def _sidecar_has_classes(file: RasterFile) -> bool:
-    """Most sidecars hold only statistics, and asking GDAL for names would slow every tile."""
-    for path in (name for name in file.files if name.endswith(".aux.xml")):
-        with suppress(OSError):
-            return bool(re.search(rb"<Category|AttributeTable", Path(path).read_bytes()))
-        return True
-    return False
 
 
 def is_class_map(path: str) -> bool:

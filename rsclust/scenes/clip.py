@@ -5,28 +5,25 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Block, Status, equals_nodata, flag
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.grid import Window
-from rsclust.formats.crs import WGS84, extent_text, grid_extent_text, parse_crs, user_crs
+from rsclust.formats.crs import extent_text, grid_extent_text
 from rsclust.formats.raster.file import open_raster
-from rsclust.formats.vector.layer import holds_features, read_features
+from rsclust.formats.vector.layer import holds_features
 from rsclust.scenes.cell_area import CellAreas
+from rsclust.scenes.grids import require_placeable
 from rsclust.scenes.rasters import RasterScene
 from rsclust.scenes.resample import cropped, on_grid
-from rsclust.scenes.scene import Scene, equals_nodata
+from rsclust.scenes.scene import Scene, View
 from rsclust.settings.shared import Area, Reading
 
 
-class Masked(Scene):
+class Masked(View):
     """A scene without the pixels for which `keeps` is false. Wholly masked windows are not read."""
 
     def __init__(self, scene: Scene, keeps: Callable[[Window], np.ndarray], *masks: Scene) -> None:
-        super().__init__(
-            scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
-        )
-        self.parts += masks
-        self.compressed |= bool(masks)
+        super().__init__(scene, masks=masks)
         self._keeps = keeps
 
     def read(self, window: Window) -> Block:
@@ -64,42 +61,9 @@ def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
 
 
 def placed(other: Scene, scene: Scene, average: bool = False) -> Scene:
-    """Another raster on the scene's grid. Without georeferencing their sizes must agree."""
-    if (
-        not (other.grid.is_placed and scene.grid.is_placed)
-        and other.grid.window != scene.grid.window
-    ):
-        sizes = [f"{grid.height} x {grid.width}" for grid in (other.grid, scene.grid)]
-        raise InputError(
-            f"{other.name} has {sizes[0]} pixels and {scene.name} has {sizes[1]}, and they are not "
-            "both georeferenced; give them the same size or their coordinates."
-        )
+    """Another raster on the scene's grid."""
+    require_placeable(other, scene)
     return on_grid(other, scene.grid, average)
-
-
-def area_outline(
-    area: Area, imagery_crs: str | None
-) -> tuple[np.ndarray, str | None, list[str], list[str]]:
-    """The area's polygons, their CRS unless it is the imagery's, notes, and the files read."""
-    from rsclust.formats.vector import polygons
-
-    crs, notes, files = user_crs(area.aoi_crs, "--aoi-crs"), [], []
-    if isinstance(corners := area.aoi, tuple):
-        shapes = polygons.box(*corners)
-        in_degrees = max(map(abs, corners[::2])) <= 360 and max(map(abs, corners[1::2])) <= 90
-        projected = imagery_crs and parse_crs(imagery_crs).is_projected
-        if in_degrees and projected and not crs:
-            crs, notes = WGS84, ["The --aoi box was read as longitude and latitude."]
-    else:
-        # Fields are not used, and any bytes are valid Latin-1.
-        features = read_features(str(corners), crs, "latin-1")
-        crs, files = features.crs, features.files
-        shapes = np.empty(0, object) if features.geometries is None else features.geometries
-        shapes = polygons.single_parts(shapes)[0]
-        shapes = shapes[polygons.is_polygon(shapes)]
-        if not len(shapes):
-            raise InputError(f"{features.name} holds no polygon; give --aoi polygons or a box.")
-    return shapes, crs, notes, files
 
 
 def clipped(scene: Scene, area: Area) -> Scene:
@@ -107,6 +71,7 @@ def clipped(scene: Scene, area: Area) -> Scene:
     if area.aoi is None:
         return scene
     from rsclust.formats.vector import polygons
+    from rsclust.formats.vector.area import area_outline
 
     grid = scene.grid
     shapes, crs, notes, files = area_outline(area, grid.crs)

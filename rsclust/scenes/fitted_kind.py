@@ -7,14 +7,14 @@ from rsclust.core.dates import layer_words
 from rsclust.core.errors import InputError
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.wording import first_few
-from rsclust.features.recipe import Recipe
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 
 
-def require_fitted_kind(scene: Scene, recipe: Recipe) -> None:
-    _require_same_matrix(scene, recipe)
-    _require_scaled(scene, recipe)
-    require_same_quantities(scene.name, scene.bands, recipe.bands, "the model")
+def require_fitted_kind(scene: Scene, request: Request) -> None:
+    _require_same_matrix(scene, request)
+    _require_scaled(scene, request)
+    require_same_quantities(scene.name, scene.bands, request.bands, "the model")
 
 
 def require_same_quantities(
@@ -29,22 +29,22 @@ def require_same_quantities(
             )
 
 
-def band_notes(scene: Scene, recipe: Recipe | None, chosen: bool) -> list[str]:
-    """What was guessed of the bands, which the user may have `chosen` for the model."""
+def band_notes(scene: Scene, request: Request) -> list[str]:
+    """What was guessed of the bands."""
     coded = dict.fromkeys(
         f"{band.name} is {band.meaning}"
         for band in scene.bands
         if band.meaning in MEANINGS and not (band.alias or meaning_of(band.name))
     )
     notes = [f"By the names, {first_few(coded, 13)}; --band-names overrides."] if coded else []
-    if not recipe or chosen:
+    if not request.bands or request.reading.bands:
         return notes
-    pairs = [pair for pair in zip(scene.bands, recipe.bands, strict=False) if _by_position(*pair)]
+    pairs = [pair for pair in zip(scene.bands, request.bands, strict=False) if _by_position(*pair)]
     for have, want in pairs:
         if any(_seems(have, other) for _, other in pairs) and not _seems(have, want):
             raise InputError(
                 f"Band {have.name} of {scene.name} does not seem to be the model's {want.name}; say "
-                f"which bands stand for {list_names(recipe.bands)} with --bands."
+                f"which bands stand for {list_names(request.bands)} with --bands."
             )
     if pairs:
         taken = first_few(dict.fromkeys(f"{a.name} as {b.name}" for a, b in pairs), 8)
@@ -65,9 +65,9 @@ def _seems(have: Band, want: Band) -> bool:
     return bool(have.shown) and have.shown == (want.shown or want.meaning)
 
 
-def _require_scaled(scene: Scene, recipe: Recipe) -> None:
-    """0.1.0 took any folder of B02.tif and the like for Sentinel-2, and scaled it."""
-    have, want = scene.bands[0], recipe.bands[0]
+def _require_scaled(scene: Scene, request: Request) -> None:
+    """A model of scaled Sentinel-2 files cannot use those whose sensor is unknown."""
+    have, want = scene.bands[0], request.bands[0]
     counts = scene.dtype.kind != "f" and have.scale == 1 and not have.alias
     if counts and want.alias == have.name and want.unit == "reflectance" and want.scale != 1:
         raise InputError(
@@ -76,14 +76,14 @@ def _require_scaled(scene: Scene, recipe: Recipe) -> None:
         )
 
 
-def _require_same_matrix(scene: Scene, recipe: Recipe) -> None:
-    dates = matrix_dates(scene.bands), matrix_dates(recipe.bands)
+def _require_same_matrix(scene: Scene, request: Request) -> None:
+    dates = matrix_dates(scene.bands), matrix_dates(request.bands)
     if all(dates) and dates[0] != dates[1]:
         raise InputError(
             f"The number of dates is {dates[0]} in {scene.name} and was {dates[1]} in the model's "
             "fit; give as many."
         )
-    both = first_date(scene.bands), first_date(recipe.bands)
+    both = first_date(scene.bands), first_date(request.bands)
     found, fitted = (
         matrix_of(bands) or ("backscatter" if any(b.radar for b in bands) else "optical")
         for bands in both

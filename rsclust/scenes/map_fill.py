@@ -10,12 +10,6 @@ COLLAR = 255
 FILLS = (-(2**31), -32768, -32767, -9999, -999, -128, 65535, 2**31 - 1, 2**32 - 1)
 
 
-def can_hold(dtype: np.dtype, value: float) -> bool:
-    if dtype.kind == "f":
-        return True
-    return value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
-
-
 def collar_note(name: str) -> str:
     return (
         f"In {name}, {COLLAR} lies around the edge and was taken as nodata; if it is a class, name "

@@ -7,13 +7,12 @@ import numpy as np
 
 from rsclust.core.block import Block, Status
 from rsclust.core.errors import InputError
-from rsclust.core.grid import Window, WindowIndex
+from rsclust.core.grid import Window, WindowIndex, part_of
 from rsclust.core.limits import MAX_SCENE_SIDE
 from rsclust.core.wording import joint_name
 from rsclust.scenes.class_map import MODEL_TAG, ClassRaster, Nodata, pool_classes
 from rsclust.scenes.map_fill import COLLAR
 from rsclust.scenes.neighbours import lattices
-from rsclust.scenes.resample import part_of
 from rsclust.scenes.scene import Scene
 
 _MOST_OPEN = 32

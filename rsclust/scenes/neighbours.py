@@ -12,7 +12,8 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.formats.crs import reproject, to_ground
 from rsclust.scenes.class_map import ClassRaster
-from rsclust.scenes.join import Physical, footprint
+from rsclust.scenes.grids import footprint
+from rsclust.scenes.join import Physical
 from rsclust.scenes.resample import on_grid
 from rsclust.scenes.scene import Scene
 

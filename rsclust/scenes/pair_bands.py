@@ -47,7 +47,7 @@ def _kind(scene: Scene) -> str:
 def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, int]], list[str]]:
     bands, pairs = [*before.bands, *after.bands], []
     by_number = all(band.name.isdigit() for band in bands)
-    if not by_number or chosen or before.band_count == after.band_count:
+    if not by_number or chosen or before.plan.band_count == after.plan.band_count:
         for position, band in enumerate(before.bands):
             with suppress(InputError):  # The later date lacks it.
                 pairs += [(position, n) for n in match_bands([band], after.bands, after.name) or ()]

@@ -8,12 +8,12 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid
 from rsclust.core.wording import some_of
 from rsclust.formats.crs import between_grids, grid_extent_text, outline, pixel_offset
-from rsclust.readers.source import Source, Unreadable, digest
+from rsclust.formats.vector.digests import digest
+from rsclust.readers.source import Source, Unreadable
 from rsclust.readers.tiles import Tile, output_names
 from rsclust.scenes.clip import placed
 from rsclust.scenes.resample import Resampled
 from rsclust.scenes.scene import Scene, Stack
-from rsclust.settings.shared import Reading
 
 # Pixels of two projections that are nominally equal differ by a few percent.
 _PLAINLY_FINER = 1.2
@@ -26,7 +26,7 @@ class PairSource(Source, frozen=True):
     after: Sequence[Source]
 
     title = "two dates"
-    options = Reading.__struct_fields__
+    options = None
 
     @classmethod
     def of(cls, before: Sequence[Source], after: Sequence[Source]) -> "PairSource":

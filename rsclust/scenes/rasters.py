@@ -1,32 +1,36 @@
-"""Chosen bands of one raster file as a scene, with its nodata, mask and alpha band applied."""
+"""Chosen bands of one file or array as a scene, with its nodata, mask and alpha band applied."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import groupby
 
 import numpy as np
-from rasterio.enums import ColorInterp, MaskFlags
 
-from rsclust.core.bands import Band, meaning_of
-from rsclust.core.block import Block, Status, flag
-from rsclust.core.dates import date_in
+from rsclust.core.bands import Band
+from rsclust.core.block import Block, Status, flag, flag_missing
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
-from rsclust.formats.raster.file import RasterFile, gdal_window
-from rsclust.scenes.scene import Scene, flag_missing
+from rsclust.formats.raster.base import Raster
+from rsclust.readers.item import Asset
+from rsclust.scenes.scene import Needed, SkipsMaskedTiles, Stack
+from rsclust.settings.shared import Reading
 
-_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+# Smaller pieces of a file cost more to read one by one than to decode.
+_LEAST_SKIPPED_SIDE = 256
 
 
-class RasterScene(Scene):
-    """`nodata` lists each band's missing values; `alpha` is the number of a true alpha band."""
+class RasterScene(SkipsMaskedTiles):
+    """`nodata` lists each band's missing values, `alpha` is the number of a true alpha band, and
+    the value `saturated` means so in any band."""
 
     def __init__(
         self,
-        file: RasterFile,
+        file: Raster,
         numbers: Sequence[int],
         bands: Sequence[Band],
         nodata: Sequence[Sequence[float]],
         alpha: int | None = None,
+        saturated: int | None = None,
         allow_complex: bool = False,
     ) -> None:
         dtypes = [file.dtypes[number - 1] for number in numbers]
@@ -36,14 +40,11 @@ class RasterScene(Scene):
                 f"{file.name} holds complex numbers; give real bands, or a whole PolSAR folder."
             )
         super().__init__(file.name, file.grid, bands, np.result_type(*dtypes), file.block_shape)
-        self.block_origin = file.block_origin
-        self.file = file
-        self.compressed, self.remote = True, file.remote
+        self.file, self.block_origin = file, file.block_origin
+        self.compressed, self.remote = file.compressed, file.remote
         self._numbers = [*numbers, alpha] if alpha else list(numbers)
-        self.missing_values = nodata
-        self._alpha = alpha
-        with file.handle() as dataset:
-            self._mask_bands = _bands_with_masks(dataset, numbers)
+        self.missing_values, self._alpha, self._saturated = nodata, alpha, saturated
+        self._mask_bands = file.masked_bands(numbers)
         self.has_mask = bool(alpha or self._mask_bands)
 
     def read_inside(self, window: Window) -> Block:
@@ -54,10 +55,23 @@ class RasterScene(Scene):
             pixels = pixels[:-1]
         flag_missing(pixels.real, self.missing_values, status)
         for number in self._mask_bands:
-            with self.file.handle() as dataset:
-                mask = dataset.read_masks(number, window=gdal_window(window))
-            flag(status, mask == 0, Status.NODATA)
+            flag(status, self.file.read_mask(number, window), Status.NODATA)
+        if self._saturated and pixels.max() == self._saturated:
+            flag(status, (pixels == self._saturated).any(axis=0), Status.SATURATED)
         return Block(pixels, status)
+
+    def read_sparing(self, window: Window, needed: Needed | None) -> Block:
+        shape = (side * -(-_LEAST_SKIPPED_SIDE // side) for side in self.block_shape)
+        parts = [tile.overlap(window) for tile in window.tiles(*shape)]
+        if not (skipped := {part for part in parts if needed and not needed(part)}):
+            return self.read_inside(window)
+        block = self.blank(window, Status.NODATA)
+        for part in parts:
+            if part in skipped:
+                self.file.pass_over(self._numbers, part)
+            else:
+                block.paste(self.read_inside(part), part, window)
+        return block
 
     def files(self) -> Iterator[str]:
         yield from self.file.files
@@ -72,65 +86,26 @@ class RasterScene(Scene):
         self.file.close()
 
 
-def _bands_with_masks(dataset: Any, numbers: Sequence[int]) -> list[int]:
-    """The bands whose GDAL mask says more than their nodata value or an alpha band does."""
-    flags = dataset.mask_flag_enums
-    first = flags[numbers[0] - 1]
-    if MaskFlags.per_dataset in first and MaskFlags.alpha not in first:
-        return [numbers[0]]
-    return [number for number in numbers if not flags[number - 1]]
+def images_of(assets: Sequence[Asset]) -> list[list[Asset]]:
+    """The assets in groups that share a grid and any collar, as the band files of one image do.
+    Elevation of another type beside them does not."""
+    images: dict[object, list[Asset]] = defaultdict(list)
+    for asset in assets:
+        file = asset.raster
+        images[file if file.count > 1 else (file.grid, file.dtypes)].append(asset)
+    return list(images.values())
 
 
-def true_alpha(file: RasterFile, presumed: bool = True) -> int | None:
-    """The number of the band that is a mask, if there is one.
-
-    GDAL tags the fourth of four 8-bit bands as alpha unasked, so the values must agree:
-    nearly all that are not transparent are fully opaque. A collar, which is alike in the bands,
-    tells nothing, and in a file of nothing else the tag holds if it is `presumed` to.
-    """
-    with file.handle() as dataset:
-        if file.count == 1 or dataset.colorinterp[-1] != ColorInterp.alpha:
-            return None
-    tiles = list(file.grid.window.tiles(256, 256))
-    shown = opaque = probes = 0
-    for position in np.random.default_rng(0).permutation(len(tiles)):
-        pixels = file.read([1, file.count], tiles[position].overlap(file.grid.window))
-        values = pixels[1][pixels[1] != pixels[0]]
-        shown += int(np.count_nonzero(values))
-        opaque += int(np.count_nonzero(np.isin(values, (255, 32767, 65535))))
-        probes += bool(values.any())
-        if probes == 6:
-            break
-    return file.count if (opaque >= 0.8 * shown if shown else presumed) else None
+def read_assets(assets: Sequence[Asset], reading: Reading, saturated: int | None = None) -> Stack:
+    """Assets of one grid as they are stored, less their nodata."""
+    parts = []
+    for file, run in groupby(assets, lambda asset: asset.raster):
+        own = list(run)
+        numbers, bands = [asset.number for asset in own], [asset.band for asset in own]
+        nodata = [missing_values(asset, reading) for asset in own]
+        parts.append(RasterScene(file, numbers, bands, nodata, own[0].alpha, saturated))
+    return Stack(parts[0].name, parts)
 
 
-def describe_bands(file: RasterFile, alpha: int | None) -> list[Band]:
-    """The file's data bands. One without a description has an empty name."""
-    with file.handle() as dataset:
-        # Three 8-bit bands are tagged red, green and blue unasked, so that only guides display.
-        in_colour = tuple(dataset.colorinterp[:3]) == _COLOURS and file.count - bool(alpha) == 3
-        rows = zip(
-            dataset.descriptions, dataset.scales, dataset.offsets, dataset.units, strict=True
-        )
-        bands = []
-        for number, (description, scale, offset, unit) in enumerate(rows, 1):
-            if file.described:
-                own, unit = file.described[number - 1]
-                description = description or own
-            name = " ".join((description or "").split())
-            if not (np.isfinite([scale, offset]).all() and scale):
-                raise InputError(f"{file.name} has an unusable scale of {scale}; fix its metadata.")
-            shown = ColorInterp(2 + number).name if in_colour and number <= 3 else None
-            named = bool(name) and not is_positional(name)
-            bands.append(
-                Band(
-                    name, number, named, meaning_of(name), unit or None, scale, offset, shown=shown
-                )
-            )
-    return [band for band in bands if band.number != alpha]
-
-
-def is_positional(name: str) -> bool:
-    """Whether a name such as "Band 3" or "Layer_3" only counts the bands."""
-    stem = name.casefold().rstrip("0123456789 _-")
-    return stem in ("", "band", "layer", "channel") and not date_in(name)
+def missing_values(asset: Asset, reading: Reading) -> list[float]:
+    return reading.missing_values(*asset.nodata, asset.raster.nodata[asset.number - 1])

@@ -3,10 +3,9 @@
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from rsclust.core.block import Block, Status
-from rsclust.core.grid import Grid, Window
+from rsclust.core.grid import Grid, Window, part_of
 from rsclust.formats.crs import Coordinates, between_grids, pixel_offset, same_crs, subdivided
 from rsclust.scenes.scene import Needed, Scene, SkipsMaskedTiles
 
@@ -170,27 +169,3 @@ class Coarsened(SkipsMaskedTiles):
 
 def cropped(scene: Scene, window: Window) -> Scene:
     return Shifted(scene, part_of(scene.grid, window), -window.top, -window.left)
-
-
-def part_of(grid: Grid, window: Window) -> Grid:
-    """The grid of a window, placed in the same way as the whole."""
-    transform = None
-    if grid.transform:
-        a, b, c, d, e, f = grid.transform
-        top, left = window.top, window.left
-        transform = a, b, c + a * left + b * top, d, e, f + d * left + e * top
-    shifts = {"LINE_OFF": window.top, "SAMP_OFF": window.left}
-    return replace(
-        grid,
-        height=window.height,
-        width=window.width,
-        transform=transform,
-        control_points=tuple(
-            point._replace(row=point.row - window.top, column=point.column - window.left)
-            for point in grid.control_points
-        ),
-        rpcs=tuple(
-            (key, str(float(value.split()[0]) - shifts[key]) if key in shifts else value)
-            for key, value in grid.rpcs
-        ),
-    )

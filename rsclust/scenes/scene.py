@@ -6,10 +6,11 @@ from typing import Self, TypeVar
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Block, Status
 from rsclust.core.grid import Grid, Window
-from rsclust.core.limits import AHEAD_BYTES, MAX_PIXEL_MAGNITUDE, MAX_REQUESTS
+from rsclust.core.limits import AHEAD_BYTES, MAX_REQUESTS
 from rsclust.formats.remote.overlap import overlapped
+from rsclust.scenes.plan import Plan
 from rsclust.scenes.timeline import Timeline
 
 Item = TypeVar("Item")
@@ -23,12 +24,9 @@ class Scene:
     """A file, a stack, a product or a mosaic. Scenes made of others list them in `parts`.
 
     `block_shape` is the piece that the storage decodes at once, and one such piece starts at
-    `block_origin`. `band_count` is how many bands the input had before any were chosen.
-    `area_ha` is the size of the area polygon that it was clipped to, and `facts` is what
-    `info` tells besides. It is `compressed` if reading a pixel twice is costly, and `remote` if
-    reads wait for a server. `own_files` are read for it but by none of its parts. `fill` is the
-    undeclared fill that was found, by band number, and `empty_bands` hold nothing: a fit leaves
-    them out, unless all do. A series has a `timeline`.
+    `block_origin`. It is `compressed` if reading a pixel twice is costly, and `remote` if reads wait
+    for a server. `area_ha` is the size of the area polygon that it was clipped to, and `own_files`
+    are read for it but by none of its parts. Imagery has the `plan` that it was loaded from.
     """
 
     def __init__(
@@ -43,7 +41,6 @@ class Scene:
         self.name = name
         self.grid = grid
         self.bands = tuple(bands)
-        self.band_count: int = parts[0].band_count if len(parts) == 1 else len(bands)
         self.area_ha: float | None = None
         self.dtype = dtype
         self.block_shape = block_shape
@@ -52,19 +49,22 @@ class Scene:
         self.compressed: bool = any(part.compressed for part in parts)
         self.remote: bool = any(part.remote for part in parts)
         self.own_files: Sequence[str] = ()
-        self.facts: dict[str, str] = {
-            key: text for part in parts for key, text in part.facts.items()
-        }
-        self.fill: dict[int, tuple[float, ...]] = {
-            number: values for part in parts for number, values in part.fill.items()
-        }
-        self.empty_bands: Sequence[Band] = parts[0].empty_bands if parts else ()
-        self.timeline: Timeline | None = parts[0].timeline if parts else None
+        self._plan: Plan | None = parts[0]._plan if parts else None
         self.notes: list[str] = [note for part in parts for note in part.notes]
 
     @property
-    def is_blank(self) -> bool:
-        return bool(self.empty_bands) and set(self.empty_bands) == set(self.bands)
+    def plan(self) -> Plan:
+        assert self._plan, f"{self.name} is no imagery"
+        return self._plan
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self._plan.facts.timeline if self._plan else None
+
+    def loaded(self, plan: Plan, notes: Iterable[str]) -> Self:
+        """The last step of loading, after which the scene does not change."""
+        self._plan, self.notes = plan, list(dict.fromkeys(notes))
+        return self
 
     def read(self, window: Window) -> Block:
         """The window's pixels, invalid past the edge. The caller may change only their status."""
@@ -135,6 +135,25 @@ class Scene:
         self.close()
 
 
+class View(Scene):
+    """Another scene, with other `bands` or of another `dtype` if they are given."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        bands: Sequence[Band] = (),
+        dtype: str | None = None,
+        masks: Sequence[Scene] = (),
+    ) -> None:
+        kind = np.dtype(dtype or scene.dtype)
+        super().__init__(
+            scene.name, scene.grid, bands or scene.bands, kind, scene.block_shape, [scene, *masks]
+        )
+
+    def read_inside(self, window: Window) -> Block:
+        return self.parts[0].read(window)
+
+
 class SkipsMaskedTiles(Scene):
     """A scene that can leave undecoded what a read does not need."""
 
@@ -196,38 +215,3 @@ class Stack(SkipsMaskedTiles):
         for own in self.ahead(paste, range(len(self.parts)), 0):
             np.maximum(status, own, out=status)
         return Block(pixels, status)
-
-
-def flag_missing(
-    pixels: np.ndarray,
-    nodata: Sequence[Sequence[float]],
-    status: np.ndarray,
-    reason: Status = Status.NODATA,
-) -> None:
-    """Mark pixels where a band holds one of its `nodata` values, NaN, infinity or a huge fill."""
-    wide = pixels.dtype.kind == "f" or pixels.itemsize == 8
-    missing = None
-    for plane, values in zip(pixels, nodata, strict=True):
-        # Two reductions clear most planes far sooner than a comparison a value would.
-        low, high = float(plane.min()), float(plane.max())
-        if wide and not -MAX_PIXEL_MAGNITUDE < low <= high < MAX_PIXEL_MAGNITUDE:
-            measured = (plane > -MAX_PIXEL_MAGNITUDE) & (plane < MAX_PIXEL_MAGNITUDE)
-            flag(status, ~measured, Status.NOT_FINITE)
-            low, high = float(np.fmin.reduce(plane, None)), float(np.fmax.reduce(plane, None))
-        for value in values:
-            # The margin allows for a float32 band whose nodata is declared in double precision.
-            if not (value + abs(value) / 1e6 < low or value - abs(value) / 1e6 > high):
-                found = equals_nodata(plane, value)
-                missing = found if missing is None else np.logical_or(missing, found, out=missing)
-    if missing is not None:
-        flag(status, missing, reason)
-
-
-def equals_nodata(plane: np.ndarray, value: float) -> np.ndarray:
-    """Where a band holds `value`, compared in the band's own type."""
-    if np.isnan(value):
-        return np.isnan(plane)
-    if plane.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return plane == plane.dtype.type(value)
-    return plane == (int(value) if float(value).is_integer() else value)

@@ -42,8 +42,10 @@ def nodata_values(text: str) -> tuple[float, ...] | Literal["none"]:
 
 def kept_flags(text: str) -> Names:
     words = tuple(word.removesuffix("s") for word in words_of(text))
-    if unknown := set(words) - {*FLAGS, "all"}:
-        raise InputError(f"--keep takes {', '.join(FLAGS)} or all, not {min(unknown)!r}.")
+    if unknown := set(words) - {*FLAGS, "snow", "all", "none"}:
+        raise InputError(
+            f"--keep takes {', '.join(FLAGS)}, snow, all or none, not {min(unknown)!r}."
+        )
     return words
 
 

@@ -83,7 +83,9 @@ class Reading(Area, frozen=True, kw_only=True):
     ] = None
     resolution: Annotated[
         Positive | None,
-        option("Pixel size of the map.  [default: the first file's, or a product's finest]"),
+        option(
+            "Pixel size of the map.  [default: the model's, the first file's, or a product's finest]"
+        ),
     ] = None
     composite: Annotated[
         bool, option("Take each pixel from its first clear date, instead of stacking dates.")
@@ -106,13 +108,15 @@ class Reading(Area, frozen=True, kw_only=True):
     keep: Annotated[
         Names | None,
         listing(
-            "A product's flags to ignore: cloud, shadow, saturated or all.", parsers.kept_flags
+            "A product's flags to ignore: cloud, shadow, saturated, snow, all or none.",
+            parsers.kept_flags,
         ),
     ] = None
     mask_snow: Annotated[bool, option("Also leave out what a product flags as snow.")] = False
     cloud_buffer: Annotated[
-        int, Meta(ge=0, le=MAX_WINDOW), option("Pixels by which to grow cloud and shadow.")
-    ] = 0
+        Annotated[int, Meta(ge=0, le=MAX_WINDOW)] | None,
+        option("Pixels by which to grow cloud and shadow.  [default: the model's, or 0]"),
+    ] = None
     offset: Annotated[
         Annotated[float, Meta(ge=-65535, le=65535)] | None,
         option("Added to Sentinel-2's stored values, such as -1000.  [default: from its metadata]"),
@@ -151,17 +155,15 @@ class Reading(Area, frozen=True, kw_only=True):
             self.refuse("is for a series, which --composite does not make", "dates", "period")
         if self.undated:
             self.refuse("needs dates", "period")
-        if {"cloud", "shadow"} <= set(self.kept_flags):
+        kept = set(self.keep or ())
+        if "snow" in kept:
+            self.refuse("leaves out snow, which --keep ignores", "mask_snow")
+        if self.cloud_buffer and ("all" in kept or {"cloud", "shadow"} <= kept):
             self.refuse("grows cloud and shadow, which --keep ignores", "cloud_buffer")
 
     @property
     def undated(self) -> bool:
         return self.dates == ("none",)
-
-    @property
-    def kept_flags(self) -> Names:
-        kept = parsers.FLAGS if "all" in (self.keep or ()) else self.keep or ()
-        return kept if self.mask_snow else (*kept, "snow")
 
     @property
     def keeps_nodata(self) -> bool:
@@ -173,7 +175,7 @@ class Reading(Area, frozen=True, kw_only=True):
 
     @property
     def stored_nodata(self) -> float | tuple[float, ...] | str | None:
-        """As models and fingerprints hold it: one value stands alone, as it did in 0.1.0."""
+        """As models and fingerprints hold it: one value stands alone."""
         single = isinstance(self.nodata, tuple) and len(self.nodata) == 1
         return self.nodata[0] if self.nodata and single else self.nodata
 

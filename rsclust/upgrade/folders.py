@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rsclust.core.urls import is_remote
-from rsclust.formats.vector.digests import content_digest
-from rsclust.formats.vector.layer import split_layer
-from rsclust.readers.source import Source, fingerprint
+from rsclust.formats.vector.digests import content_digest, fingerprint
+from rsclust.formats.vector.tables import split_layer
+from rsclust.readers.source import Source
 from rsclust.report.batch import FitState, FolderState, Ledger
 from rsclust.run.operation import Operation
 from rsclust.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, TABLE

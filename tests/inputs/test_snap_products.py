@@ -14,7 +14,6 @@ from support.server import serving
 
 import rsclust
 from rsclust.readers.find import find_sources
-from rsclust.readers.rasters import offers_of
 from rsclust.readers.variables import open_images
 from rsclust.scenes.load import open_scene
 

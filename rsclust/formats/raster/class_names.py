@@ -20,6 +20,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend, class_key
 from rsclust.formats.raster.file import VAT_SIDECARS, RasterFile
 
+_FORMATS_WITH_NAMES = ("VRT", "HFA", "KEA", "PCIDSK")
 NAMES_TAG = "RSCLUST_CLASSES"
 # For maps that were saved from a DataArray, which has no palette.
 COLOURS_TAG = "RSCLUST_COLOURS"
@@ -174,3 +175,23 @@ def _vat_columns(raster: str) -> dict[str, np.ndarray]:
         f"{raster}{VAT_SIDECARS[0]} cannot be read as an attribute table with a Value field; "
         "build it again or remove it."
     )
+
+
+def holds_categories(file: RasterFile, number: int) -> bool:
+    """Whether a band has class names or a palette that is more than a grey ramp."""
+    colours = file.palettes.get(number)
+    if colours == {} or any(len(set(colour[:3])) > 1 for colour in (colours or {}).values()):
+        return True
+    if file.count == 1:
+        return bool(map_names(file)[0])
+    may_be_named = file.driver in _FORMATS_WITH_NAMES or _sidecar_has_classes(file)
+    return may_be_named and any(band_names(file, number))
+
+
+def _sidecar_has_classes(file: RasterFile) -> bool:
+    """Most sidecars hold only statistics, and asking GDAL for names would slow every tile."""
+    for path in (name for name in file.files if name.endswith(".aux.xml")):
+        with suppress(OSError):
+            return bool(re.search(rb"<Category|AttributeTable", Path(path).read_bytes()))
+        return True
+    return False

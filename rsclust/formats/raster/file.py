@@ -8,15 +8,18 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
+from pathlib import PurePath
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio.enums import MaskFlags
 from rasterio.io import MemoryFile
 from rasterio.windows import Window as RasterioWindow
 
+from rsclust.core.block import can_hold
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.core.limits import (
@@ -26,6 +29,7 @@ from rsclust.core.limits import (
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.crs import grid_of
 from rsclust.formats.raster.alike import open_local
+from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.checks import check_header, why_unreadable
 from rsclust.formats.raster.deflate_tiles import DeflateTiles
 from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
@@ -40,6 +44,7 @@ RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk", *VAT_SIDECARS)
 # An open handle holds a tile twice over, packed and decoded, so few are kept.
 _MOST_IN_USE = 3
 _LEAST_OVERVIEW_SIDE = 64
+_SET_BY_READERS = ("name", "grid", "nodata", "variable", "described", "files")
 
 
 def gdal_window(window: Window) -> Any:
@@ -70,15 +75,16 @@ def raster_files(path: str) -> list[str]:
     return [path]
 
 
-class RasterFile:
+class RasterFile(Raster):
     """A handle serves one thread at a time, so spare ones wait in a list."""
 
-    variable = ""  # Its name, if this is one of several in a NetCDF file.
+    compressed = True
     described: Sequence[tuple[str, str | None]] = ()  # Names and units that GDAL does not see.
 
     def __init__(self, path: str, **options: int | str) -> None:
         self.path, self.remote, self._options = path, is_remote(path), options
         self.name = re.sub("^/vsimem/.*/", "", address(path))
+        self.stem = PurePath(self.name).stem
         self._idle: list[Any] = []
         self._gdal_decoded = False
         with self.handle() as dataset:
@@ -93,7 +99,6 @@ class RasterFile:
             self.dtypes: tuple[str, ...] = dataset.dtypes
             self.nodata: tuple[float | None, ...] = dataset.nodatavals
             self.block_shape: tuple[int, int] = dataset.block_shapes[0]
-            self.block_origin = (0, 0)
             slow = self.driver == "JP2OpenJPEG"
             costly = self.remote or dataset.compression is not None
             tiled = costly and self.block_shape[1] < self.grid.width
@@ -107,6 +112,11 @@ class RasterFile:
         decode = partial(RasterFile._decode, weakref.proxy(self))
         tiles = TileReader(decode, self.grid.window, self.block_shape, disk_limit, self.remote)
         self._tiles = tiles if tiled or slow else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens it anew, and takes over what a reader has added to its header."""
+        added = {key: value for key, value in vars(self).items() if key in _SET_BY_READERS}
+        return open_raster, (self.path,), added
 
     def _forget_georeferencing(self) -> None:
         """The grid is known, and each handle that read it again would open PROJ's database."""
@@ -137,7 +147,6 @@ class RasterFile:
             raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
-        """Bands (bands, rows, columns) by their numbers from 1, in a type that holds them all."""
         if self._deflated and self._tiles and self._tiles.again:
             # Keeping a whole tile for later would cost more than decoding a few rows twice.
             with self.handle() as dataset:
@@ -145,13 +154,23 @@ class RasterFile:
                     return pixels
         return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
 
+    def masked_bands(self, numbers: Sequence[int]) -> list[int]:
+        with self.handle() as dataset:
+            flags = dataset.mask_flag_enums
+        first = flags[numbers[0] - 1]
+        if MaskFlags.per_dataset in first and MaskFlags.alpha not in first:
+            return [numbers[0]]
+        return [number for number in numbers if not flags[number - 1]]
+
+    def read_mask(self, number: int, window: Window) -> np.ndarray:
+        with self.handle() as dataset:
+            return dataset.read_masks(number, window=gdal_window(window)) == 0
+
     def pass_over(self, numbers: Sequence[int], window: Window) -> None:
-        """Count a window as read, so that no decoded tile waits for it."""
         if self._tiles:
             self._tiles.pass_over(numbers, window)
 
     def overview(self) -> "RasterFile | None":
-        """The smallest stored overview that still shows the scene."""
         with self.handle() as dataset:
             factors = dataset.overviews(1)
         side = max(self.grid.window.shape)
@@ -174,7 +193,6 @@ class RasterFile:
 
     @cached_property
     def files(self) -> list[str]:
-        """The file and its sidecars."""
         tables = [self.path + suffix for suffix in VAT_SIDECARS if self.count == 1]
         with self.handle() as dataset:
             found = [self.path, *dataset.files, *filter(os.path.isfile, tables)]
@@ -206,7 +224,6 @@ class RasterFile:
             return ElementTree.fromstring(memory.read().decode(errors="replace"))
 
     def release_handles(self, keep_light: bool = False) -> None:
-        """Close the handles that no thread is using. A later read opens another."""
         with suppress(IndexError):
             while len(self._idle) > (keep_light and not self._gdal_decoded):
                 self._idle.pop().close()
@@ -273,9 +290,7 @@ class VirtualFile(RasterFile):
 
     def _holds(self, value: float) -> bool:
         """GDAL has rules of its own for a value that the type cannot hold."""
-        if (dtype := np.dtype(self.dtypes[0].replace("complex_int16", "c8"))).kind not in "ui":
-            return dtype.kind == "f"
-        return float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+        return "complex" not in self.dtypes[0] and can_hold(np.dtype(self.dtypes[0]), value)
 
     def _use(self, path: str) -> RasterFile:
         """A file beneath. Its handles are released once enough others have been used after it."""

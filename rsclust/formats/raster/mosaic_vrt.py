@@ -6,11 +6,10 @@ from xml.etree.ElementTree import Element, SubElement
 
 from rasterio.dtypes import dtype_rev, typename_fwd
 
-from rsclust.core.grid import Grid, Window
+from rsclust.core.grid import Grid, Window, part_of
 from rsclust.formats.crs import parse_crs
 from rsclust.formats.raster.class_names import add_categories
 from rsclust.formats.raster.geotiff import Layout
-from rsclust.scenes.resample import part_of
 
 
 def mosaic_xml(

@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from rsclust.core.block import equals_nodata
 from rsclust.core.grid import Window
-from rsclust.scenes.scene import equals_nodata
 
 _PLACEMENT = {"SourceFilename", "SourceBand", "SourceProperties", "SrcRect", "DstRect"}
 _PLAIN_SOURCES = {"SimpleSource": _PLACEMENT, "ComplexSource": _PLACEMENT | {"NODATA"}}

@@ -2,14 +2,16 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 
 from rsclust.core.objects import InMemory, held_frame
-from rsclust.core.urls import is_remote
+from rsclust.core.urls import address, is_remote
 from rsclust.formats.raster.file import RASTER_SIDECARS, raster_files
 from rsclust.formats.vector.datasets import parts_of
 from rsclust.formats.vector.frames import frame_digest
-from rsclust.formats.vector.layer import holds_features, split_layer
-from rsclust.readers.source import digest, fingerprint
+from rsclust.formats.vector.layer import holds_features
+from rsclust.formats.vector.tables import split_layer
 from rsclust.settings.fields import Names, paths_of
 from rsclust.settings.job import Job
 
@@ -52,3 +54,25 @@ def content_digest(text: str) -> str:
         return file_digest(text)
     parts = [file for file in files_of(text) if not file.endswith(RASTER_SIDECARS)]
     return digest([split_layer(text)[1], *map(file_digest, dict.fromkeys(parts))])
+
+
+def fingerprint(paths: Iterable[str], salt: str = "") -> str:
+    """Changes when any of the files, or any file in one of the folders, is changed or replaced.
+
+    A remote file counts by its address alone, so nothing is fetched and a new signature is no change.
+    """
+    states: list[object] = [salt]
+    for path in paths:
+        if is_remote(path):
+            states.append(address(path))
+            continue
+        walked = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+        for file in sorted(walked) if os.path.isdir(path) else [path]:
+            with suppress(OSError):
+                status = os.stat(file)
+                states.append((os.path.basename(file), status.st_size, status.st_mtime_ns))
+    return digest(states)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

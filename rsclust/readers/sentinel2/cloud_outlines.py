@@ -10,11 +10,12 @@ import shapely
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.listing import Member
+from rsclust.formats.raster.base import Raster
 from rsclust.formats.vector.polygons import PixelPolygons
 
 
-class CloudOutlines:
-    """Reads like a one-band raster on `grid`, which is 1 under opaque cloud and cirrus."""
+class CloudOutlines(Raster):
+    """A one-band raster on `grid`, which is 1 under opaque cloud and cirrus."""
 
     count = 1
     block_shape = (1, 1)
@@ -34,12 +35,6 @@ class CloudOutlines:
         if not len(near := self._polygons.touching(window)):
             return np.zeros((1, *window.shape), np.uint8)
         return (self._polygons.burn(window, near) > 0).astype(np.uint8)[None]
-
-    def keep_decoded(self, keep: bool) -> None:
-        """Nothing is decoded."""
-
-    def close(self) -> None:
-        """No file is open."""
 
 
 def _polygon(element: ElementTree.Element) -> shapely.Polygon:

@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rsclust.core.errors import Caution, InputError
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
-from rsclust.readers.product import Product, holds_reflectance
+from rsclust.readers.item import Item
+from rsclust.readers.product import holds_reflectance
 from rsclust.readers.sensors import SENTINEL2
 
 BAND_COUNT = len(SENTINEL2.meanings)
@@ -53,15 +54,19 @@ def factors_in_file(image: Member) -> Factors | None:
         return (1.0, [0.0] * BAND_COUNT) if holds_reflectance(file) else None
 
 
-def with_offset(product: Product, offset: float | None, declared: bool = True) -> Product:
+def with_offset(product: Item, offset: float | None, declared: bool = True) -> Item:
     """The product with the user's offset, or without a declared one that its pixels have lost.
 
     Where nothing is `declared`, the pixels decide whether an offset is worth suggesting.
     """
-    red = min(product.bands, key=lambda entry: entry.band.meaning != "red")
+    red = min(product.assets, key=lambda entry: entry.band.meaning != "red")
     band, notes = red.band, list(product.notes)
+    product = product._replace(
+        stated_offset=round(band.offset / band.scale) if declared else "none"
+    )
     shift = band.offset if offset is None else offset * band.scale
     if shift < 0 or (offset is None and not declared):
+        assert isinstance(red.file, Member)
         values = _sample(red.file)
         dark = _share(values < _IMPOSSIBLY_DARK)
         negative = _share(values * band.scale + shift < _PLAINLY_NEGATIVE)
@@ -85,8 +90,8 @@ def with_offset(product: Product, offset: float | None, declared: bool = True) -
             )
     if offset is None:
         return product._replace(notes=notes)
-    bands = [b._replace(band=replace(b.band, offset=offset * b.band.scale)) for b in product.bands]
-    return product._replace(bands=bands, notes=notes)
+    bands = [b._replace(band=replace(b.band, offset=offset * b.band.scale)) for b in product.assets]
+    return product._replace(assets=bands, notes=notes)
 
 
 def _undeclared(name: str, dark: float) -> str:

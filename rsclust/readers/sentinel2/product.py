@@ -4,14 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from datetime import date
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from rsclust.core.bands import meaning_of, only_sentinel2_has
+from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
-from rsclust.readers.product import Product, ProductBand, ProductSource, coarser_copy, quality_of
+from rsclust.readers.item import Item, ReaderOptions
+from rsclust.readers.product import ProductSource, coarser_copy
 from rsclust.readers.sensors import SENTINEL2, SURFACE, TOP_OF_ATMOSPHERE, Scale
 from rsclust.readers.sentinel2.offset import (
     BAND_COUNT,
@@ -19,7 +22,6 @@ from rsclust.readers.sentinel2.offset import (
     factors_in_metadata,
     with_offset,
 )
-from rsclust.settings.shared import Reading
 
 GRANULE = r"T\d\d[A-Z]{3}_\d{8}T\d{6}"
 _CODES = "B0[1-9]|B1[012]|B8A"
@@ -41,7 +43,7 @@ _PRODUCT_NAME = r"(?<![A-Z0-9])S2[A-D]_"
 # Earth Search's first collection, which took the offset out of most of its files.
 _HARMONISED = re.compile(r"S2[A-D]_\d\d?[A-Z]{3}_\d{8}_\d+_L2A")
 # Nothing sensed since was processed without the offset. Earlier scenes exist with and without.
-_OFFSET_SINCE = "2022-01-25"
+_OFFSET_SINCE = date(2022, 1, 25)
 _CODE_OF = {meaning: code for code, meaning in SENTINEL2.meanings.items()}
 
 
@@ -85,8 +87,8 @@ class Sentinel2(ProductSource, frozen=True):
         return folder, cls.owns(folder)
 
     @classmethod
-    def was_plain(cls, file: str, apart: bool) -> bool:
-        return not apart and not re.search(rf"(?i){GRANULE}", Path(file).name)
+    def may_be_plain(cls, file: str, batch: bool) -> bool:
+        return not batch and not re.search(rf"(?i){GRANULE}", Path(file).name)
 
     @classmethod
     def group(cls, members: Sequence[Member]) -> dict[str, list[Member]]:
@@ -130,8 +132,8 @@ class Sentinel2(ProductSource, frozen=True):
         metadata = ("product_metadata.xml", "metadata.xml", "granule_metadata.xml")
         return [[f"{root}/{each}" for each in metadata], classes + clouds]
 
-    def read(self, members: Sequence[Member], reading: Reading) -> Product:
-        return _describe(PurePosixPath(self.key), members, reading)
+    def read(self, members: Sequence[Member], options: ReaderOptions) -> Item:
+        return _describe(PurePosixPath(self.key), members, options)
 
 
 def meaning_in_name(name: str) -> str | None:
@@ -174,7 +176,7 @@ def _names_sentinel2(extra: Member) -> bool:
     return False
 
 
-def _describe(place: PurePosixPath, members: Sequence[Member], reading: Reading) -> Product:
+def _describe(place: PurePosixPath, members: Sequence[Member], options: ReaderOptions) -> Item:
     def first(pattern: re.Pattern[str]) -> Member | None:
         return next((member for member in members if pattern.fullmatch(member.place.name)), None)
 
@@ -188,9 +190,9 @@ def _describe(place: PurePosixPath, members: Sequence[Member], reading: Reading)
     copies = {}
     for code in codes:
         sizes = {image.metres: image.file for image in images if image.code == code}
-        copies[code] = coarser_copy(sizes, reading.resolution)
+        copies[code] = coarser_copy(sizes, options.resolution)
         files[code] = sizes[copies[code] or min(sizes)]
-    metadata, offset = first(_METADATA), reading.offset
+    metadata, offset = first(_METADATA), options.offset
     described = metadata or first(_TILE_METADATA)
     text = described.text() if described else ""
     identity = re.search(r"<(?:TILE_ID|PRODUCT_URI)\b[^>]*>([^<]*)", text)
@@ -202,49 +204,45 @@ def _describe(place: PurePosixPath, members: Sequence[Member], reading: Reading)
         level, unit = "L1C", TOP_OF_ATMOSPHERE
     else:
         level, unit = "", "reflectance"
-    date = _date(f"{images[0].granule} {place.name}", text, str(place))
+    day = _day(images[0].granule or place.name, text, str(place))
 
     notes: list[str] = []
     factors = factors_in_metadata(metadata) if metadata else factors_in_file(files[codes[0]])
     if not factors and not _HARMONISED.fullmatch(place.name):
         if baseline := re.search(r"_N(0\d)\.?\d\d(?![A-Z0-9])", words):
             factors = 10_000.0, [-1000.0 if int(baseline[1]) >= 4 else 0.0] * BAND_COUNT
-        elif images[0].granule and date >= _OFFSET_SINCE and offset is None:
+        elif images[0].granule and day and day >= _OFFSET_SINCE:
             factors = 10_000.0, [-1000.0] * BAND_COUNT
-            notes.append(f"{name} has no metadata; its date implies baseline 04.00 or later.")
+            if offset is None:
+                notes.append(f"{name} has no metadata; its date implies baseline 04.00 or later.")
     divisor, offsets = factors or (10_000.0, [0.0] * BAND_COUNT)
-    bands = [
-        ProductBand(
-            SENTINEL2.band(code, Scale(unit, 1 / divisor, added / divisor)),
-            files[code],
-            meaning in SENTINEL2.default,
-            copy_metres=copies[code],
+    assets = [
+        SENTINEL2.asset(
+            code, files[code], Scale(unit, 1 / divisor, added / divisor), copy_metres=copies[code]
         )
-        for (code, meaning), added in zip(SENTINEL2.meanings.items(), offsets, strict=True)
+        for code, added in zip(SENTINEL2.meanings, offsets, strict=True)
         if code in files
     ]
     if "SCL" not in files and (mask := first(_CLOUD_RASTER)):
         files["MSK_CLASSI"] = mask
-    quality = quality_of(SENTINEL2, files)
-    product = Product(
+    masks = SENTINEL2.masks(files)
+    item = Item(
         name,
-        f"Sentinel-2 {level}".strip(),
-        date,
-        bands,
-        quality,
+        assets,
+        masks,
         [member.container for member in members],
         notes,
-        SENTINEL2.absent(codes),
-        SENTINEL2.saturated,
-        cloud_outlines=None if quality else first(_CLOUD_OUTLINES),
+        day=day,
+        title=f"Sentinel-2 {level}".strip(),
+        absent=SENTINEL2.absent(codes),
+        saturated=SENTINEL2.saturated,
+        cloud_outlines=None if masks else first(_CLOUD_OUTLINES),
     )
-    return with_offset(product, offset, declared=factors is not None)
+    return with_offset(item, offset, declared=factors is not None)
 
 
-def _date(names: str, metadata: str, folder: str) -> str:
-    day = (
-        re.search(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)", names)
-        or re.search(r"<(?:PRODUCT_START|SENSING)_TIME[^>]*>(\d{4})-(\d\d)-(\d\d)", metadata)
-        or re.search(r"/[A-Z]{2}/(20\d\d)/(\d\d?)/(\d\d?)/\d+$", folder)
-    )
-    return "-".join(part.zfill(2) for part in day.groups()) if day else ""
+def _day(name: str, metadata: str, folder: str) -> date | None:
+    stated = re.search(r"<(?:PRODUCT_START|SENSING)_TIME[^>]*>([\d-]{10})", metadata)
+    filed = re.search(r"/[A-Z]{2}/(20\d\d/\d\d?/\d\d?)/\d+$", folder)
+    texts = name, stated[1] if stated else "", filed[1].replace("/", "-") if filed else ""
+    return next(filter(None, map(date_in, texts)), None)

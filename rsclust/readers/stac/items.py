@@ -13,13 +13,14 @@ from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.limits import MAX_TABLE_BYTES, MIB
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.core.wording import some_of, without_secrets
-from rsclust.formats.listing import Member
 from rsclust.formats.remote.access import Json, from_extra, resolve
 from rsclust.formats.remote.fetch import small_text
-from rsclust.readers.product import Product, ProductSource
-from rsclust.readers.source import Entry, Source, Unreadable, fingerprint
+from rsclust.formats.vector.digests import fingerprint
+from rsclust.readers.item import Item, ReaderOptions
+from rsclust.readers.product import ProductSource
+from rsclust.readers.source import InputPath, Source, Unreadable
 from rsclust.readers.stac.product import describe_item, sensor_of
-from rsclust.settings.shared import Reading
+from rsclust.settings.shared import Area
 
 _SUFFIXES = (".json", ".geojson")
 # An empty search has no version, and a model has a list of "features" too.
@@ -47,14 +48,14 @@ class StacItem(ProductSource, frozen=True):
     options = (*ProductSource.options, "offset")
 
     @classmethod
-    def find(cls, entries: Sequence[Entry], apart: bool) -> list[Source]:
+    def find(cls, entries: Sequence[InputPath], batch: bool) -> list[Source]:
         found: list[Source] = []
         for entry in entries:
             try:
                 if may_be_stac(entry) and (document := _document(entry)):
                     found += _sources(entry, document)
             except InputError as error:
-                if entry.named and apart:  # It stands for any number of tiles.
+                if entry.named and batch:  # It stands for any number of tiles.
                     raise
                 found.append(Unreadable(entry.address, (entry.path,), str(error)))
         return found
@@ -64,20 +65,17 @@ class StacItem(ProductSource, frozen=True):
         item: Json = msgspec.json.decode(self.content)
         return item
 
-    def read(self, members: Sequence[Member], reading: Reading) -> Product:
+    def describe(self, options: ReaderOptions) -> list[Item]:
         pystac = from_extra("pystac", self.paths[0])
         try:
-            product = describe_item(_migrated(pystac, self.item), self.base, reading)
+            product = describe_item(_migrated(pystac, self.item), self.base, options)
         except (*_MALFORMED, pystac.STACError, pystac.STACTypeError) as error:
             raise InputError(
                 f"{self.key} in {address(self.paths[0])} is not a valid STAC Item "
                 f"({without_secrets(repr(error))[:120]}); save the search again."
             ) from None
         files, notes = [*self.paths, *product.files], [*product.notes, *self.notes]
-        return product._replace(files=files, notes=notes)
-
-    def describe(self, reading: Reading) -> Product:
-        return self.read((), reading)
+        return [product._replace(files=files, notes=notes)]
 
     def local_assets(self) -> Iterator[str]:
         for href in _hrefs(self.item):
@@ -97,7 +95,7 @@ class StacItem(ProductSource, frozen=True):
         return sum(map(os.path.getsize, filter(os.path.isfile, self.local_assets())))
 
 
-def may_be_stac(entry: Entry) -> bool:
+def may_be_stac(entry: InputPath) -> bool:
     """Labels and models are JSON too, so the start of a file decides. No URL is fetched."""
     name = entry.address.lower()
     if entry.is_remote:
@@ -108,7 +106,7 @@ def may_be_stac(entry: Entry) -> bool:
     return False
 
 
-def _document(entry: Entry) -> Json | None:
+def _document(entry: InputPath) -> Json | None:
     text = small_text(entry.path, MAX_TABLE_BYTES)
     try:
         document = json.loads(text)
@@ -125,7 +123,7 @@ def _document(entry: Entry) -> Json | None:
     return document if is_stac or is_empty else None
 
 
-def _sources(entry: Entry, document: Json) -> list[Source]:
+def _sources(entry: InputPath, document: Json) -> list[Source]:
     name, path, alone = entry.address, absolute(entry.path), "features" not in document
     if alone and document.get("type") != "Feature":
         if not entry.named:
@@ -193,14 +191,14 @@ def _migrated(pystac: Any, item: Json) -> Json:
     return migrated
 
 
-def within_area(sources: Sequence[Source], reading: Reading) -> tuple[list[Source], list[str]]:
+def within_area(sources: Sequence[Source], area: Area) -> tuple[list[Source], list[str]]:
     """The sources without the Items whose footprints miss the area, and a note that says so."""
     items = [source for source in sources if isinstance(source, StacItem)]
-    if not items or reading.aoi is None:
+    if not items or area.aoi is None:
         return list(sources), []
     from rsclust.readers.stac.area import missing_area
 
-    misses = missing_area([source.item for source in items], reading)
+    misses = missing_area([source.item for source in items], area)
     if not (missed := [source for source, miss in zip(items, misses, strict=True) if miss]):
         return list(sources), []
     names = some_of([source.key for source in missed], 3)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from rsclust.core.bands import meaning_of
@@ -11,11 +12,11 @@ from rsclust.core.urls import address
 from rsclust.formats.listing import Member
 from rsclust.formats.remote.access import Json, choose_href, resolve, signed, user_settings
 from rsclust.readers import sensors
+from rsclust.readers.item import Item, ReaderOptions
 from rsclust.readers.landsat import describe_endings
-from rsclust.readers.product import Product, ProductBand, coarser_copy, quality_of
+from rsclust.readers.product import coarser_copy
 from rsclust.readers.sensors import HLS_L30, HLS_S30, MSS, SENTINEL2, TM, Scale, Sensor
 from rsclust.readers.sentinel2.offset import with_offset
-from rsclust.settings.shared import Reading
 
 _KEY = re.compile(r"(.+?)(?:_(\d\d)M)?(-JP2)?(?:\.TIFF?)?")
 _CODE = re.compile(r"(?:(?:S[RT]|OLI|TIRS|E?TM|MSS)_)?B0?(\d\d?|8A)(?:_VCID_1)?")
@@ -44,10 +45,10 @@ def sensor_of(item: Json) -> Sensor | None:
     return None
 
 
-def describe_item(item: Json, base: str, reading: Reading) -> Product:
+def describe_item(item: Json, base: str, options: ReaderOptions) -> Item:
     name, properties, settings = item["id"], item["properties"], user_settings()
     sensor = sensor_of(item)
-    assets, copies = _by_code(item["assets"], sensor, reading.resolution) if sensor else ({}, {})
+    assets, copies = _by_code(item["assets"], sensor, options.resolution) if sensor else ({}, {})
     if sensor is None or not assets.keys() & sensor.meanings.keys():
         raise InputError(
             f"The STAC Item {name} has no band of Sentinel-2, Landsat or HLS; give its assets' "
@@ -57,14 +58,16 @@ def describe_item(item: Json, base: str, reading: Reading) -> Product:
     def member(asset: Json) -> Member:
         return Member(resolve(choose_href(asset, properties, settings, name), base))
 
-    if sensor is not SENTINEL2:
-        reading.refuse(f"is for Sentinel-2, and {name} is {sensor.title}", "offset")
+    if sensor is not SENTINEL2 and options.offset is not None:
+        raise InputError(f"--offset is for Sentinel-2, and {name} is {sensor.title}; leave it out.")
     codes = [code for code in [*sensor.meanings, *sensor.quality] if code in assets]
-    files, date = {code: member(assets[code]) for code in codes}, properties["datetime"][:10]
+    files = {code: member(assets[code]) for code in codes}
+    time = datetime.fromisoformat(properties["datetime"])
+    time = time.replace(tzinfo=time.tzinfo or UTC)
     title, level = sensor.title, _level(item)
     if sensor in (sensors.OLI, TM, MSS):
         if level.startswith("L1"):
-            return _level1(name, files, assets, member)._replace(date=date)
+            return _level1(name, files, assets, member)._replace(day=time.date(), time=time)
         mission = re.match(r"L[COTE]0?(\d)", name)
         title = f"Landsat {mission[1]} Level-2" if mission else f"{title} Level-2"
     unit, offset = None, None
@@ -83,32 +86,32 @@ def describe_item(item: Json, base: str, reading: Reading) -> Product:
             next(value for value in (own, offset, usual.offset) if value is not None),
         )
         # Catalogues give HLS's temperatures in degrees Celsius, and rsclust in kelvin.
-        band = usual if usual.unit == "kelvin" else sensor.band(code, scale)
-        default = band.meaning in sensor.default
-        bands.append(ProductBand(band, files[code], default, copy_metres=copies.get(code, 0)))
+        stated = None if usual.unit == "kelvin" else scale
+        bands.append(sensor.asset(code, files[code], stated, copy_metres=copies.get(code, 0)))
     fill = _field(assets[str(bands[0].band.alias)], "nodata")
-    product = Product(
+    if isinstance(fill, int | float) and math.isfinite(fill):
+        bands = [asset._replace(nodata=(int(fill),)) for asset in bands]
+    product = Item(
         name,
-        title,
-        date,
         bands,
-        quality_of(sensor, files),
+        sensor.masks(files),
         [file.container for file in files.values()],
-        [],
-        sensor.absent(codes),
-        sensor.saturated,
-        int(fill) if isinstance(fill, int | float) and math.isfinite(fill) else sensor.fill,
+        day=time.date(),
+        time=time,
+        title=title,
+        absent=sensor.absent(codes),
+        saturated=sensor.saturated,
     )
     if sensor is not SENTINEL2:
         return product
-    product = with_offset(product, reading.offset, declared)
-    shifted = [entry.file for entry in product.bands if entry.band.offset]
-    if reading.offset is None and any(_may_have_lost_offset(item, file) for file in shifted):
+    product = with_offset(product, options.offset, declared)
+    shifted = [files[str(band.alias)] for band in product.bands if band.offset]
+    if options.offset is None and any(_may_have_lost_offset(item, file) for file in shifted):
         doubt = (
             f"The offset was applied to {name}, but Earth Search's sentinel-2-l2a may have removed "
             "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
         )
-        product.notes.append(Caution(doubt))
+        return product._replace(notes=[*product.notes, Caution(doubt)])
     return product
 
 
@@ -203,7 +206,7 @@ def _may_have_lost_offset(item: Json, file: Member) -> bool:
 
 def _level1(
     name: str, files: Mapping[str, Member], assets: Json, member: Callable[[Json], Member]
-) -> Product:
+) -> Item:
     """The Item scales to radiance, and only the MTL to reflectance."""
     if not (form := next((form for form in _MTL_FORMS if form in assets), None)):
         raise InputError(

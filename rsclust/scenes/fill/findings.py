@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.core.block import Block, Status, flag
+from rsclust.core.block import Block, Status, equals_nodata, flag, flag_missing
 from rsclust.core.grid import Window
-from rsclust.scenes.scene import equals_nodata, flag_missing
 
 Values = Sequence[Sequence[float]]
 

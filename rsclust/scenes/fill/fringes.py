@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from rsclust.core.bands import Scale
-from rsclust.core.block import Block
+from rsclust.core.block import Block, physical_values
 from rsclust.core.errors import Caution
-from rsclust.features.recipe import physical_values
 from rsclust.scenes.fill.edges import outline
 from rsclust.scenes.scene import Scene
 

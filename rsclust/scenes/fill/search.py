@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from rsclust.core.block import Block
+from rsclust.core.block import Block, equals_nodata
 from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
 from rsclust.core.workers import on_own_threads
@@ -17,7 +17,6 @@ from rsclust.scenes.fill import edges
 from rsclust.scenes.fill.edges import AROUND, Runs
 from rsclust.scenes.fill.findings import Collar, Findings, Margin, Values, in_every_band
 from rsclust.scenes.fill.survey import Survey
-from rsclust.scenes.scene import equals_nodata
 
 # Fill in any band, unless the band's other values crowd around them.
 _SENTINELS: tuple[float, ...] = (

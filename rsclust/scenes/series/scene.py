@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from typing import NamedTuple, Protocol
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag
 from rsclust.core.grid import Window
 from rsclust.core.limits import SERIES_BLOCK_BYTES
+from rsclust.formats.raster.base import Raster
 from rsclust.kernels.gaps import clear_medians, fill_gaps
 from rsclust.scenes.clip import restricted
 from rsclust.scenes.fill.findings import in_every_band
@@ -23,8 +24,35 @@ _COUNTED_PIXELS = 1 << 22
 _NARROWEST = 64
 
 
-class SharedRead(Protocol):
-    def holding(self) -> AbstractContextManager[None]: ...
+class StackFile:
+    """A file of several dates. Its tiles may hold all bands, so a window of them is read once."""
+
+    def __init__(self, file: Raster, numbers: Sequence[int]) -> None:
+        self._file, self._numbers, self._held = file, sorted(set(numbers)), threading.local()
+        tile = np.prod(file.block_shape) * file.count * np.dtype(file.dtypes[0]).itemsize
+        # Each reader keeps a tile packed and decoded, besides what it returns.
+        self._turn = threading.Lock() if 3 * tile > SERIES_BLOCK_BYTES else nullcontext()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        with self._turn:
+            self._held.windows = {}
+            try:
+                yield
+            finally:
+                del self._held.windows
+
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        if (held := getattr(self._held, "windows", None)) is None:
+            return self._file.read(numbers, window)
+        if window not in held:
+            held[window] = self._file.read(self._numbers, window)
+        # The type is that of these bands alone, in which their nodata is compared.
+        dtype = np.result_type(*(self._file.dtypes[number - 1] for number in numbers))
+        return held[window][np.searchsorted(self._numbers, numbers)].astype(dtype, copy=False)
 
 
 class Schedule(NamedTuple):
@@ -42,7 +70,7 @@ class Dates(Scene):
     `stacks` are the files that several of them lie in.
     """
 
-    def __init__(self, name: str, scenes: Sequence[Scene], stacks: Sequence[SharedRead]) -> None:
+    def __init__(self, name: str, scenes: Sequence[Scene], stacks: Sequence[StackFile]) -> None:
         heights, widths = zip(*(scene.block_shape for scene in scenes), strict=True)
         bands = [Band(str(number), number) for number in range(1, len(scenes) + 1)]
         shape = max(heights), max(widths)
@@ -88,8 +116,6 @@ class Series(Scene):
     A pixel that holds one of `fill_throughout` on every date is no data.
     """
 
-    fill_throughout: Sequence[float] = ()
-
     def __init__(
         self,
         dates: Dates,
@@ -97,6 +123,7 @@ class Series(Scene):
         timeline: Timeline,
         schedule: Schedule,
         reading: Reading,
+        fill_throughout: Sequence[float],
     ) -> None:
         own, steps = dates.parts[0].bands, len(schedule.steps)
         order = np.arange(steps * len(own))
@@ -128,9 +155,9 @@ class Series(Scene):
                 width //= 2
             else:
                 break
-        numbered = [replace(band, number=number) for number, band in enumerate(bands, 1)]
+        numbered = [replace(band, number=number, fill=()) for number, band in enumerate(bands, 1)]
         super().__init__(dates.name, dates.grid, numbered, dtype, (height, width), parts)
-        self.timeline, self.band_count, self.fill, self.empty_bands = timeline, len(bands), {}, ()
+        self.fill_throughout = fill_throughout
         self._dates, self._undated, self._schedule = dates, undated, schedule
         self._gaps, self._reading = _GapCounts(dates), reading
         self._steps, self._fewest = steps, timeline.fewest_clear

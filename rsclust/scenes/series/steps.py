@@ -10,99 +10,46 @@ import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.bands import list_names
-from rsclust.core.block import Block
 from rsclust.core.dates import years_later
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.wording import some_of
-from rsclust.features.recipe import Recipe
 from rsclust.scenes.clip import restricted
 from rsclust.scenes.fill.survey import survey
-from rsclust.scenes.fitted_kind import require_same_quantities
-from rsclust.scenes.join import Physical, aligned
-from rsclust.scenes.scene import Scene
-from rsclust.scenes.series.scene import Dates, Schedule, Series, SharedRead
+from rsclust.scenes.join import in_same_units
+from rsclust.scenes.plan import Plan
+from rsclust.scenes.scene import Scene, View
+from rsclust.scenes.series.scene import Dates, Schedule, Series, StackFile
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.shared import Reading
 
-# Two dates are a before and an after, and copying one over the other would hide the change.
-_FEWEST_DATES = 3
 # Shares of the clearest date's ground: a date has too little, or too little at a first look.
 _LEAST_CLEAR, _DOUBTFUL = 0.05, 0.1
 _FIRST_LOOK, _CLOSER_LOOK = 3, 9
-ONE_SERIES = "a series takes all its dates with -o, as --out-dir maps each input alone"
 
 
-def wants_series(reading: Reading, recipe: Recipe | None, dates: int = _FEWEST_DATES) -> bool:
-    """Whether so many dates are to be a series, and not a plain stack."""
-    if recipe is None:
-        asked = reading.period or reading.dates
-        return not (reading.composite or reading.undated) and bool(asked or dates >= _FEWEST_DATES)
-    if recipe.series is None:
-        reading.refuse("is for a model of a series, which this is not", "period")
-        if not reading.undated:
-            reading.refuse("is for a model of a series, which this is not", "dates")
-        return False
-    reading.refuse("does not apply to a model of a series", "composite")
-    if reading.undated:
-        reading.refuse("none does not apply to a model of a series", "dates")
-    if reading.period != recipe.series.period:
-        reading.refuse("differs from the model's, which holds", "period")
-    return True
-
-
-def one_date_recipe(timeline: Timeline) -> Recipe:
-    """What picks a model's bands from those of one date."""
-    return Recipe((*timeline.bands, *timeline.undated), timeline.band_count)
-
-
-def open_series(
-    name: str,
-    scenes: Sequence[Scene],
-    undated: Scene | None,
-    found: Timeline,
-    reading: Reading,
-    recipe: Recipe | None,
-    stacks: Sequence[SharedRead] = (),
-) -> Series:
-    """A series of `scenes` with the same bands, one for each of the dates that were `found`."""
-    for other in scenes[1:]:
-        require_same_quantities(other.name, other.bands, scenes[0].bands, scenes[0].name)
-    if len({tuple((band.scale, band.offset) for band in scene.bands) for scene in scenes}) > 1:
-        scenes = [Physical(scene) for scene in scenes]
-    notes = [note for scene in scenes for note in scene.notes]
-    if moved := [scene.name for scene in scenes if scene.grid != scenes[0].grid]:
-        notes.append(f"{some_of(moved)} had another grid and was aligned by its coordinates.")
-    dates = Dates(name, [aligned(scene, scenes[0]) for scene in scenes], stacks)
-    span = f"{len(found.dates)} dates from {found.dates[0]} to {found.dates[-1]}"
-    notes.append(f"A series of {span}, each with {list_names(found.bands)}.")
-    if recipe and recipe.series:
-        timeline = recipe.series
-    elif reading.period:
-        timeline = replace(found, period=reading.period)
-    else:
-        timeline = replace(found, left_out=_clouded(dates, reading))
+def as_one_series(
+    plan: Plan, scenes: Sequence[Scene], undated: Scene | None, stacks: Sequence[StackFile]
+) -> tuple[Series, list[str]]:
+    """The series of a plan's dates, which are `scenes` on its grid, and notes."""
+    assert plan.series
+    name, request, scenes = plan.name, plan.request, in_same_units(scenes)
+    dates, days = Dates(name, scenes, stacks), plan.series.dates
+    span = f"{len(days)} dates from {days[0]} to {days[-1]}"
+    notes = [f"A series of {span}, each with {list_names(scenes[0].bands)}."]
+    if not (timeline := plan.facts.timeline or request.timeline):
+        left_out = () if plan.series.period else _clouded(dates, request.reading)
+        bands = scenes[0].bands, undated.bands if undated else ()
+        timeline = replace(plan.series, bands=bands[0], undated=bands[1], left_out=left_out)
     if len(timeline.step_days) * len(timeline.bands) > MAX_BANDS:
         raise InputError(f"{name} makes over {MAX_BANDS:,} bands; give a longer --period.")
-    plan = _periods if timeline.period else _dates
-    schedule = plan(name, found.dates, timeline, notes)
-    series = Series(dates, undated and aligned(undated, dates), timeline, schedule, reading)
-    series.notes = list(dict.fromkeys([*notes, *(undated.notes if undated else ())]))
-    series.facts["dates"] = ", ".join(map(str, found.dates))
-    return series
+    plan.facts.timeline = timeline
+    schedule = (_periods if timeline.period else _dates)(name, days, timeline, notes)
+    return Series(dates, undated, timeline, schedule, request.reading, plan.fill.throughout), notes
 
 
-class _Borrowed(Scene):
+class _Borrowed(View):
     """A scene that closing leaves open."""
-
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(
-            scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
-        )
-
-    def read_inside(self, window: Window) -> Block:
-        return self.parts[0].read(window)
 
     def close(self) -> None:
         pass

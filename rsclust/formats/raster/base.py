@@ -1,0 +1,66 @@
+"""What every holder of pixels offers, be it a file or an array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rsclust.core.grid import Grid, Window
+
+
+class Raster:
+    """Bands on a grid, numbered from 1, that any thread may read. It pickles, and a read after
+    `close` opens it again.
+
+    `block_shape` is the piece that is decoded at once, and one such piece starts at `block_origin`.
+    It is `compressed` if reading a pixel twice is costly, and `remote` if reads wait for a server.
+    It `declares_gaps` if it has said what is missing by other means than `nodata` or a mask.
+    `variable` is its name if it is one of several in a file, and `stem` what its file's name says.
+    """
+
+    path: str
+    name: str
+    grid: Grid
+    count: int
+    dtypes: tuple[str, ...]
+    nodata: tuple[float | None, ...]
+    block_shape: tuple[int, int]
+    block_origin = (0, 0)
+    compressed, remote, declares_gaps = False, False, False
+    variable = stem = ""
+
+    @property
+    def files(self) -> list[str]:
+        """The file and its sidecars."""
+        return []
+
+    def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        """Bands (bands, rows, columns), in a type that holds them all."""
+        raise NotImplementedError
+
+    def masked_bands(self, numbers: Sequence[int]) -> list[int]:
+        """Those of the bands whose mask says more than their nodata value or an alpha band does."""
+        return []
+
+    def read_mask(self, number: int, window: Window) -> np.ndarray:
+        """Where one of the `masked_bands` is hidden."""
+        raise NotImplementedError
+
+    def is_wholly_masked(self, number: int) -> bool:
+        """Only where that can be told without decoding anything."""
+        return False
+
+    def overview(self) -> "Raster | None":
+        """The smallest stored overview that still shows the scene."""
+        return None
+
+    def pass_over(self, numbers: Sequence[int], window: Window) -> None:
+        """Count a window as read, so that no decoded tile waits for it."""
+
+    def keep_decoded(self, keep: bool) -> None:
+        """Say whether the windows read from now on will be read again."""
+
+    def release_handles(self, keep_light: bool = False) -> None:
+        """Close the handles that no thread is using. With `keep_light`, one that holds no tile stays."""
+
+    def close(self) -> None:
+        self.release_handles()

@@ -1,0 +1,149 @@
+"""Naming the bands of plain rasters, and picking those that options or a model ask for."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from rsclust.core.backscatter import CHANNELS, scene_channels, with_channels
+from rsclust.core.bands import (
+    Band,
+    choose_bands,
+    list_names,
+    match_bands,
+    meaning_of,
+    with_sentinel2_meanings,
+)
+from rsclust.core.errors import InputError
+from rsclust.core.limits import MAX_BANDS
+from rsclust.formats.raster.class_names import holds_categories
+from rsclust.formats.raster.file import RasterFile
+from rsclust.readers import landsat, layouts
+from rsclust.readers.backscatter import named_by_file
+from rsclust.readers.item import Asset
+from rsclust.readers.sentinel2 import product as sentinel2
+from rsclust.scenes.request import Request
+from rsclust.settings.shared import Reading
+
+_ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
+
+
+def named_assets(assets: Sequence[Asset], request: Request, earlier: int = 0) -> list[Asset]:
+    """The assets with their bands named as well as can be, and numbered after `earlier` others."""
+    by_file = [list(own) for _, own in groupby(assets, lambda asset: asset.raster)]
+    stems = [own[0].raster.stem for own in by_file]
+    bands: list[Band] = []
+    for own, stem, channels in zip(by_file, _distinct(stems), scene_channels(stems), strict=True):
+        described, name = [asset.band for asset in own], PurePath(own[0].raster.name).name
+        if request.reads_backscatter and not request.reading.band_names:
+            described = named_by_file(described, name, channels)
+        for band in described:
+            number = earlier + len(bands) + 1
+            if not band.named and stem and len(own) == 1 and len(by_file) + earlier > 1:
+                band = replace(band, name=stem, meaning=meaning_of(stem) or _meaning_in_name(name))
+            elif not band.named:
+                band = replace(band, name=str(number))
+            bands.append(replace(band, number=number))
+    bands = renamed(bands, request.reading)
+    bands = with_channels(bands) if request.reads_backscatter else bands
+    return [asset._replace(band=band) for asset, band in zip(assets, bands, strict=True)]
+
+
+def _meaning_in_name(name: str) -> str | None:
+    found = (reader.meaning_in_name(name) for reader in (landsat, layouts, sentinel2))
+    return next(filter(None, found), None)
+
+
+def renamed(bands: list[Band], reading: Reading) -> list[Band]:
+    """The bands under any `--band-names`, with the meanings that their names give."""
+    if (names := reading.band_names) and bands:
+        if len(names) != len(bands) or not all(names):
+            raise InputError(f"--band-names needs one name for each of the {len(bands)} bands.")
+        pairs = zip(bands, names, strict=True)
+        bands = [
+            replace(band, name=name, named=True, meaning=meaning_of(name)) for band, name in pairs
+        ]
+    return with_sentinel2_meanings(bands)
+
+
+def _distinct(stems: list[str]) -> list[str]:
+    """What tells band files apart: `B3` in `scene_B3.tif` beside `scene_B4.tif`."""
+    bands = [re.search(r"(?i)(?<![a-z0-9])B\d\d?A?(?![a-z0-9])(?!.*_B\d)", stem) for stem in stems]
+    found = [match[0] for match in bands if match]
+    if found and len(set(found)) == len(found):
+        return [match[0] if match else stem for match, stem in zip(bands, stems, strict=True)]
+    shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
+    short = [stem.removeprefix(shared) for stem in stems]
+    return stems if any(not name[:1].isalpha() for name in short) else short
+
+
+def angle_bands(bands: Sequence[Band]) -> list[Band]:
+    """Earth Engine adds the incidence angle, which says where a pixel lies and not what it is."""
+    has_channels = any(band.meaning in CHANNELS for band in bands)
+    return [band for band in bands if has_channels and _ANGLE.search(band.name)]
+
+
+def pick_bands(
+    assets: Sequence[Asset], request: Request, name: str, listed: list[int] | None = None
+) -> list[int]:
+    """The positions to read, in order. `listed` are those of `--bands`, if they are known already."""
+    offered, asked = [asset.band for asset in assets], request.reading.bands
+    chosen = (listed or choose_bands(asked, offered, name)) if asked else list(range(len(offered)))
+    if len(chosen) > MAX_BANDS:
+        raise InputError(f"{name} has more than {MAX_BANDS:,} bands; choose some with --bands.")
+    if request.bands:
+        return _fitted_bands(offered, chosen, request, name)
+    angles = angle_bands(offered)
+    usual = [n for n in chosen if assets[n].default and offered[n] not in angles]
+    return chosen if asked else usual or chosen
+
+
+def _fitted_bands(
+    offered: Sequence[Band], chosen: list[int], request: Request, name: str
+) -> list[int]:
+    """Where a model's bands are: by meaning or name, or else by position."""
+    wanted, asked = request.bands, bool(request.reading.bands)
+    as_fitted = len(offered) == request.band_count
+    positions = [band.number - 1 for band in wanted]
+    by_name = request.by_name and as_fitted and not asked
+    if by_name and [offered[n].name for n in positions] == [band.name for band in wanted]:
+        return positions
+    if asked and as_fitted:
+        empty = {band.number - 1 for band in request.empty_bands}
+        chosen = [position for position in chosen if position not in empty] or chosen
+    try:
+        # Bands that are known only by position have no names to go by.
+        counted = all(band.name.isdigit() for band in wanted)
+        matched = None if counted else match_bands(wanted, [offered[n] for n in chosen], name)
+    except InputError:
+        if asked and len(chosen) == len(wanted):
+            return chosen
+        raise
+    if matched is not None:
+        return [chosen[position] for position in matched]
+    if as_fitted and not asked:
+        return positions
+    if len(chosen) == len(wanted):
+        return chosen
+    raise InputError(
+        f"{name} gives {len(chosen)} bands but the model needs {len(wanted)} "
+        f"({list_names(wanted)}); say which they are with --bands."
+    )
+
+
+def require_measurements(assets: Sequence[Asset]) -> None:
+    for asset in (asset for asset in assets if asset.is_plain):
+        file = asset.raster
+        if isinstance(file, RasterFile) and holds_categories(file, asset.number):
+            band, how = (
+                (f"Band {asset.number} of ", " with --bands") if file.count > 1 else ("", "")
+            )
+            raise InputError(
+                f"{band}{file.name} holds class codes (it has a palette or class names), which are "
+                f"not measurements; leave it out{how}."
+            )
+        if asset.refusal and len(assets) > 1:
+            raise InputError(asset.refusal)

@@ -1,0 +1,116 @@
+"""Choosing the grid of a scene, and checking that its inputs belong on it."""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from rsclust.core.bands import name_key
+from rsclust.core.errors import InputError
+from rsclust.core.grid import Grid, Window, part_of
+from rsclust.core.limits import MAX_SCENE_SIDE
+from rsclust.formats.crs import between_grids, grid_extent_text, outline, parse_crs, subdivided
+from rsclust.readers.item import Asset
+from rsclust.scenes.request import Request
+
+_LEAST_OVERLAP = 0.2
+
+
+class Placed(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def grid(self) -> Grid: ...
+
+
+def footprint(other: Grid, grid: Grid) -> Window:
+    """The window of `grid` that another grid covers, which may reach outside it."""
+    if not (other.is_placed and grid.is_placed):
+        return other.window
+    rows, columns = between_grids(other, grid, *outline(other.window))
+    if not np.isfinite(rows).all():
+        return grid.window
+    top, left = (int(np.floor(values.min().clip(-1e9, 1e9) + 0.05)) for values in (rows, columns))
+    bottom, right = (
+        int(np.ceil(values.max().clip(-1e9, 1e9) - 0.05)) for values in (rows, columns)
+    )
+    return Window(top, left, bottom - top, right - left)
+
+
+def covering_grid(inputs: Sequence[Placed]) -> Grid:
+    """The first input's pixels, extended over all the others."""
+    grid = inputs[0].grid
+    if all(other.grid == grid for other in inputs):
+        return grid
+    whole = grid.window
+    for other in inputs[1:]:
+        if not (other.grid.is_placed and grid.is_placed) and other.grid.window != grid.window:
+            raise InputError(f"{other.name} and {inputs[0].name} need coordinates to be combined.")
+        whole = whole.union(footprint(other.grid, grid))
+    covered = sum(footprint(other.grid, grid).size for other in inputs)
+    if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 50 * covered:
+        raise InputError(
+            f"{inputs[0].name} and the other inputs lie far apart; map each on its own with "
+            "--out-dir."
+        )
+    return part_of(grid, whole)
+
+
+def grid_for(assets: Sequence[Asset], request: Request) -> Grid:
+    """The finest grid among bands of one sensor, and otherwise the first file's."""
+    grids = [asset.raster.grid for asset in assets]
+    finest = max(grids, key=lambda grid: grid.window.size)
+    numbered = all(re.fullmatch(r"b\d+a?", name_key(asset.band.name)) for asset in assets)
+    is_finer = assets[0].band.alias or (numbered and finest.window.size >= 2 * grids[0].window.size)
+    grid = finest if is_finer else grids[0]
+    if request.resolution is None or not (grid.transform or request.reading.resolution):
+        return grid
+    return _at_resolution(
+        grid, request.resolution, "" if request.reading.resolution else "The model's "
+    )
+
+
+def _at_resolution(grid: Grid, resolution: float, whose: str) -> Grid:
+    if grid.transform is None:
+        raise InputError("--resolution needs imagery on a map grid; leave it out.")
+    a, b, _, d, e, _ = grid.transform
+    factors = float(np.hypot(b, e)) / resolution, float(np.hypot(a, d)) / resolution
+    sides = np.multiply(grid.window.shape, factors)
+    if max(factors) > 30 or sides.min() < 1 or sides.max() > MAX_SCENE_SIDE:
+        unit = "degrees" if grid.crs and parse_crs(grid.crs).is_geographic else "CRS units"
+        raise InputError(
+            f"{whose}--resolution {resolution:g} does not suit pixels of {np.hypot(a, d):.6g} {unit}; "
+            "give it in those units."
+        )
+    return subdivided(grid, *factors)
+
+
+def require_placeable(other: Placed, target: Placed) -> None:
+    """Without georeferencing, their sizes must agree."""
+    grids = other.grid, target.grid
+    if not all(grid.is_placed for grid in grids) and grids[0].window != grids[1].window:
+        sizes = [f"{grid.height} x {grid.width}" for grid in grids]
+        raise InputError(
+            f"{other.name} has {sizes[0]} pixels and {target.name} has {sizes[1]}, and they are not "
+            "both georeferenced; give them the same size or their coordinates."
+        )
+
+
+def require_overlap(other: Placed, targets: Sequence[Placed]) -> None:
+    """It must show enough of the ground of one of the `targets`."""
+    shares = []
+    for target in targets:
+        require_placeable(other, target)
+        if other.grid == target.grid:
+            return
+        covered, whole = footprint(other.grid, target.grid), target.grid.window
+        shares.append(covered.overlap(whole).size / max(1, min(covered.size, whole.size)))
+        if shares[-1] >= _LEAST_OVERLAP:
+            return
+    raise InputError(
+        f"{other.name} ({grid_extent_text(other.grid)}) overlaps {targets[0].name} "
+        f"({grid_extent_text(targets[0].grid)}) by {shares[0]:.0%}, too little to stack them as "
+        "bands; join tiles with --composite, or map each with --out-dir."
+    )

@@ -1,0 +1,171 @@
+"""What the items offer: which are dates, which are tiles of one date, and which stand beside them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date, timedelta
+from pathlib import PurePath
+
+from rsclust.core.bands import choose_bands
+from rsclust.core.dates import date_in
+from rsclust.core.errors import InputError
+from rsclust.core.polarimetry import ELEMENTS, matrix_of
+from rsclust.core.wording import joint_name, some_of
+from rsclust.formats.raster.file import RasterFile
+from rsclust.readers.backscatter import acquisition_of, is_channel
+from rsclust.readers.item import Asset, Item, Matrix
+from rsclust.readers.polsar.files import (
+    element_name,
+    look_like_matrix,
+    pair_of,
+    real_placement,
+    which_matrix,
+)
+from rsclust.readers.polsar.folders import PolsarSource
+from rsclust.readers.snap import embedded_dimap
+from rsclust.scenes.bands import named_assets
+from rsclust.scenes.request import Request
+from rsclust.scenes.series.arranging import Offer, as_series
+from rsclust.scenes.series.dating import ONE_SERIES
+from rsclust.settings.shared import Reading
+
+# The passes of one solar day lie within a few hours of each other.
+_HALF_A_DAY = timedelta(hours=12)
+
+
+def offer_of(name: str, items: Sequence[Item], request: Request) -> Offer:
+    dated = [item for item in items if item.title or item.day]
+    plain, notes = _distinct([item for item in items if not (item.title or item.day)], request)
+    assets = [asset for item in plain for asset in item.assets]
+    if dated:
+        offer = _by_date(dated, request)
+        undated = named_assets(assets, request, len(offer.dates[0][0].assets))
+        return offer._replace(undated=undated, notes=notes)
+    if request.reading.composite and len(groups := _acquisitions(plain, request)) > 1:
+        return Offer([[_as_one(own, request) for own in groups]], notes=notes)
+    series, why_not = as_series(name, assets, request)
+    if series:
+        return series._replace(notes=[*notes, *series.notes])
+    if any(item.matrix for item in plain):
+        return Offer([[item] for item in plain], notes=notes)
+    one = _as_one(plain, request)
+    return Offer([[one]]) if one.matrix else Offer([], one.assets, notes=[*notes, *why_not])
+
+
+def _by_date(items: Sequence[Item], request: Request) -> Offer:
+    """Products and the dates of an array. A composite is one mosaic in which the earliest shows."""
+    dates: list[list[Item]] = []
+    for item in sorted(items, key=lambda item: item.day or date.min):
+        if not item.title:
+            item = item._replace(assets=named_assets(item.assets, request))
+        if dates and (request.reading.composite or _is_same_pass(dates[-1][0], item)):
+            dates[-1].append(item)
+        else:
+            dates.append([item])
+    if not request.wants_series(len(dates)):
+        return Offer(dates)
+    first = dates[0][0]
+    request.reading.refuse(f"is for plain rasters, and {first.name} has its own", "dates")
+    if len(dates) == 1 and not request.bands:
+        raise InputError(
+            f"--period needs several dates, and {first.name} is one date; {ONE_SERIES}."
+        )
+    # A pass across midnight UTC is far to the east, where the later day has begun.
+    days = [day for own in dates if (day := own[-1].day)]
+    return Offer(dates, days=days if len(days) == len(dates) else ())
+
+
+def _is_same_pass(first: Item, other: Item) -> bool:
+    if first.time and other.time:
+        return abs(other.time - first.time) < _HALF_A_DAY
+    return bool(first.title and first.day and first.day == other.day)
+
+
+def _distinct(items: Sequence[Item], request: Request) -> tuple[list[Item], list[str]]:
+    """Each acquisition as it was last processed, with radar channels in the order of their dates."""
+    if not request.reads_backscatter or (request.reading.dates and not request.reading.undated):
+        return list(items), []  # Listed dates follow the order given.
+    by_name = sorted(items, key=lambda item: PurePath(item.name).name)
+    latest = {item.acquisition: item for item in by_name if item.acquisition}
+    older = [item.name for item in items if latest.get(item.acquisition, item) is not item]
+    kept = [item for item in items if item.name not in older]
+    notes = [f"Left out as processed again later: {some_of(older)}."] if older else []
+    channels = [item for item in kept if is_channel(item.name)]
+    days = {item.name: day for item in channels if (day := date_in(PurePath(item.name).name))}
+    if len(days) == len(channels) and not request.reading.band_names:
+        ordered = iter(sorted(channels, key=lambda item: days[item.name]))
+        kept = [next(ordered) if item.name in days else item for item in kept]
+    return kept, notes
+
+
+def _acquisitions(items: Sequence[Item], request: Request) -> list[list[Item]]:
+    """What a composite lays over each other: the channels of each acquisition, or else each input."""
+    if not (request.reads_backscatter and all(is_channel(item.name) for item in items)):
+        return [[item] for item in items]
+    groups = defaultdict(list)
+    for item in items:
+        groups[acquisition_of(item.name)].append(item)
+    return list(groups.values())
+
+
+def _as_one(items: Sequence[Item], request: Request) -> Item:
+    """The bands of them all, which may turn out to be a PolSAR matrix."""
+    if items[0].matrix:
+        return items[0]
+    assets = named_assets([asset for item in items for asset in item.assets], request)
+    item = Item(joint_name([item.name for item in items]), assets)
+    return _as_matrix(item, request) or item
+
+
+def _as_matrix(item: Item, request: Request) -> Item | None:
+    """The matrix of a raster whose band names, or `--matrix`, tell its elements."""
+    reading, assets = request.reading, item.assets
+    one_file, named = len({asset.raster.name for asset in assets}) == 1, _by_element(assets)
+    # A model may have been fitted on the elements as ordinary bands.
+    as_bands = reading.bands or (request.bands and not matrix_of(request.bands))
+    if not reading.matrix and (as_bands or not look_like_matrix(named)):
+        return None
+    if not reading.matrix and len(named) < sum(bool(element_name(b.name)) for b in item.bands):
+        how = "choose one with --matrix and --bands" if one_file else "map each with --out-dir"
+        raise InputError(
+            f"{item.name} holds matrices of several dates or products, and only folders are joined "
+            f"as dates; {how}."
+        )
+    if not one_file:
+        return None
+    kind = reading.matrix or which_matrix(named, item.name)
+    if reading.matrix:
+        assets = _told_elements(item.name, assets, kind, reading)
+    else:
+        assets = [named[element] for element in ELEMENTS[kind]]
+    reading.refuse(f"does not apply to {PolsarSource.title}", "resolution")
+    file = assets[0].raster
+    dimap = embedded_dimap(file) if isinstance(file, RasterFile) else None
+    matrix = Matrix(kind, pair_of(dimap.polarisations) if dimap else None, certain=True)
+    elements = [asset._replace(is_plain=False, alpha=None) for asset in assets]
+    return item._replace(assets=elements, grid=real_placement(file.grid), matrix=matrix)
+
+
+def _by_element(assets: Sequence[Asset]) -> dict[str, Asset]:
+    return {element: asset for asset in assets if (element := element_name(asset.band.name))}
+
+
+def _told_elements(
+    name: str, assets: Sequence[Asset], matrix: str, reading: Reading
+) -> Sequence[Asset]:
+    """The bands that `--matrix` means, unless their names say otherwise."""
+    if reading.bands:
+        bands = [asset.band for asset in assets]
+        assets = [assets[position] for position in choose_bands(reading.bands, bands, name)]
+    wanted, named = ELEMENTS[matrix], _by_element(assets)
+    if len(assets) != len(wanted):
+        raise InputError(
+            f"{name} gives {len(assets)} bands, but {matrix} has "
+            f"{', '.join(wanted)}; list them in that order with --bands."
+        )
+    if look_like_matrix(named) and (other := [e for e in named if e[0] != wanted[0][0]]):
+        raise InputError(
+            f"{name} has a band named {other[0]}, which is no element of {matrix}; drop --matrix, "
+            "or correct the names with --band-names."
+        )
+    by_name = set(named) == set(wanted) and not reading.bands
+    return [named[element] for element in wanted] if by_name else assets

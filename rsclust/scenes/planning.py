@@ -1,0 +1,259 @@
+"""From items to a plan. Bands, the order of dates and the grid are decided here, from headers alone."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from rsclust.core.backscatter import CHANNELS
+from rsclust.core.bands import Band, list_names
+from rsclust.core.block import Status
+from rsclust.core.errors import InputError
+from rsclust.core.grid import Grid
+from rsclust.core.polarimetry import ELEMENTS, matrix_dates
+from rsclust.core.wording import joint_name, some_of
+from rsclust.formats.crs import pixel_offset, subdivided
+from rsclust.formats.listing import Member
+from rsclust.formats.raster.file import fetch_headers, open_raster
+from rsclust.readers.item import Item
+from rsclust.scenes.bands import angle_bands, pick_bands, require_measurements
+from rsclust.scenes.grids import Placed, covering_grid, grid_for, require_overlap
+from rsclust.scenes.offer import offer_of
+from rsclust.scenes.plan import Date, Plan
+from rsclust.scenes.request import Request, refuse_dates
+from rsclust.scenes.series.arranging import Offer
+from rsclust.scenes.timeline import Timeline
+from rsclust.settings.shared import Reading
+
+
+def plan_scene(items: Sequence[Item], request: Request) -> Plan:
+    name = joint_name(list(dict.fromkeys(item.name for item in items)))
+    offer = offer_of(name, items, request)
+    is_matrix = any(item.matrix for own in offer.dates for item in own)
+    plan = _plan_matrices(name, offer, request) if is_matrix else _plan_bands(name, offer, request)
+    if not plan.series:
+        if request.timeline:
+            raise InputError(f"The model is for a series, which {name} is not; give its dates.")
+        refuse_dates(request.reading, f"is for a series, which {name} is not")
+    if not plan.backscatter:
+        subject = "the model is not fitted on" if request.bands else f"{name} is not"
+        request.reading.refuse(f"is for backscatter, which {subject}", "radar")
+    plan, notes = _on_one_grid(_with_masks(plan, items))
+    notes = [*(note for item in items for note in item.notes), *offer.notes, *plan.notes, *notes]
+    return replace(plan, notes=notes + _kept_notes(request, plan))
+
+
+def _plan_matrices(name: str, offer: Offer, request: Request) -> Plan:
+    """Each matrix is a date, in the order given."""
+    items = [item for own in offer.dates for item in own]
+    if other := next((item for item in items if not item.matrix), None):
+        raise InputError(
+            f"{other.name} holds no PolSAR matrix, which is used alone; map each input with --out-dir."
+        )
+    dates = [Date(None, own, own[0].grid) for own in offer.dates]
+    held = "C2" if items[0].matrix and items[0].matrix.kind == "C2" else "T3"
+    bands = [Band(element, n) for n, element in enumerate(ELEMENTS[held] * len(dates), 1)]
+    order = ", ".join(item.name for item in items)
+    notes = [f"The matrices were taken as dates of one place, in the order {order}."]
+    return Plan(
+        name, request, dates[0].grid, bands, len(bands), dates, notes=notes[: len(dates) - 1]
+    )
+
+
+def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
+    """The first date speaks for all: what is chosen there is read from each."""
+    if matrix_dates(request.bands):
+        raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
+    request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
+    first = offer.dates[0][0].assets if offer.dates else ()
+    assets = [
+        asset._replace(band=replace(asset.band, number=number))
+        for number, asset in enumerate([*first, *offer.undated], 1)
+    ]
+    one_date = _for_one_date(name, offer, request)
+    chosen = [assets[n] for n in pick_bands(assets, one_date, name, offer.listed)]
+    require_measurements(chosen)
+    bands = [asset.band for asset in chosen]
+    dated = [band for band in bands if band.number <= len(first)]
+    undated = [asset for asset in chosen if asset.band.number > len(first)]
+    fitted = {band.number: own for band, own in zip(bands, one_date.bands, strict=False)}
+    unused = [band for band in angle_bands([asset.band for asset in assets]) if band not in bands]
+    notes = [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."]
+    return Plan(
+        name,
+        request,
+        Grid(0, 0),
+        bands,
+        len(assets),
+        _dates(offer, dated, request) if dated else (),
+        Item(name, undated) if undated else None,
+        fitted,
+        _backscatter(name, bands, fitted, request.reading),
+        _series(name, offer, bands, len(first), request),
+        notes if unused and not request.reading.bands else (),
+    )
+
+
+def _for_one_date(name: str, offer: Offer, request: Request) -> Request:
+    """What picks a model's bands from those of the first date, provided that the dates are as many."""
+    if offer.days and (timeline := request.timeline):
+        bands = *timeline.bands, *timeline.undated
+        return replace(request, bands=bands, band_count=timeline.band_count)
+    if not request.bands or request.timeline:
+        return replace(request, bands=())
+    # Channels of plain files are all on offer at once, whatever their dates.
+    dated = [band for band in request.bands if len(offer.dates) > 1 or not band.radar]
+    fitted, found = max([1, *(band.date for band in dated)]), max(1, len(offer.dates))
+    if fitted != found:
+        raise InputError(
+            f"The model was fitted on {fitted} stacked {'date' if fitted == 1 else 'dates'} and "
+            f"{name} makes {found}; give as many, or see --composite."
+        )
+    kept = (b for b in request.bands if b.date <= 1 or b not in dated)
+    return replace(request, bands=tuple(replace(b, date=0) if b in dated else b for b in kept))
+
+
+def _dates(offer: Offer, wanted: Sequence[Band], request: Request) -> list[Date]:
+    dates, first = [], offer.dates[0][0]
+    for position, items in enumerate(offer.dates):
+        number = position + 1 if len(offer.dates) > 1 and not offer.days else 0
+        own = [_with_bands(item, first, wanted, number, request) for item in items]
+        dates.append(Date(offer.days[position] if offer.days else items[-1].day, own, Grid(0, 0)))
+    return dates
+
+
+def _with_bands(
+    item: Item, first: Item, wanted: Sequence[Band], date: int, request: Request
+) -> Item:
+    """The item with the bands that are `wanted` of the `first`, for the stacked `date` or 0."""
+    positions = [band.number - 1 for band in wanted]
+    if item.title:
+        offered = {band.meaning: position for position, band in enumerate(item.bands)}
+        if missing := [band for band in wanted if band.meaning not in offered]:
+            raise InputError(
+                f"{item.name} lacks the band {list_names(missing)}; choose bands that every input "
+                "has with --bands."
+            )
+        positions = [offered[band.meaning] for band in wanted]
+    elif request.reading.composite and item is not first:
+        like_first = Request(request.reading, tuple(wanted), len(first.assets))
+        positions = pick_bands(item.assets, like_first, item.name)
+    assets = [
+        asset._replace(band=replace(asset.band, number=band.number, date=date or asset.band.date))
+        for asset, band in zip((item.assets[n] for n in positions), wanted, strict=True)
+    ]
+    require_measurements(assets)
+    return item._replace(assets=assets)
+
+
+def _backscatter(
+    name: str, bands: Sequence[Band], fitted: Mapping[int, Band], reading: Reading
+) -> frozenset[int]:
+    if fitted:
+        radar = [band for band in bands if fitted[band.number].radar]
+    else:
+        radar = [band for band in bands if band.meaning in CHANNELS]
+        radar = radar or [band for band in bands if reading.radar and not band.meaning]
+    if optical := [band for band in radar if band.meaning not in (None, *CHANNELS)]:
+        raise InputError(
+            f"The model is for backscatter, which {list_names(optical)} of {name} is not; give "
+            "radar channels."
+        )
+    return frozenset(band.number for band in radar)
+
+
+def _series(
+    name: str, offer: Offer, bands: Sequence[Band], per_date: int, request: Request
+) -> Timeline | None:
+    if not offer.days:
+        return None
+    dated = tuple(band for band in bands if band.number <= per_date)
+    if not dated or (request.timeline and tuple(bands[: len(request.timeline.bands)]) != dated):
+        raise InputError(f"{name} does not have the wanted bands on every date; check --bands.")
+    return Timeline(
+        tuple(offer.days), dated, per_date + len(offer.undated), period=request.reading.period,
+        choice=offer.choice, offered=offer.offered,
+    )  # fmt: skip
+
+
+def _with_masks(plan: Plan, given: Sequence[Item]) -> Plan:
+    """The plan with its files opened, and with the masks of every item that it takes a band from."""
+    masks = {asset.file: item.masks for item in given if not item.title for asset in item.assets}
+    opened = cache(lambda file: open_raster(file.gdal_path) if isinstance(file, Member) else file)
+
+    def completed(item: Item) -> Item:
+        own = [*item.masks, *(mask for asset in item.assets for mask in masks.get(asset.file, ()))]
+        distinct = {(mask.file, mask.band): mask for mask in own}.values()
+        return item._replace(
+            assets=[asset._replace(file=opened(asset.file)) for asset in item.assets],
+            masks=[mask._replace(file=opened(mask.file)) for mask in distinct],
+        )
+
+    files = [asset.file for item in plan.items for asset in item.assets]
+    files += [mask.file for item in plan.items for mask in item.masks]
+    fetch_headers(file.gdal_path for file in files if isinstance(file, Member))
+    kinds = tuple(filter(None, (item.description for item in given)))
+    return replace(plan.with_items(completed), products=kinds)
+
+
+def _on_one_grid(plan: Plan) -> tuple[Plan, list[str]]:
+    """A series covers the ground of every date. A stack needs all its bands, so the first decides."""
+    dates = [_with_grids(each, plan.request) for each in plan.dates]
+    named = [each.items[0]._replace(grid=each.grid) for each in dates]
+    undated = plan.undated.assets if plan.undated else ()
+    if plan.series:
+        for position, each in enumerate(named if len(named) > 1 else ()):
+            require_overlap(each, [*named[:position], *named[position + 1 :]])
+        grid = covering_grid(named)
+    else:
+        grid = dates[0].grid if dates else grid_for(undated, plan.request)
+    inputs: list[Placed] = [*named, *dict.fromkeys(asset.raster for asset in undated)]
+    target = Item(inputs[0].name, (), grid=grid)
+    for placed in inputs:
+        require_overlap(placed, [target])
+    notes = _moved(inputs, named[0].grid if plan.series else grid)
+    for item in (item for each in dates for item in each.items if item.assets[0].is_plain):
+        notes += _moved([asset.raster for asset in item.assets], item.grid)
+    beside = plan.undated and plan.undated._replace(grid=grid)
+    return replace(plan, grid=grid, dates=dates, undated=beside), notes
+
+
+def _with_grids(date: Date, request: Request) -> Date:
+    items = []
+    for item in date.items:
+        if not item.matrix:
+            item = item._replace(grid=grid_for(item.assets, request))
+            for asset in item.assets:
+                require_overlap(asset.raster, [item])
+        items.append(item)
+    rows, columns = request.reading.looks or (1, 1)
+    grid = covering_grid(items)
+    if rows * columns > 1 and not (grid := subdivided(grid, 1 / rows, 1 / columns)).window.size:
+        raise InputError(f"--looks {rows}x{columns} is larger than {items[0].name}; use fewer.")
+    return date._replace(items=items, grid=grid)
+
+
+def _moved(inputs: Sequence[Placed], grid: Grid) -> list[str]:
+    """A note on the inputs that lie on other grids than the rest."""
+    offsets = {each.name: pixel_offset(grid, each.grid) for each in inputs if each.grid != grid}
+    same = [each.name for each in inputs if each.grid.window == grid.window]
+    moved = [
+        name + " (resampled)" * (offset is None)
+        for name, offset in offsets.items()
+        if offset != (0, 0) or name not in same
+    ]
+    if not moved or len({each.grid for each in inputs}) == 1:
+        return []
+    return [f"{some_of(moved)} had another grid and was aligned by its coordinates."]
+
+
+def _kept_notes(request: Request, plan: Plan) -> list[str]:
+    reading, kept, options = request.reading, request.kept, []
+    if kept.resolution and not reading.resolution and plan.grid.transform:
+        options.append(f"--resolution {kept.resolution:g}")
+    if any(item.title for item in plan.items):
+        options += [f"--keep {','.join(kept.keep)}"] * bool(kept.keep and not reading.keep)
+        options += ["--mask-snow"] * (kept.mask_snow and Status.SNOW not in request.ignored_flags)
+        if kept.cloud_buffer and reading.cloud_buffer is None:
+            options.append(f"--cloud-buffer {kept.cloud_buffer}")
+    return [f"As in the fit: {' '.join(options)}."] if options else []
