@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.accuracy.assessing import pooled_statement
 from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Caution, InputError
-from rsclust.fit.training import collect
+from rsclust.fitting.training import collect
 from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files, labels_digest
 from rsclust.operations.map_pictures import imagery_files, pictures_with

@@ -12,8 +12,8 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import Legend, MapClass
 from rsclust.core.workers import Workers
-from rsclust.fit.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
-from rsclust.fit.opening import reading_state
+from rsclust.fitting.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
+from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background

@@ -13,7 +13,7 @@ from rsclust.core.block import Block, Status
 from rsclust.core.change import unchanged_tag
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.grid import Window
-from rsclust.fit.opening import reading_state
+from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing, too_many_classes

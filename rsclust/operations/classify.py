@@ -14,15 +14,15 @@ from rsclust.core.heap import release_freed_memory
 from rsclust.core.objects import is_xarray
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
-from rsclust.fit.check_points import Revisit
-from rsclust.fit.evidence import add_spectra, fit_record, series_record, training_record
-from rsclust.fit.holdout import label_use
-from rsclust.fit.model import FitOptions, FittedModel
-from rsclust.fit.opening import open_for, open_to_fit, reading_state
-from rsclust.fit.poor_fit import Judge, poor_fit_notes
-from rsclust.fit.sampler import draw_sample
-from rsclust.fit.scenes import fit_scenes
-from rsclust.fit.suspects import write_suspects
+from rsclust.fitting.check_points import Revisit
+from rsclust.fitting.evidence import add_spectra, fit_record, series_record, training_record
+from rsclust.fitting.holdout import label_use
+from rsclust.fitting.model import FitOptions, FittedModel
+from rsclust.fitting.opening import open_for, open_to_fit, reading_state
+from rsclust.fitting.poor_fit import Judge, poor_fit_notes
+from rsclust.fitting.sampler import draw_sample
+from rsclust.fitting.scenes import fit_scenes
+from rsclust.fitting.suspects import write_suspects
 from rsclust.formats.crs import crs_name
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.gdal import gdal_environment

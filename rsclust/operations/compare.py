@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.accuracy.validity import validity
 from rsclust.core.errors import InputError
-from rsclust.fit.model import FitOptions, make_recipe
+from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files
 from rsclust.kernels.jit import load_linker_in_background

@@ -13,8 +13,8 @@ from rsclust.core.objects import is_array
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.urls import address
 from rsclust.features.scaling import fit_projection, redundant_band_notes
-from rsclust.fit.model import FitOptions, make_recipe
-from rsclust.fit.sampler import draw_sample
+from rsclust.fitting.model import FitOptions, make_recipe
+from rsclust.fitting.sampler import draw_sample
 from rsclust.formats.crs import crs_name
 from rsclust.model.file import FORMAT_VERSION, model_id
 from rsclust.model.model import Model

@@ -8,8 +8,8 @@ from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_of
-from rsclust.fit.check_points import Revisit
-from rsclust.fit.poor_fit import Judge
+from rsclust.fitting.check_points import Revisit
+from rsclust.fitting.poor_fit import Judge
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.kernels.layers import paste_layers
 from rsclust.model.model import Model

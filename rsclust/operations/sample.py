@@ -10,7 +10,7 @@ from rsclust.core.block import Block
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.ranks import ranks_in_class
-from rsclust.fit.sampler import position_keys
+from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
 from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files

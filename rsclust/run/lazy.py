@@ -12,7 +12,7 @@ import numpy as np
 from rsclust.core.errors import Caution, RsclustWarning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
-from rsclust.fit.opening import no_valid_pixels
+from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.crs import pixel_offset
 from rsclust.readers.arrays import ArraySource, array_source
 from rsclust.readers.labelled import axes_for

@@ -9,7 +9,7 @@ import numpy as np
 
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
-from rsclust.fit.opening import no_valid_pixels
+from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.publish import publishing
 from rsclust.formats.raster.geotiff import Layout, RasterWriter
 from rsclust.formats.vector.digests import input_files

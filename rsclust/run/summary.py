@@ -16,7 +16,7 @@ from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
-from rsclust.fit.poor_fit import class_shares, poor_fit_notes
+from rsclust.fitting.poor_fit import class_shares, poor_fit_notes
 from rsclust.report.batch import Sizes, TileRecord
 from rsclust.report.run import ClassRecord, ClassShare, FitRecord, TrainingRecord
 from rsclust.report.transitions import Transitions

@@ -15,6 +15,7 @@ from rsclust.core.bands import (
     list_names,
     match_bands,
     meaning_of,
+    only_sentinel2_has,
     with_sentinel2_meanings,
 )
 from rsclust.core.errors import InputError
@@ -108,8 +109,9 @@ def _fitted_bands(
     wanted, asked = request.bands, bool(request.reading.bands)
     as_fitted = len(offered) == request.band_count
     positions = [band.number - 1 for band in wanted]
-    by_name = request.by_name and as_fitted and not asked
-    if by_name and [offered[n].name for n in positions] == [band.name for band in wanted]:
+    names = [band.name for band in offered]
+    by_name = request.by_name and as_fitted and not (asked or only_sentinel2_has(names))
+    if by_name and [names[n] for n in positions] == [band.name for band in wanted]:
         return positions
     if asked and as_fitted:
         empty = {band.number - 1 for band in request.empty_bands}

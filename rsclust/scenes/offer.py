@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import PurePath
 
-from rsclust.core.bands import choose_bands
+from rsclust.core.bands import Band, choose_bands
 from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError
 from rsclust.core.polarimetry import ELEMENTS, matrix_of
@@ -48,7 +48,9 @@ def offer_of(name: str, items: Sequence[Item], request: Request) -> Offer:
     if any(item.matrix for item in plain):
         return Offer([[item] for item in plain], notes=notes)
     one = _as_one(plain, request)
-    return Offer([[one]]) if one.matrix else Offer([], one.assets, notes=[*notes, *why_not])
+    if one.matrix or (len(plain) == 1 and plain[0].kind):  # These may be multilooked.
+        return Offer([[one._replace(kind=plain[0].kind)]])
+    return Offer([], one.assets, notes=[*notes, *why_not])
 
 
 def _by_date(items: Sequence[Item], request: Request) -> Offer:
@@ -113,7 +115,12 @@ def _as_one(items: Sequence[Item], request: Request) -> Item:
         return items[0]
     assets = named_assets([asset for item in items for asset in item.assets], request)
     item = Item(joint_name([item.name for item in items]), assets)
-    return _as_matrix(item, request) or item
+    if matrix := _as_matrix(item, request):
+        return matrix
+    if request.bands and matrix_of(item.bands):  # The model takes them for ordinary bands.
+        numbered = (Band(str(band.number), band.number) for band in item.bands)
+        assets = [asset._replace(band=band) for asset, band in zip(assets, numbered, strict=True)]
+    return item._replace(assets=assets)
 
 
 def _as_matrix(item: Item, request: Request) -> Item | None:

@@ -64,7 +64,8 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
     """The first date speaks for all: what is chosen there is read from each."""
     if matrix_dates(request.bands):
         raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
-    request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
+    if not (offer.dates and offer.dates[0][0].kind):
+        request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
     first = offer.dates[0][0].assets if offer.dates else ()
     assets = [
         asset._replace(band=replace(asset.band, number=number))

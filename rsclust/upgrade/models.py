@@ -10,8 +10,5 @@ from rsclust.settings.shared import Reading
 
 def request_of(model: Model, reading: Reading) -> Request:
     """0.1.0 gave any padded band codes Sentinel-2's meanings. On the same files, its names hold."""
-    bands = model.recipe.bands
-    misread = model.provenance.version == "0.1.0" and all(
-        band.meaning == SENTINEL2_MEANINGS.get(band.name, "") for band in bands
-    )
+    misread = all(b.meaning == SENTINEL2_MEANINGS.get(b.name, "") for b in model.recipe.bands)
     return replace(model.recipe.request(reading), by_name=misread)

@@ -15,7 +15,7 @@ from support.vectors import cells, write_vector
 from rsclust.algorithms import forest
 from rsclust.algorithms.cross_validation import brier_score, credibility, favourites, spatial_folds
 from rsclust.algorithms.problem import Training
-from rsclust.fit import chips
+from rsclust.fitting import chips
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.model.multiscale import HALO, Multiscale
 from rsclust.scenes import blocks

@@ -10,7 +10,7 @@ from support.vectors import cells, write_points, write_vector
 
 import rsclust
 from rsclust.algorithms import tssfc
-from rsclust.fit import training
+from rsclust.fitting import training
 
 # Only class b is checked, except for its last polygon, which lies on its first.
 BOXES = [cells(2 + 8 * (n % 4), 2 + 30 * (n // 4), 4, 4) for n in range(8)] + [cells(2, 32, 4, 4)]

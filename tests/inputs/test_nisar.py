@@ -14,6 +14,7 @@ from support.rasters import CRS, TRANSFORM, placement, read, write
 import rsclust
 from rsclust.readers.find import find_sources
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 from rsclust.settings.shared import Reading
 
 GROUP = "/science/LSAR/GCOV/grids/frequencyA"
@@ -58,7 +59,7 @@ def gcov(path, channels=QUAD, crossed=True, group=GROUP, mask=MASK):
 
 
 def opened(path, **options):
-    with open_scene(find_sources(path), Reading(**options)) as scene:
+    with open_scene(find_sources(path), Request(Reading(**options))) as scene:
         return scene, scene.read(scene.grid.window)
 
 

@@ -15,7 +15,7 @@ from rsclust.core.block import Block
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.tile_cache import TileReader
-from rsclust.scenes import masks as product_scene
+from rsclust.scenes import rasters
 from rsclust.scenes.resample import on_grid
 from rsclust.scenes.scene import Scene, SkipsMaskedTiles
 
@@ -37,7 +37,7 @@ def decoded(monkeypatch):
         waiting.extend(key for key, tile in reader._tiles.items() if tile.kept is not None)
         clear(reader)
 
-    monkeypatch.setattr(product_scene, "_LEAST_SKIPPED_SIDE", 16)
+    monkeypatch.setattr(rasters, "_LEAST_SKIPPED_SIDE", 16)
     monkeypatch.setattr(RasterFile, "_decode", counting)
     monkeypatch.setattr(TileReader, "clear", clearing)
     return counts, waiting

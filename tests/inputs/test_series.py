@@ -21,6 +21,7 @@ from rsclust.core.grid import Window
 from rsclust.formats.raster.file import RasterFile
 from rsclust.readers.find import find_sources
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 
 OFFSETS = np.array([0, 9, 20, 41, 50, 58, 110, 125])
 DAYS = [date(2022, 11, 5) + timedelta(int(n)) for n in OFFSETS]  # None is in January.
@@ -46,7 +47,7 @@ def stack(path="stack.tif", cube=CUBE, days=DAYS, **profile):
 
 
 def features(inputs, **options):
-    with open_scene(find_sources(inputs), rsclust.Reading(**options)) as scene:
+    with open_scene(find_sources(inputs), Request(rsclust.Reading(**options))) as scene:
         block = scene.read(scene.grid.window)
     return np.where(block.valid, block.pixels, np.nan)
 
@@ -163,8 +164,7 @@ def test_the_run_tells_what_was_filled_and_left_out(cli):
 
 
 def test_a_stack_without_gaps_gives_the_plain_map(cli):
-    names = [f"{band}_{day}" for band in ("red", "nir") for day in DAYS]
-    write("stack.tif", WHOLE.swapaxes(0, 1), names=names)
+    write("stack.tif", WHOLE, names=[f"{band}_{day}" for day in DAYS for band in ("red", "nir")])
     plain = cli.map("kmeans", "stack.tif", "-k", 7, "--dates", "none")
     assert_same(cli.map("kmeans", "stack.tif", "-k", 7).centres, plain.centres)
     assert_same(cli.map("apply", plain.model_path, "stack.tif").codes, plain.codes)
@@ -243,7 +243,7 @@ def test_cloud_flags_of_products_are_gaps(cli):
         bands = {name: np.where(qa == CLOUD, 9000, plane) for name, plane in BANDS.items()}
         products.append(landsat(bands, date=f"20230{6 + n}15", qa=qa))
     assert (four(cli, *products, "--dates", "none").codes[:36] == 0).all()
-    cli.fails("kmeans", *products, "--dates", LISTED, *OUT, saying="their own")
+    cli.fails("kmeans", *products, "--dates", LISTED, *OUT, saying="its own")
     for options in [], ["--period", "all"]:
         found = four(cli, *products, *options)
         assert_covers(found.codes)
@@ -320,7 +320,7 @@ def test_slovenia_gives_the_features_of_its_filled_twin(real_data):
 @pytest.mark.parametrize("options", [{}, {"period": "month"}])
 def test_some_rows_of_a_series_are_those_of_its_window(options):
     inputs = [*dated_files(), write("height.tif", np.where(GAPS[3], np.nan, WHOLE[0, 0]))]
-    with open_scene(find_sources(inputs), rsclust.Reading(**options)) as scene:
+    with open_scene(find_sources(inputs), Request(rsclust.Reading(**options))) as scene:
         window, rows = Window(1, 2, 30, 40), np.array([0, 1, 12, 29])
         whole, some = scene.read(window), scene.read_rows(window, rows)
     assert_same(some.status, whole.status[rows])
@@ -333,7 +333,7 @@ def test_large_dates_are_closed_only_if_they_hold_tiles(monkeypatch, compress, s
     monkeypatch.setattr("rsclust.formats.raster.deflate_tiles._LEAST_VALUES", 0)
     monkeypatch.setattr("rsclust.formats.raster.deflate_tiles._LEAST_TILE_BYTES", 0)
     inputs = dated_files(**tiled(16) | {"compress": compress})
-    with open_scene(find_sources(inputs), rsclust.Reading()) as scene:
+    with open_scene(find_sources(inputs), Request(rsclust.Reading())) as scene:
         scene.read(Window(0, 0, 16, 16))
         opened, original = [], RasterFile._open
         monkeypatch.setattr(RasterFile, "_open", lambda file: opened.append(file) or original(file))

@@ -14,8 +14,9 @@ from support.server import serving
 
 import rsclust
 from rsclust.readers.find import find_sources
-from rsclust.readers.variables import open_images
+from rsclust.readers.item import ReaderOptions
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 
 T3, C2 = simulate(), simulate("C2")
 SWAPPED = C2 | {"C11": C2["C22"], "C22": C2["C11"], "C12_imag": -C2["C12_imag"]}
@@ -125,7 +126,7 @@ def test_swapping_conjugates_even_where_the_probes_meet_only_fill():
     shown = np.zeros(SHAPE, bool)
     shown[1] = True
     write_polsarpro("in", {name: plane * shown for name, plane in SWAPPED.items()})
-    with open_scene(find_sources("in"), rsclust.Reading()) as scene:
+    with open_scene(find_sources("in"), Request(rsclust.Reading())) as scene:
         assert_same(scene.read(scene.grid.window).pixels, stacked(C2) * shown)
 
 
@@ -199,11 +200,10 @@ def test_sigma0_products_are_bands_with_names_units_and_nodata(cli, save, stated
     planes = {name: np.where(HOLE, np.float32(7), plane) for name, plane in powers.items()}
     path = save("in/grd", planes, unit=stated, nodata=7)
     (source,) = find_sources(path)
-    files, _ = open_images(source.paths[0])
-    bands = [offer.band for offer in offers_of(files, rsclust.Reading())]
-    assert [(band.name, band.unit) for band in bands] == [(name, unit) for name in planes]
-    for file in files:
-        file.close()
+    (item,) = source.describe(ReaderOptions())
+    assert [(band.name, band.unit) for band in item.bands] == [(name, unit) for name in planes]
+    for asset in item.assets:
+        asset.raster.close()
     assert all(band.radar for band in rsclust.fit(path, rsclust.KMeans(classes=2)).recipe.bands)
     cli.ok("kmeans", "-k", 2, "in", "--out-dir", "maps")
     for made in (cli.map("kmeans", "-k", 2, path).path, "maps/grd.tif"):

@@ -12,8 +12,8 @@ from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
-from rsclust.fit.model import FitOptions, fit_model
-from rsclust.fit.sampler import draw_sample
+from rsclust.fitting.model import FitOptions, fit_model
+from rsclust.fitting.sampler import draw_sample
 from rsclust.scenes.blocks import Engine, slabs
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene

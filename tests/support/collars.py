@@ -5,8 +5,10 @@ import itertools
 import numpy as np
 
 import rsclust
-from rsclust import KMeans, Reading
+from rsclust import KMeans
 from rsclust.readers.arrays import array_source
+from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 from support.rasters import cut_at, landscape, write
 
 LAND = landscape()
@@ -52,7 +54,7 @@ def cut_up(pixels, rows=(0, 36, 72), columns=(0, 48, 96), **profile):
 
 def left_out(pixels):
     """What `unmapped` gives for an array, without the time of a fit."""
-    with array_source(pixels).open(Reading(), None) as scene:
+    with open_scene([array_source(pixels)], Request()) as scene:
         return ~scene.read(scene.grid.window).valid
 
 

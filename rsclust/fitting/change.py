@@ -10,7 +10,7 @@ from rsclust.algorithms.irmad import fit_irmad
 from rsclust.core.block import physical_values, trim
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.workers import Workers
-from rsclust.fit.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
+from rsclust.fitting.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.kernels.change import tapered_mean
 from rsclust.model.change import LogRatio, MadLength, Magnitude
 from rsclust.scenes.fill.survey import survey

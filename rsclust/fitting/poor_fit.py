@@ -7,7 +7,7 @@ import numpy as np
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
-from rsclust.fit.check_points import CheckPoints
+from rsclust.fitting.check_points import CheckPoints
 from rsclust.model.model import Model
 from rsclust.model.suitability import FEWEST_POINTS, Pairs, judge, require_same_units, shares_moved
 from rsclust.report.batch import TileRecord

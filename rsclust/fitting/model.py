@@ -23,12 +23,12 @@ from rsclust.features.indices import Index, indices_for
 from rsclust.features.recipe import Recipe
 from rsclust.features.scaling import fit_projection, redundant_band_notes
 from rsclust.features.speckle import SpeckleFilter
-from rsclust.fit.chips import Chips
-from rsclust.fit.guidance import prepare_training, saved_centres
-from rsclust.fit.holdout import withhold
-from rsclust.fit.legend import Naming, by_brightness, by_votes
-from rsclust.fit.opening import require_polsar
-from rsclust.fit.training import TrainingSet
+from rsclust.fitting.chips import Chips
+from rsclust.fitting.guidance import prepare_training, saved_centres
+from rsclust.fitting.holdout import withhold
+from rsclust.fitting.legend import Naming, by_brightness, by_votes
+from rsclust.fitting.opening import require_polsar
+from rsclust.fitting.training import TrainingSet
 from rsclust.formats.vector.digests import content_digest
 from rsclust.formats.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means

@@ -10,8 +10,8 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.wording import first_few
 from rsclust.features.recipe import Recipe
-from rsclust.fit.legend import training_legend
-from rsclust.fit.training import TrainingSet
+from rsclust.fitting.legend import training_legend
+from rsclust.fitting.training import TrainingSet
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.prototypes import Centres
 from rsclust.model.suitability import require_same_units

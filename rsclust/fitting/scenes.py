@@ -13,12 +13,12 @@ from rsclust.accuracy.tallies import missed_notes
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
 from rsclust.features.edges import EdgePixels
 from rsclust.features.recipe import Recipe
-from rsclust.fit.check_points import surveyed, with_neighbours
-from rsclust.fit.chips import Chips
-from rsclust.fit.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
-from rsclust.fit.opening import no_valid_pixels, open_for, open_to_fit
-from rsclust.fit.sampler import Sample, draw_sample
-from rsclust.fit.training import (
+from rsclust.fitting.check_points import surveyed, with_neighbours
+from rsclust.fitting.chips import Chips
+from rsclust.fitting.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
+from rsclust.fitting.opening import no_valid_pixels, open_for, open_to_fit
+from rsclust.fitting.sampler import Sample, draw_sample
+from rsclust.fitting.training import (
     TrainingPool,
     TrainingSet,
     collect,

@@ -4,7 +4,7 @@ from rsclust.core.bands import Band
 from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
-from rsclust.fit.sampler import Measure, Sample, draw_sample
+from rsclust.fitting.sampler import Measure, Sample, draw_sample
 from rsclust.scenes.scene import Scene
 
 FEWEST_SHARED_PIXELS = 100

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid
-from rsclust.fit.training import LabelledPixels, TrainingSet
+from rsclust.fitting.training import LabelledPixels, TrainingSet
 from rsclust.formats.crs import short_crs
 from rsclust.report.batch import LabelUse, SceneLabels
 

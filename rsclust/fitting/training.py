@@ -13,8 +13,8 @@ from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
 from rsclust.core.ranks import ranks_in_class
 from rsclust.features.recipe import Recipe
-from rsclust.fit.chips import visit_positions
-from rsclust.fit.sampler import measure_at, position_keys
+from rsclust.fitting.chips import visit_positions
+from rsclust.fitting.sampler import measure_at, position_keys
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.labels import LabelFile, PlacedLabels
 from rsclust.scenes.scene import Scene

@@ -7,7 +7,7 @@ from rsclust.accuracy.separability import least_separable
 from rsclust.accuracy.tallies import pooled_losses
 from rsclust.core.legend import coded_classes
 from rsclust.features.recipe import Recipe
-from rsclust.fit.model import FittedModel
+from rsclust.fitting.model import FittedModel
 from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.report.run import FitRecord, SeriesRecord, TrainingRecord
 from rsclust.run.summary import Summary

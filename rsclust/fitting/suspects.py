@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.fit.model import FittedModel
+from rsclust.fitting.model import FittedModel
 from rsclust.formats.crs import reproject, to_ground
 from rsclust.formats.publish import Publication
 from rsclust.formats.vector.points import SUSPECT_FIELDS, write_points

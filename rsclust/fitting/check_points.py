@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
 from rsclust.core.workers import Workers
-from rsclust.fit.chips import Chips
+from rsclust.fitting.chips import Chips
 from rsclust.formats.crs import reproject, short_crs, to_ground, to_pixels
 from rsclust.model.model import Model
 from rsclust.model.suitability import Pairs, brightness_of, examples_of
