@@ -11,11 +11,11 @@ import msgspec.inspect
 
 from rsclust.cli.options import options_of
 from rsclust.run import records
-from rsclust.settings.change import Change
 from rsclust.settings.commands import COMMANDS, JOBS
 from rsclust.settings.fields import Role, fields_of
+from rsclust.settings.maps import Change
 from rsclust.settings.methods import METHODS
-from rsclust.settings.shared import Execution, Layers
+from rsclust.settings.output import Execution, Layers
 
 TABLE = Path(__file__).with_name("rsclust_qgis") / "commands.json"
 KINDS = {(bool,): "flag", (int,): "integer", (float,): "number"}

@@ -27,7 +27,23 @@ if TYPE_CHECKING:
     )
     from rsclust.core.errors import InputError, RsclustError, RsclustWarning
     from rsclust.core.version import __version__
-    from rsclust.settings.change import Change
+    from rsclust.settings.fitting import (
+        Assessing,
+        Decomposition,
+        Features,
+        Labels,
+        Reference,
+        Sampling,
+    )
+    from rsclust.settings.maps import (
+        Backdrop,
+        Change,
+        Polygonizing,
+        Recoding,
+        SampleDesign,
+        Smoothing,
+        Zonal,
+    )
     from rsclust.settings.methods import (
         Cs3fcm,
         Forest,
@@ -43,29 +59,8 @@ if TYPE_CHECKING:
         Tssfc,
         WishartMethod,
     )
-    from rsclust.settings.polygons import Polygonizing
-    from rsclust.settings.shared import (
-        Area,
-        Assessing,
-        Backdrop,
-        Comparing,
-        Decomposition,
-        Execution,
-        Features,
-        Labels,
-        Layers,
-        MapReading,
-        Normalizing,
-        Output,
-        Reading,
-        Recoding,
-        Reference,
-        SampleDesign,
-        Sampling,
-        Smoothing,
-        Suitability,
-    )
-    from rsclust.settings.zonal import Zonal
+    from rsclust.settings.output import Comparing, Execution, Layers, Output
+    from rsclust.settings.reading import Area, MapReading, Normalizing, Reading, Suitability
 
 __all__ = [
     "Area",
@@ -128,10 +123,10 @@ _HOMES = (
     "core.version",
     "core.errors",
     "settings.methods",
-    "settings.shared",
-    "settings.change",
-    "settings.polygons",
-    "settings.zonal",
+    "settings.reading",
+    "settings.fitting",
+    "settings.maps",
+    "settings.output",
     "api",
 )
 

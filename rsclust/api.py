@@ -19,19 +19,10 @@ from rsclust.core.errors import Caution, InputError, RsclustWarning
 from rsclust.settings.commands import COMMANDS
 from rsclust.settings.fields import Settings
 from rsclust.settings.job import Caller, Job
+from rsclust.settings.maps import Polygonizing, Recoding, SampleDesign, Smoothing, Zonal
 from rsclust.settings.methods import Method, MethodList
-from rsclust.settings.polygons import Polygonizing
-from rsclust.settings.shared import (
-    Layers,
-    Normalizing,
-    Output,
-    Reading,
-    Recoding,
-    SampleDesign,
-    Smoothing,
-    Suitability,
-)
-from rsclust.settings.zonal import Zonal
+from rsclust.settings.output import Layers, Output
+from rsclust.settings.reading import Normalizing, Reading, Suitability
 
 if TYPE_CHECKING:
     from rsclust.accuracy.statement import Statement

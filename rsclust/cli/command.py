@@ -18,7 +18,7 @@ from rsclust.core.wording import without_secrets
 from rsclust.settings.commands import COMMANDS
 from rsclust.settings.fields import Settings
 from rsclust.settings.job import Caller
-from rsclust.settings.shared import Execution
+from rsclust.settings.output import Execution
 
 # Each is given the command's arguments, then its settings in the order of the table.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

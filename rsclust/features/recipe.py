@@ -20,7 +20,7 @@ from rsclust.kernels.linear import LinearMap
 from rsclust.scenes.request import KeptOptions, Request
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.fields import OddWindow
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 _Looks = Annotated[int, Meta(ge=1, le=99)]
 

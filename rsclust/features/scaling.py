@@ -10,8 +10,8 @@ from rsclust.core.bands import Band, name_key
 from rsclust.core.errors import InputError
 from rsclust.core.wording import some_of
 from rsclust.features.recipe import Projection, Recipe
+from rsclust.settings.fitting import Features
 from rsclust.settings.methods import Method
-from rsclust.settings.shared import Features
 
 # Reflective bands of one sensor follow each other in far smaller steps than this.
 _UNIT_GAP = 15

@@ -13,7 +13,7 @@ from rsclust.features.scattering import span_of
 from rsclust.kernels.box import box_mean
 from rsclust.kernels.refined_lee import refined_lee
 from rsclust.settings.fields import OddWindow
-from rsclust.settings.shared import Speckle
+from rsclust.settings.fitting import Speckle
 
 
 class SpeckleFilter(Part, frozen=True):

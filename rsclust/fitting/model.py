@@ -37,9 +37,10 @@ from rsclust.model.model import Model, Provenance
 from rsclust.model.suitability import signatures_of
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, fields_of, flag_of, paths_of
+from rsclust.settings.fitting import Features, Labels, Sampling
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method
-from rsclust.settings.shared import Features, Labels, Reading, Sampling
+from rsclust.settings.reading import Reading
 
 # Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
 _FEWEST_DRAWN = 32_768

@@ -17,7 +17,7 @@ from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role
 from rsclust.settings.methods import Method
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 
 def open_to_fit(method: Method, reading: Reading, sources: Sequence[Source]) -> Scene:

@@ -25,8 +25,10 @@ from rsclust.scenes.blocks import engine_for
 from rsclust.scenes.class_map import TRAINING_TAG, ClassRaster
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.label_files import open_labels
+from rsclust.settings.fitting import Assessing
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Area, Assessing, Backdrop, MapReading
+from rsclust.settings.maps import Backdrop
+from rsclust.settings.reading import Area, MapReading
 
 
 def assess(

@@ -27,9 +27,9 @@ from rsclust.run.ledger import finished_rasters
 from rsclust.run.runner import run
 from rsclust.scenes.class_map import ClassRaster, is_class_map
 from rsclust.scenes.rasters import RasterScene
-from rsclust.settings.change import Change
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Output
+from rsclust.settings.maps import Change
+from rsclust.settings.output import Output
 
 _PATCH = 128
 

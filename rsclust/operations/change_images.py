@@ -29,8 +29,8 @@ from rsclust.scenes.pair_bands import is_radar, with_paired_bands
 from rsclust.scenes.pairs import Pair
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
-from rsclust.settings.change import Change
 from rsclust.settings.job import Job
+from rsclust.settings.maps import Change
 
 _QUIET = MapClass(1, NO_CHANGE, "#e3e0d8")
 _LEGENDS = {

@@ -37,7 +37,7 @@ from rsclust.scenes.map_fill import COLLAR
 from rsclust.scenes.pairs import Pair
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 _FOR_MAPS = {"aoi", "aoi_crs", "mask", "mask_keep", "nodata", "no_fill_search"}
 _ONE_DATE = "with a class only before", "with a class only after"

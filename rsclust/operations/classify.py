@@ -54,17 +54,11 @@ from rsclust.run.summary import Summary
 from rsclust.scenes.blocks import engine_for
 from rsclust.scenes.class_map import MODEL_TAG, TRAINING_TAG
 from rsclust.scenes.scene import Scene
+from rsclust.settings.fitting import Labels, Reference
 from rsclust.settings.job import Job
 from rsclust.settings.methods import METHODS
-from rsclust.settings.shared import (
-    Labels,
-    Layers,
-    Normalizing,
-    Output,
-    Reading,
-    Reference,
-    Suitability,
-)
+from rsclust.settings.output import Layers, Output
+from rsclust.settings.reading import Normalizing, Reading, Suitability
 from rsclust.upgrade.models import request_of
 
 

@@ -19,9 +19,10 @@ from rsclust.report.results import notes_of
 from rsclust.report.run import RunReport
 from rsclust.run.runner import one_scene, run
 from rsclust.scenes.blocks import engine_for
+from rsclust.settings.fitting import Labels
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method
-from rsclust.settings.shared import Comparing, Labels, Output
+from rsclust.settings.output import Comparing, Output
 
 
 def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:

@@ -23,8 +23,9 @@ from rsclust.scenes.blocks import slabs
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
+from rsclust.settings.fitting import Decomposition
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Decomposition, Reading
+from rsclust.settings.reading import Reading
 
 _DECOMPOSITIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Sequence[str]]] = {
     "pauli": (scattering.pauli, ("dihedral (T22)", "volume (T33)", "surface (T11)")),

@@ -30,7 +30,9 @@ from rsclust.scenes.class_map import MODEL_TAG, ClassRaster, pool_classes
 from rsclust.scenes.map_fill import COLLAR, collar_note
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Backdrop, Execution, MapReading, Output
+from rsclust.settings.maps import Backdrop
+from rsclust.settings.output import Execution, Output
+from rsclust.settings.reading import MapReading
 
 
 class _Seen(NamedTuple):

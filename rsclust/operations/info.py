@@ -33,9 +33,10 @@ from rsclust.scenes.load import open_scene
 from rsclust.scenes.plan import Plan
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
+from rsclust.settings.fitting import Features
 from rsclust.settings.job import Job
 from rsclust.settings.methods import usual_method
-from rsclust.settings.shared import Area, Features, MapReading, Reading
+from rsclust.settings.reading import Area, MapReading, Reading
 
 Description = dict[str, Any]
 _SAMPLE_SIZE = 8192

@@ -20,7 +20,7 @@ from rsclust.scenes.grids import footprint
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.resample import Resampled, cropped
 from rsclust.scenes.scene import Scene, Stack, View
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 from rsclust.upgrade.models import request_of
 
 _OUTLYING = 6

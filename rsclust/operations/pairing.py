@@ -20,7 +20,7 @@ from rsclust.scenes.pairs import Pair, PairSource, paired_tiles
 from rsclust.scenes.request import Request, refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 
 class TwoDates(Operation):

@@ -30,8 +30,8 @@ from rsclust.scenes.clip import clipped
 from rsclust.scenes.map_tiles import MapTiles
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.polygons import Polygonizing
-from rsclust.settings.shared import MapReading
+from rsclust.settings.maps import Polygonizing
+from rsclust.settings.reading import MapReading
 
 _STRIP_PIXELS = 1 << 17
 _MOST_TOLERANCE_PIXELS = 1000

@@ -25,7 +25,7 @@ from rsclust.run.scenes import Scenes
 from rsclust.scenes.class_map import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG, ClassRaster
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Recoding
+from rsclust.settings.maps import Recoding
 
 
 class Recode(Edit):

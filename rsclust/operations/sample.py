@@ -23,7 +23,8 @@ from rsclust.scenes.class_map import ClassRaster
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import MapReading, SampleDesign
+from rsclust.settings.maps import SampleDesign
+from rsclust.settings.reading import MapReading
 
 
 def sample(class_map: RasterLike, job: Job) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from rsclust.run.tally import count_values
 from rsclust.scenes.class_map import MODEL_TAG, SMOOTHED_TAG, ClassRaster
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Smoothing
+from rsclust.settings.maps import Smoothing
 
 # How far a sieve may look into neighbouring tiles; it goes only as far as it must.
 _SIEVE_REACH = 2048

@@ -12,7 +12,7 @@ from rsclust.readers.source import Inputs
 from rsclust.readers.tiles import Search
 from rsclust.run.ledger import finished_rasters
 from rsclust.scenes.map_tiles import MapTiles
-from rsclust.settings.shared import MapReading
+from rsclust.settings.reading import MapReading
 
 
 @contextmanager

@@ -33,8 +33,8 @@ from rsclust.scenes.labels import no_crs_note
 from rsclust.scenes.map_tiles import MapTiles
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import MapReading
-from rsclust.settings.zonal import Zonal
+from rsclust.settings.maps import Zonal
+from rsclust.settings.reading import MapReading
 
 
 class _Digest:

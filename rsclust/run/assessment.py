@@ -25,7 +25,7 @@ from rsclust.scenes.label_files import (
 )
 from rsclust.scenes.labels import PlacedLabels, PointLabels
 from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Labels, Reference
+from rsclust.settings.fitting import Labels, Reference
 
 
 def _named(paths: Sequence[str]) -> str:

@@ -38,7 +38,8 @@ from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Normalizing, Output, Reading
+from rsclust.settings.output import Output
+from rsclust.settings.reading import Normalizing, Reading
 from rsclust.upgrade.folders import released_options, released_paths
 
 

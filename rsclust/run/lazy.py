@@ -25,7 +25,7 @@ from rsclust.scenes.blocks import engine_for
 from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 
 class _Blocks:

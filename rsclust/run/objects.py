@@ -8,7 +8,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid
 from rsclust.core.objects import InMemory, is_frame, is_xarray
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Output
+from rsclust.settings.output import Output
 
 
 def stage_rasters(job: Job) -> None:

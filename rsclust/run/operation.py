@@ -25,7 +25,7 @@ from rsclust.run.summary import Summary
 from rsclust.run.tally import Counts, Tally
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Reference
+from rsclust.settings.fitting import Reference
 
 Compute = Callable[[Window, Block], list[np.ndarray]]
 

@@ -24,7 +24,8 @@ from rsclust.run.summary import Summary, summarise
 from rsclust.scenes.blocks import Engine, engine_for
 from rsclust.scenes.request import refuse_unused
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Output, Reading
+from rsclust.settings.output import Output
+from rsclust.settings.reading import Reading
 
 
 def run(operation: Operation, inputs: Inputs, job: Job) -> Any:

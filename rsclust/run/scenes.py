@@ -16,7 +16,7 @@ from rsclust.readers.source import Source
 from rsclust.run.processes import Processes
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Execution
+from rsclust.settings.output import Execution
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -16,7 +16,7 @@ from rsclust.scenes.fill.fringes import border_noise_notes
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.plan import Plan, RadarScales
 from rsclust.scenes.scene import Scene, View
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 _AS_FITTED = "as in the fit; --radar overrides"
 # Noise removal leaves some powers at or below 0. They become -50 dB, under any sensor's noise.

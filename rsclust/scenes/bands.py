@@ -27,7 +27,7 @@ from rsclust.readers.backscatter import named_by_file
 from rsclust.readers.item import Asset
 from rsclust.readers.sentinel2 import product as sentinel2
 from rsclust.scenes.request import Request
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 _ANGLE = re.compile(r"(?i)^angle$|incidence_?angle")
 

@@ -12,7 +12,7 @@ from rsclust.core.workers import Progress, Workers, available_cores, no_progress
 from rsclust.formats.raster.gdal import configure_thread, current_options, gdal_environment
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Execution
+from rsclust.settings.output import Execution
 
 Result = TypeVar("Result")
 

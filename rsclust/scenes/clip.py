@@ -16,7 +16,7 @@ from rsclust.scenes.grids import require_placeable
 from rsclust.scenes.rasters import RasterScene
 from rsclust.scenes.resample import cropped, on_grid
 from rsclust.scenes.scene import Scene, View
-from rsclust.settings.shared import Area, Reading
+from rsclust.settings.reading import Area, Reading
 
 
 class Masked(View):

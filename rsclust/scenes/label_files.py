@@ -33,7 +33,7 @@ from rsclust.scenes.labels import (
 )
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Names, paths_of
-from rsclust.settings.shared import Reference
+from rsclust.settings.fitting import Reference
 
 _POINTS_AT_ONCE = 100_000
 

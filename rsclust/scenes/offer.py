@@ -26,7 +26,7 @@ from rsclust.scenes.bands import named_assets
 from rsclust.scenes.request import Request
 from rsclust.scenes.series.arranging import Offer, as_series
 from rsclust.scenes.series.dating import ONE_SERIES
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 # The passes of one solar day lie within a few hours of each other.
 _HALF_A_DAY = timedelta(hours=12)

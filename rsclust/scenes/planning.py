@@ -23,7 +23,7 @@ from rsclust.scenes.plan import Date, Plan
 from rsclust.scenes.request import Request, refuse_dates
 from rsclust.scenes.series.arranging import Offer
 from rsclust.scenes.timeline import Timeline
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 
 def plan_scene(items: Sequence[Item], request: Request) -> Plan:

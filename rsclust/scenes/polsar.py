@@ -16,7 +16,7 @@ from rsclust.scenes.plan import Plan, key_of
 from rsclust.scenes.polsar_channels import CO_POL, Channels, find_channels, is_echo, swap_channels
 from rsclust.scenes.rasters import RasterScene, missing_values
 from rsclust.scenes.scene import Scene, Stack
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 _ROOT_HALF = np.float32(np.sqrt(0.5))
 _FILL_AMPLITUDE = 9999

@@ -13,7 +13,7 @@ from rsclust.core.grid import Window
 from rsclust.formats.raster.base import Raster
 from rsclust.readers.item import Asset
 from rsclust.scenes.scene import Needed, SkipsMaskedTiles, Stack
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 # Smaller pieces of a file cost more to read one by one than to decode.
 _LEAST_SKIPPED_SIDE = 256

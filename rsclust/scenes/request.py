@@ -23,8 +23,7 @@ from rsclust.readers.source import Source
 from rsclust.readers.stac.items import within_area
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.fields import Names, Positive
-from rsclust.settings.parsers import FLAGS
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import FLAGS, Reading
 
 # Two dates are a before and an after, and copying one over the other would hide the change.
 FEWEST_DATES = 3

@@ -3,12 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rsclust.settings import shared
-from rsclust.settings.change import Change
 from rsclust.settings.fields import Settings
+from rsclust.settings.fitting import (
+    Assessing,
+    Decomposition,
+    Features,
+    Labels,
+    Neighbourhood,
+    Reference,
+    Sampling,
+)
+from rsclust.settings.maps import (
+    Backdrop,
+    Change,
+    Polygonizing,
+    Recoding,
+    SampleDesign,
+    Smoothing,
+    Zonal,
+)
 from rsclust.settings.methods import METHODS, Method, MethodList
-from rsclust.settings.polygons import Polygonizing
-from rsclust.settings.zonal import Zonal
+from rsclust.settings.output import Comparing, Layers, Output
+from rsclust.settings.reading import Area, MapReading, Normalizing, Reading, Suitability
 
 
 class Command(NamedTuple):
@@ -22,7 +38,7 @@ class Command(NamedTuple):
     def groups(self) -> list[type[Settings]]:
         """A command that lists only the `Neighbourhood` options is still given `Features`."""
         listed = (group for groups in self.sections.values() for group in groups)
-        return [shared.Features if group is shared.Neighbourhood else group for group in listed]
+        return [Features if group is Neighbourhood else group for group in listed]
 
 
 def _help(text: str, *examples: str) -> str:
@@ -32,11 +48,11 @@ def _help(text: str, *examples: str) -> str:
 
 def _classifying(method: type[Method]) -> Command:
     sections: dict[str, list[type[Settings]]] = {
-        "Method": [method, shared.Sampling],
-        "Input": [shared.Reading],
-        "Features": [shared.Neighbourhood if method.polarimetric else shared.Features],
-        "Labels": [shared.Labels],
-        "Output": [shared.Output, shared.Layers, shared.Suitability],
+        "Method": [method, Sampling],
+        "Input": [Reading],
+        "Features": [Neighbourhood if method.polarimetric else Features],
+        "Labels": [Labels],
+        "Output": [Output, Layers, Suitability],
     }
     return Command(method.__doc__ or "", ["INPUT..."], sections)
 
@@ -68,9 +84,9 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["MODEL", "INPUT..."],
         {
-            "Input": [shared.Reading, shared.Normalizing],
-            "Labels": [shared.Reference],
-            "Output": [shared.Output, shared.Layers, shared.Suitability],
+            "Input": [Reading, Normalizing],
+            "Labels": [Reference],
+            "Output": [Output, Layers, Suitability],
         },
     ),
     "decompose": Command(
@@ -79,7 +95,7 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "decompose T3/ --method h-a-alpha -o halpha.tif",
         ),
         ["INPUT..."],
-        {"Method": [shared.Decomposition], "Input": [shared.Reading], "Output": [shared.Output]},
+        {"Method": [Decomposition], "Input": [Reading], "Output": [Output]},
     ),
     "recode": Command(
         _help(
@@ -90,9 +106,9 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["MAP..."],
         {
-            "Recoding": [shared.Recoding],
-            "Input": [shared.MapReading],
-            "Output": [shared.Output, shared.Backdrop],
+            "Recoding": [Recoding],
+            "Input": [MapReading],
+            "Output": [Output, Backdrop],
         },
     ),
     "smooth": Command(
@@ -102,9 +118,9 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["MAP..."],
         {
-            "Smoothing": [shared.Smoothing],
-            "Input": [shared.MapReading],
-            "Output": [shared.Output, shared.Backdrop],
+            "Smoothing": [Smoothing],
+            "Input": [MapReading],
+            "Output": [Output, Backdrop],
         },
     ),
     "change": Command(
@@ -115,7 +131,7 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "change maps_2020/ maps_2024/ --out-dir change/",
         ),
         ["BEFORE", "AFTER"],
-        {"Method": [Change], "Input": [shared.Reading], "Output": [shared.Output]},
+        {"Method": [Change], "Input": [Reading], "Output": [Output]},
     ),
     "polygonize": Command(
         _help(
@@ -125,7 +141,7 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "polygonize maps/ --classes water,forest --simplify 30 -o cover.shp",
         ),
         ["MAP..."],
-        {"Polygons": [Polygonizing], "Input": [shared.MapReading]},
+        {"Polygons": [Polygonizing], "Input": [MapReading]},
     ),
     "sample": Command(
         _help(
@@ -134,7 +150,7 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "sample map.tif -n 500 -o points.gpkg",
         ),
         ["MAP"],
-        {"Sample": [shared.SampleDesign], "Input": [shared.MapReading]},
+        {"Sample": [SampleDesign], "Input": [MapReading]},
     ),
     "assess": Command(
         _help(
@@ -144,8 +160,8 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["MAP"],
         {
-            "Assessment": [shared.Assessing, shared.Backdrop, shared.Area],
-            "Input": [shared.MapReading],
+            "Assessment": [Assessing, Backdrop, Area],
+            "Input": [MapReading],
         },
     ),
     "zonal": Command(
@@ -157,7 +173,7 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "zonal crops.tif --zones fields.shp -o fields_with_crop.gpkg",
         ),
         ["MAP..."],
-        {"Zones": [Zonal], "Input": [shared.MapReading]},
+        {"Zones": [Zonal], "Input": [MapReading]},
     ),
     "compare": Command(
         _help(
@@ -167,11 +183,11 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
         ),
         ["INPUT..."],
         {
-            "Methods": [MethodList, shared.Sampling],
-            "Input": [shared.Reading],
-            "Features": [shared.Features],
-            "Labels": [shared.Labels],
-            "Output": [shared.Comparing],
+            "Methods": [MethodList, Sampling],
+            "Input": [Reading],
+            "Features": [Features],
+            "Labels": [Labels],
+            "Output": [Comparing],
         },
     ),
     "info": Command(
@@ -182,6 +198,6 @@ COMMANDS = {name: _classifying(method) for name, method in METHODS.items()} | {
             "info map.model.json",
         ),
         ["PATH..."],
-        {"Input": [shared.Reading]},
+        {"Input": [Reading]},
     ),
 }

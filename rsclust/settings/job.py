@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rsclust.core.workers import Progress, no_progress
 from rsclust.settings.fields import Role, Settings
-from rsclust.settings.shared import Comparing, Execution, Layers, Output
+from rsclust.settings.output import Comparing, Execution, Layers, Output
 
 Group = TypeVar("Group", bound=Settings)
 

@@ -17,7 +17,7 @@ from rsclust.settings.fields import (
     listing,
     option,
 )
-from rsclust.settings.parsers import subclass_counts
+from rsclust.settings.fitting import subclass_counts
 
 ClassCount = Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
 Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]

@@ -11,8 +11,10 @@ from rsclust.readers.source import Source
 from rsclust.report.batch import FitState, FolderState, Ledger
 from rsclust.run.operation import Operation
 from rsclust.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, TABLE
+from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Job
-from rsclust.settings.shared import Layers, Normalizing, Reading, Reference
+from rsclust.settings.output import Layers
+from rsclust.settings.reading import Normalizing, Reading
 
 _READING = (
     "aoi aoi_crs bands nodata band_names resolution composite keep mask_snow cloud_buffer offset "

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from rsclust.core.bands import SENTINEL2_MEANINGS
 from rsclust.model.model import Model
 from rsclust.scenes.request import Request
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 
 def request_of(model: Model, reading: Reading) -> Request:

@@ -14,9 +14,11 @@ from support.rasters import TRANSFORM, assert_same, class_names, cut_at, read, w
 from rsclust import api
 from rsclust.cli.command import Call
 from rsclust.settings.commands import COMMANDS
+from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Caller
 from rsclust.settings.methods import METHODS
-from rsclust.settings.shared import Layers, Output, Reading, Reference
+from rsclust.settings.output import Layers, Output
+from rsclust.settings.reading import Reading
 
 WRITERS = [name for name, command in COMMANDS.items() if Output in command.groups]
 # Reaches 10 pixels past the right edge, and leaves out 4 columns on the left and the last 6 rows.

@@ -18,8 +18,9 @@ from rsclust.cli.main import rsclust
 from rsclust.scenes.blocks import Engine
 from rsclust.settings.commands import COMMANDS
 from rsclust.settings.fields import fields_of
+from rsclust.settings.fitting import Features
 from rsclust.settings.methods import METHODS
-from rsclust.settings.shared import Features, Reading
+from rsclust.settings.reading import Reading
 
 BOX = ",".join(map(str, [*TRANSFORM * (2, 60), *TRANSFORM * (80, 1)]))
 # The rasters' UTM zone, with its origin moved by five pixels.

@@ -15,7 +15,7 @@ import rsclust
 from rsclust.readers.find import find_sources
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.request import Request
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 GROUP = "/science/LSAR/GCOV/grids/frequencyA"
 HH, HV, VV = radar.channels(np.array([radar.pauli_vectors(seed=seed) for seed in range(4)]))

@@ -18,7 +18,7 @@ from rsclust.scenes.blocks import Engine, slabs
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene
 from rsclust.settings.methods import KMeans
-from rsclust.settings.shared import Execution
+from rsclust.settings.output import Execution
 
 
 class Coordinates(Scene):

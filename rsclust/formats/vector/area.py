@@ -6,7 +6,7 @@ from rsclust.core.errors import InputError
 from rsclust.formats.crs import WGS84, parse_crs, user_crs
 from rsclust.formats.vector import polygons
 from rsclust.formats.vector.layer import read_features
-from rsclust.settings.shared import Area
+from rsclust.settings.reading import Area
 
 
 def area_outline(

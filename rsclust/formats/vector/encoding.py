@@ -3,7 +3,7 @@
 from rsclust.formats.vector.layer import VectorLayer, read_features
 from rsclust.formats.vector.tables import is_csv, suffix_of
 from rsclust.settings.fields import paths_of
-from rsclust.settings.shared import Reference
+from rsclust.settings.fitting import Reference
 
 
 def read_encoded(path: str, crs: str | None, settings: Reference) -> VectorLayer:

@@ -13,7 +13,7 @@ from rsclust.formats.crs import in_degrees, user_crs
 from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
 from rsclust.formats.vector.polygons import is_polygon, mended, single_parts
 from rsclust.formats.vector.tables import field_key
-from rsclust.settings.zonal import Zonal
+from rsclust.settings.maps import Zonal
 
 # Field names that suit a zone, the best first.
 _NAMING = (

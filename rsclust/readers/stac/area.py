@@ -12,7 +12,7 @@ from rsclust.formats.crs import WGS84, user_crs
 from rsclust.formats.remote.access import Json
 from rsclust.formats.vector.area import area_outline
 from rsclust.formats.vector.polygons import reprojected
-from rsclust.settings.shared import Area
+from rsclust.settings.reading import Area
 
 # Catalogues simplify footprints, so an area within this many degrees of one may still have pixels.
 _MARGIN = 0.02

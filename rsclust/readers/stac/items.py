@@ -20,7 +20,7 @@ from rsclust.readers.item import Item, ReaderOptions
 from rsclust.readers.product import ProductSource
 from rsclust.readers.source import InputPath, Source, Unreadable
 from rsclust.readers.stac.product import describe_item, sensor_of
-from rsclust.settings.shared import Area
+from rsclust.settings.reading import Area
 
 _SUFFIXES = (".json", ".geojson")
 # An empty search has no version, and a model has a list of "features" too.

@@ -16,7 +16,7 @@ from rsclust.scenes.fill.image import SurveyedImage
 from rsclust.scenes.plan import AssetKey, FillFound, Plan, key_of
 from rsclust.scenes.rasters import RasterScene, images_of, missing_values, read_assets
 from rsclust.scenes.scene import Scene
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 GAP_REMEDY = "If it is a series with clouds, give its --dates to have them filled."
 Images = list[tuple[list[Asset], SurveyedImage]]

@@ -23,7 +23,7 @@ from rsclust.scenes.bands import named_assets, renamed
 from rsclust.scenes.grids import footprint
 from rsclust.scenes.request import Request
 from rsclust.scenes.series.dating import Days, dates_of, name_words
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 Key = tuple[
     tuple[str, ...], int

@@ -14,8 +14,7 @@ from rsclust.formats.raster.base import Raster
 from rsclust.formats.remote.fetch import small_text
 from rsclust.readers.item import Asset
 from rsclust.scenes.timeline import Timeline
-from rsclust.settings.parsers import date_list
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading, date_list
 
 ONE_SERIES = "a series takes all its dates with -o, as --out-dir maps each input alone"
 Days = list[date | None]

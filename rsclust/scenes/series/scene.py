@@ -18,7 +18,7 @@ from rsclust.scenes.clip import restricted
 from rsclust.scenes.fill.findings import in_every_band
 from rsclust.scenes.scene import Scene
 from rsclust.scenes.timeline import Timeline
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 _COUNTED_PIXELS = 1 << 22
 _NARROWEST = 64

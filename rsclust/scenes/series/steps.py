@@ -21,7 +21,7 @@ from rsclust.scenes.plan import Plan
 from rsclust.scenes.scene import Scene, View
 from rsclust.scenes.series.scene import Dates, Schedule, Series, StackFile
 from rsclust.scenes.timeline import Timeline
-from rsclust.settings.shared import Reading
+from rsclust.settings.reading import Reading
 
 # Shares of the clearest date's ground: a date has too little, or too little at a first look.
 _LEAST_CLEAR, _DOUBTFUL = 0.05, 0.1
