@@ -8,7 +8,7 @@ from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag_missing
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
-from rsclust.scenes.fill.findings import Findings, Values
+from rsclust.scenes.fill.findings import Findings, Margin, Values
 from rsclust.scenes.fill.fringes import jpeg_notes
 from rsclust.scenes.fill.search import Search, is_usual_fill
 from rsclust.scenes.fill.survey import survey
@@ -67,6 +67,10 @@ class SurveyedImage(View):
             declared = set.intersection(*map(set, nodata))
             in_all = tuple(value for value in found.findings.in_all if value not in declared)
             self.findings = found.findings._replace(in_all=in_all)
+            if subject is overview:  # It shows no collar, so any fill in the scene is a hole.
+                height, width = self.grid.window.shape
+                nowhere = (np.zeros(count, np.int32) for count in (height, height, width, width))
+                self.findings = self.findings._replace(border=Margin(*nowhere))
             self.never_zero, self.learnt, self.seen = found.never_zero, found.learnt, found.seen
             self.notes += jpeg_notes(self.name, seen.block.pixels, found.valid)
         self.seemingly_empty = self._empty_in(seen.block.pixels, range(len(self.bands)))
