@@ -121,13 +121,13 @@ def predict(
 
 def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
     """Write a model file, which `load_model` and `rsclust apply` read."""
-    from rsclust.run import model_file
+    from rsclust.model import file as model_file
 
     model_file.save_model(model, os.path.expanduser(path), overwrite)
 
 
 def load_model(path: FilePath) -> Model:
-    from rsclust.run import model_file
+    from rsclust.model import file as model_file
 
     return model_file.load_model(os.path.expanduser(path))
 

@@ -18,7 +18,7 @@ from support.datasets import DATASETS, Dataset
 from support.shapes import nine_blobs, two_classes
 
 from benchmarks.peers.files import read_image
-from rsclust.algorithms import npso
+from rsclust.algorithms import peaks
 from rsclust.algorithms.density import Density
 from rsclust.cli.main import run
 from rsclust.settings.methods import Npso
@@ -118,7 +118,7 @@ def niches_table(seeds: range) -> None:
         points = two_classes(seed)[0]
         points = (points - points.min(axis=1, keepdims=True)) / np.ptp(points, axis=1)[:, None]
         settings, rng = Npso(particles=300, **options), np.random.default_rng(seed)
-        return len(npso.run_swarm(points, Density(points), settings, rng).leaders)
+        return len(peaks.run_swarm(points, Density(points), settings, rng).leaders)
 
     print_row("Follower weight", FOLLOWER_WEIGHTS, heading=True)
     for form in ("Default", "Published"):
@@ -137,7 +137,7 @@ def blobs_table(seeds: range) -> None:
         codes = mapped(f"npso {options} --seed {seed}", points[:, None])[0]
         return adjusted_rand_score(truth, codes) == 1
 
-    def densest(niches: npso.Niches, count: int) -> np.ndarray:
+    def densest(niches: peaks.Niches, count: int) -> np.ndarray:
         return niches.leaders[np.argsort(-niches.heights)[:count]]
 
     def report(label: str, options: str = "") -> None:
@@ -145,7 +145,7 @@ def blobs_table(seeds: range) -> None:
 
     print_row("Method", ["Runs that recover all nine"], heading=True)
     report("Default")
-    with mock.patch.object(npso, "_dense_and_apart", densest):
+    with mock.patch.object(peaks, "_dense_and_apart", densest):
         report("Default with the densest leaders")
     report("Published", "--as-published")
     report("Published with the printed kernel", "--as-published --bandwidth 1")

@@ -14,7 +14,7 @@ from support.tree_search import TreeSearch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.files import read_image
-from rsclust.algorithms.galsd import Search, evolve
+from rsclust.algorithms.galsd import Breeder, evolve
 from rsclust.core.workers import Workers
 from rsclust.settings.methods import Galsd
 
@@ -28,12 +28,12 @@ def main() -> None:
     rows = np.random.default_rng(0).choice(image.sample(), settings.default_sample_size, False)
     features = np.ascontiguousarray(((rows - rows.mean(0)) / rows.std(0)).T, np.float32)
 
-    def fit(kind: type[Search], size: int, generations: int) -> float:
+    def fit(kind: type[Breeder], size: int, generations: int) -> float:
         search, rng = kind(features, settings), np.random.default_rng(0)
         return evolve(search, args.classes, size, generations, rng, Workers())[0].fitness
 
-    print("| Search | CPU seconds | Best fitness |\n|---|--:|--:|")
-    for label, kind in (("rsclust", Search), ("NumPy and kd-tree", TreeSearch)):
+    print("| Breeder | CPU seconds | Best fitness |\n|---|--:|--:|")
+    for label, kind in (("rsclust", Breeder), ("NumPy and kd-tree", TreeSearch)):
         fit(kind, 2, 1)
         with threadpool_limits(1):
             start = time.process_time()

@@ -7,7 +7,7 @@ from rsclust.algorithms.semi_supervised import Pixels, descend, distances_to
 from rsclust.core.errors import InputError
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.neighbours import nearest_others
-from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
+from rsclust.model.rule import Fuzzy, fuzzy_memberships
 from rsclust.settings.methods import Cs3fcm
 
 # Neighbours pull on each other, so every pixel's membership in every class is held at once.

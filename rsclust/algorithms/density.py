@@ -4,7 +4,7 @@ import numpy as np
 
 from rsclust.algorithms.problem import distinct_pixels, neighbour_distances, prefix
 from rsclust.kernels.centres import squared_distances
-from rsclust.model.gaussian import posteriors
+from rsclust.model.rule import posteriors
 
 _PIXELS = 1500
 _NEIGHBOUR = 10

@@ -7,11 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.algorithms import kmeans
-from rsclust.algorithms.class_count import Count, choose_count
-from rsclust.algorithms.feature_space import scatter_of
+from rsclust.algorithms.kmeans import Partition
 from rsclust.algorithms.mixture import class_moments
-from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import FitInput, FitResult, distinct_pixels, neighbour_distances
+from rsclust.algorithms.problem import (
+    Count,
+    FitInput,
+    FitResult,
+    choose_count,
+    distinct_pixels,
+    neighbour_distances,
+    scatter_of,
+)
 from rsclust.core.diagnostics import Curve, Diagnostics
 from rsclust.core.spans import spans
 from rsclust.core.workers import Workers
@@ -37,7 +43,7 @@ class Genes(NamedTuple):
     radii: np.ndarray
 
 
-class Outcome(NamedTuple):
+class Scored(NamedTuple):
     """A chromosome's fitness, the mirrors that earned it, and the genes refitted to their clusters."""
 
     fitness: float
@@ -45,7 +51,7 @@ class Outcome(NamedTuple):
     genes: Genes
 
 
-class Search:
+class Breeder:
     """The sample's fixed side of the problem, and the steps that act on one chromosome."""
 
     def __init__(self, features: np.ndarray, settings: Galsd) -> None:
@@ -83,7 +89,7 @@ class Search:
             return Mirrors(genes.centres, axes, self.spacing)
         return Mirrors(genes.centres, axes, self.spacing, self._shapes(genes), genes.radii)
 
-    def evaluate(self, genes: Genes) -> Outcome:
+    def evaluate(self, genes: Genes) -> Scored:
         count, published = len(genes.centres), self.settings.as_published
         if published:
             genes = genes._replace(covariances=self.nearest_genes(genes.centres).covariances)
@@ -92,12 +98,12 @@ class Search:
             labels, costs = mirrors.assign(self.features, self.leaves)
             refitted, sizes = self.genes_of(labels, count)
             if sizes.min() < (1 if published else _FEWEST_MEMBERS):
-                return Outcome(0.0, None, genes)
+                return Scored(0.0, None, genes)
             genes = refitted
         if published:
-            return Outcome(1 / max(float(costs.sum()), 1e-300), mirrors, genes)
+            return Scored(1 / max(float(costs.sum()), 1e-300), mirrors, genes)
         means = np.bincount(labels, costs, count) / sizes
-        return Outcome(float(np.exp(-sizes @ np.log(means) / len(labels))), mirrors, genes)
+        return Scored(float(np.exp(-sizes @ np.log(means) / len(labels))), mirrors, genes)
 
     def nearest_genes(self, centres: np.ndarray) -> Genes:
         partition = Partition(self.features, Workers())
@@ -133,20 +139,20 @@ class Search:
 
 
 def evolve(
-    search: Search,
+    search: Breeder,
     count: int,
     size: int,
     generations: int,
     rng: np.random.Generator,
     workers: Workers,
-) -> tuple[Outcome, list[float]]:
+) -> tuple[Scored, list[float]]:
     """The best outcome, and the best fitness after each generation."""
     published = search.settings.as_published
     starts = rng.spawn(size if published else math.ceil(_KMEANS_SHARE * size))
     population = list(workers.map(lambda own: search.kmeans_start(count, own), starts))
     population += [search.random_genes(count, rng) for _ in range(size - len(population))]
-    best, history = Outcome(0.0, None, population[0]), []
-    known: dict[bytes, Outcome] = {}
+    best, history = Scored(0.0, None, population[0]), []
+    known: dict[bytes, Scored] = {}
     for _ in workers.track("Evolving", range(generations + 1), generations + 1):
         # A converging population repeats itself, and each distinct chromosome is scored once.
         keys = [
@@ -166,7 +172,7 @@ def evolve(
     return best, history
 
 
-def _offspring(search: Search, outcomes: list[Outcome], rng: np.random.Generator) -> list[Genes]:
+def _offspring(search: Breeder, outcomes: list[Scored], rng: np.random.Generator) -> list[Genes]:
     """Roulette selection, then crossover and mutation that spare the fitter chromosomes."""
     fitness, size = np.array([outcome.fitness for outcome in outcomes]), len(outcomes)
     lead = fitness.max() - fitness.mean()
@@ -194,7 +200,7 @@ def fit(problem: FitInput, settings: Galsd) -> FitResult:
     wanted = problem.cluster_count(settings)
     if distinct < (2 if settings.classes == "auto" else wanted) * _FEWEST_MEMBERS:
         return _by_kmeans(problem, settings, "So few distinct values show no symmetry")
-    search = Search(features, settings)
+    search = Breeder(features, settings)
     count = Count(wanted)
     if settings.classes == "auto":
         counts = range(2, min(wanted, distinct // _FEWEST_MEMBERS) + 1)
@@ -224,7 +230,7 @@ def _by_kmeans(problem: FitInput, settings: Galsd, reason: str) -> FitResult:
     return plain
 
 
-def _score(search: Search, count: int, problem: FitInput) -> float:
+def _score(search: Breeder, count: int, problem: FitInput) -> float:
     """How compactly a short search describes the sample, less the cost of naming each cluster."""
     settings = search.settings
     size, generations = max(2, settings.population // 2), settings.generations // 2

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.class_count import Count
-from rsclust.algorithms.kmeans import lloyd, starting_centres, stopping_test
-from rsclust.algorithms.lattice import in_whole_steps
-from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
+from rsclust.algorithms.kmeans import Partition, lloyd, starting_centres, stopping_test
+from rsclust.algorithms.problem import Count, FitInput, FitResult, after_passes, prefix
+from rsclust.algorithms.search import in_whole_steps
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.kernels.centres import residuals
-from rsclust.model.prototypes import Nearest
+from rsclust.model.rule import Nearest
 from rsclust.settings.methods import Isodata
 
 # Default thresholds, as multiples of the starting clusters' deviation in their widest band, and along

@@ -10,7 +10,7 @@ from rsclust.algorithms.problem import in_chunks
 from rsclust.core.spans import spans
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import add_triangles
-from rsclust.model.gaussian import Gaussian, posteriors
+from rsclust.model.rule import Gaussian, posteriors
 
 _PROBE = 8192
 

@@ -1,7 +1,4 @@
-"""What a fit function is given and what it returns.
-
-A method's module defines `fit(problem, settings) -> FitResult`.
-"""
+"""What a fit function is given and what it returns: `fit(problem, settings) -> FitResult`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +7,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from rsclust.core.diagnostics import Curve, Diagnostics, Scatter
-from rsclust.core.errors import InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.ranks import ranks_in_class
@@ -19,10 +16,12 @@ from rsclust.features.recipe import Projection
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.context import Context
 from rsclust.model.model import AnyRule
+from rsclust.model.rule import Rule
 from rsclust.settings.methods import DEFAULT_CLASSES, Clustering
 
 # Covers are rarely one blob in feature space, so voting needs several clusters a class.
 _CLUSTERS_A_CLASS = 6
+_PLOTTED = 2000
 
 
 class Training(NamedTuple):
@@ -176,3 +175,57 @@ def in_chunks(features: np.ndarray, floats_per_pixel: int, fewest: int = 256) ->
     """Views of a sample in cache-sized pieces. Threads do not change them, nor so the sums."""
     step = max(fewest, 256, 200_000 // (floats_per_pixel + len(features)))
     return [features[:, start : start + step] for start in range(0, features.shape[1], step)]
+
+
+class Count(NamedTuple):
+    """How many clusters to fit, and the curve of any score that chose so."""
+
+    wanted: int
+    curve: Curve | None = None
+
+    def report(self, diagnostics: Diagnostics, found: int, limit: int | None = None) -> None:
+        """Add the curve, and notes if the method's own `limit` won or distinct values ran out."""
+        if self.curve:
+            diagnostics.curves.insert(0, self.curve)
+        if self.curve and self.wanted == limit:
+            note = f"The largest count tried, {limit}, scored best; more clusters may suit better."
+            diagnostics.notes.append(note)
+        if found < self.wanted:
+            note = f"The pixels have too few distinct values for {self.wanted} classes"
+            diagnostics.notes.append(Caution(f"{note}; the map has {found}."))
+
+
+def choose_count(
+    criterion: str, counts: Sequence[int], score: Callable[[int], float], lowest: bool = False
+) -> Count:
+    """The count with the highest (or `lowest`) score, and the curve of those that have one."""
+    scores = {count: value for count in counts if np.isfinite(value := score(count))}
+    best = min if lowest else max
+    chosen = best(scores, key=scores.__getitem__, default=counts[0] if counts else 1)
+    x, y = list(map(float, scores)), list(map(float, scores.values()))
+    return Count(chosen, Curve("Number of clusters", "clusters", criterion, x, y, chosen))
+
+
+def scatter_of(
+    features: np.ndarray,
+    rule: Rule,
+    lines: tuple[np.ndarray, np.ndarray] | None = None,
+    circles: tuple[np.ndarray, float] | None = None,
+) -> Scatter:
+    """Two features as they are, or the first two principal components of more.
+
+    `lines` are their two ends, and `circles` their centres and radius, as rows of features.
+    """
+    shown = prefix(features, _PLOTTED)
+    name, axes = "feature", np.eye(2, len(features))
+    if len(features) > 2:
+        name = "principal component"
+        axes = np.linalg.eigh(np.cov(shown, bias=True))[1][:, :-3:-1].T
+    plain = Scatter("Clusters", f"{name} 1", f"{name} 2", axes @ shown, rule.label(shown))
+    if lines:
+        drawn = np.hstack([ends @ axes.T for ends in lines]).tolist()
+        return plain._replace(title="Clusters and symmetry axes", lines=drawn)
+    if circles:
+        rings = [(x, y, circles[1]) for x, y in (circles[0] @ axes.T).tolist()]
+        return plain._replace(title="Clusters and niches", circles=rings)
+    return plain

@@ -4,7 +4,7 @@ import numpy as np
 
 from rsclust.algorithms.problem import FitInput, FitResult
 from rsclust.algorithms.semi_supervised import Pixels, descend, with_prior
-from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
+from rsclust.model.rule import Fuzzy, fuzzy_memberships
 from rsclust.settings.methods import Ssfcm
 
 

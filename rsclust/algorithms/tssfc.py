@@ -30,8 +30,7 @@ from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.spans import spans
 from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, surroundings
 from rsclust.model.context import Context
-from rsclust.model.gaussian import Gaussian, posteriors
-from rsclust.model.prototypes import Nearest
+from rsclust.model.rule import Gaussian, Nearest, posteriors
 from rsclust.settings.methods import Tssfc
 
 _SMOOTHING_CONTRAST = 12

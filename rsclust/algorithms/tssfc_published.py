@@ -9,7 +9,7 @@ from rsclust.algorithms.semi_supervised import Pixels, Weigh, descend, distances
 from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.blend import FuzzyBlend
-from rsclust.model.prototypes import Fuzzy, fuzzy_memberships
+from rsclust.model.rule import Fuzzy, fuzzy_memberships
 from rsclust.settings.methods import Tssfc
 
 

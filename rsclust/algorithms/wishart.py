@@ -1,10 +1,11 @@
 """The PolSAR classifiers: each finds starting centres in its own way, then runs Wishart passes."""
 
+import itertools
 from functools import partial
 
 import numpy as np
 
-from rsclust.algorithms import wishart_freeman, wishart_gmm
+from rsclust.algorithms.mixture import class_moments, maximise, mixture_from
 from rsclust.algorithms.problem import FitInput, FitResult, prefix
 from rsclust.algorithms.wishart_passes import (
     WishartClasses,
@@ -16,24 +17,34 @@ from rsclust.algorithms.wishart_passes import (
     without_quad_pol,
 )
 from rsclust.core.diagnostics import Diagnostics, Scatter
+from rsclust.core.errors import InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.polarimetry import MECHANISMS
 from rsclust.features.scattering import (
+    deoriented,
+    freeman,
     h_a_alpha,
     h_alpha_zones,
     log_features,
     per_date,
+    power_fractions,
     span_of,
     zone_edges,
 )
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.colours import mechanism_colours
 from rsclust.model.rule import Rule
-from rsclust.model.wishart import Wishart
+from rsclust.model.wishart import FreemanGate, Gate, MixtureGate, Wishart, wishart_terms
 from rsclust.settings.methods import WishartMethod
 
 _FILLING_SHARE = 0.6
 _PLOTTED = 2500
+_MIXTURE_PIXELS = 50_000
+_RIDGE = np.full(2, 1e-6)
+_PUBLISHED_SUBCLASSES = (2, 3, 1)
+_BINS = 30
+_DEFAULT_CLASSES = 15
+_FEWEST_IN_A_CATEGORY = 3
 
 
 def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
@@ -46,9 +57,9 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
         return _supervised(problem)
     figures: dict[str, object] = {}
     if method == "gmm":
-        result, figures = wishart_gmm.cluster(problem, settings)
+        result, figures = _from_mixture(problem, settings)
     elif method == "freeman":
-        result = wishart_freeman.cluster(problem, settings)
+        result = _from_freeman(problem, settings)
     elif method == "cluster":
         result = refine(problem, _spread_start(problem, problem.cluster_count(settings)), settings)
     else:
@@ -59,7 +70,7 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
     if not quad:
         return FitResult(rule, diagnostics)
     assert result.labels is not None
-    kinds = wishart_gmm.mechanism_fractions(planes, result.labels, len(result.centres)).argmax(1)
+    kinds = _mechanism_fractions(planes, result.labels, len(result.centres)).argmax(1)
     if method == "gmm" and result.gate:
         diagnostics.notes += _one_mechanism_notes(kinds[result.labels])
     return FitResult(
@@ -131,3 +142,141 @@ def _plane(planes: np.ndarray, rule: Rule) -> Scatter:
     entropy, _, alpha = h_a_alpha(shown)
     points, labels = np.array([entropy, alpha]), rule.label(shown)
     return Scatter("H/alpha plane", "entropy H", "alpha (degrees)", points, labels, zone_edges())
+
+
+def _mechanism_fractions(planes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Freeman powers of each class's mean deoriented matrix, as shares (classes, 3)."""
+    size = min(len(labels), 2 * _MIXTURE_PIXELS + 2000 * count)
+    if len(np.unique(labels[:size])) < count:
+        size = len(labels)
+    powers = freeman(cluster_means(deoriented(prefix(planes, size)), labels[:size], count)[0].T)
+    return (powers / np.maximum(powers.sum(axis=0), 1e-300)).T
+
+
+def _from_mixture(
+    problem: FitInput, settings: WishartMethod
+) -> tuple[WishartClasses, dict[str, object]]:
+    """Three scattering groups by a Gaussian mixture, then Wishart classes from each."""
+    planes = problem.features
+    gate: Gate = _fit_gate(problem)
+    groups = gate.label(planes)
+    fractions = _mechanism_fractions(planes, groups, gate.shape[0])
+    namings = itertools.permutations(range(3), len(fractions))
+    mechanisms = np.array(
+        max(namings, key=lambda naming: fractions[range(len(naming)), naming].sum())
+    )
+    notes = [
+        f"The {MECHANISMS[mechanism]} group's largest power is {MECHANISMS[shares.argmax()]}."
+        for mechanism, shares in zip(mechanisms, fractions, strict=True)
+        if shares.any() and shares.argmax() != mechanism
+    ]
+    figures: dict[str, object] = {
+        f"{MECHANISMS[mechanism]}_group_powers": dict(
+            zip(MECHANISMS, shares.round(3).tolist(), strict=True)
+        )
+        for mechanism, shares in zip(mechanisms, fractions, strict=True)
+    }
+    if settings.variant >= 3:
+        refined = refine(problem, from_classes(planes, groups + 1, len(mechanisms)), settings)
+        gate, mechanisms = Wishart(refined.centres, problem.looks), mechanisms[refined.numbers - 1]
+        groups = gate.label(planes)
+
+    centres, owners = [], []
+    numbers: list[int] = []
+    counts, span = settings.subclasses, span_of(planes)
+    for group in np.argsort(mechanisms):
+        mechanism, members = mechanisms[group], np.flatnonzero(groups == group)
+        if members.size:
+            split = _split_at_mean if counts == _PUBLISHED_SUBCLASSES else _split_at_quantiles
+            own = split(planes.take(members, axis=1), span[members], counts[mechanism])
+        else:
+            own = [planes.mean(axis=1, dtype=np.float64)] if settings.variant % 2 == 0 else []
+        centres += own
+        numbers += range(1 + sum(counts[:mechanism]), 1 + sum(counts[:mechanism]) + len(own))
+        owners += [group] * len(own)
+    if absent := [name for place, name in enumerate(MECHANISMS) if place not in mechanisms]:
+        notes.append(f"No pixel is {' or '.join(absent)} scattering, so there are fewer classes.")
+    within = gate if settings.variant % 2 == 0 else None
+    start = WishartClasses(
+        np.array(centres), np.array(numbers), np.array(owners), within, notes=tuple(notes)
+    )
+    result = refine(problem, start, settings)
+    assert result.groups is not None
+    figures["starting_groups"] = {
+        str(number): MECHANISMS[mechanisms[group]]
+        for number, group in zip(result.numbers, result.groups, strict=True)
+    }
+    return result, figures
+
+
+def _fit_gate(problem: FitInput) -> MixtureGate:
+    planes = prefix(problem.features, _MIXTURE_PIXELS)
+    fractions = power_fractions(planes)
+    moments = class_moments(fractions, freeman(deoriented(planes)).argmax(axis=0), 3)
+    start = mixture_from(moments, "tied", _RIDGE)
+    estimate = maximise(fractions, start, "tied", _RIDGE, 200, 1e-4, problem.workers)
+    return MixtureGate(estimate.mixture)
+
+
+def _split_at_mean(planes: np.ndarray, span: np.ndarray, count: int) -> list[np.ndarray]:
+    """The published starts: the dark and the bright half, with the whole between them for three."""
+    whole = planes.mean(axis=1, dtype=np.float64)
+    (dark, bright), sizes = cluster_means(planes, span > span_of(whole), 2)
+    if count == 1 or not sizes.all():
+        return [whole]
+    return [dark, bright] if count == 2 else [dark, whole, bright]
+
+
+def _split_at_quantiles(planes: np.ndarray, power: np.ndarray, count: int) -> list[np.ndarray]:
+    return list(_equal_bins(planes, power, count)[0])
+
+
+def _equal_bins(planes: np.ndarray, power: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The means and sizes of bins with equally many pixels, from weak to strong."""
+    edges = np.sort(power)[np.arange(1, count) * len(power) // count]
+    means, sizes = cluster_means(planes, np.searchsorted(edges, power, "right"), count)
+    return means[sizes > 0], sizes[sizes > 0]
+
+
+def _from_freeman(problem: FitInput, settings: WishartMethod) -> WishartClasses:
+    """Lee and others (2004): classes that stay within one scattering category."""
+    planes, wanted = problem.features, settings.classes or _DEFAULT_CLASSES
+    powers = freeman(planes)
+    categories = powers.argmax(axis=0)
+    mechanisms = np.unique(categories).tolist()
+    if not len(mechanisms) <= wanted <= 3 * _BINS:
+        raise InputError(
+            f"--method freeman gives {len(mechanisms)} to {3 * _BINS} classes; change -k."
+        )
+    bins = [
+        _equal_bins(planes[:, categories == kind], powers[kind, categories == kind], _BINS)
+        for kind in mechanisms
+    ]
+    centres, sizes = (np.concatenate(parts) for parts in zip(*bins, strict=True))
+    groups = np.repeat(np.arange(len(bins)), [len(counts) for _, counts in bins])
+    while len(centres) > wanted:
+        pair = _closest_pair(centres, sizes, groups, 2 * planes.shape[1] / wanted)
+        centres[pair[0]] = np.average(centres[pair], axis=0, weights=sizes[pair])
+        sizes[pair[0]] = sizes[pair].sum()
+        centres, sizes, groups = (
+            np.delete(array, pair[1], 0) for array in (centres, sizes, groups)
+        )
+    order = np.lexsort((span_of(centres.T), groups))
+    numbers = np.arange(1, len(order) + 1)
+    start = WishartClasses(centres[order], numbers, groups[order], FreemanGate(tuple(mechanisms)))
+    return refine(problem, start, settings)
+
+
+def _closest_pair(
+    centres: np.ndarray, sizes: np.ndarray, groups: np.ndarray, largest: float
+) -> list[int]:
+    """The pair to merge. The limits on class size and category count give way only if they must."""
+    weights, constants = wishart_terms(positive_definite(centres)[0])
+    distances = constants[:, None] + weights @ centres.T
+    allowed = np.triu(groups[:, None] == groups, 1)
+    roomy = (np.bincount(groups)[groups] > _FEWEST_IN_A_CATEGORY)[:, None]
+    for preferred in (roomy, sizes[:, None] + sizes <= largest):
+        allowed = allowed & preferred if (allowed & preferred).any() else allowed
+    return list(
+        divmod(int(np.where(allowed, distances + distances.T, np.inf).argmin()), len(centres))
+    )

@@ -5,17 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.kmeans import quick_kmeans
-from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import FitInput, after_passes, prefix
+from rsclust.algorithms.kmeans import Partition, quick_kmeans
+from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
 from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.errors import InputError
 from rsclust.core.workers import Workers
 from rsclust.features.scattering import as_elements, as_matrices
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.prototypes import Nearest
-from rsclust.model.wishart import Gate, GatedWishart, Wishart, wishart_map, with_groups
+from rsclust.model.rule import Nearest
+from rsclust.model.wishart import (
+    DiagonalWishart,
+    Gate,
+    GatedWishart,
+    Wishart,
+    diagonal_map,
+    powers_of,
+    wishart_map,
+    with_groups,
+)
 from rsclust.settings.methods import CLASSES_WITHOUT_QUAD_POL, WishartMethod
+
+# Filtered speckle hardly ever lies this far above its level.
+_SPECKLE_REACH_DB = 6
 
 
 class WishartClasses(NamedTuple):
@@ -166,3 +177,52 @@ def refine(problem: FitInput, start: WishartClasses, settings: WishartMethod) ->
         changes=(*start.changes, *changes),
         notes=tuple(dict.fromkeys(passes.notes)),
     )
+
+
+def fit_backscatter(problem: FitInput, settings: WishartMethod) -> FitResult:
+    """Class means, or Wishart passes from k-means on the decibels."""
+    settings, notes = without_quad_pol(problem, settings, "is backscatter")
+    if settings.chosen(problem.training is not None) == "cluster":
+        result = _clustered(problem, settings)
+        result.diagnostics.notes.extend(notes)
+        return result
+    training = problem.labelled
+    count = len(training.names)
+    centres = cluster_means(powers_of(training.features), training.classes, count)[0]
+    diagnostics = Diagnostics(figures={"method": "supervised"})
+    rule = DiagonalWishart(centres, problem.looks)
+    return FitResult(rule, diagnostics, np.arange(count), pixels=len(training.classes))
+
+
+def _calm_means(
+    decibels: np.ndarray, labels: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean powers and pixel counts. Uncapped, a few buildings would outweigh a class's fields."""
+    caps = cluster_means(decibels, labels, count)[0].T.astype(np.float32) + _SPECKLE_REACH_DB
+    return cluster_means(powers_of(np.minimum(decibels, caps.take(labels, axis=1))), labels, count)
+
+
+class _PowerPasses(Passes):
+    def __init__(self, problem: FitInput, centres: np.ndarray) -> None:
+        super().__init__(powers_of(problem.features), centres, problem.workers)
+        self._decibels = problem.features
+
+    def assign(self) -> int:
+        return self.partition.assign_by(diagonal_map(self.centres))
+
+    def means(self) -> np.ndarray:
+        return _calm_means(self._decibels, self.partition.labels, len(self.centres))[0]
+
+
+def _clustered(problem: FitInput, settings: WishartMethod) -> FitResult:
+    count = problem.cluster_count(settings)
+    seeds, _ = kmeans_start(problem, count, lambda decibels: decibels)
+    means, sizes = _calm_means(problem.features, seeds.label(problem.features), count)
+    passes = _PowerPasses(problem, means[sizes > 0])
+    diagnostics = diagnostics_of(passes.run(settings), settings, method="cluster")
+    if not diagnostics.converged:
+        passes.average()
+    centres = passes.centres[passes.partition.counts > 0]
+    if len(centres) < count:
+        diagnostics.notes.append(f"Only {len(centres)} of the {count} classes have pixels.")
+    return FitResult(DiagonalWishart(centres, problem.looks), diagnostics)

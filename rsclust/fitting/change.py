@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.change_threshold import find_threshold, unchanged_level
-from rsclust.algorithms.irmad import fit_irmad
+from rsclust.algorithms.change import find_threshold, fit_irmad, unchanged_level
 from rsclust.core.block import physical_values, trim
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.workers import Workers

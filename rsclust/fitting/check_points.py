@@ -14,9 +14,8 @@ from rsclust.core.grid import Grid, Window
 from rsclust.core.workers import Workers
 from rsclust.fitting.chips import Chips
 from rsclust.formats.crs import reproject, short_crs, to_ground, to_pixels
-from rsclust.model.model import Model
+from rsclust.model.model import FitSurvey, Model, Site
 from rsclust.model.suitability import Pairs, brightness_of, examples_of
-from rsclust.model.survey import Site, Survey
 
 # A share is then known to about three points in a hundred.
 _POINTS, _POINTS_A_SCENE = 1024, 3
@@ -39,7 +38,7 @@ def surveyed(
         columns = (positions[own], codes[classes[own]], brightness)
         place = grid.height, grid.width, grid.transform, short_crs(grid.crs)
         sites.append(Site(*place, *(tuple(column.tolist()) for column in columns)))
-    survey = Survey(*examples_of(model.signatures, spectra), tuple(sites))
+    survey = FitSurvey(*examples_of(model.signatures, spectra), tuple(sites))
     return replace(model, provenance=replace(model.provenance, survey=survey))
 
 

@@ -13,9 +13,9 @@ from rsclust.features.recipe import Recipe
 from rsclust.fitting.legend import training_legend
 from rsclust.fitting.training import TrainingSet
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.prototypes import Centres
+from rsclust.model.file import load_model
+from rsclust.model.rule import Centres
 from rsclust.model.suitability import require_same_units
-from rsclust.run.model_file import load_model
 
 
 class Prepared(NamedTuple):

@@ -1,8 +1,8 @@
 """From a sample and its training pixels to a model, for any method."""
 
 import functools
-import importlib
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import msgspec
@@ -45,6 +45,15 @@ from rsclust.settings.reading import Reading
 # Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
 _FEWEST_DRAWN = 32_768
 _OF_LABELS = ("class_field", "labels_crs", "encoding")
+# A method's function is `fit` in the module of its command's name, unless it shares a module.
+_FITS = {
+    "fuzzy-kmeans": "kmeans:fit_fuzzy",
+    "gmm": "gaussian:fit_gmm",
+    "maxlik": "gaussian:fit_maxlik",
+    "mean-shift": "peaks:fit_mean_shift",
+    "npso": "peaks:fit_npso",
+    "backscatter": "wishart_passes:fit_backscatter",
+}
 
 
 class FitOptions(NamedTuple):
@@ -247,9 +256,9 @@ def fit_model(
         optical_bands=0 if rotated or recipe.speckle else len(recipe.bands),
         population=population,
     )
-    name = "diagonal_wishart" if method.polarimetric and bands[0].radar else method.command
-    module = importlib.import_module(f"rsclust.algorithms.{name.replace('-', '_')}")
-    fit: FitResult = module.fit(problem, method)
+    name = "backscatter" if method.polarimetric and bands[0].radar else method.command
+    function = resolve_name("rsclust.algorithms." + _FITS.get(name, f"{name}:fit"))
+    fit: FitResult = function(problem, method)
 
     labels = fit.rule.label(features)
     means, sizes = cluster_means(spectra, labels, fit.rule.shape[0])

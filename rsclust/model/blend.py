@@ -10,9 +10,7 @@ from rsclust.core.parts import Part, require
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean
 from rsclust.kernels.gaussian import class_posteriors
 from rsclust.kernels.roughness import roughness
-from rsclust.model.gaussian import Gaussian
-from rsclust.model.prototypes import Fuzzy
-from rsclust.model.rule import Rule
+from rsclust.model.rule import Fuzzy, Gaussian, Rule
 from rsclust.settings.fields import NonNegative, Share
 
 SMOOTHING_STEPS = dilations(15)

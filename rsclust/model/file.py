@@ -2,12 +2,18 @@
 
 import hashlib
 import re
+import warnings
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, RsclustWarning
+from rsclust.core.limits import MAX_MODEL_BYTES
+from rsclust.core.urls import address
+from rsclust.formats.publish import publishing
+from rsclust.formats.remote.fetch import small_text
 from rsclust.model.model import Model
 
 FORMAT = "rsclust-model"
@@ -37,7 +43,7 @@ def model_id(model: Model) -> str:
     """A hash of everything that affects a map; the provenance is left out."""
     parts = msgspec.structs.asdict(model)
     del parts["provenance"]
-    if model.recoded is None:  # The ids of 0.1.0 know no such field.
+    if model.recoded is None:  # As in the file, an absent part is left out.
         del parts["recoded"]
     # 5 and 5.0 are one number, and reading a file turns the first into the second.
     text = re.sub(rb"\.0(?=[,\]}])", b"", msgspec.json.encode(parts, enc_hook=_plain))
@@ -76,3 +82,19 @@ def decode_model(text: str, name: str) -> Model:
             "restore it, and use `rsclust recode` to change classes."
         )
     return model
+
+
+def load_model(path: str) -> Model:
+    if not address(path).lower().endswith(".json"):
+        raise InputError(f"{path} is not a model; give the MAP.model.json that lies beside a map.")
+    return decode_model(small_text(path, MAX_MODEL_BYTES), address(path))
+
+
+def save_model(model: Model, path: str, overwrite: bool) -> None:
+    target = Path(path)
+    if target.suffix.lower() != ".json":
+        raise InputError(f"{path} would be a model file; give it a name that ends in .json.")
+    with publishing([target], [], overwrite) as publication:
+        publication.write(target, encode_model(model))
+    for message in publication.warnings:
+        warnings.warn(message, RsclustWarning, stacklevel=3)

@@ -1,18 +1,175 @@
-"""The rules of tree ensembles."""
+"""The rules of tree ensembles, and the default forest's features: a pixel's own values, and its
+surroundings at four scales."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from rsclust.core.block import trim
 from rsclust.core.limits import SLAB_BYTES
-from rsclust.core.parts import require, require_shape
+from rsclust.core.parts import Part, require, require_shape
+from rsclust.kernels.box import box_mean, box_moments
+from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.kernels.gaussian import highest
-from rsclust.model.multiscale import HALO, Multiscale
+from rsclust.kernels.linear import LinearMap, normalised_differences
 from rsclust.model.rule import Rule
 from rsclust.model.trees import Trees
-from rsclust.settings.fields import Share
+from rsclust.settings.fields import NonNegative, Share
 
+HALO = 15
+# Each window's side, and how many principal components it gives the mean and deviation of.
+_TEXTURES = {3: 5, 7: 5, 15: 5, 31: 3}
+_BAND_WINDOW = 7
+# Steps of 1 and 2 pixels span 7, and one more of 4 spans 15.
+_NEAR_STEPS, _FAR_STEP = (1, 2), 4
+_EDGE_HALO = sum(_NEAR_STEPS) + _FAR_STEP
+
+Described = tuple[str, np.ndarray]
+"""A feature's name, and the share that each band has in it."""
 # A hundred features of so many rows stay in the processor's cache.
 _STRIP_ROWS = 32
+
+
+class Multiscale(Part, frozen=True):
+    """`components` (principal) and `noise_components` (minimum noise fraction) are (planes, bands),
+    about the bands' `mean`.
+
+    `key_bands` have their local means taken. Every pair of `ratio_bands` gives a normalised
+    difference, once `ratio_units` (2, ratio bands) has undone their scaling: value * first + second.
+    Edge-aware means ignore neighbours at a squared distance of `limit` between `components`.
+    """
+
+    mean: np.ndarray
+    components: np.ndarray
+    noise_components: np.ndarray
+    key_bands: tuple[int, ...]
+    limit: NonNegative
+    ratio_bands: tuple[int, ...] = ()
+    ratio_units: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        require_shape("mean", self.mean, None)
+        require_shape("components", self.components, None, self.bands)
+        require_shape("noise_components", self.noise_components, None, self.bands)
+        used = self.key_bands + self.ratio_bands
+        require(self.key_bands and 0 <= min(used) <= max(used) < self.bands, "a band is missing")
+        require(len(used) <= 32, "there are too many key bands")
+        require(bool(self.ratio_bands) == (self.ratio_units is not None), "a ratio lacks its units")
+        if self.ratio_units is not None:
+            require_shape("ratio_units", self.ratio_units, 2, len(self.ratio_bands))
+
+    @property
+    def bands(self) -> int:
+        return len(self.mean)
+
+    @cached_property
+    def _pairs(self) -> list[tuple[int, int]]:
+        return list(itertools.combinations(range(len(self.ratio_bands)), 2))
+
+    @cached_property
+    def own_count(self) -> int:
+        """How many features, the first ones, need no neighbours."""
+        return self.bands + len(self.components) + len(self._pairs)
+
+    @cached_property
+    def count(self) -> int:
+        return sum(1 for _ in self.described([""] * self.bands))
+
+    @cached_property
+    def _linear(self) -> LinearMap:
+        """Gives the noise components, the principal ones, and the ratio bands in their own units."""
+        axes, chosen = np.vstack([self.noise_components, self.components]), list(self.ratio_bands)
+        scales, shifts = np.empty((2, 0)) if self.ratio_units is None else self.ratio_units
+        weights = np.vstack([axes, np.eye(self.bands)[chosen] * scales[:, None]])
+        bias = np.append(np.zeros(len(axes)), self.mean[chosen] * scales + shifts)
+        return LinearMap.of(self.mean, weights, bias)
+
+    def _rotated(self, bands: np.ndarray) -> np.ndarray:
+        return self._linear(bands.reshape(len(bands), -1)).reshape(-1, *bands.shape[1:])
+
+    @cached_property
+    def _principal(self) -> slice:
+        return slice(len(self.noise_components), len(self.noise_components) + len(self.components))
+
+    def _spectral(self, rotated: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out` with the principal components and the normalised differences."""
+        flat, planes = rotated.reshape(len(rotated), -1), out.reshape(len(out), -1)
+        planes[: len(self.components)] = flat[self._principal]
+        normalised_differences(flat[self._principal.stop :], planes[len(self.components) :])
+
+    def own(self, bands: np.ndarray) -> np.ndarray:
+        """The first `own_count` features, for scaled bands (bands, pixels)."""
+        stack = np.empty((self.own_count, bands.shape[1]), np.float32)
+        stack[: self.bands] = bands
+        self._spectral(self._rotated(bands), stack[self.bands :])
+        return stack
+
+    def __call__(self, bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Every feature of a block of scaled bands (bands, rows, columns), without `HALO`."""
+        stack = np.empty((self.count, *trim(valid, HALO).shape), np.float32)
+        filled = 0
+
+        def following(count: int) -> np.ndarray:
+            nonlocal filled
+            filled += count
+            return stack[filled - count : filled]
+
+        rotated, spectral = self._rotated(bands), self.own_count - self.bands
+        near, far = self._edge_aware_means(bands, rotated, valid)
+        following(self.bands)[:] = trim(bands, HALO)
+        self._spectral(trim(rotated, HALO), following(spectral))
+        self._spectral(near, following(spectral))
+        following(self._principal.stop)[:] = far[: self._principal.stop]
+        for side, count in _TEXTURES.items():
+            usable = trim(valid, HALO - side // 2)
+            planes = trim(rotated[self._principal][:count], HALO - side // 2) * usable
+            box_moments(planes, usable, side, following(2 * len(planes)))
+        margin = HALO - _BAND_WINDOW // 2
+        keys, usable = trim(bands, margin)[list(self.key_bands)], trim(valid, margin)
+        box_mean(keys * usable, usable, _BAND_WINDOW, following(len(keys)))
+        return stack
+
+    def _edge_aware_means(
+        self, bands: np.ndarray, rotated: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`rotated` over 7 and 15 pixels. Means and rotation commute, so the fewer are averaged."""
+        few, margin, reach = len(bands) < len(rotated), HALO - _EDGE_HALO, sum(_NEAR_STEPS)
+        guide, valid = trim(rotated[self._principal], margin), trim(valid, margin)
+        planes = trim(bands if few else rotated, margin)
+        near = edge_aware_mean(planes, guide, valid, _NEAR_STEPS, self.limit)
+        far = edge_aware_mean(near, trim(guide, reach), trim(valid, reach), [_FAR_STEP], self.limit)
+        near = trim(near, _FAR_STEP)
+        return (self._rotated(near), self._rotated(far)) if few else (near, far)
+
+    def described(self, names: Sequence[str]) -> Iterator[Described]:
+        """The features in their order, given the bands' names."""
+        unit = np.eye(self.bands)
+        bands = list(zip(names, unit, strict=True))
+        principal = _numbered("principal component", self.components)
+        pairs = [[self.ratio_bands[place] for place in pair] for pair in self._pairs]
+        ratios = [
+            (f"normalised difference of {names[a]} and {names[b]}", (unit[a] + unit[b]) / 2)
+            for a, b in pairs
+        ]
+        yield from bands + principal + ratios
+        yield from _local("edge-aware mean", 7, principal + ratios)
+        noise = _numbered("MNF component", self.noise_components)
+        yield from _local("edge-aware mean", 15, noise + principal)
+        for side, count in _TEXTURES.items():
+            yield from _local("mean", side, principal[:count])
+            yield from _local("deviation", side, principal[:count])
+        yield from _local("mean", _BAND_WINDOW, [bands[band] for band in self.key_bands])
+
+
+def _numbered(kind: str, weights: np.ndarray) -> list[Described]:
+    shares = weights**2 / np.maximum(np.sum(weights**2, axis=1, keepdims=True), 1e-300)
+    return [(f"{kind} {number}", row) for number, row in enumerate(shares, 1)]
+
+
+def _local(statistic: str, side: int, planes: list[Described]) -> list[Described]:
+    return [(f"{side} x {side} {statistic} of {name}", shares) for name, shares in planes]
 
 
 class PixelForest(Rule, frozen=True, tag="trees"):

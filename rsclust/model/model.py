@@ -2,29 +2,28 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
 from rsclust.core.display import html_of
+from rsclust.core.grid import Transform
 from rsclust.core.legend import Legend
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.features.recipe import Recipe
 from rsclust.kernels.codes import encode
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.context import Context, best_classes
-from rsclust.model.diagonal_wishart import DiagonalWishart
 from rsclust.model.forest import MultiscaleForest, PixelForest
-from rsclust.model.gaussian import Gaussian
-from rsclust.model.prototypes import Fuzzy, Nearest
-from rsclust.model.rule import strongest_by_class
-from rsclust.model.survey import Survey
+from rsclust.model.rule import Fuzzy, Gaussian, Nearest, strongest_by_class
 from rsclust.model.symmetry import Symmetry
-from rsclust.model.wishart import GatedWishart, Wishart
+from rsclust.model.wishart import DiagonalWishart, GatedWishart, Wishart
 
+_Count = Annotated[int, Meta(ge=0, le=2**62)]
+_Number = Annotated[float, Meta(gt=-1e30, lt=1e30)]
 AnyRule = (
     Nearest
     | Fuzzy
@@ -40,18 +39,52 @@ AnyRule = (
 )
 
 
-class Provenance(Struct, frozen=True, omit_defaults=True):
-    """How a model came about. It holds no path or time, so equal fits give equal files.
+class Site(Struct, frozen=True):
+    """A fitted scene's grid and its check points: their flat `positions`, the `codes` of their
+    classes and their `brightness`, which is the mean of the bands in units of their spreads."""
 
-    Models of 0.1.0 have no `survey`.
+    height: _Count
+    width: _Count
+    transform: Transform | None
+    crs: str | None
+    positions: tuple[_Count, ...]
+    codes: tuple[_Count, ...]
+    brightness: tuple[_Number, ...]
+
+    def __post_init__(self) -> None:
+        alike = len(self.positions) == len(self.codes) == len(self.brightness)
+        require(alike, "every check point needs a position, a code and a brightness")
+        inside = self.positions and max(self.positions) < self.height * self.width
+        require(inside, "a site needs check points inside its grid")
+
+
+class FitSurvey(Struct, frozen=True, omit_defaults=True):
+    """What a fit saw, kept to judge other imagery by. It affects no map, and so no id.
+
+    `examples` are spectra that span the sample, rare covers included, and the pixels nearest
+    to each lay within its entry of `radii`. Both are in units of the bands' spreads.
+
+    The sites' codes are each pixel's own unless `with_neighbours`.
     """
+
+    examples: tuple[tuple[_Number, ...], ...]
+    radii: tuple[Annotated[float, Meta(gt=0)], ...]
+    sites: tuple[Site, ...]
+    with_neighbours: bool = False
+
+    def __post_init__(self) -> None:
+        require(0 < len(self.radii) == len(self.examples), "every example needs a radius")
+
+
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    """How a model came about. It holds no path or time, so equal fits give equal files."""
 
     method: str
     settings: dict[str, Any]
     sample_size: int
     seed: int
     version: str
-    survey: Survey | None = None
+    survey: FitSurvey | None = None
 
 
 class Signatures(Part, frozen=True):
@@ -76,7 +109,7 @@ class Recoded(Part, frozen=True):
     new_codes: tuple[int, ...]
 
 
-class Labelled(NamedTuple):
+class Classified(NamedTuple):
     """A classified block: map values, its measured planes and, if asked, (classes, rows, columns).
 
     Where a model `drops` classes, they follow the legend's as one more.
@@ -181,7 +214,7 @@ class Model(Part, frozen=True):
         # These memberships are read only once, so fewer and larger slabs cost less.
         return planes + clusters // (1 if self.halo else 2) * with_memberships
 
-    def classify(self, block: Block, bands: Sequence[Band], with_memberships: bool) -> Labelled:
+    def classify(self, block: Block, bands: Sequence[Band], with_memberships: bool) -> Classified:
         """Label a block that carries this model's halo. `bands` are those of its own scene."""
         measured = self.recipe.measure(block, bands)
         features, spatial = self.recipe.project(measured.pixels), self.halo - self.recipe.halo
@@ -201,7 +234,7 @@ class Model(Part, frozen=True):
             values = [*self.legend.codes, *[self.legend.nodata] * self.drops]
             places = {value: place for place, value in enumerate(values)}
             shares = strongest_by_class(shares, [places[c] for c in self.map_codes], len(values))
-        return Labelled(codes, measured, shares)
+        return Classified(codes, measured, shares)
 
     def among_neighbours(
         self, features: np.ndarray, valid: np.ndarray

@@ -1,13 +1,20 @@
-"""What every decision rule offers."""
+"""What every decision rule offers, and the plain ones: centres and Gaussians."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from rsclust.core.parts import Part
+from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.spans import spans
-from rsclust.kernels.gaussian import highest
+from rsclust.kernels.centres import squared_distances
+from rsclust.kernels.gaussian import Quadratics, highest
+from rsclust.kernels.inverse_square import inverse_square_shares
+from rsclust.kernels.linear import LinearMap
+
+# Smaller shares would be subnormal floats, on which processors crawl.
+_LOWEST_EXPONENT = -60
 
 
 class Rule(Part, frozen=True, tag_field="kind"):
@@ -57,3 +64,123 @@ def strongest_by_class(shares: np.ndarray, classes: Sequence[int], count: int) -
     if len(set(classes)) < len(classes):
         peaks /= np.maximum(peaks.sum(axis=0), np.finfo(np.float32).tiny)
     return peaks
+
+
+def nearest_map(centres: np.ndarray) -> LinearMap:
+    """Scores whose lowest is the nearest centre.
+
+    The expanded form |c|^2 - 2 c.x needs half the work of differences. Measuring from the median
+    centre keeps it precise in float32 even when one cluster lies far from the rest.
+    """
+    origin = np.sort(centres, axis=0)[len(centres) // 2].astype(np.float32)
+    offsets = centres - origin
+    lengths = np.einsum("ij,ij->i", offsets, offsets)
+    unit = np.sqrt(lengths.max()) or 1.0
+    return LinearMap.of(origin, -2 * offsets / unit, lengths / unit)
+
+
+def fuzzy_memberships(distances: np.ndarray, fuzzifier: float) -> np.ndarray:
+    """Bezdek's memberships from squared distances (centres, pixels); 1 for a pixel on a centre."""
+    floored = np.maximum(distances, np.finfo(distances.dtype).tiny)
+    shares = np.divide(floored.min(axis=0), floored, out=floored)
+    if fuzzifier != 2:
+        np.power(shares, 1 / (fuzzifier - 1), out=shares)
+    shares /= shares.sum(axis=0)
+    return shares
+
+
+class Centres(Rule, frozen=True):
+    centres: np.ndarray
+
+    # Fuzzy memberships fall only with the square of the distance.
+    decisive_ratio = 0.2
+
+    def __post_init__(self) -> None:
+        require_shape("centres", self.centres, None, None)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.centres.shape[0], self.centres.shape[1]
+
+    @cached_property
+    def _scores(self) -> LinearMap:
+        return nearest_map(self.centres)
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        return self._scores.lowest(features)
+
+    def _memberships(self, features: np.ndarray, fuzzifier: float) -> np.ndarray:
+        if fuzzifier != 2:
+            return fuzzy_memberships(squared_distances(features, self.centres), fuzzifier)
+        return inverse_square_shares(features, self.centres)
+
+
+class Nearest(Centres, frozen=True, tag="nearest"):
+    """The nearest of `centres` (clusters, features). Memberships are Bezdek's with m = 2."""
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        return self._memberships(features, 2)
+
+
+class Fuzzy(Centres, frozen=True, tag="fuzzy"):
+    """Fuzzy memberships around `centres`; the largest is the nearest centre's."""
+
+    fuzzifier: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 < self.fuzzifier <= 100, "the fuzzifier must lie above 1")
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        return self._memberships(features, self.fuzzifier)
+
+
+def posteriors(log_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn (components, pixels) in place into shares that sum to 1. Also gives each log total."""
+    peak = log_values.max(axis=0)
+    log_values -= peak
+    np.exp(np.maximum(log_values, _LOWEST_EXPONENT, out=log_values), out=log_values)
+    totals = log_values.sum(axis=0)
+    log_values /= totals
+    return log_values, peak + np.log(totals)
+
+
+class Gaussian(Rule, frozen=True, tag="gaussian"):
+    """The component with the highest `weight * N(x; mean, covariance)`."""
+
+    means: np.ndarray
+    covariances: np.ndarray
+    weights: np.ndarray
+
+    def __post_init__(self) -> None:
+        require_shape("means", self.means, None, None)
+        components, features = self.shape
+        require_shape("covariances", self.covariances, components, features, features)
+        require_shape("weights", self.weights, components)
+        require((self.weights > 0).all(), "every weight must be positive")
+        _ = self._quadratics  # A covariance that is not positive definite raises ValueError.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.means.shape[0], self.means.shape[1]
+
+    @cached_property
+    def _quadratics(self) -> Quadratics:
+        return Quadratics.of(self.means, self.covariances)
+
+    def log_densities(self, features: np.ndarray) -> np.ndarray:
+        """ln(weight * density), float32 (components, pixels)."""
+        constants = (
+            np.log(self.weights) - self._quadratics.volumes - self.shape[1] / 2 * np.log(2 * np.pi)
+        )
+        return self._quadratics.squares(features, -0.5, constants)
+
+    def memberships(self, features: np.ndarray) -> np.ndarray:
+        return posteriors(self.log_densities(features))[0]
+
+    def label(self, features: np.ndarray) -> np.ndarray:
+        step = max(1024, 200_000 // len(self.means))
+        starts = range(0, max(1, features.shape[1]), step)
+        return np.concatenate(
+            [highest(self.log_densities(features[:, s : s + step])) for s in starts]
+        )

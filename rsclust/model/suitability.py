@@ -10,7 +10,7 @@ from rsclust.core.errors import InputError
 from rsclust.features.recipe import Recipe
 from rsclust.kernels.centres import residuals
 from rsclust.model.model import Model, Signatures
-from rsclust.model.prototypes import nearest_map
+from rsclust.model.rule import nearest_map
 
 # Deep water can be a hundred times darker than land in the infrared, but not in every band.
 # Counts are 40 to 10,000 times reflectance.
@@ -87,7 +87,7 @@ def signatures_of(spectra: np.ndarray, means: np.ndarray) -> Signatures:
 def examples_of(
     signatures: Signatures, spectra: np.ndarray
 ) -> tuple[tuple[tuple[float, ...], ...], tuple[float, ...]]:
-    """The examples and radii of a `Survey`, from a sample (bands, pixels) in random order."""
+    """The examples and radii of a `FitSurvey`, from a sample (bands, pixels) in random order."""
     scaled = _scaled(spectra[:, :_PIXELS], signatures.spreads)
     examples = scaled[:, :_EXAMPLES_A_ROUND].T.astype(float).round(3)
     nearest, distances = _nearest(examples, scaled)

@@ -10,8 +10,7 @@ from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves, cheapest
-from rsclust.model.prototypes import fuzzy_memberships
-from rsclust.model.rule import Rule
+from rsclust.model.rule import Rule, fuzzy_memberships
 
 
 class Mirrors(NamedTuple):

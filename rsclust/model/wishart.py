@@ -1,4 +1,4 @@
-"""Rules for polarimetric matrices: the Wishart distance, alone or within scattering groups."""
+"""Rules for radar: the Wishart distance, alone, within scattering groups or on backscatter."""
 
 from functools import cached_property
 
@@ -9,8 +9,7 @@ from rsclust.core.polarimetry import DIAGONAL
 from rsclust.features.scattering import as_elements, as_matrices, freeman, power_fractions
 from rsclust.kernels.gaussian import highest
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.gaussian import Gaussian, posteriors
-from rsclust.model.rule import Rule
+from rsclust.model.rule import Gaussian, Rule, posteriors
 
 _BARRED = 1e30
 
@@ -152,3 +151,29 @@ class GatedWishart(Rule, frozen=True, tag="gated-wishart"):
     def memberships(self, features: np.ndarray) -> np.ndarray:
         distances = self._distances(self._gated(features))
         return posteriors(distances * np.float32(-self.wishart.looks))[0]
+
+
+def powers_of(decibels: np.ndarray) -> np.ndarray:
+    return np.exp(decibels * np.float32(np.log(10) / 10))
+
+
+def diagonal_map(centres: np.ndarray) -> LinearMap:
+    """The sums of ln s + x / s from powers x to centres s, less a constant."""
+    constants = np.log(centres).sum(axis=1)
+    return LinearMap.of(np.zeros(centres.shape[1]), 1 / centres, constants - constants.min())
+
+
+class DiagonalWishart(NearestByWishart, frozen=True, tag="diagonal-wishart"):
+    """For backscatter, whose matrix has only a diagonal. `centres` are mean powers
+    (clusters, channels), and features are in dB."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.centres.min() > 1e-35, "every power must be positive")
+
+    @cached_property
+    def _distances(self) -> LinearMap:
+        return diagonal_map(self.centres)
+
+    def _planes(self, features: np.ndarray) -> np.ndarray:
+        return powers_of(features)

@@ -29,7 +29,7 @@ from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import fingerprint, labels_digest
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.model.file import model_id
+from rsclust.model.file import load_model, model_id
 from rsclust.model.model import Model
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.operations.labelling import JUDGED_PIXELS, Labelling
@@ -44,7 +44,6 @@ from rsclust.report.run import RunReport, SceneRecord
 from rsclust.report.run_page import run_page
 from rsclust.report.starter_table import starter_table
 from rsclust.run.assessment import Assessment
-from rsclust.run.model_file import load_model
 from rsclust.run.objects import label_paths
 from rsclust.run.operation import Operation, Outcome
 from rsclust.run.records import MODEL, SUSPECTS, Records

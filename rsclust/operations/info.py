@@ -16,12 +16,11 @@ from rsclust.features.scaling import fit_projection, redundant_band_notes
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.fitting.sampler import draw_sample
 from rsclust.formats.crs import crs_name
-from rsclust.model.file import FORMAT_VERSION, model_id
+from rsclust.model.file import FORMAT_VERSION, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import InputPath, Inputs
 from rsclust.readers.stac.items import StacItem
-from rsclust.run.model_file import load_model
 from rsclust.run.runner import one_scene
 from rsclust.run.summary import class_records, masking_notes
 from rsclust.run.tally import count_classes, reading_notes

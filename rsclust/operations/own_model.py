@@ -7,9 +7,8 @@ from pathlib import Path
 
 from rsclust.core.errors import InputError
 from rsclust.core.urls import is_remote
-from rsclust.model.file import model_id
+from rsclust.model.file import load_model, model_id
 from rsclust.model.model import Model
-from rsclust.run.model_file import load_model
 from rsclust.run.records import MODEL
 
 _HEADER_BYTES = 256

@@ -9,12 +9,11 @@ from rsclust.core.errors import InputError
 from rsclust.formats.ownership import Ownership
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.file import RasterFile
-from rsclust.model.file import encode_model, model_id
+from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.report.batch import BatchReport
 from rsclust.report.run import RunReport, as_json
 from rsclust.report.spreadsheet import confusion_csv
-from rsclust.run.model_file import load_model
 from rsclust.scenes.class_map import MODEL_TAG
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from rsclust.algorithms.cross_validation import brier_score, credibility, favour
 from rsclust.algorithms.problem import Training
 from rsclust.fitting import chips
 from rsclust.kernels.edge_aware import edge_aware_mean
-from rsclust.model.multiscale import HALO, Multiscale
+from rsclust.model.forest import HALO, Multiscale
 from rsclust.scenes import blocks
 from rsclust.scenes.scene import Scene
 

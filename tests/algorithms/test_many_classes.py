@@ -16,7 +16,7 @@ from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_SLAB_BYTES, MIB
 from rsclust.formats.raster.geotiff import Layout, _tile_shape
 from rsclust.model.blend import FuzzyBlend
-from rsclust.model.prototypes import Fuzzy
+from rsclust.model.rule import Fuzzy
 from rsclust.model.symmetry import Symmetry
 from rsclust.scenes.blocks import _block_shape, slabs
 

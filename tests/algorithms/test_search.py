@@ -8,8 +8,7 @@ from scipy.spatial.distance import cdist
 from rsclust.algorithms import search as searching
 from rsclust.algorithms.kmeans import starting_centres
 from rsclust.algorithms.problem import FitInput
-from rsclust.algorithms.search import search
-from rsclust.algorithms.weighted import Coresets, Weighted
+from rsclust.algorithms.search import Coresets, Weighted, search
 from rsclust.core.workers import Workers
 
 both_efforts = pytest.mark.parametrize("population", [0, 10**8])

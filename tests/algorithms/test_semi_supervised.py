@@ -11,7 +11,7 @@ from rsclust.algorithms import cs3fcm
 from rsclust.algorithms.problem import FitInput, Training
 from rsclust.algorithms.semi_supervised import Pixels, with_prior
 from rsclust.algorithms.tssfc_published import halve_winners, neighbour_weights
-from rsclust.model.prototypes import fuzzy_memberships
+from rsclust.model.rule import fuzzy_memberships
 from rsclust.settings.methods import Cs3fcm
 
 FUZZY = ["ssfcm", "cs3fcm", "tssfc --as-published"]

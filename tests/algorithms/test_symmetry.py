@@ -8,7 +8,7 @@ from support.rasters import assert_same, landscape, read, write
 from support.shapes import SHAPE_SETS, shape_set, two_leaves
 from support.tree_search import TreeSearch
 
-from rsclust.algorithms.galsd import Search
+from rsclust.algorithms.galsd import Breeder
 from rsclust.settings.methods import Galsd
 
 QUICK = ("--population", 10, "--generations", 2)
@@ -24,7 +24,7 @@ QUICK = ("--population", 10, "--generations", 2)
 )
 def test_costs_at_the_corner_of_a_rectangle(settings, cost):
     corners = np.array([[1, 1, -1, -1], [2, -2, 2, -2]], "float32")
-    search = Search(corners, settings)
+    search = Breeder(corners, settings)
     genes = search.genes_of(np.zeros(4, "uint16"), 1)[0]
     assert search.spacing == 2
     assert search.mirrors(genes).assign(corners, search.leaves)[1] == pytest.approx(cost, abs=1e-4)
@@ -55,7 +55,7 @@ def test_kernel_equals_scipy_and_pruning_changes_nothing(
     rng = np.random.default_rng(count)
     pixels = rng.normal(0, 4, (bands, bands)) @ rng.standard_t(3, (bands, count + 600))
     pixels = (pixels.round() if whole_numbers else pixels).astype("float32")
-    search = Search(pixels[:, :count].copy(), Galsd(as_published=published, symmetry=symmetry))
+    search = Breeder(pixels[:, :count].copy(), Galsd(as_published=published, symmetry=symmetry))
     genes = search.random_genes(5, rng)._replace(radii=np.array([0, 3.0, 0, 0, 0]))
     mirrors = search.mirrors(genes)
     unpruned = mirrors.all_costs(pixels, search.leaves)
@@ -68,7 +68,7 @@ def test_kernel_equals_scipy_and_pruning_changes_nothing(
 
 def test_published_rule_sends_lopsided_pixels_to_the_nearest_centre():
     rng = np.random.default_rng(0)
-    search = Search(rng.random((3, 300), "float32"), Galsd(as_published=True))
+    search = Breeder(rng.random((3, 300), "float32"), Galsd(as_published=True))
     mirrors, rows = search.mirrors(search.random_genes(4, rng)), rng.uniform(-0.3, 1.3, (500, 3))
     asymmetries, costs = twin_costs(mirrors, search.points, rows)
     cheapest = costs.argmin(axis=0)
@@ -81,7 +81,7 @@ def test_published_rule_sends_lopsided_pixels_to_the_nearest_centre():
 def test_benchmark_peer_scores_chromosomes_alike():
     rng = np.random.default_rng(0)
     pixels = rng.standard_normal((4, 900), "float32")
-    ours, peer = Search(pixels, Galsd()), TreeSearch(pixels, Galsd())
+    ours, peer = Breeder(pixels, Galsd()), TreeSearch(pixels, Galsd())
     genes = ours.kmeans_start(4, rng)
     assert peer.evaluate(genes).fitness == pytest.approx(ours.evaluate(genes).fitness, rel=1e-4)
 

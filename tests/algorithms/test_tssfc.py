@@ -25,7 +25,7 @@ from rsclust.algorithms.trust import polygon_classes, trust_labels
 from rsclust.kernels.roughness import roughness
 from rsclust.model.blend import Prototypes
 from rsclust.model.context import Context
-from rsclust.model.gaussian import Gaussian
+from rsclust.model.rule import Gaussian
 from rsclust.settings.methods import Tssfc
 
 

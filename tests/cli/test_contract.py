@@ -19,7 +19,7 @@ from support.runners import ClassMap, folder_state
 
 from rsclust.cli.main import rsclust
 from rsclust.core.block import trim
-from rsclust.run.model_file import load_model
+from rsclust.model.file import load_model
 from rsclust.settings.methods import METHODS
 
 

@@ -9,7 +9,7 @@ from rsclust.kernels.centres import cluster_means, move_members, residuals, squa
 from rsclust.kernels.chunks import CHUNK, load_chunk, weigh_chunk
 from rsclust.kernels.codes import encode
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.prototypes import nearest_map
+from rsclust.model.rule import nearest_map
 from rsclust.run.tally import count_values
 
 SIZES = [(1, 1, 1), (2, 3, CHUNK - 1), (3, 4, CHUNK), (7, 5, CHUNK + 1), (50, 301, 3 * CHUNK + 7)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from rsclust.kernels.inverse_square import inverse_square_shares
 from rsclust.kernels.layers import paste_layers
-from rsclust.model.prototypes import fuzzy_memberships
+from rsclust.model.rule import fuzzy_memberships
 
 
 def test_inverse_square_shares_are_bezdeks():

@@ -11,7 +11,7 @@ from rsclust.features import scattering
 from rsclust.kernels.box import box_mean
 from rsclust.kernels.eigen import eigen
 from rsclust.kernels.refined_lee import refined_lee
-from rsclust.model.gaussian import Gaussian
+from rsclust.model.rule import Gaussian
 from rsclust.model.wishart import wishart_map
 
 

@@ -11,7 +11,7 @@ from support.radar import polsar_source
 from support.rasters import cut_at, landscape, read, tiled, write
 
 import rsclust
-from rsclust.algorithms.irmad import fit_irmad
+from rsclust.algorithms.change import fit_irmad
 
 SHAPE = (200, 200)
 GROUND = landscape(SHAPE, classes=6, bands=4, noise=150).pixels.astype(float)

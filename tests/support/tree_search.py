@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from rsclust.algorithms.galsd import Genes, Outcome, Search
+from rsclust.algorithms.galsd import Breeder, Genes, Scored
 from rsclust.settings.methods import Galsd
 
 # SciPy takes one cap a query, so points are queried in groups of similar caps.
 GROUP = 400
 
 
-class TreeSearch(Search):
+class TreeSearch(Breeder):
     """The default cost for three or more features."""
 
     def __init__(self, features: np.ndarray, settings: Galsd) -> None:
@@ -46,12 +46,12 @@ class TreeSearch(Search):
             labels[pixels[wins]], best[pixels[wins]] = clusters[wins], costs[wins]
         return labels, best
 
-    def evaluate(self, genes: Genes) -> Outcome:
+    def evaluate(self, genes: Genes) -> Scored:
         for _ in range(2):
             labels, costs = self.assign(genes)
             refitted, sizes = self.genes_of(labels, len(genes.centres))
             if sizes.min() < 3:
-                return Outcome(0.0, None, genes)
+                return Scored(0.0, None, genes)
             genes = refitted
         means = np.bincount(labels, costs) / sizes
-        return Outcome(float(np.exp(-sizes @ np.log(means) / len(labels))), None, genes)
+        return Scored(float(np.exp(-sizes @ np.log(means) / len(labels))), None, genes)

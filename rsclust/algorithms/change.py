@@ -1,18 +1,19 @@
-"""Iteratively reweighted multivariate alteration detection (Nielsen 2007).
-
-Weighting by the chance of no change shrinks the variances even where nothing changed, and with one
-or two bands shrinks them to nothing. Unlike the paper, this undoes that known shrinkage. It
-also starts from the densest half of the pixels, or a widespread change would pass for noise.
-"""
+"""Iteratively reweighted multivariate alteration detection (Nielsen 2007), and the threshold at
+which change begins."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
+from rsclust.core.otsu import otsu_threshold
+
 _MOST_ROUNDS, _SETTLED = 50, 0.01
 # A variate with less of its nominal variance comes from a constant or repeated band.
 _LEAST_REAL_VARIANCE = 0.3
+# The shares of pure noise that the floor may let through.
+_FALSE_ALARMS = np.geomspace(0.1, 1e-5, 200)
+_CORE = 0.9
 
 
 class Alteration(NamedTuple):
@@ -26,7 +27,12 @@ class Alteration(NamedTuple):
 
 
 def fit_irmad(sample: np.ndarray, steps: np.ndarray) -> Alteration:
-    """From a sample (bands before and then after, pixels). `steps` are what each band is rounded to."""
+    """From a sample (bands before and then after, pixels). `steps` are what each band is rounded to.
+
+    Weighting by the chance of no change shrinks the variances even where nothing changed, and with
+    one or two bands shrinks them to nothing. Unlike the paper, this undoes that known shrinkage. It
+    also starts from the densest half of the pixels, or a widespread change would pass for noise.
+    """
     pixels, bands = sample.astype(float), len(sample) // 2
     # Rounding is noise that no pair is without. It also keeps identical dates and bands invertible.
     rounding = steps**2 / 12 + 1e-6 * pixels.var(axis=1) + 1e-12 * pixels.mean(axis=1) ** 2 + 1e-30
@@ -80,3 +86,57 @@ def _shrinkage(freedom: int) -> float:
     """The weighted variance of pure noise, whose true variance is 1."""
     chances = (np.arange(200) + 0.5) / 200
     return float(np.average(chdtri(freedom, chances), weights=chances) / freedom)
+
+
+class Threshold(NamedTuple):
+    """`noise` is the deviation of unchanged ground, in the magnitude's units."""
+
+    value: float
+    noise: float
+
+
+def find_threshold(magnitudes: np.ndarray, freedom: int, least_noise: float) -> Threshold:
+    """Otsu's threshold, which alone would cut even pure noise in two, with a floor.
+
+    Unchanged ground is taken as the length of `freedom` normal variates, whose deviation the lower
+    magnitudes tell. The floor is the cut that then makes the fewest errors.
+    """
+    ordered = np.sort(magnitudes).astype(float)
+
+    def exceeded_by(share: float | np.ndarray) -> np.ndarray:
+        return np.sqrt(chdtri(freedom, share))
+
+    noise, core = max(ordered[len(ordered) // 4] / exceeded_by(0.75), least_noise), 0
+    for _ in range(20):
+        core = int(np.searchsorted(ordered, noise * exceeded_by(1 - _CORE)))
+        noise = max(ordered[core // 2] / exceeded_by(1 - _CORE / 2), least_noise)
+    cuts = noise * exceeded_by(_FALSE_ALARMS)
+    found = len(ordered) - np.searchsorted(ordered, cuts)
+    false = min(core / _CORE, len(ordered)) * _FALSE_ALARMS
+    floor = cuts[np.argmax((found - false) - false)]
+    if not (above := ordered[ordered > floor]).size:
+        return Threshold(float(floor), float(noise))
+    # A few extreme pixels, such as a cloud that no mask knows, must not lift it over all else.
+    otsu = otsu_threshold(np.minimum(ordered, np.quantile(above, 0.95)), 1024)
+    return Threshold(float(max(otsu, floor)), float(noise))
+
+
+def unchanged_level(ratios: np.ndarray) -> float:
+    """The log-ratio of unchanged ground: the peak of the values or, where a flood outweighs the
+    land, a lesser peak at 0."""
+    ordered = np.sort(ratios).astype(float)
+    count = len(ordered) // 4
+    widths = ordered[count:] - ordered[: len(ordered) - count]
+    # The narrowest quarter of a normal peak is 0.64 deviations wide, and more beside other values.
+    reach = 2 * widths.min()
+
+    def climb(level: float) -> tuple[float, int]:
+        for _ in range(30):
+            near = ordered[slice(*np.searchsorted(ordered, [level - reach, level + reach]))]
+            level = float(near.mean()) if near.size else level
+        return level, near.size
+
+    peak, _ = climb(float(ordered[widths.argmin() + count // 2]))
+    level, size = climb(0.0)
+    apart = abs(level) < reach / 2 and abs(peak - level) > reach
+    return level if apart and size > 0.15 * len(ordered) else peak

@@ -1,4 +1,4 @@
-"""Niche particle swarm clustering: a swarm finds density peaks, and k-means refines them."""
+"""Clusters around the peaks of the pixels' density."""
 
 import itertools
 import math
@@ -6,24 +6,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.class_count import Count, choose_count, spherical_bic
 from rsclust.algorithms.density import Density, absorb
-from rsclust.algorithms.feature_space import scatter_of
-from rsclust.algorithms.kmeans import gains_little, lloyd, quick_kmeans
-from rsclust.algorithms.partition import Partition
-from rsclust.algorithms.problem import FitInput, FitResult, after_passes, distinct_pixels, prefix
-from rsclust.algorithms.weighted import spread_centres
-from rsclust.core.diagnostics import Curve
+from rsclust.algorithms.kmeans import Partition, gains_little, lloyd, quick_kmeans
+from rsclust.algorithms.problem import (
+    Count,
+    FitInput,
+    FitResult,
+    after_passes,
+    choose_count,
+    distinct_pixels,
+    prefix,
+    scatter_of,
+)
+from rsclust.algorithms.search import spread_centres
+from rsclust.core.diagnostics import Curve, Diagnostics
 from rsclust.kernels.centres import squared_distances
-from rsclust.model.prototypes import Nearest
-from rsclust.settings.methods import Npso
+from rsclust.model.rule import Nearest
+from rsclust.settings.methods import MeanShift, Npso
 
+_SETTLED = 1e-3
 _BIC_PIXELS = 2000
 _BIC_COUNTS = (*range(2, 16), 20, 30, 40, 60, 80, 120)
 _SWARM_PIXELS = 3000
 _COGNITIVE_WEIGHT = 1.2
 _PUBLISHED_RADIUS = 0.1
 _REFINING_PASSES = 100
+
+
+def fit_mean_shift(problem: FitInput, settings: MeanShift) -> FitResult:
+    """Sample pixels climb the density, and its peaks become the centres."""
+    density = Density(problem.features, settings.bandwidth)
+    points = problem.features[:, : settings.starts].T.astype(np.float64)
+    origin = density.pixels.mean(axis=1)
+    moving = np.arange(len(points))
+    history: list[float] = []
+    while moving.size and len(history) < settings.max_iterations:
+        shifted = density.weigh(points[moving])[0].T @ (density.pixels.T - origin) + origin
+        steps = np.linalg.norm(shifted - points[moving], axis=1)
+        points[moving] = shifted
+        moving = moving[steps >= _SETTLED * density.bandwidth]
+        history.append(float(moving.size))
+    modes = points[np.unique(absorb(points, density.weigh(points)[1], density.bandwidth / 2))]
+    rule = Nearest(modes)
+    diagnostics = Diagnostics(
+        iterations=len(history),
+        converged=not moving.size,
+        figures={"bandwidth": density.bandwidth, "modes": len(modes)},
+        curves=[Curve.by_pass("starts still moving", history, "step")],
+    )
+    return FitResult(rule, diagnostics, scatter=scatter_of(problem.features, rule))
 
 
 class Niches(NamedTuple):
@@ -35,7 +66,8 @@ class Niches(NamedTuple):
     radius: float
 
 
-def fit(problem: FitInput, settings: Npso) -> FitResult:
+def fit_npso(problem: FitInput, settings: Npso) -> FitResult:
+    """A niche particle swarm finds density peaks, and k-means refines them."""
     features, rng = prefix(problem.features, _SWARM_PIXELS), problem.rng
     if isinstance(settings.classes, int):
         count = Count(settings.classes)
@@ -192,3 +224,14 @@ def _dense_and_apart(niches: Niches, count: int) -> np.ndarray:
         chosen.append(int((nearest * weights).argmax()))
         nearest = np.minimum(nearest, gaps[chosen[-1]])
     return niches.leaders[chosen]
+
+
+def spherical_bic(sizes: np.ndarray, squared_error: float, features: int) -> float:
+    """The BIC, to maximise, of hard spherical Gaussians that share one variance."""
+    sizes = sizes[sizes > 0]
+    pixels = sizes.sum()
+    variance = max(squared_error / (pixels * features), 1e-12)
+    likelihood = sizes @ np.log(sizes / pixels) - pixels * features / 2 * (
+        np.log(2 * np.pi * variance) + 1
+    )
+    return float(likelihood - len(sizes) * (features + 1) / 2 * np.log(pixels))

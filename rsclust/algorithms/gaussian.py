@@ -1,14 +1,27 @@
-"""Gaussian mixture clustering: EM from a k-means start."""
+"""Gaussian methods: a mixture by EM from a k-means start, and maximum likelihood from labels."""
 
 import numpy as np
 
-from rsclust.algorithms.class_count import Count, choose_count
 from rsclust.algorithms.kmeans import TRIAL_PIXELS, best_kmeans
-from rsclust.algorithms.mixture import Estimate, class_moments, maximise, mixture_from, ridge_for
-from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
-from rsclust.model.gaussian import Gaussian
-from rsclust.model.prototypes import Nearest
-from rsclust.settings.methods import DEFAULT_CLASSES, Gmm
+from rsclust.algorithms.mixture import (
+    Estimate,
+    class_moments,
+    maximise,
+    mixture_from,
+    ridge_for,
+    shrunk_covariances,
+)
+from rsclust.algorithms.problem import (
+    Count,
+    FitInput,
+    FitResult,
+    after_passes,
+    choose_count,
+    prefix,
+)
+from rsclust.core.diagnostics import Diagnostics
+from rsclust.model.rule import Gaussian, Nearest
+from rsclust.settings.methods import DEFAULT_CLASSES, Gmm, MaxLik
 
 _TOLERANCE = 1e-4
 # Most passes run on this many pixels; the whole sample then needs only a few.
@@ -17,7 +30,7 @@ _EARLY_PIXELS = 32_768
 _CLUSTERS_A_CLASS = 3
 
 
-def fit(problem: FitInput, settings: Gmm) -> FitResult:
+def fit_gmm(problem: FitInput, settings: Gmm) -> FitResult:
     features, wanted = problem.features, problem.cluster_count(settings)
     if settings.classes is None and problem.training:
         wanted = min(wanted, max(DEFAULT_CLASSES, _CLUSTERS_A_CLASS * len(problem.training.names)))
@@ -60,3 +73,22 @@ def _bic(estimate: Estimate, pixels: int, covariance: str) -> float:
     spread = {"full": count * triangle, "tied": triangle, "diagonal": count * size}[covariance]
     parameters = spread + count * (size + 1) - 1
     return float(parameters * np.log(pixels) - 2 * pixels * estimate.likelihoods[-1])
+
+
+def fit_maxlik(problem: FitInput, settings: MaxLik) -> FitResult:
+    training, size = problem.labelled, len(problem.features)
+    count = len(training.names)
+    moments = class_moments(training.features, training.classes, count)
+    priors: np.ndarray = np.ones(count)
+    if settings.priors == "training":
+        priors = np.bincount(training.classes, training.weights)
+    covariances = shrunk_covariances(moments, ridge_for(problem.features))
+    counts = zip(training.names, moments.mass.round().astype(int).tolist(), strict=True)
+    thin = [f"{name} has only {pixels}" for name, pixels in counts if pixels <= size]
+    note = (
+        f"Class {', class '.join(thin)} training pixels for {size} features; such a class borrows "
+        "most of its covariance from the others."
+    )
+    notes = [note] if thin else []
+    rule = Gaussian(moments.means, covariances, priors / priors.sum())
+    return FitResult(rule, Diagnostics(notes=notes), np.arange(count), pixels=len(training.classes))
