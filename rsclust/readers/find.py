@@ -13,7 +13,7 @@ from rsclust.readers.landsat import Landsat
 from rsclust.readers.layouts import LaidOut
 from rsclust.readers.nisar import NisarSource
 from rsclust.readers.planetscope import PlanetScope
-from rsclust.readers.polsar.folders import PolsarSource
+from rsclust.readers.polsar import PolsarSource
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.sentinel2.product import Sentinel2
 from rsclust.readers.source import InputPath, Inputs, Source, Unreadable

@@ -44,15 +44,15 @@ class InPower(View):
         stored, status = self.parts[0].read(window)
         with np.errstate(over="ignore", invalid="ignore"):  # Only invalid pixels can overflow.
             pixels = stored.astype(np.float32)
-            for places in self._dates:
-                silent = [self._convert(pixels[place], place) for place in places]
+            for positions in self._dates:
+                silent = [self._convert(pixels[position], position) for position in positions]
                 if all(where is not None for where in silent):
                     flag(status, np.logical_and.reduce(np.array(silent)), Status.NODATA)
         return Block(pixels, status)
 
-    def _convert(self, plane: np.ndarray, place: int) -> np.ndarray | None:
+    def _convert(self, plane: np.ndarray, position: int) -> np.ndarray | None:
         """Turn a plane into power, in place. Gives where it had none, if anywhere."""
-        band, scale = self.parts[0].bands[place], self.bands[place].radar
+        band, scale = self.parts[0].bands[position], self.bands[position].radar
         if (band.scale, band.offset) != (1, 0):
             plane[:] = plane * band.scale + band.offset
         silent = plane <= (-_WIDEST_DB if scale == "dB" else 0)
@@ -71,18 +71,18 @@ class InPower(View):
 def find_scales(scene: Scene, plan: Plan) -> RadarScales:
     """The scale of each band of backscatter, by what names, values and a model say."""
     bands, reading, fitted = scene.bands, plan.request.reading, plan.fitted
-    places = [place for place, band in enumerate(bands) if band.number in plan.backscatter]
+    positions = [position for position, band in enumerate(bands) if band.number in plan.backscatter]
     surveyed = survey(scene, 3).block
     values = _some_values(scene, surveyed)
     alike = defaultdict(list)
-    for place in places:
-        band = bands[place]
+    for position in positions:
+        band = bands[position]
         stated = scale_in(band.unit or "") or scale_in(band.name)
-        alike[band.date, stated, _looks_like_db(values[place])].append(place)
+        alike[band.date, stated, _looks_like_db(values[position])].append(position)
     scales: dict[int, Scale] = {}
     told: dict[tuple[Scale, str], list[Band]] = defaultdict(list)
     for (_, stated, _), own in alike.items():
-        group = [bands[place] for place in own]
+        group = [bands[position] for position in own]
         usual = fitted[group[0].number].radar if fitted else None
         if fitted:
             _require_fitted_order(scene.name, group, values[own], fitted)
@@ -93,7 +93,7 @@ def find_scales(scene: Scene, plan: Plan) -> RadarScales:
         f"Backscatter in {scale} ({why}): {list_names(own)}." for (scale, why), own in told.items()
     ]
     notes += border_noise_notes(scene, surveyed, scales)
-    linear = values[places]
+    linear = values[positions]
     if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
         doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
         notes.append(Caution(doubt))

@@ -109,22 +109,10 @@ def _fitted_bands(
     wanted, asked = request.bands, bool(request.reading.bands)
     as_fitted = len(offered) == request.band_count
     positions = [band.number - 1 for band in wanted]
-    names = [band.name for band in offered]
-    by_name = request.by_name and as_fitted and not (asked or only_sentinel2_has(names))
-    if by_name and [names[n] for n in positions] == [band.name for band in wanted]:
-        return positions
     if asked and as_fitted:
         empty = {band.number - 1 for band in request.empty_bands}
         chosen = [position for position in chosen if position not in empty] or chosen
-    try:
-        # Bands that are known only by position have no names to go by.
-        counted = all(band.name.isdigit() for band in wanted)
-        matched = None if counted else match_bands(wanted, [offered[n] for n in chosen], name)
-    except InputError:
-        if asked and len(chosen) == len(wanted):
-            return chosen
-        raise
-    if matched is not None:
+    if (matched := _by_names([offered[n] for n in chosen], request, name)) is not None:
         return [chosen[position] for position in matched]
     if as_fitted and not asked:
         return positions
@@ -134,6 +122,26 @@ def _fitted_bands(
         f"{name} gives {len(chosen)} bands but the model needs {len(wanted)} "
         f"({list_names(wanted)}); say which they are with --bands."
     )
+
+
+def _by_names(offered: Sequence[Band], request: Request, name: str) -> list[int] | None:
+    wanted, asked, names = request.bands, request.reading.bands, [band.name for band in offered]
+    if all(band.name.isdigit() for band in wanted):
+        return None
+    if (
+        request.by_name
+        and len(names) == request.band_count
+        and not (asked or only_sentinel2_has(names))
+    ):
+        positions = [band.number - 1 for band in wanted if names[band.number - 1] == band.name]
+        if len(positions) == len(wanted):
+            return positions
+    try:
+        return match_bands(wanted, offered, name)
+    except InputError:
+        if asked and len(offered) == len(wanted):
+            return None
+        raise
 
 
 def require_measurements(assets: Sequence[Asset]) -> None:

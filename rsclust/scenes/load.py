@@ -25,14 +25,13 @@ from rsclust.scenes.fill.image import FillMasked
 from rsclust.scenes.fill.planned import with_fill_found
 from rsclust.scenes.fitted_kind import band_notes, require_fitted_kind
 from rsclust.scenes.grids import covering_grid
-from rsclust.scenes.join import Mosaic, aligned_stack
 from rsclust.scenes.masks import masked_by_quality, product_notes
 from rsclust.scenes.plan import AssetKey, Date, PixelFacts, Plan, key_of
 from rsclust.scenes.planning import plan_scene
 from rsclust.scenes.polsar import PolsarScene, require_same_matrices
 from rsclust.scenes.rasters import images_of, read_assets
 from rsclust.scenes.request import Request, describe
-from rsclust.scenes.resample import Coarsened, on_grid
+from rsclust.scenes.resample import Coarsened, Mosaic, aligned_stack, on_grid
 from rsclust.scenes.scene import Scene
 from rsclust.scenes.series.scene import StackFile
 from rsclust.scenes.series.steps import as_one_series
@@ -146,10 +145,10 @@ class _Loader:
 
 def _order(bands: Sequence[Band], parts: Sequence[Scene]) -> list[int]:
     """Where each of the bands lies among all those of the parts."""
-    places = defaultdict(list)
-    for place, band in enumerate(band for part in parts for band in part.bands):
-        places[band.number].append(place)
-    return [places[band.number].pop(0) for band in bands]
+    positions = defaultdict(list)
+    for position, band in enumerate(band for part in parts for band in part.bands):
+        positions[band.number].append(position)
+    return [positions[band.number].pop(0) for band in bands]
 
 
 def _shared_files(plan: Plan) -> dict[Raster, StackFile]:

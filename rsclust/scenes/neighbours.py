@@ -13,8 +13,7 @@ from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.formats.crs import reproject, to_ground
 from rsclust.scenes.class_map import ClassRaster
 from rsclust.scenes.grids import footprint
-from rsclust.scenes.join import Physical
-from rsclust.scenes.resample import on_grid
+from rsclust.scenes.resample import Physical, on_grid
 from rsclust.scenes.scene import Scene
 
 _PHASES = 20

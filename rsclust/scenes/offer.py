@@ -13,14 +13,14 @@ from rsclust.core.wording import joint_name, some_of
 from rsclust.formats.raster.file import RasterFile
 from rsclust.readers.backscatter import acquisition_of, is_channel
 from rsclust.readers.item import Asset, Item, Matrix
-from rsclust.readers.polsar.files import (
+from rsclust.readers.polsar import (
+    PolsarSource,
     element_name,
     look_like_matrix,
     pair_of,
     real_placement,
     which_matrix,
 )
-from rsclust.readers.polsar.folders import PolsarSource
 from rsclust.readers.snap import embedded_dimap
 from rsclust.scenes.bands import named_assets
 from rsclust.scenes.request import Request
@@ -35,22 +35,31 @@ _HALF_A_DAY = timedelta(hours=12)
 def offer_of(name: str, items: Sequence[Item], request: Request) -> Offer:
     dated = [item for item in items if item.title or item.day]
     plain, notes = _distinct([item for item in items if not (item.title or item.day)], request)
-    assets = [asset for item in plain for asset in item.assets]
     if dated:
         offer = _by_date(dated, request)
-        undated = named_assets(assets, request, len(offer.dates[0][0].assets))
-        return offer._replace(undated=undated, notes=notes)
-    if request.reading.composite and len(groups := _acquisitions(plain, request)) > 1:
-        return Offer([[_as_one(own, request) for own in groups]], notes=notes)
-    series, why_not = as_series(name, assets, request)
-    if series:
-        return series._replace(notes=[*notes, *series.notes])
-    if any(item.matrix for item in plain):
-        return Offer([[item] for item in plain], notes=notes)
-    one = _as_one(plain, request)
-    if one.matrix or (len(plain) == 1 and plain[0].kind):  # These may be multilooked.
-        return Offer([[one._replace(kind=plain[0].kind)]])
-    return Offer([], one.assets, notes=[*notes, *why_not])
+        earlier = len(offer.dates[0][0].assets)
+        offer = offer._replace(undated=named_assets(_assets(plain), request, earlier))
+    else:
+        offer = _of_plain(name, plain, request)
+    return offer._replace(notes=[*notes, *offer.notes])
+
+
+def _assets(items: Sequence[Item]) -> list[Asset]:
+    return [asset for item in items for asset in item.assets]
+
+
+def _of_plain(name: str, items: Sequence[Item], request: Request) -> Offer:
+    if request.reading.composite and len(groups := _acquisitions(items, request)) > 1:
+        return Offer([[_as_one(own, request) for own in groups]])
+    if any(item.matrix for item in items):
+        return Offer([[item] for item in items])
+    offer = as_series(name, _assets(items), request)
+    if offer.dates:
+        return offer
+    one = _as_one(items, request)
+    if one.matrix or (len(items) == 1 and items[0].kind):  # These may be multilooked.
+        return Offer([[one._replace(kind=items[0].kind)]])
+    return offer._replace(undated=one.assets)
 
 
 def _by_date(items: Sequence[Item], request: Request) -> Offer:
@@ -89,14 +98,17 @@ def _distinct(items: Sequence[Item], request: Request) -> tuple[list[Item], list
     by_name = sorted(items, key=lambda item: PurePath(item.name).name)
     latest = {item.acquisition: item for item in by_name if item.acquisition}
     older = [item.name for item in items if latest.get(item.acquisition, item) is not item]
-    kept = [item for item in items if item.name not in older]
-    notes = [f"Left out as processed again later: {some_of(older)}."] if older else []
-    channels = [item for item in kept if is_channel(item.name)]
+    kept = _in_date_order([item for item in items if item.name not in older], request)
+    return kept, [f"Left out as processed again later: {some_of(older)}."] if older else []
+
+
+def _in_date_order(items: list[Item], request: Request) -> list[Item]:
+    channels = [item for item in items if is_channel(item.name)]
     days = {item.name: day for item in channels if (day := date_in(PurePath(item.name).name))}
-    if len(days) == len(channels) and not request.reading.band_names:
-        ordered = iter(sorted(channels, key=lambda item: days[item.name]))
-        kept = [next(ordered) if item.name in days else item for item in kept]
-    return kept, notes
+    if len(days) < len(channels) or request.reading.band_names:
+        return items
+    ordered = iter(sorted(channels, key=lambda item: days[item.name]))
+    return [next(ordered) if item.name in days else item for item in items]
 
 
 def _acquisitions(items: Sequence[Item], request: Request) -> list[list[Item]]:
@@ -113,7 +125,7 @@ def _as_one(items: Sequence[Item], request: Request) -> Item:
     """The bands of them all, which may turn out to be a PolSAR matrix."""
     if items[0].matrix:
         return items[0]
-    assets = named_assets([asset for item in items for asset in item.assets], request)
+    assets = named_assets(_assets(items), request)
     item = Item(joint_name([item.name for item in items]), assets)
     if matrix := _as_matrix(item, request):
         return matrix
@@ -125,23 +137,13 @@ def _as_one(items: Sequence[Item], request: Request) -> Item:
 
 def _as_matrix(item: Item, request: Request) -> Item | None:
     """The matrix of a raster whose band names, or `--matrix`, tell its elements."""
-    reading, assets = request.reading, item.assets
-    one_file, named = len({asset.raster.name for asset in assets}) == 1, _by_element(assets)
-    # A model may have been fitted on the elements as ordinary bands.
-    as_bands = reading.bands or (request.bands and not matrix_of(request.bands))
-    if not reading.matrix and (as_bands or not look_like_matrix(named)):
-        return None
-    if not reading.matrix and len(named) < sum(bool(element_name(b.name)) for b in item.bands):
-        how = "choose one with --matrix and --bands" if one_file else "map each with --out-dir"
-        raise InputError(
-            f"{item.name} holds matrices of several dates or products, and only folders are joined "
-            f"as dates; {how}."
-        )
-    if not one_file:
+    reading, one_file = request.reading, len({asset.raster.name for asset in item.assets}) == 1
+    named = {} if reading.matrix else _named_elements(item, request, one_file)
+    if not (one_file and (reading.matrix or named)):
         return None
     kind = reading.matrix or which_matrix(named, item.name)
     if reading.matrix:
-        assets = _told_elements(item.name, assets, kind, reading)
+        assets = _told_elements(item.name, item.assets, kind, reading)
     else:
         assets = [named[element] for element in ELEMENTS[kind]]
     reading.refuse(f"does not apply to {PolsarSource.title}", "resolution")
@@ -150,6 +152,21 @@ def _as_matrix(item: Item, request: Request) -> Item | None:
     matrix = Matrix(kind, pair_of(dimap.polarisations) if dimap else None, certain=True)
     elements = [asset._replace(is_plain=False, alpha=None) for asset in assets]
     return item._replace(assets=elements, grid=real_placement(file.grid), matrix=matrix)
+
+
+def _named_elements(item: Item, request: Request, one_file: bool) -> dict[str, Asset]:
+    named = _by_element(item.assets)
+    # A model may have been fitted on the elements as ordinary bands.
+    as_bands = request.reading.bands or (request.bands and not matrix_of(request.bands))
+    if as_bands or not look_like_matrix(named):
+        return {}
+    if len(named) < sum(bool(element_name(band.name)) for band in item.bands):
+        how = "choose one with --matrix and --bands" if one_file else "map each with --out-dir"
+        raise InputError(
+            f"{item.name} holds matrices of several dates or products, and only folders are joined "
+            f"as dates; {how}."
+        )
+    return named
 
 
 def _by_element(assets: Sequence[Asset]) -> dict[str, Asset]:

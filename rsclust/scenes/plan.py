@@ -11,7 +11,6 @@ from rsclust.core.bands import Band, Scale
 from rsclust.core.grid import Grid
 from rsclust.readers.item import Asset, Item
 from rsclust.scenes.fill.findings import Findings
-from rsclust.scenes.polsar_channels import Channels
 from rsclust.scenes.request import KeptOptions, Request
 from rsclust.scenes.timeline import Timeline
 
@@ -28,6 +27,15 @@ class Date(NamedTuple):
     day: date | None
     items: Sequence[Item]
     grid: Grid
+
+
+class Channels(NamedTuple):
+    """`pair` is such as VV/VH. The matrix is `ordered` if co-pol is first once it is `swapped`."""
+
+    pair: str | None = None
+    ordered: bool = False
+    swapped: bool = False
+    note: str | None = None
 
 
 class RadarScales(NamedTuple):

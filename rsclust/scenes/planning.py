@@ -62,10 +62,7 @@ def _plan_matrices(name: str, offer: Offer, request: Request) -> Plan:
 
 def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
     """The first date speaks for all: what is chosen there is read from each."""
-    if matrix_dates(request.bands):
-        raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
-    if not (offer.dates and offer.dates[0][0].kind):
-        request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
+    _refuse_polsar(name, offer, request)
     first = offer.dates[0][0].assets if offer.dates else ()
     assets = [
         asset._replace(band=replace(asset.band, number=number))
@@ -78,8 +75,6 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
     dated = [band for band in bands if band.number <= len(first)]
     undated = [asset for asset in chosen if asset.band.number > len(first)]
     fitted = {band.number: own for band, own in zip(bands, one_date.bands, strict=False)}
-    unused = [band for band in angle_bands([asset.band for asset in assets]) if band not in bands]
-    notes = [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."]
     return Plan(
         name,
         request,
@@ -91,8 +86,20 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
         fitted,
         _backscatter(name, bands, fitted, request.reading),
         _series(name, offer, bands, len(first), request),
-        notes if unused and not request.reading.bands else (),
+        () if request.reading.bands else _angle_notes([a.band for a in assets], bands),
     )
+
+
+def _refuse_polsar(name: str, offer: Offer, request: Request) -> None:
+    if matrix_dates(request.bands):
+        raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
+    if not (offer.dates and offer.dates[0][0].kind):
+        request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
+
+
+def _angle_notes(offered: Sequence[Band], chosen: Sequence[Band]) -> list[str]:
+    unused = [band for band in angle_bands(offered) if band not in chosen]
+    return [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."] if unused else []
 
 
 def _for_one_date(name: str, offer: Offer, request: Request) -> Request:
@@ -202,21 +209,24 @@ def _on_one_grid(plan: Plan) -> tuple[Plan, list[str]]:
     dates = [_with_grids(each, plan.request) for each in plan.dates]
     named = [each.items[0]._replace(grid=each.grid) for each in dates]
     undated = plan.undated.assets if plan.undated else ()
-    if plan.series:
-        for position, each in enumerate(named if len(named) > 1 else ()):
-            require_overlap(each, [*named[:position], *named[position + 1 :]])
-        grid = covering_grid(named)
-    else:
-        grid = dates[0].grid if dates else grid_for(undated, plan.request)
+    first = dates[0].grid if dates else grid_for(undated, plan.request)
+    grid = _series_grid(named) if plan.series else first
     inputs: list[Placed] = [*named, *dict.fromkeys(asset.raster for asset in undated)]
     target = Item(inputs[0].name, (), grid=grid)
     for placed in inputs:
         require_overlap(placed, [target])
-    notes = _moved(inputs, named[0].grid if plan.series else grid)
+    notes = _moved(inputs, first)
     for item in (item for each in dates for item in each.items if item.assets[0].is_plain):
         notes += _moved([asset.raster for asset in item.assets], item.grid)
     beside = plan.undated and plan.undated._replace(grid=grid)
     return replace(plan, grid=grid, dates=dates, undated=beside), notes
+
+
+def _series_grid(dates: Sequence[Placed]) -> Grid:
+    """A date that shares no ground with any other is more likely a tile, or misplaced."""
+    for position, each in enumerate(dates if len(dates) > 1 else ()):
+        require_overlap(each, [*dates[:position], *dates[position + 1 :]])
+    return covering_grid(dates)
 
 
 def _with_grids(date: Date, request: Request) -> Date:

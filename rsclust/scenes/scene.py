@@ -208,8 +208,8 @@ class Stack(SkipsMaskedTiles):
 
         def paste(number: int) -> np.ndarray:
             block = self.parts[number].read_needed(window, needed)
-            for plane, place in self._places[number]:
-                pixels[place] = block.pixels[plane]
+            for plane, position in self._places[number]:
+                pixels[position] = block.pixels[plane]
             return block.status
 
         for own in self.ahead(paste, range(len(self.parts)), 0):

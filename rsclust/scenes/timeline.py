@@ -42,7 +42,7 @@ class Timeline(Part, frozen=True):
 
     @cached_property
     def kept(self) -> list[int]:
-        return [place for place in range(len(self.dates)) if place not in self.left_out]
+        return [position for position in range(len(self.dates)) if position not in self.left_out]
 
     @cached_property
     def bounds(self) -> list[date]:
@@ -54,14 +54,14 @@ class Timeline(Part, frozen=True):
         """Each step's date, or the middle of its period."""
         if self.period:
             return [start + (end - start) // 2 for start, end in pairwise(self.bounds)]
-        return [self.dates[place] for place in self.kept]
+        return [self.dates[position] for position in self.kept]
 
     @cached_property
     def step_names(self) -> list[str]:
         if self.period:
             return [period_name(*span, self.period) for span in pairwise(self.bounds)]
         days = self.step_days
-        repeats = [days[:place].count(day) for place, day in enumerate(days)]
+        repeats = [days[:position].count(day) for position, day in enumerate(days)]
         return [f"{day} ({n + 1})" if n else str(day) for day, n in zip(days, repeats, strict=True)]
 
     @property

@@ -25,9 +25,9 @@ from rsclust.scenes.request import Request
 from rsclust.scenes.series.dating import Days, dates_of, name_words
 from rsclust.settings.reading import Reading
 
-Key = tuple[
-    tuple[str, ...], int
-]  # The recurring words of a name, and which of the bands with them.
+Words = tuple[str, ...]
+# The recurring words of a name, and which of the bands with them.
+Key = tuple[Words, int]
 # Files that share less of their ground than this are different tiles.
 _SAME_TILE = 0.9
 # What software calls the one band of any file.
@@ -54,12 +54,10 @@ class Offer(NamedTuple):
     offered: int = 0
 
 
-def as_series(
-    name: str, plain: Sequence[Asset], request: Request
-) -> tuple[Offer | None, list[str]]:
-    """The assets by date, or else any note on why they are a plain stack."""
-    if not (plain and request.wants_series()):
-        return None, []
+def as_series(name: str, plain: Sequence[Asset], request: Request) -> Offer:
+    """The assets by date. A plain stack gets no dates, but may get a note on why it is one."""
+    if not request.wants_series():
+        return Offer([])
     reading, fitted = request.reading, request.timeline
     for_all = len(reading.band_names or ()) == len(plain)
     assets = named_assets(plain, request if for_all else request.changed(band_names=None))
@@ -67,38 +65,36 @@ def as_series(
     choice = reading.bands or (fitted.choice if fitted and fitted.offered == len(assets) else ())
     try:
         found, chosen = _chosen(name, assets, days, choice, reading, for_all)
-        if not reading.dates and (for_all or not reading.band_names):
-            require_same_layers(assets, found)
     except UnevenDatesError as error:
-        if fitted or reading.period or reading.dates:
+        if any((fitted, reading.period, reading.dates)):
             raise
         expected = not choice and request.wants_series(len(set(days) - {None}))
-        return None, [f"The dates are a plain stack, with no gaps filled: {error}"] * expected
+        return Offer(
+            [], notes=[f"The dates are a plain stack, with no gaps filled: {error}"] * expected
+        )
     if matrix_of(found.bands) or not request.wants_series(len(set(found.days))):
-        return None, []
-    require_one_tile(assets, found)
-    used = [found.undated[n - len(found.bands)] for n in chosen if n >= len(found.bands)]
-    notes = [*([] if reading.dates else undated_notes(assets, found, used)), note]
-    bands = with_channels(found.bands) if request.reads_backscatter else found.bands
-    dates = [[_one_date([assets[n] for n in row], bands)] for row in found.table]
+        return Offer([])
+    offer = _offer(assets, found, chosen, request)
     offered = len(assets) if choice or reading.dates else 0
-    undated = [assets[n] for n in found.undated]
-    return Offer(dates, undated, found.days, notes, chosen, tuple(choice), offered), []
+    return offer._replace(notes=[*offer.notes, note], choice=tuple(choice), offered=offered)
 
 
-def _one_date(assets: Sequence[Asset], bands: Sequence[Band]) -> Item:
-    """The assets under the names that their bands have on every date."""
-    return Item(
-        assets[0].raster.name,
-        [
-            asset._replace(
-                band=replace(
-                    band, scale=asset.band.scale, offset=asset.band.offset, unit=asset.band.unit
-                )
-            )
-            for asset, band in zip(assets, bands, strict=True)
-        ],
-    )
+def _offer(
+    assets: Sequence[Asset], found: "Arrangement", chosen: list[int], request: Request
+) -> Offer:
+    """Each date's assets go by the names that their bands have on every date."""
+
+    def as_band(asset: Asset, band: Band) -> Asset:
+        own = asset.band
+        return asset._replace(band=replace(band, scale=own.scale, offset=own.offset, unit=own.unit))
+
+    _require_one_tile(assets, found)
+    used = [found.undated[n - len(found.bands)] for n in chosen if n >= len(found.bands)]
+    notes = [] if request.reading.dates else _undated_notes(assets, found, used)
+    bands = with_channels(found.bands) if request.reads_backscatter else found.bands
+    rows = [[assets[n] for n in row] for row in found.table]
+    dates = [[Item(row[0].raster.name, [*map(as_band, row, bands)])] for row in rows]
+    return Offer(dates, [assets[n] for n in found.undated], found.days, notes, chosen)
 
 
 class Arrangement(NamedTuple):
@@ -110,50 +106,61 @@ class Arrangement(NamedTuple):
     undated: list[int]
 
 
-def arrange(name: str, assets: Sequence[Asset], days: Days, chosen: Sequence[int]) -> Arrangement:
-    """The chosen bands by date. What tells a date's bands apart is the words that recur on all."""
-
-    def words_of(asset: Asset) -> list[str]:
-        if asset.raster.variable or asset.band.named:
-            return name_words(asset.raster.variable or asset.band.name)
-        own = [f"{asset.number:04}"] * (asset.raster.count > 1 and len(own_days[asset.raster]) == 1)
-        return name_words(asset.raster.stem) + own
-
-    own_days, by_day = defaultdict(set), defaultdict(list)
+def _arrange(name: str, assets: Sequence[Asset], days: Days, chosen: Sequence[int]) -> Arrangement:
+    """The chosen bands by date."""
+    by_day = defaultdict(list)
     # The order of the inputs must not matter.
-    for place in sorted(chosen, key=lambda n: (PurePath(assets[n].raster.name).name, n)):
-        if day := days[place]:
-            by_day[day].append(place)
-            own_days[assets[place].raster].add(day)
+    for position in sorted(chosen, key=lambda n: (PurePath(assets[n].raster.name).name, n)):
+        if day := days[position]:
+            by_day[day].append(position)
     if not by_day:
         raise UnevenDatesError(f"No band that is used from {name} has a date; check --dates.")
-    words = {place: words_of(assets[place]) for places in by_day.values() for place in places}
-    recurring = set.intersection(
-        *({word for place in places for word in words[place]} for places in by_day.values())
-    )
-    keys = {place: tuple(w for w in own if w in recurring) for place, own in words.items()}
-    ordered = sorted(by_day)
-    fewest = min((Counter(keys[n] for n in by_day[day]) for day in ordered), key=Counter.total)
-    found: list[tuple[date, dict[Key, int]]] = []
-    for day in ordered:
-        seen, images = Counter[tuple[str, ...]](), defaultdict[int, dict[Key, int]](dict)
-        for place in by_day[day]:
-            image, repeat = divmod(seen[keys[place]], fewest[keys[place]] or 1)
-            images[image][keys[place], repeat] = place
-            seen[keys[place]] += 1
-        found += [(day, image) for image in images.values()]
+    found = _images(by_day, _recurring_words(assets, by_day))
     first = found[0][1]
     meanings = {key: assets[place].band.meaning for key, place in first.items()}
-    for day, places in found:
-        if {key: assets[place].band.meaning for key, place in places.items()} != meanings:
-            both = [some_of([assets[n].band.name for n in by_day[d]]) for d in (ordered[0], day)]
+    for day, positions in found:
+        if {key: assets[place].band.meaning for key, place in positions.items()} != meanings:
+            both = [some_of([assets[n].band.name for n in by_day[d]]) for d in (found[0][0], day)]
             raise UnevenDatesError(
-                f"{name} has {both[0]} on {ordered[0]} but {both[1]} on {day}; give every date the "
+                f"{name} has {both[0]} on {found[0][0]} but {both[1]} on {day}; give every date the "
                 "same bands, or check --dates."
             )
     bands = _named([assets[place].band for place in first.values()], list(first))
     table = [[image[key] for key in first] for _, image in found]
     return Arrangement([day for day, _ in found], bands, table, [n for n in chosen if not days[n]])
+
+
+def _recurring_words(assets: Sequence[Asset], by_day: dict[date, list[int]]) -> dict[int, Words]:
+    """What tells a date's bands apart is the words of their names that recur on all dates."""
+    own_days = Counter(file for own in by_day.values() for file in {assets[n].raster for n in own})
+
+    def words_of(asset: Asset) -> list[str]:
+        file = asset.raster
+        if file.variable or asset.band.named:
+            return name_words(file.variable or asset.band.name)
+        return name_words(file.stem) + [f"{asset.number:04}"] * (file.count > 1 == own_days[file])
+
+    words = {n: words_of(assets[n]) for own in by_day.values() for n in own}
+    recurring = set.intersection(*({w for n in own for w in words[n]} for own in by_day.values()))
+    return {n: tuple(word for word in own if word in recurring) for n, own in words.items()}
+
+
+def _images(
+    by_day: dict[date, list[int]], keys: dict[int, Words]
+) -> list[tuple[date, dict[Key, int]]]:
+    """A day with a multiple of the usual bands has several images."""
+    fewest = min(
+        (Counter(keys[n] for n in by_day[day]) for day in sorted(by_day)), key=Counter.total
+    )
+    found = []
+    for day, positions in sorted(by_day.items()):
+        seen, images = Counter[Words](), defaultdict[int, dict[Key, int]](dict)
+        for position in positions:
+            image, repeat = divmod(seen[keys[position]], fewest[keys[position]] or 1)
+            images[image][keys[position], repeat] = position
+            seen[keys[position]] += 1
+        found += [(day, image) for image in images.values()]
+    return found
 
 
 def _layer(asset: Asset) -> set[str]:
@@ -165,10 +172,10 @@ def _layer(asset: Asset) -> set[str]:
     return own or set(layer_words(path.stem) or layer_words(path.parent.name))
 
 
-def require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
+def _require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
     """Elevation and NDVI have dates too, but neither can fill the other's gaps."""
-    for day, places in zip(found.days, found.table, strict=True):
-        for one, other in zip(found.table[0], places, strict=True):
+    for day, positions in zip(found.days, found.table, strict=True):
+        for one, other in zip(found.table[0], positions, strict=True):
             if _layer(assets[one]) != _layer(assets[other]):
                 names = [" ".join(sorted(_layer(assets[n]))) or "no name" for n in (one, other)]
                 raise UnevenDatesError(
@@ -177,10 +184,10 @@ def require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
                 )
 
 
-def _contents(assets: Sequence[Asset], places: Sequence[int]) -> dict[Raster, list[object]]:
+def _contents(assets: Sequence[Asset], positions: Sequence[int]) -> dict[Raster, list[object]]:
     """What each file holds, apart from its date and place."""
     held = defaultdict[Raster, list[object]](list)
-    for asset in (assets[place] for place in places):
+    for asset in (assets[position] for position in positions):
         words = name_words(asset.band.name) if asset.band.named else []
         held[asset.raster].append(
             (words, asset.band.meaning, asset.raster.dtypes[asset.number - 1])
@@ -188,7 +195,7 @@ def _contents(assets: Sequence[Asset], places: Sequence[int]) -> dict[Raster, li
     return held
 
 
-def require_one_tile(assets: Sequence[Asset], found: Arrangement) -> None:
+def _require_one_tile(assets: Sequence[Asset], found: Arrangement) -> None:
     """Neighbouring tiles of one date would pass for that date's bands."""
     held = _contents(assets, found.table[0])
     for one, other in combinations((file for file in held if file.grid.is_placed), 2):
@@ -202,7 +209,7 @@ def require_one_tile(assets: Sequence[Asset], found: Arrangement) -> None:
                 )
 
 
-def undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[int]) -> list[str]:
+def _undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[int]) -> list[str]:
     """A file with a date's own bands is more likely a date whose name could not be read."""
     if not (undated := _contents(assets, used)):
         return []
@@ -252,23 +259,25 @@ def _chosen(
     A name picks its band on every date. Numbers count through all the files, as in any stack.
     """
 
-    def arranged(places: Sequence[int]) -> Arrangement:
-        found = arrange(name, assets, days, places)
+    def arranged(positions: Sequence[int]) -> Arrangement:
+        found = _arrange(name, assets, days, positions)
+        if not reading.dates and (named or not reading.band_names):
+            _require_same_layers(assets, found)
         return found if named else found._replace(bands=renamed(found.bands, reading))
 
-    places: Sequence[int] = range(len(assets))
+    positions: Sequence[int] = range(len(assets))
     if choice and not any(re.fullmatch(r"[\d\W]+", item) for item in choice):
         with suppress(InputError):
-            found = arranged(places)
+            found = arranged(positions)
             return found, choose_bands(
                 choice, found.bands + [assets[n].band for n in found.undated], name
             )
     if choice:
         try:
-            places = choose_bands(choice, [asset.band for asset in assets], name)
+            positions = choose_bands(choice, [asset.band for asset in assets], name)
         except InputError as error:
             raise UnevenDatesError(str(error)) from None
-    found = arranged(places)
+    found = arranged(positions)
     if choice and len(found.days) == 1 < len(set(days) - {None}):
         raise UnevenDatesError(
             f"--bands leaves {name} one date, since numbers count through all dates; give names."

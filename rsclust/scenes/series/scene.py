@@ -127,20 +127,23 @@ class Series(Scene):
     ) -> None:
         own, steps = dates.parts[0].bands, len(schedule.steps)
         order = np.arange(steps * len(own))
-        places = order.reshape(-1, steps).T if timeline.by_band else order.reshape(steps, -1)
+        positions = order.reshape(-1, steps).T if timeline.by_band else order.reshape(steps, -1)
         placed = {
-            int(places[step, place]): replace(band, date=step + 1, when=when)
+            int(positions[step, position]): replace(band, date=step + 1, when=when)
             for step, when in enumerate(timeline.step_names)
-            for place, band in enumerate(own)
+            for position, band in enumerate(own)
         }
-        bands = [*(placed[place] for place in sorted(placed)), *(undated.bands if undated else ())]
+        bands = [
+            *(placed[position] for position in sorted(placed)),
+            *(undated.bands if undated else ()),
+        ]
         parts = [dates, undated] if undated else [dates]
         dtype = np.result_type(*(part.dtype for part in (*dates.parts, *parts[1:])))
         dtype = dtype if dtype.itemsize <= 2 and dtype.kind != "f" else np.dtype("f4")
         # Times that are no steps lie past the bands, where a block can leave them off.
         self._planes = np.empty((len(schedule.days), len(own)), np.int64)
         spare = np.setdiff1d(range(len(schedule.days)), schedule.steps)
-        self._planes[schedule.steps] = places
+        self._planes[schedule.steps] = positions
         self._planes[spare] = len(bands) + np.arange(len(spare) * len(own)).reshape(-1, len(own))
         self._plane_count = len(bands) + len(spare) * len(own)
 
@@ -213,10 +216,10 @@ class Series(Scene):
                 elif own:
                     dates = np.empty((len(own), len(planes), size), self.dtype)
                     flags = np.empty((len(own), size), np.uint8)
-                    for place in range(len(own)):
+                    for position in range(len(own)):
                         block = next(blocks)
-                        dates[place].reshape(block.pixels.shape)[:] = block.pixels
-                        flags[place] = block.status.ravel()
+                        dates[position].reshape(block.pixels.shape)[:] = block.pixels
+                        flags[position] = block.status.ravel()
                     clear_medians(dates, flags, pixels, planes, self.dtype.kind != "f")
                     flags.min(axis=0, out=status)
         return statuses

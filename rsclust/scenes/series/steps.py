@@ -1,8 +1,7 @@
 """From dated scenes to a series: which dates or periods it has, in a fit and under a model."""
 
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from itertools import pairwise
 
@@ -16,8 +15,8 @@ from rsclust.core.limits import MAX_BANDS
 from rsclust.core.wording import some_of
 from rsclust.scenes.clip import restricted
 from rsclust.scenes.fill.survey import survey
-from rsclust.scenes.join import in_same_units
 from rsclust.scenes.plan import Plan
+from rsclust.scenes.resample import in_same_units
 from rsclust.scenes.scene import Scene, View
 from rsclust.scenes.series.scene import Dates, Schedule, Series, StackFile
 from rsclust.scenes.timeline import Timeline
@@ -26,6 +25,7 @@ from rsclust.settings.reading import Reading
 # Shares of the clearest date's ground: a date has too little, or too little at a first look.
 _LEAST_CLEAR, _DOUBTFUL = 0.05, 0.1
 _FIRST_LOOK, _CLOSER_LOOK = 3, 9
+Members = list[list[int]]
 
 
 def as_one_series(
@@ -75,8 +75,8 @@ def _clouded(dates: Dates, reading: Reading) -> tuple[int, ...]:
 
 def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
     """The model's dates among `days`. Those that it left out still help to fill gaps."""
-    places = dict(zip(_numbered(days), range(len(days)), strict=True))
-    fitted = [places.get(day) for day in _numbered(timeline.dates)]
+    positions = dict(zip(_numbered(days), range(len(days)), strict=True))
+    fitted = [positions.get(day) for day in _numbered(timeline.dates)]
     if missing := [timeline.dates[n] for n in timeline.kept if fitted[n] is None]:
         remedy = "to carry a model to other dates, fit it with --period"
         if len(days) != len(timeline.dates):
@@ -91,19 +91,19 @@ def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]
             )
         )
         fitted = list(range(len(days)))
-    used = [place for place in fitted if place is not None]
-    if others := [day for place, day in enumerate(days) if place not in used]:
+    used = [position for position in fitted if position is not None]
+    if others := [day for position, day in enumerate(days) if position not in used]:
         notes.append(f"Left out as no dates of the model: {_listed(others)}.")
-    if clouded := [timeline.dates[place] for place in timeline.left_out]:
+    if clouded := [timeline.dates[position] for position in timeline.left_out]:
         named = ", ".join(map(str, clouded))
         notes.append(f"Left out for almost no clear ground at the fit: {named}.")
-    steps = [used.index(place) for n in timeline.kept if (place := fitted[n]) is not None]
-    return Schedule([days[place].toordinal() for place in used], [[n] for n in used], steps)
+    steps = [used.index(position) for n in timeline.kept if (position := fitted[n]) is not None]
+    return Schedule([days[position].toordinal() for position in used], [[n] for n in used], steps)
 
 
 def _numbered(days: Sequence[date]) -> list[tuple[date, int]]:
     """Each day with how often it came before, since two images may share one."""
-    return [(day, days[:place].count(day)) for place, day in enumerate(days)]
+    return [(day, days[:position].count(day)) for position, day in enumerate(days)]
 
 
 def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
@@ -112,18 +112,11 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
         notes.append("Each band is the median of its clear dates.")
         return Schedule([0], [list(range(len(days)))], [0])
     fitted = {bisect_right(timeline.bounds, day) - 1 for day in timeline.dates}
-
-    def members(years: int) -> list[list[int]]:
-        bounds = [years_later(day, years) for day in timeline.bounds]
-        return [[n for n, day in enumerate(days) if a <= day < b] for a, b in pairwise(bounds)]
-
-    shifts = range(
-        days[0].year - timeline.bounds[-1].year, days[-1].year - timeline.bounds[0].year + 1
-    )
-    covered = Counter({years: sum(map(bool, members(years))) for years in {0, *shifts}})
-    best = [years for years, count in covered.items() if count == max(covered.values())]
-    names, years = timeline.step_names, 0 if 0 in best else best[0]
+    names, by_shift = timeline.step_names, _members_by_shift(days, timeline)
     span = f"{timeline.bounds[0]} to {timeline.bounds[-1] - timedelta(1)}"
+    covered = {years: sum(map(bool, groups)) for years, groups in by_shift.items()}
+    best = [years for years, count in covered.items() if count == max(covered.values())]
+    years = 0 if 0 in best else best[0]
     if 2 * covered[years] <= len(fitted):
         raise InputError(
             f"{name} has dates in {covered[years]} of the model's {len(names)} periods "
@@ -131,27 +124,43 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
         )
     if years and len(best) > 1:
         raise InputError(f"{name} covers the model's periods in several years; give one of them.")
-    groups = members(years)
+    groups = by_shift[years]
     moved = f", moved by {years:+} {'year' if abs(years) == 1 else 'years'}" if years else ""
     notes.append(
         f"Each band is the median of its clear dates in each of {len(names)} periods "
         f"({span}{moved})."
     )
-    if empty := [place for place, group in enumerate(groups) if not group]:
+    if empty := [position for position, group in enumerate(groups) if not group]:
         kind = Caution if fitted.intersection(empty) else str
-        listed = some_of([names[place] for place in empty])
+        listed = some_of([names[position] for position in empty])
         notes.append(
             kind(f"Periods without a date were filled from those around: {listed}{moved}.")
         )
-    inside = {place for group in groups for place in group}
-    if outside := [day for place, day in enumerate(days) if place not in inside]:
-        note = f"Left out as outside the model's periods: {_listed(outside)}."
-        spare = (sum(bool(set(group) - inside) for group in members(other)) for other in covered)
-        if 2 * max(spare) > len(fitted):
-            note = Caution(f"{note} They cover another year, which needs a run of its own.")
-        notes.append(note)
+    notes += _outside_notes(days, groups, by_shift.values(), len(fitted))
     middles = [(a.toordinal() + b.toordinal()) / 2 for a, b in pairwise(timeline.bounds)]
     return Schedule(middles, groups, list(range(len(groups))))
+
+
+def _members_by_shift(days: Sequence[date], timeline: Timeline) -> dict[int, Members]:
+    """The dates in each period, for each number of years by which the periods might move."""
+    first, last = timeline.bounds[0].year, timeline.bounds[-1].year
+    found = {}
+    for years in {0, *range(days[0].year - last, days[-1].year - first + 1)}:
+        bounds = pairwise(years_later(day, years) for day in timeline.bounds)
+        found[years] = [[n for n, day in enumerate(days) if a <= day < b] for a, b in bounds]
+    return found
+
+
+def _outside_notes(
+    days: Sequence[date], used: Members, others: Iterable[Members], fitted: int
+) -> list[str]:
+    inside = {position for group in used for position in group}
+    if not (outside := [day for position, day in enumerate(days) if position not in inside]):
+        return []
+    note = f"Left out as outside the model's periods: {_listed(outside)}."
+    if 2 * max(sum(bool(set(group) - inside) for group in other) for other in others) > fitted:
+        return [Caution(f"{note} They cover another year, which needs a run of its own.")]
+    return [note]
 
 
 def _listed(days: Sequence[date]) -> str:
