@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec.inspect
 
 from rsclust.cli.options import options_of
+from rsclust.operations import COMMANDS, JOBS
 from rsclust.run import records
-from rsclust.settings.commands import COMMANDS, JOBS
 from rsclust.settings.fields import Role, fields_of
 from rsclust.settings.maps import Change
 from rsclust.settings.methods import METHODS
@@ -74,8 +74,8 @@ def table():
         groups |= {group.__name__: list(described_options(group)) for group in listed}
         commands[name] = {
             "help": inspect.cleandoc(command.help).split("\b")[0].strip(),
-            "job": next(job for job, names in JOBS.items() if name in names),
-            "arguments": list(command.arguments),
+            "job": next(job for job, listed in JOBS.items() if command in listed),
+            "arguments": command.arguments,
             "groups": [group.__name__ for group in listed],
             "needs": ["training"] if name in METHODS and METHODS[name].needs_training else [],
             "records": records_of(name),

@@ -4,140 +4,48 @@
 >>> codes = rsclust.predict(model, "scene.tif")
 """
 
-import importlib
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rsclust.api import (
-        apply,
-        assess,
-        change,
-        classify,
-        compare,
-        decompose,
-        edit,
-        fit,
-        info,
-        load_model,
-        polygonize,
-        predict,
-        sample,
-        save_model,
-        zonal,
-    )
-    from rsclust.core.errors import InputError, RsclustError, RsclustWarning
-    from rsclust.core.version import __version__
-    from rsclust.settings.fitting import (
-        Assessing,
-        Decomposition,
-        Features,
-        Labels,
-        Reference,
-        Sampling,
-    )
-    from rsclust.settings.maps import (
-        Backdrop,
-        Change,
-        Polygonizing,
-        Recoding,
-        SampleDesign,
-        Smoothing,
-        Zonal,
-    )
-    from rsclust.settings.methods import (
-        Cs3fcm,
-        Forest,
-        FuzzyKMeans,
-        Galsd,
-        Gmm,
-        Isodata,
-        KMeans,
-        MaxLik,
-        MeanShift,
-        Npso,
-        Ssfcm,
-        Tssfc,
-        WishartMethod,
-    )
-    from rsclust.settings.output import Comparing, Execution, Layers, Output
-    from rsclust.settings.reading import Area, MapReading, Normalizing, Reading, Suitability
+    from rsclust.api import *  # noqa: F403
+    from rsclust.core.errors import *  # noqa: F403
+    from rsclust.settings.fitting import *  # noqa: F403
+    from rsclust.settings.maps import *  # noqa: F403
+    from rsclust.settings.methods import *  # noqa: F403
+    from rsclust.settings.output import *  # noqa: F403
+    from rsclust.settings.reading import *  # noqa: F403
 
-__all__ = [
-    "Area",
-    "Assessing",
-    "Backdrop",
-    "Change",
-    "Comparing",
-    "Cs3fcm",
-    "Decomposition",
-    "Execution",
-    "Features",
-    "Forest",
-    "FuzzyKMeans",
-    "Galsd",
-    "Gmm",
-    "InputError",
-    "Isodata",
-    "KMeans",
-    "Labels",
-    "Layers",
-    "MapReading",
-    "MaxLik",
-    "MeanShift",
-    "Normalizing",
-    "Npso",
-    "Output",
-    "Polygonizing",
-    "Reading",
-    "Recoding",
-    "Reference",
-    "RsclustError",
-    "RsclustWarning",
-    "SampleDesign",
-    "Sampling",
-    "Smoothing",
-    "Ssfcm",
-    "Suitability",
-    "Tssfc",
-    "WishartMethod",
-    "Zonal",
-    "__version__",
-    "apply",
-    "assess",
-    "change",
-    "classify",
-    "compare",
-    "decompose",
-    "edit",
-    "fit",
-    "info",
-    "load_model",
-    "polygonize",
-    "predict",
-    "sample",
-    "save_model",
-    "zonal",
-]  # fmt: skip
-
-_HOMES = (
-    "core.version",
-    "core.errors",
-    "settings.methods",
-    "settings.reading",
-    "settings.fitting",
-    "settings.maps",
-    "settings.output",
-    "api",
-)
+__version__: str
+_FIXED = {
+    "core.version": ["__version__"],
+    "core.errors": ["InputError", "RsclustError", "RsclustWarning"],
+    "settings.output": ["Execution"],
+    "api": ["classify", "edit", "fit", "predict", "load_model", "save_model"],
+}
 
 
-def __getattr__(name: str) -> object:
+def _public() -> Iterator[tuple[str, Any]]:
+    """Every command brings its function and its settings. What is quick to import comes first."""
+    for home, names in _FIXED.items():
+        yield from ((name, getattr(import_module(f"rsclust.{home}"), name)) for name in names)
+    api = import_module("rsclust.api")
+    for command in sorted(api.COMMANDS.values(), key=lambda command: not command.listed):
+        if hasattr(api, command.name) or not command.listed:
+            yield command.name, getattr(api, command.name, None) or api.function_for(command)
+        yield from ((g.__name__, g) for g in command.groups if g.__name__ != "MethodList")
+
+
+def __getattr__(name: str) -> Any:
     """Names load on first use, so that the program is ready for Ctrl-C before it imports anything."""
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := importlib.import_module(f"rsclust.{home}"), name):
-            return globals().setdefault(name, getattr(module, name))
+    if name == "__all__":
+        return sorted(dict(_public()))
+    for public, value in _public() if name != "api" else ():
+        if public == name:
+            return globals().setdefault(name, value)
     raise AttributeError(f"module 'rsclust' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *dict(_public())})

@@ -11,18 +11,19 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rsclust.core.display import renderers
 from rsclust.core.errors import Caution, InputError, RsclustWarning
-from rsclust.settings.commands import COMMANDS
+from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
+from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Caller, Job
 from rsclust.settings.maps import Polygonizing, Recoding, SampleDesign, Smoothing, Zonal
-from rsclust.settings.methods import Method, MethodList
+from rsclust.settings.methods import Method
 from rsclust.settings.output import Layers, Output
-from rsclust.settings.reading import Normalizing, Reading, Suitability
+from rsclust.settings.reading import Suitability
 
 if TYPE_CHECKING:
     from rsclust.accuracy.statement import Statement
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from rsclust.report.zonal import ZonalReport
 
 Given = Settings | Caller
-Result = TypeVar("Result")
 
 
 def _html(result: object) -> str:
@@ -50,38 +50,47 @@ renderers.append(_html)
 
 
 def _job(command: str, *given: Given, without: Sequence[type[Settings]] = ()) -> Job:
-    return _staged(Job(given, [g for g in COMMANDS[command].groups if g not in without]))
-
-
-def _staged(job: Job) -> Job:
     from rsclust.run.objects import stage_rasters
 
-    stage_rasters(job)
+    stage_rasters(job := Job(given, [g for g in COMMANDS[command].groups if g not in without]))
     return job
 
 
-def _like(given: object, result: Any) -> Any:
-    """A raster in memory becomes a DataArray where an xarray object was given."""
+def run_command(name: str, arguments: Sequence[Any], settings: Sequence[Given], **more: Any) -> Any:
+    """What every command and most functions come to."""
+    job = _job(name, *settings)
+    result = COMMANDS[name].function(*arguments, job, **more)
+    return _delivered(result, job, arguments[name == "apply"], stacklevel=4)
+
+
+def _delivered(result: Any, job: Job, imagery: Any = None, stacklevel: int = 3) -> Any:
+    """What a command prints even under --quiet is a warning here. A raster in memory becomes a
+    DataArray where an xarray object was given."""
+    from rsclust.report.results import failures_of, notes_of
     from rsclust.run.objects import like
 
-    return like(given, result)
+    if job.caller is None:
+        doubts = [str(note) for note in notes_of(result) if isinstance(note, Caution)]
+        for message in [*doubts, *failures_of(result)]:
+            warnings.warn(message, RsclustWarning, stacklevel=stacklevel)
+    return like(imagery, result)
+
+
+def function_for(command: Command) -> Callable[..., Any]:
+    """The function of a command that has none here. It takes the arguments, then the settings."""
+
+    def function(*given: Any) -> Any:
+        count = len(command.arguments)
+        return run_command(command.name, given[:count], given[count:])
+
+    function.__name__, function.__doc__ = command.name, command.text
+    return function
 
 
 def _command_of(method: Method) -> str:
     if not isinstance(method, Method):
         raise TypeError(f"the method must be an object such as KMeans(classes=8), not {method!r}")
     return method.command
-
-
-def _warned(job: Job, result: Result) -> Result:
-    """What a command prints even under --quiet is a warning here."""
-    from rsclust.report.results import failures_of, notes_of
-
-    if job.caller is None:
-        doubts = [str(note) for note in notes_of(result) if isinstance(note, Caution)]
-        for message in [*doubts, *failures_of(result)]:
-            warnings.warn(message, RsclustWarning, stacklevel=3)
-    return result
 
 
 def fit(
@@ -94,10 +103,10 @@ def fit(
 
     In a `training` array, masked and negative values are unlabelled or, if there are none, 0 is.
     """
-    from rsclust.operations import classify
+    from rsclust.operations.classify import fit
 
     job = _job(_command_of(method), method, *settings, without=(Output, Layers, Suitability))
-    return _warned(job, classify.fit(imagery, training, job))
+    return _delivered(fit(imagery, training, job), job)
 
 
 def predict(
@@ -110,26 +119,26 @@ def predict(
     With `memberships`, float32 (classes, rows, columns) in the legend's order, NaN where missing.
     """
     from rsclust.model.model import Model
-    from rsclust.operations import classify
+    from rsclust.operations.apply import predict
 
-    job = _staged(Job(settings, [Reading, Normalizing, Suitability]))
+    job = _job("apply", *settings, without=(Output, Layers, Reference))
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(model, Model):
         raise TypeError(f"predict takes a model or its path first, not a {type(model).__name__}")
-    return _like(imagery, _warned(job, classify.predict(model, imagery, memberships, job)))
+    return _delivered(predict(model, imagery, memberships, job), job, imagery)
 
 
 def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
     """Write a model file, which `load_model` and `rsclust apply` read."""
-    from rsclust.model import file as model_file
+    from rsclust.run.model_file import save_model
 
-    model_file.save_model(model, os.path.expanduser(path), overwrite)
+    save_model(model, os.path.expanduser(path), overwrite)
 
 
 def load_model(path: FilePath) -> Model:
-    from rsclust.model import file as model_file
+    from rsclust.run.model_file import load_model
 
-    return model_file.load_model(os.path.expanduser(path))
+    return load_model(os.path.expanduser(path))
 
 
 def classify(
@@ -139,10 +148,7 @@ def classify(
 
     Takes Output, Layers, Reading, Features, Sampling, Labels and, for a batch, Suitability.
     """
-    from rsclust.operations import classify
-
-    job = _job(_command_of(method), method, *settings)
-    return _like(inputs, _warned(job, classify.classify(inputs, job)))
+    return run_command(_command_of(method), [inputs], [method, *settings])
 
 
 def apply(
@@ -152,50 +158,34 @@ def apply(
 
     Takes Output, Layers, Reading, Normalizing, Reference and Suitability.
     """
-    from rsclust.operations import classify
-
     if not isinstance(model_path, str | os.PathLike):
         raise TypeError("apply takes a model file; write one with save_model, or use predict")
-    job = _job("apply", *settings)
-    return _like(inputs, _warned(job, classify.apply(os.path.expanduser(model_path), inputs, job)))
+    return run_command("apply", [model_path, inputs], settings)
 
 
 def edit(
     maps: Inputs, change: Recoding | Smoothing, *settings: Given
 ) -> EditReport | BatchReport | RasterArray:
     """Recode or smooth class maps. Takes Output, Backdrop and MapReading."""
-    from rsclust.operations import recode, smooth
-
-    recoding = isinstance(change, Recoding)
-    job = _job("recode" if recoding else "smooth", change, *settings)
-    operation = (recode.Recode if recoding else smooth.Smooth)(job)
-    return _like(maps, _warned(job, operation.run(maps, job)))
+    name = "recode" if isinstance(change, Recoding) else "smooth"
+    return run_command(name, [maps], [change, *settings])
 
 
 def decompose(inputs: Inputs, *settings: Given) -> dict[str, Any] | BatchReport | RasterArray:
     """Write a PolSAR decomposition. Takes Output, Decomposition and Reading."""
-    from rsclust.operations.decompose import decompose
-
-    job = _job("decompose", *settings)
-    return _warned(job, decompose(inputs, job))
+    return run_command("decompose", [inputs], settings)
 
 
 def change(
     before: Inputs, after: Inputs, *settings: Given
 ) -> ChangeReport | BatchReport | RasterArray:
     """Map the change between two class maps or two images. Takes Change, Output and Reading."""
-    from rsclust.operations.change import change
-
-    job = _job("change", *settings)
-    return _like(before, _warned(job, change(before, after, job)))
+    return run_command("change", [before, after], settings)
 
 
 def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> PolygonReport:
     """Write the regions of a map, or of its tiles, as polygons, and count them. Takes MapReading."""
-    from rsclust.operations.polygonize import polygonize
-
-    job = _job("polygonize", polygons, *settings)
-    return _warned(job, polygonize(maps, job))
+    return run_command("polygonize", [maps], [polygons, *settings])
 
 
 def assess(
@@ -205,42 +195,27 @@ def assess(
 ) -> Statement:
     """A map's accuracy statement. Takes Assessing, Area, Backdrop and MapReading. An array from
     `predict` is read as its map file would be; in any other map array, 0 is nodata."""
-    from rsclust.operations.assess import assess
-
-    job = _job("assess", *settings)
-    return _warned(job, assess(class_map, reference, job))
+    return run_command("assess", [class_map], settings, reference=reference)
 
 
 def sample(class_map: RasterLike, design: SampleDesign, *settings: Given) -> dict[str, Any]:
     """Write a stratified random sample of a map's pixels, and describe it. Takes MapReading."""
-    from rsclust.operations.sample import sample
-
-    job = _job("sample", design, *settings)
-    return _warned(job, sample(class_map, job))
+    return run_command("sample", [class_map], [design, *settings])
 
 
 def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport:
     """The hectares of every class in every zone. Takes MapReading. Without an output, the report
     holds the table as `rows`."""
-    from rsclust.operations.zonal import zonal
-
-    job = _job("zonal", zones, *settings)
-    return _warned(job, zonal(maps, job))
+    return run_command("zonal", [maps], [zones, *settings])
 
 
 def compare(inputs: Inputs, methods: Sequence[Method], *settings: Given) -> Comparison:
     """Rank methods on one scene. Takes Comparing, Reading, Features, Sampling and Labels."""
-    from rsclust.operations.compare import compare
-
     if not list(map(_command_of, methods)):
         raise InputError("There is nothing to compare; list methods, such as kmeans,gmm.")
-    job = _job("compare", *settings, without=[MethodList])
-    return _warned(job, compare(inputs, methods, job))
+    return run_command("compare", [inputs], settings, methods=methods)
 
 
 def info(paths: Inputs, *settings: Given) -> dict[str, Any]:
     """How a scene, class map or model is understood. Takes Reading."""
-    from rsclust.operations.info import info
-
-    job = _job("info", *settings)
-    return _warned(job, info(paths, job))
+    return run_command("info", [paths], settings)

@@ -3,7 +3,6 @@
 import logging
 import shlex
 import sys
-from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,25 +14,10 @@ from rsclust.cli.config import read_config
 from rsclust.cli.options import SettingOption, options_of
 from rsclust.core.errors import Caution
 from rsclust.core.wording import without_secrets
-from rsclust.settings.commands import COMMANDS
+from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
 from rsclust.settings.job import Caller
 from rsclust.settings.output import Execution
-
-# Each is given the command's arguments, then its settings in the order of the table.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "apply": api.apply,
-    "decompose": api.decompose,
-    "recode": api.edit,
-    "smooth": api.edit,
-    "change": api.change,
-    "polygonize": api.polygonize,
-    "sample": api.sample,
-    "assess": lambda path, *settings: api.assess(path, None, *settings),
-    "compare": lambda paths, listed, *settings: api.compare(paths, listed.made(), *settings),
-    "info": api.info,
-    "zonal": api.zonal,
-}
 
 
 class Call(logging.Handler):
@@ -131,19 +115,16 @@ class Call(logging.Handler):
             self._held.append(record.getMessage())
 
 
-class Command(click.Command):
+class ListedCommand(click.Command):
     """A command whose options are built only when it is used, which keeps `--help` quick."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, help=COMMANDS[name].help, no_args_is_help=True)
-        self._listed = COMMANDS[name]
+    def __init__(self, listed: Command) -> None:
+        super().__init__(listed.name, help=listed.help, no_args_is_help=True)
+        self._listed = listed
 
     @cached_property
     def _parameters(self) -> list[click.Parameter]:
-        sections: dict[str, Sequence[type[Settings]]] = {
-            **self._listed.sections,
-            "Running": [Execution],
-        }
+        sections = {**self._listed.sections, "Running": [Execution]}
         options = [
             option
             for section, groups in sections.items()
@@ -196,7 +177,7 @@ class Command(click.Command):
         log.addHandler(call)
         log.setLevel(logging.INFO)
         try:
-            call.show(_FUNCTIONS.get(call.command, api.classify)(*call.arguments, *call.settings))
+            call.show(api.run_command(call.command, call.arguments, call.settings))
         finally:
             call.close()
             log.removeHandler(call)

@@ -10,14 +10,14 @@ from contextlib import suppress
 
 import click
 
-from rsclust.cli.command import Command
+from rsclust.cli.command import ListedCommand
 from rsclust.cli.imports import WithoutExtras
 from rsclust.cli.signals import Stop
 from rsclust.core.errors import RsclustError
 from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
 from rsclust.core.version import __version__
-from rsclust.settings.commands import JOBS
+from rsclust.operations import COMMANDS, JOBS
 
 _INTERRUPTED = "Interrupted; no unfinished output was kept."
 
@@ -28,15 +28,15 @@ class _ByJob(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for job, names in JOBS.items():
+        for job, listed in JOBS.items():
             with formatter.section(job):
-                helps = (self.commands[name].get_short_help_str(80) for name in names)
-                formatter.write_dl([(n.ljust(width), h) for n, h in zip(names, helps, strict=True)])
+                own = (self.commands[command.name] for command in listed)
+                formatter.write_dl([(f"{c.name:{width}}", c.get_short_help_str(80)) for c in own])
 
 
 @click.group(
     cls=_ByJob,
-    commands=[Command(name) for names in JOBS.values() for name in names],
+    commands=[*map(ListedCommand, COMMANDS.values())],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="rsclust")

@@ -27,9 +27,9 @@ from rsclust.fitting.training import (
 )
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.suitability import in_other_units, magnitudes_of
-from rsclust.run.scenes import Scenes
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.label_files import check_labels, open_labels
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.scenes.timeline import Timeline
 
@@ -39,7 +39,7 @@ _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def fit_scenes(scenes: Scenes, options: FitOptions, map_first: bool) -> FittedModel:
+def fit_scenes(scenes: ScenePool, options: FitOptions, map_first: bool) -> FittedModel:
     """Among many, bad scenes are passed over here, and fail by name when their turn comes.
 
     With `map_first`, the check points are left for the scene's map to correct.
@@ -68,7 +68,7 @@ def fit_scenes(scenes: Scenes, options: FitOptions, map_first: bool) -> FittedMo
     return fitted._replace(model=model)
 
 
-def _common_recipe(scenes: Scenes, options: FitOptions) -> Recipe:
+def _common_recipe(scenes: ScenePool, options: FitOptions) -> Recipe:
     """The recipe of the most usual kind of scene, so that one odd tile cannot set the bands.
 
     As in the uncut scene, fill that one tile shows is fill in all, and a band that one holds is used.
@@ -131,7 +131,7 @@ def _kind(recipe: Recipe) -> tuple[str, ...]:
 
 
 def _samples(
-    scenes: Scenes, recipe: Recipe, options: FitOptions, size: int
+    scenes: ScenePool, recipe: Recipe, options: FitOptions, size: int
 ) -> tuple[dict[int, Sample], np.ndarray | None]:
     """Samples by scene, each at least its share of `size`, and the usual magnitudes of the bands."""
     chances = _sampling_chances(scenes, options.sampling.seed)
@@ -176,7 +176,7 @@ def _samples(
     return samples, usual
 
 
-def _sampling_chances(scenes: Scenes, seed: int) -> dict[int, float]:
+def _sampling_chances(scenes: ScenePool, seed: int) -> dict[int, float]:
     """The scenes to sample, each with the chance that it had. Of very many, some hundreds will do.
 
     They are spread evenly along the list, where neighbours tend to follow each other, and a file
@@ -222,7 +222,7 @@ def _merged(
 
 
 def _training(
-    scenes: Scenes, recipe: Recipe, options: FitOptions, usual: np.ndarray | None
+    scenes: ScenePool, recipe: Recipe, options: FitOptions, usual: np.ndarray | None
 ) -> TrainingSet:
     pool, errors = TrainingPool(recipe, options.sampling.seed), []
     opener, work = (

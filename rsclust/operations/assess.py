@@ -32,7 +32,7 @@ from rsclust.settings.reading import Area, MapReading
 
 
 def assess(
-    class_map: RasterLike, reference: RasterLike | Sequence[RasterLike] | None, job: Job
+    class_map: RasterLike, job: Job, reference: RasterLike | Sequence[RasterLike] | None = None
 ) -> Statement:
     if reference is not None:
         job[Assessing].refuse("is given twice", "reference")

@@ -21,12 +21,12 @@ from rsclust.operations.pairing import TwoDates
 from rsclust.readers.source import Source
 from rsclust.report.run import Pictures
 from rsclust.run.operation import Outcome, Work
-from rsclust.run.scenes import Scenes
 from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.pair_bands import is_radar, with_paired_bands
 from rsclust.scenes.pairs import Pair
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
@@ -78,7 +78,7 @@ class ImageChange(TwoDates):
     def pair(self, before: Scene, after: Scene) -> Scene:
         return Pair(*with_paired_bands(before, after, bool(self.reading.bands)))
 
-    def prepare(self, scenes: Scenes) -> None:
+    def prepare(self, scenes: ScenePool) -> None:
         self.name = self._settings.method or self._choose_method(scenes)
         window = self._settings.window or _WINDOWS[self.name]
         self.identity, self.halo = (
@@ -92,7 +92,7 @@ class ImageChange(TwoDates):
         else:
             self.notes.append("Each pair of tiles is fitted by itself; for one fit, give mosaics.")
 
-    def _choose_method(self, scenes: Scenes) -> str:
+    def _choose_method(self, scenes: ScenePool) -> str:
         """By the first pair that opens and holds something."""
         failures = []
         for ref in scenes:

@@ -25,7 +25,6 @@ from rsclust.report.run import Pictures
 from rsclust.report.transitions import Transitions
 from rsclust.run.operation import Outcome, Work
 from rsclust.run.records import TRANSITIONS
-from rsclust.run.scenes import Scenes
 from rsclust.run.summary import Summary
 from rsclust.run.tally import mark_seen
 from rsclust.run.thumbnail import Thumbnail
@@ -35,6 +34,7 @@ from rsclust.scenes.class_map import MODEL_TAG, ClassRaster
 from rsclust.scenes.clip import restricted
 from rsclust.scenes.map_fill import COLLAR
 from rsclust.scenes.pairs import Pair
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.reading import Reading
@@ -145,7 +145,7 @@ class MapChange(TwoDates):
         assert isinstance(before, ClassRaster) and isinstance(after, ClassRaster)
         return restricted(_MapPair(before, after), self.reading)
 
-    def prepare(self, scenes: Scenes) -> None:
+    def prepare(self, scenes: ScenePool) -> None:
         listed = None
         if self._trusting:
             with scenes[0].open(self.open) as scene:
@@ -156,7 +156,7 @@ class MapChange(TwoDates):
         self.identity = digest([self.name, *(entry.name for entry in legend.classes)])
         self.options = reading_state(self.reading, legend, self._nodata, self._pairing.lent)
 
-    def _surveyed(self, scenes: Scenes) -> Pairing:
+    def _surveyed(self, scenes: ScenePool) -> Pairing:
         surveys, faults = [], {}
         every = dict.fromkeys(range(len(scenes)))
         for number, answer in scenes.visit("Reading", self.open, _survey, every):

@@ -11,7 +11,6 @@ from msgspec.structs import asdict
 from rsclust.core.block import Block, physical_values
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.heap import release_freed_memory
-from rsclust.core.objects import is_xarray
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.fitting.check_points import Revisit
@@ -35,23 +34,23 @@ from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.operations.labelling import JUDGED_PIXELS, Labelling
 from rsclust.operations.normalizing import Normalizer
 from rsclust.readers.arrays import RasterLike
-from rsclust.readers.labelled import cube_of
 from rsclust.readers.source import Inputs, Source
 from rsclust.report.accuracy_text import in_other_words
-from rsclust.report.batch import FitState, FolderState, LabelUse, TileRecord
+from rsclust.report.batch import LabelUse, TileRecord
 from rsclust.report.results import warnings_of
 from rsclust.report.run import RunReport, SceneRecord
 from rsclust.report.run_page import run_page
 from rsclust.report.starter_table import starter_table
 from rsclust.run.assessment import Assessment
+from rsclust.run.ledger import FitState, FolderState
 from rsclust.run.objects import label_paths
 from rsclust.run.operation import Operation, Outcome
 from rsclust.run.records import MODEL, SUSPECTS, Records
 from rsclust.run.runner import one_scene, run
-from rsclust.run.scenes import Scenes
 from rsclust.run.summary import Summary
 from rsclust.scenes.blocks import engine_for
 from rsclust.scenes.class_map import MODEL_TAG, TRAINING_TAG
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Labels, Reference
 from rsclust.settings.job import Job
@@ -67,22 +66,6 @@ def classify(inputs: Inputs, job: Job) -> Any:
             "is for `apply` and batches, since one scene fits its own model", "allow_poor_fit"
         )
     return run(Classify(job), inputs, job)
-
-
-def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
-    return run(Classify(job, load_model(model_path), model_path), inputs, job)
-
-
-def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
-    layered = job.adding(Layers(membership="shares" if memberships else None))
-    operation = Classify(layered, model)
-    if is_xarray(imagery) and cube_of(imagery).chunks:
-        from rsclust.run.lazy import run_lazily
-
-        load_linker_in_background()
-        return run_lazily(operation, imagery, int(memberships), job, operation.in_doubt)
-    result = run(operation, imagery, layered)
-    return result.layers["shares"] if memberships else result
 
 
 def fit(imagery: Inputs, training: RasterLike | Sequence[RasterLike] | None, job: Job) -> Model:
@@ -163,7 +146,7 @@ class Classify(Operation):
             )
             self.notes.append(Caution(doubt))
 
-    def prepare(self, scenes: Scenes) -> None:
+    def prepare(self, scenes: ScenePool) -> None:
         load_linker_in_background()
         if self.model is None:
             assert self._fitting

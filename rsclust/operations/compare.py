@@ -21,12 +21,12 @@ from rsclust.run.runner import one_scene, run
 from rsclust.scenes.blocks import engine_for
 from rsclust.settings.fitting import Labels
 from rsclust.settings.job import Job
-from rsclust.settings.methods import Method
+from rsclust.settings.methods import Method, MethodList
 from rsclust.settings.output import Comparing, Output
 
 
-def compare(inputs: Inputs, methods: Sequence[Method], job: Job) -> Comparison:
-    settings = job[Comparing]
+def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Comparison:
+    settings, methods = job[Comparing], methods or job[MethodList].made()
     page = Path(settings.output or Path(settings.folder or ".", "compare.html"))
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(

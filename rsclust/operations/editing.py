@@ -22,12 +22,12 @@ from rsclust.report.run import EditReport, Pictures
 from rsclust.run.operation import Operation, Outcome, Work
 from rsclust.run.records import PAGE
 from rsclust.run.runner import run
-from rsclust.run.scenes import Scenes
 from rsclust.run.tally import listed_codes, mark_seen
 from rsclust.run.thumbnail import Thumbnail
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import MODEL_TAG, ClassRaster, pool_classes
 from rsclust.scenes.map_fill import COLLAR, collar_note
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Backdrop
@@ -78,7 +78,7 @@ class Edit(Operation):
             raise InputError("-o takes one map; give several to --out-dir.")
         return ClassRaster(sources[0].place, self._nodata, self._search)
 
-    def prepare(self, scenes: Scenes) -> None:
+    def prepare(self, scenes: ScenePool) -> None:
         answers = dict(scenes.visit("Reading", self.open, _look, dict.fromkeys(range(len(scenes)))))
         seen = {n: answer for n, answer in answers.items() if not isinstance(answer, Exception)}
         if not seen:

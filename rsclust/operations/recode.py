@@ -1,6 +1,7 @@
 """`recode`: merging, naming and colouring classes from a table."""
 
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +19,19 @@ from rsclust.model.model import Model
 from rsclust.model.recoding import recoded, recoded_model, recoloured
 from rsclust.operations.editing import Edit
 from rsclust.operations.own_model import find_model
-from rsclust.report.batch import FolderState
+from rsclust.readers.source import Inputs
+from rsclust.run.ledger import FolderState
 from rsclust.run.operation import Work
 from rsclust.run.records import MODEL, REPORT, Records
-from rsclust.run.scenes import Scenes
 from rsclust.scenes.class_map import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG, ClassRaster
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Recoding
+
+
+def recode(maps: Inputs, job: Job) -> Any:
+    return Recode(job).run(maps, job)
 
 
 class Recode(Edit):
@@ -49,7 +55,7 @@ class Recode(Edit):
     def resume(self, records: Records, memo: FolderState) -> None:
         self._begun_without_model = REPORT in memo.files and not records.path(MODEL).exists()
 
-    def prepare(self, scenes: Scenes) -> None:
+    def prepare(self, scenes: ScenePool) -> None:
         super().prepare(scenes)
         if self._model:
             self.options = digest((self.options, self._model_tag))

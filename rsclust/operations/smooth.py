@@ -1,5 +1,7 @@
 """`smooth`: a majority filter, then a sieve."""
 
+from typing import Any
+
 import numpy as np
 
 from rsclust.core.block import Block, can_hold
@@ -10,6 +12,7 @@ from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.majority import majority
 from rsclust.operations.editing import Edit
 from rsclust.operations.sieving import sieved
+from rsclust.readers.source import Inputs
 from rsclust.run.operation import Work
 from rsclust.run.tally import count_values
 from rsclust.scenes.class_map import MODEL_TAG, SMOOTHED_TAG, ClassRaster
@@ -19,6 +22,10 @@ from rsclust.settings.maps import Smoothing
 
 # How far a sieve may look into neighbouring tiles; it goes only as far as it must.
 _SIEVE_REACH = 2048
+
+
+def smooth(maps: Inputs, job: Job) -> Any:
+    return Smooth(job).run(maps, job)
 
 
 class Smooth(Edit):

@@ -91,32 +91,6 @@ class LabelUse(Struct):
     field: str | None = None
 
 
-class FitState(Struct):
-    """The settings that a model was fitted with, its labels, and the warnings of its fit."""
-
-    settings: dict[str, Any] = {}
-    labels: LabelUse | None = None
-    warnings: list[str] = []
-
-
-class FolderState(Struct):
-    """The folder's own `files` besides its tiles, and `fits` by model id (two amid a swap)."""
-
-    files: list[str] = []
-    fits: dict[str, FitState] = {}
-
-
-class Ledger(Struct, omit_defaults=True):
-    """The part of a report that a later run reads. One without a `memo` is from 0.1.0."""
-
-    format: str
-    identity: str
-    tiles: list[TileRecord]
-    memo: FolderState | None = None
-    settings: dict[str, Any] = {}
-    mosaics: list[str] = []
-
-
 class BatchReport(Displayed, Struct, kw_only=True):
     """`identity` is the model's id, or stands for the edit or decomposition. `written` counts the
     tiles of this run; the rest are from earlier ones."""
@@ -146,7 +120,7 @@ class BatchReport(Displayed, Struct, kw_only=True):
     warnings: list[str] = []
     seconds: float = 0
     tiles: list[TileRecord] = []
-    memo: FolderState | None = None
+    memo: Any = None  # The runner's own record, for the next run.
 
     @property
     def failed(self) -> list[TileRecord]:

@@ -17,7 +17,7 @@ from rsclust.core.wording import some_of
 from rsclust.formats.ownership import not_ours
 from rsclust.formats.raster.file import RASTER_SIDECARS
 from rsclust.formats.remote.versions import versions_of
-from rsclust.formats.vector.digests import digest, fingerprint, input_files
+from rsclust.formats.vector.digests import digest, input_files
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import Inputs
 from rsclust.readers.stac.items import StacItem
@@ -30,17 +30,17 @@ from rsclust.run.ledger import BatchFolder, claim_folder, finished_rasters, read
 from rsclust.run.operation import Operation
 from rsclust.run.processes import Processes, processes_for
 from rsclust.run.records import MODEL, REPORT
-from rsclust.run.scenes import SceneRef, Scenes
 from rsclust.run.tiles import Task, TileWork, raster_names
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.neighbours import neighbours_of
+from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings
 from rsclust.settings.job import Job
 from rsclust.settings.output import Output
 from rsclust.settings.reading import Normalizing, Reading
-from rsclust.upgrade.folders import released_options, released_paths
+from rsclust.upgrade.folders import is_released_and_unchanged
 
 
 def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) -> BatchReport:
@@ -72,7 +72,7 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
         try:
             with (
                 connection or nullcontext() as cluster,
-                Scenes(
+                ScenePool(
                     refs, engine, cluster, Processes(count, type(operation).__module__)
                 ) as scenes,
             ):
@@ -86,7 +86,7 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
                 update.publish(
                     {own[0] for own in names}, tasks, scenes.map("Tiles", work.stage, tasks)
                 )
-            with Scenes([], engine) as local:
+            with ScenePool([], engine) as local:
                 update.recounted = recount(folder, operation, local)
             pictures = draw(folder, operation, engine)
         finally:
@@ -161,7 +161,7 @@ def _grid_of(scene: Scene, number: int, engine: Engine) -> Grid:
 
 
 def _tasks(
-    scenes: Scenes, names: Sequence[list[str]], update: FolderUpdate, job: Job
+    scenes: ScenePool, names: Sequence[list[str]], update: FolderUpdate, job: Job
 ) -> list[Task]:
     """The tiles to do: with --resume, those that are new or whose input, options or neighbours
     have changed."""
@@ -175,7 +175,6 @@ def _tasks(
         grids = [grid if isinstance(grid, Grid) else None for _, grid in found]
         near = neighbours_of(grids, operation.reach)
     states = [source.fingerprint() for source in sources] if near else []
-    options = released_options(operation, job)
     named = _named(job[Reading], job[Normalizing])
     # A STAC Item stands for itself, while the search that holds it differs each time.
     paths = [() if isinstance(source, StacItem) else source.paths for source in sources]
@@ -197,11 +196,9 @@ def _tasks(
             and _same(old.versions, versions)
         ):
             state = source.fingerprint(salt, old.files)
-            if old.fingerprint != state and not old.name:
-                theirs = [fingerprint(released_paths(sources[n])) for n, _ in around]
-                files = [*released_paths(source), *old.files]
-                if old.fingerprint == fingerprint(files, f"{options} {output.cog} {theirs}"):
-                    old.fingerprint = state
+            others = (sources[n] for n, _ in around)
+            if is_released_and_unchanged(old, source, others, operation.options, job):
+                old.fingerprint = state
             layers = (folder.path / name for name in own[1:] if old.output_bytes)
             if old.fingerprint == state and all(map(os.path.exists, layers)):
                 old.input, old.stamp = source.place, old.stamp or source.fingerprint()

@@ -9,21 +9,21 @@ from rsclust.core.errors import Caution, Reminder
 from rsclust.core.wording import some_of
 from rsclust.formats.raster.mosaic_vrt import mosaic_xml
 from rsclust.formats.vector.digests import digest
-from rsclust.report.batch import BatchReport, FolderState
+from rsclust.report.batch import BatchReport
 from rsclust.report.batch_page import batch_page
 from rsclust.report.change import transitions_csv
 from rsclust.report.results import warnings_of
 from rsclust.report.run import Pictures
 from rsclust.run.folder_update import FolderUpdate
-from rsclust.run.ledger import BatchFolder
+from rsclust.run.ledger import BatchFolder, FolderState
 from rsclust.run.operation import Operation
 from rsclust.run.records import MATRIX, PAGE, REPORT, TABLE, TRANSITIONS
-from rsclust.run.scenes import Scenes
 from rsclust.run.summary import summarise
 from rsclust.run.tally import tally_map
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import ClassRaster
 from rsclust.scenes.neighbours import Uncovered, lattices, overlaps
+from rsclust.scenes.pool import ScenePool
 from rsclust.settings.job import Job
 
 _LARGE_PIXELS = 1 << 23
@@ -75,7 +75,7 @@ class _Rasters:
         tile.counted = self.state(number)
 
 
-def recount(folder: BatchFolder, operation: Operation, pool: Scenes) -> bool:
+def recount(folder: BatchFolder, operation: Operation, pool: ScenePool) -> bool:
     """Count again, from their maps, the tiles that others overlap or whose reference has changed."""
     rasters = _Rasters(folder, operation)
     due = [n for n, tile in enumerate(rasters.tiles) if tile.counted != rasters.state(n)]

@@ -19,9 +19,9 @@ from rsclust.readers.labelled import axes_for
 from rsclust.report.batch import TileRecord
 from rsclust.run.labelled import data_array
 from rsclust.run.operation import Operation, process
-from rsclust.run.scenes import Scenes
 from rsclust.run.summary import summarise
 from rsclust.scenes.blocks import engine_for
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
@@ -104,7 +104,7 @@ def run_lazily(
         refuse_unused(job[Reading], [array_source(data)], batch=False)
         blocks = _Blocks(operation, data, position)
         scene, blocks.job = blocks.scene, job
-        operation.prepare(Scenes([], engine))
+        operation.prepare(ScenePool([], engine))
         blocks.begin()
         record = TileRecord(input=scene.name, output="map.tif", status="done")
         notes = [*scene.notes]

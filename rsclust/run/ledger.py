@@ -4,19 +4,46 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from rsclust.core.errors import InputError
 from rsclust.formats.ownership import Ownership, is_our_raster
 from rsclust.formats.publish import Publication, staging_folder
 from rsclust.formats.raster.geotiff import reads_whole
 from rsclust.readers.source import Source
-from rsclust.report.batch import FORMAT, FolderState, Ledger, TileRecord
+from rsclust.report.batch import FORMAT, LabelUse, TileRecord
 from rsclust.report.run import encode
 from rsclust.run.records import REPORT, TABLE, Records
-from rsclust.run.tiles import size_and_time
-from rsclust.upgrade.folders import released_memo
+from rsclust.upgrade.folders import released_files, released_fit
+
+
+class FitState(Struct):
+    """The settings that a model was fitted with, its labels, and the warnings of its fit."""
+
+    settings: dict[str, Any] = {}
+    labels: LabelUse | None = None
+    warnings: list[str] = []
+
+
+class FolderState(Struct):
+    """The folder's own `files` besides its tiles, and `fits` by model id (two amid a swap)."""
+
+    files: list[str] = []
+    fits: dict[str, FitState] = {}
+
+
+class Ledger(Struct, omit_defaults=True):
+    """The part of a report that a later run reads. The oldest have no `memo`."""
+
+    format: str
+    identity: str
+    tiles: list[TileRecord]
+    memo: FolderState | None = None
+    settings: dict[str, Any] = {}
+    mosaics: list[str] = []
 
 
 def read_ledger(folder: Path) -> Ledger | None:
@@ -54,7 +81,14 @@ class BatchFolder:
 
     def load(self) -> None:
         ledger = read_ledger(self.path) or Ledger(FORMAT, "", [], FolderState())
-        self.identity, self.memo = ledger.identity, ledger.memo or released_memo(ledger, self.path)
+        self.identity, self.memo = (
+            ledger.identity,
+            ledger.memo
+            or FolderState(
+                released_files(self.path, ledger.mosaics),
+                {ledger.identity: FitState(released_fit(ledger.settings))},
+            ),
+        )
         self.memo.files = [name for name in self.memo.files if _stays_inside(name)]
         tiles = (tile for tile in ledger.tiles if _stays_inside(tile.output, *tile.layers))
         self.tiles = {tile.output: tile for tile in tiles}
@@ -156,6 +190,11 @@ class BatchFolder:
                 tile.output_bytes = 0
                 if not any((self.path / own).exists() for own in (name, *tile.layers)):
                     del self.tiles[name]
+
+
+def size_and_time(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _stays_inside(*names: str) -> bool:

@@ -16,14 +16,15 @@ from rsclust.formats.raster.geotiff import Layout
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
-from rsclust.report.batch import FolderState, TileRecord
+from rsclust.report.batch import TileRecord
 from rsclust.report.run import Pictures
 from rsclust.run.assessment import Assessment
+from rsclust.run.ledger import FolderState
 from rsclust.run.records import Records
-from rsclust.run.scenes import Scenes
 from rsclust.run.summary import Summary
 from rsclust.run.tally import Counts, Tally
 from rsclust.scenes.blocks import Engine
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Reference
 
@@ -97,7 +98,7 @@ class Operation:
     def resume(self, records: Records, memo: FolderState) -> None:
         """Take over what a folder's earlier runs have settled."""
 
-    def prepare(self, scenes: Scenes) -> None:
+    def prepare(self, scenes: ScenePool) -> None:
         """Fit a model or read a table, before any raster is begun."""
 
     def accepts_halo(self, neighbour: Scene, edge: Block) -> bool:

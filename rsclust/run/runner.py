@@ -16,12 +16,13 @@ from rsclust.formats.vector.digests import input_files
 from rsclust.readers.arrays import RasterArray
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
-from rsclust.report.batch import FolderState, TileRecord
+from rsclust.report.batch import TileRecord
+from rsclust.run.ledger import FolderState
 from rsclust.run.operation import Operation, Outcome, process
 from rsclust.run.records import Records
-from rsclust.run.scenes import SceneRef, Scenes
 from rsclust.run.summary import Summary, summarise
 from rsclust.scenes.blocks import Engine, engine_for
+from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused
 from rsclust.settings.job import Job
 from rsclust.settings.output import Output
@@ -42,14 +43,14 @@ def run(operation: Operation, inputs: Inputs, job: Job) -> Any:
 @contextmanager
 def one_scene(
     inputs: Inputs, job: Job, engine: Engine, find: Callable[[Inputs], list[Source]] = find_sources
-) -> Iterator[Scenes]:
+) -> Iterator[ScenePool]:
     sources = find(inputs)
     refuse_unused(job[Reading], sources, batch=False)
-    with Scenes([SceneRef(sources)], engine) as scenes:
+    with ScenePool([SceneRef(sources)], engine) as scenes:
         yield scenes
 
 
-def _to_file(operation: Operation, scenes: Scenes, job: Job) -> Any:
+def _to_file(operation: Operation, scenes: ScenePool, job: Job) -> Any:
     output, engine = job[Output], scenes.engine
     if output.output is None:
         raise InputError("There is nowhere to write; add -o MAP.tif or --out-dir DIR.")
@@ -118,7 +119,7 @@ class _ArraySink:
         """Memory needs no proof."""
 
 
-def _to_memory(operation: Operation, scenes: Scenes, job: Job) -> RasterArray:
+def _to_memory(operation: Operation, scenes: ScenePool, job: Job) -> RasterArray:
     sinks: list[_ArraySink] = []
     with scenes[0].open(operation.open) as scene:
 

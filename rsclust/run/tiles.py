@@ -19,10 +19,11 @@ from rsclust.formats.remote.versions import versions_of
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import legible
 from rsclust.report.batch import TileRecord
+from rsclust.run.ledger import size_and_time
 from rsclust.run.operation import Operation, process
-from rsclust.run.scenes import SceneRef
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.neighbours import WithNeighbours
+from rsclust.scenes.pool import SceneRef
 from rsclust.scenes.scene import Scene
 
 
@@ -30,11 +31,6 @@ def raster_names(operation: Operation, name: str) -> list[str]:
     """`--confidence sure.tif` puts `a.sure.tif` beside `a.tif`."""
     stem = name.removesuffix(".tif")
     return [name, *(f"{stem}.{Path(layer).stem}.tif" for layer in operation.layers)]
-
-
-def size_and_time(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 class Task(NamedTuple):

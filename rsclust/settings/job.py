@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rsclust.core.workers import Progress, no_progress
 from rsclust.settings.fields import Role, Settings
+from rsclust.settings.methods import MethodList
 from rsclust.settings.output import Comparing, Execution, Layers, Output
 
 Group = TypeVar("Group", bound=Settings)
@@ -46,7 +47,7 @@ class Job:
 
     def adding(self, *groups: Settings) -> "Job":
         """A job within this one, such as one of several methods."""
-        given = [*groups, *(group for group in self.groups if not isinstance(group, Comparing))]
+        given = [*groups, *(g for g in self.groups if not isinstance(g, Comparing | MethodList))]
         return Job([*given, *filter(None, [self.caller])], map(type, given))
 
     def recorded(self) -> dict[str, object]:

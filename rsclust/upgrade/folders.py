@@ -1,21 +1,21 @@
 """Reading the batch folders of 0.1.0, whose reports have no memo and other fingerprints."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from rsclust.core.urls import is_remote
 from rsclust.formats.vector.digests import content_digest, fingerprint
 from rsclust.formats.vector.tables import split_layer
 from rsclust.readers.source import Source
-from rsclust.report.batch import FitState, FolderState, Ledger
-from rsclust.run.operation import Operation
-from rsclust.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, TABLE
+from rsclust.report.batch import TileRecord
 from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Job
-from rsclust.settings.output import Layers
+from rsclust.settings.output import Layers, Output
 from rsclust.settings.reading import Normalizing, Reading
 
+_RECORDS = "model.json classes.csv suspects.gpkg confusion.csv report.html report.json"
 _READING = (
     "aoi aoi_crs bands nodata band_names resolution composite keep mask_snow cloud_buffer offset "
     "matrix looks"
@@ -23,8 +23,14 @@ _READING = (
 _REFERENCE = "encoding class_field reference_field labels_crs match"
 
 
-def released_memo(ledger: Ledger, folder: Path) -> FolderState:
-    fit = dict(ledger.settings) if "seed" in ledger.settings else {}
+def released_files(folder: Path, mosaics: Sequence[str]) -> list[str]:
+    """What was written besides the tiles. A killed run lists no mosaics."""
+    return [*_RECORDS.split(), *(mosaics or (path.name for path in folder.glob("mosaic*.vrt")))]
+
+
+def released_fit(settings: dict[str, Any]) -> dict[str, Any]:
+    """A report's settings, as `--resume` now compares them."""
+    fit = dict(settings) if "seed" in settings else {}
     for name in ("training", "start"):
         if (path := fit.get(name)) and os.path.exists(split_layer(path)[0]):
             fit[name] = content_digest(path)
@@ -32,29 +38,37 @@ def released_memo(ledger: Ledger, folder: Path) -> FolderState:
             del fit[name]
     if fit.get("filter") == "boxcar":  # It was the default, so it may not have been given.
         del fit["filter"]
-    # A killed run lists no mosaics.
-    mosaics = ledger.mosaics or [path.name for path in folder.glob("mosaic*.vrt")]
-    files = [MODEL, TABLE, SUSPECTS, MATRIX, PAGE, REPORT, *mosaics]
-    return FolderState(files, {ledger.identity: FitState(fit)})
+    return fit
 
 
-def released_options(operation: Operation, job: Job) -> str:
-    """What `Operation.options` was."""
-    if not operation.reads_imagery or job[Normalizing].normalize_to or job[Reading].no_fill_search:
-        return operation.options
-    reading, reference = job[Reading], job[Reference]
+def is_released_and_unchanged(
+    tile: TileRecord, source: Source, neighbours: Iterable[Source], options: str, job: Job
+) -> bool:
+    """Whether 0.1.0, whose records have no `name`, made the tile of these files with this job."""
+    if tile.name:
+        return False
+    theirs = [fingerprint(_paths(neighbour)) for neighbour in neighbours]
+    salt = f"{_reading_options(job) or options} {job[Output].cog} {theirs}"
+    return tile.fingerprint == fingerprint([*_paths(source), *tile.files], salt)
+
+
+def _reading_options(job: Job) -> str | None:
+    """What stood for the options of a command that reads imagery."""
+    reading, reference, kinds = job[Reading], job[Reference], set(map(type, job.groups))
+    if Reading not in kinds or job[Normalizing].normalize_to or reading.no_fill_search:
+        return None
     values = (
         reading.as_dict() | reference.as_dict() | {"match": None, "nodata": reading.stored_nodata}
     )
     groups = [{key: values[key] for key in names.split()} for names in (_READING, _REFERENCE)]
-    shown = [*groups, job[Layers].as_dict()] if operation.has_model else groups[:1]
+    shown = [*groups, job[Layers].as_dict()] if Layers in kinds else groups[:1]
     named = (
         path for path in (reading.aoi, reading.mask, reference.reference) if isinstance(path, str)
     )
     return fingerprint([split_layer(path)[0] for path in named if not is_remote(path)], repr(shown))
 
 
-def released_paths(source: Source) -> Sequence[str]:
+def _paths(source: Source) -> Sequence[str]:
     """A product stood as its folder or its metadata."""
     metadata = [path for path in source.paths if "_MTL." in path.upper()]
     return [source.place] if os.path.isdir(source.place) else metadata[:1] or source.paths

@@ -145,7 +145,7 @@ def test_report_counts_the_map_and_its_command_repeats_it(cli, driver):
 
 
 def test_the_help_lists_every_command_under_one_job(cli):
-    from rsclust.settings.commands import COMMANDS, JOBS
+    from rsclust.operations import COMMANDS, JOBS
 
-    assert sorted(name for names in JOBS.values() for name in names) == sorted(COMMANDS)
+    assert sorted(own.name for listed in JOBS.values() for own in listed) == sorted(COMMANDS)
     assert "Map from labels:\n  forest " in cli.ok("--help").stdout

@@ -13,7 +13,7 @@ from support.rasters import TRANSFORM, assert_same, class_names, cut_at, read, w
 
 from rsclust import api
 from rsclust.cli.command import Call
-from rsclust.settings.commands import COMMANDS
+from rsclust.operations import COMMANDS
 from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Caller
 from rsclust.settings.methods import METHODS

@@ -15,8 +15,8 @@ from support.rasters import TRANSFORM, landscape, read, write
 from support.vectors import cells, centres, features_of, write_csv
 
 from rsclust.cli.main import rsclust
+from rsclust.operations import COMMANDS
 from rsclust.scenes.blocks import Engine
-from rsclust.settings.commands import COMMANDS
 from rsclust.settings.fields import fields_of
 from rsclust.settings.fitting import Features
 from rsclust.settings.methods import METHODS

@@ -22,7 +22,7 @@ from support.rasters import landscape, placement, read, write
 from support.vectors import read_csv, write_csv, write_vector
 
 from rsclust import __version__
-from rsclust.settings.commands import COMMANDS
+from rsclust.operations import COMMANDS
 from rsclust.settings.fields import fields_of
 
 PLUGINS = ROOT / "qgis_plugin"

@@ -21,7 +21,7 @@ from support.server import serving
 from support.tiles import cut, mosaic, report, rewritten, stamps
 
 import rsclust
-from rsclust.settings.commands import COMMANDS
+from rsclust.operations import COMMANDS
 from rsclust.settings.methods import METHODS
 
 BATCH = ("kmeans", "tiles", "-k", 4, "--out-dir", "maps")

@@ -6,14 +6,13 @@ from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import PurePath
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from rsclust.core.errors import InputError, LabelsError
 from rsclust.core.workers import Workers
 from rsclust.formats.raster.alike import remembering
 from rsclust.formats.raster.gdal import configure_thread
 from rsclust.readers.source import Source
-from rsclust.run.processes import Processes
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.scene import Scene
 from rsclust.settings.output import Execution
@@ -22,6 +21,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Opener = Callable[[Sequence[Source]], Scene]
 _MOST_SCENES_A_JOB = 16
+
+
+class Lender(Protocol):
+    """Processes to which the run's threads lend their jobs."""
+
+    def sharing(self, here: Callable[[Any], Any], there: Callable[[Any], Any]) -> Any: ...
+
+    def end(self) -> None: ...
 
 
 class SceneRef:
@@ -46,7 +53,7 @@ class SceneRef:
             self._scene.close()
 
 
-class Scenes(list[SceneRef]):
+class ScenePool(list[SceneRef]):
     """Pools never nest: either scenes run side by side, or one scene's blocks do."""
 
     def __init__(
@@ -54,7 +61,7 @@ class Scenes(list[SceneRef]):
         refs: Sequence[SceneRef],
         engine: Engine,
         cluster: Workers | None = None,
-        processes: Processes | None = None,
+        processes: Lender | None = None,
     ) -> None:
         super().__init__(refs)
         self.engine, self._cluster, self._processes = engine, cluster, processes

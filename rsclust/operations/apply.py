@@ -1,0 +1,32 @@
+"""`apply`, and `predict` in Python: mapping imagery with a saved model."""
+
+import os
+from typing import Any
+
+from rsclust.core.objects import is_xarray
+from rsclust.kernels.jit import load_linker_in_background
+from rsclust.model.file import load_model
+from rsclust.model.model import Model
+from rsclust.operations.classify import Classify
+from rsclust.readers.labelled import cube_of
+from rsclust.readers.source import Inputs
+from rsclust.run.runner import run
+from rsclust.settings.job import Job
+from rsclust.settings.output import Layers
+
+
+def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
+    path = os.path.expanduser(model_path)
+    return run(Classify(job, load_model(path), path), inputs, job)
+
+
+def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
+    layered = job.adding(Layers(membership="shares" if memberships else None))
+    operation = Classify(layered, model)
+    if is_xarray(imagery) and cube_of(imagery).chunks:
+        from rsclust.run.lazy import run_lazily
+
+        load_linker_in_background()
+        return run_lazily(operation, imagery, int(memberships), job, operation.in_doubt)
+    result = run(operation, imagery, layered)
+    return result.layers["shares"] if memberships else result
