@@ -130,13 +130,13 @@ def predict(
 
 def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
     """Write a model file, which `load_model` and `rsclust apply` read."""
-    from rsclust.run.model_file import save_model
+    from rsclust.model.file import save_model
 
     save_model(model, os.path.expanduser(path), overwrite)
 
 
 def load_model(path: FilePath) -> Model:
-    from rsclust.run.model_file import load_model
+    from rsclust.model.file import load_model
 
     return load_model(os.path.expanduser(path))
 
