@@ -57,9 +57,8 @@ def _reading_options(job: Job) -> str | None:
     reading, reference, kinds = job[Reading], job[Reference], set(map(type, job.groups))
     if Reading not in kinds or job[Normalizing].normalize_to or reading.no_fill_search:
         return None
-    values = (
-        reading.as_dict() | reference.as_dict() | {"match": None, "nodata": reading.stored_nodata}
-    )
+    values = reading.as_dict() | reference.as_dict() | {"match": None}
+    values |= {"nodata": reading.stored_nodata, "cloud_buffer": reading.cloud_buffer or 0}
     groups = [{key: values[key] for key in names.split()} for names in (_READING, _REFERENCE)]
     shown = [*groups, job[Layers].as_dict()] if Layers in kinds else groups[:1]
     named = (
