@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from rsclust.model.model import Model
     from rsclust.readers.arrays import RasterArray, RasterLike
     from rsclust.readers.source import FilePath, Inputs
+    from rsclust.report.areas import PolygonReport, ZonalReport
     from rsclust.report.batch import BatchReport
     from rsclust.report.change import ChangeReport
     from rsclust.report.comparison import Comparison
-    from rsclust.report.polygons import PolygonReport
-    from rsclust.report.run import EditReport, RunReport
-    from rsclust.report.zonal import ZonalReport
+    from rsclust.report.results import EditReport
+    from rsclust.report.run import RunReport
 
 Given = Settings | Caller
 

@@ -89,9 +89,9 @@ class Call(logging.Handler):
 
     def show(self, result: object) -> None:
         """Print the result to stdout and its notes to stderr. --quiet spares warnings and failures."""
+        from rsclust.report.records import as_json
         from rsclust.report.results import failures_of, notes_of, text_of
-        from rsclust.report.run import as_json
-        from rsclust.report.terminal import printable
+        from rsclust.report.text import printable
 
         self.close()
         if self["json"] or not self["quiet"]:

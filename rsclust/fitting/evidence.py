@@ -9,8 +9,8 @@ from rsclust.core.legend import coded_classes
 from rsclust.features.recipe import Recipe
 from rsclust.fitting.model import FittedModel
 from rsclust.kernels.centres import cluster_means, residuals
-from rsclust.report.run import FitRecord, SeriesRecord, TrainingRecord
-from rsclust.run.summary import Summary
+from rsclust.report.batch import Summary
+from rsclust.report.records import FitRecord, SeriesRecord, TrainingRecord
 
 
 def add_spectra(summary: Summary, spectra: np.ndarray, classes: np.ndarray) -> None:

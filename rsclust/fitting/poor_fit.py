@@ -11,7 +11,7 @@ from rsclust.fitting.check_points import CheckPoints
 from rsclust.model.model import Model
 from rsclust.model.suitability import FEWEST_POINTS, Pairs, judge, require_same_units, shares_moved
 from rsclust.report.batch import TileRecord
-from rsclust.report.run import ClassShare, ModelFit
+from rsclust.report.records import ClassShare, ModelFit
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene
 

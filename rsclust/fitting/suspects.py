@@ -8,7 +8,7 @@ from rsclust.fitting.model import FittedModel
 from rsclust.formats.crs import reproject, to_ground
 from rsclust.formats.publish import Publication
 from rsclust.formats.vector.points import SUSPECT_FIELDS, write_points
-from rsclust.report.run import Suspect
+from rsclust.report.records import Suspect
 
 _MOST_LISTED = 20
 

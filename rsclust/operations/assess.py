@@ -14,8 +14,7 @@ from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files, labels_digest
 from rsclust.operations.map_pictures import imagery_files, pictures_with
 from rsclust.readers.arrays import RasterLike, class_path
-from rsclust.report.accuracy_page import statement_page
-from rsclust.report.spreadsheet import confusion_csv
+from rsclust.report.statement import confusion_csv, statement_page
 from rsclust.run.crosstab import Crosstab
 from rsclust.run.objects import label_paths
 from rsclust.run.summary import class_records

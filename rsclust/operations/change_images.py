@@ -19,7 +19,7 @@ from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.pairing import TwoDates
 from rsclust.readers.source import Source
-from rsclust.report.run import Pictures
+from rsclust.report.records import Pictures
 from rsclust.run.operation import Outcome, Work
 from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.fill.planned import list_values

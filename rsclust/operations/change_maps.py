@@ -19,13 +19,11 @@ from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing, too_many_classes
 from rsclust.operations.pairing import TwoDates
 from rsclust.readers.source import Source
-from rsclust.report.batch import TileRecord
-from rsclust.report.change import balance
-from rsclust.report.run import Pictures
-from rsclust.report.transitions import Transitions
+from rsclust.report.batch import Summary, TileRecord
+from rsclust.report.change import Transitions, balance
+from rsclust.report.records import Pictures
 from rsclust.run.operation import Outcome, Work
 from rsclust.run.records import TRANSITIONS
-from rsclust.run.summary import Summary
 from rsclust.run.tally import mark_seen
 from rsclust.run.thumbnail import Thumbnail
 from rsclust.scenes.blocks import Engine

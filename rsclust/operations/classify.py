@@ -6,12 +6,10 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict
 
 from rsclust.core.block import Block, physical_values
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.heap import release_freed_memory
-from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.fitting.check_points import Revisit
 from rsclust.fitting.evidence import add_spectra, fit_record, series_record, training_record
@@ -35,19 +33,17 @@ from rsclust.operations.labelling import JUDGED_PIXELS, Labelling
 from rsclust.operations.normalizing import Normalizer
 from rsclust.readers.arrays import RasterLike
 from rsclust.readers.source import Inputs, Source
-from rsclust.report.accuracy_text import in_other_words
-from rsclust.report.batch import LabelUse, TileRecord
-from rsclust.report.results import warnings_of
-from rsclust.report.run import RunReport, SceneRecord
-from rsclust.report.run_page import run_page
+from rsclust.report.batch import LabelUse, Summary, TileRecord
+from rsclust.report.records import SceneRecord
+from rsclust.report.run import RunReport
 from rsclust.report.starter_table import starter_table
+from rsclust.report.statement import in_other_words
 from rsclust.run.assessment import Assessment
 from rsclust.run.ledger import FitState, FolderState
 from rsclust.run.objects import label_paths
 from rsclust.run.operation import Operation, Outcome
 from rsclust.run.records import MODEL, SUSPECTS, Records
 from rsclust.run.runner import one_scene, run
-from rsclust.run.summary import Summary
 from rsclust.scenes.blocks import engine_for
 from rsclust.scenes.class_map import MODEL_TAG, TRAINING_TAG
 from rsclust.scenes.pool import ScenePool
@@ -250,12 +246,6 @@ class Classify(Operation):
             series=series_record(self.model.recipe),
         )
         report = RunReport(
-            **{
-                key: value
-                for key, value in asdict(summary).items()
-                if key not in ("left_out", "left_out_ha", "error", "transitions")
-            },
-            version=__version__,
             command=self._command,
             method=self.name,
             model_id=self.identity,
@@ -264,7 +254,6 @@ class Classify(Operation):
             scene=described,
             model_fit=work.model_fit,
             seconds=round(time.perf_counter() - self._started, 3),
-        )
-        report.warnings = warnings_of(report)
-        records.write_report(publication, report, run_page(report, self.pictures))
+        ).take(summary)
+        records.write_report(publication, report, report.html(self.pictures))
         return report

@@ -14,7 +14,7 @@ from rsclust.formats.vector.digests import input_files
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
 from rsclust.readers.source import Inputs
-from rsclust.report.comparison import Comparison, Ranked, comparison_page
+from rsclust.report.comparison import Comparison, Ranked
 from rsclust.report.results import notes_of
 from rsclust.report.run import RunReport
 from rsclust.run.runner import one_scene, run
@@ -78,7 +78,7 @@ def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Compari
             methods=[entry for entry, _, _ in results],
             notes=list(dict.fromkeys(notes)),
         )
-        publication.write(page, comparison_page(comparison, [result[1:] for result in results]))
+        publication.write(page, comparison.html_with_maps([result[1:] for result in results]))
     comparison.notes += publication.warnings
     return comparison
 

@@ -17,8 +17,8 @@ from rsclust.formats.vector.digests import digest
 from rsclust.operations.map_pictures import folder_pictures, imagery_files, pictures_with
 from rsclust.readers.arrays import class_path
 from rsclust.readers.source import Inputs, Source
-from rsclust.report.map_page import edit_page
-from rsclust.report.run import EditReport, Pictures
+from rsclust.report.records import Pictures
+from rsclust.report.results import EditReport
 from rsclust.run.operation import Operation, Outcome, Work
 from rsclust.run.records import PAGE
 from rsclust.run.runner import run
@@ -120,7 +120,7 @@ class Edit(Operation):
         assert isinstance(outcome.work, _Pictured)
         with Engine(self._threads) as engine:
             pictures = pictures_with(self._imagery, outcome.work.thumbnail, engine)
-        page = edit_page(report, pictures, self.name, self._command)
+        page = report.html(pictures, self.name, self._command)
         outcome.publication.write(outcome.records.path(PAGE), page)
         return report
 

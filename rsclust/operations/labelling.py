@@ -14,7 +14,7 @@ from rsclust.formats.raster.geotiff import Layout
 from rsclust.kernels.layers import paste_layers
 from rsclust.model.model import Model
 from rsclust.report.batch import TileRecord
-from rsclust.report.run import ModelFit, Pictures
+from rsclust.report.records import ModelFit, Pictures
 from rsclust.run.operation import Work
 from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.blocks import slabs

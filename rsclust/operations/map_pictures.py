@@ -15,7 +15,7 @@ from rsclust.core.legend import MAX_CODE
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
 from rsclust.readers.find import find_sources
-from rsclust.report.run import Pictures
+from rsclust.report.records import Pictures
 from rsclust.run.thumbnail import Thumbnail, stretched
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import ClassRaster

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from rsclust.core.version import __version__
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
-from rsclust.report.change import ChangeReport, transitions_csv
-from rsclust.report.change_page import change_page
-from rsclust.report.results import warnings_of
-from rsclust.report.run import Pictures, as_json
-from rsclust.report.transitions import changed_area
+from rsclust.report.change import ChangeReport, changed_area
+from rsclust.report.records import Pictures, as_json
 from rsclust.run.operation import Operation, Outcome
 from rsclust.run.records import PAGE, REPORT, TRANSITIONS
 from rsclust.scenes.load import open_scene
@@ -71,23 +67,15 @@ class TwoDates(Operation):
     def report(self, outcome: Outcome) -> ChangeReport:
         summary, records, publication = outcome.summary, outcome.records, outcome.publication
         report = ChangeReport(
-            version=__version__,
             command=self._command,
             method=self.name,
             map=outcome.name,
             dates=outcome.scene.name,
             figures=self.figures(outcome),
             change=changed_area(summary.classes, self.layout.tags),
-            transitions=summary.transitions,
-            classes=summary.classes,
-            unmapped_ha=summary.unmapped_ha,
-            left_out=summary.left_out,
-            left_out_ha=summary.left_out_ha,
-            notes=summary.notes,
-        )
-        report.warnings = warnings_of(report)
+        ).take(summary)
         publication.write(records.path(REPORT), as_json(report))
-        publication.write(records.path(PAGE), change_page(report, self.pictures(outcome)))
+        publication.write(records.path(PAGE), report.html(self.pictures(outcome)))
         if report.transitions:
-            publication.write(records.path(TRANSITIONS), transitions_csv(report.transitions))
+            publication.write(records.path(TRANSITIONS), report.transitions.csv())
         return report

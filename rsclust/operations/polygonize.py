@@ -22,7 +22,7 @@ from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer
 from rsclust.kernels.wkb import polygons_wkb
 from rsclust.operations.whole_map import whole_map
 from rsclust.readers.source import Inputs
-from rsclust.report.polygons import ClassPolygons, PolygonReport
+from rsclust.report.areas import ClassPolygons, PolygonReport
 from rsclust.run.tally import mark_seen
 from rsclust.scenes.blocks import Engine, engine_for
 from rsclust.scenes.cell_area import CellAreas

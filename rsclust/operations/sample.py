@@ -16,7 +16,7 @@ from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files
 from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, write_points
 from rsclust.readers.arrays import RasterLike, class_path
-from rsclust.report.spreadsheet import csv_text
+from rsclust.report.text import csv_text
 from rsclust.run.tally import count_classes, reading_notes
 from rsclust.scenes.blocks import Engine, engine_for, slabs
 from rsclust.scenes.class_map import ClassRaster

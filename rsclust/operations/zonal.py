@@ -20,7 +20,7 @@ from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.whole_map import whole_map
 from rsclust.operations.zone_tally import ZoneTally, rounded
 from rsclust.readers.source import Inputs
-from rsclust.report.zonal import (
+from rsclust.report.areas import (
     UNMAPPED,
     UNMAPPED_NAME,
     ClassArea,

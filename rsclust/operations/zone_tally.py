@@ -12,7 +12,7 @@ from rsclust.core.legend import MAX_CODE
 from rsclust.formats.vector.zone_outlines import ZoneOutlines
 from rsclust.formats.vector.zones import Zones
 from rsclust.kernels.coverage import GRAIN, covered_classes
-from rsclust.report.zonal import UNMAPPED, ZoneAreas
+from rsclust.report.areas import UNMAPPED, ZoneAreas
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.scene import Scene

@@ -1,22 +1,26 @@
 """The record of a batch, which is the layout of its report.json and what `--resume` goes by."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from rsclust.accuracy.separability import PairSeparability
-from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.tallies import Compared
-from rsclust.core.display import Displayed
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
-from rsclust.report.change import listed_classes, transition_lines
-from rsclust.report.run import ClassRecord, ClassShare, FitRecord, ModelFit, TrainingRecord
-from rsclust.report.terminal import class_table, counted, fit_lines, share_lines
-from rsclust.report.transitions import Transitions
+from rsclust.report import html
+from rsclust.report.change import Transitions, listed_classes
+from rsclust.report.html import Element, Section
+from rsclust.report.map_page import map_headline, map_section
+from rsclust.report.records import ModelFit, Pictures, class_table
+from rsclust.report.results import notes_of
+from rsclust.report.run import ModelReport
+from rsclust.report.statement import accuracy_headline
+from rsclust.report.text import counted, hectares, percent
 
 FORMAT = "rsclust-batch-report"
+_MOST_TILES = 500
 
 
 class Sizes(Struct, kw_only=True, omit_defaults=True):
@@ -91,33 +95,25 @@ class LabelUse(Struct):
     field: str | None = None
 
 
-class BatchReport(Displayed, Struct, kw_only=True):
+class Summary(ModelReport, kw_only=True):
+    """What the tiles of any run add up to. `error` says why accuracy could not be stated."""
+
+    transitions: Transitions | None = None
+    left_out: dict[str, int] = {}
+    left_out_ha: dict[str, float] = {}
+    error: str | None = None
+
+
+class BatchReport(Summary, kw_only=True):
     """`identity` is the model's id, or stands for the edit or decomposition. `written` counts the
     tiles of this run; the rest are from earlier ones."""
 
     format: str = FORMAT
-    format_version: int = 1
-    version: str
-    command: str
-    method: str
     folder: str
     identity: str = ""
     settings: dict[str, Any] = {}
     written: int = 0
-    fit: FitRecord | None = None
-    training: TrainingRecord | None = None
-    classes: list[ClassRecord] = []
-    class_shares: list[ClassShare] = []
-    transitions: Transitions | None = None
-    unmapped_ha: float | None = None
-    left_out: dict[str, int] = {}
-    left_out_ha: dict[str, float] = {}
-    separability: list[PairSeparability] = []
-    accuracy: Statement | None = None
-    error: str | None = None
     mosaics: list[str] = []
-    notes: list[str] = []
-    warnings: list[str] = []
     seconds: float = 0
     tiles: list[TileRecord] = []
     memo: Any = None  # The runner's own record, for the next run.
@@ -129,17 +125,49 @@ class BatchReport(Displayed, Struct, kw_only=True):
     def statuses(self) -> dict[str, int]:
         return dict(sorted(Counter(tile.status for tile in self.tiles).items()))
 
+    def failures(self) -> list[str]:
+        tiles = [f"{tile.output} failed: {tile.error}" for tile in self.failed]
+        return tiles + ([self.error] if self.error else [])
 
-def batch_summary(report: BatchReport) -> str:
-    states = ", ".join(f"{count:,} {state}" for state, count in report.statuses().items())
-    lines = [
-        f"{report.folder}: {counted(len(report.tiles), 'tile')} by {report.method} ({states}); "
-        f"{report.written:,} written in {report.seconds:.1f} s"
-    ]
-    lines += fit_lines(report.left_out, report.fit, report.training)
-    lines += [f"Mosaic: {name}" for name in report.mosaics]
-    classes = listed_classes(report.classes, bool(report.transitions))
-    lines += ["", class_table(classes, report.unmapped_ha)] if classes else []
-    return "\n".join(
-        lines + share_lines(report.class_shares) + transition_lines(report.transitions)
-    )
+    def text(self) -> str:
+        states = ", ".join(f"{count:,} {state}" for state, count in self.statuses().items())
+        heading = (
+            f"{self.folder}: {counted(len(self.tiles), 'tile')} by {self.method} ({states}); "
+            f"{self.written:,} written in {self.seconds:.1f} s"
+        )
+        lines = [f"Mosaic: {name}" for name in self.mosaics]
+        if classes := listed_classes(self.classes, self.transitions):
+            lines += ["", class_table(classes, self.unmapped_ha)]
+        lines += self.transitions.lines() if self.transitions else []
+        return self._text(heading, self.left_out, lines)
+
+    def html(self, pictures: Pictures | None = None) -> str:
+        headline = [] if self.transitions else map_headline(self.classes)
+        headline += [[f"Tiles {state}", f"{count:,}"] for state, count in self.statuses().items()]
+        headline += accuracy_headline(self.accuracy)
+        failures = [f"{Path(tile.input).name}: {tile.error}" for tile in self.failed[:_MOST_TILES]]
+        classes = listed_classes(self.classes, self.transitions)
+        sections: list[Section] = [
+            ("Failures", [("notes", failures)]),
+            map_section(classes, pictures, self.unmapped_ha, self.left_out),
+            *(self.transitions.sections() if self.transitions else []),
+            ("Notes", [("notes", ([self.error] if self.error else []) + notes_of(self))]),
+            *self._sections(None, ("Tiles", _tiles(self.tiles))),
+            ("Repeat this run", [("command", self.command)]),
+        ]
+        title = Path(self.folder).name or self.folder
+        return html.page(title, f"Batch by {self.method}", headline, sections)
+
+
+def _tiles(tiles: list[TileRecord]) -> list[Element]:
+    rows = [["Tile", "Status", "Seconds", "Pixels", "Hectares", "Outliers", "Median distance"]]
+    odd_first = sorted(tiles, key=lambda tile: tile.status == "done" and not tile.fits_poorly)
+    for tile in odd_first[:_MOST_TILES]:
+        area = None if tile.hectares is None else sum(tile.hectares.values())
+        sizes = f"{tile.seconds:.2f}", f"{sum(tile.pixels.values()):,}", hectares(area)
+        fit = tile.model_fit
+        figures = (percent(fit.unfamiliar_share), f"{fit.median_distance:.1f}") if fit else "--"
+        status = f"{tile.status}, poor fit" if tile.fits_poorly else tile.status
+        rows.append([tile.output, status, *sizes, *figures])
+    more = len(tiles) > _MOST_TILES and f"The first {_MOST_TILES} are shown; report.json lists all."
+    return [("text", more), html.table(rows)]

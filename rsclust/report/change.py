@@ -1,85 +1,160 @@
-"""The record of `change`, which is also the layout of its report.json, as text and as CSV."""
+"""The report of `change`, and the sizes of change: in all, and from each class to each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.display import Displayed
-from rsclust.report.accuracy_text import Rows, shortened
-from rsclust.report.run import ClassRecord
-from rsclust.report.spreadsheet import csv_text
-from rsclust.report.terminal import class_table, hectares, percent, printable, reasons, table
-from rsclust.report.transitions import ChangedArea, Transitions
+from rsclust.accuracy.statement import StatementClass
+from rsclust.core.change import unchanged_codes
+from rsclust.report import html
+from rsclust.report.html import Section
+from rsclust.report.map_page import map_section
+from rsclust.report.records import ClassRecord, Pictures, class_table
+from rsclust.report.results import MapReport
+from rsclust.report.text import (
+    WIDEST_MATRIX,
+    Rows,
+    csv_text,
+    hectares,
+    left_out_lines,
+    percent,
+    printable,
+    shortened,
+    table,
+)
 
-_WIDEST_MATRIX = 120
 _LONGEST_NAME = 20
 
 
-class ChangeReport(Displayed, Struct, kw_only=True):
+class ChangedArea(Struct):
+    """`share` is of the ground that was compared."""
+
+    pixels: int
+    share: float | None
+    area_ha: float | None
+
+
+class Transitions(Struct, kw_only=True):
+    """Lists follow `classes`. Matrices have a row for each class before and a column for each
+    after; `codes` are those of the change map. Hectares are None without georeferencing."""
+
+    classes: list[StatementClass]
+    hectares: list[list[float]] | None
+    pixels: list[list[int]]
+    codes: list[list[int]]
+    gain_ha: list[float] | None = None
+    loss_ha: list[float] | None = None
+    net_ha: list[float] | None = None
+
+    def _sizes(self) -> tuple[np.ndarray, str]:
+        """The matrix and its unit."""
+        if self.hectares is None:
+            return np.array(self.pixels), "pixels"
+        return np.array(self.hectares), "hectares"
+
+    def _rows(self, corner: str, names: Sequence[str]) -> Rows:
+        rows = zip(names, self._sizes()[0].tolist(), strict=True)
+        return [[corner, *names], *([name, *map(_shown, row)] for name, row in rows)]
+
+    def _balance_rows(self) -> Rows:
+        totals = balance(self._sizes()[0])
+        columns = [
+            [_shown(x, "+" * (name == "net")) for x in sums.tolist()]
+            for name, sums in totals.items()
+        ]
+        rows = zip((entry.name for entry in self.classes), *columns, strict=True)
+        return [["Class", *map(str.capitalize, totals)], *map(list, rows)]
+
+    def lines(self) -> list[str]:
+        names = [shortened(entry.name, _LONGEST_NAME) for entry in self.classes]
+        matrix, unit = table(self._rows("", names)), self._sizes()[1]
+        if len(matrix.partition("\n")[0]) > WIDEST_MATRIX:
+            matrix = "The matrix is too wide here; see transitions.csv or the report."
+        return [
+            *("", f"Transitions in {unit} (rows: before, columns: after)", matrix),
+            *("", f"Gains and losses in {unit}", table(self._balance_rows())),
+        ]
+
+    def sections(self) -> list[Section]:
+        names, unit = [entry.name for entry in self.classes], self._sizes()[1]
+        matrix = html.table(self._rows("Before (rows), after (columns)", names), left=1)
+        return [
+            (f"Transitions in {unit}", [matrix]),
+            (f"Gains and losses in {unit}", [html.table(self._balance_rows(), left=1)]),
+        ]
+
+    def csv(self) -> str:
+        """The matrix, with each class's totals to its right."""
+        sizes, unit = self._sizes()
+        names, totals = [entry.name for entry in self.classes], balance(sizes)
+        rows = zip(names, np.column_stack([sizes, *totals.values()]).tolist(), strict=True)
+        head = [f"{unit} before (rows) / after (columns)", *names, *totals]
+        return csv_text([head, *([name, *cells] for name, cells in rows)])
+
+
+class ChangeReport(MapReport, kw_only=True):
     """`figures` are the method's own. `left_out` counts the pixels not compared, by reason."""
 
     format: str = "rsclust-change-report"
-    format_version: int = 1
-    version: str
-    command: str
-    method: str
     map: str
     dates: str
     figures: dict[str, Any] = {}
     change: ChangedArea
     transitions: Transitions | None = None
-    classes: list[ClassRecord]
-    unmapped_ha: float | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}
-    notes: list[str]
-    warnings: list[str] = []
+
+    def text(self) -> str:
+        lines = [
+            printable(f"{self.map}: change from {self.dates} by {self.method}"),
+            f"Changed: {self._changed()}",
+            *(f"{name}: {value}" for name, value in self._figure_rows()),
+            *left_out_lines(self.left_out),
+            "",
+            class_table(listed_classes(self.classes, self.transitions), self.unmapped_ha),
+        ]
+        return "\n".join(lines + (self.transitions.lines() if self.transitions else []))
+
+    def html(self, pictures: Pictures | None = None) -> str:
+        classes = listed_classes(self.classes, self.transitions)
+        sections: list[Section] = [
+            map_section(classes, pictures, self.unmapped_ha, self.left_out),
+            *(self.transitions.sections() if self.transitions else []),
+            ("Notes", [("notes", list(dict.fromkeys(self.notes)))]),
+            ("Method", [("facts", self._figure_rows())]),
+            ("Repeat this run", [("command", self.command)]),
+        ]
+        headline = [["Mapped as changed", self._changed()]]
+        subtitle = f"Change from {self.dates} by {self.method}"
+        return html.page(Path(self.map).name, subtitle, headline, sections)
+
+    def _changed(self) -> str:
+        pixels, area = self.change.pixels, self.change.area_ha
+        size = f"{pixels:,} pixels" if area is None else f"{hectares(area)} ha"
+        return f"{size} ({percent(self.change.share)})"
+
+    def _figure_rows(self) -> Rows:
+        return [[key.replace("_", " ").capitalize(), _figure(x)] for key, x in self.figures.items()]
 
 
-def changed_words(change: ChangedArea) -> str:
-    size = (
-        f"{change.pixels:,} pixels" if change.area_ha is None else f"{hectares(change.area_ha)} ha"
-    )
-    return f"{size} ({percent(change.share)})"
+def changed_area(classes: Sequence[ClassRecord], tags: Mapping[str, str]) -> ChangedArea:
+    unchanged = unchanged_codes(tags)
+    changed = [entry for entry in classes if entry.code not in unchanged]
+    pixels, total = (sum(entry.pixels for entry in part) for part in (changed, classes))
+    known = all(entry.area_ha is not None for entry in classes)
+    area = round(sum(entry.area_ha or 0.0 for entry in changed), 6) if known else None
+    return ChangedArea(pixels, pixels / total if total else None, area)
 
 
-def figure_rows(report: ChangeReport) -> Rows:
-    return [[name.replace("_", " ").capitalize(), _figure(x)] for name, x in report.figures.items()]
-
-
-def _figure(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_figure, value))
-    if isinstance(value, float):
-        return format(value, ",.4g" if abs(value) < 1000 else ",.0f")
-    return str(value)
-
-
-def listed_classes(classes: Sequence[ClassRecord], of_transitions: bool) -> list[ClassRecord]:
+def listed_classes(
+    classes: Sequence[ClassRecord], transitions: Transitions | None
+) -> list[ClassRecord]:
     """Of all possible transitions, those that occur, largest first."""
     found = sorted((entry for entry in classes if entry.pixels), key=lambda entry: -entry.pixels)
-    return found if of_transitions else list(classes)
-
-
-def change_summary(report: ChangeReport) -> str:
-    lines = [
-        printable(f"{report.map}: change from {report.dates} by {report.method}"),
-        f"Changed: {changed_words(report.change)}",
-        *(f"{name}: {value}" for name, value in figure_rows(report)),
-        *([f"Left out: {reasons(report.left_out)}"] if report.left_out else []),
-        "",
-        class_table(listed_classes(report.classes, bool(report.transitions)), report.unmapped_ha),
-    ]
-    return "\n".join(lines + transition_lines(report.transitions))
-
-
-def sizes_of(transitions: Transitions) -> tuple[np.ndarray, str]:
-    """The matrix and its unit."""
-    if transitions.hectares is None:
-        return np.array(transitions.pixels), "pixels"
-    return np.array(transitions.hectares), "hectares"
+    return found if transitions else list(classes)
 
 
 def balance(sizes: np.ndarray) -> dict[str, np.ndarray]:
@@ -90,38 +165,13 @@ def balance(sizes: np.ndarray) -> dict[str, np.ndarray]:
     return {name: sums.round(6) for name, sums in (totals | {"after": sizes.sum(axis=0)}).items()}
 
 
-def shown(size: float, sign: str = "") -> str:
+def _figure(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_figure, value))
+    if isinstance(value, float):
+        return format(value, ",.4g" if abs(value) < 1000 else ",.0f")
+    return str(value)
+
+
+def _shown(size: float, sign: str = "") -> str:
     return format(size, f"{sign * bool(size)},{'.2f' if isinstance(size, float) else ''}")
-
-
-def balance_rows(transitions: Transitions) -> Rows:
-    totals = balance(sizes_of(transitions)[0])
-    columns = [
-        [shown(x, "+" * (name == "net")) for x in sums.tolist()] for name, sums in totals.items()
-    ]
-    names = [entry.name for entry in transitions.classes]
-    return [["Class", *map(str.capitalize, totals)], *map(list, zip(names, *columns, strict=True))]
-
-
-def transition_lines(transitions: Transitions | None) -> list[str]:
-    if transitions is None:
-        return []
-    sizes, unit = sizes_of(transitions)
-    names = [shortened(entry.name, _LONGEST_NAME) for entry in transitions.classes]
-    rows = [[name, *map(shown, row)] for name, row in zip(names, sizes.tolist(), strict=True)]
-    matrix = table([["", *names], *rows])
-    if len(matrix.partition("\n")[0]) > _WIDEST_MATRIX:
-        matrix = "The matrix is too wide here; see transitions.csv or the report."
-    return [
-        *("", f"Transitions in {unit} (rows: before, columns: after)", matrix),
-        *("", f"Gains and losses in {unit}", table(balance_rows(transitions))),
-    ]
-
-
-def transitions_csv(transitions: Transitions) -> str:
-    """The matrix, with each class's totals to its right."""
-    sizes, unit = sizes_of(transitions)
-    names, totals = [entry.name for entry in transitions.classes], balance(sizes)
-    rows = zip(names, np.column_stack([sizes, *totals.values()]).tolist(), strict=True)
-    head = [f"{unit} before (rows) / after (columns)", *names, *totals]
-    return csv_text([head, *([name, *cells] for name, cells in rows)])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from rsclust.core.diagnostics import Curve, Scatter
-from rsclust.report.run import ClassRecord
+from rsclust.report.records import ClassRecord
 
 _TOP, _BOTTOM_MARGIN, _RIGHT_MARGIN = 22, 44, 24
 _LETTER_WIDTH = 7
@@ -14,7 +14,7 @@ _MOST_DOTS = 16
 _INK = "#1f5f8b"
 
 
-class Series(Struct):
+class Line(Struct):
     name: str
     colour: str
     y: Sequence[float | None]
@@ -98,7 +98,7 @@ class Chart:
 def line_chart(
     title: str,
     x: Sequence[float],
-    series: Sequence[Series],
+    series: Sequence[Line],
     labels: tuple[str, str],
     *,
     names: Sequence[str] = (),
@@ -146,5 +146,5 @@ def scatter_chart(scatter: Scatter, classes: Sequence[ClassRecord]) -> Chart:
 
 
 def curve_chart(curve: Curve) -> Chart | None:
-    series, labels = [Series(curve.y_label, _INK, curve.y)], (curve.x_label, curve.y_label)
+    series, labels = [Line(curve.y_label, _INK, curve.y)], (curve.x_label, curve.y_label)
     return line_chart(curve.title, curve.x, series, labels, chosen=curve.chosen)

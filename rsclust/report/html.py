@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rsclust.core.version import __version__
-from rsclust.report.terminal import reasons
+from rsclust.report.text import reasons
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Element = tuple[str, Any]
 Section = tuple[str, list[Element]]
 
+_MOST_TABLE_ROWS = 60
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
@@ -99,3 +100,11 @@ def data_uri(pixels: np.ndarray, kind: str, palette: np.ndarray | None = None) -
     file.name = f"picture.{kind}"
     image.save(file, quality=85, compress_level=1)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def table_page(title: str, rows: Sequence[Sequence[object]], notes: list[str]) -> str:
+    """The page of a report that is one table."""
+    hidden = len(rows) - 1 - _MOST_TABLE_ROWS
+    shown = table([list(map(str, row)) for row in rows[: _MOST_TABLE_ROWS + 1]])
+    more = f"... and {hidden:,} more rows." * (hidden > 0)
+    return page(title, "", [], [("Table", [shown, ("text", more)]), ("Notes", [("notes", notes)])])

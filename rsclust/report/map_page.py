@@ -3,29 +3,18 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from rsclust.core.legend import MapClass
-from rsclust.report.html import Section, data_uri, page, reasons_text, table
-from rsclust.report.run import ClassRecord, EditReport, Pictures
-from rsclust.report.terminal import class_rows, hectares, percent
+from rsclust.report.html import Section, data_uri, reasons_text, table
+from rsclust.report.records import ClassRecord, Pictures, class_rows
+from rsclust.report.text import hectares, percent
 
 _NO_DATA = "#ffffff"
 # Width over height. A longer map lies inside such a frame, and fills it when zoomed.
 _TALLEST_FRAME, _WIDEST_FRAME = 0.7, 3.0
 _LONGEST_BAR = 0.3
-
-
-def edit_page(report: EditReport, pictures: Pictures | None, operation: str, command: str) -> str:
-    sections: list[Section] = [
-        map_section(report.classes, pictures),
-        ("Notes", [("notes", report.notes)]),
-        ("Repeat this run", [("command", command)]),
-    ]
-    subtitle = f"Class map after {operation}"
-    return page(Path(report.map).name, subtitle, map_headline(report.classes), sections)
 
 
 def map_headline(classes: Sequence[ClassRecord]) -> list[list[str]]:

@@ -1,7 +1,6 @@
 """Results as fragments of HTML for a notebook, made of the same blocks as the pages."""
 
 import re
-from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,27 +9,24 @@ import numpy as np
 from rsclust.accuracy.statement import Statement
 from rsclust.core.legend import Legend
 from rsclust.model.model import Model
-from rsclust.report.accuracy_page import accuracy_sections, statement_page
-from rsclust.report.batch import BatchReport
-from rsclust.report.batch_page import batch_page
-from rsclust.report.change import ChangeReport
-from rsclust.report.change_page import change_page
-from rsclust.report.charts import Series, line_chart
-from rsclust.report.comparison import Comparison, ranking_rows
+from rsclust.report.charts import Line, line_chart
 from rsclust.report.html import Element, Section, page, table
-from rsclust.report.map_page import edit_page, map_picture, map_section
-from rsclust.report.polygons import PolygonReport, polygon_rows
-from rsclust.report.run import EditReport, RunReport
-from rsclust.report.run_page import run_page
-from rsclust.report.zonal import ZonalReport, zonal_rows
+from rsclust.report.map_page import map_picture, map_section
+from rsclust.report.results import Report
+from rsclust.report.statement import accuracy_sections, statement_page
 
 _SCOPE = "rsclust-result"
-_MOST_ROWS, _MOST_SPECTRA, _LONGEST_SIDE = 60, 40, 800
+_MOST_SPECTRA, _LONGEST_SIDE = 40, 800
 
 
 def fragment(result: Any) -> str:
     """A page's body, with styles that reach nothing outside it."""
-    whole = _PAGES.get(type(result), _array_page)(result)
+    if isinstance(result, Report):
+        whole = result.html()
+    elif isinstance(result, Statement):
+        whole = statement_page(result)
+    else:
+        whole = _model_page(result) if isinstance(result, Model) else _array_page(result)
     # Users' text is escaped, so these tags are the template's own.
     style = whole.partition("<style>")[2].partition("</style>")[0]
     body = whole.partition("<body>")[2].partition("<footer>")[0]
@@ -61,7 +57,7 @@ def _model_page(model: Model) -> str:
     means, lines = model.signatures.means[:_MOST_SPECTRA], []
     if len(model.signatures.means) == len(model.cluster_codes):
         entries = (model.legend.classes[place] for place in model.cluster_classes)
-        lines = [Series(c.name, c.colour, m.tolist()) for c, m in zip(entries, means, strict=False)]
+        lines = [Line(c.name, c.colour, m.tolist()) for c, m in zip(entries, means, strict=False)]
     labels = "band", "mean value"
     chart = lines and line_chart("", range(len(names)), lines, labels, names=names, size=(880, 330))
     settings = [[key, str(value)] for key, value in made.settings.items() if value is not None]
@@ -91,23 +87,3 @@ def _array_page(array: Any) -> str:
         *(accuracy_sections(accuracy) if accuracy else []),
     ]
     return page("Class map", f"{array.shape[1]:,} by {array.shape[0]:,} pixels", [], sections)
-
-
-def _table_page(title: str, rows: Sequence[Sequence[object]], notes: list[str]) -> str:
-    hidden = len(rows) - 1 - _MOST_ROWS
-    shown = table([list(map(str, row)) for row in rows[: _MOST_ROWS + 1]])
-    more = f"... and {hidden:,} more rows." * (hidden > 0)
-    return page(title, "", [], [("Table", [shown, ("text", more)]), ("Notes", [("notes", notes)])])
-
-
-_PAGES: dict[type, Callable[[Any], str]] = {
-    Model: _model_page,
-    Statement: lambda statement: statement_page(statement, ""),
-    RunReport: lambda report: run_page(report, None),
-    BatchReport: batch_page,
-    ChangeReport: lambda report: change_page(report, None),
-    EditReport: lambda report: edit_page(report, None, "editing", ""),
-    Comparison: lambda r: _table_page(f"Methods by {r.ranked_by}", ranking_rows(r), r.notes),
-    PolygonReport: lambda r: _table_page(r.output, polygon_rows(r), r.notes),
-    ZonalReport: lambda r: _table_page("Class areas by zone", zonal_rows(r), r.notes),
-}

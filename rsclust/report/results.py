@@ -1,35 +1,91 @@
-"""Any command's result as a terminal shows it."""
+"""What every report can say for itself, and the same for results that are no `Report`."""
 
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import Struct
 
 from rsclust.accuracy.statement import Statement
+from rsclust.core.display import Displayed
 from rsclust.core.errors import Caution, Reminder
 from rsclust.core.objects import is_xarray
-from rsclust.report.accuracy_text import statement_text
-from rsclust.report.batch import BatchReport, batch_summary
-from rsclust.report.change import ChangeReport, change_summary
-from rsclust.report.comparison import Comparison, comparison_text
-from rsclust.report.polygons import PolygonReport, polygons_summary
-from rsclust.report.run import EditReport, RunReport
-from rsclust.report.terminal import description_text, edit_summary, run_summary
-from rsclust.report.zonal import ZonalReport, zonal_summary
+from rsclust.core.version import __version__
+from rsclust.report import html
+from rsclust.report.html import Section
+from rsclust.report.map_page import map_headline, map_section
+from rsclust.report.records import ClassRecord, Pictures, class_table
+from rsclust.report.statement import statement_text
+from rsclust.report.text import counted, table
 
-_TEXTS: dict[type, Any] = {
-    dict: lambda description: description_text(description | {"notes": []}),
-    Statement: statement_text,
-    EditReport: edit_summary,
-    ChangeReport: change_summary,
-    Comparison: comparison_text,
-    PolygonReport: polygons_summary,
-    RunReport: run_summary,
-    BatchReport: batch_summary,
-    ZonalReport: zonal_summary,
-}
+
+class Report(Displayed, Struct, kw_only=True):
+    """What a command returns. Its fields, which include `notes`, are the layout of its JSON."""
+
+    def text(self) -> str:
+        """As a terminal shows it, without the notes."""
+        raise NotImplementedError
+
+    def html(self) -> str:
+        """As a whole page, whose body a notebook shows."""
+        raise NotImplementedError
+
+    def failures(self) -> list[str]:
+        """The parts of the work that failed while the rest was done."""
+        return []
+
+
+class MapReport(Report, kw_only=True):
+    """The report.json beside a map. `unmapped_ha` is the part of an area polygon without a class.
+
+    `format` stays the first key, since the start of a file shows that rsclust wrote it.
+    """
+
+    format: str = ""
+    format_version: int = 1
+    version: str = __version__
+    command: str = ""
+    method: str = ""
+    classes: list[ClassRecord] = []
+    unmapped_ha: float | None = None
+    notes: list[str] = []
+    warnings: list[str] = []
+
+    def take(self, summary: "MapReport") -> Self:
+        """Fill in the figures and notes that this kind of report shares with the summary."""
+        for name in {*self.__struct_fields__} & {*summary.__struct_fields__}:
+            if name not in ("format", "command", "method"):
+                setattr(self, name, getattr(summary, name))
+        self.warnings = warnings_of(self)
+        return self
+
+
+class EditReport(Report, kw_only=True):
+    """What `recode` or `smooth` wrote."""
+
+    map: str
+    classes: list[ClassRecord]
+    notes: list[str]
+
+    def text(self) -> str:
+        return f"{self.map}: {counted(len(self.classes), 'class')}\n\n{class_table(self.classes)}"
+
+    def html(
+        self, pictures: Pictures | None = None, edit: str = "editing", command: str = ""
+    ) -> str:
+        sections: list[Section] = [
+            map_section(self.classes, pictures),
+            ("Notes", [("notes", self.notes)]),
+            ("Repeat this run", [("command", command)]),
+        ]
+        subtitle = f"Class map after {edit}"
+        return html.page(Path(self.map).name, subtitle, map_headline(self.classes), sections)
 
 
 def text_of(result: Any) -> str:
-    accuracy = getattr(result, "accuracy", None)
-    return _TEXTS[type(result)](result) + (f"\n\n{statement_text(accuracy)}" if accuracy else "")
+    if isinstance(result, dict):
+        return _description_text(result | {"notes": []})
+    return statement_text(result) if isinstance(result, Statement) else result.text()
 
 
 def notes_of(result: Any) -> list[str]:
@@ -46,8 +102,27 @@ def warnings_of(result: object) -> list[str]:
 
 
 def failures_of(result: object) -> list[str]:
-    """The parts of a batch that failed while the rest was done."""
-    if not isinstance(result, BatchReport):
-        return []
-    failures = [f"{tile.output} failed: {tile.error}" for tile in result.failed]
-    return failures + ([result.error] if result.error else [])
+    return result.failures() if isinstance(result, Report) else []
+
+
+def _description_text(description: Mapping[str, Any]) -> str:
+    """Plain values as labelled lines, then each list of records as a table."""
+    lines, tables = [], []
+    for key, value in description.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            rows = [[_cell(cell) for cell in row.values()] for row in value]
+            tables.append(table([[name.capitalize() for name in value[0]], *rows]))
+        elif isinstance(value, list):
+            lines += [[f"{key.capitalize().removesuffix('s')}:", item] for item in value]
+        else:
+            label = "CRS" if key == "crs" else key.replace("_", " ").capitalize()
+            lines.append([f"{label}:", _cell(value)])
+    return "\n\n".join([table(lines, left=2), *tables])
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={item}" for key, item in value.items() if item is not None)
+    if value is None:
+        return "-"
+    return f"{value:g}" if isinstance(value, float) else str(value)

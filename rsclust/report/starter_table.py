@@ -10,8 +10,8 @@ from rsclust.core.bands import Band
 from rsclust.features.indices import Index
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
-from rsclust.report.run import ClassRecord
-from rsclust.report.spreadsheet import csv_text
+from rsclust.report.records import ClassRecord
+from rsclust.report.text import csv_text
 
 Item = TypeVar("Item")
 Means = Sequence[Sequence[float] | None]

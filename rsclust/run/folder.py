@@ -12,7 +12,6 @@ from pathlib import Path
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.urls import address, is_remote
-from rsclust.core.version import __version__
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import not_ours
 from rsclust.formats.raster.file import RASTER_SIDECARS
@@ -45,9 +44,7 @@ from rsclust.upgrade.folders import is_released_and_unchanged
 
 def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) -> BatchReport:
     started, output, paths = time.perf_counter(), job[Output], paths_of(inputs)
-    report = BatchReport(
-        version=__version__, command=job.command, method=operation.name, folder=str(output.out_dir)
-    )
+    report = BatchReport(command=job.command, method=operation.name, folder=str(output.out_dir))
     read = [*input_files(job), *operation.own_inputs, *filter(None, [operation.model_path])]
     if not (tiles := _find_tiles(operation, paths, report.folder, read)):
         report.notes = [f"{some_of([*map(address, paths)])} holds no scene; check the path."]

@@ -10,10 +10,8 @@ from rsclust.core.wording import some_of
 from rsclust.formats.raster.mosaic_vrt import mosaic_xml
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import BatchReport
-from rsclust.report.batch_page import batch_page
-from rsclust.report.change import transitions_csv
+from rsclust.report.records import Pictures
 from rsclust.report.results import warnings_of
-from rsclust.report.run import Pictures
 from rsclust.run.folder_update import FolderUpdate
 from rsclust.run.ledger import BatchFolder, FolderState
 from rsclust.run.operation import Operation
@@ -106,8 +104,7 @@ def publish_report(
         if tile.counted == rasters.state(number) or not operation.layout.legend
     ]
     summary = summarise(operation, counted, report.folder, update.written)
-    for name in summary.__struct_fields__:
-        setattr(report, name, getattr(summary, name))
+    report.take(summary)
     report.notes += update.notes
     if shared := [rasters.tiles[number].output for number in sorted(rasters.shared)]:
         report.notes.append(
@@ -140,7 +137,7 @@ def publish_report(
         publication.write(folder.path / name, xml)
     own = {*mosaics, PAGE, REPORT, *([MATRIX] if report.accuracy else [])}
     if report.transitions:
-        publication.write(folder.records.path(TRANSITIONS), transitions_csv(report.transitions))
+        publication.write(folder.records.path(TRANSITIONS), report.transitions.csv())
         own.add(TRANSITIONS)
     report.notes += operation.stage_table(folder.records, publication, summary, pooled=True)
     if operation.has_model and not folder.records.table_is_filled_in(folder.ownership):
@@ -160,7 +157,7 @@ def publish_report(
         report.notes, report.warnings = [*notes, *moves], [*warnings, *moves]
 
     tell_of_moves()
-    folder.records.write_report(publication, report, batch_page(report, pictures))
+    folder.records.write_report(publication, report, report.html(pictures))
     publication.commit(never_absent=folder.records.path(REPORT))
     tell_of_moves()
 

@@ -10,8 +10,8 @@ from rsclust.core.wording import some_of
 from rsclust.formats.ownership import is_derived, sidecars_of
 from rsclust.formats.publish import Publication
 from rsclust.report.batch import FORMAT, TileRecord
-from rsclust.report.run import encode
-from rsclust.report.terminal import counted
+from rsclust.report.records import encode
+from rsclust.report.text import counted
 from rsclust.run.ledger import BatchFolder, FolderState, Ledger
 from rsclust.run.operation import Operation
 from rsclust.run.records import MODEL, REPORT, SUSPECTS

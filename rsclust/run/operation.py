@@ -16,12 +16,11 @@ from rsclust.formats.raster.geotiff import Layout
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
-from rsclust.report.batch import TileRecord
-from rsclust.report.run import Pictures
+from rsclust.report.batch import Summary, TileRecord
+from rsclust.report.records import Pictures
 from rsclust.run.assessment import Assessment
 from rsclust.run.ledger import FolderState
 from rsclust.run.records import Records
-from rsclust.run.summary import Summary
 from rsclust.run.tally import Counts, Tally
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.pool import ScenePool

@@ -12,8 +12,9 @@ from rsclust.formats.raster.file import RasterFile
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.report.batch import BatchReport
-from rsclust.report.run import RunReport, as_json
-from rsclust.report.spreadsheet import confusion_csv
+from rsclust.report.records import as_json
+from rsclust.report.run import RunReport
+from rsclust.report.statement import confusion_csv
 from rsclust.scenes.class_map import MODEL_TAG
 
 if TYPE_CHECKING:

@@ -16,11 +16,11 @@ from rsclust.formats.vector.digests import input_files
 from rsclust.readers.arrays import RasterArray
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
-from rsclust.report.batch import TileRecord
+from rsclust.report.batch import Summary, TileRecord
 from rsclust.run.ledger import FolderState
 from rsclust.run.operation import Operation, Outcome, process
 from rsclust.run.records import Records
-from rsclust.run.summary import Summary, summarise
+from rsclust.run.summary import summarise
 from rsclust.scenes.blocks import Engine, engine_for
 from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused

@@ -6,41 +6,20 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import Struct
 
 from rsclust.accuracy.assessing import MapClasses
-from rsclust.accuracy.separability import PairSeparability
-from rsclust.accuracy.statement import Statement
 from rsclust.core.block import Status
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
 from rsclust.fitting.poor_fit import class_shares, poor_fit_notes
-from rsclust.report.batch import Sizes, TileRecord
-from rsclust.report.run import ClassRecord, ClassShare, FitRecord, TrainingRecord
-from rsclust.report.transitions import Transitions
+from rsclust.report.batch import Sizes, Summary, TileRecord
+from rsclust.report.records import ClassRecord
 from rsclust.scenes.cell_area import CellAreas
 
 if TYPE_CHECKING:
     from rsclust.run.operation import Operation
-
-
-class Summary(Struct, kw_only=True):
-    """What every report is a view of. `error` says why accuracy could not be stated."""
-
-    classes: list[ClassRecord] = []
-    class_shares: list[ClassShare] = []
-    transitions: Transitions | None = None
-    unmapped_ha: float | None = None
-    left_out: dict[str, int] = {}
-    left_out_ha: dict[str, float] = {}
-    accuracy: Statement | None = None
-    error: str | None = None
-    fit: FitRecord | None = None
-    training: TrainingRecord | None = None
-    separability: list[PairSeparability] = []
-    notes: list[str] = []
 
 
 def summarise(

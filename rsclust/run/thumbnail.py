@@ -8,7 +8,7 @@ import numpy as np
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
 from rsclust.model.colours import stretch, stretch_limits
-from rsclust.report.run import Pictures
+from rsclust.report.records import Pictures
 from rsclust.scenes.cell_area import cell_sides
 
 # More than a screen shows at once, in a page that can still be mailed. Imagery is held as floats

@@ -21,19 +21,11 @@ from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import StatementClass, make_statement
 from rsclust.accuracy.stratified import Observations, Strata
 from rsclust.core.diagnostics import Curve
-from rsclust.report.accuracy_page import statement_page
-from rsclust.report.accuracy_text import statement_text
 from rsclust.report.charts import curve_chart, nice_ticks
-from rsclust.report.run import (
-    ClassRecord,
-    FitRecord,
-    Pictures,
-    RunReport,
-    SceneRecord,
-    TrainingRecord,
-)
-from rsclust.report.run_page import run_page
-from rsclust.report.spreadsheet import confusion_csv, csv_text
+from rsclust.report.records import ClassRecord, FitRecord, Pictures, SceneRecord, TrainingRecord
+from rsclust.report.run import RunReport
+from rsclust.report.statement import confusion_csv, statement_page, statement_text
+from rsclust.report.text import csv_text
 
 NAMES = ["Forêt & prés", "<script>alert(1)</script>", "=1+1", 'Water, "deep"']
 MATRIX = [[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]]
@@ -147,7 +139,7 @@ class Page(HTMLParser):
 
 def test_page_keeps_text_as_text_and_needs_nothing_else():
     report = report_of()
-    source = run_page(report, pictures_of(4))
+    source = report.html(pictures_of(4))
     page = Page(source)
     assert {*NAMES, report.command, "<b>0", *report.notes, *report.accuracy.notes} <= {*page.texts}
     assert not {"link", "b", "i"} & {*page.tags} and page.tags.count("script") == 1
@@ -156,7 +148,7 @@ def test_page_keeps_text_as_text_and_needs_nothing_else():
 
 
 def test_page_holds_the_figures():
-    page = Page(run_page(report_of(), None))
+    page = Page(report_of().html())
     assert ["1", NAMES[0], "10,000", "10.0%", "100.00"] in page.rows
     assert ["Unmapped", "12.50"] in page.rows
     assert ["Total", "100,000", "100.0%", "1,012.50"] in page.rows
@@ -172,7 +164,7 @@ def test_page_holds_the_figures():
 )
 def test_map_picture_has_the_legends_colours(count, shape):
     report, pictures = report_of(count), pictures_of(count, shape)
-    source = run_page(report, pictures)
+    source = report.html(pictures)
     colours = {entry.code: entry.colour for entry in report.classes}
     expected = "".join(colours.get(code, "#ffffff")[1:] for code in pictures.codes.flat)
     assert Page(source).picture(0).convert("RGB").tobytes().hex() == expected
@@ -191,7 +183,7 @@ def test_sections_without_data_vanish():
     report = report_of()
     classes = [replace(entry, area_ha=None, mean=None, share=None) for entry in report.classes]
     empty = {"fit": None, "training": None, "accuracy": None, "separability": [], "notes": []}
-    page = Page(run_page(replace(report, classes=classes, **empty), None))
+    page = Page(replace(report, classes=classes, **empty).html())
     assert page.headings == ["Classes", "Repeat this run"]
     assert "Hectares" not in page.texts
 
@@ -200,7 +192,7 @@ def test_sections_without_data_vanish():
 def test_spectra_of_any_length(bands):
     report = report_of(bands=bands)
     report.classes[0].mean = [np.nan] * bands
-    source = run_page(report, None)
+    source = report.html()
     assert "Mean spectra" in Page(source).headings
     assert not re.search(r"\bnan\b", source)
     assert Page(source).tags.count("text") < 70
@@ -285,10 +277,7 @@ def test_terminal_statement_stays_narrow(count):
 
 
 def test_importing_the_views_loads_no_page_libraries():
-    script = (
-        "import sys, rsclust.report.run_page, rsclust.report.spreadsheet\n"
-        "assert not {'jinja2', 'PIL'} & set(sys.modules)"
-    )
+    script = "import sys, rsclust.report.batch\nassert not {'jinja2', 'PIL'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -316,7 +305,7 @@ def test_page_opens_in_chromium(tmp_path):
     report, path = report_of(), tmp_path / "page.html"
     codes = np.repeat([[1, 2, 3, 4]], 4, axis=0)
     imagery = np.zeros((4, 4, 3), np.uint8)
-    path.write_text(run_page(report, Pictures(imagery, codes)), encoding="utf-8")
+    path.write_text(report.html(Pictures(imagery, codes)), encoding="utf-8")
     page, large = in_chromium(path, tmp_path)
     assert {*NAMES} <= {*page.texts} and page.tags.count("script") == 1
     assert {entry.colour for entry in report.classes} <= large

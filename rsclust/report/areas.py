@@ -1,4 +1,4 @@
-"""Class areas by zone: the report, its text and the CSV table."""
+"""Class areas by zone and in polygons: the reports of `zonal` and `polygonize`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.display import Displayed
 from rsclust.core.legend import MAX_CODE
-from rsclust.report.spreadsheet import csv_text
-from rsclust.report.terminal import counted, hectares, percent, printable, table
+from rsclust.report import html
+from rsclust.report.results import Report
+from rsclust.report.text import MOST_ROWS, counted, csv_text, hectares, percent, printable, table
 
 UNMAPPED = MAX_CODE + 1
 UNMAPPED_NAME = "unmapped"
-_MOST_CLASSES_SHOWN = 40
 
 
 class ZoneAreas(NamedTuple):
@@ -52,7 +51,7 @@ class ClassArea(Struct, kw_only=True, omit_defaults=True):
         )
 
 
-class ZonalReport(Displayed, Struct, kw_only=True):
+class ZonalReport(Report, kw_only=True):
     """`classes` are sums over the zones. `rows` is the table, unless that went to `output`."""
 
     map: str
@@ -62,6 +61,32 @@ class ZonalReport(Displayed, Struct, kw_only=True):
     classes: list[ClassArea]
     rows: list[ClassArea] | None
     notes: list[str]
+
+    def text(self) -> str:
+        if self.rows is not None:
+            return table(self._table(), 3)
+        hidden = len(self.classes) - MOST_ROWS
+        return (
+            f"Wrote {printable(self.output or '')}. Summed over {counted(self.zones, 'zone')}:\n\n"
+            + table(self._table()[: MOST_ROWS + 1], 2)
+            + f"\n... and {hidden:,} more" * (hidden > 0)
+        )
+
+    def html(self) -> str:
+        return html.table_page("Class areas by zone", self._table(), self.notes)
+
+    def _table(self) -> list[list[object]]:
+        unit = "Pixels" if self.classes[0].area_ha is None else "Hectares"
+
+        def cells(entry: ClassArea) -> list[object]:
+            size = entry.pixels if entry.area_ha is None else entry.area_ha
+            code = "" if entry.code is None else entry.code
+            return [code, entry.name, percent(entry.share), hectares(size)]
+
+        heading: list[object] = ["Code", "Class", "Share", unit]
+        if self.rows is not None:
+            return [["Zone", *heading], *([row.zone, *cells(row)] for row in self.rows)]
+        return [heading, *map(cells, self.classes)]
 
 
 def zonal_csv(
@@ -86,26 +111,26 @@ def zonal_csv(
         )
 
 
-def zonal_rows(report: ZonalReport) -> list[list[object]]:
-    unit = "Pixels" if report.classes[0].area_ha is None else "Hectares"
-
-    def cells(entry: ClassArea) -> list[object]:
-        size = entry.pixels if entry.area_ha is None else entry.area_ha
-        code = "" if entry.code is None else entry.code
-        return [code, entry.name, percent(entry.share), hectares(size)]
-
-    heading: list[object] = ["Code", "Class", "Share", unit]
-    if report.rows is not None:
-        return [["Zone", *heading], *([row.zone, *cells(row)] for row in report.rows)]
-    return [heading, *map(cells, report.classes)]
+class ClassPolygons(Struct):
+    code: int
+    name: str
+    polygons: int
+    area_ha: float | None
 
 
-def zonal_summary(report: ZonalReport) -> str:
-    if report.rows is not None:
-        return table(zonal_rows(report), 3)
-    hidden = len(report.classes) - _MOST_CLASSES_SHOWN
-    return (
-        f"Wrote {printable(report.output or '')}. Summed over {counted(report.zones, 'zone')}:\n\n"
-        + table(zonal_rows(report)[: _MOST_CLASSES_SHOWN + 1], 2)
-        + f"\n... and {hidden:,} more" * (hidden > 0)
-    )
+class PolygonReport(Report, kw_only=True):
+    output: str
+    polygons: int
+    classes: list[ClassPolygons]
+    notes: list[str]
+
+    def text(self) -> str:
+        classes = table(self._table(), left=2)
+        return f"{self.output}: {counted(self.polygons, 'polygon')}\n\n{classes}"
+
+    def html(self) -> str:
+        return html.table_page(self.output, self._table(), self.notes)
+
+    def _table(self) -> list[tuple[object, ...]]:
+        rows = [(c.code, c.name, f"{c.polygons:,}", hectares(c.area_ha)) for c in self.classes]
+        return [("Code", "Class", "Polygons", "Hectares"), *rows]
