@@ -5,8 +5,7 @@ import numpy as np
 from rsclust.algorithms.problem import FitInput, FitResult, prefix
 from rsclust.algorithms.semi_supervised import Pixels, descend, distances_to
 from rsclust.core.errors import InputError
-from rsclust.kernels.centres import squared_distances
-from rsclust.kernels.neighbours import nearest_others
+from rsclust.kernels.centres import nearest_others, squared_distances
 from rsclust.model.rule import Fuzzy, fuzzy_memberships
 from rsclust.settings.methods import Cs3fcm
 

@@ -11,7 +11,7 @@ import numpy as np
 from rsclust.algorithms.problem import FitInput, prefix
 from rsclust.features.recipe import Projection
 from rsclust.kernels.centres import residuals
-from rsclust.kernels.chunks import CHUNK
+from rsclust.kernels.linear import CHUNK
 from rsclust.kernels.search import add_centres, descend
 from rsclust.kernels.vectors import LANES
 from rsclust.model.rule import nearest_map

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.algorithms.problem import Training
-from rsclust.kernels.neighbours import nearest_others
+from rsclust.kernels.centres import nearest_others
 
 _NEIGHBOURS = 10
 _FEWEST_KEPT = 3

@@ -10,7 +10,7 @@ from rsclust.core.block import physical_values, trim
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.workers import Workers
 from rsclust.fitting.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
-from rsclust.kernels.change import tapered_mean
+from rsclust.kernels.box import tapered_mean
 from rsclust.model.change import LogRatio, MadLength, Magnitude
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.pair_bands import is_radar

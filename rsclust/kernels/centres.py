@@ -1,9 +1,12 @@
-"""Distances to centres, and the per-cluster sums that move them."""
+"""Distances to centres and neighbours, fuzzy memberships, and the sums that move centres."""
 
 import numpy as np
 
-from rsclust.kernels.chunks import CHUNK, load_chunk
 from rsclust.kernels.jit import kernel
+from rsclust.kernels.linear import CHUNK, load_chunk
+from rsclust.kernels.vectors import LANES, lanes
+
+_TINY = np.finfo(np.float32).tiny
 
 
 def squared_distances(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -95,3 +98,84 @@ def _residuals(
                 step = features[feature, pixel] - centres[labels[pixel], feature]
                 by_pixel[pixel] += step * step
                 by_cluster[labels[pixel], feature] += step * step
+
+
+def inverse_square_shares(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Fuzzy memberships for m = 2, float32 (centres, pixels); a pixel on a centre gets 1."""
+    shares = np.empty((len(centres), features.shape[1]), np.float32)
+    _shares(np.ascontiguousarray(features), np.ascontiguousarray(centres, np.float32), shares)
+    return shares
+
+
+@kernel
+def _shares(features: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> None:
+    size = len(features)
+    chunk, origin = np.zeros((size, CHUNK), np.float32), np.zeros(size, np.float32)
+    ratios = np.empty((len(centres), CHUNK), np.float32)
+    least, total = np.empty(CHUNK, np.float32), np.empty(CHUNK, np.float32)
+    for start in range(0, features.shape[1], CHUNK):
+        count = load_chunk(features, start, origin, chunk)
+        for pixel in range(CHUNK):
+            least[pixel], total[pixel] = np.inf, 0
+        for centre in range(len(centres)):
+            for pixel in range(0, CHUNK, 2 * LANES):
+                first = second = lanes.spread(np.float32(0))
+                for feature in range(size):
+                    at, position = feature * CHUNK + pixel, lanes.spread(centres[centre, feature])
+                    first = lanes.plus_square(first, lanes.minus(lanes.load(chunk, at), position))
+                    step = lanes.minus(lanes.load(chunk, at + LANES), position)
+                    second = lanes.plus_square(second, step)
+                for at, distance in (pixel, first), (pixel + LANES, second):
+                    floored = lanes.greatest(lanes.spread(_TINY), distance)
+                    lanes.store(ratios, centre * CHUNK + at, floored)
+                    lanes.store(least, at, lanes.least(floored, lanes.load(least, at)))
+        for centre in range(len(centres)):
+            row = ratios[centre]
+            for pixel in range(CHUNK):
+                row[pixel] = least[pixel] / row[pixel]
+                total[pixel] += row[pixel]
+        for centre in range(len(centres)):
+            row, target = ratios[centre], shares[centre, start : start + count]
+            for pixel in range(count):
+                target[pixel] = row[pixel] / total[pixel]
+
+
+def nearest_others(
+    queries: np.ndarray,
+    query_groups: np.ndarray,
+    points: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each query (features, queries), its nearest points outside its own group.
+
+    Returns their positions and squared distances (queries, count), nearest first; -1 and infinity
+    where there are too few. The search is exhaustive, which suits a few thousand points.
+    """
+    found = np.full((queries.shape[1], count), -1, np.int64)
+    gaps = np.full(found.shape, np.inf, np.float32)
+    query_groups, groups = (np.ascontiguousarray(each, np.int64) for each in (query_groups, groups))
+    step = max(1, 200_000 // points.shape[1])
+    for start in range(0, len(found), step):
+        part = slice(start, start + step)
+        distances = squared_distances(points, queries.T[part])
+        _keep_nearest(distances, query_groups[part], groups, found[part], gaps[part])
+    return found, gaps
+
+
+@kernel
+def _keep_nearest(
+    distances: np.ndarray, own: np.ndarray, groups: np.ndarray, found: np.ndarray, gaps: np.ndarray
+) -> None:
+    last = found.shape[1] - 1
+    for query in range(len(distances)):
+        row, worst = distances[query], gaps[query, last]
+        for point in range(len(row)):
+            if row[point] < worst and groups[point] != own[query]:
+                place = last
+                while place and gaps[query, place - 1] > row[point]:
+                    gaps[query, place] = gaps[query, place - 1]
+                    found[query, place] = found[query, place - 1]
+                    place -= 1
+                gaps[query, place], found[query, place] = row[point], point
+                worst = gaps[query, last]

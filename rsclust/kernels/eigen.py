@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from rsclust.kernels.chunks import CHUNK, load_chunk
 from rsclust.kernels.jit import kernel
+from rsclust.kernels.linear import CHUNK, load_chunk
 
 # Eigenvalues closer than this share of the span count as repeated.
 _REPEATED = 1e-6

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.kernels.chunks import CHUNK, FEATURES_AT_ONCE, ROWS_AT_ONCE, load_chunk, weigh_chunk
 from rsclust.kernels.jit import kernel
+from rsclust.kernels.linear import CHUNK, FEATURES_AT_ONCE, ROWS_AT_ONCE, load_chunk, weigh_chunk
 
 _NEGLIGIBLE_WEIGHT = 1e-8
 

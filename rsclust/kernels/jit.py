@@ -1,10 +1,13 @@
 """The one JIT decorator. numba is imported only to compile what the cache on disk lacks."""
 
 import functools
+import hashlib
 import importlib
 import logging
+import os
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -16,6 +19,8 @@ _loading = threading.RLock()
 
 
 class _Kernel:
+    links = True
+
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
@@ -30,21 +35,39 @@ class _Kernel:
         return self._by_types[types](*arguments)
 
     def _load(self, types: object, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        from rsclust.kernels import cache, linker
+        if _Kernel.links:
+            try:
+                from rsclust.kernels import linker
 
-        if (code := cache.read(self._function, types)) is None:
-            _announce_compilation()
-            from rsclust.kernels.compiler import compiled
+                path = linker.path_in(_cache_folder(), self._function, types)
+                if (code := linker.read(path)) is None:
+                    linker.write(path, code := _compiler().compiled(self._function, arguments))
+                return linker.linked(code)
+            except Exception:  # The private calls do not suit this platform or this numba.
+                logging.getLogger(__name__).debug("Using numba's own cache.", exc_info=True)
+                _Kernel.links = False
+        return _compiler().cached_by_numba(self._function, arguments, _cache_folder())
 
-            cache.write(self._function, types, code := compiled(self._function, arguments))
-        return linker.linked(code)
 
-    @property
-    def _numba_type_(self) -> Any:
-        """Lets one kernel call another."""
-        from rsclust.kernels.compiler import dispatcher_of
+@functools.cache
+def _compiler() -> Any:
+    from rsclust.kernels import compiler
 
-        return dispatcher_of(self._function)._numba_type_
+    compiler.allow_calls_to(_Kernel)
+    return compiler
+
+
+@functools.cache
+def _cache_folder() -> Path:
+    """It is named after all kernel sources, as a kernel holds the code of those it calls."""
+    from platformdirs import user_cache_path
+
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    try:
+        root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("rsclust"))
+    except RuntimeError:  # There is no home, and nothing can be written beneath this.
+        root = Path(os.devnull)
+    return root.absolute() / f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
 
 
 def _type_of(value: object) -> object:
@@ -64,15 +87,8 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 @functools.cache
-def _announce_compilation() -> None:
-    logging.getLogger("rsclust").info(
-        "Compiling kernels for this machine takes a few seconds, but only once."
-    )
-
-
-@functools.cache
 def load_linker_in_background() -> threading.Thread:
     """Spend LLVM's start-up while other threads decode imagery."""
-    thread = threading.Thread(target=importlib.import_module, args=["rsclust.kernels.cache"])
+    thread = threading.Thread(target=importlib.import_module, args=["rsclust.kernels.linker"])
     thread.start()
     return thread

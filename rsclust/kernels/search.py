@@ -6,9 +6,8 @@ half the time.
 
 import numpy as np
 
-from rsclust.kernels.chunks import CHUNK, ROWS_AT_ONCE
 from rsclust.kernels.jit import kernel
-from rsclust.kernels.nearest import lowest_in_chunk
+from rsclust.kernels.linear import CHUNK, ROWS_AT_ONCE, lowest_in_chunk
 from rsclust.kernels.vectors import LANES, lanes
 
 # Centres overshoot their means by this share of the means' last move. That halves the passes, and

@@ -7,9 +7,9 @@ from msgspec import Meta
 
 from rsclust.core.block import trim
 from rsclust.core.parts import Part, require
+from rsclust.kernels.box import roughness
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean
 from rsclust.kernels.gaussian import class_posteriors
-from rsclust.kernels.roughness import roughness
 from rsclust.model.rule import Fuzzy, Gaussian, Rule
 from rsclust.settings.fields import NonNegative, Share
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.kernels.change import tapered_mean, variate_lengths
+from rsclust.kernels.box import tapered_mean
+from rsclust.kernels.linear import variate_lengths
 
 
 @dataclass(frozen=True)

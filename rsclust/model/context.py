@@ -4,9 +4,15 @@ import numpy as np
 
 from rsclust.core.block import trim
 from rsclust.core.parts import Part, require
-from rsclust.kernels.edge_aware import THIN_REACH, dilations, edge_aware_mean, restore_thin
+from rsclust.kernels.edge_aware import (
+    LINE_REACH,
+    THIN_REACH,
+    dilations,
+    edge_aware_mean,
+    restore_lines,
+    restore_thin,
+)
 from rsclust.kernels.gaussian import highest
-from rsclust.kernels.lines import LINE_REACH, restore_lines
 from rsclust.settings.fields import NonNegative, OddWindow
 
 # Neighbours stop counting at this many times the usual squared distance between adjacent pixels.

@@ -14,7 +14,7 @@ from rsclust.core.grid import Transform
 from rsclust.core.legend import Legend
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.features.recipe import Recipe
-from rsclust.kernels.codes import encode
+from rsclust.kernels.packing import encode
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.context import Context, best_classes
 from rsclust.model.forest import MultiscaleForest, PixelForest

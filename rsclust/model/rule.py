@@ -8,9 +8,8 @@ import numpy as np
 
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.spans import spans
-from rsclust.kernels.centres import squared_distances
+from rsclust.kernels.centres import inverse_square_shares, squared_distances
 from rsclust.kernels.gaussian import Quadratics, highest
-from rsclust.kernels.inverse_square import inverse_square_shares
 from rsclust.kernels.linear import LinearMap
 
 # Smaller shares would be subnormal floats, on which processors crawl.

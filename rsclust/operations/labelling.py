@@ -11,7 +11,7 @@ from rsclust.core.polarimetry import matrix_of
 from rsclust.fitting.check_points import Revisit
 from rsclust.fitting.poor_fit import Judge
 from rsclust.formats.raster.geotiff import Layout
-from rsclust.kernels.layers import paste_layers
+from rsclust.kernels.packing import paste_layers
 from rsclust.model.model import Model
 from rsclust.report.batch import TileRecord
 from rsclust.report.records import ModelFit, Pictures

@@ -18,8 +18,7 @@ from rsclust.formats.vector.arrow import Packed
 from rsclust.formats.vector.digests import input_files
 from rsclust.formats.vector.writer import Features, publishing_vector, write_vector
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer
-from rsclust.kernels.wkb import polygons_wkb
+from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer, polygons_wkb
 from rsclust.operations.whole_map import whole_map
 from rsclust.readers.source import Inputs
 from rsclust.report.areas import ClassPolygons, PolygonReport

@@ -16,8 +16,7 @@ import numpy as np
 from rsclust.core.block import trim
 from rsclust.core.grid import Window
 from rsclust.core.limits import MIB
-from rsclust.kernels.clumps import clump
-from rsclust.kernels.sieve import UNREACHED, sieve
+from rsclust.kernels.sieve import UNREACHED, clump, sieve
 
 Read = Callable[[Window], np.ndarray]
 Step = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -8,8 +8,8 @@ from rsclust.core.block import Block, can_hold
 from rsclust.core.grid import Window
 from rsclust.core.legend import Legend
 from rsclust.formats.raster.geotiff import Layout
+from rsclust.kernels.box import majority
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.kernels.majority import majority
 from rsclust.operations.editing import Edit
 from rsclust.operations.sieving import sieved
 from rsclust.readers.source import Inputs

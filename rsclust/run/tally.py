@@ -7,7 +7,7 @@ from rsclust.core.block import Block, Status
 from rsclust.core.change import unchanged_codes
 from rsclust.core.errors import EmptySceneError
 from rsclust.core.grid import Grid, Window
-from rsclust.kernels.codes import count_bytes
+from rsclust.kernels.packing import count_bytes
 from rsclust.report.batch import Sizes
 from rsclust.run.crosstab import Cells, Crosstab
 from rsclust.run.thumbnail import Thumbnail

@@ -22,7 +22,7 @@ from support.vectors import cells, write_vector
 from rsclust.algorithms import tssfc
 from rsclust.algorithms.problem import FitInput, Training
 from rsclust.algorithms.trust import polygon_classes, trust_labels
-from rsclust.kernels.roughness import roughness
+from rsclust.kernels.box import roughness
 from rsclust.model.blend import Prototypes
 from rsclust.model.context import Context
 from rsclust.model.rule import Gaussian

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 from support.rasters import assert_same
 
 from rsclust.kernels.jit import kernel
@@ -59,7 +60,7 @@ def test_cached_kernels_run_without_importing_the_compiler(land):
 
 def test_each_kind_of_argument_gets_code_of_its_own(monkeypatch):
     # The cache's folder is named after the package's kernels, which this is not.
-    monkeypatch.setattr("rsclust.kernels.cache.write", lambda *_: None)
+    monkeypatch.setattr("rsclust.kernels.linker.write", lambda *_: None)
 
     @kernel
     def corner(values, scale):
@@ -73,3 +74,25 @@ def test_each_kind_of_argument_gets_code_of_its_own(monkeypatch):
     assert_same(corner(values, (0.5,)), np.array([2, 4]))
     with pytest.raises(ValueError, match="no scale"):
         corner(values, (0,))
+
+
+BREAKAGES = {
+    "tables": "linker._runtime = None",
+    "symbols": "linker.llvm.address_of_symbol = lambda name: None",
+    "release": "compiler._LAST_TESTED = (0, 0); linker.read = lambda path: None",
+    "unwritable": "linker._toolchain = None; numba.core.caching.CacheImpl._locator_classes = []",
+}
+
+
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_numbas_own_cache_gives_the_same_map_when_private_calls_fail(cli, land, breakage):
+    fitted = cli.map("kmeans", "scene.tif", "-k", 4)
+    program = (
+        "import numba.core.caching, rsclust; from rsclust.kernels import compiler, jit, linker;"
+        f"{BREAKAGES[breakage]}; from rsclust.cli.main import run;"
+        f"assert run(['apply', {str(fitted.model_path)!r}, 'scene.tif', '-o', 'again.tif']) == 0;"
+        "assert not jit._Kernel.links"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    with rasterio.open("again.tif") as again:
+        assert_same(again.read(1), fitted.codes)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rsclust.kernels.inverse_square import inverse_square_shares
-from rsclust.kernels.layers import paste_layers
+from rsclust.kernels.centres import inverse_square_shares
+from rsclust.kernels.packing import paste_layers
 from rsclust.model.rule import fuzzy_memberships
 
 

@@ -11,8 +11,8 @@ from support.rasters import assert_same, landscape, read, rows_of, write
 
 from rsclust.features.recipe import with_window_statistics
 from rsclust.features.scattering import log_features
+from rsclust.kernels.centres import nearest_others
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean, restore_thin
-from rsclust.kernels.neighbours import nearest_others
 from rsclust.settings.methods import METHODS
 
 HOLE = radar.HOLE

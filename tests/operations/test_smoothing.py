@@ -7,9 +7,8 @@ from scipy import ndimage
 from support.rasters import assert_same, class_names, cut_at, placement, read, tiled, write
 
 import rsclust
-from rsclust.kernels.clumps import clump
-from rsclust.kernels.majority import majority
-from rsclust.kernels.sieve import rounds_for, sieve
+from rsclust.kernels.box import majority
+from rsclust.kernels.sieve import clump, rounds_for, sieve
 from rsclust.operations import sieving
 
 

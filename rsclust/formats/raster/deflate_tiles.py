@@ -15,7 +15,7 @@ import rasterio
 from rsclust.core.grid import Window
 from rsclust.formats.raster.alike import is_one_of_many
 from rsclust.formats.raster.gdal import gdal_name
-from rsclust.kernels.unpack import unpack_samples
+from rsclust.kernels.packing import unpack_samples
 
 # On less, outside a batch, loading the kernel would cost more than it saves.
 _LEAST_VALUES = 1 << 24
