@@ -2,6 +2,7 @@
 
 Functions take any number of settings objects, in any order; their fields are the command line's
 options. Imagery is a path, a list of paths, an array (bands, rows, columns) or an xarray object.
+A class map is a path, a list of tiles, a folder of tiles or of a batch, or an array.
 Without `Output`, a function that makes a raster returns it as an array or DataArray.
 Expected failures raise `RsclustError`. Each
 function imports its work when called, so importing this is quick.
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from rsclust.core.display import renderers
 from rsclust.core.errors import Caution, InputError, RsclustWarning
+from rsclust.core.objects import is_xarray
 from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Reference
@@ -50,9 +52,9 @@ renderers.append(_html)
 
 
 def _job(command: str, *given: Given, without: Sequence[type[Settings]] = ()) -> Job:
-    from rsclust.run.objects import stage_rasters
+    from rsclust.readers.arrays import hold_rasters
 
-    stage_rasters(job := Job(given, [g for g in COMMANDS[command].groups if g not in without]))
+    hold_rasters(job := Job(given, [g for g in COMMANDS[command].groups if g not in without]))
     return job
 
 
@@ -67,13 +69,17 @@ def _delivered(result: Any, job: Job, imagery: Any = None, stacklevel: int = 3) 
     """What a command prints even under --quiet is a warning here. A raster in memory becomes a
     DataArray where an xarray object was given."""
     from rsclust.report.results import failures_of, notes_of
-    from rsclust.run.objects import like
 
     if job.caller is None:
         doubts = [str(note) for note in notes_of(result) if isinstance(note, Caution)]
         for message in [*doubts, *failures_of(result)]:
             warnings.warn(message, RsclustWarning, stacklevel=stacklevel)
-    return like(imagery, result)
+    if not (is_xarray(imagery) and hasattr(result, "grid")):
+        return result
+    from rsclust.readers.labelled import axes_for
+    from rsclust.run.labelled import from_result
+
+    return from_result(result, axes_for(imagery))
 
 
 def function_for(command: Command) -> Callable[..., Any]:
@@ -189,7 +195,7 @@ def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> Polygo
 
 
 def assess(
-    class_map: RasterLike,
+    class_map: Inputs,
     reference: RasterLike | Sequence[RasterLike] | None = None,
     *settings: Given,
 ) -> Statement:
@@ -198,7 +204,7 @@ def assess(
     return run_command("assess", [class_map], settings, reference=reference)
 
 
-def sample(class_map: RasterLike, design: SampleDesign, *settings: Given) -> dict[str, Any]:
+def sample(class_map: Inputs, design: SampleDesign, *settings: Given) -> dict[str, Any]:
     """Write a stratified random sample of a map's pixels, and describe it. Takes MapReading."""
     return run_command("sample", [class_map], [design, *settings])
 

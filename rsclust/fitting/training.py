@@ -222,7 +222,7 @@ def gather_training(
         measured=np.ascontiguousarray(values[:-1, valid], np.float32),
         classes={key: labels.describe(key) for key in keys},
         scenes=np.full(np.count_nonzero(valid), number),
-        notes=list(labels.notes),
+        notes=list(labels.all_notes()),
         feature_ids=labels.ids,
         files=labels.files,
         grids={number: scene.grid},

@@ -1,6 +1,6 @@
 """The classes of two dates paired with each other, and the legend of their transitions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from math import isqrt
 from typing import NamedTuple
@@ -16,7 +16,10 @@ MAX_PAIRED_CLASSES = isqrt(MAX_CLASSES)
 
 
 class MapSeen(NamedTuple):
-    """One map's `present` codes and the `names` and `colours` that it declares."""
+    """One map's `present` codes and the `names` and `colours` that it declares.
+
+    `fills` are the nodata values that it holds without declaring them.
+    """
 
     name: str
     present: Sequence[int]
@@ -24,6 +27,7 @@ class MapSeen(NamedTuple):
     colours: Mapping[int, str | None]
     model: str | None
     clusters: bool
+    fills: Collection[float]
 
 
 def too_many_classes(maps: str) -> InputError:

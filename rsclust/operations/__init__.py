@@ -144,14 +144,14 @@ JOBS = {
     ],
     "Check": [
         Command(
-            "sample MAP",
+            "sample MAP...",
             "Draw a stratified random sample of points to label.\n\n"
             "Fill in the field `reference` with class codes or names, then give the file to `assess`.",
             ["map.tif -n 500 -o points.gpkg"],
             {"Sample": [maps.SampleDesign], "Input": [MapReading]},
         ),
         Command(
-            "assess MAP",
+            "assess MAP...",
             "State the accuracy and class areas of any class raster.\n\n"
             "Rows of the confusion matrix are map classes, and columns are reference classes.",
             ["map.tif --reference points.gpkg --csv confusion.csv"],

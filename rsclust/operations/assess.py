@@ -11,17 +11,19 @@ from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Caution, InputError
 from rsclust.fitting.training import collect
 from rsclust.formats.publish import publishing
+from rsclust.formats.raster.class_names import TRAINING_TAG
 from rsclust.formats.vector.digests import input_files, labels_digest
 from rsclust.operations.map_pictures import imagery_files, pictures_with
-from rsclust.readers.arrays import RasterLike, class_path
+from rsclust.readers.arrays import RasterLike, held_labels
+from rsclust.readers.source import Inputs
 from rsclust.report.statement import confusion_csv, statement_page
 from rsclust.run.crosstab import Crosstab
-from rsclust.run.objects import label_paths
+from rsclust.run.maps import map_paths
 from rsclust.run.summary import class_records
-from rsclust.run.tally import count_classes, reading_notes
+from rsclust.run.tally import count_classes
 from rsclust.run.thumbnail import Thumbnail
 from rsclust.scenes.blocks import engine_for
-from rsclust.scenes.class_map import TRAINING_TAG, ClassRaster
+from rsclust.scenes.class_map import load_map
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.label_files import open_labels
 from rsclust.settings.fitting import Assessing
@@ -31,7 +33,7 @@ from rsclust.settings.reading import Area, MapReading
 
 
 def assess(
-    class_map: RasterLike, job: Job, reference: RasterLike | Sequence[RasterLike] | None = None
+    class_map: Inputs, job: Job, reference: RasterLike | Sequence[RasterLike] | None = None
 ) -> Statement:
     if reference is not None:
         job[Assessing].refuse("is given twice", "reference")
@@ -40,15 +42,15 @@ def assess(
     if not job[Assessing].html:
         job[Backdrop].refuse("is shown in the page, which needs --html", "imagery")
     with engine_for(job) as engine, ExitStack() as stack:
-        nodata, search = job[MapReading].nodata, not job[MapReading].no_fill_search
-        raster = stack.enter_context(
-            ClassRaster(stack.enter_context(class_path(class_map, "map", 0)), nodata, search)
-        )
+        raster = stack.enter_context(load_map(map_paths(class_map), job[MapReading]))
         # Where 0 is a class of the map, it is one in a reference array too.
         legend = getattr(class_map, "legend", None)
-        unlabelled = -1 if nodata == "none" or (legend and 0 in legend.codes) else None
-        paths = label_paths(reference, "reference", stack, unlabelled, raster.grid)
-        job.change(Assessing, reference=paths)
+        unlabelled = (
+            -1 if job[MapReading].nodata == "none" or (legend and 0 in legend.codes) else None
+        )
+        job.change(
+            Assessing, reference=held_labels(reference, "reference", unlabelled, raster.grid)
+        )
         settings, scene, trained = job[Assessing], clipped(raster, job[Area]), None
         labels = stack.enter_context(closing(open_labels(scene, settings, "reference")))
         if settings.training:
@@ -64,15 +66,12 @@ def assess(
             if not (compared := crosstab.compared()).cells:
                 raise labels.miss(scene)
             statement = pooled_statement([compared], classes, settings.match, labels.strata)
-            statement.notes[:0] = [*reading_notes(raster, scene), *classes.edge_notes]
+            statement.notes[:0] = [*scene.all_notes(), *classes.edge_notes]
             learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
             if learnt and learnt.intersection(labels_digest(settings.reference).split()):
                 doubt = "The map was trained on this reference, so every figure is optimistically biased."
                 statement.notes.append(Caution(doubt))
-            undeclared = nodata is None and raster.file.nodata[0] is None
-            if undeclared and classes.pixels[0] and not raster.names.get(0):
-                doubt = f"{raster.name} declares no nodata, so its 0 counts as a class."
-                statement.notes.append(Caution(f"{doubt} --nodata 0 leaves it out."))
+            statement.notes += raster.zero_notes(classes.pixels[0] > 0)
             if settings.csv:
                 publication.write(targets[0], confusion_csv(statement))
             if thumbnail:

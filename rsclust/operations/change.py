@@ -1,9 +1,7 @@
 """`change`: choosing the method for two dates."""
 
-import os
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,15 +15,16 @@ from rsclust.formats.raster.class_names import NAMES_TAG
 from rsclust.formats.raster.file import open_raster
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.model.transitions import MAX_PAIRED_CLASSES
-from rsclust.readers.arrays import class_path, class_tags
+from rsclust.readers.arrays import class_tags
 from rsclust.readers.find import find_sources, paths_of
 from rsclust.readers.labelled import cube_of
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.source import Inputs
 from rsclust.readers.tiles import Search, Tile
 from rsclust.run.ledger import finished_rasters
+from rsclust.run.maps import possible_tiles
 from rsclust.run.runner import run
-from rsclust.scenes.class_map import ClassRaster, is_class_map
+from rsclust.scenes.class_map import is_class_map, load_map
 from rsclust.scenes.rasters import RasterScene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Change
@@ -43,7 +42,7 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
     with gdal_environment():
         maps = [_is_map(date, batch, guess=method is None) for date in dates]
         for date, is_map in zip(dates, maps, strict=True):
-            if any(maps) and not is_map:
+            if any(maps) and not is_map and (batch or method != "maps"):
                 _require_readable(date, batch)
     if method is None and maps[0] != maps[1]:
         names = [_name(date) for date in (dates if maps[0] else dates[::-1])]
@@ -64,24 +63,13 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
 
 
 def _of_maps(dates: list[Inputs], job: Job) -> Any:
-    from rsclust.operations.change_maps import LegendMisledError, MapChange
-
-    def attempt(trust_legends: bool) -> Any:
-        operation = MapChange(job, trust_legends)
-        if job[Change].method is None:
-            operation.notes.append("Both dates are class maps, so --method maps was chosen.")
-        return run(operation, paths, job)  # type: ignore[arg-type]
+    from rsclust.operations.change_maps import MapChange
 
     job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
-    with ExitStack() as stack:
-        paths = [
-            stack.enter_context(class_path(date, name, 0)) if is_array(date) else date
-            for date, name in zip(dates, ("before", "after"), strict=True)
-        ]
-        # A batch publishes tile by tile, so it could not start again.
-        with suppress(LegendMisledError):
-            return attempt(trust_legends=not job[Output].out_dir)
-        return attempt(trust_legends=False)
+    operation = MapChange(job)
+    if job[Change].method is None:
+        operation.notes.append("Both dates are class maps, so --method maps was chosen.")
+    return run(operation, dates, job)  # type: ignore[arg-type]
 
 
 def _require_readable(date: Inputs, batch: bool) -> None:
@@ -104,25 +92,22 @@ def _name(date: Inputs) -> str:
 
 def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
     """Whether a date has class names or colours or, if one may `guess`, looks like a map.
-    A batch goes by its first tiles."""
+    Tiles go by the first few."""
     if is_array(date):
         pixels: Any = cube_of(date).pixels if is_xarray(date) else date
         pixels = pixels[0] if pixels.ndim == 3 and len(pixels) == 1 else pixels
         if pixels.ndim != 2 or not pixels.size:
             return False
-        if NAMES_TAG in class_tags(date) if is_xarray(date) else getattr(date, "legend", None):
+        if NAMES_TAG in class_tags(date):
             return True
         whole = Window(0, 0, *pixels.shape)
         patches = (pixels[window.within(whole)] for window in _patches(whole))
         kinds = [_kind(map(np.asanyarray, patches))] if guess else []
     else:
-        paths = paths_of(date)
         if batch:
             paths = [tile.source.paths[0] for tile in _tiles(date, imagery=False)[:3]]
-        elif os.path.isdir(paths[0]) and finished_rasters(Path(paths[0])):
-            raise InputError(f"{paths[0]} is a batch; add --out-dir, or give its mosaic.vrt.")
-        elif len(paths) > 1:
-            return False
+        else:
+            paths = possible_tiles(date)[:3]
         if any(map(is_class_map, paths)):
             return True
         kinds = [_kind_of_file(path) for path in paths if guess]
@@ -135,11 +120,11 @@ def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
 
 
 def _kind_of_file(path: str) -> Kind | None:
-    with suppress(InputError), ClassRaster(path) as raster:
+    with suppress(InputError), load_map(path) as raster:
+        tile = raster.parts[0]
+        assert isinstance(tile, RasterScene)
         # As stored, since the values need not be codes.
-        blocks = (
-            RasterScene.read_inside(raster, window) for window in _patches(raster.grid.window)
-        )
+        blocks = (RasterScene.read_inside(tile, window) for window in _patches(tile.grid.window))
         return _kind(np.ma.array(block.pixels[0], mask=~block.valid) for block in blocks)
     return None
 

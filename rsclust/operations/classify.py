@@ -22,6 +22,7 @@ from rsclust.fitting.scenes import fit_scenes
 from rsclust.fitting.suspects import write_suspects
 from rsclust.formats.crs import crs_name
 from rsclust.formats.publish import Publication
+from rsclust.formats.raster.class_names import MODEL_TAG, TRAINING_TAG
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import fingerprint, labels_digest
@@ -31,7 +32,7 @@ from rsclust.model.model import Model
 from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.operations.labelling import JUDGED_PIXELS, Labelling
 from rsclust.operations.normalizing import Normalizer
-from rsclust.readers.arrays import RasterLike
+from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs, Source
 from rsclust.report.batch import LabelUse, Summary, TileRecord
 from rsclust.report.records import SceneRecord
@@ -40,12 +41,10 @@ from rsclust.report.starter_table import starter_table
 from rsclust.report.statement import in_other_words
 from rsclust.run.assessment import Assessment
 from rsclust.run.ledger import FitState, FolderState
-from rsclust.run.objects import label_paths
 from rsclust.run.operation import Operation, Outcome
 from rsclust.run.records import MODEL, SUSPECTS, Records
 from rsclust.run.runner import one_scene, run
 from rsclust.scenes.blocks import engine_for
-from rsclust.scenes.class_map import MODEL_TAG, TRAINING_TAG
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Labels, Reference
@@ -69,7 +68,7 @@ def fit(imagery: Inputs, training: RasterLike | Sequence[RasterLike] | None, job
     with ExitStack() as stack:
         if training is not None:
             job[Labels].refuse("is given twice", "training")
-            job.change(Labels, training=label_paths(training, "training", stack))
+            job.change(Labels, training=held_labels(training, "training"))
         operation, engine = Classify(job), stack.enter_context(engine_for(job))
         scenes = stack.enter_context(one_scene(imagery, job, engine))
         operation.map_first = False

@@ -16,16 +16,19 @@ from rsclust.features.scaling import fit_projection, redundant_band_notes
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.fitting.sampler import draw_sample
 from rsclust.formats.crs import crs_name
+from rsclust.formats.raster.class_names import NAMES_TAG
 from rsclust.model.file import FORMAT_VERSION, load_model, model_id
 from rsclust.model.model import Model
+from rsclust.readers.arrays import class_tags
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import InputPath, Inputs
 from rsclust.readers.stac.items import StacItem
+from rsclust.run.maps import map_paths, possible_tiles
 from rsclust.run.runner import one_scene
 from rsclust.run.summary import class_records, masking_notes
-from rsclust.run.tally import count_classes, reading_notes
+from rsclust.run.tally import count_classes
 from rsclust.scenes.blocks import Engine, engine_for
-from rsclust.scenes.class_map import MODEL_TAG, ClassRaster, is_class_map
+from rsclust.scenes.class_map import is_class_map, load_map
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
@@ -49,13 +52,13 @@ def info(inputs: Inputs, job: Job) -> Description:
         reading.refuse("does not apply to a model", *Reading.__struct_fields__)
         return describe_model(load_model(paths[0]))
     with engine_for(job) as engine:
-        if name and is_class_map(paths[0]):
+        if maps := _class_map(inputs):
             unused = set(Reading.__struct_fields__) - {
                 *Area.__struct_fields__,
                 *MapReading.__struct_fields__,
             }
             reading.refuse("does not apply to a class map", *unused)
-            return describe_map(paths[0], reading, engine)
+            return describe_map(maps, reading, engine)
         with (
             one_scene(inputs, job, engine) as scenes,
             open_scene(scenes[0].sources, Request(reading)) as scene,
@@ -63,9 +66,17 @@ def info(inputs: Inputs, job: Job) -> Description:
             return describe_scene(scene, engine)
 
 
-def describe_map(path: str, reading: Reading, engine: Engine) -> Description:
-    values: dict[str, Any] = {"nodata": reading.as_dict()["nodata"]}
-    with ClassRaster(path, MapReading(**values).nodata, not reading.no_fill_search) as raster:
+def _class_map(inputs: Inputs) -> list[str]:
+    """Only names or colours tell a map from an image of one band."""
+    if is_array(inputs):
+        return map_paths(inputs) if NAMES_TAG in class_tags(inputs) else []
+    paths = possible_tiles(inputs)
+    return paths if any(map(is_class_map, paths[:3])) else []
+
+
+def describe_map(paths: list[str], reading: Reading, engine: Engine) -> Description:
+    values = {name: reading.as_dict()[name] for name in MapReading.__struct_fields__}
+    with load_map(paths, MapReading(**values)) as raster:
         counted = count_classes(raster, scene := clipped(raster, reading), engine)
     records = class_records(raster.legend(counted.names), counted.pixels, counted.hectares)
     fields = ("code", "name", "colour", "pixels", "area_ha")
@@ -73,8 +84,8 @@ def describe_map(path: str, reading: Reading, engine: Engine) -> Description:
         "kind": "class map",
         **_grid_rows(scene),
         "nodata": raster.nodata,
-        "model": raster.tags.get(MODEL_TAG),
-        "notes": reading_notes(raster, scene),
+        "model": raster.model,
+        "notes": scene.all_notes(),
         "classes": [{field: getattr(record, field) for field in fields} for record in records],
     }
 

@@ -10,6 +10,7 @@ from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_of
 from rsclust.fitting.check_points import Revisit
 from rsclust.fitting.poor_fit import Judge
+from rsclust.formats.raster.class_names import CLUSTERS_TAG
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.kernels.packing import paste_layers
 from rsclust.model.model import Model
@@ -18,7 +19,6 @@ from rsclust.report.records import ModelFit, Pictures
 from rsclust.run.operation import Work
 from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.blocks import slabs
-from rsclust.scenes.class_map import CLUSTERS_TAG
 from rsclust.scenes.scene import Scene
 
 # Few pixels tell how well a scene fits; its own report wants more, and a picture.

@@ -18,10 +18,10 @@ from rsclust.readers.find import find_sources
 from rsclust.report.records import Pictures
 from rsclust.run.thumbnail import Thumbnail, stretched
 from rsclust.scenes.blocks import Engine
-from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.clip import placed
+from rsclust.scenes.grids import lattices
 from rsclust.scenes.load import open_scene
-from rsclust.scenes.neighbours import lattices
 from rsclust.scenes.request import Request
 from rsclust.scenes.resample import Resampled, Shifted
 from rsclust.scenes.scene import Scene
@@ -70,14 +70,14 @@ def folder_pictures(
     whole = reduce(Window.union, windows)
     thumbnail = Thumbnail.of_map(part_of(grids[members[0]], whole), MAX_CODE + 1)
 
-    def add(raster: ClassRaster, place: Window, window: Window, block: Block) -> None:
-        window = window.moved(place.top - whole.top, place.left - whole.left)
+    def add(raster: ClassMap, extent: Window, window: Window, block: Block) -> None:
+        window = window.moved(extent.top - whole.top, extent.left - whole.left)
         thumbnail.add_codes(window, raster.codes(block), raster.missing)
 
     # The first map by name goes on top, as it does in the totals.
-    for number, place in reversed(list(zip(members, windows, strict=True))):
-        with ClassRaster(maps[number][0]) as raster:
-            list(engine.map_blocks("Drawing", raster, partial(add, raster, place)))
+    for number, extent in reversed(list(zip(members, windows, strict=True))):
+        with load_map(maps[number][0]) as raster:
+            list(engine.map_blocks("Drawing", raster, partial(add, raster, extent)))
     pictures = pictures_with(imagery, thumbnail, engine)
     if len(members) == len(maps):
         return pictures

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.core.block import Block
-from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
@@ -19,14 +18,13 @@ from rsclust.formats.vector.digests import input_files
 from rsclust.formats.vector.writer import Features, publishing_vector, write_vector
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer, polygons_wkb
-from rsclust.operations.whole_map import whole_map
 from rsclust.readers.source import Inputs
 from rsclust.report.areas import ClassPolygons, PolygonReport
-from rsclust.run.tally import mark_seen
+from rsclust.run.maps import codes_in, map_paths
 from rsclust.scenes.blocks import Engine, engine_for
 from rsclust.scenes.cell_area import CellAreas
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.clip import clipped
-from rsclust.scenes.map_tiles import MapTiles
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Polygonizing
@@ -42,21 +40,22 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     load_linker_in_background()
     with (
         engine_for(job) as engine,
-        whole_map(maps, job[MapReading]) as tiles,
+        load_map(map_paths(maps), job[MapReading]) as tiles,
         publishing_vector(
             target, [*tiles.files(), *input_files(job)], settings.overwrite
         ) as publication,
     ):
         scene = clipped(tiles, settings)
         _check_tolerance(settings.simplify, scene)
-        legend = _chosen(_legend(tiles, scene, engine), settings.classes, scene.name)
+        # Reading is quick beside tracing, and refuses what is no class map before much is written.
+        legend = _chosen(tiles.legend(*codes_in(scene, engine)), settings.classes, scene.name)
         release_freed_memory()
-        layer = _Layer(scene, legend)
+        layer = _Layer(tiles, scene, legend)
         with closing(layer.traced(engine)) as traced:
             batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
             features = (Features(*batch) for batch in batches)
             write_vector(publication, target, features, scene.grid.crs, "Polygon", ("code", legend))
-    notes = list(dict.fromkeys([*scene.notes, *tiles.closing_notes(), *publication.warnings]))
+    notes = [*scene.all_notes(), *publication.warnings]
     if not layer.areas.known:
         notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
     if not layer.counts.any():
@@ -64,24 +63,6 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     if settings.simplify:
         notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
     return layer.report(str(target), notes)
-
-
-def _codes(block: Block) -> np.ndarray:
-    codes = block.pixels[0].astype(np.uint16)
-    np.putmask(codes, block.status, OUTSIDE)
-    return codes
-
-
-def _legend(tiles: MapTiles, scene: Scene, engine: Engine) -> Legend:
-    """Reading is quick beside tracing, and refuses what is no class map before much is written."""
-    seen = np.zeros(OUTSIDE + 1, bool)
-    list(engine.map_blocks("Reading", scene, lambda _, block: mark_seen(seen, _codes(block))))
-    if not (present := np.flatnonzero(seen[:OUTSIDE]).tolist()):
-        raise EmptySceneError(
-            f"{scene.name} has no classified pixel here; check the map and --aoi."
-        )
-    # The first tile's nodata may be a class in another.
-    return tiles.first.legend(sorted({*present, *tiles.first.listed(present)}))
 
 
 def _chosen(legend: Legend, wanted: Sequence[str] | None, name: str) -> Legend:
@@ -126,7 +107,8 @@ _Batch = tuple[Packed, dict[str, np.ndarray]]
 class _Layer:
     """The polygons of a legend's classes. `counts` and `hectares`, by code, grow as they are traced."""
 
-    def __init__(self, scene: Scene, legend: Legend) -> None:
+    def __init__(self, class_map: ClassMap, scene: Scene, legend: Legend) -> None:
+        self._map = class_map
         self._scene, self._legend, self.areas = scene, legend, CellAreas(scene.grid)
         self._mirrored = _signed_pixel_area(scene.grid) > 0
         self._kept = np.full(OUTSIDE + 1, OUTSIDE, np.uint16)
@@ -145,7 +127,7 @@ class _Layer:
             for strip, block in engine.track(
                 "Tracing", zip(strips, blocks, strict=True), len(strips)
             ):
-                codes = self._kept.take(_codes(block))
+                codes = self._kept.take(self._map.codes(block))
                 yield self._batch(tracer.add(codes, self.areas.varying(strip)))
         yield self._batch(tracer.finish())
 

@@ -1,6 +1,10 @@
 """`recode`: merging, naming and colouring classes from a table."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,30 +12,33 @@ import numpy as np
 from rsclust.core.change import unchanged_codes, unchanged_tag
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import Legend
-from rsclust.core.urls import address
+from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
 from rsclust.formats.publish import Publication, check_clashes
+from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.formats.vector.recode_table import read_recode_table
-from rsclust.model.file import model_id
+from rsclust.model.file import load_model, model_id
 from rsclust.model.model import Model
 from rsclust.model.recoding import recoded, recoded_model, recoloured
 from rsclust.operations.editing import Edit
-from rsclust.operations.own_model import find_model
 from rsclust.readers.source import Inputs
 from rsclust.run.ledger import FolderState
 from rsclust.run.operation import Work
 from rsclust.run.records import MODEL, REPORT, Records
-from rsclust.scenes.class_map import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG, ClassRaster
+from rsclust.run.runner import run
+from rsclust.scenes.class_map import ClassMap
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Recoding
 
+_HEADER_BYTES = 256
+
 
 def recode(maps: Inputs, job: Job) -> Any:
-    return Recode(job).run(maps, job)
+    return run(Recode(job), maps, job)
 
 
 class Recode(Edit):
@@ -65,12 +72,8 @@ class Recode(Edit):
                 f"{self._path} does not list code {codes}; those pixels keep their code."
             )
 
-    def edit(self, raster: ClassRaster, scene: Scene, legend: Legend) -> Work:
-        if (
-            self._models
-            and self._models != {raster.tags.get(MODEL_TAG)}
-            and not self._adopt(raster)
-        ):
+    def edit(self, raster: ClassMap, scene: Scene, legend: Legend) -> Work:
+        if self._models and self._models != {raster.model} and not self._adopt(raster):
             raise InputError(
                 f"{self._path} was made for another model than {raster.name}, whose codes mean "
                 "other things; fill in the table that was written beside this map."
@@ -107,16 +110,16 @@ class Recode(Edit):
                 raster.notes.append(note)
         return Work([Layout.of_map(new, tags)], lambda _, block: [table.take(raster.codes(block))])
 
-    def _own_model(self, raster: ClassRaster) -> tuple[Model, str] | None:
-        identity = raster.tags.get(MODEL_TAG)
-        return find_model(identity, *islice(raster.files(), 1), self._path) if identity else None
+    def _own_model(self, raster: ClassMap) -> tuple[Model, str] | None:
+        identity = raster.model
+        return _find_model(identity, *islice(raster.files(), 1), self._path) if identity else None
 
-    def _adopt(self, raster: ClassRaster) -> bool:
-        """Take a table that is for this very fit in other default colours, such as those of 0.1.0."""
+    def _adopt(self, raster: ClassMap) -> bool:
+        """Take a table that is for this very fit in the default colours of an earlier release."""
         found = self._own_model(raster)
         if not found or self._models != {model_id(recoloured(found[0], self._colours))}:
             return False
-        self._models = {raster.tags[MODEL_TAG]}
+        self._models = {model_id(found[0])}
         self._entries = [
             row._replace(colour=None) if row.colour == self._colours.get(row.code) else row
             for row in self._entries
@@ -124,10 +127,10 @@ class Recode(Edit):
         return True
 
     def _recode_model(
-        self, raster: ClassRaster, new: Legend, targets: dict[int, int | None]
+        self, raster: ClassMap, new: Legend, targets: dict[int, int | None]
     ) -> str | None:
         """Returns the reason if there can be none."""
-        if not (identity := raster.tags.get(MODEL_TAG)):
+        if not (identity := raster.model):
             return f"{raster.name} names no model that made it"
         if self._begun_without_model:
             return "the folder was begun without one; --overwrite adds it"
@@ -151,3 +154,28 @@ class Recode(Edit):
         check_clashes([records.path(MODEL)], [self._source])
         if self._model:
             records.write_model(publication, self._model)
+
+
+def _find_model(identity: str, *near: str) -> tuple[Model, str] | None:
+    """The model with this id and its path: beside one of the files, or in the batch that holds it."""
+    for path in (path for file in near if not is_remote(file) for path in _candidates(file)):
+        with suppress(OSError, InputError):
+            if path.is_file() and _claims(path, identity):
+                model = load_model(str(path))
+                if model_id(model) == identity:
+                    return model, str(path)
+    return None
+
+
+def _candidates(file: str) -> Iterator[Path]:
+    path = Path(file).absolute()
+    yield path.with_name(f"{path.stem}.{MODEL}")
+    yield from (folder / MODEL for folder in path.parents)
+    # A smoothed or renamed map has no model under its own name.
+    yield from sorted(path.parent.glob(f"*.{MODEL}"))
+
+
+def _claims(path: Path, identity: str) -> bool:
+    """A folder may hold many large models, and the id stands at the top of each."""
+    with open(path, "rb") as file:
+        return identity.encode() in re.findall(rb'"id": ?"(\w+)"', file.read(_HEADER_BYTES))

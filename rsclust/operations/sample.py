@@ -15,11 +15,12 @@ from rsclust.formats.crs import to_ground
 from rsclust.formats.publish import publishing
 from rsclust.formats.vector.digests import input_files
 from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, write_points
-from rsclust.readers.arrays import RasterLike, class_path
+from rsclust.readers.source import Inputs
 from rsclust.report.text import csv_text
-from rsclust.run.tally import count_classes, reading_notes
+from rsclust.run.maps import map_paths
+from rsclust.run.tally import count_classes
 from rsclust.scenes.blocks import Engine, engine_for, slabs
-from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
@@ -27,14 +28,13 @@ from rsclust.settings.maps import SampleDesign
 from rsclust.settings.reading import MapReading
 
 
-def sample(class_map: RasterLike, job: Job) -> dict[str, Any]:
+def sample(class_map: Inputs, job: Job) -> dict[str, Any]:
     settings = job[SampleDesign]
     if (target := Path(settings.output)).suffix.lower() not in (".gpkg", ".csv"):
         raise InputError(f"{target} is neither a GeoPackage nor a CSV; end it in .gpkg or .csv.")
     with (
         engine_for(job) as engine,
-        class_path(class_map, "map", 0) as path,
-        ClassRaster(path, job[MapReading].nodata, not job[MapReading].no_fill_search) as raster,
+        load_map(map_paths(class_map), job[MapReading]) as raster,
         publishing(
             [target], [*raster.files(), *input_files(job)], settings.overwrite
         ) as publication,
@@ -67,7 +67,7 @@ def sample(class_map: RasterLike, job: Job) -> dict[str, Any]:
         "sample": str(target),
         "points": len(positions),
         "seed": settings.seed,
-        "notes": [*reading_notes(raster, scene), *notes, *publication.warnings],
+        "notes": [*scene.all_notes(), *notes, *publication.warnings],
         "strata": [
             {"code": code, "name": classes.names[code], "pixels": size, "points": count}
             for code, size, count in sizes
@@ -110,7 +110,7 @@ def _allocate(
 
 
 def _lowest_keys(
-    raster: ClassRaster,
+    raster: ClassMap,
     scene: Scene,
     codes: np.ndarray,
     pixels: np.ndarray,

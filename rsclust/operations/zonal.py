@@ -17,7 +17,6 @@ from rsclust.formats.vector.writer import VECTOR_FORMATS, publishing_vector
 from rsclust.formats.vector.zone_layer import write_zones
 from rsclust.formats.vector.zones import Zones, read_zones
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.operations.whole_map import whole_map
 from rsclust.operations.zone_tally import ZoneTally, rounded
 from rsclust.readers.source import Inputs
 from rsclust.report.areas import (
@@ -28,9 +27,10 @@ from rsclust.report.areas import (
     ZoneAreas,
     zonal_csv,
 )
+from rsclust.run.maps import map_paths
 from rsclust.scenes.blocks import engine_for
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.labels import no_crs_note
-from rsclust.scenes.map_tiles import MapTiles
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Zonal
@@ -87,7 +87,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport:
     load_linker_in_background()
     with (
         engine_for(job) as engine,
-        whole_map(maps, job[MapReading]) as scene,
+        load_map(map_paths(maps), job[MapReading]) as scene,
         _claimed(target, to_vector, [*scene.files(), *input_files(job)], settings) as publication,
         tempfile.SpooledTemporaryFile(ZONE_SIZES_MEMORY_BYTES) as spill,
     ):
@@ -99,7 +99,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport:
         names, in_hectares = _class_names(scene, tally.present), tally.areas.known
         digest, rows = _Digest(len(zones.names)), None
         tables = map(digest.add, tally.tables())
-        notes = [*dict.fromkeys([*scene.notes, *scene.closing_notes()]), *zones.notes]
+        notes = [*scene.all_notes(), *zones.notes]
         if (unplaced := tally.outlines.unplaced).any():
             doubt = (
                 "Some zones reach beyond what their CRS can hold, so their unmapped rest is missing"
@@ -121,7 +121,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport:
         output=settings.output,
         classes=digest.classes(names, in_hectares),
         rows=rows,
-        notes=[*notes, *_notes(scene, zones, digest, in_hectares, job[MapReading])],
+        notes=[*notes, *_notes(scene, zones, digest, in_hectares)],
     )
 
 
@@ -143,12 +143,10 @@ def _miss(zones: Zones, scene: Scene) -> InputError:
     )
 
 
-def _class_names(scene: MapTiles, present: np.ndarray) -> dict[int, str]:
+def _class_names(scene: ClassMap, present: np.ndarray) -> dict[int, str]:
     codes = np.flatnonzero(present[:UNMAPPED]).tolist()
-    scene.first.listed(codes)  # Refuses more values than a class map has.
-    return {code: scene.first.names.get(code, str(code)) for code in codes} | {
-        UNMAPPED: UNMAPPED_NAME
-    }
+    scene.listed(codes)  # Refuses more values than a class map has.
+    return {code: scene.names.get(code, str(code)) for code in codes} | {UNMAPPED: UNMAPPED_NAME}
 
 
 def _rows(
@@ -175,9 +173,7 @@ def _write_text(publication: Publication, target: Path, pieces: Iterator[str]) -
         raise write_failure(target, error) from None
 
 
-def _notes(
-    scene: MapTiles, zones: Zones, digest: _Digest, in_hectares: bool, reading: MapReading
-) -> Iterator[str]:
+def _notes(scene: ClassMap, zones: Zones, digest: _Digest, in_hectares: bool) -> Iterator[str]:
     layer = zones.layer
     if not (scene.grid.crs and layer.crs):
         yield no_crs_note(layer.name, layer.crs, scene, "zones")
@@ -185,7 +181,4 @@ def _notes(
         yield f"The ground size of the pixels of {scene.name} is unknown, so areas are in pixels."
     if (bare := digest.unmapped == 1).any():
         yield f"Wholly unmapped, as they lie outside the map or on nodata: {zones.listing(bare)}."
-    undeclared = reading.nodata is None and scene.first.file.nodata[0] is None
-    if undeclared and digest.by_class[0] and not scene.first.names.get(0):
-        doubt = f"{scene.name} declares no nodata, so its 0 counts as a class."
-        yield Caution(f"{doubt} --nodata 0 leaves it out.")
+    yield from scene.zero_notes(digest.by_class[0] > 0)

@@ -1,26 +1,26 @@
 """NumPy and xarray arrays as imagery, as class rasters and as results."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from rasterio.io import MemoryFile
 
 from rsclust.core.block import can_hold
 from rsclust.core.display import html_of
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
-from rsclust.core.objects import InMemory, is_frame, is_xarray
-from rsclust.formats.crs import placement
-from rsclust.formats.raster.class_names import names_tag
-from rsclust.formats.raster.gdal import gdal_environment
+from rsclust.core.objects import InMemory, is_array, is_frame, is_xarray
+from rsclust.formats.raster.base import Raster
+from rsclust.formats.raster.class_names import colours_tag, names_tag
+from rsclust.formats.raster.file import open_raster
 from rsclust.readers.cube import Cube
 from rsclust.readers.item import Asset, Item, ReaderOptions
 from rsclust.readers.labelled import cube_of, name_of, variables_of
-from rsclust.readers.source import FilePath, Inputs, Labelled, Source
+from rsclust.readers.source import FilePath, Labelled, Source
+from rsclust.settings.job import Job
+from rsclust.settings.output import Output
 
 _NAME = "The array"
 RasterLike = FilePath | np.ndarray | Labelled
@@ -103,87 +103,87 @@ def array_source(array: Any) -> ArraySource:
     return ArraySource(_NAME, (), Cube(_NAME, array))
 
 
-def class_tags(data: Any) -> dict[str, str]:
-    """The names, colours and origin that a map's DataArray has from rsclust."""
-    variable = variables_of(data, name_of(data))[0]
+def class_tags(array: Any) -> dict[str, str]:
+    """The names, colours and origin that a map's array has from rsclust."""
+    if isinstance(array, RasterArray):
+        return array.tags | names_tag(array.legend) | colours_tag(array.legend)
+    if not is_xarray(array):
+        return {}
+    variable = variables_of(array, name_of(array))[0]
     # A comparison keeps the attributes, whose names no longer hold.
     items = () if variable.dtype == bool else variable.attrs.items()
     return {key: str(text) for key, text in items if "RSCLUST" in str(key)}
 
 
-def _labelled_codes(data: Any, name: str) -> tuple[RasterArray, float | None]:
-    """A DataArray of codes with its place and tags, and its nodata."""
-    cube = cube_of(data, f"The {name}")
-    if len(cube.pixels) > 1:
-        raise InputError(f"The {name} has {len(cube.pixels)} bands; give one band of class codes.")
-    values, nodata = np.asarray(cube.pixels[0]), cube.nodata[0]
-    if nodata is None and values.dtype.kind == "f":  # `masked=True` has put NaN for it.
-        nodata = np.nan
-    if nodata is not None and not (np.isnan(nodata) or can_hold(values.dtype, nodata)):
-        nodata = None
-    codes = values.view(RasterArray)
-    codes.grid, codes.tags = cube.grid, class_tags(data)
-    return codes, nodata
-
-
-@contextmanager
-def class_path(
-    codes: Inputs, name: str, nodata: int | None, like: Grid | None = None
-) -> Iterator[str]:
-    """The path of a class raster. An array becomes one in memory, on its own grid or one `like` it.
+def class_array(
+    array: Any, role: str, nodata: float | None = None, like: Grid | None = None
+) -> InMemory:
+    """An array of codes as a `Cube` that stands for a path, on its own grid or one `like` it.
 
     In a NumPy array, masked and negative codes are missing, and where there are none, `nodata` is.
-    Labels may also be a GeoDataFrame.
     """
-    if is_frame(codes) and name not in ("training", "reference"):
-        raise TypeError(f"the {name} must be a raster, not a {type(codes).__name__}")
-    if isinstance(codes, InMemory) or is_frame(codes):
-        yield codes if isinstance(codes, InMemory) else InMemory.of(codes, name)
-    elif isinstance(codes, str | os.PathLike):
-        yield os.path.expanduser(codes)
-    elif is_xarray(codes):
-        known, declared = _labelled_codes(codes, name)
-        with _in_memory(np.asarray(known), known, name, declared, like) as path:
-            yield path
-    elif isinstance(codes, np.ndarray):
-        with _plain_path(codes, name, nodata, like) as path:
-            yield path
+    if is_xarray(array):
+        cube = cube_of(array, f"The {role}")
+        if cube.count > 1:
+            raise InputError(f"The {role} has {cube.count} bands; give one band of class codes.")
+        values, nodata, grid = np.asarray(cube.pixels[0]), cube.nodata[0], cube.grid
+        if nodata is None and values.dtype.kind == "f":  # `masked=True` has put NaN for it.
+            nodata = np.nan
+        if nodata is not None and not can_hold(values.dtype, nodata):
+            nodata = None
     else:
-        raise TypeError(
-            f"the {name} must be a path, an array, a DataArray or a GeoDataFrame, not a "
-            f"{type(codes).__name__}"
-        )
+        values, nodata = _plain_codes(array, role, nodata)
+        grid = getattr(array, "grid", None) or Grid(*values.shape)
+    if like and not grid.is_placed and like.window.shape == values.shape:
+        grid = like
+    held = InMemory(f"the {role} {type(array).__name__ if is_xarray(array) else 'array'}")
+    held.value = Cube(held[:], values[None], grid, nodata=[nodata])
+    held.value.own_tags = class_tags(array)
+    return held
 
 
-def _plain_path(
-    codes: np.ndarray, name: str, nodata: int | None, like: Grid | None
-) -> AbstractContextManager[str]:
+def _plain_codes(
+    codes: np.ndarray, role: str, nodata: float | None
+) -> tuple[np.ndarray, float | None]:
     if codes.ndim != 2 or not codes.size or codes.dtype.kind not in "buif":
         raise InputError(
-            f"The {name} is {codes.dtype} {codes.shape}; give class codes (rows, columns)."
+            f"The {role} is {codes.dtype} {codes.shape}; give class codes (rows, columns)."
         )
     values = np.asarray(np.ma.getdata(codes))
     missing = np.ma.getmaskarray(codes) | (values < 0)
     if missing.any() or nodata == -1:
-        values, nodata = np.where(missing, np.int32(-1), values), -1
-    values = values.astype(np.uint8) if values.dtype == bool else values
-    known = codes if isinstance(codes, RasterArray) else values.view(RasterArray)
-    nodata = known.legend.nodata if known.legend and nodata != -1 else nodata
-    return _in_memory(values, known, name, nodata, like)
+        return np.where(missing, np.int32(-1), values), -1
+    legend = getattr(codes, "legend", None)
+    values = values.view(np.uint8) if values.dtype == bool else values
+    return values, legend.nodata if legend else nodata
 
 
-@contextmanager
-def _in_memory(
-    values: np.ndarray, known: RasterArray, name: str, nodata: float | None, like: Grid | None
-) -> Iterator[str]:
-    legend, grid = known.legend, known.grid if known.grid and known.grid.is_placed else like
-    grid = grid if grid and grid.window.shape == values.shape else Grid(*values.shape)
-    profile = {"count": 1, "dtype": values.dtype, "nodata": nodata, **placement(grid)}
-    # The file may outlive a call, and GDAL's environments must end in the order that they began.
-    with closing(MemoryFile(filename=f"{name}.tif")) as memory:
-        with gdal_environment(), memory.open("GTiff", **profile) as dataset:
-            dataset.write(values, 1)
-            dataset.update_tags(**known.tags | names_tag(legend))
-            if legend and values.dtype in (np.uint8, np.uint16):
-                dataset.write_colormap(1, legend.palette)
-        yield memory.name
+def held_labels(labels: Any, role: str, nodata: int | None = None, like: Grid | None = None) -> Any:
+    """Labels, or a list of them, as a setting takes them."""
+    listed = labels if isinstance(labels, list | tuple) else [labels]
+    for item in listed:
+        if not (isinstance(item, str | os.PathLike) or is_array(item) or is_frame(item)):
+            raise TypeError(
+                f"the {role} must be a path, an array, a DataArray or a GeoDataFrame, not a "
+                f"{type(item).__name__}"
+            )
+    held = [class_array(item, role, nodata, like) if is_array(item) else item for item in listed]
+    return held if listed is labels else held[0]
+
+
+def hold_rasters(job: Job) -> None:
+    """Labels and masks that are DataArrays are computed once for the whole job."""
+
+    def held(name: str, path: str) -> str:
+        if not (isinstance(path, InMemory) and is_xarray(path.value)):
+            return path
+        if job[Output].out_dir:
+            raise InputError(f"A batch needs {path} as a file; save it with .rio.to_raster.")
+        return path if name == "normalize_to" else class_array(path.value, name)
+
+    job.groups = [group.with_inputs(held) for group in job.groups]
+
+
+def raster_at(path: str) -> Raster:
+    """The file, or the array that `class_array` has put in a path's stead."""
+    return path.value if isinstance(path, InMemory) else open_raster(path)

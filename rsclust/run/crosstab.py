@@ -157,5 +157,5 @@ class Crosstab:
             cells=list(zip(*map(_shared_numbers, (*columns, counts)), strict=True)),
             trained_on=trained_on,
             scattered=scattered,
-            notes=labels.notes,
+            notes=labels.all_notes(),
         )

@@ -19,8 +19,9 @@ from rsclust.run.records import MATRIX, PAGE, REPORT, TABLE, TRANSITIONS
 from rsclust.run.summary import summarise
 from rsclust.run.tally import tally_map
 from rsclust.scenes.blocks import Engine
-from rsclust.scenes.class_map import ClassRaster
-from rsclust.scenes.neighbours import Uncovered, lattices, overlaps
+from rsclust.scenes.class_map import load_map
+from rsclust.scenes.grids import lattices
+from rsclust.scenes.neighbours import Uncovered, overlaps
 from rsclust.scenes.pool import ScenePool
 from rsclust.settings.job import Job
 
@@ -58,7 +59,7 @@ class _Rasters:
             for n in self._beside.get(number, ())
         ]
         with (
-            ClassRaster(str(folder / tile.output)) as raster,
+            load_map(str(folder / tile.output)) as raster,
             closing(Uncovered(raster, others)) as scene,
             self._assessment.crosstab(scene) as crosstab,
         ):

@@ -1,6 +1,5 @@
 """Results as xarray DataArrays."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
-from rsclust.formats.raster.class_names import COLOURS_TAG
+from rsclust.formats.raster.class_names import colours_tag
 from rsclust.readers.arrays import RasterArray
 from rsclust.readers.coordinates import Axes
 
@@ -27,8 +26,7 @@ def data_array(
 
     coordinates = axes.coordinates(grid)
     about: dict[str, Any] = {key: text for key, text in tags.items() if "RSCLUST" in key}
-    if legend:
-        about[COLOURS_TAG] = json.dumps({entry.code: entry.colour for entry in legend.classes})
+    about |= colours_tag(legend)
     if (nodata := legend.nodata if legend else np.nan) is not None:
         about["_FillValue"] = pixels.dtype.type(nodata)
     if pixels.ndim == 3 and names:

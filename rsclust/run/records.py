@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rsclust.core.errors import InputError
 from rsclust.formats.ownership import Ownership
 from rsclust.formats.publish import Publication
+from rsclust.formats.raster.class_names import MODEL_TAG
 from rsclust.formats.raster.file import RasterFile
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
@@ -15,7 +16,6 @@ from rsclust.report.batch import BatchReport
 from rsclust.report.records import as_json
 from rsclust.report.run import RunReport
 from rsclust.report.statement import confusion_csv
-from rsclust.scenes.class_map import MODEL_TAG
 
 if TYPE_CHECKING:
     from rsclust.run.operation import Operation

@@ -5,7 +5,6 @@ import numpy as np
 from rsclust.accuracy.assessing import MapClasses
 from rsclust.core.block import Block, Status
 from rsclust.core.change import unchanged_codes
-from rsclust.core.errors import EmptySceneError
 from rsclust.core.grid import Grid, Window
 from rsclust.kernels.packing import count_bytes
 from rsclust.report.batch import Sizes
@@ -13,7 +12,7 @@ from rsclust.run.crosstab import Cells, Crosstab
 from rsclust.run.thumbnail import Thumbnail
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import CellAreas
-from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.class_map import ClassMap
 from rsclust.scenes.scene import Scene
 
 Counts = tuple[np.ndarray, np.ndarray | None, Cells | None]
@@ -27,23 +26,6 @@ def count_values(values: np.ndarray, length: int) -> np.ndarray:
         return np.bincount(flat, minlength=length)
     count_bytes(flat, counts := np.zeros((4, 256), np.int64))
     return counts.sum(axis=0)[:length]
-
-
-def mark_seen(seen: np.ndarray, codes: np.ndarray) -> None:
-    """Set the flag of each value that occurs."""
-    # After the first few blocks, the range alone shows that most hold nothing new.
-    if not seen[int(codes.min()) : int(codes.max()) + 1].all():
-        seen[count_values(codes, len(seen)) > 0] = True
-
-
-def listed_codes(raster: ClassRaster, found: np.ndarray) -> list[int]:
-    """The codes of a raster's legend. `found` is non-zero at each value that occurs."""
-    present = [code for code in np.flatnonzero(found).tolist() if code != raster.missing]
-    if not present:
-        raise EmptySceneError(
-            f"{raster.name} has no classified pixel here; check the map and --aoi."
-        )
-    return raster.listed(present)
 
 
 class Tally:
@@ -87,7 +69,7 @@ class Tally:
 
 
 def tally_map(
-    raster: ClassRaster,
+    raster: ClassMap,
     scene: Scene,
     engine: Engine,
     crosstab: Crosstab | None = None,
@@ -112,20 +94,15 @@ def tally_map(
     return tally
 
 
-def reading_notes(raster: ClassRaster, scene: Scene) -> list[str]:
-    """The notes of a scene that shows `raster`, with those on the fill that counting has met."""
-    return list(dict.fromkeys([*scene.notes, *raster.notes]))
-
-
 def count_classes(
-    raster: ClassRaster,
+    raster: ClassMap,
     scene: Scene,
     engine: Engine,
     crosstab: Crosstab | None = None,
     thumbnail: Thumbnail | None = None,
 ) -> MapClasses:
     tally = tally_map(raster, scene, engine, crosstab, thumbnail=thumbnail)
-    titles = {code: name for code, name in raster.names.items() if name != str(code)}
-    names = {code: titles.get(code) for code in listed_codes(raster, tally.pixels)}
+    titles = raster.titles
+    names = {code: titles.get(code) for code in raster.listed(raster.present(tally.pixels))}
     sizes = tally.pixels, tally.hectares, scene.area_ha, unchanged_codes(raster.tags)
     return MapClasses(raster.name, names, raster.missing, raster.holds_clusters, *sizes)

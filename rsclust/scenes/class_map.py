@@ -1,105 +1,163 @@
-"""Any raster of class codes, ours or not."""
+"""Any class map, ours or not: a file, tiles that lie side by side, or an array."""
 
-import threading
-from bisect import insort
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, Literal, Protocol
+from functools import reduce
+from typing import Protocol
 
 import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, can_hold, flag
-from rsclust.core.errors import Caution, InputError
-from rsclust.core.grid import Window
+from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.grid import Window, WindowIndex, part_of
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
-from rsclust.core.limits import MAX_CLASSES
-from rsclust.core.wording import first_few
+from rsclust.core.limits import MAX_CLASSES, MAX_SCENE_SIDE
+from rsclust.core.wording import first_few, joint_name
 from rsclust.formats.raster.bands import true_alpha
+from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.class_names import (
+    CLUSTERS_TAG,
     COLOURS_TAG,
+    MODEL_TAG,
     NAMES_TAG,
     holds_categories,
     map_names,
 )
-from rsclust.formats.raster.file import open_raster
+from rsclust.formats.raster.file import RasterFile, open_raster
 from rsclust.model.colours import coloured
-from rsclust.scenes.map_fill import COLLAR, FILLS, collar_note, has_collar
+from rsclust.readers.arrays import raster_at
+from rsclust.scenes.grids import lattices
 from rsclust.scenes.rasters import RasterScene
+from rsclust.scenes.scene import Scene
+from rsclust.settings.reading import MapReading, Reading
 
-MODEL_TAG = "RSCLUST_MODEL"
-CLUSTERS_TAG = "RSCLUST_CLUSTERS"
-SMOOTHED_TAG = "RSCLUST_SMOOTHED"
-TRAINING_TAG = "RSCLUST_TRAINING"
-
-Nodata = tuple[float, ...] | Literal["none"] | None
-
-
-def _is_code(value: float | None) -> bool:
-    return value is not None and 0 <= value <= MAX_CODE and value % 1 == 0
+COLLAR = 255
+# Customary fills that cannot be class codes, so that masking them can lose no class.
+_FILLS = (-(2**31), -32768, -32767, -9999, -999, -128, 65535, 2**31 - 1, 2**32 - 1)
+_MOST_OPEN = 32
+_AS_DECLARED = MapReading()
 
 
-class ClassRaster(RasterScene):
-    """Reads codes as uint8 or uint16, whatever the file's type. `missing` stands for nodata.
+class Described(Protocol):
+    """A map's class names, and the undeclared nodata values that were found in it."""
 
-    The argument `nodata` is that of `MapReading`. `left_out` lists all values known to be nodata,
-    and `fills` the undeclared ones that have been found so far, each with a note.
+    @property
+    def names(self) -> Mapping[int, str]: ...
+
+    @property
+    def fills(self) -> Collection[float]: ...
+
+
+def load_map(
+    paths: str | Sequence[str], reading: MapReading | Reading = _AS_DECLARED, collar: bool = False
+) -> "ClassMap":
+    """One map from its files or its array. `collar` says that other tiles have shown one."""
+    tiles = []
+    for path in [paths] if isinstance(paths, str) else paths:
+        tiles.append(tile := _Tile(raster_at(path), reading))
+        if len(tiles) > 1:
+            tile.release_handles()
+    if collar or share_collar(tiles):
+        for tile in (tile for tile in tiles if COLLAR not in tile.left_out):
+            tile.left_out.append(COLLAR)
+    return ClassMap(tiles, reading.nodata is None)
+
+
+def share_collar(tiles: Sequence[Described]) -> bool:
+    """A tile may hold too little of the collar to show that it is one, so all go by any."""
+    return any(COLLAR in t.fills for t in tiles) and not any(COLLAR in t.names for t in tiles)
+
+
+def require_one_model(models: Collection[str | None], maps: str) -> None:
+    if len(models) > 1:
+        raise InputError(
+            f"{maps} come from different models, whose codes differ in meaning; give each set on "
+            "its own."
+        )
+
+
+def is_class_map(path: str) -> bool:
+    """Whether a path is a one-band raster with a palette or class names."""
+    try:
+        with closing(open_raster(path)) as file:
+            return file.count == 1 and holds_categories(file, 1)
+    except InputError:
+        return False
+
+
+class ClassMap(Scene):
+    """Codes as uint8 or uint16, whatever is stored, with `missing` to stand for nodata.
+
+    Where tiles overlap, the first with a class shows, as in a batch. `left_out` lists all values
+    known to be nodata. `nodata` and `stored_dtype` are what a copy of the map would declare.
     """
 
-    def __init__(self, path: str, nodata: Nodata = None, search: bool = True) -> None:
-        file = open_raster(path)
-        alpha = true_alpha(file)
-        if file.count - bool(alpha) != 1:
-            raise InputError(f"{file.name} has {file.count} bands; give a one-band class raster.")
-        self.names, colours = map_names(file)
-        declared = None if nodata == "none" and _is_code(file.nodata[0]) else file.nodata[0]
-        given = nodata if isinstance(nodata, tuple) else ()
-        self.left_out = [value for value in (declared, *given) if value is not None]
-        super().__init__(file, [1], [Band("class")], [self.left_out], alpha)
-        self.fills: set[float] = set()
-        self._fills_lock = threading.Lock()
-        self._fills_allowed = FILLS if search else ()
-        searched = search and nodata != "none" and declared is None and not self.has_mask
-        if searched and COLLAR not in (*self.names, *given) and has_collar(file):
-            self.left_out.append(COLLAR)
-            self._found(COLLAR, collar_note(self.name))
-        self.stored_dtype = self.dtype
-        self.nodata = next((v for v in self.left_out if can_hold(self.dtype, v)), declared)
+    def __init__(self, tiles: Sequence["_Tile"], as_declared: bool) -> None:
+        self._tiles, first = tiles, tiles[0]
+        name, windows = joint_name([tile.name for tile in tiles]), _windows(tiles)
+        require_one_model({t.file.own_tags.get(MODEL_TAG) for t in tiles}, f"The maps ({name})")
+        whole, covered = reduce(Window.union, windows), sum(window.size for window in windows)
+        if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 1000 * covered:
+            raise InputError(f"The maps ({name}) lie far apart; give each on its own.")
+        self._windows = [window.moved(-whole.top, -whole.left) for window in windows]
+        self._index = WindowIndex(self._windows)
+        self.has_gaps = any(tile.has_mask for tile in tiles) or covered != whole.size
+        self.has_gaps |= any(len(self._index.touching(window)) > 1 for window in self._windows)
+        self.declares_nodata = first.file.nodata[0] is not None
+        self._zero_in_doubt = as_declared and not self.declares_nodata
+        self.left_out = [v for v in first.left_out if all(v in t.left_out for t in tiles[1:])]
+        self.stored_dtype, self.nodata = np.result_type(*(t.dtype for t in tiles)), first.nodata
+        if len({str(tile.nodata) for tile in tiles}) > 1:  # One's nodata may be another's class.
+            self.stored_dtype, self.nodata = np.dtype(np.uint16), MAX_CODE + 1
         self.missing = int(self.nodata or 0) if _is_code(self.nodata) else MAX_CODE + 1
-        self.dtype = np.dtype(
-            np.uint8 if self.dtype == np.uint8 and self.missing < 256 else np.uint16
-        )
-        self.names = {code: name for code, name in self.names.items() if code not in self.left_out}
-        self.tags = {k: v for k, v in file.own_tags.items() if k not in (NAMES_TAG, COLOURS_TAG)}
-        self.holds_clusters = CLUSTERS_TAG in self.tags
-        self.colours = file.palettes.get(1, {}) | colours
+        dtype = np.uint8 if self.stored_dtype == np.uint8 and self.missing < 256 else np.uint16
+        grid = part_of(first.grid, whole) if len(tiles) > 1 else first.grid
+        super().__init__(name, grid, first.bands, np.dtype(dtype), first.block_shape, tiles)
+        own = first.file.own_tags
+        self.tags = {key: text for key, text in own.items() if key not in (NAMES_TAG, COLOURS_TAG)}
+        self.holds_clusters, self.model = CLUSTERS_TAG in own, own.get(MODEL_TAG)
+        self.names: dict[int, str] = {}
+        self._other_colours: dict[int, str | None] = {}
+        self.notes += self.pool((tile.class_names, {}) for tile in tiles)
 
-    def _found(self, fill: float, note: str) -> None:
-        with self._fills_lock:
-            if fill not in self.fills:
-                self.fills.add(fill)
-                insort(self.notes, note)
+    def pool(
+        self, tiles: Iterable[tuple[Mapping[int, str], Mapping[int, str | None]]]
+    ) -> list[str]:
+        """Add the names and colours of other tiles, as an attribute table lists only its own
+        tile's classes. Returns any warning."""
+        disputed = set()
+        for names, colours in tiles:
+            self.names = {**names, **self.names}
+            self._other_colours |= {c: v for c, v in colours.items() if v and not self.colour(c)}
+            disputed |= {code for code, _ in names.items() - self.names.items()}
+        doubt = f"The maps name code {first_few(sorted(disputed))} differently"
+        return [Caution(f"{doubt}; all were given the first map's names.")] if disputed else []
+
+    @property
+    def fills(self) -> set[float]:
+        """The undeclared nodata values that have been met so far."""
+        return {fill for tile in self._tiles for fill in tile.fills}
+
+    @property
+    def titles(self) -> dict[int, str]:
+        """The names that say more than their codes."""
+        return {code: name for code, name in self.names.items() if name != str(code)}
 
     def read_inside(self, window: Window) -> Block:
-        values, status = super().read_inside(window)
-        if values.dtype == np.uint8:
-            return Block(values.astype(self.dtype, copy=False), status)
-        values = np.where(status, 0, values)
-        with np.errstate(invalid="ignore"):
-            codes = values.astype(np.uint16)
-        if (wrong := (codes != values) | (codes > MAX_CODE)).any():
-            for value in np.unique(values[wrong]).tolist():
-                if value not in self._fills_allowed:
-                    remedy = "declare it as nodata if it is that"
-                    raise InputError(
-                        f"{self.name} holds the value {value:g}, but class codes are whole numbers "
-                        f"from 0 to {MAX_CODE}; {'it is not a class map' if value % 1 else remedy}."
-                    )
-                note = f"In {self.name}, {value:.0f} can be no class code and was taken as nodata."
-                self._found(value, note)
-            flag(status, wrong[0], Status.NODATA)
-            codes[wrong] = 0
-        return Block(codes, status)
+        if len(self._tiles) == 1:
+            codes, status = self._tiles[0].read_inside(window)
+            return Block(codes.astype(self.dtype, copy=False), status)
+        block = self.blank(window, Status.OUTSIDE)
+        touching = self._index.touching(window)
+        for number in touching:
+            tile, extent = self._tiles[number], self._windows[number]
+            own = block.cut(part := extent.overlap(window), window)
+            own.fill(tile.read(part.moved(-extent.top, -extent.left)), own.status > 0)
+            finished = (part.bottom, part.right) == (extent.bottom, extent.right)
+            if finished or len(touching) > _MOST_OPEN:
+                tile.release_handles()
+        return block
 
     def codes(self, block: Block) -> np.ndarray:
         """A block's codes (rows, columns), with `missing` at every invalid pixel."""
@@ -114,7 +172,14 @@ class ClassRaster(RasterScene):
         super().keep_decoded(keep and self.remote)
 
     def colour(self, code: int) -> str | None:
-        return "#" + bytes(self.colours[code][:3]).hex() if code in self.colours else None
+        own = (tile.colours[code] for tile in self._tiles if code in tile.colours)
+        return next(("#" + bytes(rgb[:3]).hex() for rgb in own), self._other_colours.get(code))
+
+    def present(self, found: np.ndarray) -> list[int]:
+        """The codes at which `found` is non-zero, of which there must be some."""
+        if codes := [code for code in np.flatnonzero(found).tolist() if code != self.missing]:
+            return codes
+        raise EmptySceneError(f"{self.name} has no classified pixel here; check the map and --aoi.")
 
     def listed(self, present: Iterable[int]) -> list[int]:
         """The codes that are present or, in one of our maps, named."""
@@ -126,34 +191,113 @@ class ClassRaster(RasterScene):
             )
         return codes
 
-    def legend(self, codes: Collection[int]) -> Legend:
+    def legend(self, present: Iterable[int]) -> Legend:
+        codes = self.listed(present)
         classes = [MapClass(c, self.names.get(c, str(c)), self.colour(c) or "") for c in codes]
         return Legend(tuple(coloured(classes)), self.missing, self.holds_clusters)
 
+    def zero_notes(self, has_zero: bool) -> list[str]:
+        if not (has_zero and self._zero_in_doubt) or 0 in self.names:
+            return []
+        doubt = f"{self.name} declares no nodata, so its 0 counts as a class."
+        return [Caution(f"{doubt} --nodata 0 leaves it out.")]
 
-def is_class_map(path: str) -> bool:
-    """Whether a path is a one-band raster with a palette or class names."""
-    try:
-        with closing(open_raster(path)) as file:
-            return file.count == 1 and holds_categories(file, 1)
-    except InputError:
+
+class _Tile(RasterScene):
+    """One file or array of a map. `fills` are the undeclared nodata values found so far."""
+
+    def __init__(self, file: Raster, reading: MapReading | Reading) -> None:
+        alpha = true_alpha(file) if isinstance(file, RasterFile) else None
+        if file.count - bool(alpha) != 1:
+            raise InputError(f"{file.name} has {file.count} bands; give a one-band class raster.")
+        self.names, self.colours = map_names(file)
+        nodata, self._search = reading.nodata, not reading.no_fill_search
+        self._declared = None if nodata == "none" and _is_code(file.nodata[0]) else file.nodata[0]
+        given = nodata if isinstance(nodata, tuple) else ()
+        self.left_out = [value for value in (self._declared, *given) if value is not None]
+        super().__init__(file, [1], [Band("class")], [self.left_out], alpha)
+        self.fills: set[float] = set()
+        undeclared = nodata != "none" and self._declared is None and not self.has_mask
+        if (
+            self._search
+            and undeclared
+            and COLLAR not in (*self.names, *given)
+            and _has_collar(file)
+        ):
+            self.left_out.append(COLLAR)
+            self.fills.add(COLLAR)
+            self.notes.append(collar_note(self.name))
+
+    @property
+    def nodata(self) -> float | None:
+        return next((v for v in self.left_out if can_hold(self.dtype, v)), self._declared)
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return {code: name for code, name in self.names.items() if code not in self.left_out}
+
+    def read_inside(self, window: Window) -> Block:
+        values, status = super().read_inside(window)
+        if values.dtype == np.uint8:
+            return Block(values, status)
+        values = np.where(status, 0, values)
+        with np.errstate(invalid="ignore"):
+            codes = values.astype(np.uint16)
+        if (wrong := (codes != values) | (codes > MAX_CODE)).any():
+            for value in np.unique(values[wrong]).tolist():
+                if not (self._search and value in _FILLS):
+                    remedy = "declare it as nodata if it is that"
+                    raise InputError(
+                        f"{self.name} holds the value {value:g}, but class codes are whole numbers "
+                        f"from 0 to {MAX_CODE}; {'it is not a class map' if value % 1 else remedy}."
+                    )
+                self.fills.add(value)
+            flag(status, wrong[0], Status.NODATA)
+            codes[wrong] = 0
+        return Block(codes, status)
+
+    def closing_notes(self) -> list[str]:
+        return [
+            f"In {self.name}, {value:.0f} can be no class code and was taken as nodata."
+            for value in sorted(self.fills - {COLLAR})
+        ]
+
+
+def _is_code(value: float | None) -> bool:
+    return value is not None and 0 <= value <= MAX_CODE and value % 1 == 0
+
+
+def _windows(tiles: Sequence[Scene]) -> list[Window]:
+    """Each tile's window in the first."""
+    groups = lattices([tile.grid for tile in tiles])
+    members, windows = next((g for g in groups if 0 in g.members), ([0], [tiles[0].grid.window]))
+    if len(members) < len(tiles):
+        other = tiles[min(set(range(len(tiles))) - set(members))]
+        raise InputError(
+            f"{other.name} is not on the pixel grid of {tiles[0].name}; give the tiles of one grid "
+            "at a time, such as each mosaic VRT of a batch."
+        )
+    return windows
+
+
+def collar_note(name: str) -> str:
+    return (
+        f"In {name}, {COLLAR} lies around the edge and was taken as nodata; if it is a class, name "
+        "it or, for a map, add --nodata none."
+    )
+
+
+def _has_collar(file: Raster) -> bool:
+    """Whether `COLLAR` fills a whole edge or half of the border, in more than a mask of 0 and 255."""
+    height, width = (whole := file.grid.window).shape
+    corners = (Window(row, column, 1, 1) for row in (0, height - 1) for column in (0, width - 1))
+    if not any(file.read([1], corner).item() == COLLAR for corner in corners):
         return False
-
-
-class Described(Protocol):
-    @property
-    def names(self) -> dict[int, str]: ...
-
-    @property
-    def colours(self) -> dict[int, Any]: ...
-
-
-def pool_classes(first: ClassRaster, tiles: Iterable[Described]) -> list[str]:
-    """Give `first` the names and colours of all tiles, as an attribute table lists only its own
-    tile's classes. Returns any warning."""
-    disputed = set()
-    for tile in tiles:
-        first.names, first.colours = tile.names | first.names, tile.colours | first.colours
-        disputed |= {code for code, _ in tile.names.items() - first.names.items()}
-    doubt = f"The maps name code {first_few(sorted(disputed))} differently"
-    return [Caution(f"{doubt}; all were given the first map's names.")] if disputed else []
+    edges = [Window(row, 0, 1, width) for row in (0, height - 1)]
+    edges += [Window(0, column, height, 1) for column in (0, width - 1)]
+    shares = [np.mean(file.read([1], edge) == COLLAR) for edge in edges]
+    if max(shares) < 1 and np.mean(shares) < 0.5:
+        return False
+    strips = whole.tiles(max(64, file.block_shape[0]), width)
+    values = (file.read([1], strip.overlap(whole)) for strip in strips)
+    return any(((strip > 0) & (strip < COLLAR)).any() for strip in values)

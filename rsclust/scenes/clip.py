@@ -9,8 +9,8 @@ from rsclust.core.block import Block, Status, equals_nodata, flag
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.core.grid import Window
 from rsclust.formats.crs import extent_text, grid_extent_text
-from rsclust.formats.raster.file import open_raster
 from rsclust.formats.vector.layer import holds_features
+from rsclust.readers.arrays import raster_at
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.grids import require_placeable
 from rsclust.scenes.rasters import RasterScene
@@ -45,7 +45,7 @@ def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
     """The scene where the mask holds a `kept` value, by default any but 0 and its nodata."""
     if holds_features(path):
         raise InputError(f"--mask takes a raster; give the polygons of {path} to --aoi.")
-    file = open_raster(path)
+    file = raster_at(path)
     if file.count != 1:
         raise InputError(f"{file.name} has {file.count} bands; give --mask a one-band raster.")
     nodata = [value for value in file.nodata if value is not None and value not in (kept or ())]

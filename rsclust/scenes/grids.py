@@ -1,8 +1,9 @@
 """Choosing the grid of a scene, and checking that its inputs belong on it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -114,3 +115,38 @@ def require_overlap(other: Placed, targets: Sequence[Placed]) -> None:
         f"({grid_extent_text(targets[0].grid)}) by {shares[0]:.0%}, too little to stack them as "
         "bands; join tiles with --composite, or map each with --out-dir."
     )
+
+
+_PHASES = 20
+
+
+class Lattice(NamedTuple):
+    """Grids whose pixels coincide: their positions in a list, and their windows in the first."""
+
+    members: list[int]
+    windows: list[Window]
+
+
+def lattices(grids: Sequence[Grid | None]) -> list[Lattice]:
+    """The groups of two or more, largest first."""
+    groups: dict[object, list[tuple[int, float, float]]] = defaultdict(list)
+    for position, grid in enumerate(grids):
+        if grid is None or grid.transform is None:
+            continue
+        a, b, x, d, e, y = grid.transform
+        a, b, d, e = (float(f"{value:.11g}") for value in (a, b, d, e))
+        row, column = (a * y - d * x) / (a * e - b * d), (e * x - b * y) / (a * e - b * d)
+        # The odd shift keeps origins on whole, half and third pixels away from a rounding edge.
+        phases = tuple(int(value * _PHASES + 0.45) % _PHASES for value in (row % 1, column % 1))
+        groups[grid.crs, a, b, d, e, phases].append((position, row, column))
+    found = []
+    for group in sorted(groups.values(), key=len, reverse=True):
+        _, top, left = group[0]
+        shapes = [grid.window.shape for position, _, _ in group if (grid := grids[position])]
+        windows = [
+            Window(round(row - top), round(column - left), *shape)
+            for (_, row, column), shape in zip(group, shapes, strict=True)
+        ]
+        if len(group) > 1:
+            found.append(Lattice([position for position, _, _ in group], windows))
+    return found

@@ -23,7 +23,7 @@ from rsclust.formats.vector.joined import JoinedLabels, joined_classes, named_cl
 from rsclust.formats.vector.layer import VectorLayer, holds_features
 from rsclust.formats.vector.points import REFERENCE, drawn_strata, is_sample
 from rsclust.formats.vector.tables import field_key
-from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.class_map import load_map
 from rsclust.scenes.labels import (
     PlacedLabels,
     PointLabels,
@@ -108,7 +108,7 @@ def refuse_unread(settings: Reference) -> None:
 
 
 def _has_crs(path: str) -> bool:
-    with ClassRaster(path) as raster:
+    with load_map(path) as raster:
         return bool(raster.grid.crs)
 
 
@@ -120,7 +120,7 @@ def check_labels(settings: Reference, role: str, with_checked: bool = False) -> 
             features, (_, classes, _), _ = _read(path, settings, role, with_checked)
             listed.append((features.name, dict(enumerate(classes))))
         else:
-            with ClassRaster(path) as raster:
+            with load_map(path) as raster:
                 listed.append((raster.name, named_classes(raster)))
     if len(listed) > 1:
         joined_classes(listed)

@@ -15,7 +15,7 @@ from rsclust.formats.crs import (
     grid_extent_text,
     outline,
 )
-from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.clip import placed
 from rsclust.scenes.scene import Scene
 
@@ -97,6 +97,10 @@ class PlacedLabels:
             f"({grid_extent_text(scene.grid)}); {remedy}."
         )
 
+    def all_notes(self) -> list[str]:
+        """With those on the fill that reading has met."""
+        return self.notes
+
     def close(self) -> None:
         """Only rasters keep a file open."""
 
@@ -168,13 +172,13 @@ class RasterLabels(PlacedLabels):
     """Keys are the raster's codes. Without declared nodata 0 is unlabelled, except in a mask."""
 
     def __init__(self, path: str, scene: Scene, crs: str | None) -> None:
-        self.raster = raster = ClassRaster(path)
+        self.raster = raster = load_map(path)
         if crs and raster.grid.transform and not raster.grid.crs:
             raster.grid = replace(raster.grid, crs=crs)
         super().__init__(raster.name, "raster", {})
-        self.notes = raster.notes  # Reading adds those on fill.
+        self.notes += raster.notes
         self._placed = placed(raster, scene)
-        self._zero_unlabelled = raster.file.nodata[0] is None and not _is_two_valued(raster)
+        self._zero_unlabelled = not (raster.declares_nodata or _is_two_valued(raster))
         self.missing = 0 if self._zero_unlabelled else raster.missing
         if self._zero_unlabelled:
             self.notes.append(
@@ -203,11 +207,14 @@ class RasterLabels(PlacedLabels):
         codes = block.pixels[0] * block.valid if self._zero_unlabelled else self.raster.codes(block)
         return Picked(None, codes.ravel())
 
+    def all_notes(self) -> list[str]:
+        return [*self.raster.closing_notes(), *self.notes]
+
     def close(self) -> None:
         self.raster.close()
 
 
-def _is_two_valued(raster: ClassRaster) -> bool:
+def _is_two_valued(raster: ClassMap) -> bool:
     seen = {0}
     for tile in raster.grid.window.tiles(max(64, raster.block_shape[0]), raster.grid.width):
         block = raster.read(tile.overlap(raster.grid.window))

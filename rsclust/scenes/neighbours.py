@@ -3,7 +3,6 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,45 +10,12 @@ from rsclust.core.block import Block, Status, flag
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.formats.crs import reproject, to_ground
-from rsclust.scenes.class_map import ClassRaster
-from rsclust.scenes.grids import footprint
+from rsclust.scenes.class_map import ClassMap, load_map
+from rsclust.scenes.grids import footprint, lattices
 from rsclust.scenes.resample import Physical, on_grid
 from rsclust.scenes.scene import Scene
 
-_PHASES = 20
 _MOST_OPEN = 4
-
-
-class Lattice(NamedTuple):
-    """Grids whose pixels coincide: their positions in a list, and their windows in the first."""
-
-    members: list[int]
-    windows: list[Window]
-
-
-def lattices(grids: Sequence[Grid | None]) -> list[Lattice]:
-    """The groups of two or more, largest first."""
-    groups: dict[object, list[tuple[int, float, float]]] = defaultdict(list)
-    for position, grid in enumerate(grids):
-        if grid is None or grid.transform is None:
-            continue
-        a, b, x, d, e, y = grid.transform
-        a, b, d, e = (float(f"{value:.11g}") for value in (a, b, d, e))
-        row, column = (a * y - d * x) / (a * e - b * d), (e * x - b * y) / (a * e - b * d)
-        # The odd shift keeps origins on whole, half and third pixels away from a rounding edge.
-        phases = tuple(int(value * _PHASES + 0.45) % _PHASES for value in (row % 1, column % 1))
-        groups[grid.crs, a, b, d, e, phases].append((position, row, column))
-    found = []
-    for group in sorted(groups.values(), key=len, reverse=True):
-        _, top, left = group[0]
-        shapes = [grid.window.shape for position, _, _ in group if (grid := grids[position])]
-        windows = [
-            Window(round(row - top), round(column - left), *shape)
-            for (_, row, column), shape in zip(group, shapes, strict=True)
-        ]
-        if len(group) > 1:
-            found.append(Lattice([position for position, _, _ in group], windows))
-    return found
 
 
 def neighbours_of(grids: Sequence[Grid | None], reach: int) -> dict[int, list[tuple[int, Window]]]:
@@ -88,7 +54,7 @@ class WithNeighbours(Scene):
         rim = scene.grid.window.grown(1)
         touching = [self._neighbour(n) for n, (_, at) in enumerate(others) if at.overlap(rim).size]
         unlike = any(other and not self._stored_alike(other) for other in touching)
-        self._physical = unlike and not isinstance(scene, ClassRaster)
+        self._physical = unlike and not isinstance(scene, ClassMap)
         if self._physical:
             self._own = Physical(scene)
             self.bands, self.dtype = self._own.bands, self._own.dtype
@@ -172,10 +138,10 @@ class Uncovered(Scene):
     `others` are each a path, its grid and whether it comes before this map.
     """
 
-    def __init__(self, own: ClassRaster, others: Sequence[tuple[str, Grid, bool]]) -> None:
+    def __init__(self, own: ClassMap, others: Sequence[tuple[str, Grid, bool]]) -> None:
         super().__init__(own.name, own.grid, own.bands, own.dtype, own.block_shape, [own])
         self._others = [(path, footprint(grid, own.grid), before) for path, grid, before in others]
-        self._opened: dict[str, tuple[Scene, ClassRaster]] = {}
+        self._opened: dict[str, tuple[Scene, ClassMap]] = {}
 
     def read_inside(self, window: Window) -> Block:
         block = None
@@ -195,12 +161,12 @@ class Uncovered(Scene):
 
     def _status(self, path: str, window: Window) -> np.ndarray:
         if path not in self._opened:
-            raster = ClassRaster(path)
+            raster = load_map(path)
             self._opened.setdefault(path, (on_grid(raster, self.grid), raster))
         placed, raster = self._opened[path]
         status = placed.read(window).status
         if len(self._opened) > _MOST_OPEN:
-            raster.file.release_handles()
+            raster.release_handles()
         return status
 
     def close(self) -> None:

@@ -124,6 +124,9 @@ class Scene:
         """What can be told only once all of the scene has been read."""
         return [note for part in self.parts for note in part.closing_notes()]
 
+    def all_notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.notes, *self.closing_notes()]))
+
     def close(self) -> None:
         for part in self.parts:
             part.close()

@@ -83,14 +83,11 @@ def test_maps_without_names_pair_by_code_with_a_warning(cli, maps, bare):
     assert "Warning: Code 1, 2, 3 has no name" in cli.ok(*CHANGE, "--overwrite", "-q").stderr
 
 
-def test_maps_are_read_once_unless_they_hold_a_code_that_no_legend_lists(cli, maps, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.delattr("rsclust.operations.change_maps._survey")
-        assert hectares(cli) == pytest.approx(crosstab(BEFORE, AFTER))
+def test_a_code_that_no_legend_lists_is_a_class(cli, maps):
     edited = AFTER.copy()
     edited[-1, -5:] = 9
     named_map("b.tif", edited)
-    result = cli.ok(*CHANGE, "--json", "--overwrite", "--block-size", 32)
+    result = cli.ok(*CHANGE, "--json", "--block-size", 32)
     assert result.json["transitions"]["gain_ha"][-1] == pytest.approx(5 * 0.09)
     assert "Code 9 has no name" in result.stderr
     named_map("b.tif", 0 * AFTER)

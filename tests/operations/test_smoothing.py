@@ -9,7 +9,7 @@ from support.rasters import assert_same, class_names, cut_at, placement, read, t
 import rsclust
 from rsclust.kernels.box import majority
 from rsclust.kernels.sieve import clump, rounds_for, sieve
-from rsclust.operations import sieving
+from rsclust.operations import smooth as smoothing
 
 
 def speckled(shape=(90, 130), classes=5, speckle=0.25, seed=0):
@@ -77,7 +77,7 @@ def plain_clump(codes, smallest, connectivity):
 
 def plain_sieve(codes, smallest, connectivity):
     codes = plain_rounds(codes, smallest, connectivity)
-    codes = plain_clump(codes, min(smallest, sieving.SPECK), connectivity)
+    codes = plain_clump(codes, min(smallest, smoothing.SPECK), connectivity)
     return plain_clump(codes, smallest, connectivity)
 
 
@@ -164,7 +164,7 @@ def test_speckle_is_sieved_alike_in_any_cells_and_tiles(cli, monkeypatch, patter
         "_RETRY_CELL": 16,
         "_first_margin": lambda _: 2,
     }.items():
-        monkeypatch.setattr(sieving, name, side)
+        monkeypatch.setattr(smoothing, name, side)
     running = ["--block-size", 37, "--threads", 3]
     assert_same(cli.map("smooth", "in.tif", *options, *running).codes, whole)
 

@@ -1,6 +1,7 @@
 """What every holder of pixels offers, be it a file or an array."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class Raster:
     def files(self) -> list[str]:
         """The file and its sidecars."""
         return []
+
+    @cached_property
+    def own_tags(self) -> dict[str, str]:
+        """The tags that rsclust gives its rasters."""
+        return {}
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         """Bands (bands, rows, columns), in a type that holds them all."""

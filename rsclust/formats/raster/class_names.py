@@ -18,11 +18,16 @@ import numpy as np
 
 from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend, class_key
+from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import VAT_SIDECARS, RasterFile
 
 _FORMATS_WITH_NAMES = ("VRT", "HFA", "KEA", "PCIDSK")
+MODEL_TAG = "RSCLUST_MODEL"
+CLUSTERS_TAG = "RSCLUST_CLUSTERS"
+SMOOTHED_TAG = "RSCLUST_SMOOTHED"
+TRAINING_TAG = "RSCLUST_TRAINING"
 NAMES_TAG = "RSCLUST_CLASSES"
-# For maps that were saved from a DataArray, which has no palette.
+# For arrays, which have no palette, and the maps that are saved from them.
 COLOURS_TAG = "RSCLUST_COLOURS"
 Names = dict[int, str]
 Colours = dict[int, tuple[int, ...]]
@@ -36,6 +41,10 @@ def names_tag(legend: Legend | None) -> dict[str, str]:
     """The tag that carries the names inside a raster, where no copy can leave them behind."""
     names = {entry.code: _clean(entry.name) for entry in legend.classes} if legend else {}
     return {NAMES_TAG: json.dumps(names)} if names else {}
+
+
+def colours_tag(legend: Legend | None) -> dict[str, str]:
+    return {COLOURS_TAG: json.dumps({c.code: c.colour for c in legend.classes})} if legend else {}
 
 
 def _clean(text: str) -> str:
@@ -94,22 +103,25 @@ def band_names(file: RasterFile, number: int) -> list[Names]:
     return [_given(categories), _given(_table_names(band))]
 
 
-def map_names(file: RasterFile) -> tuple[Names, Colours]:
-    """A one-band map's names, and any colours of its `.vat.dbf`.
+def map_names(file: Raster) -> tuple[Names, Colours]:
+    """A one-band map's names and colours.
 
     A sidecar that differs from what rsclust wrote has been edited since, so it wins.
     """
-    (categories, table), (arcgis, colours) = band_names(file, 1), _read_vat(file.path)
-    written = categories if file.own_tags else {}
+    written, colours = None, Colours()
     with suppress(KeyError, msgspec.MsgspecError):
         written = _given(msgspec.json.decode(file.own_tags[NAMES_TAG], type=Names))
     with suppress(KeyError, ValueError, msgspec.MsgspecError):
         tagged = msgspec.json.decode(file.own_tags[COLOURS_TAG], type=dict[int, str])
         rgb = {code: tuple(bytes.fromhex(text[1:])) for code, text in tagged.items()}
-        colours = colours or (
-            {} if file.palettes else {c: v for c, v in rgb.items() if len(v) == 3}
-        )
+        colours = {code: colour for code, colour in rgb.items() if len(colour) == 3}
+    if not isinstance(file, RasterFile):
+        return written or {}, colours
+    (categories, table), (arcgis, arcgis_colours) = band_names(file, 1), _read_vat(file.path)
+    if written is None:
+        written = categories if file.own_tags else {}
     edited = (names for names in (categories, table, arcgis) if names.items() - written.items())
+    colours = file.palettes[1] | arcgis_colours if 1 in file.palettes else arcgis_colours or colours
     return written | next(edited, {}), colours
 
 
@@ -125,10 +137,10 @@ def _table_names(band: Element) -> dict[int, str | None]:
         return {}
     name_column = usages.index("2") if "2" in usages else kinds.index("2")
     # Without a column of values, a row's position is its code.
-    valued = [place for place, usage in enumerate(usages) if usage in ("3", "5")] or [
-        place
-        for place, field in enumerate(fields)
-        if field.findtext("Name", "").casefold() == "value" and kinds[place] != "2"
+    valued = [n for n, usage in enumerate(usages) if usage in ("3", "5")] or [
+        n
+        for n, field in enumerate(fields)
+        if field.findtext("Name", "").casefold() == "value" and kinds[n] != "2"
     ]
     rows = ([cell.text for cell in row] for row in band.findall("GDALRasterAttributeTable/Row"))
     return {

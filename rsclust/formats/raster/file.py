@@ -1,7 +1,6 @@
 """One raster file: its header, and handles to read it from several threads."""
 
 import os
-import re
 import threading
 import weakref
 import zlib
@@ -83,7 +82,7 @@ class RasterFile(Raster):
 
     def __init__(self, path: str, **options: int | str) -> None:
         self.path, self.remote, self._options = path, is_remote(path), options
-        self.name = re.sub("^/vsimem/.*/", "", address(path))
+        self.name = address(path)
         self.stem = PurePath(self.name).stem
         self._idle: list[Any] = []
         self._gdal_decoded = False
@@ -212,7 +211,6 @@ class RasterFile(Raster):
 
     @cached_property
     def own_tags(self) -> dict[str, str]:
-        """The tags that rsclust gives its rasters."""
         with self.handle() as dataset:
             return {key: text for key, text in dataset.tags().items() if "RSCLUST" in key}
 

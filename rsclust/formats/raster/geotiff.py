@@ -19,12 +19,11 @@ from rsclust.formats.checksums import checksum_of
 from rsclust.formats.crs import placement
 from rsclust.formats.ownership import SOFTWARE, beside
 from rsclust.formats.raster.alike import PixelReader, write_header
-from rsclust.formats.raster.class_names import names_tag, sidecar_xml
+from rsclust.formats.raster.class_names import CLUSTERS_TAG, names_tag, sidecar_xml
 from rsclust.formats.raster.file import gdal_window
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 from rsclust.formats.raster.overview import halved
 from rsclust.formats.raster.tile_file import Packed, TileFile
-from rsclust.scenes.class_map import CLUSTERS_TAG
 
 _COG_TILE_SIDE = 512
 

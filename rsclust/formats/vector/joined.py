@@ -11,7 +11,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.wording import first_few
-from rsclust.scenes.class_map import ClassRaster
+from rsclust.scenes.class_map import ClassMap
 from rsclust.scenes.labels import LabelFile, Picked, PlacedLabels, RasterLabels
 
 # A file's name, and its classes by key. A raster lists only those that it names.
@@ -49,7 +49,6 @@ class JoinedLabels(PlacedLabels):
         self.ids = [number for part in parts for number in part.ids]
         self.field = ", ".join(dict.fromkeys(part.field for part in parts if part.field)) or None
         self.extent = "; ".join(part.extent for part in parts)
-        self.notes = [note for part in parts for note in part.notes]
         if any(part.checked is not None for part in parts):
             self.checked = np.concatenate(
                 [np.zeros(len(p.ids), bool) if p.checked is None else p.checked for p in parts]
@@ -88,12 +87,15 @@ class JoinedLabels(PlacedLabels):
         index, keys, features = np.hstack(found)
         return Picked(index, keys, features, conflicts)
 
+    def all_notes(self) -> list[str]:
+        return [note for part in self._parts for note in part.all_notes()]
+
     def close(self) -> None:
         for part in self._parts:
             part.close()
 
 
-def named_classes(raster: ClassRaster) -> dict[int, LabelClass]:
+def named_classes(raster: ClassMap) -> dict[int, LabelClass]:
     return {
         code: LabelClass(code, name, raster.colour(code))
         for code, name in raster.names.items()
