@@ -13,6 +13,7 @@ from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Projection
+from rsclust.features.step import Step
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.context import Context
 from rsclust.model.model import AnyRule
@@ -90,9 +91,7 @@ class FitInput:
 
     @property
     def feature_names(self) -> Sequence[str]:
-        if self.projection and self.projection.components is not None:
-            return [f"component {number + 1}" for number in range(len(self.features))]
-        return self.band_names
+        return (self.projection or Step()).names(list(self.band_names))
 
     @property
     def labelled(self) -> Training:

@@ -49,7 +49,7 @@ def in_whole_steps(problem: FitInput) -> tuple[FitInput, Projection | None]:
     lattice = Projection(middle, np.full(len(ordered), step))
     # A few levels can lie near a lattice by chance, and rounding would then move them.
     slack = 0.2 if rises.sum(axis=1).max() >= _FEW_LEVELS else 1e-3
-    whole = lattice(problem.features)
+    whole = lattice.apply(problem.features)
     for band in whole:
         rounded = np.rint(band)
         band -= rounded

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from rsclust.core.bands import Band
+from rsclust.core.block import Block
 from rsclust.core.errors import InputError
 from rsclust.core.parts import Part, require
+from rsclust.features.step import Corner, Step
 
 # Each is (first - second) / (first + second), except the last two, which need reflectance.
 _NEEDS = {
@@ -47,20 +49,36 @@ class Index(Part, frozen=True):
             return np.clip(gain * (first - second) / np.maximum(below, 1e-20), -1, 1)
 
 
+class Indices(Step, frozen=True):
+    """Adds the `indices` of the recipe's `bands`."""
+
+    indices: tuple[Index, ...]
+    bands: tuple[Band, ...]
+
+    @property
+    def added_bands(self) -> list[Band]:
+        firsts = [(index.name, self.bands[index.bands[0]]) for index in self.indices]
+        return [Band(name, date=band.date, when=band.when) for name, band in firsts]
+
+    def __call__(self, block: Block, corner: Corner) -> Block:
+        added = (index(block.pixels)[None] for index in self.indices)
+        return Block(np.concatenate([block.pixels, *added]), block.status)
+
+
 def indices_for(names: Sequence[str], bands: Sequence[Band], scene: str) -> tuple[Index, ...]:
     """Each named index for each date of the bands."""
-    places = {(band.meaning, band.date): place for place, band in reversed(list(enumerate(bands)))}
+    positions = {(band.meaning, band.date): n for n, band in reversed(list(enumerate(bands)))}
     indices = []
     for date in sorted({band.date for band in bands if not band.radar} - {0}) or [0]:
         for name in dict.fromkeys(names):
             if name not in _NEEDS:
                 raise InputError(f"--index {name} is not known; choose from {', '.join(_NEEDS)}.")
-            if missing := [meaning for meaning in _NEEDS[name] if (meaning, date) not in places]:
+            if missing := [meaning for meaning in _NEEDS[name] if (meaning, date) not in positions]:
                 raise InputError(
                     f"--index {name} needs {' and '.join(missing)}, and no band used from {scene} "
                     "is known as that; add it to --bands, or name the bands with --band-names."
                 )
-            indices.append(Index(name, tuple(places[meaning, date] for meaning in _NEEDS[name])))
+            indices.append(Index(name, tuple(positions[meaning, date] for meaning in _NEEDS[name])))
             first = bands[indices[-1].bands[0]]
             scaled = "reflectance" in (first.unit or "") or (first.scale != 1 and not first.alias)
             if name in ("savi", "evi") and not scaled:

@@ -1,21 +1,24 @@
 """From stored pixels to the features that a rule sees."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property, partial
-from typing import Annotated
+from functools import cached_property, partial, reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from msgspec import Meta, field
 
 from rsclust.core.backscatter import backscatter_dates
-from rsclust.core.bands import POSITION_BANDS, Band
-from rsclust.core.block import Block, physical_values, trim
+from rsclust.core.bands import Band
+from rsclust.core.block import Block, physical_values
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.polarimetry import matrix_dates
-from rsclust.features.indices import Index
-from rsclust.features.scattering import log_features, per_date
-from rsclust.features.speckle import SpeckleFilter
-from rsclust.kernels.box import box_moments
+from rsclust.features import optional_steps
+from rsclust.features.indices import Index, Indices
+from rsclust.features.speckle import Despeckle, LogFeatures, SpeckleFilter
+from rsclust.features.step import Corner, OptionalStep, Step
+from rsclust.features.window import Edges, GreyWindow, WindowStatistics
 from rsclust.kernels.linear import LinearMap
 from rsclust.scenes.request import KeptOptions, Request
 from rsclust.scenes.timeline import Timeline
@@ -23,9 +26,13 @@ from rsclust.settings.fields import OddWindow
 from rsclust.settings.reading import Reading
 
 _Looks = Annotated[int, Meta(ge=1, le=99)]
+if TYPE_CHECKING:
+    _AnyOptional = OptionalStep
+else:  # The reader of a model tells them apart by their tags.
+    _AnyOptional = reduce(or_, optional_steps(), OptionalStep)
 
 
-class Projection(Part, frozen=True):
+class Projection(Step, frozen=True):
     """`(measured - mean) / spread`, then onto any orthonormal `components` (features, planes)."""
 
     mean: np.ndarray
@@ -39,24 +46,24 @@ class Projection(Part, frozen=True):
         if self.components is not None:
             require_shape("components", self.components, None, len(self.mean))
 
-    @property
-    def feature_count(self) -> int:
-        return len(self.mean if self.components is None else self.components)
+    def names(self, given: list[str]) -> list[str]:
+        if self.components is None:
+            return given
+        return [f"component {n + 1}" for n in range(len(self.components))]
 
     @cached_property
-    def _columns(self) -> np.ndarray:
-        return np.array([self.mean, 1 / self.spread], np.float32)[:, :, None]
+    def _scaled(self) -> LinearMap | partial[np.ndarray]:
+        if (axes := self.components) is not None:
+            return LinearMap.of(self.mean, axes / self.spread, np.zeros(len(axes)))
+        return partial(_standardised, *np.array([self.mean, 1 / self.spread], "f4")[:, :, None])
 
-    @cached_property
-    def _linear(self) -> LinearMap:
-        return LinearMap.of(self.mean, self.components / self.spread, np.zeros(self.feature_count))
+    def apply(self, measured: np.ndarray) -> np.ndarray:
+        """Features (features, ...) from measured values (planes, ...)."""
+        features = self._scaled(measured.reshape(len(measured), -1))
+        return features.reshape(len(features), *measured.shape[1:])
 
-    def __call__(self, measured: np.ndarray) -> np.ndarray:
-        if self.components is not None:
-            return self._linear(measured)
-        features = measured - self._columns[0]
-        features *= self._columns[1]
-        return features
+    def __call__(self, block: Block, corner: Corner) -> Block:
+        return Block(self.apply(block.pixels), block.status)
 
     def undo(self, points: np.ndarray) -> np.ndarray:
         """Points (points, features) in measured units."""
@@ -64,16 +71,19 @@ class Projection(Part, frozen=True):
         return scaled * self.spread + self.mean
 
 
+def _standardised(mean: np.ndarray, gain: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    features = measured - mean
+    features *= gain
+    return features
+
+
 class Recipe(Part, frozen=True):
     """The bands a model needs, and how its features are made from them.
 
     `band_count` is how many bands the fitted input had, used or not, and it was read with `nodata`,
-    `no_fill_search` and `looks`. A PolSAR matrix passes the `speckle` filter and, for methods other than
-    Wishart's, becomes `logarithmic` features. Backscatter passes it too, and becomes decibels.
-    A `window` above 1 adds each band's local mean and
-    deviation or, if `grey`, the window's grey values. With an `edge_threshold` the scene is shown
-    as its edge pixels and their positions. The `empty_bands` held nothing, and were left out.
-    The bands of a `series` are those of each of its steps.
+    `no_fill_search` and `looks`. The `empty_bands` held nothing, and were left out. The bands of a
+    `series` are those of each of its steps in time. The fields from `speckle` to `indices`, and
+    `optional`, are how a file holds the `steps`. The `projection` is fitted to what those measure.
     """
 
     bands: tuple[Band, ...]
@@ -92,6 +102,7 @@ class Recipe(Part, frozen=True):
     series: Timeline | None = None
     no_fill_search: bool = False
     options: KeptOptions | None = None
+    optional: tuple[_AnyOptional, ...] = field(default=(), name="steps")
 
     def __post_init__(self) -> None:
         require(self.bands, "there must be a band")
@@ -99,8 +110,9 @@ class Recipe(Part, frozen=True):
         require(
             min(numbers) >= 1 and max(numbers) <= self.band_count, "a band number is out of range"
         )
-        matrix = bool(self._matrix_dates)
-        require(self._dates or bool(self.speckle) == matrix, "only PolSAR has a speckle filter")
+        matrix = bool(matrix_dates(self.bands))
+        filtered = backscatter_dates(self.bands) or bool(self.speckle) == matrix
+        require(filtered, "only PolSAR has a speckle filter")
         require(self.window % 2 and not (self.speckle and self.window > 1), "the window is wrong")
         used = [band for index in self.indices for band in index.bands]
         require(all(0 <= band < len(self.bands) for band in used), "an index lacks its band")
@@ -125,83 +137,58 @@ class Recipe(Part, frozen=True):
         return Request(reading, *bands, self.series, kept, self.phase_correction)
 
     @cached_property
-    def _dates(self) -> list[list[int]]:
-        return backscatter_dates(self.bands)
-
-    @cached_property
-    def _matrix_dates(self) -> int:
-        return matrix_dates(self.bands)
+    def steps(self) -> list[Step]:
+        """What measures a block, in order."""
+        matrices, steps = matrix_dates(self.bands), list[Step]()
+        if self.edge_threshold is not None:
+            steps.append(Edges())
+        if self.indices:
+            steps.append(Indices(self.indices, self.bands))
+        if self.speckle:
+            steps.append(Despeckle(self.speckle, matrices, backscatter_dates(self.bands)))
+        if self.logarithmic:
+            steps.append(LogFeatures(matrices))
+        if self.grey or self.window > 1:
+            steps.append((GreyWindow if self.grey else WindowStatistics)(self.window))
+        return [*steps, *self.optional]
 
     @property
+    def scaling(self) -> Step:
+        """The last step, from measured planes to the rule's features."""
+        return self.projection or Step()
+
+    @cached_property
     def halo(self) -> int:
-        return self.speckle.window // 2 if self.speckle else self.window // 2
+        return sum(step.halo for step in self.steps)
+
+    @property
+    def stride(self) -> int:
+        return math.lcm(*(step.stride for step in self.steps))
 
     @property
     def spectrum(self) -> list[Band]:
         """What the first measured planes hold: the pixel's own values."""
-        firsts = [(index.name, self.bands[index.bands[0]]) for index in self.indices]
-        indices = [Band(name, date=band.date, when=band.when) for name, band in firsts]
-        return [*self.bands, *indices, *(POSITION_BANDS if self.edge_threshold is not None else ())]
+        return [*self.bands, *(band for step in self.steps for band in step.added_bands)]
 
     @property
     def names(self) -> list[str]:
         """Every measured plane."""
-        labels = [band.label for band in self.spectrum]
-        if self.grey:
-            return labels + [f"grey {n}" for n in range(self.window**2)]
-        kinds = ["", " mean", " deviation"] if self.window > 1 else [""]
-        return [label + kind for kind in kinds for label in labels]
+        return self.names_from([band.label for band in self.bands])
+
+    def names_from(self, labels: list[str]) -> list[str]:
+        return reduce(lambda names, step: step.names(names), self.steps, labels)
 
     @property
     def feature_count(self) -> int:
-        return self.projection.feature_count if self.projection else len(self.names)
+        return len(self.scaling.names(self.names))
 
-    def measure(self, block: Block, bands: Sequence[Band]) -> Block:
-        """float32 planes in physical units, without the halo. Invalid pixels hold 0."""
-        planes, status = physical_values(block, bands), trim(block.status, self.halo)
-        if self.indices:
-            planes = np.concatenate([planes, *(index(planes)[None] for index in self.indices)])
-        if self.speckle and self._dates:
-            planes = self.speckle.in_decibels(planes, block.valid, self._dates)
-        elif self.speckle:
-            filtered = partial(self.speckle, valid=block.valid)
-            planes = per_date(filtered, planes, self._matrix_dates)
-        if self.logarithmic:
-            planes = per_date(log_features, planes, self._matrix_dates) * (status == 0)
-        if self.grey:
-            planes = with_grey_window(planes, block.valid, self.window)
-        elif self.window > 1:
-            planes = with_window_statistics(planes, block.valid, self.window)
-        return Block(planes, status)
+    def measure(self, block: Block, bands: Sequence[Band], corner: Corner = (0, 0)) -> Block:
+        """float32 planes in physical units, without the halo. `bands` are the block's own."""
+        block = Block(physical_values(block, bands), block.status)
+        for step in self.steps:
+            block = step(block, corner)
+            corner = corner[0] + step.halo, corner[1] + step.halo
+        return block
 
     def project(self, measured: np.ndarray) -> np.ndarray:
-        """The rule's features (features, ...) from measured values (planes, ...)."""
-        if self.projection is None:
-            return measured
-        features = self.projection(measured.reshape(len(measured), -1))
-        return features.reshape(len(features), *measured.shape[1:])
-
-    def unproject(self, points: np.ndarray) -> np.ndarray:
-        return self.projection.undo(points) if self.projection else points
-
-
-def with_window_statistics(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
-    """The planes, their local means and their local deviations, without the halo."""
-    own = trim(planes, side // 2)
-    stack = np.empty((3, *own.shape), np.float32)
-    stack[0], moments = own, np.empty((2, *own.shape[1:]))
-    for position, plane in enumerate(planes):
-        box_moments(plane[None].astype(np.float64), valid, side, moments)
-        stack[1:, position] = moments
-    return stack.reshape(-1, *own.shape[1:])
-
-
-def with_grey_window(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
-    """The planes and the bands' mean at each place of the window; the centre stands in for gaps."""
-    grey = planes.mean(axis=0)
-    centre = trim(grey, side // 2)
-    places = [
-        np.s_[y : y + len(centre), x : x + centre.shape[1]] for y, x in np.ndindex(side, side)
-    ]
-    around = [np.where(valid[place], grey[place], centre) for place in places]
-    return np.concatenate([trim(planes, side // 2), around])
+        return self.projection.apply(measured) if self.projection else measured

@@ -9,7 +9,7 @@ from rsclust.algorithms.change import find_threshold, fit_irmad, unchanged_level
 from rsclust.core.block import physical_values, trim
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.workers import Workers
-from rsclust.fitting.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
+from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.kernels.box import tapered_mean
 from rsclust.model.change import LogRatio, MadLength, Magnitude
 from rsclust.scenes.fill.survey import survey

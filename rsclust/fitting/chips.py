@@ -12,17 +12,18 @@ from rsclust.core.grid import Window
 from rsclust.core.limits import HALO_BLOCK_BYTES, SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
+from rsclust.features.step import Corner
 from rsclust.scenes.scene import Scene
 
 _GAP_PIXELS = 2048
 _SQUARE = 128
-Visitor = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
+Visitor = Callable[[Block, Corner, np.ndarray, np.ndarray], np.ndarray]
 
 
 def visit_positions(
     scene: Scene, positions: np.ndarray, halo: int, function: Visitor, workers: Workers
 ) -> np.ndarray:
-    """Call `function(block, rows, columns)` around groups of flat positions, reading little else.
+    """Call `function(block, corner, rows, columns)` around groups of flat positions.
 
     Rows and columns count from inside the halo. Its results, a column a position, are joined.
     """
@@ -37,7 +38,7 @@ def visit_positions(
         top, left = int(rows[chosen].min()), int(columns[chosen].min())
         down, across = rows[chosen] - top, columns[chosen] - left
         window = Window(top, left, int(down.max()) + 1, int(across.max()) + 1)
-        return function(scene.read(window.grown(halo)), down, across)
+        return function(scene.read(window.grown(halo)), (top - halo, left - halo), down, across)
 
     return _by_group(cells, lambda parts: workers.map(visit, parts))
 
@@ -102,37 +103,36 @@ def _chip_visitor(scene: Scene, recipe: Recipe, halo: int, function: Filter) -> 
     offsets, batch = np.arange(side), max(1, SLAB_BYTES // (8 * len(recipe.names) * side * side))
     square = min(_SQUARE, max(side, int((SLAB_BYTES / 2 / len(recipe.names)) ** 0.5) - side))
 
-    def filtered(block: Block) -> np.ndarray:
-        measured = recipe.measure(block, scene.bands)
-        return function(recipe.project(measured.pixels), measured.valid)
+    def filtered(block: Block, corner: Corner) -> np.ndarray:
+        features = recipe.scaling(recipe.measure(block, scene.bands, corner), corner)
+        return function(features.pixels, features.valid)
 
-    def as_square(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        top, left = rows.min(), columns.min()
-        part = np.s_[..., top : rows.max() + side, left : columns.max() + side]
-        return filtered(Block(block.pixels[part], block.status[part]))[
-            :, rows - top, columns - left
-        ]
-
-    def as_chips(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        results, flat = [], block.pixels.reshape(len(block.pixels), -1)
+    def visit(block: Block, corner: Corner, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         width = block.status.shape[1]
-        for corners in np.split(rows * width + columns, range(batch, len(rows), batch)):
-            index = offsets[:, None] * width + (corners[:, None] + offsets).ravel()
-            chips = Block(flat.take(index, axis=1), block.status.take(index))
-            results.append(filtered(chips)[:, 0, ::side])
-        return np.hstack(results)
 
-    def visit(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        squares = rows // square * block.status.shape[1] + columns // square
-        _, places, counts = np.unique(squares, return_inverse=True, return_counts=True)
-        crowded = counts[places] * side**2 > 2 * (square + side) ** 2
+        def as_square(part: np.ndarray) -> np.ndarray:
+            top, left = int(rows[part].min()), int(columns[part].min())
+            box = np.s_[..., top : rows[part].max() + side, left : columns[part].max() + side]
+            own = Block(block.pixels[box], block.status[box])
+            planes = filtered(own, (corner[0] + top, corner[1] + left))
+            return planes[:, rows[part] - top, columns[part] - left]
 
-        def results(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
-            for part in parts:
-                yield (as_square if crowded[part[0]] else as_chips)(
-                    block, rows[part], columns[part]
-                )
+        def as_chips(part: np.ndarray) -> np.ndarray:
+            results, flat = [], block.pixels.reshape(len(block.pixels), -1)
+            for starts in np.split(
+                rows[part] * width + columns[part], range(batch, len(part), batch)
+            ):
+                index = offsets[:, None] * width + (starts[:, None] + offsets).ravel()
+                chips = Block(flat.take(index, axis=1), block.status.take(index))
+                results.append(filtered(chips, corner)[:, 0, ::side])
+            return np.hstack(results)
 
-        return _by_group(np.where(crowded, squares, -1), results)
+        squares = rows // square * width + columns // square
+        _, numbers, counts = np.unique(squares, return_inverse=True, return_counts=True)
+        whole = (counts[numbers] * side**2 > 2 * (square + side) ** 2) | (recipe.stride > 1)
+        return _by_group(
+            np.where(whole, squares, -1),
+            lambda parts: ((as_square if whole[part[0]] else as_chips)(part) for part in parts),
+        )
 
     return visit

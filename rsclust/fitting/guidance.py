@@ -71,15 +71,14 @@ def saved_centres(path: str, recipe: Recipe, measured: np.ndarray) -> np.ndarray
     positional = all(band.name.isdigit() for band in theirs.bands)
     matched = None if positional else match_bands(theirs.bands, recipe.bands, "The imagery")
     order = matched or list(range(count))
-    order += range(count, len(recipe.spectrum))
-    require_same_units("The imagery", saved, measured[order])
-    if not recipe.grey:  # Window statistics repeat the order of the bands.
-        order = [
-            first + place for first in range(0, len(recipe.names), len(order)) for place in order
-        ]
-    centres = theirs.unproject(saved.rule.centres).T.astype(np.float32)
-    centres[order] = centres[: len(order)].copy()
-    return recipe.project(np.ascontiguousarray(centres)).T.astype(np.float64)
+    spectra = measured[[*order, *range(count, len(recipe.spectrum))]]
+    require_same_units("The imagery", saved, spectra)
+    # With the bands named by their positions in this run, equal planes have equal names.
+    before = np.argsort(theirs.names_from(list(map(str, order))), kind="stable")
+    now = np.argsort(recipe.names_from(list(map(str, range(count)))), kind="stable")
+    centres = saved.rule.centres
+    planes = (theirs.projection.undo(centres) if theirs.projection else centres).T
+    return recipe.project(planes[before[now.argsort()]].astype("f4", "C")).T.astype(np.float64)
 
 
 def _features_of(recipe: Recipe) -> tuple[object, ...]:
@@ -89,4 +88,5 @@ def _features_of(recipe: Recipe) -> tuple[object, ...]:
         recipe.logarithmic,
         sum(bool(band.radar) for band in recipe.bands),
         [index.name for index in recipe.indices],
+        [type(step) for step in recipe.optional],
     )

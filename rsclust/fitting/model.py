@@ -18,16 +18,17 @@ from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
-from rsclust.features.edges import EdgePixels
+from rsclust.features import optional_steps
 from rsclust.features.indices import Index, indices_for
 from rsclust.features.recipe import Recipe
-from rsclust.features.scaling import fit_projection, redundant_band_notes
 from rsclust.features.speckle import SpeckleFilter
+from rsclust.features.window import EdgePixels
 from rsclust.fitting.chips import Chips
 from rsclust.fitting.guidance import prepare_training, saved_centres
 from rsclust.fitting.holdout import withhold
 from rsclust.fitting.legend import Naming, by_brightness, by_votes
 from rsclust.fitting.opening import require_polsar
+from rsclust.fitting.scaling import fit_projection, redundant_band_notes
 from rsclust.fitting.training import TrainingSet
 from rsclust.formats.vector.digests import content_digest
 from rsclust.formats.vector.layer import holds_features
@@ -36,7 +37,7 @@ from rsclust.model.context import Context
 from rsclust.model.model import Model, Provenance
 from rsclust.model.suitability import signatures_of
 from rsclust.scenes.scene import Scene
-from rsclust.settings.fields import Role, fields_of, flag_of, paths_of
+from rsclust.settings.fields import Role, Settings, fields_of, flag_of, paths_of
 from rsclust.settings.fitting import Features, Labels, Sampling
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method
@@ -64,6 +65,7 @@ class FitOptions(NamedTuple):
     features: Features = Features()
     sampling: Sampling = Sampling()
     labels: Labels = Labels()
+    steps: tuple[Settings, ...] = ()
 
     @classmethod
     def of(cls, job: Job) -> "FitOptions":
@@ -78,12 +80,13 @@ class FitOptions(NamedTuple):
         if not method.uses_sample:
             reason = f"does nothing, as this run of {method.command} learns from its labels alone"
             job[Sampling].refuse(reason, "sample_size")
-        return cls(method, job[Reading], job[Features], job[Sampling], labels)
+        steps = tuple(job[kind.options] for kind in optional_steps())
+        return cls(method, job[Reading], job[Features], job[Sampling], labels, steps)
 
     def decisive(self) -> dict[str, object]:
         """The settings that a model cannot be kept without, with files by their contents."""
         found: dict[str, object] = {"command": self.method.command}
-        for group in self:
+        for group in (*self[:-1], *self.steps):
             whole = not isinstance(group, Reading | Labels)
             values, files = group.as_dict(), group.files(Role.INPUT)
             for name, _, _, about in fields_of(type(group)):
@@ -101,6 +104,7 @@ class FitOptions(NamedTuple):
         }
         if recorded:  # A record from before the option lacks it.
             told["checked_field"] = None
+            told |= {k: v for group in self.steps for k, v in type(group)().as_dict().items()}
         known = told | recorded | provenance.settings
         known |= {"command": provenance.method, "seed": provenance.seed}
         for name, value in self.decisive().items():
@@ -154,7 +158,9 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         )
     if edges or method.polarimetric:
         unused = ["scaling", "index", "pca", *["window"] * edges]
-        features.refuse(f"does not apply to {'--edges' if edges else method.command}", *unused)
+        for group in features, *options.steps:
+            names = unused if group is features else group.__struct_fields__
+            group.refuse(f"does not apply to {'--edges' if edges else method.command}", *names)
     if grey:
         features.refuse("does not apply to grey windows", "pca")
     usual_window, plan = 3 if grey else 1, scene.plan
@@ -164,6 +170,7 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     else:
         bands, threshold = scene.bands, None
         indices = indices_for(features.index or (), bands, scene.name)
+    asked = zip(optional_steps(), options.steps, strict=False)
     return Recipe(
         bands=bands,
         empty_bands=()
@@ -182,6 +189,7 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         looks=options.reading.looks,
         phase_correction=options.reading.phase_correction or None,
         series=scene.timeline,
+        optional=tuple(kind.of(own, scene) for kind, own in asked if own != kind.options()),
     )
 
 

@@ -4,17 +4,20 @@ It looks at short runs of rows in a lattice of cells, so that few tiles and few 
 and keeps the valid pixels whose positions hash lowest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
-from rsclust.core.limits import BLOCK_BYTES, SLAB_BYTES
+from rsclust.core.limits import BLOCK_BYTES, SAMPLE_BYTES, SLAB_BYTES
 from rsclust.core.workers import Workers
+from rsclust.features.recipe import Recipe
+from rsclust.features.step import Corner
+from rsclust.model.change import Magnitude
 from rsclust.scenes.scene import Scene
 
 _CELL = 512
@@ -28,17 +31,9 @@ _CHESSBOARD_CELLS, _CHESSBOARD_CELLS_IN_SERIES = 10.5, 6
 _GOLDEN = 0x9E3779B97F4A7C15
 _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93)
 
-
-class Measure(Protocol):
-    """What makes planes of a block with a halo, as a model's recipe does."""
-
-    @property
-    def halo(self) -> int: ...
-
-    @property
-    def names(self) -> list[str]: ...
-
-    def measure(self, block: Block, bands: Sequence[Band]) -> Block: ...
+Measure = Recipe | Magnitude
+FEWEST_SHARED_PIXELS = 100
+_PAIR_SAMPLE_SIZE = 65_536
 
 
 class Sample(NamedTuple):
@@ -105,7 +100,8 @@ def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]
     height, width = scene.grid.window.shape
     cell_rows, cell_columns = -(-height // _CELL), -(-width // _CELL)
     down, across, phase = np.random.default_rng(seed).integers(1 << 30, size=3)
-    # Keeping a halo inside its cell spares the eight tiles around it.
+    # Keeping a halo inside its cell spares the eight tiles around it, unless it is very wide.
+    halo = min(halo, _CELL // 8)
     inside = np.arange(_CELL) if plan.across == 1 else np.arange(halo, _CELL - halo)
     striped = scene.block_shape[1] >= width
     for count, cell_row in enumerate(range(cell_rows)[down % plan.down % cell_rows :: plan.down]):
@@ -135,22 +131,23 @@ def _follow(
     """The plan's sample, and how many valid pixels it was chosen from."""
     halo, reservoir = recipe.halo, _Reservoir(len(recipe.names), size)
 
-    def visit(place: _Visit) -> tuple[int, np.ndarray, np.ndarray]:
-        top, left = int(place.rows[0]), int(place.columns[0])
-        window = Window(top, left, int(place.rows[-1]) + 1 - top, int(place.columns[-1]) + 1 - left)
-        lines = place.rows - top
+    def visit(spot: _Visit) -> tuple[int, np.ndarray, np.ndarray]:
+        top, left = int(spot.rows[0]), int(spot.columns[0])
+        window = Window(top, left, int(spot.rows[-1]) + 1 - top, int(spot.columns[-1]) + 1 - left)
+        lines = spot.rows - top
         if halo or len(lines) == window.height:
             block = scene.read(window.grown(halo))
         else:
             block, lines = scene.read_rows(window, lines), np.arange(len(lines))
-        status = trim(block.status, halo)[lines].take(place.columns - left, axis=1)
-        positions = place.rows[:, None] * scene.grid.width + place.columns
+        status = trim(block.status, halo)[lines].take(spot.columns - left, axis=1)
+        positions = spot.rows[:, None] * scene.grid.width + spot.columns
         positions = positions[status == 0]
         keys = position_keys(positions, seed)
         kept = reservoir.contenders(keys)
         rows, columns = np.divmod(positions[kept], scene.grid.width)
-        rows = lines[np.searchsorted(place.rows, rows)]
-        return len(keys), keys[kept], measure_at(block, rows, columns - left, scene, recipe)
+        rows = lines[np.searchsorted(spot.rows, rows)]
+        measured = measure_at(scene, recipe, block, (top - halo, left - halo), rows, columns - left)
+        return len(keys), keys[kept], measured
 
     visits = list(_visits(plan, scene, halo, seed))
     # Clouded cells take no time, so with a short queue all threads would wait for one clear cell.
@@ -185,7 +182,12 @@ def _positions_of(keys: np.ndarray, seed: int) -> np.ndarray:
 
 
 def measure_at(
-    block: Block, rows: np.ndarray, columns: np.ndarray, scene: Scene, recipe: Measure
+    scene: Scene,
+    recipe: Measure,
+    block: Block,
+    corner: Corner,
+    rows: np.ndarray,
+    columns: np.ndarray,
 ) -> np.ndarray:
     """Measured values (planes, pixels) at positions inside a block's halo."""
     halo = recipe.halo
@@ -200,10 +202,11 @@ def measure_at(
         chosen = np.flatnonzero(rows // step == band_of_rows)
         # Rows that no chosen pixel's neighbourhood touches are left out.
         needed = np.unique(np.unique(rows[chosen])[:, None] + np.arange(2 * halo + 1))
-        planes = recipe.measure(Block(block.pixels[:, needed], block.status[needed]), scene.bands)
-        measured[:, chosen] = planes.pixels[
-            :, np.searchsorted(needed, rows[chosen]), columns[chosen]
-        ]
+        if recipe.stride > 1:
+            needed = np.arange(needed[0], needed[-1] + 1)
+        part, top = Block(block.pixels[:, needed], block.status[needed]), corner[0] + int(needed[0])
+        planes = recipe.measure(part, scene.bands, (top, corner[1])).pixels
+        measured[:, chosen] = planes[:, np.searchsorted(needed, rows[chosen]), columns[chosen]]
     return measured
 
 
@@ -247,3 +250,10 @@ class _Reservoir:
         keys = np.concatenate(self._keys)
         order = keys.argsort()
         return keys[order], values.take(order, axis=1)
+
+
+def sample_of_pair(pair: Scene, workers: Workers, measure: Measure | None = None) -> Sample:
+    """Pixels that are clear in both scenes: their physical values, or what `measure` makes of them."""
+    count = len(pair.bands)
+    size = min(_PAIR_SAMPLE_SIZE, SAMPLE_BYTES // (8 * count))
+    return draw_sample(pair, measure or Recipe((Band("value"),) * count, count), size, 0, workers)

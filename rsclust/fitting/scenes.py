@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from rsclust.accuracy.tallies import missed_notes
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
-from rsclust.features.edges import EdgePixels
 from rsclust.features.recipe import Recipe
+from rsclust.features.window import EdgePixels
 from rsclust.fitting.check_points import surveyed, with_neighbours
 from rsclust.fitting.chips import Chips
 from rsclust.fitting.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes

@@ -13,6 +13,7 @@ from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
 from rsclust.core.ranks import ranks_in_class
 from rsclust.features.recipe import Recipe
+from rsclust.features.step import Corner
 from rsclust.fitting.chips import visit_positions
 from rsclust.fitting.sampler import measure_at, position_keys
 from rsclust.scenes.blocks import Engine
@@ -207,9 +208,9 @@ def gather_training(
     keys = sorted({*np.unique(pixels.keys).tolist(), *labels.classes})
     pixels = pixels.thinned(_affordable(recipe))
 
-    def measure(block: Block, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def measure(block: Block, corner: Corner, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         status = trim(block.status, recipe.halo)[rows, columns]
-        return np.vstack([measure_at(block, rows, columns, scene, recipe), status])
+        return np.vstack([measure_at(scene, recipe, block, corner, rows, columns), status])
 
     values = visit_positions(scene, pixels.positions, recipe.halo, measure, engine)
     valid = values[-1] == 0

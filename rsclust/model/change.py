@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, physical_values, trim
+from rsclust.features.step import Corner
 from rsclust.kernels.box import tapered_mean
 from rsclust.kernels.linear import variate_lengths
 
@@ -16,6 +18,7 @@ class Magnitude:
     """A value for each pixel, averaged over the `window`. The sampler takes it as it does a recipe."""
 
     window: int
+    stride: ClassVar[int] = 1
 
     @property
     def names(self) -> list[str]:
@@ -28,7 +31,7 @@ class Magnitude:
     def of_pixels(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
         raise NotImplementedError
 
-    def measure(self, block: Block, bands: Sequence[Band]) -> Block:
+    def measure(self, block: Block, bands: Sequence[Band], corner: Corner = (0, 0)) -> Block:
         """One float32 plane without the halo, which means nothing at invalid pixels."""
         plane = tapered_mean(self.of_pixels(block, bands), block.valid, self.window)
         return Block(plane[None], trim(block.status, self.halo))

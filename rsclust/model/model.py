@@ -14,6 +14,7 @@ from rsclust.core.grid import Transform
 from rsclust.core.legend import Legend
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.features.recipe import Recipe
+from rsclust.features.step import Corner
 from rsclust.kernels.packing import encode
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.context import Context, best_classes
@@ -214,10 +215,13 @@ class Model(Part, frozen=True):
         # These memberships are read only once, so fewer and larger slabs cost less.
         return planes + clusters // (1 if self.halo else 2) * with_memberships
 
-    def classify(self, block: Block, bands: Sequence[Band], with_memberships: bool) -> Classified:
+    def classify(
+        self, block: Block, bands: Sequence[Band], with_memberships: bool, corner: Corner
+    ) -> Classified:
         """Label a block that carries this model's halo. `bands` are those of its own scene."""
-        measured = self.recipe.measure(block, bands)
-        features, spatial = self.recipe.project(measured.pixels), self.halo - self.recipe.halo
+        measured = self.recipe.measure(block, bands, corner)
+        features = self.recipe.scaling(measured, corner).pixels
+        spatial = self.halo - self.recipe.halo
         shares: np.ndarray | None
         if spatial:
             labels, shares = self.among_neighbours(features, measured.valid)
@@ -232,14 +236,14 @@ class Model(Part, frozen=True):
         if self.recoded and with_memberships and shares is not None:
             # Merging any earlier would change what neighbours vote for, and so the map.
             values = [*self.legend.codes, *[self.legend.nodata] * self.drops]
-            places = {value: place for place, value in enumerate(values)}
-            shares = strongest_by_class(shares, [places[c] for c in self.map_codes], len(values))
+            rows = {value: row for row, value in enumerate(values)}
+            shares = strongest_by_class(shares, [rows[c] for c in self.map_codes], len(values))
         return Classified(codes, measured, shares)
 
     def among_neighbours(
         self, features: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Places among the fitted classes and memberships, inside the rule's and context's halo."""
+        """Positions among the fitted classes and memberships, inside the rule's and context's halo."""
         shares, own = self._class_memberships(features, valid)
         if not self.context:
             return best_classes(shares), shares

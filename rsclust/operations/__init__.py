@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from rsclust.features import optional_steps
 from rsclust.settings import fitting, maps
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Features, Labels, Neighbourhood, Sampling
@@ -44,7 +45,12 @@ class Command(NamedTuple):
 
     @property
     def sections(self) -> Sections:
-        return self.listed or import_module(f"{__name__}.{self.name}").SECTIONS
+        """The options of the optional feature steps follow `Features`."""
+        listed = self.listed or import_module(f"{__name__}.{self.name}").SECTIONS
+        return {
+            title: [*own, *(step.options for step in optional_steps())] if Features in own else own
+            for title, own in listed.items()
+        }
 
     @property
     def groups(self) -> list[type[Settings]]:

@@ -12,9 +12,9 @@ from rsclust.core.grid import Grid
 from rsclust.core.objects import is_array
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.urls import address
-from rsclust.features.scaling import fit_projection, redundant_band_notes
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.fitting.sampler import draw_sample
+from rsclust.fitting.scaling import fit_projection, redundant_band_notes
 from rsclust.formats.crs import crs_name
 from rsclust.formats.raster.class_names import NAMES_TAG
 from rsclust.model.file import FORMAT_VERSION, load_model, model_id

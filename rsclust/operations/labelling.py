@@ -69,7 +69,9 @@ class Labelling(Work):
             if trim(part.status, halo).min() > 0:
                 shares[slab.within(window)] = margins[slab.within(window)] = np.nan
                 continue
-            labelled = model.classify(part, self._scene.bands, soft)
+            labelled = model.classify(
+                part, self._scene.bands, soft, (slab.top - halo, slab.left - halo)
+            )
             codes[slab.within(window)] = labelled.codes
             if soft and labelled.memberships is not None:
                 valid = labelled.codes != model.legend.nodata

@@ -11,7 +11,7 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
-from rsclust.fitting.pairs import FEWEST_SHARED_PIXELS, sample_of_pair
+from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.model.model import Model
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source

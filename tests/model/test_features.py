@@ -9,8 +9,9 @@ from sklearn.metrics.cluster import contingency_matrix
 from support import radar
 from support.rasters import assert_same, landscape, read, rows_of, write
 
-from rsclust.features.recipe import with_window_statistics
+from rsclust.core.block import Block
 from rsclust.features.scattering import log_features
+from rsclust.features.window import WindowStatistics
 from rsclust.kernels.centres import nearest_others
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean, restore_thin
 from rsclust.settings.methods import METHODS
@@ -111,7 +112,8 @@ def test_window_statistics_match_numpy(side, level, noise):
     planes = (rng.normal(level, noise, (2, 30, 40)) * valid).astype("float32")
     kept = valid[inner]
     around = windows(planes, valid, side)[:, kept]
-    own, means, deviations = np.split(with_window_statistics(planes, valid, side)[:, kept], 3)
+    found = WindowStatistics(side)(Block(planes, (~valid).view("u1")), (0, 0))
+    own, means, deviations = np.split(found.pixels[:, kept], 3)
     assert_same(own, planes[inner][:, kept])
     np.testing.assert_allclose(means, np.nanmean(around, axis=(-2, -1)), rtol=1e-6)
     np.testing.assert_allclose(deviations, np.nanstd(around, axis=(-2, -1)), 1e-3, 1e-7 * level)

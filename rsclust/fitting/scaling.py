@@ -56,7 +56,7 @@ def fit_projection(
     )
     if count is None:
         return None if choice == "none" else Projection(mean, spread), words
-    scaled = Projection(mean, spread)(measured[:, :_PCA_PIXELS])
+    scaled = Projection(mean, spread).apply(measured[:, :_PCA_PIXELS])
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scaled, bias=True)))
     components = axes.T[::-1][:count]
     signs = np.sign(components[range(count), np.abs(components).argmax(axis=1)])
@@ -90,7 +90,7 @@ def _choose(
         return "none", "the bands share one unit"
     for groups in _unit_groups(bands, measured[: len(bands), :_PROBE]):
         if len(set(groups.values())) > 1:
-            pair = _contrast([bands[place] for place in groups], list(groups.values()))
+            pair = _contrast([bands[n] for n in groups], list(groups.values()))
             return "standard", "{} is in other units than {}".format(*pair)
     return "none", "nothing shows that the bands differ in units"
 
@@ -103,8 +103,8 @@ def _contrast(bands: Sequence[Band], groups: Sequence[object]) -> tuple[str, str
 
 def _unit_groups(bands: Sequence[Band], values: np.ndarray) -> Iterator[Mapping[int, object]]:
     """Ways to group the bands' positions by unit: as declared, by name, then by their values."""
-    yield {place: band.unit for place, band in enumerate(bands) if band.unit}
-    yield {place: bool(_THERMAL.search(band.name.casefold())) for place, band in enumerate(bands)}
+    yield {n: band.unit for n, band in enumerate(bands) if band.unit}
+    yield {n: bool(_THERMAL.search(band.name.casefold())) for n, band in enumerate(bands)}
     varying = np.flatnonzero(np.ptp(values, axis=1) > 0)
     if len(varying) < 2:
         return
