@@ -9,9 +9,9 @@ from rsclust.accuracy.change import Vocabulary, change_estimates
 from rsclust.accuracy.matching import match_classes, nodata_notes
 from rsclust.accuracy.statement import Basis, Statement, make_statement
 from rsclust.accuracy.stratified import Observations, Strata
-from rsclust.accuracy.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.limits import MAX_CLASSES
+from rsclust.core.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
 from rsclust.core.wording import first_few
 
 # A wall-to-wall reference often loses a rim of pixels to another grid.
@@ -134,7 +134,7 @@ def pooled_statement(
         statement.area_weighted = statement.area_weighted.without("_ci95")
     statement.dropped = dict(+dropped)
     if match != "none":
-        partners = (matching.classes[place].code for place in of_map)
+        partners = (matching.classes[n].code for n in of_map)
         statement.matched = dict(zip(map_codes, partners, strict=True))
     statement.notes = [
         *labels.notes,
@@ -156,7 +156,7 @@ def _add_change(
     mapped_ha: np.ndarray | None,
 ) -> None:
     names = [entry.name for entry in statement.classes]
-    said = (names[place] for place in np.unique(seen.reference))
+    said = (names[n] for n in np.unique(seen.reference))
     if unclear := [name for name in said if vocabulary.is_change(name) is None]:
         doubt = (
             f"The label {first_few(unclear)} does not say whether the ground changed, so the area of "
@@ -242,7 +242,7 @@ def _gaps(strata: Strata, titles: list[str], basis: Basis) -> list[str]:
     for count, effect in enumerate(effects):
         thin = np.flatnonzero((strata.points == count) & (strata.pixels > count))
         if thin.size:
-            named = first_few((titles[place] for place in thin), 12)
+            named = first_few((titles[n] for n in thin), 12)
             amount = "no label" if count == 0 else "only one label"
             notes.append(f"There is {amount} in {named}, so {effect}.")
     return notes

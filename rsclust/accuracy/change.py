@@ -7,7 +7,6 @@ is then too short above. These intervals join each stratum's Wilson limits inste
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -53,13 +52,6 @@ class ChangeEstimates(Struct):
         ]
 
 
-class Terms(NamedTuple):
-    """The map's names and the labels, reworded so that they meet by name."""
-
-    names: dict[int, str | None]
-    labels: dict[int, LabelClass]
-
-
 class Vocabulary:
     """What the names of a change map's classes, and of labels, mean."""
 
@@ -102,8 +94,12 @@ class Vocabulary:
             return transition_name(*ends)
         return NO_CHANGE if ends[0] == ends[1] else CHANGE
 
-    def terms(self, labels: Mapping[int, LabelClass], used: set[int], pixels: np.ndarray) -> Terms:
-        """Where labels say only "no change", all stable classes become that; where any says only
+    def terms(
+        self, labels: Mapping[int, LabelClass], used: set[int], pixels: np.ndarray
+    ) -> tuple[dict[int, str | None], dict[int, LabelClass]]:
+        """The map's names and the labels, reworded so that they meet by name.
+
+        Where labels say only "no change", all stable classes become that; where any says only
         "change", so do all transitions. Classes that are neither mapped nor labelled are dropped."""
         worded = {key: self._worded(labels[key]) for key in used}
         said = {class_key(name) for name in worded.values() if name}
@@ -113,17 +109,15 @@ class Vocabulary:
         def final(name: str) -> str:
             return name if (changed := self.is_change(name)) is None else merged.get(changed, name)
 
-        return Terms(
-            {c: final(n) for c, n in self._names.items() if pixels[c] or class_key(n) in said},
-            {
-                key: self._label(labels[key], final(name)) if name else labels[key]
-                for key, name in worded.items()
-            },
-        )
+        def reworded(label: LabelClass, name: str | None) -> LabelClass:
+            """A name that is understood goes without its code, which may be another map's."""
+            understood = name and self.is_change(name := final(name)) is not None
+            return LabelClass(None, name) if understood else label
 
-    def _label(self, label: LabelClass, name: str) -> LabelClass:
-        """A name that is understood goes without its code, which may be another map's."""
-        return label if self.is_change(name) is None else LabelClass(None, name)
+        return (
+            {c: final(n) for c, n in self._names.items() if pixels[c] or class_key(n) in said},
+            {key: reworded(labels[key], name) for key, name in worded.items()},
+        )
 
 
 def change_estimates(
@@ -141,7 +135,7 @@ def change_estimates(
     if mapped_ha is not None and strata.hectares is not None:
         # A map that covers part of what was sampled has its own area.
         hectares = min(assessed, mapped_ha.sum())
-    changes = [place for place, name in enumerate(names) if vocabulary.is_change(name)]
+    changes = [n for n, name in enumerate(names) if vocabulary.is_change(name)]
     shown = seen.table(seen.strata, seen.mapped, counts.shape)
     stable = (shown[:, changes].sum(axis=1) == 0) & (strata.points > 0)
     # Drawing without replacement leaves less to chance, and a stratum without labels is unknown.
@@ -171,13 +165,13 @@ def change_estimates(
         )  # fmt: skip
 
     found = ChangeEstimates(estimate(CHANGE, changes))
-    ends = {place: pair for place in changes if (pair := vocabulary.ends(names[place]))}
+    ends = {n: pair for n in changes if (pair := vocabulary.ends(names[n]))}
     if len(ends) == len(changes):
         for side, estimates in enumerate((found.losses, found.gains)):
             groups = defaultdict(list)
-            for place, pair in ends.items():
-                groups[pair[side]].append(place)
+            for n, pair in ends.items():
+                groups[pair[side]].append(n)
             estimates += (estimate(cover, members) for cover, members in groups.items())
     if len(changes) > 1:
-        found.transitions = [estimate(names[place], [place]) for place in changes]
+        found.transitions = [estimate(names[n], [n]) for n in changes]
     return found

@@ -12,7 +12,7 @@ from rsclust.core.wording import first_few
 
 
 class Matching(NamedTuple):
-    """The statement's classes, and the place among them of each map and each reference class."""
+    """The statement's classes, and the position among them of each map and each reference class."""
 
     classes: list[StatementClass]
     of_map: np.ndarray
@@ -35,7 +35,7 @@ def match_classes(
         coded = coded_classes(reference)
         reference_codes = [code for code, _ in coded]
         titles = dict(coded)
-        partners = _one_to_one(table) if how == "one-to-one" else _majority(table, reference_codes)
+        partners = _partners(how, table, reference_codes)
         # Map values without a partner form one class, which is always wrong.
         unmatched = max(titles) + 1
         map_codes = [reference_codes[column] if column >= 0 else unmatched for column in partners]
@@ -134,16 +134,14 @@ def nodata_notes(missing: int, on_nodata: Sequence[tuple[LabelClass, int]]) -> l
     return [Caution(note)] if count else []
 
 
-def _majority(table: np.ndarray, codes: Sequence[int]) -> np.ndarray:
+def _partners(how: str, table: np.ndarray, codes: Sequence[int]) -> np.ndarray:
+    """The column for each row of the table, or -1."""
+    if how == "one-to-one":
+        partners, (rows, columns) = np.full(len(table), -1), best_pairs(table)
+        partners[rows] = columns
+        return partners
     order = np.argsort(codes)
     return np.where(table.any(axis=1), order[table[:, order].argmax(axis=1)], -1)
-
-
-def _one_to_one(table: np.ndarray) -> np.ndarray:
-    rows, columns = best_pairs(table)
-    partners = np.full(len(table), -1)
-    partners[rows] = columns
-    return partners
 
 
 def best_pairs(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,14 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.change import ChangeEstimates
-from rsclust.accuracy.counts import disagreement, kappa, ratio
-from rsclust.accuracy.stratified import AreaWeighted, Observations, Strata, estimate
+from rsclust.accuracy.stratified import (
+    AreaWeighted,
+    Observations,
+    Strata,
+    disagreement,
+    estimate,
+    ratio,
+)
 from rsclust.core.display import Displayed
 
 Basis = Literal["sample", "points", "patches", "census"]
@@ -64,7 +70,7 @@ def make_statement(classes: list[StatementClass], seen: Observations, strata: St
     matrix = seen.table(seen.mapped, seen.reference, (len(classes), len(classes))).astype(np.int64)
     hits, mapped, actual = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0)
     producers = ratio(hits, actual)
-    agreement, variance = kappa(matrix)
+    agreement, variance = _kappa(matrix)
     parts = disagreement(matrix)
     if hits.sum() == matrix.sum() < strata.pixels.sum():
         variance = np.nan  # The formula's 0 would claim certainty.
@@ -83,3 +89,22 @@ def make_statement(classes: list[StatementClass], seen: Observations, strata: St
         area_weighted=weighted,
         **parts,  # type: ignore[arg-type]
     )
+
+
+def _kappa(matrix: np.ndarray) -> tuple[float, float]:
+    """Cohen's kappa and its variance under simple random sampling (Fleiss, Cohen and Everitt)."""
+    total = matrix.sum()
+    shares = matrix / total
+    rows, columns, hits = shares.sum(axis=1), shares.sum(axis=0), np.diag(shares)
+    agreed, by_chance = hits.sum(), rows @ columns
+    if by_chance >= 1 - 1e-15:
+        return np.nan, np.nan
+    third = hits @ (rows + columns)
+    fourth = sum(row @ np.square(own + rows) for row, own in zip(shares, columns, strict=True))
+    missed, room = 1 - agreed, 1 - by_chance
+    variance = (
+        agreed * missed / room**2
+        + 2 * missed * (2 * agreed * by_chance - third) / room**3
+        + missed**2 * (fourth - 4 * by_chance**2) / room**4
+    )
+    return float((agreed - by_chance) / room), max(0.0, float(variance / total))

@@ -1,6 +1,6 @@
-"""Area-weighted accuracies and areas from a stratified sample.
+"""A stratified sample: how many points it needs, and the accuracies and areas that it gives.
 
-These are Stehman's (2014) ratio estimators. Where the strata are the map's classes they reduce to
+It uses Stehman's (2014) ratio estimators. Where the strata are the map's classes they reduce to
 those of Olofsson and others (2014), who apply no finite-population correction.
 
 A stratum whose points all agree has an estimated variance of 0, though errors may lie unseen in it.
@@ -13,10 +13,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from rsclust.accuracy.counts import disagreement, ratio
+from rsclust.core.errors import InputError
 from rsclust.core.spans import spans
 
 Z95 = 1.96
+_USUAL_FLOOR = 50
+# Neyman's allocation goes by deviation: 0.4 where a fifth of mapped change is false, against 0.1
+# where a hundredth of the rest has changed.
+CHANGE_WEIGHT = 4
 
 
 class Observations(NamedTuple):
@@ -69,6 +73,26 @@ class AreaWeighted(Struct, kw_only=True):
             if name.endswith(ending) and not name.startswith("unassessed")
         }
         return replace(self, **blanks)
+
+
+def ratio(above: np.ndarray | float, below: np.ndarray | float) -> np.ndarray:
+    """NaN where it is undefined."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.equal(below, 0), np.nan, np.divide(above, below))
+
+
+def disagreement(matrix: np.ndarray) -> dict[str, float]:
+    """Pontius's components, as shares of the matrix's total."""
+    shares = matrix / matrix.sum()
+    quantity = np.abs(shares.sum(axis=1) - shares.sum(axis=0)).sum() / 2
+    allocation = max(0.0, 1 - np.trace(shares) - quantity)
+    exchange = np.minimum(shares, shares.T).sum() - np.trace(shares)
+    return {
+        "quantity_disagreement": float(quantity),
+        "allocation_disagreement": float(allocation),
+        "exchange": float(exchange),
+        "shift": max(0.0, float(allocation - exchange)),
+    }
 
 
 def _undefined(value: object) -> object:
@@ -130,12 +154,12 @@ def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
         return value, width
 
     def by_class(span: slice) -> np.ndarray:
-        def counted(places: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        def counted(positions: np.ndarray, counts: np.ndarray) -> np.ndarray:
             """(strata, the span's classes)"""
-            inside = (places >= span.start) & (places < span.stop)
+            inside = (positions >= span.start) & (positions < span.stop)
             shape = len(sizes), span.stop - span.start
             chosen = seen._replace(counts=counts[inside])
-            return chosen.table(seen.strata[inside], places[inside] - span.start, shape)
+            return chosen.table(seen.strata[inside], positions[inside] - span.start, shape)
 
         mapped, actual = counted(seen.mapped, seen.counts), counted(seen.reference, seen.counts)
         correct = counted(seen.mapped, agreeing)
@@ -169,3 +193,37 @@ def estimate(seen: Observations, strata: Strata, classes: int) -> AreaWeighted:
         unassessed_ha=unassessed * in_hectares,
         **parts,
     )
+
+
+def sample_size(weights: np.ndarray, expected: np.ndarray | float, standard_error: float) -> int:
+    """Points for a target standard error of overall accuracy (Olofsson 2014, equation 13)."""
+    deviations = np.sqrt(expected * (1 - np.asarray(expected))) * np.ones(len(weights))
+    return int(np.ceil(((weights / weights.sum()) @ deviations / standard_error) ** 2 - 1e-9))
+
+
+def allocate(
+    total: int, pixels: np.ndarray, weights: np.ndarray, floor: int | None
+) -> tuple[np.ndarray, int]:
+    """Points for each stratum, in proportion to `weights`, and the floor that was used.
+
+    No stratum gets fewer than the floor or more than its pixels. Without a given floor, half of
+    the points at most go to floors.
+    """
+    if floor is None:
+        floor = max(2, min(_USUAL_FLOOR, total // (2 * len(pixels))))
+    fewest = np.minimum(pixels, floor)
+    if fewest.sum() > total:
+        raise InputError(
+            f"{len(pixels)} classes with {floor} points each need a sample of at least "
+            f"{fewest.sum()}, not {total}; raise -n or lower --floor."
+        )
+    total = min(total, int(pixels.sum()))
+    low, high = 0.0, float((pixels / weights).max())
+    for _ in range(100):
+        middle = (low + high) / 2
+        enough = np.clip(middle * weights, fewest, pixels).sum() >= total
+        low, high = (low, middle) if enough else (middle, high)
+    exact = np.clip(high * weights, fewest, pixels)
+    points = np.floor(exact + 1e-9).astype(np.int64)
+    points[np.argsort(points - exact, kind="stable")[: total - points.sum()]] += 1
+    return points, floor

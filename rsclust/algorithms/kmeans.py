@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.accuracy.validity import calinski_harabasz
+from rsclust.accuracy.separability import calinski_harabasz
 from rsclust.algorithms.problem import (
     Count,
     FitInput,

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.accuracy.tallies import missed_notes
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
+from rsclust.core.tallies import missed_notes
 from rsclust.features.recipe import Recipe
 from rsclust.features.window import EdgePixels
 from rsclust.fitting.check_points import surveyed, with_neighbours

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.accuracy.tallies import Losses
 from rsclust.core.block import Block, trim
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
 from rsclust.core.ranks import ranks_in_class
+from rsclust.core.tallies import Losses
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner
 from rsclust.fitting.chips import visit_positions

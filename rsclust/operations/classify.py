@@ -12,14 +12,19 @@ from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
 from rsclust.fitting.check_points import Revisit
-from rsclust.fitting.evidence import add_spectra, fit_record, series_record, training_record
+from rsclust.fitting.evidence import (
+    add_spectra,
+    fit_record,
+    series_record,
+    training_record,
+    write_suspects,
+)
 from rsclust.fitting.holdout import label_use
 from rsclust.fitting.model import FitOptions, FittedModel
 from rsclust.fitting.opening import open_for, open_to_fit, reading_state
 from rsclust.fitting.poor_fit import Judge, poor_fit_notes
 from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scenes import fit_scenes
-from rsclust.fitting.suspects import write_suspects
 from rsclust.formats.crs import crs_name
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.class_names import MODEL_TAG, TRAINING_TAG

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.accuracy.validity import validity
+from rsclust.accuracy.separability import validity
 from rsclust.core.errors import InputError
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.formats.publish import publishing
@@ -27,7 +27,7 @@ from rsclust.settings.output import Comparing, Output
 
 def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Comparison:
     settings, methods = job[Comparing], methods or job[MethodList].made()
-    page = Path(settings.output or Path(settings.folder or ".", "compare.html"))
+    page = Path(settings.output or Path(settings.out_dir or ".", "compare.html"))
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"{page} would be a web page; end it in .html, and keep maps with --out-dir."
@@ -49,12 +49,12 @@ def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Compari
         for number, method in enumerate(methods):
             repeats = commands[:number].count(method.command)
             name = f"{method.command}-{repeats + 1}" if repeats else method.command
-            target = str(Path(settings.folder or scratch, f"{name}.tif"))
+            target = str(Path(settings.out_dir or scratch, f"{name}.tif"))
             own = _job_for(method, methods, job).adding(
                 Output(output=target, overwrite=settings.overwrite)
             )
             report = run(operation := Classify(own), inputs, own)
-            entry = _entry(name, report, operation, target if settings.folder else None)
+            entry = _entry(name, report, operation, target if settings.out_dir else None)
             results.append((entry, report, operation.pictures))
         said = {entry.method: notes_of(report) for entry, report, _ in results}
         notes = [

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.accuracy import design
+from rsclust.accuracy.stratified import CHANGE_WEIGHT, allocate, sample_size
 from rsclust.core.block import Block
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
@@ -85,11 +85,11 @@ def _allocate(
     """`changed` marks the strata of a change map that show change."""
     total = settings.points
     if total is None:
-        needed = design.sample_size(areas, settings.expected_accuracy, settings.target_se or 0)
+        needed = sample_size(areas, settings.expected_accuracy, settings.target_se or 0)
         total = max(needed, int(np.minimum(pixels, settings.floor or 2).sum()))
     equal = settings.allocation == "equal"
-    weights = np.ones(len(areas)) if equal else areas * np.where(changed, design.CHANGE_WEIGHT, 1)
-    points, floor = design.allocate(total, pixels, weights, settings.floor)
+    weights = np.ones(len(areas)) if equal else areas * np.where(changed, CHANGE_WEIGHT, 1)
+    points, floor = allocate(total, pixels, weights, settings.floor)
     due = total // len(codes) if equal else floor
     notes = [
         f"Class {code} has only {size:,} of the {due:,} pixels that its share needs; all are taken."

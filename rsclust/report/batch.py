@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rsclust.accuracy.tallies import Compared
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
+from rsclust.core.tallies import Compared
 from rsclust.report import html
 from rsclust.report.change import Transitions, listed_classes
 from rsclust.report.html import Element, Section

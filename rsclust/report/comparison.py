@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rsclust.accuracy.validity import Validity
+from rsclust.accuracy.separability import Validity
 from rsclust.report import html
 from rsclust.report.html import Section
 from rsclust.report.map_page import map_picture

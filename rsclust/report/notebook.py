@@ -56,7 +56,7 @@ def _model_page(model: Model) -> str:
     made, names = model.provenance, [band.label for band in model.recipe.spectrum]
     means, lines = model.signatures.means[:_MOST_SPECTRA], []
     if len(model.signatures.means) == len(model.cluster_codes):
-        entries = (model.legend.classes[place] for place in model.cluster_classes)
+        entries = (model.legend.classes[n] for n in model.cluster_classes)
         lines = [Line(c.name, c.colour, m.tolist()) for c, m in zip(entries, means, strict=False)]
     labels = "band", "mean value"
     chart = lines and line_chart("", range(len(names)), lines, labels, names=names, size=(880, 330))

@@ -45,16 +45,16 @@ def _spectra(bands: Sequence[Band], means: Means) -> _Columns:
     """NDVI and mean bands. Of too many, evenly spaced whole dates are shown, or else bands."""
     planes = np.array([mean[: len(bands)] if mean else [np.nan] * len(bands) for mean in means]).T
     dates: dict[str, list[int]] = {}
-    for place, band in enumerate(bands):
-        dates.setdefault(band.label.removeprefix(band.name), []).append(place)
+    for position, band in enumerate(bands):
+        dates.setdefault(band.label.removeprefix(band.name), []).append(position)
     greenness = []
-    for date, places in dates.items():
-        known = {bands[place].meaning: place for place in reversed(places)}
+    for date, positions in dates.items():
+        known = {bands[position].meaning: position for position in reversed(positions)}
         if "nir" in known and "red" in known:
             values = Index("ndvi", (known["nir"], known["red"]))(planes)
             greenness.append((f"ndvi {date}", values.round(3)))
     whole = _spaced(list(dates.values()), max(1, _MOST_COLUMNS // max(map(len, dates.values()))))
-    shown = _spaced([place for places in whole for place in places], _MOST_COLUMNS)
+    shown = _spaced([position for positions in whole for position in positions], _MOST_COLUMNS)
     # The first word keeps a band's name from being a number, a formula or another column's name.
     figures = [
         (f"mean {bands[n].label}{' dB' if bands[n].radar else ''}", planes[n]) for n in shown
@@ -72,8 +72,8 @@ def _spectra(bands: Sequence[Band], means: Means) -> _Columns:
 
 
 def _spaced(items: Sequence[Item], most: int) -> list[Item]:
-    places = np.linspace(0, len(items) - 1, min(most, len(items)))
-    return [items[round(place)] for place in places.tolist()]
+    positions = np.linspace(0, len(items) - 1, min(most, len(items)))
+    return [items[round(position)] for position in positions.tolist()]
 
 
 def _rounded(value: float, decimals: int) -> float:

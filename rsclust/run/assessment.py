@@ -7,9 +7,9 @@ import numpy as np
 
 from rsclust.accuracy.assessing import MapClasses, pooled_statement
 from rsclust.accuracy.statement import Statement
-from rsclust.accuracy.tallies import Compared, Losses
 from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Grid
+from rsclust.core.tallies import Compared, Losses
 from rsclust.core.urls import address
 from rsclust.fitting.holdout import short_grid, unpacked
 from rsclust.formats.crs import between_grids

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from rsclust.accuracy.assessing import too_many_values
-from rsclust.accuracy.tallies import Compared
 from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_CLASSES
+from rsclust.core.tallies import Compared
 from rsclust.scenes.labels import PlacedLabels
 from rsclust.scenes.scene import Scene
 

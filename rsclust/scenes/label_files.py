@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from rsclust.accuracy.tallies import DrawnStrata, Losses
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import LabelClass
+from rsclust.core.tallies import DrawnStrata, Losses
 from rsclust.formats.crs import (
     extent_text,
     locate,

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.accuracy.tallies import DrawnStrata, Losses
 from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Window
 from rsclust.core.legend import LabelClass
+from rsclust.core.tallies import DrawnStrata, Losses
 from rsclust.formats.crs import (
     between_grids,
     grid_extent_text,

@@ -60,6 +60,7 @@ class Option(NamedTuple):
     holds: Holds = Holds.NONE
     field_of: tuple[str, ...] = ()
     several: bool = False
+    odd: bool = False
 
     def text(self, value: Any) -> str:
         if not isinstance(value, str) and hasattr(value, "__len__"):
@@ -182,12 +183,11 @@ def listing(
     return option(text, metavar="LIST", parse=parse, role=role, **details)
 
 
-def require_odd(flag: str, side: int | None) -> None:
-    if side is not None and side % 2 == 0:
-        raise InputError(f"{flag} must be odd, so that it has a centre; try {side + 1}.")
+def window_side(text: str, **details: Any) -> Meta:
+    return option(text, metavar="N", odd=True, **details)
 
 
-def _checked(field: Field, value: Any, place: int = 0) -> Any:
+def _checked(field: Field, value: Any, position: int = 0) -> Any:
     if isinstance(value, list | tuple) and field.option.several:
         paths = [_checked(field, item, n) for n, item in enumerate(value, 1)]
         if not (paths and all(isinstance(path, str) for path in paths)):
@@ -199,7 +199,7 @@ def _checked(field: Field, value: Any, place: int = 0) -> Any:
     if (is_frame(value) and field.name in _TAKE_FRAMES) or (
         is_xarray(value) and field.name in _TAKE_DATA_ARRAYS
     ):
-        return InMemory.of(value, field.name, place)
+        return InMemory.of(value, field.name, position)
     if hasattr(value, "columns") or hasattr(value, "data_vars"):
         wanted = "a GeoDataFrame or a path" if field.name in _TAKE_FRAMES else "no table"
         raise InputError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")
@@ -224,4 +224,6 @@ def _checked(field: Field, value: Any, place: int = 0) -> Any:
         reason = str(error).lower()
         reason = reason.replace("`int`", "a whole number").replace("`float`", "a number")
         raise InputError(f"{field.flag} cannot be {reprlib.repr(value)}: {reason}.") from None
+    if field.option.odd and value is not None and value % 2 == 0:
+        raise InputError(f"{field.flag} must be odd, so that it has a centre; try {value + 1}.")
     return value

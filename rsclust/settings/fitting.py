@@ -17,9 +17,9 @@ from rsclust.settings.fields import (
     Settings,
     listing,
     option,
-    require_odd,
     source,
     target,
+    window_side,
     words_of,
 )
 from rsclust.settings.output import Overwrite
@@ -38,10 +38,9 @@ def subclass_counts(text: str) -> tuple[int, ...]:
 class Speckle(Settings, frozen=True, kw_only=True):
     window: Annotated[
         OddWindow | None,
-        option(
+        window_side(
             "Radar: the speckle filter's side (default 5, or 7 for refined Lee). "
             "Optical: add the mean and deviation over N x N.",
-            metavar="N",
         ),
     ] = None
     filter: Annotated[
@@ -51,7 +50,6 @@ class Speckle(Settings, frozen=True, kw_only=True):
     enl: Annotated[Positive, option("The data's equivalent looks, for refined Lee.")] = 1.0
 
     def check(self) -> None:
-        require_odd("--window", self.window)
         if self.filter != "refined-lee":
             self.refuse("is for --filter refined-lee", "enl")
 
@@ -67,12 +65,8 @@ class Decomposition(Speckle, frozen=True, kw_only=True):
 class Neighbourhood(Speckle, frozen=True, kw_only=True):
     context: Annotated[
         OddWindow | None,
-        option("Average memberships over N x N, sparing edges, before choosing.", metavar="N"),
+        window_side("Average memberships over N x N, sparing edges, before choosing."),
     ] = None
-
-    def check(self) -> None:
-        super().check()
-        require_odd("--context", self.context)
 
 
 class Features(Neighbourhood, frozen=True, kw_only=True):

@@ -17,9 +17,9 @@ from rsclust.settings.fields import (
     listing,
     names_of,
     option,
-    require_odd,
     source,
     target,
+    window_side,
 )
 from rsclust.settings.output import Overwrite
 from rsclust.settings.reading import Area, TextEncoding
@@ -38,7 +38,7 @@ class Recoding(TextEncoding, frozen=True, kw_only=True):
 
 class Smoothing(Settings, frozen=True, kw_only=True):
     majority: Annotated[
-        OddWindow | None, option("Take the most frequent class in N x N.", metavar="N", basic=True)
+        OddWindow | None, window_side("Take the most frequent class in N x N.", basic=True)
     ] = None
     sieve: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None,
@@ -51,7 +51,6 @@ class Smoothing(Settings, frozen=True, kw_only=True):
     ] = 4
 
     def check(self) -> None:
-        require_odd("--majority", self.majority)
         if not (self.majority or self.sieve):
             raise InputError("There is nothing to do; add --majority N, --sieve PIXELS or both.")
         if not self.sieve:
@@ -107,14 +106,11 @@ class Change(Settings, frozen=True, kw_only=True):
     ] = None
     window: Annotated[
         OddWindow | None,
-        option("Images: average the magnitude over N x N.  [default: 3; 5 for radar]", metavar="N"),
+        window_side("Images: average the magnitude over N x N.  [default: 3; 5 for radar]"),
     ] = None
     magnitude: Annotated[
         str | None, target("Images: also write the magnitude of change.", holds=Holds.RASTER)
     ] = None
-
-    def check(self) -> None:
-        require_odd("--window", self.window)
 
 
 class Polygonizing(Area, frozen=True, kw_only=True):

@@ -59,10 +59,6 @@ class Comparing(Settings, frozen=True, kw_only=True):
     ] = None
     overwrite: Overwrite = False
 
-    @property
-    def folder(self) -> str | None:
-        return self.out_dir
-
 
 class Layers(Settings, frozen=True, kw_only=True):
     membership: Annotated[

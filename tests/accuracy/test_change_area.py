@@ -8,9 +8,8 @@ import pytest
 from support.change import NAMES, named_map, two_dates
 from support.rasters import TRANSFORM
 
-from rsclust.accuracy import design
 from rsclust.accuracy.change import Vocabulary, change_estimates
-from rsclust.accuracy.stratified import Observations, Strata, estimate
+from rsclust.accuracy.stratified import CHANGE_WEIGHT, Observations, Strata, allocate, estimate
 
 BEFORE, AFTER = two_dates((150, 150), changed=0.03)
 # The maps never show forest to water, and miss some more of it.
@@ -115,7 +114,7 @@ def coverage(missed, points=600, draws=500, stable=(50, 25, 12, 8, 2)):
     this share of the largest stable stratum, and in a third of it in the others."""
     pixels, changed = np.array([*stable, 2, 1]) * 1e5, np.array([0] * len(stable) + [1, 1])
     rates = np.array([missed, *[missed / 3] * (len(stable) - 1), 0.8, 0.6])
-    counts = design.allocate(points, pixels, pixels * design.CHANGE_WEIGHT**changed, None)[0]
+    counts = allocate(points, pixels, pixels * CHANGE_WEIGHT**changed, None)[0]
     strata, truth, held = Strata(pixels, pixels, counts), pixels @ rates, np.zeros(2)
     names, mapped = ["no change", "change"], np.bincount(changed, pixels)
     vocabulary = Vocabulary(dict(enumerate(names)), {0})

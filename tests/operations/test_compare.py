@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 from support.rasters import assert_same, read, write
 
-from rsclust.accuracy.validity import validity
+from rsclust.accuracy.separability import validity
 
 
 def test_ranks_by_the_accuracy_that_each_command_reaches(cli, land):

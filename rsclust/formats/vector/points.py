@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.accuracy.tallies import DrawnStrata
 from rsclust.core.errors import InputError, write_failure
 from rsclust.core.numbers import parse_whole
+from rsclust.core.tallies import DrawnStrata
 from rsclust.formats.vector.layer import VectorLayer
 from rsclust.formats.vector.tables import field_key
 from rsclust.formats.vector.writer import layer_name
