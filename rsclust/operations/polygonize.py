@@ -13,9 +13,8 @@ from rsclust.core.legend import Legend, class_key
 from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
 from rsclust.core.wording import first_few
 from rsclust.formats.crs import parse_crs, to_ground
-from rsclust.formats.vector.arrow import Packed
 from rsclust.formats.vector.digests import input_files
-from rsclust.formats.vector.writer import Features, publishing_vector, write_vector
+from rsclust.formats.vector.writer import FeatureBatch, publishing_vector, split_wkb, write_vector
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer, polygons_wkb
 from rsclust.readers.source import Inputs
@@ -53,7 +52,7 @@ def polygonize(maps: Inputs, job: Job) -> PolygonReport:
         layer = _Layer(tiles, scene, legend)
         with closing(layer.traced(engine)) as traced:
             batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
-            features = (Features(*batch) for batch in batches)
+            features = (FeatureBatch(*batch) for batch in batches)
             write_vector(publication, target, features, scene.grid.crs, "Polygon", ("code", legend))
     notes = [*scene.all_notes(), *publication.warnings]
     if not layer.areas.known:
@@ -101,7 +100,7 @@ def _check_tolerance(tolerance: float | None, scene: Scene) -> None:
         )
 
 
-_Batch = tuple[Packed, dict[str, np.ndarray]]
+_Batch = tuple[list[bytes], dict[str, np.ndarray]]
 
 
 class _Layer:
@@ -147,7 +146,7 @@ class _Layer:
         hectares = found.sizes * ((self.areas.nominal or 1) if self.areas.known else np.nan)
         self.counts += np.bincount(found.codes, minlength=len(self.counts))
         self.hectares += np.bincount(found.codes, hectares, len(self.counts))
-        polygons = Packed(*polygons_wkb(x, y, found.rings, found.regions, self._mirrored))
+        polygons = split_wkb(*polygons_wkb(x, y, found.rings, found.regions, self._mirrored))
         return polygons, {
             "code": found.codes,
             "name": self._names[found.codes],
@@ -165,7 +164,7 @@ def _simplified(
     for packed, fields in batches:
         polygons.append(packed)
         tables.append(fields)
-        if (vertices := vertices + len(packed.content) // 16) > MAX_SIMPLIFIED_VERTICES:
+        if (vertices := vertices + sum(map(len, packed)) // 16) > MAX_SIMPLIFIED_VERTICES:
             raise InputError(
                 f"The outlines of {scene.name} have over {MAX_SIMPLIFIED_VERTICES:,} vertices, the "
                 "limit for --simplify; run `smooth --sieve` first, or choose --classes or an --aoi."

@@ -9,29 +9,32 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from queue import Full, Queue
 from typing import Any, NamedTuple
 
 import numpy as np
+from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, Schema
 
 from rsclust.core.errors import InputError, RsclustError, write_failure
 from rsclust.core.legend import Legend
 from rsclust.formats.ownership import MADE_WITH, not_ours, sidecars_of
 from rsclust.formats.publish import Publication, publishing
-from rsclust.formats.vector.arrow import ArrowStream, Column, Packed, column_of
 from rsclust.formats.vector.layer_style import add_style
 
 
-class Features(NamedTuple):
-    """WKB, packed or as an array of bytes, and a value for each in every field.
+class FeatureBatch(NamedTuple):
+    """WKB, and a value for each in every field. None, NaN, NaT and masked values are null."""
 
-    None, NaN, NaT and masked values are null.
-    """
-
-    geometries: np.ndarray | Packed
+    geometries: np.ndarray | list[bytes]
     fields: Mapping[str, np.ndarray]
+
+
+def split_wkb(content: np.ndarray, offsets: np.ndarray) -> list[bytes]:
+    """The geometries that lie end to end in `content`."""
+    whole = content.tobytes()
+    return [whole[start:end] for start, end in pairwise(offsets.tolist())]
 
 
 class _Format(NamedTuple):
@@ -45,6 +48,17 @@ _DESCRIBED = {"DESCRIPTION": MADE_WITH}
 _SHAPEFILE_NOTE = (
     f"<metadata><dataIdInfo><idCredit>{MADE_WITH}</idCredit></dataIdInfo></metadata>\n"
 )
+# GDAL's types of field, where they are not int64.
+_NUMBERS = {
+    "b1": "b1",
+    "i1": "i2",
+    "u1": "i2",
+    "i2": "i2",
+    "u2": "i4",
+    "i4": "i4",
+    "f4": "f4",
+    "f8": "f8",
+}
 _ENDINGS = {".kml": rb"</kml>\s*\Z", ".geojson": rb"\n\}\s*\Z"}
 VECTOR_FORMATS = {
     ".gpkg": _Format("GPKG", {"VERSION": "1.2"}, _DESCRIBED),
@@ -90,7 +104,7 @@ def layer_name(target: Path, otherwise: str) -> str:
 def write_vector(
     publication: Publication,
     target: Path,
-    batches: Iterable[Features],
+    batches: Iterable[FeatureBatch],
     crs: str | None,
     geometry_type: str,
     style: tuple[str, Legend] | None = None,
@@ -145,53 +159,89 @@ def _unused(name: str, fields: Iterable[str]) -> str:
     return name
 
 
-def _columns(features: Features) -> list[Column]:
-    return [column_of(features.geometries, binary=True), *map(column_of, features.fields.values())]
+def _column(values: np.ndarray) -> Array:
+    """Objects become text."""
+    null, values = np.ma.getmaskarray(values), np.ma.getdata(values)
+    if values.dtype.kind not in "biufM":
+        cells = zip(values.tolist(), null.tolist(), strict=True)
+        texts = [
+            None if no or cell is None else str(cell).encode(errors="replace") for cell, no in cells
+        ]
+        return Array(texts, DataType.large_binary()).cast(DataType.large_string())
+    null = null | np.isnan(values)
+    if values.dtype == "M8[D]":
+        numbers, kind = values.astype("i4"), DataType.date32()
+    elif values.dtype.kind == "M":
+        zone = values.dtype.metadata and values.dtype.metadata["zone"]
+        numbers, kind = (
+            values.astype("M8[ms]").astype("i8"),
+            DataType.timestamp("ms", tz=zone or None),
+        )
+    else:
+        numbers, kind = np.ascontiguousarray(values, _NUMBERS.get(values.dtype.str[1:], "i8")), None
+    column = Array.from_numpy(numbers)
+    if null.any():
+        column = Array(np.ma.array(numbers, mask=null).tolist(), column.type)
+    return column.cast(kind) if kind else column
 
 
-def _write_layer(path: Path, form: _Format, batches: Iterator[Features], **layer: Any) -> None:
+def _write_layer(path: Path, form: _Format, batches: Iterator[FeatureBatch], **layer: Any) -> None:
     from pyogrio.raw import write_arrow
 
     names = list((first := next(batches)).fields)
     geometry, options = _unused("geom", names), dict(form.layer_options)
     if form.driver == "GPKG":
         options |= {"FID": _unused("fid", names), "GEOMETRY_NAME": geometry}
-    columns = _columns(first)
-    formats = dict(zip([geometry, *names], (column.format for column in columns), strict=True))
 
-    def write(take: Callable[[], list[Column] | None]) -> None:
+    def arrow(batch: FeatureBatch) -> RecordBatch:
+        wkb = Array([*batch.geometries], DataType.large_binary())
+        columns = [wkb, *map(_column, batch.fields.values())]
+        return RecordBatch.from_arrays(
+            columns,
+            schema=Schema(
+                [
+                    Field(name, own.type)
+                    for name, own in zip([geometry, *names], columns, strict=True)
+                ]
+            ),
+        )
+
+    # Only an Arrow stream gives pyogrio a layer piece by piece: appending rewrites some formats.
+    def write(waiting: Iterator[RecordBatch]) -> None:
         write_arrow(
-            stream := ArrowStream(formats, take), str(path), driver=form.driver,
+            RecordBatchReader.from_batches(head.schema, waiting), str(path), driver=form.driver,
             geometry_name=geometry, dataset_options=form.file_options, layer_options=options,
             **layer,
         )  # fmt: skip
-        if not stream.exhausted:
-            raise RsclustError("GDAL stopped before the last feature; nothing was written.")
 
     with warnings.catch_warnings(action="ignore"):
-        _feed(write, chain([columns], map(_columns, batches)))
+        _feed(write, chain([head := arrow(first)], map(arrow, batches)))
 
 
-def _feed(
-    write: Callable[[Callable[[], list[Column] | None]], None], batches: Iterable[list[Column]]
-) -> None:
+def _feed(write: Callable[[Iterator[RecordBatch]], None], batches: Iterable[RecordBatch]) -> None:
     """Write on another thread while this one makes the next batch."""
-    waiting: Queue[list[Column] | None] = Queue(1)
+    waiting: Queue[RecordBatch | None] = Queue(1)
 
-    def hand_over(batch: list[Column] | None) -> None:
+    def hand_over(batch: RecordBatch) -> None:
         while not writing.done():
             with suppress(Full):
                 return waiting.put(batch, timeout=0.1)
         return writing.result()
 
+    def taken() -> Iterator[RecordBatch]:
+        while (batch := waiting.get()) is not None:
+            yield batch
+
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(write, waiting.get)
+        writing = pool.submit(write, taken())
         try:
             for batch in batches:
-                if batch[0].length:
+                if batch.num_rows:
                     hand_over(batch)
         finally:
             with waiting.mutex:  # The end must fit at once, or a Ctrl-C could strand the writer.
                 waiting.maxsize = 0
             waiting.put(None)
         writing.result()
+    if not waiting.empty():
+        raise RsclustError("GDAL stopped before the last feature; nothing was written.")

@@ -11,7 +11,7 @@ import shapely
 from rsclust.core.errors import Caution, InputError
 from rsclust.formats.publish import Publication
 from rsclust.formats.vector.layer import VectorLayer
-from rsclust.formats.vector.writer import Features, write_vector
+from rsclust.formats.vector.writer import FeatureBatch, write_vector
 
 _SHAPEFILE_LETTERS = 10
 
@@ -54,7 +54,7 @@ def write_zones(
         long := [t for t in fields if len(t.encode()) > _SHAPEFILE_LETTERS]
     ):
         notes.append(f"A shapefile cuts long field names, such as {long[0]}; a .gpkg keeps them.")
-    features = Features(wkb, fields | renamed)
+    features = FeatureBatch(wkb, fields | renamed)
     write_vector(publication, target, [features], layer.crs, _geometry_type(layer))
     return notes
 
