@@ -51,14 +51,14 @@ def credibility(training: Training, votes: Votes) -> tuple[np.ndarray, np.ndarra
     first, sizes = np.unique(units, return_index=True, return_counts=True)[1:]
     classes = training.classes[first]
     support, leading = np.zeros((2, len(first)))
-    for place, row in enumerate(votes):
+    for position, row in enumerate(votes):
         means = np.bincount(units, row) / sizes + 1e-4
-        np.copyto(support, means, where=classes == place)
+        np.copyto(support, means, where=classes == position)
         np.maximum(leading, means, out=leading)
     support /= leading
     # Stray pixels in other classes' patches may outnumber a class's polygons, and set no standard.
     stray = (majorities[first] >= 0) & (majorities[first] != classes)
-    for own in (classes == place for place in np.unique(classes)):
+    for own in (classes == position for position in np.unique(classes)):
         standard = own & ~stray if (own & ~stray).any() else own
         support[own] /= np.quantile(support[standard], _USUAL_QUANTILE)
     trust = np.interp(support, (_DOUBTFUL, _CREDIBLE), (0, 1))[units]
@@ -70,8 +70,8 @@ def credibility(training: Training, votes: Votes) -> tuple[np.ndarray, np.ndarra
 def brier_score(votes: Votes, training: Training, counted: np.ndarray) -> float:
     """The mean squared error of the votes on the `counted` labels."""
     own, squares = np.zeros((2, len(counted)), np.float32)
-    for place, row in enumerate(votes):
-        np.copyto(own, row, where=training.classes == place)
+    for position, row in enumerate(votes):
+        np.copyto(own, row, where=training.classes == position)
         squares += np.square(row)
     return float(np.average(squares - 2 * own + 1, weights=training.weights * counted))
 
@@ -79,9 +79,9 @@ def brier_score(votes: Votes, training: Training, counted: np.ndarray) -> float:
 def favourites(votes: Votes, barred: np.ndarray) -> np.ndarray:
     """Each label's class with the most votes, other than its `barred` one. Ties go to the first."""
     most, classes = np.full(len(barred), -1.0), np.zeros(len(barred), np.int64)
-    for place, row in enumerate(votes):
-        ahead = (row > most) & (barred != place)
-        most[ahead], classes[ahead] = row[ahead], place
+    for position, row in enumerate(votes):
+        ahead = (row > most) & (barred != position)
+        most[ahead], classes[ahead] = row[ahead], position
     return classes
 
 

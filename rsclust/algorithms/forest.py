@@ -102,8 +102,7 @@ def _fit_plain(problem: FitInput, count: int) -> FitResult:
         importance=_importance(grown.importances, described, problem),
         notes=_sampling_notes(grown.pixels_a_tree, training, "Each tree drew on"),
     )
-    classes = np.arange(len(training.names))
-    return FitResult(PixelForest(grown.trees), diagnostics, classes, pixels=len(training.classes))
+    return FitResult.of_labels(PixelForest(grown.trees), diagnostics, training)
 
 
 def _weighted(everything: Training, chosen: np.ndarray) -> Training:
@@ -227,7 +226,11 @@ def _told_apart(names: Sequence[str]) -> list[str]:
 
 def _leading(names: Sequence[str], shares: np.ndarray) -> dict[str, float]:
     order = np.argsort(-shares, kind="stable")[:_MOST_LISTED]
-    return {names[place]: round(float(shares[place]), 4) for place in order if shares[place] > 0}
+    return {
+        names[position]: round(float(shares[position]), 4)
+        for position in order
+        if shares[position] > 0
+    }
 
 
 def fit_multiscale(problem: FitInput) -> Multiscale:

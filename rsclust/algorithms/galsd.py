@@ -132,9 +132,12 @@ class Breeder:
             return genes._replace(centres=centres + steps * (rng.random(steps.shape) < chance))
         if rng.random() >= chance:
             return genes
-        place, changed = rng.integers(len(genes.centres)), Genes(*(part.copy() for part in genes))
+        position, changed = (
+            rng.integers(len(genes.centres)),
+            Genes(*(part.copy() for part in genes)),
+        )
         for part, fresh in zip(changed, self.random_genes(1, rng), strict=True):
-            part[place] = fresh[0]
+            part[position] = fresh[0]
         return changed
 
 

@@ -91,4 +91,4 @@ def fit_maxlik(problem: FitInput, settings: MaxLik) -> FitResult:
     )
     notes = [note] if thin else []
     rule = Gaussian(moments.means, covariances, priors / priors.sum())
-    return FitResult(rule, Diagnostics(notes=notes), np.arange(count), pixels=len(training.classes))
+    return FitResult.of_labels(rule, Diagnostics(notes=notes), training)

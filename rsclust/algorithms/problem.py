@@ -53,7 +53,7 @@ Filter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Takes a block of features and its valid pixels, and gives planes without a halo."""
 
 
-def _without_imagery(*arguments: object) -> NoReturn:
+def without_imagery(*arguments: object) -> NoReturn:
     raise InputError("This method looks at neighbouring pixels, so it needs an image, not a table.")
 
 
@@ -63,7 +63,8 @@ class FitInput:
 
     `features` is float32 (features, pixels) in random order, so every prefix is a fair sample.
     `projection` leads back to data units, and `start` holds saved centres (clusters, features).
-    `looks` is about how many independent looks a filtered PolSAR pixel has on each of its `dates`.
+    `looks` is about how many independent looks a filtered PolSAR pixel has on each of its `dates`,
+    which count its matrices, and so are 0 for backscatter.
     `around_labels(chosen, halo, filter)` gives a filter's values (planes, pixels) at chosen training
     pixels, `label_squares(side)` a number for the square of the image that each lies in, and
     `neighbour_steps()` the differences (features, pairs) between some neighbouring pixels.
@@ -79,9 +80,9 @@ class FitInput:
     training: Training | None = None
     looks: float = 1.0
     dates: int = 1
-    around_labels: Callable[[np.ndarray, int, Filter], np.ndarray] = _without_imagery
-    label_squares: Callable[[int], np.ndarray] = _without_imagery
-    neighbour_steps: Callable[[], np.ndarray] = _without_imagery
+    around_labels: Callable[[np.ndarray, int, Filter], np.ndarray] = without_imagery
+    label_squares: Callable[[int], np.ndarray] = without_imagery
+    neighbour_steps: Callable[[], np.ndarray] = without_imagery
     band_names: Sequence[str] = ()
     optical_bands: int = 0
     population: float = 0
@@ -134,6 +135,11 @@ class FitResult(NamedTuple):
     context: Context | None = None
     suspects: Suspects | None = None
     pixels: int | None = None
+
+    @classmethod
+    def of_labels(cls, rule: AnyRule, diagnostics: Diagnostics, training: Training) -> "FitResult":
+        """For a rule that has one cluster a class, and learned from the labels alone."""
+        return cls(rule, diagnostics, np.arange(len(training.names)), pixels=len(training.classes))
 
 
 def after_passes(

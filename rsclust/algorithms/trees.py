@@ -164,17 +164,17 @@ def tables_of(tree: Any, classes: np.ndarray, class_count: int, most_shares: int
     their smallest classes."""
     inner = tree.children_left >= 0
     values = tree.value[:, 0]
-    node, place = np.nonzero((values > 0) & ~inner[:, None])
-    share = values[node, place]
+    node, position = np.nonzero((values > 0) & ~inner[:, None])
+    share = values[node, position]
     if len(node) > most_shares:
         order = np.lexsort((-share, node))
         ranks = ranks_in_class(node[order])
         kept = np.sort(order[np.lexsort((-share[order], ranks > 0))[:most_shares]])
-        node, place, share = node[kept], place[kept], share[kept]
+        node, position, share = node[kept], position[kept], share[kept]
     sizes = np.bincount(node, minlength=len(inner))
     mixed = sizes > 1
     numbers = np.empty(len(inner), np.int32)
-    numbers[node] = -1 - classes[place]
+    numbers[node] = -1 - classes[position]
     numbers[inner] = np.arange(inner.sum())
     numbers[mixed] = -1 - class_count - np.arange(mixed.sum())
 
@@ -186,6 +186,6 @@ def tables_of(tree: Any, classes: np.ndarray, class_count: int, most_shares: int
     splits["threshold"] = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
     splits["children"] = numbers[np.stack([tree.children_left, tree.children_right], 1)[inner]]
     shares = np.empty(sizes[mixed].sum(), SHARE)
-    shares["class"] = classes[place[mixed[node]]]
+    shares["class"] = classes[position[mixed[node]]]
     shares["share"] = (share / np.bincount(node, share)[node])[mixed[node]]
     return Tables(np.array([(numbers[0], 1)], TREE), splits, sizes[mixed].astype(LEAF_SIZE), shares)

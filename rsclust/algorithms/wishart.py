@@ -9,6 +9,7 @@ from rsclust.algorithms.mixture import class_moments, maximise, mixture_from
 from rsclust.algorithms.problem import FitInput, FitResult, prefix
 from rsclust.algorithms.wishart_passes import (
     WishartClasses,
+    cluster_backscatter,
     diagnostics_of,
     from_classes,
     kmeans_start,
@@ -34,7 +35,15 @@ from rsclust.features.scattering import (
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.colours import mechanism_colours
 from rsclust.model.rule import Rule
-from rsclust.model.wishart import FreemanGate, Gate, MixtureGate, Wishart, wishart_terms
+from rsclust.model.wishart import (
+    DiagonalWishart,
+    FreemanGate,
+    Gate,
+    MixtureGate,
+    Wishart,
+    powers_of,
+    wishart_terms,
+)
 from rsclust.settings.methods import WishartMethod
 
 _FILLING_SHARE = 0.6
@@ -49,12 +58,16 @@ _FEWEST_IN_A_CATEGORY = 3
 
 def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
     planes, notes = problem.features, list[str]()
-    if not (quad := len(planes) == 9):
-        kind = "has several dates" if problem.dates > 1 else "is not quad-pol"
+    if not (quad := len(planes) == 9 and problem.dates == 1):
+        kind = {0: "is backscatter", 1: "is not quad-pol"}.get(problem.dates, "has several dates")
         settings, notes = without_quad_pol(problem, settings, kind)
     method = settings.chosen(problem.training is not None)
     if method == "supervised":
         return _supervised(problem)
+    if not problem.dates:
+        fitted = cluster_backscatter(problem, settings)
+        fitted.diagnostics.notes += notes
+        return fitted
     figures: dict[str, object] = {}
     if method == "gmm":
         result, figures = _from_mixture(problem, settings)
@@ -79,16 +92,18 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
 
 
 def _supervised(problem: FitInput) -> FitResult:
-    training = problem.labelled
-    count = len(training.names)
-    means = cluster_means(training.features, training.classes, count)[0]
-    centres, notes = positive_definite(means, problem.dates)
-    rule = Wishart(centres, problem.looks, problem.dates)
-    scatter = _plane(problem.features, rule) if centres.shape[1] == 9 else None
-    diagnostics = Diagnostics(figures={"method": "supervised"}, notes=notes)
-    return FitResult(
-        rule, diagnostics, np.arange(count), scatter=scatter, pixels=len(training.classes)
-    )
+    """Each class's mean matrix or, for backscatter, its mean powers."""
+    training, rule = problem.labelled, None
+    count, diagnostics = len(training.names), Diagnostics(figures={"method": "supervised"})
+    planes = training.features if problem.dates else powers_of(training.features)
+    means, scatter = cluster_means(planes, training.classes, count)[0], None
+    if problem.dates:
+        centres, diagnostics.notes = positive_definite(means, problem.dates)
+        rule = Wishart(centres, problem.looks, problem.dates)
+        scatter = _plane(problem.features, rule) if centres.shape[1] == 9 else None
+    return FitResult.of_labels(
+        rule or DiagonalWishart(means, problem.looks), diagnostics, training
+    )._replace(scatter=scatter)
 
 
 def _from_zones(
@@ -194,7 +209,7 @@ def _from_mixture(
         centres += own
         numbers += range(1 + sum(counts[:mechanism]), 1 + sum(counts[:mechanism]) + len(own))
         owners += [group] * len(own)
-    if absent := [name for place, name in enumerate(MECHANISMS) if place not in mechanisms]:
+    if absent := [name for position, name in enumerate(MECHANISMS) if position not in mechanisms]:
         notes.append(f"No pixel is {' or '.join(absent)} scattering, so there are fewer classes.")
     within = gate if settings.variant % 2 == 0 else None
     start = WishartClasses(

@@ -9,7 +9,6 @@ from rsclust.algorithms.kmeans import Partition, quick_kmeans
 from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
 from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.errors import InputError
-from rsclust.core.workers import Workers
 from rsclust.features.scattering import as_elements, as_matrices
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.rule import Nearest
@@ -104,94 +103,55 @@ def diagnostics_of(
     return after_passes("share of pixels that changed class", [*changes], converged, **figures)
 
 
-class Passes:
-    """Pixels and centres that follow each other. Subclasses give the distance and the mean."""
+def refine(problem: FitInput, start: WishartClasses, settings: WishartMethod) -> WishartClasses:
+    """Assign matrices and average them in turn, ending on an assignment.
 
-    def __init__(self, planes: np.ndarray, centres: np.ndarray, workers: Workers) -> None:
-        self.partition, self.centres = Partition(planes, workers), centres
-
-    def assign(self) -> int:
-        """Give every pixel to its nearest centre, and return how many changed."""
-        raise NotImplementedError
-
-    def means(self) -> np.ndarray:
-        raise NotImplementedError
-
-    def average(self) -> None:
-        self.centres = np.where(self.partition.counts[:, None] > 0, self.means(), self.centres)
-
-    def run(self, settings: WishartMethod) -> list[float]:
-        """Assign and average in turn, ending on an assignment. Gives the share that each moved."""
-        changes = []
-        while True:
-            changes.append(self.assign() / self.partition.features.shape[1])
-            if changes[-1] < settings.switch_threshold or len(changes) == settings.max_iterations:
-                return changes
-            self.average()
-
-
-class _MatrixPasses(Passes):
-    def __init__(self, problem: FitInput, start: WishartClasses) -> None:
-        planes, self._dates, self._gate = problem.features, problem.dates, start.gate
-        self._group_count = start.gate.shape[0] if start.gate else 0
-        if start.gate:
-            planes = with_groups(planes, start.gate.label(planes), self._group_count)
-        super().__init__(planes, start.centres, problem.workers)
-        self.numbers, self.groups, self.notes = start.numbers, start.groups, list(start.notes)
-
-    def assign(self) -> int:
-        self.centres, notes = positive_definite(self.centres, self._dates)
-        self.notes += notes
-        groups = self.groups if self._gate else None
-        moved = self.partition.assign_by(
-            wishart_map(self.centres, groups, self._group_count, self._dates)
-        )
-        keep = self.partition.counts > 0
-        if groups is not None:
+    Classes that empty are dropped, and the rest keep their numbers.
+    """
+    centres, numbers, groups, gate = start[:4]
+    planes, group_count = problem.features, gate.shape[0] if gate else 0
+    if gate:
+        planes = with_groups(planes, gate.label(planes), group_count)
+    partition, notes, changes = Partition(planes, problem.workers), list(start.notes), []
+    while True:
+        centres, raised = positive_definite(centres, problem.dates)
+        notes += raised
+        distances = wishart_map(centres, groups if gate else None, group_count, problem.dates)
+        changes.append(partition.assign_by(distances) / planes.shape[1])
+        keep = partition.counts > 0
+        if gate and groups is not None:
             keep |= ~np.isin(groups, groups[keep])  # A gate's group must keep a centre.
         if not keep.all():
-            self._keep_only(keep)
-        return moved
-
-    def _keep_only(self, keep: np.ndarray) -> None:
-        emptied = ", ".join(map(str, self.numbers[~keep]))
-        self.notes.append(f"Class {emptied} emptied and was dropped.")
-        places = (keep.cumsum() - 1).astype(np.uint16)
-        self.partition.relabel(places[self.partition.labels], int(keep.sum()))
-        self.centres, self.numbers = self.centres[keep], self.numbers[keep]
-        self.groups = None if self.groups is None else self.groups[keep]
-
-    def means(self) -> np.ndarray:
-        return self.partition.means()[:, : self.centres.shape[1]]
+            notes.append(f"Class {', '.join(map(str, numbers[~keep]))} emptied and was dropped.")
+            renumbered = (keep.cumsum() - 1).astype(np.uint16)
+            partition.relabel(renumbered[partition.labels], int(keep.sum()))
+            centres, numbers = centres[keep], numbers[keep]
+            groups = None if groups is None else groups[keep]
+        if changes[-1] < settings.switch_threshold or len(changes) == settings.max_iterations:
+            history = (*start.changes, *changes), tuple(dict.fromkeys(notes))
+            return WishartClasses(centres, numbers, groups, gate, partition.labels, *history)
+        means = partition.means()[:, : centres.shape[1]]
+        centres = np.where(partition.counts[:, None] > 0, means, centres)
 
 
-def refine(problem: FitInput, start: WishartClasses, settings: WishartMethod) -> WishartClasses:
-    """Passes over matrices. Classes that empty are dropped, and the rest keep their numbers."""
-    passes = _MatrixPasses(problem, start)
-    changes = passes.run(settings)
-    return start._replace(
-        centres=passes.centres,
-        numbers=passes.numbers,
-        groups=passes.groups,
-        labels=passes.partition.labels,
-        changes=(*start.changes, *changes),
-        notes=tuple(dict.fromkeys(passes.notes)),
-    )
-
-
-def fit_backscatter(problem: FitInput, settings: WishartMethod) -> FitResult:
-    """Class means, or Wishart passes from k-means on the decibels."""
-    settings, notes = without_quad_pol(problem, settings, "is backscatter")
-    if settings.chosen(problem.training is not None) == "cluster":
-        result = _clustered(problem, settings)
-        result.diagnostics.notes.extend(notes)
-        return result
-    training = problem.labelled
-    count = len(training.names)
-    centres = cluster_means(powers_of(training.features), training.classes, count)[0]
-    diagnostics = Diagnostics(figures={"method": "supervised"})
-    rule = DiagonalWishart(centres, problem.looks)
-    return FitResult(rule, diagnostics, np.arange(count), pixels=len(training.classes))
+def cluster_backscatter(problem: FitInput, settings: WishartMethod) -> FitResult:
+    """Passes over powers, from k-means on the decibels."""
+    decibels, count = problem.features, problem.cluster_count(settings)
+    seeds, _ = kmeans_start(problem, count, lambda planes: planes)
+    means, sizes = _calm_means(decibels, seeds.label(decibels), count)
+    partition, centres = Partition(powers_of(decibels), problem.workers), means[sizes > 0]
+    changes = []
+    for _ in range(settings.max_iterations):
+        changes.append(partition.assign_by(diagonal_map(centres)) / decibels.shape[1])
+        if changes[-1] < settings.switch_threshold:
+            break
+        means, sizes = _calm_means(decibels, partition.labels, len(centres))
+        centres = np.where(sizes[:, None] > 0, means, centres)
+    centres = centres[partition.counts > 0]
+    diagnostics = diagnostics_of(changes, settings, method="cluster")
+    if len(centres) < count:
+        diagnostics.notes.append(f"Only {len(centres)} of the {count} classes have pixels.")
+    return FitResult(DiagonalWishart(centres, problem.looks), diagnostics)
 
 
 def _calm_means(
@@ -200,29 +160,3 @@ def _calm_means(
     """Mean powers and pixel counts. Uncapped, a few buildings would outweigh a class's fields."""
     caps = cluster_means(decibels, labels, count)[0].T.astype(np.float32) + _SPECKLE_REACH_DB
     return cluster_means(powers_of(np.minimum(decibels, caps.take(labels, axis=1))), labels, count)
-
-
-class _PowerPasses(Passes):
-    def __init__(self, problem: FitInput, centres: np.ndarray) -> None:
-        super().__init__(powers_of(problem.features), centres, problem.workers)
-        self._decibels = problem.features
-
-    def assign(self) -> int:
-        return self.partition.assign_by(diagonal_map(self.centres))
-
-    def means(self) -> np.ndarray:
-        return _calm_means(self._decibels, self.partition.labels, len(self.centres))[0]
-
-
-def _clustered(problem: FitInput, settings: WishartMethod) -> FitResult:
-    count = problem.cluster_count(settings)
-    seeds, _ = kmeans_start(problem, count, lambda decibels: decibels)
-    means, sizes = _calm_means(problem.features, seeds.label(problem.features), count)
-    passes = _PowerPasses(problem, means[sizes > 0])
-    diagnostics = diagnostics_of(passes.run(settings), settings, method="cluster")
-    if not diagnostics.converged:
-        passes.average()
-    centres = passes.centres[passes.partition.counts > 0]
-    if len(centres) < count:
-        diagnostics.notes.append(f"Only {len(centres)} of the {count} classes have pixels.")
-    return FitResult(DiagonalWishart(centres, problem.looks), diagnostics)

@@ -1,10 +1,12 @@
-"""Check points: sampled pixels that a model remembers, and finds again in imagery of that ground.
+"""What a model remembers of its fit: signatures, example spectra and check points.
 
+Check points are sampled pixels that it finds again in imagery of that ground.
 Comparing the same places, and not whole scenes, spares a crop, a mask or a cloud gap any blame.
 """
 
-from collections.abc import Mapping
+from collections import Counter
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,46 +14,115 @@ from msgspec.structs import replace
 from rsclust.core.block import Block, trim
 from rsclust.core.grid import Grid, Window
 from rsclust.core.workers import Workers
-from rsclust.fitting.chips import Chips
+from rsclust.fitting.samples import Samples
 from rsclust.formats.crs import reproject, short_crs, to_ground, to_pixels
-from rsclust.model.model import FitSurvey, Model, Site
-from rsclust.model.suitability import Pairs, brightness_of, examples_of
+from rsclust.kernels.centres import residuals
+from rsclust.model.model import FitSurvey, Model, Signatures, Site
+from rsclust.model.rule import nearest_map
 
 # A share is then known to about three points in a hundred.
 _POINTS, _POINTS_A_SCENE = 1024, 3
 _SAME_PATTERN = 0.5
 _FEWEST_FOR_PATTERN = 30
+_PIXELS = 16_384
+_EXAMPLES_A_ROUND, _ROUNDS = 16, 3
+# The floor spares data whose clusters are single values from being judged by rounding.
+SMALLEST_DISTANCE = 0.01
 
 
-def surveyed(
-    model: Model,
-    spectra: np.ndarray,
-    classes: np.ndarray,
-    grids: Mapping[int, Grid],
-    scenes: np.ndarray,
-    positions: np.ndarray,
-) -> Model:
-    """The model with a survey of its sample, which is in random order."""
+def signatures_of(spectra: np.ndarray, means: np.ndarray) -> Signatures:
+    """From a sample (bands, pixels) and its clusters' means."""
+    spectra = spectra[:, :_PIXELS]
+    magnitudes = np.abs(spectra).mean(axis=1, dtype=float)
+    spreads = spectra.std(axis=1, dtype=float)
+    spreads = np.where(spreads > 1e-6 * magnitudes + 1e-30, spreads, magnitudes + 1)
+    nearest, distances = nearest_of(means / spreads, in_spreads(spectra, spreads))
+    ordered, leeway = np.sort(distances), np.ones(len(means))
+    typical, far = (float(ordered[len(ordered) * share // 100]) for share in (50, 99))
+    # A rare and varied cover, such as a town, holds most of the far pixels and is still familiar.
+    for cluster in np.unique(nearest[distances > far]) if far else ():
+        leeway[cluster] = max(1, np.quantile(distances[nearest == cluster], 0.95) / far)
+    return Signatures(means, magnitudes, spreads, (typical, far), leeway)
+
+
+def _examples_of(
+    signatures: Signatures, spectra: np.ndarray
+) -> tuple[tuple[tuple[float, ...], ...], tuple[float, ...]]:
+    """The examples and radii of a `FitSurvey`, from a sample (bands, pixels) in random order."""
+    scaled = in_spreads(spectra[:, :_PIXELS], signatures.spreads)
+    examples = scaled[:, :_EXAMPLES_A_ROUND].T.astype(float).round(3)
+    nearest, distances = nearest_of(examples, scaled)
+    for _ in range(_ROUNDS):
+        # As in k-means++, pixels far from every example so far are the likeliest next ones.
+        weights = np.cumsum(np.square(distances, dtype=float))
+        steps = (np.arange(_EXAMPLES_A_ROUND) + 0.5) / _EXAMPLES_A_ROUND * weights[-1]
+        further = scaled[:, np.unique(np.searchsorted(weights, steps))].T.astype(float).round(3)
+        examples = np.vstack([examples, further])
+        nearest, distances = nearest_of(examples, scaled)
+    radii = np.zeros(len(examples), distances.dtype)
+    np.maximum.at(radii, nearest, distances)
+    # An example with few pixels says little of how its cover varies.
+    radii = np.maximum(radii, max(middle(distances), SMALLEST_DISTANCE))
+    return tuple(map(tuple, examples.tolist())), tuple(radii.astype(float).round(3).tolist())
+
+
+def _brightness_of(signatures: Signatures, spectra: np.ndarray) -> np.ndarray:
+    return (spectra / signatures.spreads[:, None]).mean(axis=0)
+
+
+def middle(values: np.ndarray) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def in_spreads(spectra: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(spectra / spreads[:, None], np.float32)
+
+
+def nearest_of(centres: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    nearest = nearest_map(centres).lowest(scaled)
+    return nearest, np.sqrt(residuals(scaled, nearest, centres)[0])
+
+
+class Pairs(NamedTuple):
+    """Check points: their codes in the fit and now, and how much brighter they are now."""
+
+    before: np.ndarray
+    now: np.ndarray
+    brighter: np.ndarray
+
+    @property
+    def unchanged(self) -> bool:
+        """Whether this is the very imagery that was fitted. Models round brightness to 0.001."""
+        return len(self.now) > 1 and bool(np.abs(self.brighter).max() < 0.001)
+
+    def counts(self) -> dict[int, tuple[int, int]]:
+        before, now = Counter(self.before.tolist()), Counter(self.now.tolist())
+        return {code: (before[code], now[code]) for code in sorted(before | now)}
+
+
+def surveyed(model: Model, samples: Samples, classes: np.ndarray) -> Model:
+    """The model with a survey of its samples, whose positions in the legend are `classes`."""
     sites, codes = [], np.array(model.legend.codes)
-    for number, own in _chosen(scenes).items():
-        grid, brightness = grids[number], brightness_of(model.signatures, spectra[:, own]).round(3)
-        columns = (positions[own], codes[classes[own]], brightness)
-        place = grid.height, grid.width, grid.transform, short_crs(grid.crs)
-        sites.append(Site(*place, *(tuple(column.tolist()) for column in columns)))
-    survey = FitSurvey(*examples_of(model.signatures, spectra), tuple(sites))
+    spectra = samples.measured[: len(model.recipe.spectrum)]
+    for number, own in _chosen(samples.scenes).items():
+        grid, brightness = samples.grids[number], _brightness_of(model.signatures, spectra[:, own])
+        columns = (samples.positions[own], codes[classes[own]], brightness.round(3))
+        ground = grid.height, grid.width, grid.transform, short_crs(grid.crs)
+        sites.append(Site(*ground, *(tuple(column.tolist()) for column in columns)))
+    survey = FitSurvey(*_examples_of(model.signatures, spectra), tuple(sites))
     return replace(model, provenance=replace(model.provenance, survey=survey))
 
 
 def _chosen(scenes: np.ndarray) -> dict[int, np.ndarray]:
-    """By scene, the places of its check points in the sample."""
-    places = {n: np.flatnonzero(scenes == n) for n in np.flatnonzero(np.bincount(scenes)).tolist()}
+    """By scene, which samples are its check points."""
+    members = {n: np.flatnonzero(scenes == n) for n in np.flatnonzero(np.bincount(scenes)).tolist()}
     return {
         number: own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]
-        for number, own in places.items()
+        for number, own in members.items()
     }
 
 
-def with_neighbours(model: Model, sample: Chips, workers: Workers) -> Model:
+def with_neighbours(model: Model, sample: Samples, workers: Workers) -> Model:
     """The model with its check points as a map would show them, for a model saved before any map."""
     if not (halo := model.halo - model.recipe.halo):
         return model
@@ -60,7 +131,7 @@ def with_neighbours(model: Model, sample: Chips, workers: Workers) -> Model:
         return model.among_neighbours(features, valid)[0].reshape(1, *trim(valid, halo).shape)
 
     chosen = np.concatenate(list(_chosen(sample.scenes).values()))
-    classes = sample.around(chosen, model.recipe, halo, mapped, workers)[0]
+    classes = sample.around(model.recipe, workers, chosen, halo, mapped)[0]
     return _with_codes(model, np.array(model.legend.codes)[classes])
 
 
@@ -147,7 +218,7 @@ class Revisit:
         if not seen.any():
             return None
         measured, before = np.ascontiguousarray(self._values[:, seen]), self._brightness[seen]
-        now = brightness_of(model.signatures, measured[: len(model.recipe.spectrum)])
+        now = _brightness_of(model.signatures, measured[: len(model.recipe.spectrum)])
         if not (self._certain or _same_pattern(before, now)):
             return None
         fitted, mapped = model.as_mapped(self._codes[seen].tolist()), self._mapped[seen]

@@ -1,4 +1,4 @@
-"""What a fit and its pixels add to a run's report, and the layer of the labels that it distrusts."""
+"""What a fit adds to a run's records: figures for its summary, and the labels that it distrusts."""
 
 from pathlib import Path
 
@@ -56,19 +56,20 @@ def training_record(fitted: FittedModel) -> TrainingRecord | None:
 def series_record(recipe: Recipe) -> SeriesRecord | None:
     if (timeline := recipe.series) is None:
         return None
-    places: dict[str, list[int]] = {}
-    for place, band in enumerate(recipe.spectrum):
+    positions: dict[str, list[int]] = {}
+    for n, band in enumerate(recipe.spectrum):
         if band.when:
-            places.setdefault(band.name, []).append(place)
+            positions.setdefault(band.name, []).append(n)
     days = [(day - timeline.step_days[0]).days for day in timeline.step_days]
-    return SeriesRecord(timeline.step_names, days, places)
+    return SeriesRecord(timeline.step_names, days, positions)
 
 
 def write_suspects(fitted: FittedModel, target: Path, publication: Publication) -> list[Suspect]:
     """Stage a point on every distrusted pixel, and return the groups with the largest share of them."""
-    if fitted.suspects is None or fitted.training is None:
+    if fitted.suspects is None or fitted.training is None or fitted.taught is None:
         return []
-    labelled, names = fitted.training, np.array(fitted.class_names, object)
+    labelled, given = fitted.training, fitted.taught.classes
+    names = np.array(fitted.taught.names, object)
     distrusted, favoured = fitted.suspects
     x, y = np.zeros((2, len(distrusted)))
     crs = next(iter(labelled.grids.values())).crs
@@ -77,12 +78,10 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
         rows, columns = np.divmod(labelled.pixels.positions[own], grid.width)
         x[own], y[own] = reproject(*to_ground(grid, rows + 0.5, columns + 0.5), grid.crs, crs)
     groups = labelled.pixels.groups
-    places, features = labelled.origins()
-    files = np.array([file.name for file in labelled.files], object)[places]
+    positions, features = labelled.origins()
+    files = np.array([file.name for file in labelled.files], object)[positions]
     several = len(labelled.files) > 1
-    fields = zip(
-        SUSPECT_FIELDS, (features, names[fitted.label_classes], names[favoured]), strict=True
-    )
+    fields = zip(SUSPECT_FIELDS, (features, names[given], names[favoured]), strict=True)
     doubted = {name: values[distrusted] for name, values in fields}
     doubted |= {"file": files[distrusted]} if several else {}
     write_points(publication.staged(target), target, x[distrusted], y[distrusted], crs, doubted)
@@ -93,11 +92,9 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
     suspects = []
     for group in worst[counts[worst] > 0]:
         members = np.flatnonzero((groups == group) & distrusted)
-        label, suggested = (
-            names[np.bincount(v[members]).argmax()] for v in (fitted.label_classes, favoured)
-        )
+        label, suggested = (names[np.bincount(v[members]).argmax()] for v in (given, favoured))
         first = members[0]
-        place_and_size = float(x[first]), float(y[first]), int(sizes[group]), len(members)
+        location_and_size = float(x[first]), float(y[first]), int(sizes[group]), len(members)
         file = files[first] if several else None
-        suspects.append(Suspect(int(features[first]), label, suggested, *place_and_size, file))
+        suspects.append(Suspect(int(features[first]), label, suggested, *location_and_size, file))
     return suspects

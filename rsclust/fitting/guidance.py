@@ -1,60 +1,23 @@
-"""What guides a fit besides its sample, as features: training pixels and saved centres."""
+"""What guides a fit besides its sample, which are training pixels and saved centres, and the
+codes, names and colours that its clusters take."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from rsclust.algorithms.problem import Training
-from rsclust.core.bands import match_bands
+from rsclust.accuracy.matching import vote
+from rsclust.algorithms.problem import FitResult, Training
+from rsclust.core.bands import Band, match_bands
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.legend import MapClass
+from rsclust.core.legend import Legend, MapClass, coded_classes
 from rsclust.core.wording import first_few
 from rsclust.features.recipe import Recipe
-from rsclust.fitting.legend import training_legend
+from rsclust.fitting.poor_fit import require_same_units
 from rsclust.fitting.training import TrainingSet
 from rsclust.kernels.centres import cluster_means
+from rsclust.model.colours import class_colours
 from rsclust.model.file import load_model
 from rsclust.model.rule import Centres
-from rsclust.model.suitability import require_same_units
-
-
-class Prepared(NamedTuple):
-    """Training pixels as a method sees them, the classes that have some, and all of the user's."""
-
-    training: Training
-    trained: list[MapClass]
-    classes: list[MapClass]
-
-    @property
-    def notes(self) -> list[str]:
-        return [
-            Caution(f"Class {entry.name} has no training pixel on valid data, so the map has none.")
-            for entry in self.classes
-            if entry not in self.trained
-        ]
-
-
-def prepare_training(labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray) -> Prepared:
-    if not labelled.measured.size:
-        raise InputError(
-            f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
-        )
-    places = np.searchsorted(list(labelled.classes), labelled.pixels.keys)
-    means, counts = cluster_means(labelled.measured[: len(spectra)], places, len(labelled.classes))
-    means[counts == 0] = means[counts > 0].mean(axis=0)
-    entries = training_legend(list(labelled.classes.values()), recipe.spectrum, spectra, means)
-    present = sorted(np.flatnonzero(counts), key=lambda place: entries[place].code)
-    renumbered = np.zeros(len(entries), np.int64)
-    renumbered[present] = np.arange(len(present))
-    training = Training(
-        recipe.project(labelled.measured),
-        renumbered[places],
-        labelled.pixels.weights,
-        labelled.pixels.groups,
-        labelled.checked,
-        [entries[place].name for place in present],
-    )
-    return Prepared(training, [entries[place] for place in present], entries)
 
 
 def saved_centres(path: str, recipe: Recipe, measured: np.ndarray) -> np.ndarray:
@@ -90,3 +53,69 @@ def _features_of(recipe: Recipe) -> tuple[object, ...]:
         [index.name for index in recipe.indices],
         [type(step) for step in recipe.optional],
     )
+
+
+def by_brightness(
+    bands: Sequence[Band], spectra: np.ndarray, means: np.ndarray, sizes: np.ndarray
+) -> tuple[tuple[int, ...], Legend]:
+    """The codes of clusters, from 1 and dark to bright, and their legend."""
+    order = np.argsort(means.sum(axis=1), kind="stable")
+    colours = class_colours(bands, spectra, means[order], sizes=sizes[order])
+    classes = [MapClass(code, f"cluster {code}", colour) for code, colour in enumerate(colours, 1)]
+    return tuple((1 + order.argsort()).tolist()), Legend.of(classes, clusters=True)
+
+
+def prepare_training(
+    labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray, notes: list[str]
+) -> tuple[Training, list[int], Legend]:
+    """Training pixels as a method sees them, the codes of their classes, and all of the user's
+    classes, in their own colours or those of their mean spectra."""
+    if not labelled.measured.size:
+        raise InputError(
+            f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
+        )
+    if len(labelled.classes) == 1:
+        doubt = f"{labelled.name} has only one class, so the map has no other; label the rest."
+        notes.append(Caution(doubt))
+    pixels, given = labelled.pixels, list(labelled.classes.values())
+    numbers = np.searchsorted(list(labelled.classes), pixels.keys)
+    means, counts = cluster_means(labelled.measured[: len(spectra)], numbers, len(given))
+    means[counts == 0] = means[counts > 0].mean(axis=0)
+    codes, names = zip(*((c, name or str(c)) for c, name in coded_classes(given)), strict=True)
+    colours = [entry.colour for entry in given if entry.colour is not None]
+    if len(set(colours)) < len(given):
+        colours = class_colours(recipe.spectrum, spectra, means, names)
+    notes += [
+        Caution(f"Class {names[n]} has no training pixel on valid data, so the map has none.")
+        for n in np.flatnonzero(counts == 0)
+    ]
+    present = sorted(np.flatnonzero(counts), key=codes.__getitem__)
+    renumbered = np.zeros(len(given), np.int64)
+    renumbered[present] = np.arange(len(present))
+    columns = renumbered[numbers], pixels.weights, pixels.groups, labelled.checked
+    training = Training(recipe.project(labelled.measured), *columns, [names[n] for n in present])
+    legend = Legend.of(list(map(MapClass, codes, names, colours)))
+    return training, [codes[n] for n in present], legend
+
+
+def by_votes(
+    fit: FitResult, training: Training, features: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """Each cluster's training class, given a sample's features and their clusters."""
+    clusters, classes = fit.rule.shape[0], len(training.names)
+    cells = fit.rule.label(training.features).astype(np.int64) * classes + training.classes
+    votes = np.bincount(cells, training.weights, clusters * classes).reshape(clusters, classes)
+    winners, inherited = vote(votes, cluster_means(features, labels, clusters)[0])
+    fit.diagnostics.figures |= {"clusters": clusters, "clusters_without_votes": inherited}
+    if inherited:
+        fit.diagnostics.notes.append(
+            f"{inherited} of {clusters} clusters held no training pixel and took the class of the "
+            "nearest one that did."
+        )
+    if losers := [name for n, name in enumerate(training.names) if n not in winners]:
+        doubt = (
+            f"No cluster voted for {', '.join(losers)}, so the map has none; raise -k or "
+            "use a supervised method."
+        )
+        fit.diagnostics.notes.append(Caution(doubt))
+    return winners

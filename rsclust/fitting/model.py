@@ -1,33 +1,32 @@
 """From a sample and its training pixels to a model, for any method."""
 
-import functools
+from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.algorithms.problem import Filter, FitInput, FitResult, Suspects, prefix
+from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, prefix
 from rsclust.core.bands import list_names
 from rsclust.core.diagnostics import Diagnostics, Scatter
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend
 from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.version import __version__
 from rsclust.core.workers import Workers
 from rsclust.features import optional_steps
-from rsclust.features.indices import Index, indices_for
+from rsclust.features.indices import indices_for
 from rsclust.features.recipe import Recipe
 from rsclust.features.speckle import SpeckleFilter
 from rsclust.features.window import EdgePixels
-from rsclust.fitting.chips import Chips
-from rsclust.fitting.guidance import prepare_training, saved_centres
+from rsclust.fitting.check_points import signatures_of
+from rsclust.fitting.guidance import by_brightness, by_votes, prepare_training, saved_centres
 from rsclust.fitting.holdout import withhold
-from rsclust.fitting.legend import Naming, by_brightness, by_votes
 from rsclust.fitting.opening import require_polsar
+from rsclust.fitting.samples import Samples
 from rsclust.fitting.scaling import fit_projection, redundant_band_notes
 from rsclust.fitting.training import TrainingSet
 from rsclust.formats.vector.digests import content_digest
@@ -35,7 +34,6 @@ from rsclust.formats.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.context import Context
 from rsclust.model.model import Model, Provenance
-from rsclust.model.suitability import signatures_of
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings, fields_of, flag_of, paths_of
 from rsclust.settings.fitting import Features, Labels, Sampling
@@ -53,7 +51,6 @@ _FITS = {
     "maxlik": "gaussian:fit_maxlik",
     "mean-shift": "peaks:fit_mean_shift",
     "npso": "peaks:fit_npso",
-    "backscatter": "wishart_passes:fit_backscatter",
 }
 
 
@@ -120,7 +117,7 @@ class FitOptions(NamedTuple):
 
 
 class FittedModel(NamedTuple):
-    """A model with the evidence of its fit: the sample's spectra and their places in the legend."""
+    """A model with the evidence of its fit: the sample's spectra and their classes."""
 
     model: Model
     diagnostics: Diagnostics
@@ -130,8 +127,7 @@ class FittedModel(NamedTuple):
     training: TrainingSet | None
     scatter: Scatter | None
     suspects: Suspects | None
-    label_classes: np.ndarray
-    class_names: list[str]
+    taught: Training | None
 
 
 def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
@@ -148,7 +144,7 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     method.refuse_unused(bool(options.labels.training))
     features = options.features
     speckle = SpeckleFilter.of(features, backscatter=not matrix) if radar else None
-    grey, edges, _ = method.own_features(len(scene.bands))
+    grey, edges = method.takes_grey(len(scene.bands)), isinstance(scene, EdgePixels)
     if radar:
         method.refuse("is for optical imagery", *["features"] * grey)
         grey = False
@@ -164,18 +160,12 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
     if grey:
         features.refuse("does not apply to grey windows", "pca")
     usual_window, plan = 3 if grey else 1, scene.plan
-    if isinstance(scene, EdgePixels):
-        bands, threshold = scene.parts[0].bands, scene.threshold
-        indices: tuple[Index, ...] = ()
-    else:
-        bands, threshold = scene.bands, None
-        indices = indices_for(features.index or (), bands, scene.name)
+    bands = scene.parts[0].bands if edges else scene.bands
+    empty = () if plan.is_blank else tuple(plan.request.empty_bands or plan.fill.empty_bands)
     asked = zip(optional_steps(), options.steps, strict=False)
     return Recipe(
         bands=bands,
-        empty_bands=()
-        if plan.is_blank
-        else tuple(plan.request.empty_bands or plan.fill.empty_bands),
+        empty_bands=empty,
         band_count=len(bands) if scene.timeline else plan.band_count,
         options=plan.kept_options,
         nodata=options.reading.stored_nodata,
@@ -184,8 +174,8 @@ def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
         logarithmic=matrix and not method.polarimetric,
         window=1 if radar else features.window or usual_window,
         grey=grey,
-        edge_threshold=threshold,
-        indices=indices,
+        edge_threshold=scene.threshold if isinstance(scene, EdgePixels) else None,
+        indices=indices_for(features.index or (), bands, scene.name),
         looks=options.reading.looks,
         phase_correction=options.reading.phase_correction or None,
         series=scene.timeline,
@@ -209,44 +199,25 @@ def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
 
 def fit_model(
     recipe: Recipe,
-    measured: np.ndarray,
-    chips: Chips,
+    samples: Samples,
     labelled: TrainingSet | None,
     options: FitOptions,
     workers: Workers,
-    population: float = 0,
 ) -> FittedModel:
-    """Fit on a sample of measured values (planes, pixels), taken at `chips`, and any training pixels."""
-    method, seed = options.method, options.sampling.seed
+    method, seed, measured = options.method, options.sampling.seed, samples.measured
     projection, scaling = fit_projection(recipe, measured, options.features, method)
-    recipe = msgspec.structs.replace(recipe, projection=projection)
+    recipe = replace(recipe, projection=projection)
     features, bands = recipe.project(measured), recipe.spectrum
     spectra = measured[: len(bands)]
     notes = recipe.speckle.notes if recipe.speckle else redundant_band_notes(bands, spectra)
-    training = None
+    training, at_labels = None, Samples(measured[:, :0])
     if labelled and options.labels.holdout and labelled.measured.size:
         labelled = withhold(labelled, options.labels.holdout, seed)
     if labelled:
-        if len(labelled.classes) == 1:
-            notes.append(
-                Caution(
-                    f"{labelled.name} has only one class, so the map has no other; label the rest."
-                )
-            )
-        prepared = prepare_training(labelled, recipe, spectra)
-        training = prepared.training
-        notes += prepared.notes
+        training, trained, legend = prepare_training(labelled, recipe, spectra, notes)
+        located = labelled.scenes, labelled.pixels.positions, labelled.grids, samples.open
+        at_labels = Samples(labelled.measured, labelled.pixels.weights.sum(), *located)
     rotated = projection and projection.components is not None
-
-    def around_labels(chosen: np.ndarray, halo: int, function: Filter) -> np.ndarray:
-        assert labelled
-        at_labels = Chips(labelled.scenes, labelled.pixels.positions, chips.open)
-        return at_labels.around(chosen, recipe, halo, function, workers)
-
-    def label_squares(side: int) -> np.ndarray:
-        assert labelled
-        return labelled.squares(side)
-
     start = method.files(Role.INPUT).get("start", [None])[0]
     problem = FitInput(
         features=prefix(features, sample_sizes(recipe, options)[1]),
@@ -256,28 +227,28 @@ def fit_model(
         start=None if start is None else saved_centres(start, recipe, measured),
         training=training,
         looks=recipe.speckle.window if recipe.speckle else 1,
-        dates=matrix_dates(recipe.bands) or 1,
-        around_labels=around_labels,
-        label_squares=label_squares,
-        neighbour_steps=functools.cache(lambda: chips.neighbour_steps(recipe, workers)),
+        dates=matrix_dates(recipe.bands),
+        around_labels=partial(at_labels.around, recipe, workers),
+        label_squares=at_labels.squares,
+        neighbour_steps=cache(partial(samples.neighbour_steps, recipe, workers)),
         band_names=recipe.names,
         optical_bands=0 if rotated or recipe.speckle else len(recipe.bands),
-        population=population,
+        population=samples.population,
     )
-    name = "backscatter" if method.polarimetric and bands[0].radar else method.command
-    function = resolve_name("rsclust.algorithms." + _FITS.get(name, f"{name}:fit"))
+    function = resolve_name(
+        "rsclust.algorithms." + _FITS.get(method.command, f"{method.command}:fit")
+    )
     fit: FitResult = function(problem, method)
 
     labels = fit.rule.label(features)
     means, sizes = cluster_means(spectra, labels, fit.rule.shape[0])
     if training:
         winners = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
-        codes = tuple(prepared.trained[place].code for place in winners)
-        naming = Naming(codes, Legend.of(prepared.classes))
+        codes = tuple(trained[winner] for winner in winners)
     elif fit.named:
-        naming = Naming(tuple(entry.code for entry in fit.named), Legend.of(fit.named, True))
+        codes, legend = tuple(entry.code for entry in fit.named), Legend.of(fit.named, True)
     else:
-        naming = by_brightness(bands, spectra, means, sizes)
+        codes, legend = by_brightness(bands, spectra, means, sizes)
     fitted_on = fit.pixels or problem.features.shape[1]
     provenance = Provenance(method.command, method.recorded(), fitted_on, seed, __version__)
     context = fit.context
@@ -285,17 +256,10 @@ def fit_model(
         context = Context.of(window, problem.neighbour_gap()) if window > 1 else None
         if context and fit.context:
             context = replace(context, line_contrast=fit.context.line_contrast)
-    model = Model(recipe, fit.rule, *naming, signatures_of(spectra, means), provenance, context)
-    fit.diagnostics.notes[:0] = notes
-    return FittedModel(
-        model=model,
-        diagnostics=fit.diagnostics,
-        scaling=scaling,
-        spectra=spectra,
-        classes=model.cluster_classes[labels],
-        training=labelled,
-        scatter=fit.scatter,
-        suspects=fit.suspects,
-        label_classes=training.classes if training else np.empty(0, int),
-        class_names=training.names if training else [],
+    model = Model(
+        recipe, fit.rule, codes, legend, signatures_of(spectra, means), provenance, context
     )
+    fit.diagnostics.notes[:0] = notes
+    classes = model.cluster_classes[labels]
+    evidence = fit.diagnostics, scaling, spectra, classes, labelled, fit.scatter, fit.suspects
+    return FittedModel(model, *evidence, training)

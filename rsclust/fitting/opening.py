@@ -16,19 +16,19 @@ from rsclust.scenes.load import open_scene
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role
-from rsclust.settings.methods import Method
+from rsclust.settings.methods import Galsd, Method
 from rsclust.settings.reading import Reading
 
 
 def open_to_fit(method: Method, reading: Reading, sources: Sequence[Source]) -> Scene:
     scene = open_scene(sources, Request(reading))
-    _, edges, threshold = method.own_features(len(scene.bands))
-    if not edges:
+    if not (isinstance(method, Galsd) and method.edges):
         return scene
     if matrix_dates(scene.bands):
         raise InputError(f"--edges is for pictures, and {scene.name} is a PolSAR matrix.")
     if any(band.radar for band in scene.bands):
         raise InputError(f"--edges is for pictures, and {scene.name} holds backscatter.")
+    threshold = method.edge_threshold
     return EdgePixels(scene, edge_threshold(scene) if threshold is None else threshold)
 
 

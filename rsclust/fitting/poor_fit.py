@@ -7,18 +7,126 @@ import numpy as np
 from rsclust.core.errors import Caution, InputError, Reminder
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
-from rsclust.fitting.check_points import CheckPoints
+from rsclust.features.recipe import Recipe
+from rsclust.fitting.check_points import (
+    SMALLEST_DISTANCE,
+    CheckPoints,
+    Pairs,
+    in_spreads,
+    middle,
+    nearest_of,
+)
 from rsclust.model.model import Model
-from rsclust.model.suitability import FEWEST_POINTS, Pairs, judge, require_same_units, shares_moved
 from rsclust.report.batch import TileRecord
 from rsclust.report.records import ClassShare, ModelFit
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene
 
+# Deep water can be a hundred times darker than land in the infrared, but not in every band.
+# Counts are 40 to 10,000 times reflectance.
+_OTHER_UNITS_TYPICALLY, _OTHER_UNITS_EVERYWHERE = 25, 12
+_OTHER_UNITS_ANYWHERE = 3000
+_FEWEST_POINTS = 30
+# `benchmarks.accuracy.model_fit` tries these limits on real scenes.
+_UNLIKE_SHARE, _MOVED_SHARE, _SHIFTED = 0.2, 0.2, 0.25
+_UNLIKE_RADII, _GROSS_RADII = 0.9, 4.0
+_GROSS_SHARE_OF_VALUES = 0.15
+# For a model without a survey:
+_UNLIKE_MEDIAN, _GROSS_MEDIAN = 2.0, 4.0
+_UNLIKE_DARKER, _GROSS_DARKER, _GROSS_FAR = 0.5, 0.9, 3.0
 _ADVICE = (
     "look for haze, snow, another season or another offset or scale, and `apply` with "
     "--normalize-to the fitted scene, or fit a new model"
 )
+
+
+def magnitudes_of(measured: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """The mean absolute value of each plane of the spectrum. Without pixels they are 0."""
+    spectra = measured[: len(recipe.spectrum)]
+    return np.abs(spectra).mean(axis=1) if spectra.size else np.zeros(len(spectra))
+
+
+def in_other_units(found: np.ndarray, usual: np.ndarray, recipe: Recipe) -> int | None:
+    """A band whose mean magnitude is plainly on another scale than usual, if there is one."""
+    bands = len(recipe.bands)
+    # A ratio of decibels says nothing.
+    linear = np.array([not band.radar for band in recipe.bands])
+    comparable = np.flatnonzero((found[:bands] > 0) & (usual[:bands] > 0) & linear)
+    if comparable.size == 0 or recipe.logarithmic:
+        return None
+    ratios = np.log(found[comparable] / usual[comparable])
+    if np.abs(ratios).max() <= np.log(_OTHER_UNITS_EVERYWHERE):
+        return None
+    apart = ratios * np.sign(np.median(ratios))
+    if recipe.speckle and linear.all():  # Radar brightness spans orders of magnitude by itself.
+        plain = np.median(apart) > np.log(_OTHER_UNITS_ANYWHERE)
+    else:
+        overall = np.median(apart) > np.log(_OTHER_UNITS_TYPICALLY) and len(apart) > 1
+        overall &= apart.min() > np.log(_OTHER_UNITS_EVERYWHERE)
+        plain = overall or np.abs(ratios).max() > np.log(_OTHER_UNITS_ANYWHERE)
+    return int(comparable[np.abs(ratios).argmax()]) if plain else None
+
+
+def require_same_units(name: str, model: Model, spectra: np.ndarray) -> None:
+    """Refuse pixels (bands, pixels) whose values are plainly on another scale than the model's."""
+    found, fitted = magnitudes_of(spectra, model.recipe), model.signatures.magnitudes
+    if (band := in_other_units(found, fitted, model.recipe)) is not None:
+        raise InputError(
+            f"{name} is in other units than the model: band {model.recipe.spectrum[band].label} "
+            f"is about {found[band]:.3g} here and was {fitted[band]:.3g} in the fit; "
+            "rescale the imagery, `apply` with --normalize-to the fitted scene, or fit a new model."
+        )
+
+
+def _compared(model: Model, spectra: np.ndarray, pairs: Pairs | None) -> ModelFit:
+    """Hold an even spread of a scene's pixels (bands, pixels) against the fit.
+
+    A `poor` fit puts a map in doubt, and a `gross` one leaves it without meaning.
+    """
+    signatures, survey = model.signatures, model.provenance.survey
+    scaled, centres = in_spreads(spectra, signatures.spreads), signatures.means / signatures.spreads
+    nearest, distances = nearest_of(centres, scaled)
+    distances = distances / signatures.leeway[nearest]
+    typical, far = (max(distance, SMALLEST_DISTANCE) for distance in signatures.distances)
+    unfamiliar, median = distances > far, middle(distances) / typical
+    if survey:
+        centres = np.array(survey.examples)
+        nearest, distances = nearest_of(centres, scaled)
+        in_radii = distances / np.array(survey.radii)[nearest]
+        unfamiliar &= in_radii > 1
+        away = middle(in_radii)
+        unlike, gross = away > _UNLIKE_RADII, away > _GROSS_RADII
+    else:
+        # Means alone cannot tell a rare cover from a wrong one. But rare covers are mostly bright,
+        # so imagery that is darker than the darkest cluster in many bands is no crop.
+        below = (centres.min(axis=0) - np.median(scaled, axis=1)).clip(0)
+        darker = float(np.sqrt(np.square(below).mean()))
+        unlike = darker > _UNLIKE_DARKER and median > _UNLIKE_MEDIAN
+        gross = darker > _GROSS_DARKER and median > _GROSS_MEDIAN
+        gross |= median * typical > _GROSS_FAR * far
+    share = float(unfamiliar.mean())
+    if pairs and pairs.unchanged:
+        return ModelFit(round(share, 4), round(median, 3), poor=False)
+    # Another season of the fitted ground may be worth mapping, while most pixels are familiar.
+    if gross := gross and not (pairs and share < 0.5):
+        # In a uniform scene, a trace of haze is many deviations.
+        gaps = np.linalg.norm((scaled.T - centres[nearest]) * signatures.spreads, axis=1)
+        gross = middle(gaps) > _GROSS_SHARE_OF_VALUES * float(np.linalg.norm(signatures.magnitudes))
+    shift = float(pairs.brighter.mean()) if pairs and len(pairs.now) >= _FEWEST_POINTS else None
+    counts = pairs.counts() if pairs else {}
+    poor = gross or unlike or share > _UNLIKE_SHARE or abs(shift or 0) > _SHIFTED
+    poor = poor or _shares_moved(counts.values())
+    return ModelFit(
+        round(share, 4), round(median, 3), poor, gross, shift and round(shift, 2), counts
+    )
+
+
+def _shares_moved(counts: Collection[tuple[int, int]]) -> bool:
+    """Whether classes have grown and shrunk by much, from their check points in the fit and now."""
+    points = sum(before for before, _ in counts)
+    gained = sum(max(0, now - before) for before, now in counts)
+    # The root allows for chance among few points.
+    return points >= _FEWEST_POINTS and gained > _MOVED_SHARE * points + points**0.5
 
 
 class Judge:
@@ -41,7 +149,7 @@ class Judge:
     def model_fit(self, scene: Scene, spectra: np.ndarray, pairs: Pairs | None) -> ModelFit:
         name = scene.name
         require_same_units(name, self._model, spectra)
-        found = judge(self._model, spectra, pairs)
+        found = _compared(self._model, spectra, pairs)
         if found.poor and (scale := scene.plan.assumed_scale):
             self._require_scale(name, scale, spectra)
         if found.gross and not self._allow_poor_fit:
@@ -51,15 +159,7 @@ class Judge:
                 "its bands, offset and scale, `apply` with --normalize-to the fitted scene, fit a "
                 "new model, or add --allow-poor-fit."
             )
-        counts = pairs.counts() if pairs and not pairs.unchanged else {}
-        return ModelFit(
-            unfamiliar_share=round(found.unfamiliar_share, 4),
-            median_distance=round(found.median_distance, 3),
-            poor=found.poor,
-            gross=found.gross,
-            brightness_shift=found.brightness_shift and round(found.brightness_shift, 2),
-            check_points=counts,
-        )
+        return found
 
     def _require_scale(self, name: str, scale: str, spectra: np.ndarray) -> None:
         """Amplitudes that are read as power have half their decibels, and the reverse twice."""
@@ -84,7 +184,7 @@ def _summed_points(tiles: Sequence[TileRecord]) -> dict[int, tuple[int, int]]:
 def class_shares(legend: Legend, tiles: Sequence[TileRecord]) -> list[ClassShare]:
     """Empty unless the tiles show enough of the fitted ground anew."""
     counts = _summed_points(tiles)
-    if (points := sum(before for before, _ in counts.values())) < FEWEST_POINTS:
+    if (points := sum(before for before, _ in counts.values())) < _FEWEST_POINTS:
         return []
     return [
         ClassShare(c.code, c.name, *(round(n / points, 4) for n in counts.get(c.code, (0, 0))))
@@ -98,7 +198,7 @@ def poor_fit_notes(
     """Tiles that are each too small to show a change in class shares may show it together."""
     poor = [tile for tile in tiles if tile.fits_poorly]
     revisited = [tile for tile in tiles if tile.model_fit and tile.model_fit.check_points]
-    moved = next((t for t in (revisited, poor) if shares_moved(_summed_points(t).values())), [])
+    moved = next((t for t in (revisited, poor) if _shares_moved(_summed_points(t).values())), [])
     if not (concerned := poor or moved):
         return []
     fits = [tile.model_fit for tile in concerned if tile.model_fit]

@@ -12,11 +12,12 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
-from rsclust.core.grid import Grid, Window
+from rsclust.core.grid import Window
 from rsclust.core.limits import BLOCK_BYTES, SAMPLE_BYTES, SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner
+from rsclust.fitting.samples import Samples
 from rsclust.model.change import Magnitude
 from rsclust.scenes.scene import Scene
 
@@ -34,16 +35,6 @@ _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93)
 Measure = Recipe | Magnitude
 FEWEST_SHARED_PIXELS = 100
 _PAIR_SAMPLE_SIZE = 65_536
-
-
-class Sample(NamedTuple):
-    """Measured values (planes, pixels) in random order, their flat positions in the scene,
-    about how many of its pixels are valid, and its grid."""
-
-    measured: np.ndarray
-    positions: np.ndarray
-    population: float
-    grid: Grid
 
 
 class _Plan(NamedTuple):
@@ -64,7 +55,7 @@ class _Visit(NamedTuple):
     columns: np.ndarray
 
 
-def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers) -> Sample:
+def draw_sample(scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers) -> Samples:
     """Up to `size` valid pixels: all of them where the scene has no more."""
     area, height = scene.grid.window.size, scene.grid.height
     side = _CHESSBOARD_CELLS_IN_SERIES if scene.bands[0].when else _CHESSBOARD_CELLS
@@ -127,7 +118,7 @@ def _visits(plan: _Plan, scene: Scene, halo: int, seed: int) -> Iterator[_Visit]
 
 def _follow(
     plan: _Plan, scene: Scene, recipe: Measure, size: int, seed: int, workers: Workers
-) -> tuple[Sample, int]:
+) -> tuple[Samples, int]:
     """The plan's sample, and how many valid pixels it was chosen from."""
     halo, reservoir = recipe.halo, _Reservoir(len(recipe.names), size)
 
@@ -161,7 +152,8 @@ def _follow(
     looked_at = sum(len(rows) * len(columns) for rows, columns in visits)
     keys, measured = reservoir.lowest()
     population = found * scene.grid.window.size / max(looked_at, 1)
-    return Sample(measured, _positions_of(keys, seed), population, scene.grid), found
+    scenes, positions = np.zeros(len(keys), np.uint8), _positions_of(keys, seed)
+    return Samples(measured, population, scenes, positions, {0: scene.grid}), found
 
 
 def position_keys(positions: np.ndarray, seed: int) -> np.ndarray:
@@ -252,7 +244,7 @@ class _Reservoir:
         return keys[order], values.take(order, axis=1)
 
 
-def sample_of_pair(pair: Scene, workers: Workers, measure: Measure | None = None) -> Sample:
+def sample_of_pair(pair: Scene, workers: Workers, measure: Measure | None = None) -> Samples:
     """Pixels that are clear in both scenes: their physical values, or what `measure` makes of them."""
     count = len(pair.bands)
     size = min(_PAIR_SAMPLE_SIZE, SAMPLE_BYTES // (8 * count))

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -14,10 +15,11 @@ from rsclust.core.tallies import missed_notes
 from rsclust.features.recipe import Recipe
 from rsclust.features.window import EdgePixels
 from rsclust.fitting.check_points import surveyed, with_neighbours
-from rsclust.fitting.chips import Chips
 from rsclust.fitting.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
 from rsclust.fitting.opening import no_valid_pixels, open_for, open_to_fit
-from rsclust.fitting.sampler import Sample, draw_sample
+from rsclust.fitting.poor_fit import in_other_units, magnitudes_of
+from rsclust.fitting.sampler import draw_sample
+from rsclust.fitting.samples import Samples
 from rsclust.fitting.training import (
     TrainingPool,
     TrainingSet,
@@ -26,7 +28,7 @@ from rsclust.fitting.training import (
     with_patches,
 )
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.model.suitability import in_other_units, magnitudes_of
+from rsclust.readers.source import Source
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.label_files import check_labels, open_labels
 from rsclust.scenes.pool import ScenePool
@@ -37,6 +39,7 @@ _VOTING_SCENES = 15
 # A cover that fills 1% of the scenes is then met about four times.
 _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_Opener = Callable[[Sequence[Source]], Scene]
 
 
 def fit_scenes(scenes: ScenePool, options: FitOptions, map_first: bool) -> FittedModel:
@@ -46,25 +49,21 @@ def fit_scenes(scenes: ScenePool, options: FitOptions, map_first: bool) -> Fitte
     """
     load_linker_in_background()
     recipe, labels = _common_recipe(scenes, options), options.labels
-    size, opener = (
-        sample_sizes(recipe, options)[0],
-        partial(open_for, recipe, recipe.request(options.reading)),
-    )
+    size = sample_sizes(recipe, options)[0]
+    opener = partial(open_for, recipe, recipe.request(options.reading))
     if labels.training:
         check_labels(labels, "training", options.method.sets_labels_aside)
     elif options.method.needs_training:
         raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
-    samples, usual = _samples(scenes, recipe, options, size)
-    grids = {number: sample.grid for number, sample in samples.items()}
-    population = sum(sample.population for sample in samples.values())
-    measured, numbers, positions = _merged(samples, size, options.sampling.seed)
-    training = _training(scenes, recipe, options, usual) if labels.training else None
+    drawn, usual = _samples(scenes, opener, recipe, options, size)
+    samples = _merged(drawn, size, options.sampling.seed)
+    samples = samples._replace(open=lambda number: scenes[number].open(opener))
+    training = _training(scenes, opener, recipe, options, usual) if labels.training else None
     if training:
         training.notes.extend(missed_notes(list(training.losses.values())))
-    chips = Chips(numbers, positions, lambda number: scenes[number].open(opener))
-    fitted = fit_model(recipe, measured, chips, training, options, scenes.engine, population)
-    model = surveyed(fitted.model, fitted.spectra, fitted.classes, grids, numbers, positions)
-    model = model if map_first else with_neighbours(model, chips, scenes.engine)
+    fitted = fit_model(recipe, samples, training, options, scenes.engine)
+    model = surveyed(fitted.model, samples, fitted.classes)
+    model = model if map_first else with_neighbours(model, samples, scenes.engine)
     return fitted._replace(model=model)
 
 
@@ -101,8 +100,8 @@ def _common_recipe(scenes: ScenePool, options: FitOptions) -> Recipe:
         opener = partial(
             open_for, fullest, replace(fullest, series=timeline).request(options.reading)
         )
-        place = next(place for place, recipe in enumerate(recipes) if recipe is fullest)
-        with scenes[numbers[place]].open(opener) as scene:
+        n = next(n for n, recipe in enumerate(recipes) if recipe is fullest)
+        with scenes[numbers[n]].open(opener) as scene:
             return make_recipe(scene, options)
     fill: dict[int, set[float]] = defaultdict(set)
     for band in (band for recipe in alike for band in recipe.bands):
@@ -131,12 +130,12 @@ def _kind(recipe: Recipe) -> tuple[str, ...]:
 
 
 def _samples(
-    scenes: ScenePool, recipe: Recipe, options: FitOptions, size: int
-) -> tuple[dict[int, Sample], np.ndarray | None]:
+    scenes: ScenePool, opener: _Opener, recipe: Recipe, options: FitOptions, size: int
+) -> tuple[dict[int, Samples], np.ndarray | None]:
     """Samples by scene, each at least its share of `size`, and the usual magnitudes of the bands."""
     chances = _sampling_chances(scenes, options.sampling.seed)
     first_share = min(size, max(32, -(-2 * size // len(chances))))
-    samples: dict[int, Sample] = {}
+    samples: dict[int, Samples] = {}
     errors: list[Exception] = []
 
     def seed_of(number: int) -> int:
@@ -146,7 +145,6 @@ def _samples(
 
     def draw(shares: dict[int, int]) -> None:
         requests = {number: (share, seed_of(number)) for number, share in shares.items()}
-        opener = partial(open_for, recipe, recipe.request(options.reading))
         for number, answer in scenes.visit("Sampling", opener, partial(_draw, recipe), requests):
             if isinstance(answer, Exception):
                 errors.append(answer)
@@ -190,7 +188,7 @@ def _sampling_chances(scenes: ScenePool, seed: int) -> dict[int, float]:
     return {number: float(chances[number]) for number in np.flatnonzero(turns < chances).tolist()}
 
 
-def _draw(recipe: Recipe, scene: Scene, request: tuple[int, int], engine: Engine) -> Sample:
+def _draw(recipe: Recipe, scene: Scene, request: tuple[int, int], engine: Engine) -> Samples:
     sample = draw_sample(scene, recipe, *request, engine)
     if not sample.measured.size and isinstance(scene, EdgePixels):
         raise EmptySceneError(
@@ -201,15 +199,15 @@ def _draw(recipe: Recipe, scene: Scene, request: tuple[int, int], engine: Engine
     return sample
 
 
-def _merged(
-    samples: dict[int, Sample], size: int, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values, scene numbers and positions of `size` pixels. `samples` is emptied to save memory."""
+def _merged(samples: dict[int, Samples], size: int, seed: int) -> Samples:
+    """`size` pixels of all the scenes. `samples` is emptied to save memory."""
     sizes = [len(sample.positions) for sample in samples.values()]
     numbers = np.repeat(list(samples), sizes)
     positions = np.concatenate([sample.positions for sample in samples.values()])
+    grids = {number: sample.grids[0] for number, sample in samples.items()}
+    population = sum(sample.population for sample in samples.values())
     if len(samples) == 1:
-        return samples.popitem()[1].measured, numbers, positions
+        return Samples(samples.popitem()[1].measured, population, numbers, positions, grids)
     # Each pixel queues by its rank over its scene's valid area, so any prefix is fair to all scenes.
     rng = np.random.default_rng(seed)
     turns = [
@@ -218,17 +216,18 @@ def _merged(
     ]
     order = np.concatenate(turns).argsort(kind="stable")[:size]
     measured = np.hstack([samples.pop(n).measured for n in list(samples)]).take(order, axis=1)
-    return measured, numbers[order], positions[order]
+    return Samples(measured, population, numbers[order], positions[order], grids)
 
 
 def _training(
-    scenes: ScenePool, recipe: Recipe, options: FitOptions, usual: np.ndarray | None
+    scenes: ScenePool,
+    opener: _Opener,
+    recipe: Recipe,
+    options: FitOptions,
+    usual: np.ndarray | None,
 ) -> TrainingSet:
     pool, errors = TrainingPool(recipe, options.sampling.seed), []
-    opener, work = (
-        partial(open_for, recipe, recipe.request(options.reading)),
-        partial(_labels_in, recipe, options),
-    )
+    work = partial(_labels_in, recipe, options)
     for _, answer in scenes.visit("Labels", opener, work, {n: n for n in range(len(scenes))}):
         if isinstance(answer, Exception):
             errors.append(answer)

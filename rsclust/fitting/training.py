@@ -14,8 +14,8 @@ from rsclust.core.ranks import ranks_in_class
 from rsclust.core.tallies import Losses
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner
-from rsclust.fitting.chips import visit_positions
 from rsclust.fitting.sampler import measure_at, position_keys
+from rsclust.fitting.samples import visit_positions
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.labels import LabelFile, PlacedLabels
 from rsclust.scenes.scene import Scene
@@ -92,14 +92,6 @@ class TrainingSet(NamedTuple):
     def take(self, chosen: np.ndarray) -> "TrainingSet":
         pixels, measured = self.pixels.take(chosen), np.ascontiguousarray(self.measured[:, chosen])
         return self._replace(pixels=pixels, measured=measured, scenes=self.scenes[chosen])
-
-    def squares(self, side: int) -> np.ndarray:
-        """For each pixel, a number for the square of its scene that it lies in."""
-        widths = np.zeros(max(self.grids) + 1, np.int64)
-        widths[list(self.grids)] = [grid.width for grid in self.grids.values()]
-        rows, columns = np.divmod(self.pixels.positions, widths[self.scenes])
-        squares = rows // side * widths[self.scenes] + columns // side
-        return np.unique(squares, return_inverse=True)[1] * len(widths) + self.scenes
 
 
 def collect(

@@ -148,7 +148,7 @@ class Multiscale(Part, frozen=True):
         unit = np.eye(self.bands)
         bands = list(zip(names, unit, strict=True))
         principal = _numbered("principal component", self.components)
-        pairs = [[self.ratio_bands[place] for place in pair] for pair in self._pairs]
+        pairs = [[self.ratio_bands[position] for position in pair] for pair in self._pairs]
         ratios = [
             (f"normalised difference of {names[a]} and {names[b]}", (unit[a] + unit[b]) / 2)
             for a, b in pairs

@@ -58,8 +58,8 @@ def strongest_by_class(shares: np.ndarray, classes: Sequence[int], count: int) -
     if list(classes) == list(range(count)):
         return shares
     peaks = np.zeros((count, *shares.shape[1:]), np.float32)
-    for place, share in zip(classes, shares, strict=True):
-        np.maximum(peaks[place], share, out=peaks[place])
+    for position, share in zip(classes, shares, strict=True):
+        np.maximum(peaks[position], share, out=peaks[position])
     if len(set(classes)) < len(classes):
         peaks /= np.maximum(peaks.sum(axis=0), np.finfo(np.float32).tiny)
     return peaks
@@ -88,11 +88,10 @@ def fuzzy_memberships(distances: np.ndarray, fuzzifier: float) -> np.ndarray:
     return shares
 
 
-class Centres(Rule, frozen=True):
-    centres: np.ndarray
+class Centred(Rule, frozen=True):
+    """A rule with `centres` (clusters, features)."""
 
-    # Fuzzy memberships fall only with the square of the distance.
-    decisive_ratio = 0.2
+    centres: np.ndarray
 
     def __post_init__(self) -> None:
         require_shape("centres", self.centres, None, None)
@@ -100,6 +99,11 @@ class Centres(Rule, frozen=True):
     @property
     def shape(self) -> tuple[int, int]:
         return self.centres.shape[0], self.centres.shape[1]
+
+
+class Centres(Centred, frozen=True):
+    # Fuzzy memberships fall only with the square of the distance.
+    decisive_ratio = 0.2
 
     @cached_property
     def _scores(self) -> LinearMap:
@@ -179,7 +183,5 @@ class Gaussian(Rule, frozen=True, tag="gaussian"):
 
     def label(self, features: np.ndarray) -> np.ndarray:
         step = max(1024, 200_000 // len(self.means))
-        starts = range(0, max(1, features.shape[1]), step)
-        return np.concatenate(
-            [highest(self.log_densities(features[:, s : s + step])) for s in starts]
-        )
+        parts = np.split(features, range(step, features.shape[1], step), axis=1)
+        return np.concatenate([highest(self.log_densities(part)) for part in parts])

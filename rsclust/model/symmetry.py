@@ -10,7 +10,7 @@ from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves, cheapest
-from rsclust.model.rule import Rule, fuzzy_memberships
+from rsclust.model.rule import Centred, fuzzy_memberships
 
 
 class Mirrors(NamedTuple):
@@ -83,10 +83,9 @@ class Mirrors(NamedTuple):
         )
 
 
-class Symmetry(Rule, frozen=True, tag="symmetry"):
+class Symmetry(Centred, frozen=True, tag="symmetry"):
     """The fields of `Mirrors`, and the distinct sample `points` that mirror images are held against."""
 
-    centres: np.ndarray
     axes: np.ndarray
     spacing: float
     points: np.ndarray
@@ -94,7 +93,7 @@ class Symmetry(Rule, frozen=True, tag="symmetry"):
     radii: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        require_shape("centres", self.centres, None, None)
+        super().__post_init__()
         clusters, features = self.shape
         require_shape("axes", self.axes, clusters, features)
         require_shape("points", self.points, None, features)
@@ -104,10 +103,6 @@ class Symmetry(Rule, frozen=True, tag="symmetry"):
             require_shape("shapes", self.shapes, clusters, features, features)
             require_shape("radii", self.radii, clusters)
             Quadratics.of(self.centres, self.shapes)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.centres.shape[0], self.centres.shape[1]
 
     @property
     def mirrors(self) -> Mirrors:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from rsclust.core.limits import MAX_CLASSES, MAX_TREES
 from rsclust.core.parts import Part, require
@@ -73,10 +72,6 @@ class Trees(Part, frozen=True):
     def shape(self) -> tuple[int, int]:
         return self.classes, self.features
 
-    @property
-    def count(self) -> int:
-        return len(self.tables.trees)
-
     @classmethod
     def packed(cls, classes: int, features: int, tables: Sequence[Tables]) -> "Trees":
         """The trees of several tables, each of which numbers its own splits and mixed leaves."""
@@ -101,12 +96,6 @@ class Trees(Part, frozen=True):
             trees["weight"] *= weight / trees["weight"].sum()
             tables.append(part.tables._replace(trees=trees))
         return cls.packed(*parts[0].shape, tables)
-
-    def widened(self, places: Sequence[int] | np.ndarray, features: int) -> "Trees":
-        """The same trees for a longer list of features, in which theirs have these places."""
-        splits = self.tables.splits.copy()
-        splits["feature"] = np.asarray(places)[splits["feature"]]
-        return replace(self, features=features, splits=splits.tobytes())
 
     @cached_property
     def _voter(self) -> Voter:

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from rsclust.core.parts import require, require_shape
+from rsclust.core.parts import require
 from rsclust.core.polarimetry import DIAGONAL
 from rsclust.features.scattering import as_elements, as_matrices, freeman, power_fractions
 from rsclust.kernels.gaussian import highest
 from rsclust.kernels.linear import LinearMap
-from rsclust.model.rule import Gaussian, Rule, posteriors
+from rsclust.model.rule import Centred, Gaussian, Rule, posteriors
 
 _BARRED = 1e30
 
@@ -39,22 +39,17 @@ def with_groups(planes: np.ndarray, groups: np.ndarray, group_count: int) -> np.
     return np.concatenate([planes, groups == np.arange(group_count)[:, None]], dtype=np.float32)
 
 
-class NearestByWishart(Rule, frozen=True):
+class NearestByWishart(Centred, frozen=True):
     """The nearest of `centres`, by a distance that is linear in the planes.
 
     `looks` sharpens only the memberships.
     """
 
-    centres: np.ndarray
     looks: float
 
     def __post_init__(self) -> None:
-        require_shape("centres", self.centres, None, None)
+        super().__post_init__()
         require(0 < self.looks < 1e6, "the looks must be positive")
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.centres.shape[0], self.centres.shape[1]
 
     @cached_property
     def _distances(self) -> LinearMap:

@@ -5,6 +5,7 @@ The command NAME is the function `NAME(*arguments, job)` in the file of that nam
 
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from inspect import cleandoc
 from typing import Any, NamedTuple
 
 from rsclust.features import optional_steps
@@ -73,7 +74,7 @@ def _method(name: str) -> Command:
         "Labels": [Labels],
         "Output": [Output, Layers, Suitability],
     }
-    return Command(f"{name} INPUT...", method.__doc__ or "", listed=sections)
+    return Command(f"{name} INPUT...", cleandoc(method.__doc__ or ""), method.examples, sections)
 
 
 _EDITING: Sections = {"Input": [MapReading], "Output": [Output, maps.Backdrop]}

@@ -22,7 +22,7 @@ from rsclust.fitting.evidence import (
 from rsclust.fitting.holdout import label_use
 from rsclust.fitting.model import FitOptions, FittedModel
 from rsclust.fitting.opening import open_for, open_to_fit, reading_state
-from rsclust.fitting.poor_fit import Judge, poor_fit_notes
+from rsclust.fitting.poor_fit import Judge, in_other_units, magnitudes_of, poor_fit_notes
 from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scenes import fit_scenes
 from rsclust.formats.crs import crs_name
@@ -34,7 +34,6 @@ from rsclust.formats.vector.digests import fingerprint, labels_digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import load_model, model_id
 from rsclust.model.model import Model
-from rsclust.model.suitability import in_other_units, magnitudes_of
 from rsclust.operations.labelling import JUDGED_PIXELS, Labelling
 from rsclust.operations.normalizing import Normalizer
 from rsclust.readers.arrays import RasterLike, held_labels

@@ -123,7 +123,7 @@ def describe_model(model: Model) -> Description:
 def describe_scene(scene: Scene, engine: Engine) -> Description:
     method = usual_method(bool(matrix_of(scene.bands)))
     recipe = make_recipe(scene, FitOptions(method))
-    measured, _, population, _ = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
+    measured, population, *_ = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)
     rows = [_band_row(band) for band in recipe.spectrum]
     notes, scaling = list(scene.notes), None
     if scene.plan.fill.values:

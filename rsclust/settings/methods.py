@@ -1,6 +1,6 @@
 """Each method's own settings. A class's docstring is its command's help."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -27,13 +27,9 @@ CLASSES_WITHOUT_QUAD_POL = 6
 MULTISCALE_TREES, PIXEL_FOREST_TREES = 48, 100
 
 
-class OwnFeatures(NamedTuple):
-    """What a method asks for in place of the bands: a window's grey values, or the positions of
-    edges above a threshold."""
-
-    grey: bool = False
-    edges: bool = False
-    edge_threshold: float | None = None
+def _count(text: str, each: int) -> Meta:
+    default = f"{DEFAULT_CLASSES}, or {each} a training class if more"
+    return option(f"{text}  [default: {default}]", "-k", basic=True)
 
 
 class Method(Settings, frozen=True, kw_only=True):
@@ -42,6 +38,7 @@ class Method(Settings, frozen=True, kw_only=True):
     the method's paper calls accuracy."""
 
     command: ClassVar[str]
+    examples: ClassVar[Names]
     scaling: ClassVar[str | None] = None
     most_features: ClassVar[int | None] = None
     needs_training: ClassVar[bool] = False
@@ -60,8 +57,9 @@ class Method(Settings, frozen=True, kw_only=True):
         """The settings as a model keeps them, which is without paths."""
         return {key: value for key, value in self.as_dict().items() if key != "start"}
 
-    def own_features(self, bands: int) -> OwnFeatures:
-        return OwnFeatures()
+    def takes_grey(self, bands: int) -> bool:
+        """Whether it sees a window's grey values in place of the bands."""
+        return False
 
     @property
     def uses_sample(self) -> bool:
@@ -76,13 +74,7 @@ class Clustering(Method, frozen=True, kw_only=True):
     most_when_auto: ClassVar[int] = 20
 
     classes: Annotated[
-        ClassCount | Literal["auto"] | None,
-        option(
-            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 6 a training class if "
-            "more]",
-            "-k",
-            basic=True,
-        ),
+        ClassCount | Literal["auto"] | None, _count("Number of clusters, or auto.", 6)
     ] = None
 
 
@@ -108,14 +100,10 @@ class CentreClustering(Clustering, frozen=True, kw_only=True):
 
 
 class KMeans(CentreClustering, frozen=True, kw_only=True):
-    """Cluster pixels around the nearest of k means.
-
-    \b
-    Example:
-      rsclust kmeans scene.tif -k 12 -o map.tif
-    """
+    """Cluster pixels around the nearest of k means."""
 
     command = "kmeans"
+    examples = ("scene.tif -k 12 -o map.tif",)
 
     restarts: Annotated[
         Count | None,
@@ -129,14 +117,10 @@ class KMeans(CentreClustering, frozen=True, kw_only=True):
 
 
 class FuzzyKMeans(CentreClustering, frozen=True, kw_only=True):
-    """Cluster pixels with a graded membership in every class.
-
-    \b
-    Example:
-      rsclust fuzzy-kmeans scene.tif -k 8 -o map.tif --membership shares.tif
-    """
+    """Cluster pixels with a graded membership in every class."""
 
     command = "fuzzy-kmeans"
+    examples = ("scene.tif -k 8 -o map.tif --membership shares.tif",)
 
     fuzzifier: Annotated[
         Fuzzifier | None,
@@ -148,22 +132,12 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
     """Cluster by ISODATA, which splits and lumps clusters.
 
     -k is the desired count; the result lies between --min-classes and --max-classes.
-
-    \b
-    Example:
-      rsclust isodata scene.tif -k 12 --max-classes 20 -o map.tif
     """
 
     command = "isodata"
+    examples = ("scene.tif -k 12 --max-classes 20 -o map.tif",)
 
-    classes: Annotated[
-        ClassCount | None,
-        option(
-            f"Desired clusters.  [default: {DEFAULT_CLASSES}, or 6 a training class if more]",
-            "-k",
-            basic=True,
-        ),
-    ] = None
+    classes: Annotated[ClassCount | None, _count("Desired clusters.", 6)] = None
     max_iterations: Iterations = 200
     min_classes: Annotated[ClassCount | None, option("Fewest clusters.  [default: k / 2]")] = None
     max_classes: Annotated[ClassCount | None, option("Most clusters.  [default: 1.5 k]")] = None
@@ -202,14 +176,10 @@ class Galsd(Clustering, frozen=True, kw_only=True):
 
     It suits elongated, crossing and ring-shaped clusters. With --edges it separates overlapping
     symmetric objects in a picture.
-
-    \b
-    Examples:
-      rsclust galsd scene.tif -k 7 -o map.tif
-      rsclust galsd leaves.png --edges -k 2 -o leaves.tif
     """
 
     command = "galsd"
+    examples = ("scene.tif -k 7 -o map.tif", "leaves.png --edges -k 2 -o leaves.tif")
     scaling = "standard"
     most_features = 12
     default_sample_size = 2000
@@ -232,19 +202,12 @@ class Galsd(Clustering, frozen=True, kw_only=True):
         if not self.edges:
             self.refuse("is for --edges", "edge_threshold")
 
-    def own_features(self, bands: int) -> OwnFeatures:
-        return OwnFeatures(edges=self.edges, edge_threshold=self.edge_threshold)
-
 
 class Npso(Clustering, frozen=True, kw_only=True):
-    """Cluster around density peaks that a niche swarm finds.
-
-    \b
-    Example:
-      rsclust npso scene.tif --training fields.gpkg -o map.tif
-    """
+    """Cluster around density peaks that a niche swarm finds."""
 
     command = "npso"
+    examples = ("scene.tif --training fields.gpkg -o map.tif",)
     accuracy_word = "efficiency"
     scaling = "range"
     default_sample_size = 32_768
@@ -270,14 +233,10 @@ class Npso(Clustering, frozen=True, kw_only=True):
 
 
 class MeanShift(Method, frozen=True, kw_only=True):
-    """Make a cluster of each peak of the pixels' density.
-
-    \b
-    Example:
-      rsclust mean-shift scene.tif -o map.tif
-    """
+    """Make a cluster of each peak of the pixels' density."""
 
     command = "mean-shift"
+    examples = ("scene.tif -o map.tif",)
     scaling = "range"
     default_sample_size = 3000
 
@@ -287,24 +246,14 @@ class MeanShift(Method, frozen=True, kw_only=True):
 
 
 class Gmm(Clustering, frozen=True, kw_only=True):
-    """Cluster pixels with a mixture of Gaussians.
-
-    \b
-    Example:
-      rsclust gmm scene.tif -k auto -o map.tif
-    """
+    """Cluster pixels with a mixture of Gaussians."""
 
     command = "gmm"
+    examples = ("scene.tif -k auto -o map.tif",)
     most_features = 20
 
     classes: Annotated[
-        ClassCount | Literal["auto"] | None,
-        option(
-            f"Number of clusters, or auto.  [default: {DEFAULT_CLASSES}, or 3 a training class if "
-            "more]",
-            "-k",
-            basic=True,
-        ),
+        ClassCount | Literal["auto"] | None, _count("Number of clusters, or auto.", 3)
     ] = None
     covariance: Annotated[
         Literal["full", "tied", "diagonal"], option("Form of the clusters' covariances.")
@@ -313,14 +262,10 @@ class Gmm(Clustering, frozen=True, kw_only=True):
 
 
 class MaxLik(Method, frozen=True, kw_only=True):
-    """Classify by maximum likelihood, with one Gaussian a class.
-
-    \b
-    Example:
-      rsclust maxlik scene.tif --training fields.gpkg --context 7 -o map.tif
-    """
+    """Classify by maximum likelihood, with one Gaussian a class."""
 
     command = "maxlik"
+    examples = ("scene.tif --training fields.gpkg --context 7 -o map.tif",)
     needs_training = True
     most_features = 40
     default_sample_size = 32_768
@@ -334,13 +279,10 @@ class Forest(Method, frozen=True, kw_only=True):
     """Classify with decision trees that see each pixel and its surroundings.
 
     It needs no tuning and resists wrong labels. Those worth rechecking go to MAP.suspects.gpkg.
-
-    \b
-    Example:
-      rsclust forest scene.tif --training fields.gpkg -o map.tif
     """
 
     command = "forest"
+    examples = ("scene.tif --training fields.gpkg -o map.tif",)
     needs_training = True
     uses_groups = True
     scaling = "standard"
@@ -390,13 +332,10 @@ class Tssfc(SemiSupervised, frozen=True, kw_only=True):
     """Classify from few and partly wrong labels.
 
     The labels that it distrusts, and that are worth rechecking, go to MAP.suspects.gpkg.
-
-    \b
-    Example:
-      rsclust tssfc scene.tif --training fields.gpkg -o map.tif
     """
 
     command = "tssfc"
+    examples = ("scene.tif --training fields.gpkg -o map.tif",)
     uses_groups = True
     most_features = 15
 
@@ -414,34 +353,26 @@ class Tssfc(SemiSupervised, frozen=True, kw_only=True):
     def sets_labels_aside(self) -> bool:
         return not self.as_published
 
-    def own_features(self, bands: int) -> OwnFeatures:
+    def takes_grey(self, bands: int) -> bool:
         published = self.features == "auto" and self.as_published and bands in (1, 3)
-        return OwnFeatures(grey=self.features == "grey" or published)
+        return self.features == "grey" or published
 
 
 class Cs3fcm(SemiSupervised, frozen=True, kw_only=True):
-    """Classify by confidence-weighted fuzzy c-means, a baseline.
-
-    \b
-    Example:
-      rsclust cs3fcm scene.tif --training fields.gpkg -o map.tif
-    """
+    """Classify by confidence-weighted fuzzy c-means, a baseline."""
 
     command = "cs3fcm"
+    examples = ("scene.tif --training fields.gpkg -o map.tif",)
 
     prior_weight: Annotated[NonNegative, option("Weight of the labels.")] = 1.0
     graph_weight: Annotated[NonNegative, option("Weight of each label's neighbours.")] = 10.0
 
 
 class Ssfcm(SemiSupervised, frozen=True, kw_only=True):
-    """Classify by semi-supervised fuzzy c-means, a baseline.
-
-    \b
-    Example:
-      rsclust ssfcm scene.tif --training fields.gpkg -o map.tif
-    """
+    """Classify by semi-supervised fuzzy c-means, a baseline."""
 
     command = "ssfcm"
+    examples = ("scene.tif --training fields.gpkg -o map.tif",)
 
     fuzzifier: Softness = 2.0
     prior_weight: Annotated[
@@ -455,14 +386,10 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
 
     With training labels, `forest` on the same folder is usually far more accurate
     than --method supervised.
-
-    \b
-    Examples:
-      rsclust wishart T3/ -o map.tif
-      rsclust wishart T3/ --method h-a-alpha -o map.tif
     """
 
     command = "wishart"
+    examples = ("T3/ -o map.tif", "T3/ --method h-a-alpha -o map.tif")
     polarimetric = True
 
     classes: Annotated[
@@ -538,23 +465,10 @@ class MethodList(Settings, frozen=True, kw_only=True):
         ]
 
 
+_CLUSTERING = (KMeans, FuzzyKMeans, Isodata, Gmm, MeanShift, Galsd, Npso)
+_FROM_LABELS = (Tssfc, Cs3fcm, Ssfcm, MaxLik, Forest)
 METHODS: dict[str, type[Method]] = {
-    method.command: method
-    for method in (
-        KMeans,
-        FuzzyKMeans,
-        Isodata,
-        Gmm,
-        MeanShift,
-        Galsd,
-        Npso,
-        Tssfc,
-        Cs3fcm,
-        Ssfcm,
-        MaxLik,
-        Forest,
-        WishartMethod,
-    )
+    method.command: method for method in (*_CLUSTERING, *_FROM_LABELS, WishartMethod)
 }
 
 

@@ -15,7 +15,7 @@ from support.vectors import cells, write_vector
 from rsclust.algorithms import forest
 from rsclust.algorithms.cross_validation import brier_score, credibility, favourites, spatial_folds
 from rsclust.algorithms.problem import Training
-from rsclust.fitting import chips
+from rsclust.fitting import samples
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.model.forest import HALO, Multiscale
 from rsclust.scenes import blocks
@@ -260,7 +260,7 @@ def test_a_wide_striped_scene_is_not_read_from_side_to_side(cli, monkeypatch, co
         return read(scene, window)
 
     monkeypatch.setattr(Scene, "read", watched)
-    for module in chips, blocks:
+    for module in samples, blocks:
         monkeypatch.setattr(module, "HALO_BLOCK_BYTES", 100_000)
     cut = cli.map(*words, output="cut.tif")
     assert max(widths) < 300

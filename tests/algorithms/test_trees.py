@@ -137,9 +137,9 @@ def test_threads_do_not_change_the_trees():
 def test_joined_ensembles_give_the_weighted_mean():
     features, truth = blobs(400)
     whole = grown(features, truth, 3, leaf_weight=3).trees
-    part = grown(features[[4, 1]], np.maximum(truth, 1), 7, leaf_weight=5, randomised=True).trees
-    joined = Trees.joined([whole, part.widened([4, 1], 5)], [2, 1])
-    expected = (2 * whole.memberships(features) + part.memberships(features[[4, 1]])) / 3
+    part = grown(features, np.maximum(truth, 1), 7, leaf_weight=5, randomised=True).trees
+    joined = Trees.joined([whole, part], [2, 1])
+    expected = (2 * whole.memberships(features) + part.memberships(features)) / 3
     np.testing.assert_allclose(joined.memberships(features), expected, atol=1e-6)
 
 
@@ -210,7 +210,7 @@ def test_damaged_tables_are_refused(table, field, value, saying):
     [{"splits": b"cut"}, {"trees": b""}, {"classes": 0}, {"classes": 10**9}, {"features": 0}],
 )
 def test_damaged_sizes_are_refused(changes):
-    assert reloaded(small_tables()).count == 1
+    assert len(reloaded(small_tables()).tables.trees) == 1
     with pytest.raises(msgspec.ValidationError):
         reloaded(small_tables(), **changes)
 

@@ -14,6 +14,7 @@ from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
 from rsclust.fitting.model import FitOptions, fit_model
 from rsclust.fitting.sampler import draw_sample
+from rsclust.fitting.samples import Samples
 from rsclust.scenes.blocks import Engine, slabs
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene
@@ -80,7 +81,7 @@ def test_blocks_cover_the_scene_once_with_true_halos(shape, block_size, origin, 
 
 def test_a_small_scene_is_sampled_whole():
     scene = Coordinates((600, 70), valid=lambda row, column: row > column)
-    measured, _, population, _ = sample_of(scene, 50_000)
+    measured, population, *_ = sample_of(scene, 50_000)
     expected = np.argwhere(np.tri(600, 70, -1))
     assert population == measured.shape[1] == len(expected)
     assert_same(measured.T[np.lexsort(measured[::-1])], expected)
@@ -118,7 +119,9 @@ def test_a_patch_of_one_percent_is_sampled_wherever_it_lies_and_gets_a_class(sid
     inside = (rows >= top) & (rows < top + patch) & (columns >= left) & (columns < left + patch)
     spectra = np.random.default_rng(0).normal(1000, 200, (2, len(rows))).astype("float32")
     spectra[:, inside] = spectra[:, inside] / 4 + 2000
-    fitted = fit_model(Recipe(scene.bands, 2), spectra, None, None, FitOptions(KMeans()), Workers())
+    fitted = fit_model(
+        Recipe(scene.bands, 2), Samples(spectra), None, FitOptions(KMeans()), Workers()
+    )
     assert (fitted.classes[inside] == 15).all()
     assert inside[fitted.classes == 15].mean() > 0.9
 

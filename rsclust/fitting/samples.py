@@ -1,14 +1,14 @@
-"""Going back to single pixels of the imagery, to look at what surrounds them."""
+"""What a fit learns from, and the way back to the imagery, to look at what surrounds it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.problem import Filter
+from rsclust.algorithms.problem import Filter, without_imagery
 from rsclust.core.block import Block
-from rsclust.core.grid import Window
+from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_BLOCK_BYTES, SLAB_BYTES
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
@@ -58,15 +58,30 @@ def _by_group(
     return joined
 
 
-class Chips(NamedTuple):
-    """Pixels by the number of their scene and their flat position in it."""
+class Samples(NamedTuple):
+    """Measured values (planes, samples) in random order, which stand for about `population` pixels.
 
-    scenes: np.ndarray
-    positions: np.ndarray
-    open: Callable[[int], AbstractContextManager[Scene]]
+    Those that come from imagery have a location: the number of their scene, which has one of the
+    `grids` and may be opened again, and their flat position in it.
+    """
+
+    measured: np.ndarray
+    population: float = 0
+    scenes: np.ndarray = np.empty(0, int)
+    positions: np.ndarray = np.empty(0, int)
+    grids: Mapping[int, Grid] = {}
+    open: Callable[[int], AbstractContextManager[Scene]] = without_imagery
+
+    def squares(self, side: int) -> np.ndarray:
+        """For each sample, a number for the square of its scene that it lies in."""
+        widths = np.zeros(max(self.grids) + 1, np.int64)
+        widths[list(self.grids)] = [grid.width for grid in self.grids.values()]
+        rows, columns = np.divmod(self.positions, widths[self.scenes])
+        squares = rows // side * widths[self.scenes] + columns // side
+        return np.unique(squares, return_inverse=True)[1] * len(widths) + self.scenes
 
     def around(
-        self, chosen: np.ndarray, recipe: Recipe, halo: int, function: Filter, workers: Workers
+        self, recipe: Recipe, workers: Workers, chosen: np.ndarray, halo: int, function: Filter
     ) -> np.ndarray:
         """What a neighbourhood filter gives at the chosen pixels, (planes, pixels)."""
         numbers, positions = self.scenes[chosen], self.positions[chosen]
@@ -92,7 +107,7 @@ class Chips(NamedTuple):
             )
 
         chosen = np.arange(min(_GAP_PIXELS, len(self.scenes)))
-        found = np.hstack(np.split(self.around(chosen, recipe, lag, steps, workers), 2))
+        found = np.hstack(np.split(self.around(recipe, workers, chosen, lag, steps), 2))
         return found[:, np.isfinite(found[0])]
 
 
