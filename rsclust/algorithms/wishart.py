@@ -17,6 +17,7 @@ from rsclust.algorithms.wishart_passes import (
     refine,
     without_quad_pol,
 )
+from rsclust.core.colours import mechanism_colours
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import InputError
 from rsclust.core.legend import MapClass
@@ -33,7 +34,6 @@ from rsclust.features.scattering import (
     zone_edges,
 )
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.colours import mechanism_colours
 from rsclust.model.rule import Rule
 from rsclust.model.wishart import (
     DiagonalWishart,

@@ -13,8 +13,7 @@ from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.kernels.box import tapered_mean
 from rsclust.model.change import LogRatio, MadLength, Magnitude
 from rsclust.scenes.fill.survey import survey
-from rsclust.scenes.pair_bands import is_radar
-from rsclust.scenes.pairs import Pair
+from rsclust.scenes.pairs import Pair, is_radar
 
 # Optical sensors' noise is a few percent of a bright pixel; speckle of 50 looks is 7% in amplitude.
 _LEAST_SPECKLE, _SPECKLE_WINDOW = 0.07, 9

@@ -12,7 +12,7 @@ from rsclust.features.recipe import Recipe
 from rsclust.fitting.model import FittedModel
 from rsclust.formats.crs import reproject, to_ground
 from rsclust.formats.publish import Publication
-from rsclust.formats.vector.points import SUSPECT_FIELDS, write_points
+from rsclust.formats.vector.points import write_points
 from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.report.batch import Summary
 from rsclust.report.records import FitRecord, SeriesRecord, Suspect, TrainingRecord
@@ -81,10 +81,10 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
     positions, features = labelled.origins()
     files = np.array([file.name for file in labelled.files], object)[positions]
     several = len(labelled.files) > 1
-    fields = zip(SUSPECT_FIELDS, (features, names[given], names[favoured]), strict=True)
-    doubted = {name: values[distrusted] for name, values in fields}
+    fields = {"feature": features, "label": names[given], "suggested": names[favoured]}
+    doubted = {name: values[distrusted] for name, values in fields.items()}
     doubted |= {"file": files[distrusted]} if several else {}
-    write_points(publication.staged(target), target, x[distrusted], y[distrusted], crs, doubted)
+    write_points(publication, target, (x[distrusted], y[distrusted]), crs, doubted)
 
     sizes, counts = np.bincount(groups), np.bincount(groups, distrusted)
     # The added pixel ranks a large polygon above a lone point that is equally wrong.

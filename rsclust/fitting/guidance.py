@@ -8,6 +8,7 @@ import numpy as np
 from rsclust.accuracy.matching import vote
 from rsclust.algorithms.problem import FitResult, Training
 from rsclust.core.bands import Band, match_bands
+from rsclust.core.colours import class_colours
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import Legend, MapClass, coded_classes
 from rsclust.core.wording import first_few
@@ -15,7 +16,6 @@ from rsclust.features.recipe import Recipe
 from rsclust.fitting.poor_fit import require_same_units
 from rsclust.fitting.training import TrainingSet
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.colours import class_colours
 from rsclust.model.file import load_model
 from rsclust.model.rule import Centres
 

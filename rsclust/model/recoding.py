@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rsclust.core.colours import coloured, customary_colour
 from rsclust.core.errors import InputError
 from rsclust.core.legend import Legend, MapClass, class_key
-from rsclust.model.colours import coloured, customary_colour
 from rsclust.model.model import Model, Recoded
 
 

@@ -6,11 +6,11 @@ from math import isqrt
 from typing import NamedTuple
 
 from rsclust.core.change import transition_name
+from rsclust.core.colours import coloured, transition_colours
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import Legend, MapClass, class_key
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
-from rsclust.model.colours import coloured, transition_colours
 
 MAX_PAIRED_CLASSES = isqrt(MAX_CLASSES)
 

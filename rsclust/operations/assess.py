@@ -17,10 +17,9 @@ from rsclust.operations.map_pictures import imagery_files, pictures_with
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
 from rsclust.report.statement import confusion_csv, statement_page
-from rsclust.run.crosstab import Crosstab
 from rsclust.run.maps import map_paths
 from rsclust.run.summary import class_records
-from rsclust.run.tally import count_classes
+from rsclust.run.tally import Crosstab, count_classes
 from rsclust.run.thumbnail import Thumbnail
 from rsclust.scenes.blocks import engine_for
 from rsclust.scenes.class_map import load_map

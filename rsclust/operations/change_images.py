@@ -24,8 +24,7 @@ from rsclust.run.operation import Outcome, Work
 from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
-from rsclust.scenes.pair_bands import is_radar, with_paired_bands
-from rsclust.scenes.pairs import Pair
+from rsclust.scenes.pairs import Pair, is_radar, with_paired_bands
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene

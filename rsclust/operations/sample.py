@@ -61,7 +61,7 @@ def sample(class_map: Inputs, job: Job) -> dict[str, Any]:
             cells = zip(*(column.tolist() for column in table.values()), strict=True)
             publication.write(target, csv_text([list(table), *cells]))
         else:
-            write_points(publication.staged(target), target, x, y, scene.grid.crs, fields)
+            write_points(publication, target, (x, y), scene.grid.crs, fields)
     sizes = zip(codes.tolist(), pixels.tolist(), points.tolist(), strict=True)
     return {
         "sample": str(target),

@@ -14,8 +14,7 @@ from rsclust.formats.publish import Publication, publishing
 from rsclust.formats.vector.digests import input_files
 from rsclust.formats.vector.polygons import coordinates
 from rsclust.formats.vector.writer import VECTOR_FORMATS, publishing_vector
-from rsclust.formats.vector.zone_layer import write_zones
-from rsclust.formats.vector.zones import Zones, read_zones
+from rsclust.formats.vector.zones import Zones, read_zones, write_zones
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.zone_tally import ZoneTally, rounded
 from rsclust.readers.source import Inputs

@@ -15,7 +15,7 @@ from rsclust.fitting.holdout import short_grid, unpacked
 from rsclust.formats.crs import between_grids
 from rsclust.formats.vector.digests import digest, files_of, fingerprint
 from rsclust.report.batch import LabelUse, SceneLabels
-from rsclust.run.crosstab import Crosstab
+from rsclust.run.tally import Crosstab
 from rsclust.scenes.label_files import (
     check_labels,
     open_labels,

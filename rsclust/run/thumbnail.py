@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rsclust.core.colours import stretch, stretch_limits
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import Legend
-from rsclust.model.colours import stretch, stretch_limits
 from rsclust.report.records import Pictures
 from rsclust.scenes.cell_area import cell_sides
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, can_hold, flag
+from rsclust.core.colours import coloured
 from rsclust.core.errors import Caution, EmptySceneError, InputError
 from rsclust.core.grid import Window, WindowIndex, part_of
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
@@ -25,7 +26,6 @@ from rsclust.formats.raster.class_names import (
     map_names,
 )
 from rsclust.formats.raster.file import RasterFile, open_raster
-from rsclust.model.colours import coloured
 from rsclust.readers.arrays import raster_at
 from rsclust.scenes.grids import lattices
 from rsclust.scenes.rasters import RasterScene

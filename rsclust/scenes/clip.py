@@ -71,10 +71,9 @@ def clipped(scene: Scene, area: Area) -> Scene:
     if area.aoi is None:
         return scene
     from rsclust.formats.vector import polygons
-    from rsclust.formats.vector.area import area_outline
 
     grid = scene.grid
-    shapes, crs, notes, files = area_outline(area, grid.crs)
+    shapes, crs, notes, files = polygons.area_outline(area, grid.crs)
     outlines = polygons.PixelPolygons(shapes, crs, grid)
     if not len(outlines.touching(grid.window)) or not outlines.extent().overlap(grid.window).size:
         covered = extent_text(*polygons.coordinates(shapes), crs or grid.crs)

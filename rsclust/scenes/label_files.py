@@ -19,16 +19,18 @@ from rsclust.formats.vector.checked import Checked, read_checked, without_marks
 from rsclust.formats.vector.class_fields import Classes, is_map_answer, names_truth, read_classes
 from rsclust.formats.vector.digests import files_of, fingerprint
 from rsclust.formats.vector.encoding import read_encoded
-from rsclust.formats.vector.joined import JoinedLabels, joined_classes, named_classes
 from rsclust.formats.vector.layer import VectorLayer, holds_features
 from rsclust.formats.vector.points import REFERENCE, drawn_strata, is_sample
 from rsclust.formats.vector.tables import field_key
 from rsclust.scenes.class_map import load_map
 from rsclust.scenes.labels import (
+    JoinedLabels,
     PlacedLabels,
     PointLabels,
     PolygonLabels,
     RasterLabels,
+    joined_classes,
+    named_classes,
     no_crs_note,
 )
 from rsclust.scenes.scene import Scene

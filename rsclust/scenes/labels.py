@@ -1,6 +1,9 @@
-"""Labels placed on a scene's grid, from rasters, points or polygons."""
+"""Labels placed on a scene's grid, from rasters, points, polygons or several such files."""
 
+import itertools
+from collections import Counter
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,8 +11,9 @@ from msgspec.structs import replace
 
 from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Window
-from rsclust.core.legend import LabelClass
+from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.tallies import DrawnStrata, Losses
+from rsclust.core.wording import first_few
 from rsclust.formats.crs import (
     between_grids,
     grid_extent_text,
@@ -21,6 +25,8 @@ from rsclust.scenes.scene import Scene
 
 if TYPE_CHECKING:
     from rsclust.formats.vector.polygons import PixelPolygons
+# A file's name, and its classes by key. A raster lists only those that it names.
+_Listed = tuple[str, dict[int, LabelClass]]
 
 
 class Picked(NamedTuple):
@@ -52,6 +58,7 @@ class PlacedLabels:
     strata: DrawnStrata | None = None
     checked: np.ndarray | None = None
     swapped = False
+    rasters: Sequence[ClassMap] = ()
 
     def __init__(self, name: str, kind: str, classes: dict[int, LabelClass]) -> None:
         self.name, self.kind, self.classes = name, kind, classes
@@ -99,10 +106,11 @@ class PlacedLabels:
 
     def all_notes(self) -> list[str]:
         """With those on the fill that reading has met."""
-        return self.notes
+        return [*(note for raster in self.rasters for note in raster.closing_notes()), *self.notes]
 
     def close(self) -> None:
-        """Only rasters keep a file open."""
+        for raster in self.rasters:
+            raster.close()
 
 
 class PointLabels(PlacedLabels):
@@ -176,7 +184,7 @@ class RasterLabels(PlacedLabels):
         if crs and raster.grid.transform and not raster.grid.crs:
             raster.grid = replace(raster.grid, crs=crs)
         super().__init__(raster.name, "raster", {})
-        self.notes += raster.notes
+        self.rasters, self.notes = [raster], list(raster.notes)
         self._placed = placed(raster, scene)
         self._zero_unlabelled = not (raster.declares_nodata or _is_two_valued(raster))
         self.missing = 0 if self._zero_unlabelled else raster.missing
@@ -207,12 +215,6 @@ class RasterLabels(PlacedLabels):
         codes = block.pixels[0] * block.valid if self._zero_unlabelled else self.raster.codes(block)
         return Picked(None, codes.ravel())
 
-    def all_notes(self) -> list[str]:
-        return [*self.raster.closing_notes(), *self.notes]
-
-    def close(self) -> None:
-        self.raster.close()
-
 
 def _is_two_valued(raster: ClassMap) -> bool:
     seen = {0}
@@ -231,3 +233,128 @@ def no_crs_note(name: str, crs: str | None, scene: Scene, what: str = "labels") 
             f"Neither {name} nor {scene.name} has a CRS, so {what} were matched on the shared grid."
         )
     return f"{scene.name if crs else name} has no CRS, so {what} were matched on the shared grid."
+
+
+class JoinedLabels(PlacedLabels):
+    """Classes join by name or code, and on a shared pixel the later file wins.
+
+    Features are numbered through all files, and after them each raster counts as one. Keys do not
+    depend on the scene: the listed classes come first, and then the rasters' other codes.
+    """
+
+    def __init__(self, parts: Sequence[PlacedLabels], whole: Window) -> None:
+        kinds = {part.kind for part in parts}
+        name = " + ".join(Path(part.name).name for part in parts)
+        super().__init__(name, kinds.pop() if len(kinds) == 1 else "features", {})
+        self._parts = parts
+        listed = [(p.name, named_classes(*p.rasters) if p.rasters else p.classes) for p in parts]
+        self._known, positions = joined_classes(listed)
+        of_code = np.arange(MAX_CODE + 2) + len(self._known)
+        for position, entry in enumerate(self._known):
+            if entry.code is not None:
+                of_code[entry.code] = position
+        self._tables = [
+            of_code if part.kind == "raster" else np.array(list(own.values()))
+            for part, own in zip(parts, positions, strict=True)
+        ]
+        self.swapped = any(part.swapped for part in parts)
+        firsts = np.cumsum([0, *(len(part.ids) for part in parts)]).tolist()
+        self.files = [LabelFile(p.name, first) for p, first in zip(parts, firsts, strict=False)]
+        self.ids = [number for part in parts for number in part.ids]
+        self.field = ", ".join(dict.fromkeys(part.field for part in parts if part.field)) or None
+        self.rasters = [raster for part in parts for raster in part.rasters]
+        self.notes = [note for part in parts for note in part.notes]
+        self.extent = "; ".join(part.extent for part in parts)
+        if any(part.checked is not None for part in parts):
+            self.checked = np.concatenate(
+                [np.zeros(len(p.ids), bool) if p.checked is None else p.checked for p in parts]
+            )
+        self.placing.unplaced = dict(sum((Counter(p.placing.unplaced) for p in parts), Counter()))
+        for part, file, table in zip(parts, self.files, self._tables, strict=True):
+            self.classes |= {int(table[key]): self._known[table[key]] for key in part.classes}
+            self.placing.outside += part.placing.outside
+            inside = [file.first + feature for feature in part.placing.inside]
+            self.placing.inside += inside
+            self.polygons += inside if part.kind == "polygons" else []
+            self.placing.missed += [] if part.touches(whole) else [part.name]
+
+    def describe(self, key: int) -> LabelClass:
+        return self._known[key] if key < len(self._known) else LabelClass(key - len(self._known))
+
+    def touches(self, window: Window) -> bool:
+        return any(part.touches(window) for part in self._parts)
+
+    def pick(self, window: Window) -> Picked:
+        taken, found, conflicts = np.zeros(window.size, bool), [np.empty((3, 0), np.int64)], 0
+        for number, part in reversed(list(enumerate(self._parts))):
+            if not part.touches(window):
+                continue
+            index, keys, features, disputed = part.listed(window)
+            assert index is not None
+            if features is None:
+                features = np.full(len(index), len(self.ids) + number)
+            else:
+                features = features + self.files[number].first
+            found.append(np.array([index, self._tables[number][keys], features])[:, ~taken[index]])
+            if found[-1][1].max(initial=0) > MAX_CODE:
+                raise InputError(f"{part.name} has codes too high to join others; recode it.")
+            taken[index] = True
+            conflicts += disputed
+        index, keys, features = np.hstack(found)
+        return Picked(index, keys, features, conflicts)
+
+
+def named_classes(raster: ClassMap) -> dict[int, LabelClass]:
+    return {code: LabelClass(code, n, raster.colour(code)) for code, n in raster.titles.items()}
+
+
+def joined_classes(files: Sequence[_Listed]) -> tuple[list[LabelClass], list[dict[int, int]]]:
+    """The classes of all files, and for each file the positions of its keys among them."""
+    name_of: dict[int, tuple[str, str]] = {}
+    code_of: dict[str, tuple[int, str]] = {}
+    for path, classes in files:
+        for code, name, _ in classes.values():
+            if code is None or name is None:
+                continue
+            earlier, file = name_of.setdefault(code, (name, path))
+            if class_key(earlier) != class_key(name):
+                raise InputError(
+                    f"Code {code} is {earlier!r} in {file} and {name!r} in {path}; "
+                    "give each class one code and one name."
+                )
+            other, file = code_of.setdefault(class_key(name), (code, path))
+            if other != code and file != path:
+                raise InputError(
+                    f"The class {name!r} has code {other} in {file} and {code} in {path}; "
+                    "give each class one code and one name."
+                )
+
+    def completed(entry: LabelClass) -> LabelClass:
+        code = entry.code
+        if code is None:
+            code = code_of.get(class_key(entry.name or ""), (None,))[0]
+        return entry if code not in name_of else entry._replace(code=code, name=name_of[code][0])
+
+    files = [(path, {key: completed(e) for key, e in classes.items()}) for path, classes in files]
+    _require_common_terms(files)
+    positions: dict[int | str, int] = {}
+    known: list[LabelClass] = []
+    for entry in (entry for _, classes in files for entry in classes.values()):
+        if positions.setdefault(_identity(entry), len(known)) == len(known):
+            known.append(entry)
+    return known, [{k: positions[_identity(e)] for k, e in classes.items()} for _, classes in files]
+
+
+def _identity(entry: LabelClass) -> int | str:
+    return class_key(entry.name or "") if entry.code is None else entry.code
+
+
+def _require_common_terms(files: Sequence[_Listed]) -> None:
+    """A bare name and a bare code may be one class, which would then be mapped as two."""
+    for (named, classes), (coded, others) in itertools.permutations(files, 2):
+        names = [entry.name for entry in classes.values() if entry.code is None]
+        if names and not (others and all(entry.name for entry in others.values())):
+            raise InputError(
+                f"{named} has names without codes ({first_few(names, 3)}) and {coded} has codes "
+                "without names, so their classes cannot be matched; give one of them both."
+            )

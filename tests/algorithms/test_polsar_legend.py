@@ -8,7 +8,7 @@ from support.radar import TRUTH, polsar_source, simulate, write_polsarpro
 from support.rasters import class_names
 
 import rsclust
-from rsclust.model.colours import mechanism_colours
+from rsclust.core.colours import mechanism_colours
 
 ADVICE = "--method cluster -k 6"
 XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])

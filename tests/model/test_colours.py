@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 from support.rasters import read, write
 from support.vectors import name_classes, write_csv
 
-from rsclust.model.colours import distinct_colours
+from rsclust.core.colours import distinct_colours
 
 # Ottosson's route through CIE XYZ, which the product does not take.
 XYZ = [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]

@@ -1,22 +1,21 @@
 """The file of a stratified sample: points that carry their strata, for the user to label."""
 
-import io
 import re
-import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from rsclust.core.errors import InputError, write_failure
+from rsclust.core.errors import InputError
 from rsclust.core.numbers import parse_whole
 from rsclust.core.tallies import DrawnStrata
+from rsclust.formats.publish import Publication
 from rsclust.formats.vector.layer import VectorLayer
 from rsclust.formats.vector.tables import field_key
-from rsclust.formats.vector.writer import layer_name
+from rsclust.formats.vector.writer import FeatureBatch, write_vector
 
 # Ten letters at most, so that they survive a shapefile. Whole numbers read alike in any locale.
 STRATUM, PIXELS, SQUARE_METRES, REFERENCE = "stratum", "stratum_px", "stratum_m2", "reference"
-SUSPECT_FIELDS = ["feature", "label", "suggested"]
 
 
 def is_sample(features: VectorLayer) -> bool:
@@ -66,27 +65,13 @@ def drawn_strata(features: VectorLayer, labelled: np.ndarray) -> DrawnStrata:
 
 
 def write_points(
-    path: Path,
+    publication: Publication,
     target: Path,
-    x: np.ndarray,
-    y: np.ndarray,
+    points: Sequence[np.ndarray],
     crs: str | None,
     fields: dict[str, np.ndarray],
 ) -> None:
-    """Write a GeoPackage of points to `path`. `target` names the layer, and is for messages."""
-    import pyogrio
     import shapely
 
-    geometries = shapely.to_wkb(shapely.points(x, y))
-    # pyogrio reads a path as a URL, and would write `a!b.gpkg` to `b.gpkg`.
-    content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        pyogrio.raw.write(
-            content, geometries, list(fields.values()), list(fields), driver="GPKG", crs=crs,
-            layer=layer_name(target, "points"), geometry_type="Point",
-            dataset_options={"VERSION": "1.2"},
-        )  # fmt: skip
-    try:
-        path.write_bytes(content.getbuffer())
-    except OSError as error:
-        raise write_failure(target, error) from None
+    features = FeatureBatch(shapely.to_wkb(shapely.points(*points)), fields)
+    write_vector(publication, target, [features], crs, "Point")

@@ -7,17 +7,22 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.crs import (
     WGS84,
     in_degrees,
     outline,
+    parse_crs,
     reproject,
     same_crs,
     to_ground,
     to_pixels,
+    user_crs,
     wrapped,
 )
+from rsclust.formats.vector.layer import read_features
+from rsclust.settings.reading import Area
 
 _EQUAL_AREA = "+proj=cea +lat_ts=30 +datum=WGS84 +over"  # Runs on past 180 degrees.
 _rasterize_lock = threading.Lock()  # rasterize changes the process's warning filters.
@@ -172,3 +177,26 @@ def box(left: float, bottom: float, right: float, top: float) -> np.ndarray:
     """With vertices halfway, so that a wide box is not taken to cross the antimeridian."""
     x = [right, right, (left + right) / 2, left, left, (left + right) / 2]
     return np.array([shapely.Polygon(zip(x, [bottom, top, top, top, bottom, bottom], strict=True))])
+
+
+def area_outline(
+    area: Area, imagery_crs: str | None
+) -> tuple[np.ndarray, str | None, list[str], list[str]]:
+    """The area's polygons, their CRS unless it is the imagery's, notes, and the files read."""
+    crs, notes, files = user_crs(area.aoi_crs, "--aoi-crs"), [], []
+    if isinstance(corners := area.aoi, tuple):
+        shapes = box(*corners)
+        in_degrees = max(map(abs, corners[::2])) <= 360 and max(map(abs, corners[1::2])) <= 90
+        projected = imagery_crs and parse_crs(imagery_crs).is_projected
+        if in_degrees and projected and not crs:
+            crs, notes = WGS84, ["The --aoi box was read as longitude and latitude."]
+    else:
+        # Fields are not used, and any bytes are valid Latin-1.
+        features = read_features(str(corners), crs, "latin-1")
+        crs, files = features.crs, features.files
+        shapes = np.empty(0, object) if features.geometries is None else features.geometries
+        shapes = single_parts(shapes)[0]
+        shapes = shapes[is_polygon(shapes)]
+        if not len(shapes):
+            raise InputError(f"{features.name} holds no polygon; give --aoi polygons or a box.")
+    return shapes, crs, notes, files

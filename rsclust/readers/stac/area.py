@@ -10,8 +10,7 @@ import shapely.geometry
 from rsclust.core.errors import InputError
 from rsclust.formats.crs import WGS84, user_crs
 from rsclust.formats.remote.access import Json
-from rsclust.formats.vector.area import area_outline
-from rsclust.formats.vector.polygons import reprojected
+from rsclust.formats.vector.polygons import area_outline, reprojected
 from rsclust.settings.reading import Area
 
 # Catalogues simplify footprints, so an area within this many degrees of one may still have pixels.
