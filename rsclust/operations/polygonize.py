@@ -157,8 +157,11 @@ class _Layer:
 def _simplified(
     batches: Iterable[_Batch], tolerance: float, scene: Scene
 ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """A simplified border must cross no other, so all are held at once."""
-    from rsclust.formats.vector.simplify import simplified
+    """A border is simplified once for both sides and must cross no other, so all are held at once.
+
+    The method is Visvalingam and Whyatt's: corners go whose triangles are under `tolerance` squared.
+    """
+    import shapely
 
     polygons, tables, vertices = [], [], 0
     for packed, fields in batches:
@@ -170,4 +173,5 @@ def _simplified(
                 "limit for --simplify; run `smooth --sieve` first, or choose --classes or an --aoi."
             )
     fields = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    yield simplified(polygons, tolerance), fields
+    shapes = np.concatenate([shapely.from_wkb(packed) for packed in polygons])
+    yield shapely.to_wkb(shapely.coverage_simplify(shapes, tolerance)), fields
