@@ -14,14 +14,21 @@ from rsclust.algorithms.cross_validation import (
     favourites,
     spatial_folds,
 )
-from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, prefix, usual_gap
+from rsclust.algorithms.problem import (
+    FitInput,
+    FitResult,
+    Suspects,
+    Training,
+    prefix,
+    principal_axes,
+    usual_gap,
+)
 from rsclust.algorithms.trees import grow
 from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
-from rsclust.model.context import Context
-from rsclust.model.forest import HALO, Described, Multiscale, MultiscaleForest, PixelForest
-from rsclust.model.trees import Trees
+from rsclust.model.forest import HALO, Described, Multiscale, MultiscaleForest, PixelForest, Trees
+from rsclust.model.rule import Context
 from rsclust.settings.methods import MULTISCALE_TREES, PIXEL_FOREST_TREES, Forest
 
 _MOST_LABELS, _MOST_FOR_A_FOLD = 30_000, 5000
@@ -94,8 +101,7 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
 
 def _fit_plain(problem: FitInput, count: int) -> FitResult:
     training, names = problem.labelled, _told_apart(problem.feature_names)
-    pixels = training.features, training.classes, len(training.names)
-    grown = grow(*pixels, count, problem.rng, problem.workers, weights=training.weights)
+    grown = grow(training, count, problem.rng, problem.workers)
     described = list(zip(names, np.eye(len(names)), strict=True))
     diagnostics = Diagnostics(
         figures={"trees": count},
@@ -149,18 +155,8 @@ def _held_out_votes(training: Training, splits: list[np.ndarray], problem: FitIn
 
     def learn(task: tuple[np.ndarray, np.random.Generator]) -> Trees:
         asked, rng = task
-        taught = training.take(learners[~asked[learners]])
-        pixels, leaf = (taught.features, taught.classes, len(taught.names)), sum(_LEAF_WEIGHTS) / 2
-        grown = grow(
-            *pixels,
-            _TREES_A_FOLD,
-            rng,
-            Workers(),
-            randomised=True,
-            weights=taught.weights,
-            leaf_weight=leaf,
-        )
-        return grown.trees
+        taught, leaf = training.take(learners[~asked[learners]]), sum(_LEAF_WEIGHTS) / 2
+        return grow(taught, _TREES_A_FOLD, rng, Workers(), randomised=True, leaf_weight=leaf).trees
 
     votes = np.zeros((len(training.names), len(training.classes)), np.float32)
     tasks = list(zip(folds, problem.rng.spawn(len(folds)), strict=True))
@@ -181,15 +177,13 @@ def _grow_by_trust(
     parts = []
     for level, size in enumerate(counts):
         release_freed_memory()  # Each thread's heap would keep the room of its last tree.
-        pixels = training.features, training.classes, len(training.names)
         grown = grow(
-            *pixels,
+            training,
             size,
             problem.rng,
             problem.workers,
             randomised=True,
             among=np.flatnonzero(trust > (level + 0.5) / levels),
-            weights=training.weights,
             leaf_weight=_LEAF_WEIGHTS[level % len(_LEAF_WEIGHTS)],
             pure_leaves=True,
             trees_in_model=total,
@@ -219,7 +213,7 @@ def _importance(
 
 
 def _told_apart(names: Sequence[str]) -> list[str]:
-    """Names that repeat, as in a stack of dates, gain their place among the bands."""
+    """Names that repeat, as in a stack of dates, gain their number among the bands."""
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} ({n})" for n, name in enumerate(names, 1)]
 
@@ -236,7 +230,7 @@ def _leading(names: Sequence[str], shares: np.ndarray) -> dict[str, float]:
 def fit_multiscale(problem: FitInput) -> Multiscale:
     sample, steps = problem.features, problem.neighbour_steps()
     spread = np.atleast_2d(np.cov(sample, bias=True))
-    mean, components = sample.mean(axis=1, dtype=np.float64), _axes(spread)[:_PRINCIPAL]
+    mean, components = sample.mean(axis=1, dtype=np.float64), principal_axes(spread)[:_PRINCIPAL]
     limit = _EDGE_CONTRAST * usual_gap(components @ steps)
     fractions = _noise_fractions(spread, steps)[:_NOISE_FRACTIONS]
     keys = _evenly(np.arange(len(sample)))
@@ -252,20 +246,14 @@ def fit_multiscale(problem: FitInput) -> Multiscale:
     return Multiscale(mean, components, fractions, keys, limit, ratios, units)
 
 
-def _axes(covariance: np.ndarray) -> np.ndarray:
-    """Eigenvectors as rows, the largest first, each with its largest weight positive."""
-    axes = np.linalg.eigh(covariance)[1].T[::-1]
-    return axes * np.sign(axes[range(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
-
-
 def _noise_fractions(spread: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Minimum noise fractions (Green et al. 1988), with steps between neighbours as the noise."""
     noise = steps.astype(np.float64) @ steps.T / max(steps.shape[1], 1)
     noise += np.eye(len(noise)) * (_NOISE_RIDGE * noise.diagonal().mean() or 1)
     whitening = np.linalg.inv(np.linalg.cholesky(noise))
-    return _axes(whitening @ spread @ whitening.T) @ whitening
+    return principal_axes(whitening @ spread @ whitening.T) @ whitening
 
 
 def _evenly(bands: np.ndarray) -> tuple[int, ...]:
-    places = np.linspace(0, len(bands) - 1, min(len(bands), _KEY_BANDS))
-    return tuple(bands[places.round().astype(int)].tolist())
+    positions = np.linspace(0, len(bands) - 1, min(len(bands), _KEY_BANDS))
+    return tuple(bands[positions.round().astype(int)].tolist())

@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from rsclust.algorithms import kmeans
 from rsclust.algorithms.kmeans import Partition
@@ -85,9 +86,8 @@ class Breeder:
 
     def mirrors(self, genes: Genes) -> Mirrors:
         axes = np.linalg.eigh(genes.covariances)[1][:, :, -1] * (self.settings.symmetry == "line")
-        if self.settings.as_published:
-            return Mirrors(genes.centres, axes, self.spacing)
-        return Mirrors(genes.centres, axes, self.spacing, self._shapes(genes), genes.radii)
+        metric = () if self.settings.as_published else (self._shapes(genes), genes.radii)
+        return Mirrors(genes.centres, axes, self.spacing, self.points, *metric)
 
     def evaluate(self, genes: Genes) -> Scored:
         count, published = len(genes.centres), self.settings.as_published
@@ -214,11 +214,11 @@ def fit(problem: FitInput, settings: Galsd) -> FitResult:
     )
     if best.mirrors is None:
         return _by_kmeans(problem, settings, f"No symmetric division filled all {wanted} clusters")
-    centres, axes, spacing, shapes, radii = best.mirrors
-    rule = Symmetry(centres, axes, spacing, search.points, shapes, radii)
+    rule = Symmetry(*astuple(best.mirrors))
+    centres, axes = rule.centres, rule.axes
     diagnostics = Diagnostics(
         iterations=settings.generations,
-        figures={"fitness": best.fitness, "spacing": spacing, "distinct_pixels": distinct},
+        figures={"fitness": best.fitness, "spacing": rule.spacing, "distinct_pixels": distinct},
         curves=[Curve.by_pass("best fitness", history, "generation")],
     )
     count.report(diagnostics, wanted, settings.most_when_auto)

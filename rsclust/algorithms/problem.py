@@ -15,9 +15,8 @@ from rsclust.core.workers import Workers
 from rsclust.features.recipe import Projection
 from rsclust.features.step import Step
 from rsclust.kernels.centres import squared_distances
-from rsclust.model.context import Context
 from rsclust.model.model import AnyRule
-from rsclust.model.rule import Rule
+from rsclust.model.rule import Context, Rule
 from rsclust.settings.methods import DEFAULT_CLASSES, Clustering
 
 # Covers are rarely one blob in feature space, so voting needs several clusters a class.
@@ -26,7 +25,7 @@ _PLOTTED = 2000
 
 
 class Training(NamedTuple):
-    """Labelled pixels: features (features, pixels), each one's place in `names`, how many labels
+    """Labelled pixels: features (features, pixels), each one's position in `names`, how many labels
     it stands for, its polygon, patch or point, and whether the user has checked it. Every named
     class has a pixel."""
 
@@ -155,6 +154,12 @@ def usual_gap(steps: np.ndarray) -> float:
     gaps = np.square(steps).sum(axis=0)
     # Where most neighbours are identical, as in flat 8-bit imagery, the mean still has a size.
     return float(np.median(gaps) or gaps.mean() / 4) if gaps.size else 0.0
+
+
+def principal_axes(covariance: np.ndarray) -> np.ndarray:
+    """Eigenvectors as rows, the largest first, each with its largest weight positive."""
+    axes = np.linalg.eigh(covariance)[1].T[::-1]
+    return axes * np.sign(axes[range(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
 
 
 def prefix(features: np.ndarray, count: int) -> np.ndarray:

@@ -152,7 +152,7 @@ class Coresets:
         chances += (1 / size + 1 / (len(members) * members)).take(labels)
         chances /= chances.sum()
         self._chances = chances
-        # The sample is in random order, so a pixel's place in it serves as its random number.
+        # The sample is in random order, so a pixel's position in it serves as its random number.
         self._kept_from = np.arange(0.5, size)
         self._kept_from /= chances
         self._kept_from /= size

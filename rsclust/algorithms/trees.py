@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rsclust.algorithms.problem import Training
 from rsclust.core.limits import MIB
 from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
-from rsclust.model.trees import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
+from rsclust.model.forest import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
 
 # With two shares a leaf, this many leaves take 15 MB of a model file.
 _LEAVES_A_MODEL = 400_000
@@ -37,24 +38,21 @@ class Grown(NamedTuple):
 
 
 def grow(
-    features: np.ndarray,
-    classes: np.ndarray,
-    class_count: int,
+    training: Training,
     count: int,
     rng: np.random.Generator,
     workers: Workers,
     *,
     randomised: bool = False,
     among: np.ndarray | None = None,
-    weights: np.ndarray | None = None,
     leaf_weight: float = 0,
     pure_leaves: bool = False,
     trees_in_model: int | None = None,
 ) -> Grown:
-    """Grow `count` trees on (features, pixels) and each pixel's class below `class_count`.
+    """Grow `count` trees on the training pixels.
 
     They are Breiman's (2001), each on a bootstrap sample, or the extremely `randomised` ones of Geurts
-    et al. (2006). No leaf holds less of the pixels' `weights` than `leaf_weight`. `pure_leaves` vote
+    et al. (2006). No leaf holds less of the pixels' weights than `leaf_weight`. `pure_leaves` vote
     for their largest class alone, which is much faster to apply. Ensembles that will be
     joined share one budget by giving `trees_in_model`. With `among`, only those pixels teach.
     """
@@ -63,15 +61,16 @@ def grow(
 
     # It takes few pixels a class for a sign of regression. catch_warnings is not safe in threads.
     warnings.filterwarnings("ignore", "The number of unique classes", UserWarning)
+    features, classes, class_count = training.features, training.classes, len(training.names)
     total = max(count, trees_in_model or 0)
     leaves = _LEAVES_A_MODEL // total
     most = min(_PIXELS_A_TREE, _PIXELS_A_MODEL // total, _PIXELS_BY_CLASSES // class_count)
-    # scikit-learn takes values within 1e-7 as equal, so tiny ones are enlarged, which loses no digit.
     among = np.arange(len(classes)) if among is None else among
+    # scikit-learn takes values within 1e-7 as equal, so tiny ones are enlarged, which loses no digit.
     groups = np.split(features, range(_FEATURES_AT_ONCE, len(features), _FEATURES_AT_ONCE))
     steps = np.concatenate([_level_steps(np.ascontiguousarray(own[:, among])) for own in groups])
     steps = steps if randomised else np.where(steps < _TINY_STEP, steps, np.float32(1))
-    given = np.ones(len(among)) if weights is None else weights[among].astype(np.float64)
+    given = training.weights[among].astype(np.float64)
     classes = classes[among]
     draw = _Draw(classes, most)
     if randomised and draw.quotas.sum() * (4 * len(features) + 16 * class_count) > _BYTES_A_TREE:
@@ -81,9 +80,8 @@ def grow(
         own = np.random.default_rng(seed)
         chosen, mass = draw(own)
         if not randomised:
-            repeats = np.bincount(
-                own.integers(len(chosen), size=len(chosen)), minlength=len(chosen)
-            )
+            drawn = own.integers(len(chosen), size=len(chosen))
+            repeats = np.bincount(drawn, minlength=len(chosen))
             chosen, mass = chosen[repeats > 0], (mass * repeats)[repeats > 0]
         rows = np.ascontiguousarray(features.T[among[chosen]], np.float32)
         rows /= steps

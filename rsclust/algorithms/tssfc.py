@@ -29,8 +29,7 @@ from rsclust.core.block import trim
 from rsclust.core.diagnostics import Diagnostics
 from rsclust.core.spans import spans
 from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, surroundings
-from rsclust.model.context import Context
-from rsclust.model.rule import Gaussian, Nearest, posteriors
+from rsclust.model.rule import Context, Gaussian, Nearest, posteriors
 from rsclust.settings.methods import Tssfc
 
 _SMOOTHING_CONTRAST = 12

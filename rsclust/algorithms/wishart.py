@@ -196,14 +196,15 @@ def _from_mixture(
         gate, mechanisms = Wishart(refined.centres, problem.looks), mechanisms[refined.numbers - 1]
         groups = gate.label(planes)
 
-    centres, owners = [], []
+    centres, owners = list[np.ndarray](), []
     numbers: list[int] = []
     counts, span = settings.subclasses, span_of(planes)
+    published = counts == _PUBLISHED_SUBCLASSES
     for group in np.argsort(mechanisms):
         mechanism, members = mechanisms[group], np.flatnonzero(groups == group)
         if members.size:
-            split = _split_at_mean if counts == _PUBLISHED_SUBCLASSES else _split_at_quantiles
-            own = split(planes.take(members, axis=1), span[members], counts[mechanism])
+            part = planes.take(members, axis=1), span[members], counts[mechanism]
+            own = _split_at_mean(*part) if published else list(_equal_bins(*part)[0])
         else:
             own = [planes.mean(axis=1, dtype=np.float64)] if settings.variant % 2 == 0 else []
         centres += own
@@ -240,10 +241,6 @@ def _split_at_mean(planes: np.ndarray, span: np.ndarray, count: int) -> list[np.
     if count == 1 or not sizes.all():
         return [whole]
     return [dark, bright] if count == 2 else [dark, whole, bright]
-
-
-def _split_at_quantiles(planes: np.ndarray, power: np.ndarray, count: int) -> list[np.ndarray]:
-    return list(_equal_bins(planes, power, count)[0])
 
 
 def _equal_bins(planes: np.ndarray, power: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.features import optional_steps
 from rsclust.features.indices import Index, Indices
-from rsclust.features.speckle import Despeckle, LogFeatures, SpeckleFilter
+from rsclust.features.scattering import Despeckle, LogFeatures, SpeckleFilter
 from rsclust.features.step import Corner, OptionalStep, Step
 from rsclust.features.window import Edges, GreyWindow, WindowStatistics
 from rsclust.kernels.linear import LinearMap

@@ -1,9 +1,9 @@
 """Fitting the magnitude of change between two images, and its threshold."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rsclust.algorithms.change import find_threshold, fit_irmad, unchanged_level
 from rsclust.core.block import physical_values, trim

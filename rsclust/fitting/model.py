@@ -20,20 +20,19 @@ from rsclust.core.workers import Workers
 from rsclust.features import optional_steps
 from rsclust.features.indices import indices_for
 from rsclust.features.recipe import Recipe
-from rsclust.features.speckle import SpeckleFilter
+from rsclust.features.scattering import SpeckleFilter
 from rsclust.features.window import EdgePixels
 from rsclust.fitting.check_points import signatures_of
 from rsclust.fitting.guidance import by_brightness, by_votes, prepare_training, saved_centres
-from rsclust.fitting.holdout import withhold
 from rsclust.fitting.opening import require_polsar
 from rsclust.fitting.samples import Samples
 from rsclust.fitting.scaling import fit_projection, redundant_band_notes
-from rsclust.fitting.training import TrainingSet
+from rsclust.fitting.training import TrainingSet, withhold
 from rsclust.formats.vector.digests import content_digest
 from rsclust.formats.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.context import Context
 from rsclust.model.model import Model, Provenance
+from rsclust.model.rule import Context
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings, fields_of, flag_of, paths_of
 from rsclust.settings.fitting import Features, Labels, Sampling

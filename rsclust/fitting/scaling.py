@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from rsclust.algorithms.problem import principal_axes
 from rsclust.core.bands import Band, name_key
 from rsclust.core.errors import InputError
 from rsclust.core.wording import some_of
@@ -51,18 +52,15 @@ def fit_projection(
         raise InputError(
             f"--pca {settings.pca} asks for more components than the {planes} features."
         )
-    count = settings.pca or (
-        method.most_features if planes > (method.most_features or planes) else None
-    )
-    if count is None:
+    count = settings.pca or min(planes, method.most_features or planes)
+    if count == planes and not settings.pca:
         return None if choice == "none" else Projection(mean, spread), words
     scaled = Projection(mean, spread).apply(measured[:, :_PCA_PIXELS])
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scaled, bias=True)))
-    components = axes.T[::-1][:count]
-    signs = np.sign(components[range(count), np.abs(components).argmax(axis=1)])
-    kept = variances[::-1][:count].sum() / max(variances.sum(), 1e-300)
+    covariance = np.atleast_2d(np.cov(scaled, bias=True))
+    variances = np.linalg.eigvalsh(covariance)[::-1]
+    kept = variances[:count].sum() / max(variances.sum(), 1e-300)
     words += f", then {count} components ({kept:.1%} of variance)"
-    return Projection(mean, spread, components * signs[:, None]), words
+    return Projection(mean, spread, principal_axes(covariance)[:count]), words
 
 
 def _choose(

@@ -1,20 +1,19 @@
 """The magnitude of change in a block that holds the bands before and then the bands after."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, physical_values, trim
+from rsclust.core.parts import Part
 from rsclust.features.step import Corner
 from rsclust.kernels.box import tapered_mean
 from rsclust.kernels.linear import variate_lengths
 
 
-@dataclass(frozen=True)
-class Magnitude:
+class Magnitude(Part, frozen=True):
     """A value for each pixel, averaged over the `window`. The sampler takes it as it does a recipe."""
 
     window: int
@@ -37,8 +36,7 @@ class Magnitude:
         return Block(plane[None], trim(block.status, self.halo))
 
 
-@dataclass(frozen=True)
-class MadLength(Magnitude):
+class MadLength(Magnitude, frozen=True):
     """The root of IR-MAD's chi-square. `mean` and `weights` are for physical values."""
 
     mean: np.ndarray
@@ -53,8 +51,7 @@ class MadLength(Magnitude):
         return lengths
 
 
-@dataclass(frozen=True)
-class LogRatio(Magnitude):
+class LogRatio(Magnitude, frozen=True):
     """After over before in dB, averaged over the channels, less the `level` of unchanged ground.
 
     Each band's `pedestal` is added first, so that 0 is merely dark. A tenfold value is `decade` dB.

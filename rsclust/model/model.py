@@ -17,9 +17,8 @@ from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner
 from rsclust.kernels.packing import encode
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
-from rsclust.model.context import Context, best_classes
 from rsclust.model.forest import MultiscaleForest, PixelForest
-from rsclust.model.rule import Fuzzy, Gaussian, Nearest, strongest_by_class
+from rsclust.model.rule import Context, Fuzzy, Gaussian, Nearest, best_classes, strongest_by_class
 from rsclust.model.symmetry import Symmetry
 from rsclust.model.wishart import DiagonalWishart, GatedWishart, Wishart
 

@@ -1,4 +1,4 @@
-"""What every decision rule offers, and the plain ones: centres and Gaussians."""
+"""What every decision rule offers, the plain ones, and the context that follows any of them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,14 +6,28 @@ from typing import ClassVar
 
 import numpy as np
 
+from rsclust.core.block import trim
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.spans import spans
 from rsclust.kernels.centres import inverse_square_shares, squared_distances
+from rsclust.kernels.edge_aware import (
+    LINE_REACH,
+    THIN_REACH,
+    dilations,
+    edge_aware_mean,
+    restore_lines,
+    restore_thin,
+)
 from rsclust.kernels.gaussian import Quadratics, highest
 from rsclust.kernels.linear import LinearMap
+from rsclust.settings.fields import NonNegative, OddWindow
 
 # Smaller shares would be subnormal floats, on which processors crawl.
 _LOWEST_EXPONENT = -60
+# Neighbours stop counting at this many times the usual squared distance between adjacent pixels.
+_EDGE_CONTRAST = 32
+# A line is distinct at this many times that distance.
+_LINE_CONTRAST = 2
 
 
 class Rule(Part, frozen=True, tag_field="kind"):
@@ -185,3 +199,56 @@ class Gaussian(Rule, frozen=True, tag="gaussian"):
         step = max(1024, 200_000 // len(self.means))
         parts = np.split(features, range(step, features.shape[1], step), axis=1)
         return np.concatenate([highest(self.log_densities(part)) for part in parts])
+
+
+class Context(Part, frozen=True):
+    """Memberships are averaged among similar neighbours before a class is chosen.
+
+    `limit` is the squared distance between features at which a neighbour's weight reaches 0.
+    Lines that stand out from both their sides by `line_contrast`, if it is set, are not smoothed.
+    """
+
+    window: OddWindow
+    limit: NonNegative
+    line_contrast: NonNegative | None = None
+
+    def __post_init__(self) -> None:
+        require(self.window % 2, "the window must be odd")
+
+    @classmethod
+    def of(cls, window: int, neighbour_gap: float) -> "Context":
+        return cls(window, _EDGE_CONTRAST * neighbour_gap)
+
+    def keeping_lines(self, caution: float = 1) -> "Context":
+        """The same, but sparing distinct lines. They must stand out `caution` times as much."""
+        contrast = caution * _LINE_CONTRAST * self.limit / _EDGE_CONTRAST
+        return Context(self.window, self.limit, contrast)
+
+    @property
+    def halo(self) -> int:
+        return max(self.window // 2, THIN_REACH, 0 if self.line_contrast is None else LINE_REACH)
+
+    def average(self, shares: np.ndarray, features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Averaged memberships (classes, rows, columns), without the halo."""
+        means = edge_aware_mean(shares, features, valid, dilations(self.window), self.limit)
+        return np.ascontiguousarray(trim(means, self.halo - self.window // 2))
+
+    def __call__(
+        self,
+        shares: np.ndarray,
+        own: np.ndarray,
+        features: np.ndarray,
+        valid: np.ndarray,
+        decisive: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Classes and memberships without the halo. `own` are the memberships of lone pixels."""
+        means, own = self.average(shares, features, valid), np.ascontiguousarray(own)
+        labels, own_labels = best_classes(means), best_classes(own)
+        restore_thin(own, own_labels, np.ascontiguousarray(valid), decisive, labels, means)
+        if self.line_contrast is not None:
+            restore_lines(own, own_labels, features, valid, self.line_contrast, labels, means)
+        return labels, means
+
+
+def best_classes(shares: np.ndarray) -> np.ndarray:
+    return highest(shares.reshape(len(shares), -1)).reshape(shares.shape[1:])

@@ -1,7 +1,6 @@
 """The symmetry rule: a pixel joins the cluster in which its mirror image has close neighbours."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from rsclust.kernels.symmetry import Leaves, cheapest
 from rsclust.model.rule import Centred, fuzzy_memberships
 
 
-class Mirrors(NamedTuple):
+class Mirrors(Centred, frozen=True):
     """Clusters as the cost sees them. A zero axis mirrors through the centre (GAPS).
+    Mirror images are held against the distinct sample `points`.
 
     With `shapes`, the cost is (sym + spacing)(e + spacing): e is the distance from the centre in
     the cluster's own volume-preserving metric or, where `radii` is not 0, a measure of its
@@ -23,9 +23,9 @@ class Mirrors(NamedTuple):
     `spacing` goes to the nearest centre.
     """
 
-    centres: np.ndarray
     axes: np.ndarray
     spacing: float
+    points: np.ndarray
     shapes: np.ndarray | None = None
     radii: np.ndarray | None = None
 
@@ -83,14 +83,8 @@ class Mirrors(NamedTuple):
         )
 
 
-class Symmetry(Centred, frozen=True, tag="symmetry"):
-    """The fields of `Mirrors`, and the distinct sample `points` that mirror images are held against."""
-
-    axes: np.ndarray
-    spacing: float
-    points: np.ndarray
-    shapes: np.ndarray | None = None
-    radii: np.ndarray | None = None
+class Symmetry(Mirrors, frozen=True, tag="symmetry"):
+    """The mirrors as a checked rule. A search makes too many of them to check each."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,19 +98,15 @@ class Symmetry(Centred, frozen=True, tag="symmetry"):
             require_shape("radii", self.radii, clusters)
             Quadratics.of(self.centres, self.shapes)
 
-    @property
-    def mirrors(self) -> Mirrors:
-        return Mirrors(self.centres, self.axes, self.spacing, self.shapes, self.radii)
-
     @cached_property
     def leaves(self) -> Leaves:
         return Leaves.of(self.points)
 
     def label(self, features: np.ndarray) -> np.ndarray:
-        return self.mirrors.assign(features, self.leaves)[0]
+        return self.assign(features, self.leaves)[0]
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        costs = np.maximum(self.mirrors.all_costs(features, self.leaves), 1e-100)
+        costs = np.maximum(self.all_costs(features, self.leaves), 1e-100)
         if self.shapes is None:
             # The published fallback can choose a dearer cluster, which must still come first.
             costs[self.label(features), np.arange(features.shape[1])] = 0.999 * costs.min(axis=0)

@@ -19,12 +19,12 @@ from rsclust.fitting.evidence import (
     training_record,
     write_suspects,
 )
-from rsclust.fitting.holdout import label_use
 from rsclust.fitting.model import FitOptions, FittedModel
 from rsclust.fitting.opening import open_for, open_to_fit, reading_state
 from rsclust.fitting.poor_fit import Judge, in_other_units, magnitudes_of, poor_fit_notes
 from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scenes import fit_scenes
+from rsclust.fitting.training import label_use
 from rsclust.formats.crs import crs_name
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.class_names import MODEL_TAG, TRAINING_TAG

@@ -11,7 +11,7 @@ from rsclust.core.grid import Window
 from rsclust.core.polarimetry import MECHANISMS, matrix_of
 from rsclust.features import scattering
 from rsclust.features.recipe import Recipe
-from rsclust.features.speckle import SpeckleFilter
+from rsclust.features.scattering import SpeckleFilter
 from rsclust.fitting.opening import reading_state, require_polsar
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest

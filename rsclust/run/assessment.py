@@ -11,7 +11,7 @@ from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Grid
 from rsclust.core.tallies import Compared, Losses
 from rsclust.core.urls import address
-from rsclust.fitting.holdout import short_grid, unpacked
+from rsclust.fitting.training import short_grid, unpacked
 from rsclust.formats.crs import between_grids
 from rsclust.formats.vector.digests import digest, files_of, fingerprint
 from rsclust.report.batch import LabelUse, SceneLabels

@@ -12,10 +12,11 @@ from support.radar import TRUTH, polsar_source
 from support.rasters import read, write
 
 from rsclust.algorithms import trees as growing
+from rsclust.algorithms.problem import Training
 from rsclust.algorithms.trees import grow, tables_of
 from rsclust.core.limits import MAX_CLASSES, MAX_TREES
 from rsclust.core.workers import Workers
-from rsclust.model.trees import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
+from rsclust.model.forest import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
 
 
 def blobs(pixels, features=5, classes=4, seed=0, spread=1.0):
@@ -28,9 +29,10 @@ def blobs(pixels, features=5, classes=4, seed=0, spread=1.0):
 def grown(features, classes, count=5, class_count=None, threads=1, **options):
     with Workers(threads) as workers:
         rng = np.random.default_rng(0)
-        return grow(
-            features, classes, class_count or classes.max() + 1, count, rng, workers, **options
-        )
+        weights = options.pop("weights", np.ones(len(classes)))
+        names = [""] * (class_count or classes.max() + 1)
+        training = Training(features, classes, weights, classes, classes < 0, names)
+        return grow(training, count, rng, workers, **options)
 
 
 def walked(ensemble, features):

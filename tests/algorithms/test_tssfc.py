@@ -24,8 +24,7 @@ from rsclust.algorithms.problem import FitInput, Training
 from rsclust.algorithms.trust import polygon_classes, trust_labels
 from rsclust.kernels.box import roughness
 from rsclust.model.blend import Prototypes
-from rsclust.model.context import Context
-from rsclust.model.rule import Gaussian
+from rsclust.model.rule import Context, Gaussian
 from rsclust.settings.methods import Tssfc
 
 
