@@ -137,7 +137,8 @@ def class_array(
     if like and not grid.is_placed and like.window.shape == values.shape:
         grid = like
     held = InMemory(f"the {role} {type(array).__name__ if is_xarray(array) else 'array'}")
-    held.value = Cube(held[:], values[None], grid, nodata=[nodata])
+    # Reports name it as the file that it would be saved as.
+    held.value = Cube(f"{role}.tif", values[None], grid, nodata=[nodata])
     held.value.own_tags = class_tags(array)
     return held
 
