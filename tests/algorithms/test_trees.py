@@ -249,5 +249,6 @@ def test_radar_is_classified(cli, kind, features):
         polsar_source("t3") if kind == "polsar" else write("s1.tif", speckled, names=["VV", "VH"])
     )
     labels = write("labels.tif", TRUTH * (rng.random(TRUTH.shape) < 0.05), nodata=0)
-    codes = cli.map("forest", scene, "--training", labels, "--features", features).codes
+    scale = ["--radar", "power"] * (kind == "backscatter")
+    codes = cli.map("forest", scene, "--training", labels, "--features", features, *scale).codes
     assert (codes == TRUTH)[codes > 0].mean() > 0.9
