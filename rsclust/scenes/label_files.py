@@ -10,18 +10,19 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import DrawnStrata, Losses
-from rsclust.formats.crs import (
-    extent_text,
-    locate,
-    user_crs,
+from rsclust.formats.crs import extent_text, locate, user_crs
+from rsclust.formats.vector.class_fields import (
+    Classes,
+    is_map_answer,
+    names_truth,
+    read_checked,
+    read_classes,
+    without_marks,
 )
-from rsclust.formats.vector.checked import Checked, read_checked, without_marks
-from rsclust.formats.vector.class_fields import Classes, is_map_answer, names_truth, read_classes
 from rsclust.formats.vector.digests import files_of, fingerprint
-from rsclust.formats.vector.encoding import read_encoded
-from rsclust.formats.vector.layer import VectorLayer, holds_features
+from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
 from rsclust.formats.vector.points import REFERENCE, drawn_strata, is_sample
-from rsclust.formats.vector.tables import field_key
+from rsclust.formats.vector.tables import field_key, is_csv, suffix_of
 from rsclust.scenes.class_map import load_map
 from rsclust.scenes.labels import (
     JoinedLabels,
@@ -67,16 +68,12 @@ def open_labels(
 def _open_file(
     path: str, scene: Scene, settings: Reference, role: str, with_checked: bool
 ) -> PlacedLabels:
-    crs = user_crs(settings.labels_crs, "--labels-crs")
     if not holds_features(path):
-        return RasterLabels(path, scene, crs)
+        return RasterLabels(path, scene, user_crs(settings.labels_crs, "--labels-crs"))
     features, (field, classes, keys), checked = _read(path, settings, role, with_checked)
     labels = _place(features, dict(enumerate(classes)), keys, scene)
-    labels.ids, labels.field = features.ids, field
+    labels.ids, labels.field, labels.checked = features.ids, field, checked
     labels.notes += features.notes
-    if checked:
-        labels.checked = checked.features
-        labels.notes.append(checked.note)
     if role == "reference" and is_map_answer(field_key(field)):
         labels.notes.append(
             Caution(
@@ -139,14 +136,14 @@ def strata_of(settings: Reference) -> DrawnStrata | None:
 
 def _read(
     path: str, settings: Reference, role: str, with_checked: bool = False
-) -> tuple[VectorLayer, Classes, Checked | None]:
+) -> tuple[VectorLayer, Classes, np.ndarray | None]:
     return _read_once(path, settings, role, with_checked, fingerprint(files_of(path), os.getcwd()))
 
 
 @functools.lru_cache(16)
 def _read_once(
     path: str, settings: Reference, role: str, with_checked: bool, state: object
-) -> tuple[VectorLayer, Classes, Checked | None]:
+) -> tuple[VectorLayer, Classes, np.ndarray | None]:
     """Every tile of a batch asks for the same files. `state` tells when one has changed."""
     features = _features(path, settings)
 
@@ -162,14 +159,26 @@ def _read_once(
     field = unless_for_others(_class_field(features, settings, role))
     field = field or (REFERENCE if is_sample(features) else None)
     marks = getattr(settings, "checked_field", None)
-    checked = read_checked(features, unless_for_others(marks), field) if with_checked else None
+    checked = None
+    if with_checked:
+        checked, notes = read_checked(features, unless_for_others(marks), field)
+        features = features._replace(notes=[*features.notes, *notes])
     classes = read_classes(without_marks(features, marks, field, role), field, flag)
     # Only a sample's strata are read later, and the text of a long table is large.
     return features if is_sample(features) else features._replace(fields={}), classes, checked
 
 
 def _features(path: str, settings: Reference) -> VectorLayer:
-    return read_encoded(path, user_crs(settings.labels_crs, "--labels-crs"), settings)
+    """An encoding that this file does not take is refused, unless the other labels may need it."""
+    others = {*paths_for(settings, "reference"), *paths_for(settings, "training")} - {path}
+    crs = user_crs(settings.labels_crs, "--labels-crs")
+    features = read_features(path, crs, settings.encoding, any(map(is_csv, others)))
+    if settings.encoding == "utf-8" or features.takes_encoding:
+        return features
+    reason = f"does not apply to {features.name}, which has its own encoding"
+    if not any(is_csv(file) or suffix_of(file) in (".shp", ".zip") for file in others):
+        settings.refuse(reason, "encoding")
+    return features._replace(notes=[*features.notes, f"--encoding {reason}."])
 
 
 def _follows_training(settings: Reference, role: str) -> bool:

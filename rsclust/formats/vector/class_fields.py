@@ -1,4 +1,4 @@
-"""Which field of a label file holds the classes, and what those are."""
+"""Which field of a label file holds the classes and what those are, and which marks checked labels."""
 
 import re
 from collections import Counter
@@ -12,7 +12,6 @@ from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.numbers import parse_number
 from rsclust.core.wording import first_few
 from rsclust.formats.vector.layer import COORDINATE_FIELDS, VectorLayer
-from rsclust.formats.vector.tables import field_key
 
 _OF_CLASS = r"(class\w*|code|label|name|cover|lc|lulc|type|val|value|id)?\d*$"
 _TRUTH = re.compile(
@@ -45,10 +44,14 @@ _CODE_OR_NAME = re.compile(r"code|name|nom|desc|value|id$|^(cover|type|tipo)$")
 # Up to this many features may each be their own class without looking like a list of IDs.
 _FEW_FEATURES = 30
 _CELLS_AT_ONCE = 50_000
+_CHECKED = "checked"
+# A dBASE table stores T and F, and QGIS and ArcGIS copy a null as a word.
+_YES = ("yes", "y", "x", "true", "t")
+_NO = ("no", "n", "false", "f", "", "null", "<null>")
 
 
 class Classes(NamedTuple):
-    """The field as the file spells it, its classes, and each feature's place among them or -1."""
+    """The field as the file spells it, its classes, and each feature's position among them or -1."""
 
     field: str
     classes: list[LabelClass]
@@ -57,7 +60,7 @@ class Classes(NamedTuple):
 
 class _Field(NamedTuple):
     """`values` are the distinct codes or names in order of appearance, and `classes` each
-    feature's place among them, or -1."""
+    feature's position among them, or -1."""
 
     key: str
     title: str
@@ -135,9 +138,9 @@ def _is_twin(other: _Field, field: _Field) -> bool:
 
 
 def _parse(key: str, title: str, cells: np.ndarray, minus_one_is_blank: bool) -> _Field:
-    places: dict[int | str, int] = {}
+    positions: dict[int | str, int] = {}
     values: list[int | str] = []
-    place_of_cell, fault = {"": -1}, None
+    position_of, fault = {"": -1}, None
     spellings: Counter[str] = Counter()
     for start in range(0, len(cells), _CELLS_AT_ONCE):
         spellings.update(cells[start : start + _CELLS_AT_ONCE].tolist())
@@ -147,28 +150,27 @@ def _parse(key: str, title: str, cells: np.ndarray, minus_one_is_blank: bool) ->
     for cell in filter(None, spellings):
         number = parse_number(cell)
         if number == -1 and minus_one_is_blank:
-            place_of_cell[cell] = -1
+            position_of[cell] = -1
             continue
         value = cell if number is None else int(number)
         if number is not None and not (number == value and 0 <= number <= MAX_CODE):
             fault = f"holds {cell}, but class codes are whole numbers from 0 to {MAX_CODE}"
-        place = places.setdefault(class_key(cell) if number is None else value, len(places))
-        if place == len(values):
+        position = positions.setdefault(
+            class_key(cell) if number is None else value, len(positions)
+        )
+        if position == len(values):
             values.append(value)
-        elif number is None and spellings[cell] > spellings[str(values[place])]:
-            values[place] = cell
-        place_of_cell[cell] = place
+        elif number is None and spellings[cell] > spellings[str(values[position])]:
+            values[position] = cell
+        position_of[cell] = position
     if len(values) > MAX_CLASSES or len(spellings) > 2 * MAX_CLASSES:
         fault = f"has more than {MAX_CLASSES:,} values, the limit for classes"
-    classes = np.fromiter(map(place_of_cell.__getitem__, cells), np.int32, len(cells))
+    classes = np.fromiter(map(position_of.__getitem__, cells), np.int32, len(cells))
     return _Field(key, title, values, classes, fault)
 
 
 def _named(features: VectorLayer, name: str, fields: list[_Field], likely: list[_Field]) -> _Field:
-    matches = [f for f in fields if f.title == name] or [
-        f for f in fields if f.key == field_key(name)
-    ]
-    field = next(iter(matches), None)
+    field = next((f for f in fields if f.key == features.key_of(name)), None)
     others = [other for other in likely if other is not field]
     if field is None:
         problem = "is not there or holds no classes"
@@ -262,3 +264,53 @@ def _pair_off(other: _Field, field: _Field) -> bool:
 
 def _titles(fields: list[_Field]) -> str:
     return first_few((field.title for field in fields), 12)
+
+
+def read_checked(
+    features: VectorLayer, name: str | None, class_field: str | None
+) -> tuple[np.ndarray | None, list[str]]:
+    """Whether each feature is marked in the field `name`, or else in any called `checked`, and a
+    note that says so."""
+    key = features.required_key(name, "--checked-field") if name else features.key_of(_CHECKED)
+    is_class = class_field and features.key_of(class_field) == key
+    if name and is_class:
+        raise InputError(f"--checked-field names the class field, {name}; name another.")
+    if is_class or key not in features.fields:
+        return None, []
+    cells, title = features.fields[key].tolist(), features.titles[key]
+    meanings = {cell: _mark_of(cell) for cell in dict.fromkeys(cells)}
+    if others := [repr(cell) for cell, meaning in meanings.items() if meaning is None]:
+        remedy = "" if name else ", or rename the field if it does not mark checked labels"
+        raise InputError(
+            f"The field {title} of {features.name} holds {first_few(others, 3)}; write yes, "
+            f"true, 1 or x for a checked label and no, false, 0 or nothing for the rest{remedy}."
+        )
+    marks = np.fromiter(map(meanings.__getitem__, cells), bool, len(cells))
+    note = (
+        f"The field {title} of {features.name} marks {marks.sum():,} of {len(marks):,} features "
+        "as checked, and those are never set aside"
+    )
+    return marks, [note + ("." if name else "; --checked-field names another.")]
+
+
+def without_marks(
+    features: VectorLayer, name: str | None, class_field: str | None, role: str
+) -> VectorLayer:
+    """The layer without the fields that mark checked labels, unless one is the `class_field`.
+
+    In a reference, a field of such a name may instead hold the classes that a check found.
+    """
+    keys = {features.key_of(name or _CHECKED), _CHECKED} & features.fields.keys()
+    if class_field:
+        keys.discard(features.key_of(class_field))
+    if role == "reference":
+        keys = {key for key in keys if None not in map(_mark_of, set(features.fields[key]))}
+    return features._replace(fields={k: v for k, v in features.fields.items() if k not in keys})
+
+
+def _mark_of(cell: str) -> bool | None:
+    word = cell.strip().casefold()
+    number = parse_number(word) if word else None
+    if word in _YES or number == 1:
+        return True
+    return False if word in _NO or number == 0 else None

@@ -2,6 +2,7 @@
 
 import codecs
 import glob
+import io
 import json
 import os
 import re
@@ -13,7 +14,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,46 +22,59 @@ from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_UNZIPPED_BYTES, MIB
 from rsclust.core.text_files import decoding_failures
 from rsclust.formats.raster.gdal import cause_of, gdal_name
-from rsclust.formats.vector import kml
 from rsclust.formats.vector.tables import as_text
 
+_KML = (".kml", ".kmz")
 _BY_LINE = (".geojsonl", ".geojsons", ".ndjson", ".jsonl")
 VECTOR_SUFFIXES = (
     ".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gml", ".sqlite", ".zip", ".gdb", ".tab", ".mif",
-    *kml.SUFFIXES, *_BY_LINE,
+    *_KML, *_BY_LINE,
 )  # fmt: skip
 _SIDECARS = {
     ".shp": (".dbf", ".shx", ".prj", ".cpg"),
     ".tab": (".dat", ".map", ".id"),
     ".mif": (".mid",),
 }
+_KML_DISPLAY = {
+    "timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility", "drawOrder",
+    "icon", "snippet",
+}  # fmt: skip
+_UNTITLED = re.compile(r"(?i)untitled( (polygon|placemark|path))?")
 _DEEPEST_ZIP = 3
 # A .dbf's language byte that names no code page: none, or that of whichever computer wrote it.
 _NO_CODE_PAGE = (b"", b"\0", b"\x57")
 # Only in these East Asian code pages may a few words be valid UTF-8 by chance.
 _TWO_BYTE_PAGES = re.compile(r"(?i)932|936|949|950|gb|big5|jis|euc")
-
-
-class Stored(NamedTuple):
-    """A layer as pyogrio gives it, for writing it out again. `dtypes` are the fields' own, which
-    differ from the columns' where cells are empty or hold dates."""
-
-    wkb: np.ndarray
-    geometry_type: str
-    columns: dict[str, np.ndarray]
-    dtypes: list[str]
+# GeoPackage's usual names, fid and geom, may be those of a user's columns.
+_OWN_COLUMNS = {"FID": "rsclust_fid", "GEOMETRY_NAME": "rsclust_geometry", "SPATIAL_INDEX": "NO"}
 
 
 class Dataset(NamedTuple):
-    """`columns` are text, under the file's own titles."""
+    """A layer as pyogrio gives it, with `columns` under the file's own titles.
 
-    columns: dict[str, list[str]]
+    `dtypes` are the fields' own, which differ from the columns' where cells are empty or hold
+    dates. A layer that was joined from several has none.
+    """
+
+    columns: dict[str, np.ndarray]
     ids: list[int]
     crs: str | None
-    geometries: np.ndarray
+    wkb: np.ndarray
+    geometry_type: str = ""
+    dtypes: list[str] | None = None
     notes: Sequence[str] = ()
     takes_encoding: bool = False
-    stored: Stored | None = None
+
+    def texts(self) -> dict[str, list[str]]:
+        return {title: list(map(as_text, cells.tolist())) for title, cells in self.columns.items()}
+
+    def geometries(self) -> np.ndarray:
+        import shapely
+
+        shapes: np.ndarray = shapely.from_wkb(self.wkb, on_invalid="ignore")
+        raised = shapely.get_coordinate_dimension(shapes) > 2
+        shapes[raised] = shapely.force_2d(shapes[raised])
+        return shapes
 
 
 def parts_of(path: str) -> list[str]:
@@ -87,7 +101,7 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
                 _refuse_truncated(file, name)
                 source = stack.enter_context(_pyogrio_name(file))
                 titles = [title for title, kind in pyogrio.list_layers(source) if kind]
-                if file.lower().endswith(kml.SUFFIXES) and len(files) == 1 and titles and not layer:
+                if file.lower().endswith(_KML) and len(files) == 1 and titles and not layer:
                     return _read_folders(source, titles, name)
                 for title in titles:
                     # Folders of one zip may hold files of the same name.
@@ -103,11 +117,11 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
                     f"choose one with geometries as {name}::LAYER."
                 )
             source, title = layers[layer or next(iter(layers))]
-            if source.lower().endswith(kml.SUFFIXES):
+            if source.lower().endswith(_KML):
                 return _read_folders(source, [title], name)
             if source.lower().endswith(".shp") and os.path.isfile(source):
                 return _read_shapefile(source, title, name, encoding, shared)
-            found = read_layer(source, title)
+            found = _read_layer(source, title)
             _refuse_skipped(source, name, len(found.ids))
             return found
     except UnicodeError:
@@ -120,81 +134,82 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
         ) from None
 
 
-def read_layer(source: str | bytes, layer: str, encoding: str | None = None) -> Dataset:
+def _read_layer(source: str | bytes, layer: str, encoding: str | None = None) -> Dataset:
     import pyogrio
-    import shapely
 
-    about, ids, shapes, values = pyogrio.raw.read(
-        source,
-        layer=layer,
-        encoding=encoding,
-        return_fids=True,
-        datetime_as_string=True,
+    about, ids, wkb, values = pyogrio.raw.read(
+        source, layer=layer, encoding=encoding, return_fids=True, datetime_as_string=True
     )
-    # Bytes that are yet to be decoded may look like spaces, so their text is left as it is.
-    columns = {
-        title: [v if encoding and isinstance(v, str) else as_text(v) for v in column.tolist()]
-        for title, column in zip(about["fields"], values, strict=True)
-    }
-    geometries = shapely.from_wkb(shapes, on_invalid="ignore")
-    raised = shapely.get_coordinate_dimension(geometries) > 2
-    geometries[raised] = shapely.force_2d(geometries[raised])
-    typed = dict(zip(about["fields"], values, strict=True))
-    stored = Stored(shapes, about["geometry_type"], typed, list(about["dtypes"]))
-    return Dataset(columns, ids.tolist(), about["crs"], geometries, stored=stored)
+    columns = dict(zip(about["fields"], values, strict=True))
+    kind, dtypes = about["geometry_type"], list(about["dtypes"])
+    return Dataset(columns, ids.tolist(), about["crs"], wkb, kind, dtypes)
 
 
 def _read_folders(source: str, titles: list[str], name: str) -> Dataset:
-    folders = [read_layer(source, title) for title in titles]
-    tables = [(title, len(f.ids), f.columns) for title, f in zip(titles, folders, strict=True)]
-    columns, notes = kml.placemark_fields(tables, name)
-    geometries = np.concatenate([folder.geometries for folder in folders])
-    return Dataset(columns, list(range(1, len(geometries) + 1)), folders[0].crs, geometries, notes)
+    """KML placemarks, with the fields that may hold a class: name, folder and extended data."""
+    folders = [_read_layer(source, title) for title in titles]
+    tables = [(len(folder.ids), folder.texts()) for folder in folders]
+    columns = {
+        title: [cell for count, fields in tables for cell in fields.get(title, [""] * count)]
+        for title in dict.fromkeys(title for _, fields in tables for title in fields)
+        if title not in _KML_DISPLAY
+    }
+    # GDAL numbers folders of the same name.
+    plain = [re.sub(r" \(#\d+\)$", "", title) for title in titles]
+    homes = [title for title, folder in zip(plain, folders, strict=True) for _ in folder.ids]
+    if len(set(homes)) > 1:
+        columns.setdefault("folder", homes)
+    names = ["" if _UNTITLED.fullmatch(cell) else cell for cell in columns.get("Name", [])]
+    stems = [re.sub(r"(?<=[^\W\d_])[\s_#-]*\(?\d+\)?$", "", cell) for cell in names]
+    notes = []
+    if len(set(stems)) < len(set(names)) == len(names):
+        if len(set(stems)) > 1:
+            names = stems
+            notes = [f"The placemarks of {name} were read without the numbers after their names."]
+        elif "folder" in columns:
+            names = []
+    columns["Name"] = names
+    kept = {title: np.array(cells, object) for title, cells in columns.items() if any(cells)}
+    wkb = np.concatenate([folder.wkb for folder in folders])
+    return Dataset(kept, list(range(1, len(wkb) + 1)), folders[0].crs, wkb, notes=notes)
 
 
 def _read_shapefile(source: str, layer: str, name: str, encoding: str, shared: bool) -> Dataset:
     """Without a .cpg GDAL assumes Latin-1, which garbles all else without a word."""
     parts = {Path(part).suffix.lower(): part for part in parts_of(source)}
     if ".dbf" not in parts:
-        return read_layer(source, layer)
+        return _read_layer(source, layer)
     cpg = _head(parts[".cpg"]).decode("ascii", "ignore").strip() if ".cpg" in parts else ""
     says_utf8 = bool(re.fullmatch(r"(?i)utf-?8|65001", cpg))
     declared = not says_utf8 if cpg else _head(parts[".dbf"])[29:30] not in _NO_CODE_PAGE
-    found = read_layer(source, layer, "ISO-8859-1")
+    found = _read_layer(source, layer, "ISO-8859-1")
 
     def decoded(codec: str, tell: bool = False) -> Dataset:
-        def text(raw: str) -> str:
+        def text(raw: Any) -> Any:
+            if not isinstance(raw, str):
+                return raw
             # A full field may end in half a character.
             decoder = codecs.getincrementaldecoder(codec)()
             return decoder.decode(raw.encode("latin-1"), final=len(raw) < 80)
 
-        def typed(cells: np.ndarray) -> np.ndarray:
-            if cells.dtype != object:
-                return cells
-            return np.array([text(c) if isinstance(c, str) else c for c in cells], object)
-
         columns = {
-            as_text(text(title)): [as_text(text(cell)) for cell in cells]
+            text(title): np.array([*map(text, cells)], object) if cells.dtype == object else cells
             for title, cells in found.columns.items()
         }
-        stored = found.stored and found.stored._replace(
-            columns={text(title): typed(cells) for title, cells in found.stored.columns.items()}
-        )
         note = f"The text of {name} was read as {codec}; its .cpg says {cpg}."
         notes = [note] if tell and cpg else []
-        return found._replace(
-            columns=columns, notes=notes, takes_encoding=codec == encoding, stored=stored
-        )
+        return found._replace(columns=columns, notes=notes, takes_encoding=codec == encoding)
 
+    worded = (cell for cells in found.columns.values() if cells.dtype == object for cell in cells)
     with decoding_failures(name, encoding):
-        if all(text.isascii() for item in found.columns.items() for text in (item[0], *item[1])):
+        if all(str(text).isascii() for text in (*found.columns, *worded)):
             codecs.lookup(encoding)
-            return decoded("utf-8")._replace(takes_encoding=True)
+            return found._replace(takes_encoding=True)
         if not _TWO_BYTE_PAGES.search(cpg):
             with suppress(UnicodeError):
                 return decoded("utf-8", tell=declared)
         if declared and (shared or encoding == "utf-8"):
-            return read_layer(source, layer)
+            return _read_layer(source, layer)
         return decoded(encoding, tell=True)
 
 
@@ -289,3 +304,30 @@ def _pyogrio_name(path: str) -> Iterator[str]:
         for part in glob.glob(f"{glob.escape(stem)}.*"):
             os.symlink(part, link + part.removeprefix(stem))
         yield link + suffix
+
+
+def read_frame(frame: Any, name: str) -> Dataset:
+    """A GeoDataFrame as the file that it would be saved as.
+
+    Features go by its index where that is whole numbers, and otherwise by position.
+    """
+    import pyogrio
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    frame = frame.to_frame("geometry") if frame.ndim == 1 else frame
+    if not hasattr(frame, "geometry") or frame.empty:
+        raise InputError(f"There are no geometries in {name}; give it polygons or points.")
+    if any(frame.index.names):  # `dissolve` leaves the class there.
+        frame = frame.reset_index(drop=not frame.columns.intersection(frame.index.names).empty)
+    spare = [c for c in frame.select_dtypes("geometry") if c != frame.geometry.name]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            saved, kept = io.BytesIO(), frame.drop(columns=spare)
+            pyogrio.write_dataframe(kept, saved, "frame", "GPKG", layer_options=_OWN_COLUMNS)
+            found = _read_layer(saved.getvalue(), "frame")
+    except (DataLayerError, DataSourceError, ValueError, NotImplementedError) as error:
+        raise InputError(
+            f"The columns of {name} cannot be read ({error}); keep only those that are needed."
+        ) from None
+    numbered = frame.index.dtype.kind in "iu" and frame.index.is_unique
+    return found._replace(ids=frame.index.tolist() if numbered else list(range(len(frame))))

@@ -8,8 +8,7 @@ from contextlib import suppress
 from rsclust.core.objects import InMemory, held_frame
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.raster.file import RASTER_SIDECARS, raster_files
-from rsclust.formats.vector.datasets import parts_of
-from rsclust.formats.vector.frames import frame_digest
+from rsclust.formats.vector.datasets import parts_of, read_frame
 from rsclust.formats.vector.layer import holds_features
 from rsclust.formats.vector.tables import split_layer
 from rsclust.settings.fields import Names, paths_of
@@ -36,7 +35,10 @@ def input_files(job: Job) -> list[str]:
 def file_digest(path: str) -> str:
     """Tells whether two runs were given the same file, wherever it lay."""
     if (frame := held_frame(path)) is not None:
-        return frame_digest(frame, path)
+        import shapely
+
+        found = read_frame(frame, path)
+        return digest((found.texts(), found.crs, shapely.to_wkb(found.geometries()).tolist()))
     if not os.path.isfile(path := split_layer(path)[0]):
         return fingerprint([path]) if os.path.isdir(path) or is_remote(path) else ""
     with open(path, "rb") as file:

@@ -11,20 +11,25 @@ import numpy as np
 from rsclust.core.errors import InputError
 from rsclust.core.numbers import parse_degrees, parse_number
 from rsclust.core.objects import held_frame
-from rsclust.core.wording import without_secrets
+from rsclust.core.wording import first_few, without_secrets
 from rsclust.formats.crs import WGS84, user_crs
 from rsclust.formats.remote.copies import also_remote
-from rsclust.formats.vector.datasets import VECTOR_SUFFIXES, Stored, parts_of, read_dataset
-from rsclust.formats.vector.frames import read_frame
+from rsclust.formats.vector.datasets import (
+    VECTOR_SUFFIXES,
+    Dataset,
+    parts_of,
+    read_dataset,
+    read_frame,
+)
 from rsclust.formats.vector.tables import (
     TABLE_SUFFIXES,
     Table,
     field_key,
     is_csv,
+    split_layer,
     suffix_of,
     table_parts,
 )
-from rsclust.formats.vector.tables import split_layer as split_layer
 
 _PROJECTED = [("x", "y"), ("easting", "northing"), ("east", "north"), ("pointx", "pointy")]
 _PROJECTED += [("xcoord", "ycoord")]
@@ -64,7 +69,17 @@ class VectorLayer(NamedTuple):
     points: np.ndarray | None = None
     notes: Sequence[str] = ()
     takes_encoding: bool = False
-    stored: Stored | None = None
+    stored: Dataset | None = None
+
+    def key_of(self, name: str) -> str:
+        """Two spellings may be two fields, so an exact one wins."""
+        return next((key for key, title in self.titles.items() if title == name), field_key(name))
+
+    def required_key(self, name: str, flag: str) -> str:
+        if (key := self.key_of(name)) not in self.fields:
+            titles = first_few((self.titles[key] for key in self.fields), 12) or "none"
+            raise InputError(f"{self.name} has no field {name!r} for {flag}; it has {titles}.")
+        return key
 
     @property
     def located(self) -> np.ndarray:
@@ -97,19 +112,10 @@ def read_features(
         found, files = read_dataset(path, name, layer, encoding, shared), parts_of(path)
     undefined = "undefined" in (found.crs or "undefined").casefold()
     crs = crs or (None if undefined else user_crs(found.crs, f"The CRS of {name},"))
-    fields, titles = _merged(found.columns)
-    return VectorLayer(
-        name,
-        files,
-        fields,
-        titles,
-        found.ids,
-        crs,
-        found.geometries,
-        notes=found.notes,
-        takes_encoding=found.takes_encoding,
-        stored=found.stored if stored else None,
-    )
+    fields, titles = _merged(found.texts())
+    features = VectorLayer(name, files, fields, titles, found.ids, crs, found.geometries())
+    kept = found if stored and found.dtypes is not None else None
+    return features._replace(notes=found.notes, takes_encoding=found.takes_encoding, stored=kept)
 
 
 def _merged(columns: dict[str, list[str]]) -> tuple[dict[str, np.ndarray], dict[str, str]]:

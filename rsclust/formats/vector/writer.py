@@ -8,11 +8,12 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from itertools import chain, pairwise
 from pathlib import Path
 from queue import Full, Queue
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, Schema
@@ -21,7 +22,24 @@ from rsclust.core.errors import InputError, RsclustError, write_failure
 from rsclust.core.legend import Legend
 from rsclust.formats.ownership import MADE_WITH, not_ours, sidecars_of
 from rsclust.formats.publish import Publication, publishing
-from rsclust.formats.vector.layer_style import add_style
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_STYLE_TABLE = """
+CREATE TABLE layer_styles (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
+    f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256),
+    styleName TEXT(30), styleQML TEXT, styleSLD TEXT, useAsDefault BOOLEAN, description TEXT,
+    owner TEXT(30), ui TEXT(30), update_time DATETIME
+);
+INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id)
+VALUES ('layer_styles', 'attributes', 'layer_styles', 0);
+"""
+_STYLE_ROW = """
+INSERT INTO layer_styles (
+    f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, styleQML,
+    styleSLD, useAsDefault
+) SELECT '', '', table_name, column_name, 'classes', ?, '', 1 FROM gpkg_geometry_columns
+"""
 
 
 class FeatureBatch(NamedTuple):
@@ -131,7 +149,7 @@ def write_vector(
                 path, form, iter(batches), layer=layer, crs=crs, geometry_type=geometry_type
             )
             if style and form.driver == "GPKG":
-                add_style(path, *style)
+                _add_style(path, *style)
             _require_ending(path)
             if path.suffix == ".shp":  # It has no room for a description.
                 path.with_suffix(".shp.xml").write_text(_SHAPEFILE_NOTE)
@@ -245,3 +263,28 @@ def _feed(write: Callable[[Iterator[RecordBatch]], None], batches: Iterable[Reco
         writing.result()
     if not waiting.empty():
         raise RsclustError("GDAL stopped before the last feature; nothing was written.")
+
+
+def _qml(field: str, legend: Legend) -> str:
+    style = Element("qgis", version="3.22.0", styleCategories="Symbology")
+    renderer = SubElement(style, "renderer-v2", type="categorizedSymbol", attr=field)
+    categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
+    for entry in legend.classes:
+        code, label = str(entry.code), _NOT_IN_XML.sub(" ", entry.name)
+        SubElement(categories, "category", value=code, symbol=code, label=label, render="true")
+        symbol = SubElement(symbols, "symbol", type="fill", name=code, alpha="1")
+        fill = SubElement(symbol, "layer", {"class": "SimpleFill", "enabled": "1"})
+        options = SubElement(fill, "Option", type="Map")
+        # An outline in the fill's colour hides the hairlines that antialiasing leaves.
+        colour = ",".join(map(str, (*entry.rgb, 255)))
+        values = {"color": colour, "outline_color": colour, "outline_width": "0", "style": "solid"}
+        for name, value in values.items():
+            SubElement(options, "Option", type="QString", name=name, value=value)
+    return tostring(style, encoding="unicode")
+
+
+def _add_style(path: Path, field: str, legend: Legend) -> None:
+    """Colour a new GeoPackage by the codes in `field`, in the table where QGIS seeks a style."""
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript(_STYLE_TABLE)
+        database.execute(_STYLE_ROW, [_qml(field, legend)])

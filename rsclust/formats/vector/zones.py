@@ -12,12 +12,11 @@ import numpy as np
 import shapely
 
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.wording import first_few, some_of
+from rsclust.core.wording import some_of
 from rsclust.formats.crs import in_degrees, user_crs
 from rsclust.formats.publish import Publication
 from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
 from rsclust.formats.vector.polygons import is_polygon, mended, single_parts
-from rsclust.formats.vector.tables import field_key
 from rsclust.formats.vector.writer import FeatureBatch, write_vector
 from rsclust.settings.maps import Zonal
 
@@ -52,7 +51,8 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
     if not layer.takes_encoding:
         settings.refuse(f"does not apply to {layer.name}, which has its own encoding", "encoding")
     geometries, notes = _areal(layer), list(layer.notes)
-    key = _named_field(layer, settings.zone_field) if settings.zone_field else _plain_field(layer)
+    named = settings.zone_field
+    key = layer.required_key(named, "--zone-field") if named else _plain_field(layer)
     field = None if key is None else layer.titles[key]
     names = [str(number) for number in layer.ids] if key is None else layer.fields[key].tolist()
     if not (settings.zone_field or by_feature):
@@ -100,14 +100,6 @@ def _areal(layer: VectorLayer) -> np.ndarray:
     return geometries
 
 
-def _named_field(layer: VectorLayer, name: str) -> str:
-    key = next((key for key, title in layer.titles.items() if title == name), field_key(name))
-    if key not in layer.fields:
-        titles = first_few((layer.titles[key] for key in layer.fields), 12) or "none"
-        raise InputError(f"{layer.name} has no field {name!r} for --zone-field; it has {titles}.")
-    return key
-
-
 def _plain_field(layer: VectorLayer) -> str | None:
     """A guess must not join features, so only a field that tells them all apart will do."""
     for pattern in _NAMING:
@@ -146,7 +138,7 @@ def write_zones(
     notes: list[str] = []
     if stored := layer.stored:
         wkb, fields = stored.wkb, {}
-        for (title, cells), dtype in zip(stored.columns.items(), stored.dtypes, strict=True):
+        for (title, cells), dtype in zip(stored.columns.items(), stored.dtypes or (), strict=True):
             fields[title] = _typed(cells, dtype)
             if dtype == "int64" and cells.dtype.kind == "f" and (np.abs(cells) > 2**53).any():
                 notes.append(
