@@ -14,7 +14,7 @@ from rsclust.cli.config import read_config
 from rsclust.cli.options import SettingOption, options_of
 from rsclust.core.errors import Caution
 from rsclust.core.wording import without_secrets
-from rsclust.operations import COMMANDS, Command
+from rsclust.operations import COMMANDS, Command, Sections
 from rsclust.settings.fields import Settings
 from rsclust.settings.job import Caller
 from rsclust.settings.output import Execution
@@ -124,7 +124,7 @@ class ListedCommand(click.Command):
 
     @cached_property
     def _parameters(self) -> list[click.Parameter]:
-        sections = {**self._listed.sections, "Running": [Execution]}
+        sections: Sections = {**self._listed.sections, "Running": [Execution]}
         options = [
             option
             for section, groups in sections.items()

@@ -181,7 +181,7 @@ def _points_of(site: Site) -> np.ndarray:
 
 
 class Revisit:
-    """What one scene holds at the check points that fall on it. Threads may add at once.
+    """The check points that fall on one scene.
 
     Unless its place is `certain`, the scene must also show the fitted pattern of light and dark.
     """
@@ -191,9 +191,6 @@ class Revisit:
         self._model, self._certain = model, certain
         self._rows, self._columns, self._codes = points[:3].astype(np.int64)
         self._brightness = points[3]
-        self._values = np.zeros((len(model.recipe.names), points.shape[1]), np.float32)
-        self._mapped = np.zeros(points.shape[1], np.int64)
-        self._seen = np.zeros(points.shape[1], bool)
 
     @classmethod
     def of_fit(cls, model: Model) -> "Revisit":
@@ -202,26 +199,31 @@ class Revisit:
         (site,) = model.provenance.survey.sites
         return cls(model, Grid(site.height, site.width), _points_of(site), certain=True)
 
-    def remembered(self) -> Model:
+    def found_in(self, window: Window, measured: Block, codes: np.ndarray) -> list[np.ndarray]:
+        """Any valid points of a window, as rows of their numbers, codes and measured values."""
+        if not (here := np.flatnonzero(_inside(window, self._rows, self._columns))).size:
+            return []
+        rows, columns = self._rows[here] - window.top, self._columns[here] - window.left
+        table = np.vstack([here, codes[rows, columns], measured.pixels[:, rows, columns]])
+        return [table[:, measured.status[rows, columns] == 0]]
+
+    def remembered(self, found: list[np.ndarray]) -> Model:
         """The model with its check points as that map showed them."""
-        return _with_codes(self._model, np.where(self._seen, self._mapped, self._codes))
+        codes = self._codes.copy()
+        for table in found:
+            codes[table[0].astype(int)] = table[1]
+        return _with_codes(self._model, codes)
 
-    def add(self, window: Window, measured: Block, codes: np.ndarray) -> None:
-        if (here := np.flatnonzero(_inside(window, self._rows, self._columns))).size:
-            rows, columns = self._rows[here] - window.top, self._columns[here] - window.left
-            self._values[:, here] = measured.pixels[:, rows, columns]
-            self._mapped[here] = codes[rows, columns]
-            self._seen[here] = measured.status[rows, columns] == 0
-
-    def pairs(self) -> Pairs | None:
-        model, seen = self._model, self._seen
-        if not seen.any():
+    def pairs(self, found: list[np.ndarray]) -> Pairs | None:
+        if not (found and (table := np.hstack(found)).size):
             return None
-        measured, before = np.ascontiguousarray(self._values[:, seen]), self._brightness[seen]
+        model, table = self._model, table[:, table[0].argsort()]
+        seen, mapped = table[:2].astype(np.int64)
+        measured, before = np.ascontiguousarray(table[2:], np.float32), self._brightness[seen]
         now = _brightness_of(model.signatures, measured[: len(model.recipe.spectrum)])
         if not (self._certain or _same_pattern(before, now)):
             return None
-        fitted, mapped = model.as_mapped(self._codes[seen].tolist()), self._mapped[seen]
+        fitted = model.as_mapped(self._codes[seen].tolist())
         if (survey := model.provenance.survey) and not survey.with_neighbours:
             # A pixel whose own class is as it was is taken to have been mapped as it is now.
             clusters = model.rule.label(model.recipe.project(measured))

@@ -1,7 +1,5 @@
 """What a fit adds to a run's records: figures for its summary, and the labels that it distrusts."""
 
-from pathlib import Path
-
 import msgspec
 import numpy as np
 
@@ -11,8 +9,8 @@ from rsclust.core.tallies import pooled_losses
 from rsclust.features.recipe import Recipe
 from rsclust.fitting.model import FittedModel
 from rsclust.formats.crs import reproject, to_ground
-from rsclust.formats.publish import Publication
-from rsclust.formats.vector.points import write_points
+from rsclust.formats.publish import Content
+from rsclust.formats.vector.points import point_layer
 from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.report.batch import Summary
 from rsclust.report.records import FitRecord, SeriesRecord, Suspect, TrainingRecord
@@ -64,10 +62,10 @@ def series_record(recipe: Recipe) -> SeriesRecord | None:
     return SeriesRecord(timeline.step_names, days, positions)
 
 
-def write_suspects(fitted: FittedModel, target: Path, publication: Publication) -> list[Suspect]:
-    """Stage a point on every distrusted pixel, and return the groups with the largest share of them."""
+def suspects_of(fitted: FittedModel) -> tuple[Content | None, list[Suspect]]:
+    """A layer with a point on every distrusted pixel, and the groups with the largest share of them."""
     if fitted.suspects is None or fitted.training is None or fitted.taught is None:
-        return []
+        return None, []
     labelled, given = fitted.training, fitted.taught.classes
     names = np.array(fitted.taught.names, object)
     distrusted, favoured = fitted.suspects
@@ -84,7 +82,7 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
     fields = {"feature": features, "label": names[given], "suggested": names[favoured]}
     doubted = {name: values[distrusted] for name, values in fields.items()}
     doubted |= {"file": files[distrusted]} if several else {}
-    write_points(publication, target, (x[distrusted], y[distrusted]), crs, doubted)
+    layer = point_layer(x[distrusted], y[distrusted], crs, doubted)
 
     sizes, counts = np.bincount(groups), np.bincount(groups, distrusted)
     # The added pixel ranks a large polygon above a lone point that is equally wrong.
@@ -97,4 +95,4 @@ def write_suspects(fitted: FittedModel, target: Path, publication: Publication) 
         location_and_size = float(x[first]), float(y[first]), int(sizes[group]), len(members)
         file = files[first] if several else None
         suspects.append(Suspect(int(features[first]), label, suggested, *location_and_size, file))
-    return suspects
+    return layer, suspects

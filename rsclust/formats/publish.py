@@ -9,7 +9,7 @@ import signal
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +25,9 @@ from rsclust.formats.ownership import (
     not_ours,
     sidecars_of,
 )
+
+Content = bytes | str | Iterator[str] | Callable[[Path, Path], None]
+"""A file: whole, in pieces, or as a function that is given where to write it, and its target."""
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _EDITED = "Outputs that had been edited"
@@ -57,10 +60,14 @@ class Publication:
         """Where to write `target` for now."""
         return self._folders.get(target, self._staging) / target.name
 
-    def write(self, target: Path, content: bytes | str) -> None:
+    def write(self, target: Path, content: Content) -> None:
+        staged = self.staged(target)
         try:
-            data = content.encode(errors="replace") if isinstance(content, str) else content
-            self.staged(target).write_bytes(data)
+            if callable(content):
+                return content(staged, target)
+            with open(staged, "wb") as file:
+                for piece in [content] if isinstance(content, bytes | str) else content:
+                    file.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)
         except OSError as error:
             raise write_failure(target, error) from None
 
@@ -200,6 +207,11 @@ def publishing(
     """
     targets = [*others, *named]
     files = [file for target in targets for file in (*sidecars_of(target), target)]
+    for shapefile in (
+        path for path in named if path.suffix == ".shp" and not os.path.lexists(path)
+    ):
+        if strays := list(filter(os.path.lexists, sidecars_of(shapefile))):
+            raise not_ours(strays[0])  # They are the parts of another.
     check_clashes(files, inputs)
     with ExitStack() as claims:
         staging: dict[Path, Path] = {}

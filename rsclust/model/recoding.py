@@ -70,11 +70,6 @@ def recoded_model(model: Model, legend: Legend, targets: Mapping[int, int | None
     return replace(model, legend=legend, recoded=Recoded(tuple(model.fitted_codes), new_codes))
 
 
-def recoloured(model: Model, colours: Mapping[int, str]) -> Model:
-    classes = (replace(c, colour=colours.get(c.code, c.colour)) for c in model.legend.classes)
-    return replace(model, legend=replace(model.legend, classes=tuple(classes)))
-
-
 def _changes(old: dict[int, MapClass], entries: Sequence[Entry], table: str) -> dict[int, Entry]:
     """A row for each class, without the names and colours that only repeat the map's."""
     rows: dict[int, Entry] = {}

@@ -17,7 +17,7 @@ from rsclust.settings.output import Layers
 
 def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
     path = os.path.expanduser(model_path)
-    return run(Classify(job, load_model(path), path), inputs, job)
+    return run(Classify(job, load_model(path), path), inputs)
 
 
 def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
@@ -27,6 +27,8 @@ def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
         from rsclust.run.lazy import run_lazily
 
         load_linker_in_background()
-        return run_lazily(operation, imagery, int(memberships), job, operation.in_doubt)
-    result = run(operation, imagery, layered)
+        return run_lazily(
+            operation, imagery, int(memberships), lambda s: operation.judge.in_doubt(s)
+        )
+    result = run(operation, imagery)
     return result.layers["shares"] if memberships else result

@@ -1,7 +1,7 @@
 """`assess`: the accuracy and class areas of any class raster."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +10,19 @@ from rsclust.accuracy.assessing import pooled_statement
 from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Caution, InputError
 from rsclust.fitting.training import collect
-from rsclust.formats.publish import publishing
 from rsclust.formats.raster.class_names import TRAINING_TAG
-from rsclust.formats.vector.digests import input_files, labels_digest
-from rsclust.operations.map_pictures import imagery_files, pictures_with
+from rsclust.formats.vector.digests import labels_digest
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
 from rsclust.report.statement import confusion_csv, statement_page
 from rsclust.run.maps import map_paths
+from rsclust.run.operation import Files
+from rsclust.run.pictures import Thumbnail, pictures_with
+from rsclust.run.runner import run_on_scene
 from rsclust.run.summary import class_records
 from rsclust.run.tally import Crosstab, count_classes
-from rsclust.run.thumbnail import Thumbnail
-from rsclust.scenes.blocks import engine_for
-from rsclust.scenes.class_map import load_map
+from rsclust.scenes.blocks import Engine
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.label_files import open_labels
 from rsclust.settings.fitting import Assessing
@@ -40,45 +40,42 @@ def assess(
         raise InputError("There is nothing to assess against; add --reference LABELS.")
     if not job[Assessing].html:
         job[Backdrop].refuse("is shown in the page, which needs --html", "imagery")
-    with engine_for(job) as engine, ExitStack() as stack:
-        raster = stack.enter_context(load_map(map_paths(class_map), job[MapReading]))
-        # Where 0 is a class of the map, it is one in a reference array too.
-        legend = getattr(class_map, "legend", None)
-        unlabelled = (
-            -1 if job[MapReading].nodata == "none" or (legend and 0 in legend.codes) else None
-        )
-        job.change(
-            Assessing, reference=held_labels(reference, "reference", unlabelled, raster.grid)
-        )
-        settings, scene, trained = job[Assessing], clipped(raster, job[Area]), None
-        labels = stack.enter_context(closing(open_labels(scene, settings, "reference")))
+    # Where 0 is a class of the map, it is one in a reference array too.
+    legend, reading = getattr(class_map, "legend", None), job[MapReading]
+    unlabelled = -1 if reading.nodata == "none" or (legend and 0 in legend.codes) else None
+
+    @contextmanager
+    def opened() -> Iterator[ClassMap]:
+        with load_map(map_paths(class_map), reading) as raster:
+            paths = held_labels(reference, "reference", unlabelled, raster.grid)
+            job.change(Assessing, reference=paths)
+            yield raster
+
+    return run_on_scene(_assess, opened, job)
+
+
+def _assess(raster: ClassMap, job: Job, engine: Engine) -> Files:
+    settings, scene, trained = job[Assessing], clipped(raster, job[Area]), None
+    with closing(open_labels(scene, settings, "reference")) as labels:
         if settings.training:
             with closing(open_labels(scene, settings, "training")) as training:
                 trained = np.unique(collect(training, scene, 0, engine)[0].positions)
-        targets = [Path(name) for name in (settings.csv, settings.html) if name]
-        imagery = job[Backdrop].imagery
-        read = [*scene.files(), *input_files(job), *imagery_files(imagery)]
-        with publishing(targets, read, settings.overwrite) as publication:
-            thumbnail = Thumbnail.of_map(scene.grid, raster.missing) if settings.html else None
-            crosstab = Crosstab(labels, scene, trained)
-            classes = count_classes(raster, scene, engine, crosstab, thumbnail)
-            if not (compared := crosstab.compared()).cells:
-                raise labels.miss(scene)
-            statement = pooled_statement([compared], classes, settings.match, labels.strata)
-            statement.notes[:0] = [*scene.all_notes(), *classes.edge_notes]
-            learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
-            if learnt and learnt.intersection(labels_digest(settings.reference).split()):
-                doubt = "The map was trained on this reference, so every figure is optimistically biased."
-                statement.notes.append(Caution(doubt))
-            statement.notes += raster.zero_notes(classes.pixels[0] > 0)
-            if settings.csv:
-                publication.write(targets[0], confusion_csv(statement))
-            if thumbnail:
-                shown = class_records(
-                    raster.legend(classes.names), classes.pixels, classes.hectares
-                )
-                pictures = pictures_with(imagery, thumbnail, engine)
-                page = statement_page(statement, job.command, shown, pictures)
-                publication.write(targets[-1], page)
-    statement.notes += publication.warnings
+        grid, crosstab = scene.grid, Crosstab(labels, scene, trained)
+        thumbnail = Thumbnail.of_map(grid, raster.missing, grid.window) if settings.html else None
+        classes = count_classes(raster, scene, engine, crosstab, thumbnail)
+        if not (compared := crosstab.compared()).cells:
+            raise labels.miss(scene)
+    statement = pooled_statement([compared], classes, settings.match, labels.strata)
+    statement.notes[:0] = [*scene.all_notes(), *classes.edge_notes]
+    learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
+    if learnt and learnt.intersection(labels_digest(settings.reference).split()):
+        doubt = "The map was trained on this reference, so every figure is optimistically biased."
+        statement.notes.append(Caution(doubt))
+    statement.notes += raster.zero_notes(classes.pixels[0] > 0)
+    if settings.csv:
+        yield Path(settings.csv), confusion_csv(statement)
+    if settings.html and thumbnail:
+        shown = class_records(raster.legend(classes.names), classes.pixels, classes.hectares)
+        pictures = pictures_with(job[Backdrop].imagery, thumbnail, engine)
+        yield Path(settings.html), statement_page(statement, job.command, shown, pictures)
     return statement

@@ -56,20 +56,12 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
             "give two images, or two maps without --method."
         )
     if method == "maps" or all(maps):
-        return _of_maps(dates, job)
+        from rsclust.operations.change_maps import MapChange
+
+        return run(MapChange(job), dates)
     from rsclust.operations.change_images import ImageChange
 
-    return run(ImageChange(job), dates, job)  # type: ignore[arg-type]
-
-
-def _of_maps(dates: list[Inputs], job: Job) -> Any:
-    from rsclust.operations.change_maps import MapChange
-
-    job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
-    operation = MapChange(job)
-    if job[Change].method is None:
-        operation.notes.append("Both dates are class maps, so --method maps was chosen.")
-    return run(operation, dates, job)  # type: ignore[arg-type]
+    return run(ImageChange(job), dates)
 
 
 def _require_readable(date: Inputs, batch: bool) -> None:

@@ -1,6 +1,7 @@
 """`change` on two images: IR-MAD for optical pairs, and the log-ratio for radar."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,10 @@ from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.operations.pairing import TwoDates
+from rsclust.operations.pairing import TwoDates, open_pair
 from rsclust.readers.source import Source
-from rsclust.report.records import Pictures
-from rsclust.run.operation import Outcome, Work
-from rsclust.run.thumbnail import IMAGERY_PIXELS, Thumbnail
+from rsclust.run.operation import Counts, Files, Prepared, Work, Written
+from rsclust.run.pictures import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.pairs import Pair, is_radar, with_paired_bands
@@ -30,6 +30,7 @@ from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Change
+from rsclust.settings.reading import Reading
 
 _QUIET = MapClass(1, NO_CHANGE, "#e3e0d8")
 _LEGENDS = {
@@ -48,57 +49,42 @@ class ImageChange(TwoDates):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         load_linker_in_background()
-        self._settings = settings = job[Change]
-        self.name = settings.method or "change"
-        self.layers = [*filter(None, [settings.magnitude])]
-        self.options = reading_state(self.reading, self.layers)
+        self.name, self.layers = (
+            job[Change].method or "change",
+            [*filter(None, [job[Change].magnitude])],
+        )
+        self.open = partial(
+            open_pair, partial(_open_date, job[Reading], self.name), partial(_pair, job[Reading])
+        )
         self._fit: ChangeFit | None = None
 
-    def open_date(self, sources: Sequence[Source]) -> Scene:
-        """In 8-bit radar pictures 0 is merely dark, though elsewhere backscatter of 0 is nodata."""
-        reading = self.reading
-        scene = open_scene(sources, Request(reading))
-        if self._settings.method == "irmad" or reading.radar == "db" or not _is_picture(scene):
-            return scene
-        if reading.radar:
-            reading = reading.changed(radar=None)
-        # Only a map projection leaves a collar, and a file that declares nodata has said what it is.
-        declared = any(getattr(_stored(scene), "missing_values", ())) or reading.nodata
-        doubted = None if scene.grid.crs or declared else list_values(scene.plan.fill.values)
-        if doubted:
-            reading = reading.changed(no_fill_search=True)
-        if reading != self.reading:
-            scene.close()
-            scene = open_scene(sources, Request(reading))
-        if doubted:
-            scene.notes.append(f"{scene.name} has areas of {doubted}, kept as data; see --nodata.")
-        return scene
-
-    def pair(self, before: Scene, after: Scene) -> Scene:
-        return Pair(*with_paired_bands(before, after, bool(self.reading.bands)))
-
-    def prepare(self, scenes: ScenePool) -> None:
-        self.name = self._settings.method or self._choose_method(scenes)
-        window = self._settings.window or _WINDOWS[self.name]
-        self.identity, self.halo = (
-            digest((self.name, window, self._settings.threshold)),
-            window // 2,
-        )
-        self.layout = Layout.of_map(_LEGENDS[self.name], unchanged_tag([1]))
-        if scenes[0].held:
-            with scenes[0].open(self.open) as pair:
-                self._fit = self._fitted(pair, scenes.engine)
+    def prepare(self, pool: ScenePool) -> Prepared:
+        settings, reading = self.job[Change], self.job[Reading]
+        self.name = name = settings.method or self._choose_method(pool)
+        window = settings.window or _WINDOWS[name]
+        fit = partial(_fitted, name, window, settings.threshold, reading.radar)
+        if pool[0].held:
+            with pool[0].open(self.open) as pair:
+                self._fit = fit(pair, pool.engine)
         else:
             self.notes.append("Each pair of tiles is fitted by itself; for one fit, give mosaics.")
+        layouts = [Layout.of_map(_LEGENDS[name], unchanged_tag([1]))]
+        layouts += (Layout.of_floats([_MAGNITUDES[name]], {}) for _ in self.layers)
+        begin = partial(_thresholding, self._fit or fit, layouts)
+        identity, options = (
+            digest((name, window, settings.threshold)),
+            reading_state(reading, self.layers),
+        )
+        return self.prepared(begin, layouts[0], identity, options, window // 2)
 
-    def _choose_method(self, scenes: ScenePool) -> str:
+    def _choose_method(self, pool: ScenePool) -> str:
         """By the first pair that opens and holds something."""
         failures = []
-        for ref in scenes:
+        for ref in pool:
             try:
                 with ref.open(self.open) as pair:
                     assert isinstance(pair, Pair)
-                    if ref is scenes[-1] or not (
+                    if ref is pool[-1] or not (
                         pair.before.plan.is_blank or pair.after.plan.is_blank
                     ):
                         method, why = self._method_for(pair)
@@ -109,7 +95,7 @@ class ImageChange(TwoDates):
         raise failures[0]
 
     def _method_for(self, pair: Pair) -> tuple[str, str]:
-        if self._is_radar(pair):
+        if self.job[Reading].radar or is_radar(pair.bands[0]):
             return "log-ratio", "as the images are radar"
         if len(pair.bands) > 2 or any(band.meaning for band in pair.bands):
             return "irmad", "as nothing marks the images as radar"
@@ -117,51 +103,61 @@ class ImageChange(TwoDates):
             return "log-ratio", "as the one band has noise like radar speckle; --method overrides"
         return "irmad", "as the one band shows no speckle; if it is radar, add --radar"
 
-    def _is_radar(self, pair: Pair) -> bool:
-        return bool(self.reading.radar) or is_radar(pair.bands[0])
+    def report(self, written: Written) -> Files:
+        fit, after = self._fit, written.counts["after"]
+        assert fit
+        if is_radar(written.scene.bands[0]):
+            after.values = np.sqrt(after.values.clip(0))
+        figures = {"threshold": fit.threshold, "window": fit.magnitude.window, **fit.figures}
+        return self.reported(written, written.counts["map"].pictures("After", after), **figures)
 
-    def _fitted(self, pair: Scene, workers: Workers) -> ChangeFit:
-        assert isinstance(pair, Pair)
-        window, threshold, radar = 2 * self.halo + 1, self._settings.threshold, self._is_radar(pair)
-        pair.keep_decoded(True)
-        if self.name == "irmad":
-            fit = fit_mad(pair, window, threshold, workers)
-            if radar:
-                doubt = (
-                    f"IR-MAD takes the speckle of {pair.name} for change; try --method log-ratio."
-                )
-                fit.notes.append(Caution(doubt))
-        elif not radar and any(band.meaning for band in pair.bands):
-            raise InputError(f"The log-ratio is for radar, unlike {pair.name}; use --method irmad.")
-        else:
-            fit = fit_log_ratio(pair, window, threshold, self.reading.radar == "amplitude", workers)
-            if not radar:
-                fit.notes.append("The decibels are for power; --radar amplitude doubles them.")
-        pair.keep_decoded(False)
-        return fit
 
-    def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
-        fit = self._fit or self._fitted(own, Workers())
-        own.notes += fit.notes
-        if not detailed:
-            own.notes.append(f"The threshold for {own.name} is {fit.threshold:.4g}.")
-        layouts = [
-            self.layout,
-            *(Layout.of_floats([_MAGNITUDES[self.name]], {}) for _ in self.layers),
-        ]
-        return _Thresholding(scene, fit, layouts, detailed)
+def _open_date(given: Reading, method: str, sources: Sequence[Source]) -> Scene:
+    """In 8-bit radar pictures 0 is merely dark, though elsewhere backscatter of 0 is nodata."""
+    scene = open_scene(sources, Request(given))
+    if method == "irmad" or given.radar == "db" or not _is_picture(scene):
+        return scene
+    reading = given.changed(radar=None)
+    # Only a map projection leaves a collar, and a file that declares nodata has said what it is.
+    declared = any(getattr(_stored(scene), "missing_values", ())) or reading.nodata
+    doubted = None if scene.grid.crs or declared else list_values(scene.plan.fill.values)
+    if doubted:
+        reading = reading.changed(no_fill_search=True)
+    if reading != given:
+        scene.close()
+        scene = open_scene(sources, Request(reading))
+    if doubted:
+        scene.notes.append(f"{scene.name} has areas of {doubted}, kept as data; see --nodata.")
+    return scene
 
-    def figures(self, outcome: Outcome) -> dict[str, Any]:
-        assert isinstance(outcome.work, _Thresholding)
-        fit = outcome.work.fit
-        return {"threshold": fit.threshold, "window": fit.magnitude.window, **fit.figures}
 
-    def pictures(self, outcome: Outcome) -> Pictures | None:
-        assert isinstance(outcome.work, _Thresholding) and outcome.work.picture and outcome.work.map
-        picture = outcome.work.picture
-        if is_radar(outcome.scene.bands[0]):
-            picture.values = np.sqrt(picture.values.clip(0))
-        return outcome.work.map.pictures("After", picture)
+def _pair(reading: Reading, before: Scene, after: Scene) -> Scene:
+    return Pair(*with_paired_bands(before, after, bool(reading.bands)))
+
+
+def _fitted(
+    method: str,
+    window: int,
+    threshold: float | None,
+    scale: str | None,
+    pair: Any,
+    workers: Workers,
+) -> ChangeFit:
+    radar = scale or is_radar(pair.bands[0])
+    pair.keep_decoded(True)
+    if method == "irmad":
+        fit = fit_mad(pair, window, threshold, workers)
+        if radar:
+            doubt = f"IR-MAD takes the speckle of {pair.name} for change; try --method log-ratio."
+            fit.notes.append(Caution(doubt))
+    elif not radar and any(band.meaning for band in pair.bands):
+        raise InputError(f"The log-ratio is for radar, unlike {pair.name}; use --method irmad.")
+    else:
+        fit = fit_log_ratio(pair, window, threshold, scale == "amplitude", workers)
+        if not radar:
+            fit.notes.append("The decibels are for power; --radar amplitude doubles them.")
+    pair.keep_decoded(False)
+    return fit
 
 
 def _stored(scene: Scene) -> Scene:
@@ -173,25 +169,31 @@ def _is_picture(scene: Scene) -> bool:
     return len(scene.bands) == 1 and _stored(scene).dtype == np.uint8 and not scene.bands[0].meaning
 
 
-class _Thresholding(Work):
-    def __init__(self, pair: Scene, fit: ChangeFit, layouts: list[Layout], detailed: bool) -> None:
-        self._bands, self.fit, self.layouts = pair.bands, fit, layouts
-        self.pixel_bytes = 4 * len(layouts)
-        half, legend = len(pair.bands) // 2, layouts[0].legend
-        assert legend
-        self._signed = len(legend.classes) > 2
-        shown = [half + n for n in display_bands(pair.bands[half:])]
-        self.picture = Thumbnail(pair.grid, IMAGERY_PIXELS, shown, legend) if detailed else None
-        self.map = Thumbnail.of_map(pair.grid, legend.nodata) if detailed else None
+def _thresholding(
+    fitting: ChangeFit | Callable[[Scene, Workers], ChangeFit],
+    layouts: list[Layout],
+    pair: Scene,
+    own: Scene,
+    detailed: bool,
+) -> Work:
+    fit, legend = fitting(own, Workers()) if callable(fitting) else fitting, layouts[0].legend
+    own.notes += fit.notes
+    if not detailed:
+        own.notes.append(f"The threshold for {own.name} is {fit.threshold:.4g}.")
+    half = len(pair.bands) // 2
+    shown = [half + n for n in display_bands(pair.bands[half:])]
 
-    def compute(self, window: Window, block: Block) -> list[np.ndarray]:
-        measured = self.fit.magnitude.measure(block, self._bands)
-        magnitude, valid, threshold = measured.pixels[0], measured.valid, self.fit.threshold
-        codes = (magnitude > threshold).view(np.uint8)
-        if self._signed:
-            codes = codes * np.uint8(2) + (magnitude < -threshold)
+    def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
+        assert legend
+        measured, counts = fit.magnitude.measure(block, pair.bands), {}
+        magnitude, valid = measured.pixels[0], measured.valid
+        codes = (magnitude > fit.threshold).view(np.uint8)
+        if len(legend.classes) > 2:
+            codes = codes * np.uint8(2) + (magnitude < -fit.threshold)
         codes = (codes + np.uint8(1)) * valid
-        if self.picture and self.map:
-            self.map.add_codes(window, codes)
-            self.picture.add(window, trim(block.pixels, self.fit.magnitude.halo), codes)
-        return [codes, *(np.where(valid, magnitude, np.nan)[None] for _ in self.layouts[1:])]
+        if detailed:
+            after = Thumbnail(pair.grid, IMAGERY_PIXELS, shown, legend, window)
+            counts["after"] = after.add(window, codes, trim(block.pixels, fit.magnitude.halo))
+        return [codes, *(np.where(valid, magnitude, np.nan)[None] for _ in layouts[1:])], counts
+
+    return Work(layouts, compute, 4 * len(layouts))

@@ -1,8 +1,8 @@
 """`change` on two class maps: which class each pixel went from, and to."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,22 +16,21 @@ from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MapSeen, Pairing
-from rsclust.operations.pairing import TwoDates
+from rsclust.operations.pairing import TwoDates, open_pair
 from rsclust.readers.source import Source
 from rsclust.report.batch import Summary, TileRecord
 from rsclust.report.change import Transitions, balance
-from rsclust.report.records import Pictures
-from rsclust.run.maps import map_sources, maps_in, survey_maps
-from rsclust.run.operation import Outcome, Work
+from rsclust.run.maps import map_sources, maps_in, open_map, survey_maps
+from rsclust.run.operation import Counts, Files, Prepared, Work, Written
 from rsclust.run.records import TRANSITIONS
-from rsclust.run.thumbnail import Thumbnail
 from rsclust.scenes.cell_area import CellAreas
-from rsclust.scenes.class_map import COLLAR, ClassMap, load_map, share_collar
+from rsclust.scenes.class_map import COLLAR, ClassMap, share_collar
 from rsclust.scenes.clip import restricted
 from rsclust.scenes.pairs import Pair, PairSource
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
+from rsclust.settings.maps import Change
 from rsclust.settings.reading import Reading
 
 _FOR_MAPS = {"aoi", "aoi_crs", "mask", "mask_keep", "nodata", "no_fill_search"}
@@ -66,33 +65,23 @@ class MapChange(TwoDates):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        unused = set(Reading.__struct_fields__) - _FOR_MAPS
-        self.reading.refuse("is for imagery, not class maps", *unused)
-        self._collar = False
-        self._faults: dict[str, Exception] = {}
-
-    def open(self, sources: Sequence[Source]) -> Scene:
-        # The legend lacks the classes of a tile that could not be surveyed.
-        if fault := self._faults.get(sources[0].place):
-            raise fault
-        return super().open(sources)
-
-    def open_date(self, sources: Sequence[Source]) -> Scene:
-        return load_map([source.paths[0] for source in sources], self.reading, self._collar)
+        job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
+        job[Reading].refuse(
+            "is for imagery, not class maps", *{*Reading.__struct_fields__} - _FOR_MAPS
+        )
+        self.open = partial(_open, job[Reading], False, {})
+        if job[Change].method is None:
+            self.notes.append("Both dates are class maps, so --method maps was chosen.")
 
     def find(self, inputs: Any) -> list[Source]:
         return [PairSource.of(*map(map_sources, inputs, ("before", "after")))]
 
-    def pair(self, before: Scene, after: Scene) -> Scene:
-        assert isinstance(before, ClassMap) and isinstance(after, ClassMap)
-        return restricted(_MapPair(before, after), self.reading)
-
-    def prepare(self, scenes: ScenePool) -> None:
-        maps, faults = survey_maps(scenes, self.open)
-        self._faults = {scenes[number].sources[0].place: fault for number, fault in faults.items()}
-        nodata = self.reading.nodata
-        if len(scenes) > 1 and share_collar(maps) and any(COLLAR in m.present for m in maps):
-            self._collar, nodata = True, (*(nodata or ()), COLLAR)
+    def prepare(self, pool: ScenePool) -> Prepared:
+        maps, faults = survey_maps(pool, self.open)
+        reading, collar = self.job[Reading], False
+        nodata = reading.nodata
+        if len(pool) > 1 and share_collar(maps) and any(COLLAR in m.present for m in maps):
+            collar, nodata = True, (*(nodata or ()), COLLAR)
             maps = [m._replace(present=[c for c in m.present if c != COLLAR]) for m in maps]
         maps = [seen._replace(clusters=True) if _has_raw_clusters(seen) else seen for seen in maps]
         self._pairing = pairing = Pairing(maps[::2], maps[1::2])
@@ -102,12 +91,12 @@ class MapChange(TwoDates):
             doubt = f"In {name}, 0 has no name and counts as a class; --nodata 0 leaves it out."
             self.notes.append(Caution(doubt))
         legend = pairing.legend()
-        self.layout = Layout.of_map(legend, unchanged_tag(pairing.unchanged))
-        self.identity = digest([self.name, *(entry.name for entry in legend.classes)])
-        self.options = reading_state(self.reading, legend, nodata, pairing.lent)
-
-    def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
-        return _Transitions(own, self._pairing, self.layout, detailed)
+        layout = Layout.of_map(legend, unchanged_tag(pairing.unchanged))
+        identity = digest([self.name, *(entry.name for entry in legend.classes)])
+        by_path = {pool[number].sources[0].place: fault for number, fault in faults.items()}
+        self.open = partial(_open, reading, collar, by_path)
+        options = reading_state(reading, legend, nodata, pairing.lent)
+        return self.prepared(partial(_transitions, pairing, layout), layout, identity, options)
 
     def describe(self, summary: Summary) -> None:
         count = len(classes := self._pairing.classes)
@@ -141,9 +130,21 @@ class MapChange(TwoDates):
             "`rsclust sample` and `rsclust assess` estimate the true ones."
         )
 
-    def pictures(self, outcome: Outcome) -> Pictures:
-        assert isinstance(outcome.work, _Transitions)
-        return outcome.work.pictures()
+    def report(self, written: Written) -> Files:
+        classes, thumbnail = self._pairing.classes, written.counts["map"]
+        colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
+        before = np.array(colours, np.uint8).take(thumbnail.codes, axis=0)
+        return self.reported(written, thumbnail.pictures("Classes before")._replace(imagery=before))
+
+
+def _open(
+    reading: Reading, collar: bool, faults: Mapping[str, Exception], sources: Sequence[Source]
+) -> Scene:
+    # The legend lacks the classes of a tile that could not be surveyed.
+    if fault := faults.get(sources[0].place):
+        raise fault
+    open_date = partial(open_map, reading, collar)
+    return open_pair(open_date, lambda *maps: restricted(_MapPair(*maps), reading), sources)
 
 
 def _lookup(
@@ -160,52 +161,36 @@ def _lookup(
     return table.take
 
 
-class _Transitions(Work):
-    def __init__(self, scene: Scene, pairing: Pairing, layout: Layout, detailed: bool) -> None:
-        assert layout.legend
-        self.layouts, self.pixel_bytes = [layout], np.dtype(layout.dtype).itemsize
-        self._maps, self._pairing, self._areas = maps_in(scene), pairing, CellAreas(scene.grid)
-        self._picture = Thumbnail.of_map(scene.grid, layout.legend.nodata) if detailed else None
-        # A transition's code is the sum of a part from each date.
-        size, self._parts = np.iinfo(scene.dtype).max + 1, []
-        for raster, step, first in zip(self._maps, (len(pairing.classes), 1), (0, 1), strict=True):
-            positions = pairing.places(raster.titles)
-            self._parts.append(_lookup(positions, step, first, size, np.dtype(layout.dtype)))
-        self._alone: dict[Window, np.ndarray] = {}
+def _transitions(
+    pairing: Pairing, layout: Layout, scene: Scene, own: Scene, detailed: bool
+) -> Work:
+    maps, cells, dtype = maps_in(own), CellAreas(own.grid), np.dtype(layout.dtype)
+    # A transition's code is the sum of a part from each date.
+    parts = [
+        _lookup(pairing.places(raster.titles), step, first, np.iinfo(own.dtype).max + 1, dtype)
+        for raster, step, first in zip(maps, (len(pairing.classes), 1), (0, 1), strict=True)
+    ]
 
-    def compute(self, window: Window, block: Block) -> list[np.ndarray]:
-        before, after = block.pixels
-        codes = self._parts[0](before)
-        codes += self._parts[1](after)
+    def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
+        """It counts the pixels and hectares that have a class on one date only."""
+        codes, sizes = parts[0](block.pixels[0]), np.zeros((2, 2))
+        codes += parts[1](block.pixels[1])
         if block.status.any():
             codes *= block.valid.view(np.uint8)
-            self._count_alone(window, block)
-        if self._picture:
-            self._picture.add_codes(window, codes)
-        return [codes]
+            lacking, areas = block.status == Status.NODATA, cells.varying(window)
+            for side, raster in enumerate(maps):
+                count = np.count_nonzero(alone := lacking & (block.pixels[side] != raster.missing))
+                nominal = count * (cells.nominal or 0)
+                sizes[side] = count, nominal if areas is None else areas[alone].sum()
+        return [codes], {"one date": sizes}
 
-    def _count_alone(self, window: Window, block: Block) -> None:
-        """The pixels and hectares that have a class on one date only."""
-        lacking, areas = block.status == Status.NODATA, self._areas.varying(window)
-        self._alone[window] = sizes = np.zeros((2, 2))
-        for side, (raster, codes) in enumerate(zip(self._maps, block.pixels, strict=True)):
-            count = np.count_nonzero(alone := lacking & (codes != raster.missing))
-            nominal = count * (self._areas.nominal or 0)
-            sizes[side] = count, nominal if areas is None else areas[alone].sum()
-
-    def finish(self, record: TileRecord) -> None:
-        sizes = sum((self._alone[window] for window in sorted(self._alone)), np.zeros((2, 2)))
-        record.left_out = dict(+Counter(dict(zip(_ONE_DATE, map(int, sizes[:, 0]), strict=True))))
-        record.left_out_ha = dict(+Counter(dict(zip(_ONE_DATE, sizes[:, 1].tolist(), strict=True))))
+    def finish(counts: Counts, record: TileRecord) -> None:
+        sizes = dict(zip(_ONE_DATE, counts["one date"].tolist(), strict=True))
+        record.left_out = {reason: int(count) for reason, (count, _) in sizes.items() if count}
+        record.left_out_ha = {reason: area for reason, (_, area) in sizes.items() if area > 0}
         if record.status == "empty":
-            doubt = "No pixel has a class on both dates, so nothing was compared."
-            record.notes.append(Caution(doubt))
-            record.warnings.append(doubt)
-        record.notes = list(dict.fromkeys(record.notes))
+            record.notes.append(
+                Caution("No pixel has a class on both dates, so nothing was compared.")
+            )
 
-    def pictures(self) -> Pictures:
-        assert self._picture
-        classes, codes = self._pairing.classes, self._picture.codes
-        colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
-        before = np.array(colours, np.uint8).take(codes, axis=0)
-        return self._picture.pictures("Classes before")._replace(imagery=before)
+    return Work([layout], compute, dtype.itemsize, finish)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,16 @@ import numpy as np
 from rsclust.accuracy.separability import validity
 from rsclust.core.errors import InputError
 from rsclust.fitting.model import FitOptions, make_recipe
-from rsclust.formats.publish import publishing
-from rsclust.formats.vector.digests import input_files
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
 from rsclust.readers.source import Inputs
 from rsclust.report.comparison import Comparison, Ranked
 from rsclust.report.results import notes_of
 from rsclust.report.run import RunReport
-from rsclust.run.runner import one_scene, run
-from rsclust.scenes.blocks import engine_for
+from rsclust.run.operation import Files
+from rsclust.run.runner import run, run_on_scene, sources_of
+from rsclust.scenes.blocks import Engine
+from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Labels
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method, MethodList
@@ -32,20 +33,20 @@ def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Compari
         raise InputError(
             f"{page} would be a web page; end it in .html, and keep maps with --out-dir."
         )
-    with (
-        engine_for(job) as engine,
-        one_scene(inputs, job, engine) as scenes,
-        scenes[0].open(Classify(_job_for(methods[0], methods, job)).open) as scene,
-    ):
-        read = [*scene.files(), *input_files(job)]
-        for method in methods:
-            make_recipe(scene, FitOptions.of(_job_for(method, methods, job)))
+    job.change(Comparing, output=str(page))
+    first = Classify(_job_for(methods[0], methods, job))
+    return run_on_scene(
+        partial(_compare, inputs, methods), lambda: first.open(sources_of(first, inputs)), job
+    )
+
+
+def _compare(inputs: Inputs, methods: Sequence[Method], scene: Scene, job: Job, _: Engine) -> Files:
+    for method in methods:  # One that does not suit the scene is refused before any has run.
+        make_recipe(scene, FitOptions.of(_job_for(method, methods, job)))
+    scene.close()
     load_linker_in_background().join()
-    commands, results = [method.command for method in methods], []
-    with (
-        publishing([page], read, settings.overwrite) as publication,
-        tempfile.TemporaryDirectory() as scratch,
-    ):
+    settings, commands, results = job[Comparing], [method.command for method in methods], []
+    with tempfile.TemporaryDirectory() as scratch:
         for number, method in enumerate(methods):
             repeats = commands[:number].count(method.command)
             name = f"{method.command}-{repeats + 1}" if repeats else method.command
@@ -53,33 +54,30 @@ def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Compari
             own = _job_for(method, methods, job).adding(
                 Output(output=target, overwrite=settings.overwrite)
             )
-            report = run(operation := Classify(own), inputs, own)
+            report = run(operation := Classify(own), inputs)
             entry = _entry(name, report, operation, target if settings.out_dir else None)
             results.append((entry, report, operation.pictures))
-        said = {entry.method: notes_of(report) for entry, report, _ in results}
-        notes = [
-            note
-            if all(note in others for others in said.values())
-            else type(note)(f"{name}: {note}")
-            for name, own_notes in said.items()
-            for note in own_notes
-        ]
-        results.sort(key=lambda result: _rank(result[0]))
-        if not (accuracy := results[0][1].accuracy):
-            notes.append("Without a reference, scores show only how compact the clusters are.")
-        comparison = Comparison(
-            scene=scene.name,
-            command=job.command,
-            page=str(page),
-            ranked_by="overall accuracy" if accuracy else "silhouette",
-            samples=accuracy.samples if accuracy else None,
-            reference_field=accuracy.reference_field if accuracy else None,
-            training_field=next((r.training.field for _, r, _ in results if r.training), None),
-            methods=[entry for entry, _, _ in results],
-            notes=list(dict.fromkeys(notes)),
-        )
-        publication.write(page, comparison.html_with_maps([result[1:] for result in results]))
-    comparison.notes += publication.warnings
+    said = {entry.method: notes_of(report) for entry, report, _ in results}
+    notes = [
+        note if all(note in others for others in said.values()) else type(note)(f"{name}: {note}")
+        for name, own_notes in said.items()
+        for note in own_notes
+    ]
+    results.sort(key=lambda result: _rank(result[0]))
+    if not (accuracy := results[0][1].accuracy):
+        notes.append("Without a reference, scores show only how compact the clusters are.")
+    comparison = Comparison(
+        scene=scene.name,
+        command=job.command,
+        page=str(settings.output),
+        ranked_by="overall accuracy" if accuracy else "silhouette",
+        samples=accuracy.samples if accuracy else None,
+        reference_field=accuracy.reference_field if accuracy else None,
+        training_field=next((r.training.field for _, r, _ in results if r.training), None),
+        methods=[entry for entry, _, _ in results],
+        notes=list(dict.fromkeys(notes)),
+    )
+    yield Path(comparison.page), comparison.html_with_maps([result[1:] for result in results])
     return comparison
 
 

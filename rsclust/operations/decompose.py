@@ -1,6 +1,7 @@
 """`decompose`: three bands that describe a PolSAR scene's scattering."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from rsclust.fitting.opening import reading_state, require_polsar
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.readers.source import Inputs, Source
-from rsclust.run.operation import Operation, Outcome, Work
+from rsclust.readers.source import Inputs
+from rsclust.run.operation import Counts, Files, Operation, Prepared, Work, Written
 from rsclust.run.runner import run
 from rsclust.scenes.blocks import slabs
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Decomposition
@@ -36,69 +38,71 @@ _DECOMPOSITIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Sequence[st
 
 def decompose(inputs: Inputs, job: Job) -> Any:
     load_linker_in_background()
-    return run(Decompose(job[Reading], job[Decomposition]), inputs, job)
+    return run(Decompose(job), inputs)
 
 
 class Decompose(Operation):
     name = "decompose"
 
-    def __init__(self, reading: Reading, settings: Decomposition) -> None:
-        super().__init__()
-        self._reading, self._method, self._speckle = (
-            reading,
-            settings.method,
-            SpeckleFilter.of(settings),
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.open = partial(open_scene, request=Request(job[Reading]))
+        self._speckle = SpeckleFilter.of(job[Decomposition])
+        self.notes += self._speckle.notes
+
+    def prepare(self, pool: ScenePool) -> Prepared:
+        settings, speckle, halo = self.job[Decomposition], self._speckle, self._speckle.window // 2
+        layout = Layout.of_floats(
+            _DECOMPOSITIONS[settings.method][1], {}, not settings.uncompressed
         )
-        self.identity = digest((settings.changed(filter=self._speckle.kind),))
-        self.options, self.notes = reading_state(reading), self._speckle.notes
-        self.halo = self.reach = self._speckle.window // 2
-        self.layout = Layout.of_floats(
-            _DECOMPOSITIONS[self._method][1], {}, not settings.uncompressed
-        )
+        begin = partial(_decomposing, settings.method, speckle, layout)
+        identity = digest((settings.changed(filter=speckle.kind),))
+        return self.prepared(begin, layout, identity, reading_state(self.job[Reading]), halo, halo)
 
-    def open(self, sources: Sequence[Source]) -> Scene:
-        return open_scene(sources, Request(self._reading))
-
-    def begin(self, scene: Scene, own: Scene, detailed: bool) -> Work:
-        require_polsar(scene, self.name)
-        function, halo = _DECOMPOSITIONS[self._method][0], self.halo
-        if matrix_of(scene.bands) != "T3":
-            function = self._dual_pol(own)
-        recipe = Recipe(scene.bands, scene.plan.band_count, speckle=self._speckle)
-
-        def decomposed(window: Window, block: Block) -> list[np.ndarray]:
-            values = np.full((3, *window.shape), np.nan, np.float32)
-            for slab in slabs(window, 36, halo):
-                part = recipe.measure(block.cut(slab.grown(halo), window.grown(halo)), scene.bands)
-                if (valid := part.valid).any():
-                    planes = part.pixels.reshape(len(part.pixels), -1)
-                    bands = function(planes).reshape(3, *slab.shape)
-                    np.copyto(values[slab.within(window)], bands, where=valid.all() or valid)
-            return [values]
-
-        return Work([self.layout], decomposed, pixel_bytes=12)
-
-    def _dual_pol(self, scene: Scene) -> Callable[[np.ndarray], np.ndarray]:
-        if matrix_of(scene.bands) != "C2":
-            raise InputError(
-                f"decompose needs the phase between channels, which {scene.name} lacks; give a T3, "
-                "C3, S2 or C2 matrix."
-            )
-        if self._method != "h-a-alpha":
-            raise InputError(
-                f"--method {self._method} needs quad-pol data and {scene.name} is dual-pol (C2); "
-                "use --method h-a-alpha."
-            )
-        scene.notes.append(
-            "These are the dual-pol H, A and alpha, which do not compare with quad-pol values."
-        )
-        return scattering.dual_h_a_alpha
-
-    def report(self, outcome: Outcome) -> dict[str, Any]:
+    def report(self, written: Written) -> Files:
+        yield from ()
         return {
-            "raster": outcome.name,
-            "method": self._method,
-            "bands": list(self.layout.names),
-            "valid_pixels": outcome.scene.grid.window.size - sum(outcome.summary.left_out.values()),
-            "notes": outcome.summary.notes,
+            "raster": written.record.output,
+            "method": self.job[Decomposition].method,
+            "bands": list(written.prepared.layout.names),
+            "valid_pixels": written.scene.grid.window.size - sum(written.summary.left_out.values()),
+            "notes": written.summary.notes,
         }
+
+
+def _decomposing(
+    method: str, speckle: SpeckleFilter, layout: Layout, scene: Scene, own: Scene, detailed: bool
+) -> Work:
+    require_polsar(scene, "decompose")
+    function = (
+        _DECOMPOSITIONS[method][0] if matrix_of(own.bands) == "T3" else _dual_pol(method, own)
+    )
+    recipe, halo = Recipe(scene.bands, scene.plan.band_count, speckle=speckle), speckle.window // 2
+
+    def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
+        values = np.full((3, *window.shape), np.nan, np.float32)
+        for slab in slabs(window, 36, halo):
+            part = recipe.measure(block.cut(slab.grown(halo), window.grown(halo)), scene.bands)
+            if (valid := part.valid).any():
+                bands = function(part.pixels.reshape(len(part.pixels), -1)).reshape(3, *slab.shape)
+                np.copyto(values[slab.within(window)], bands, where=valid.all() or valid)
+        return [values], {}
+
+    return Work([layout], compute, pixel_bytes=12)
+
+
+def _dual_pol(method: str, scene: Scene) -> Callable[[np.ndarray], np.ndarray]:
+    if matrix_of(scene.bands) != "C2":
+        raise InputError(
+            f"decompose needs the phase between channels, which {scene.name} lacks; give a T3, "
+            "C3, S2 or C2 matrix."
+        )
+    if method != "h-a-alpha":
+        raise InputError(
+            f"--method {method} needs quad-pol data and {scene.name} is dual-pol (C2); "
+            "use --method h-a-alpha."
+        )
+    scene.notes.append(
+        "These are the dual-pol H, A and alpha, which do not compare with quad-pol values."
+    )
+    return scattering.dual_h_a_alpha

@@ -1,6 +1,7 @@
 """`info`: how a scene, a class map or a model is understood, without classifying."""
 
 from collections import Counter
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -17,6 +18,7 @@ from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scaling import fit_projection, redundant_band_notes
 from rsclust.formats.crs import crs_name
 from rsclust.formats.raster.class_names import NAMES_TAG
+from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.model.file import FORMAT_VERSION, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.readers.arrays import class_tags
@@ -24,11 +26,12 @@ from rsclust.readers.find import paths_of
 from rsclust.readers.source import InputPath, Inputs
 from rsclust.readers.stac.items import StacItem
 from rsclust.run.maps import map_paths, possible_tiles
-from rsclust.run.runner import one_scene
+from rsclust.run.operation import Operation
+from rsclust.run.runner import run_on_scene, sources_of
 from rsclust.run.summary import class_records, masking_notes
 from rsclust.run.tally import count_classes
-from rsclust.scenes.blocks import Engine, engine_for
-from rsclust.scenes.class_map import is_class_map, load_map
+from rsclust.scenes.blocks import Engine
+from rsclust.scenes.class_map import ClassMap, is_class_map, load_map
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
@@ -51,19 +54,15 @@ def info(inputs: Inputs, job: Job) -> Description:
     if name.endswith(".JSON") and not name.endswith("_MTL.JSON"):
         reading.refuse("does not apply to a model", *Reading.__struct_fields__)
         return describe_model(load_model(paths[0]))
-    with engine_for(job) as engine:
-        if maps := _class_map(inputs):
-            unused = set(Reading.__struct_fields__) - {
-                *Area.__struct_fields__,
-                *MapReading.__struct_fields__,
-            }
-            reading.refuse("does not apply to a class map", *unused)
-            return describe_map(maps, reading, engine)
-        with (
-            one_scene(inputs, job, engine) as scenes,
-            open_scene(scenes[0].sources, Request(reading)) as scene,
-        ):
-            return describe_scene(scene, engine)
+    with gdal_environment():
+        maps = _class_map(inputs)
+    if not maps:
+        find = partial(sources_of, Operation(job), inputs)
+        return run_on_scene(_describe_scene, lambda: open_scene(find(), Request(reading)), job)
+    used = {*Area.__struct_fields__, *MapReading.__struct_fields__}
+    reading.refuse("does not apply to a class map", *{*Reading.__struct_fields__} - used)
+    own = MapReading(**{name: reading.as_dict()[name] for name in MapReading.__struct_fields__})
+    return run_on_scene(_describe_map, lambda: load_map(maps, own), job)
 
 
 def _class_map(inputs: Inputs) -> list[str]:
@@ -74,10 +73,8 @@ def _class_map(inputs: Inputs) -> list[str]:
     return paths if any(map(is_class_map, paths[:3])) else []
 
 
-def describe_map(paths: list[str], reading: Reading, engine: Engine) -> Description:
-    values = {name: reading.as_dict()[name] for name in MapReading.__struct_fields__}
-    with load_map(paths, MapReading(**values)) as raster:
-        counted = count_classes(raster, scene := clipped(raster, reading), engine)
+def _describe_map(raster: ClassMap, job: Job, engine: Engine) -> Description:
+    counted = count_classes(raster, scene := clipped(raster, job[Reading]), engine)
     records = class_records(raster.legend(counted.names), counted.pixels, counted.hectares)
     fields = ("code", "name", "colour", "pixels", "area_ha")
     return {
@@ -120,7 +117,7 @@ def describe_model(model: Model) -> Description:
     }
 
 
-def describe_scene(scene: Scene, engine: Engine) -> Description:
+def _describe_scene(scene: Scene, job: Job, engine: Engine) -> Description:
     method = usual_method(bool(matrix_of(scene.bands)))
     recipe = make_recipe(scene, FitOptions(method))
     measured, population, *_ = draw_sample(scene, recipe, _SAMPLE_SIZE, 0, engine)

@@ -13,48 +13,45 @@ from rsclust.core.legend import Legend, class_key
 from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
 from rsclust.core.wording import first_few
 from rsclust.formats.crs import parse_crs, to_ground
-from rsclust.formats.vector.digests import input_files
-from rsclust.formats.vector.writer import FeatureBatch, publishing_vector, split_wkb, write_vector
+from rsclust.formats.vector.writer import FeatureBatch, split_wkb, vector_format, write_vector
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer, polygons_wkb
 from rsclust.readers.source import Inputs
 from rsclust.report.areas import ClassPolygons, PolygonReport
-from rsclust.run.maps import codes_in, map_paths
-from rsclust.scenes.blocks import Engine, engine_for
+from rsclust.run.maps import codes_in
+from rsclust.run.operation import Files
+from rsclust.run.runner import run_on_map
+from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import CellAreas
-from rsclust.scenes.class_map import ClassMap, load_map
+from rsclust.scenes.class_map import ClassMap
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Polygonizing
-from rsclust.settings.reading import MapReading
 
 _STRIP_PIXELS = 1 << 17
 _MOST_TOLERANCE_PIXELS = 1000
 
 
 def polygonize(maps: Inputs, job: Job) -> PolygonReport:
-    settings = job[Polygonizing]
-    target = Path(settings.output)
+    vector_format(Path(job[Polygonizing].output))
     load_linker_in_background()
-    with (
-        engine_for(job) as engine,
-        load_map(map_paths(maps), job[MapReading]) as tiles,
-        publishing_vector(
-            target, [*tiles.files(), *input_files(job)], settings.overwrite
-        ) as publication,
-    ):
-        scene = clipped(tiles, settings)
-        _check_tolerance(settings.simplify, scene)
-        # Reading is quick beside tracing, and refuses what is no class map before much is written.
-        legend = _chosen(tiles.legend(*codes_in(scene, engine)), settings.classes, scene.name)
-        release_freed_memory()
-        layer = _Layer(tiles, scene, legend)
-        with closing(layer.traced(engine)) as traced:
-            batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
-            features = (FeatureBatch(*batch) for batch in batches)
-            write_vector(publication, target, features, scene.grid.crs, "Polygon", ("code", legend))
-    notes = [*scene.all_notes(), *publication.warnings]
+    return run_on_map(_polygonize, maps, job)
+
+
+def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
+    settings, target = job[Polygonizing], Path(job[Polygonizing].output)
+    scene = clipped(tiles, settings)
+    _check_tolerance(settings.simplify, scene)
+    # Reading is quick beside tracing, and refuses what is no class map before much is written.
+    legend = _chosen(tiles.legend(*codes_in(scene, engine)), settings.classes, scene.name)
+    release_freed_memory()
+    layer = _Layer(tiles, scene, legend)
+    with closing(layer.traced(engine)) as traced:
+        batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
+        style, crs = ("code", legend), scene.grid.crs
+        yield target, lambda *paths: write_vector(paths[0], target, batches, crs, "Polygon", style)
+    notes = scene.all_notes()
     if not layer.areas.known:
         notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
     if not layer.counts.any():
@@ -100,9 +97,6 @@ def _check_tolerance(tolerance: float | None, scene: Scene) -> None:
         )
 
 
-_Batch = tuple[list[bytes], dict[str, np.ndarray]]
-
-
 class _Layer:
     """The polygons of a legend's classes. `counts` and `hectares`, by code, grow as they are traced."""
 
@@ -116,7 +110,7 @@ class _Layer:
         self._names[legend.codes] = [entry.name for entry in legend.classes]
         self.counts, self.hectares = np.zeros(len(self._names), int), np.zeros(len(self._names))
 
-    def traced(self, engine: Engine) -> Generator[_Batch, None, None]:
+    def traced(self, engine: Engine) -> Generator[FeatureBatch, None, None]:
         scene, (height, width) = self._scene, self._scene.grid.window.shape
         # The strips follow from the grid alone, so that areas agree to the last digit.
         rows = max(1, _STRIP_PIXELS // width)
@@ -138,7 +132,7 @@ class _Layer:
         ]
         return PolygonReport(output=output, polygons=sum(counts), classes=classes, notes=notes)
 
-    def _batch(self, found: Outlines) -> _Batch:
+    def _batch(self, found: Outlines) -> FeatureBatch:
         x, y = np.empty((2, len(found.corners)))
         for start in range(0, len(x), _STRIP_PIXELS):
             part = slice(start, start + _STRIP_PIXELS)
@@ -147,16 +141,13 @@ class _Layer:
         self.counts += np.bincount(found.codes, minlength=len(self.counts))
         self.hectares += np.bincount(found.codes, hectares, len(self.counts))
         polygons = split_wkb(*polygons_wkb(x, y, found.rings, found.regions, self._mirrored))
-        return polygons, {
-            "code": found.codes,
-            "name": self._names[found.codes],
-            "area_ha": hectares,
-        }
+        fields = {"code": found.codes, "name": self._names[found.codes], "area_ha": hectares}
+        return FeatureBatch(polygons, fields)
 
 
 def _simplified(
-    batches: Iterable[_Batch], tolerance: float, scene: Scene
-) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    batches: Iterable[FeatureBatch], tolerance: float, scene: Scene
+) -> Iterator[FeatureBatch]:
     """A border is simplified once for both sides and must cross no other, so all are held at once.
 
     The method is Visvalingam and Whyatt's: corners go whose triangles are under `tolerance` squared.
@@ -174,4 +165,4 @@ def _simplified(
             )
     fields = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     shapes = np.concatenate([shapely.from_wkb(packed) for packed in polygons])
-    yield shapely.to_wkb(shapely.coverage_simplify(shapes, tolerance)), fields
+    yield FeatureBatch(shapely.to_wkb(shapely.coverage_simplify(shapes, tolerance)), fields)

@@ -1,8 +1,9 @@
 """`recode`: merging, naming and colouring classes from a table."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,17 @@ from rsclust.core.legend import MAX_CODE, Legend
 from rsclust.core.numbers import parse_whole
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
-from rsclust.formats.publish import Publication, check_clashes
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.formats.vector.tables import Table, is_csv, read_table
-from rsclust.model.file import load_model, model_id
+from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
-from rsclust.model.recoding import Entry, recoded, recoded_model, recoloured
-from rsclust.operations.editing import Edit
+from rsclust.model.recoding import Entry, recoded, recoded_model
+from rsclust.operations.editing import Edit, Editor
 from rsclust.readers.source import Inputs
 from rsclust.run.ledger import FolderState
-from rsclust.run.operation import Work
+from rsclust.run.operation import Counts, Files, Prepared, Work
 from rsclust.run.records import MODEL, REPORT, Records
 from rsclust.run.runner import run
 from rsclust.scenes.class_map import ClassMap
@@ -34,6 +34,7 @@ from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Recoding
+from rsclust.upgrade.tables import released_table
 
 _HEADER_BYTES = 256
 # Headings in order of preference. A cell of a later one serves where the earlier ones are empty.
@@ -46,7 +47,7 @@ _NODATA_WORDS = ("nodata", "no data")
 
 
 def recode(maps: Inputs, job: Job) -> Any:
-    return run(Recode(job), maps, job)
+    return run(Recode(job), maps)
 
 
 class Recode(Edit):
@@ -62,94 +63,57 @@ class Recode(Edit):
             job[Recoding].table, job[Recoding].encoding
         )
         self.change = self._entries, self._models
-        self._seeks_model, self._begun_without_model = True, False
+        self._begun_without_model = False
         self._model: Model | None = None
         self._source = ""
-        self._model_tag: dict[str, str] = {}
 
-    def resume(self, records: Records, memo: FolderState) -> None:
-        self._begun_without_model = REPORT in memo.files and not records.path(MODEL).exists()
+    def resume(self, records: Records, state: FolderState) -> None:
+        self._begun_without_model = REPORT in state.files and not records.path(MODEL).exists()
 
-    def prepare(self, scenes: ScenePool) -> None:
-        super().prepare(scenes)
-        if self._model:
-            self.options = digest((self.options, self._model_tag))
-        if unlisted := sorted(set(self.legend.codes) - {entry.code for entry in self._entries}):
-            codes = first_few(unlisted, 20)
-            self.notes.append(
-                f"{self._path} does not list code {codes}; those pixels keep their code."
-            )
+    def prepare(self, pool: ScenePool) -> Prepared:
+        prepared = super().prepare(pool)
+        options = digest((prepared.options, self._model_tag))
+        return prepared._replace(options=options) if self._model else prepared
 
-    def edit(self, raster: ClassMap, scene: Scene, legend: Legend) -> Work:
-        if self._models and self._models != {raster.model} and not self._adopt(raster):
-            raise InputError(
-                f"{self._path} was made for another model than {raster.name}, whose codes mean "
-                "other things; fill in the table that was written beside this map."
-            )
-        for row in self._entries:
-            stays = row.drops or (row.new_code in (None, 0, row.code) and not row.name)
-            if row.code in raster.left_out and not stays:
-                note = (
-                    f"Line {row.line} of {self._path} was not applied, since {row.code} is nodata in "
-                    f"{raster.name}; --nodata none makes it a class."
+    def editor(self, first: ClassMap, legend: Legend, fills: list[float]) -> Editor:
+        entries, path = self._entries, self._path
+        found = _find_model(first.model, *islice(first.files(), 1), path) if first.model else None
+        if self._models and self._models != {first.model}:
+            if not (
+                found and (own := released_table(entries, self._models, self._colours, found[0]))
+            ):
+                raise InputError(
+                    f"{path} was made for another model than {first.name}, whose codes mean "
+                    "other things; fill in the table that was written beside this map."
                 )
-                raster.notes += [] if note in raster.notes else [Caution(note)]
-        new, targets = recoded(legend, self._entries, self._path)
-        if self._seeks_model:  # The first call, from `prepare`, settles it for all tiles.
-            self._seeks_model = False
-            if obstacle := self._recode_model(raster, new, targets):
-                self.notes.append(f"No model for `apply` was written, since {obstacle}.")
-        table = np.full(np.iinfo(raster.dtype).max + 1, new.nodata, new.dtype)
-        kept = {code: target for code, target in targets.items() if target is not None}
-        kept = {code: target for code, target in kept.items() if code < len(table)}
-        table[list(kept)] = list(kept.values())
-        tags = {k: text for k, text in raster.tags.items() if k not in (MODEL_TAG, CLUSTERS_TAG)}
-        tags |= self._model_tag
-        if unchanged := unchanged_codes(tags):
-            # It stays a change map unless a class now holds both kinds of ground.
-            stable = {target for code, target in kept.items() if code in unchanged}
-            mixed = any(target in stable for code, target in kept.items() if code not in unchanged)
-            tags |= unchanged_tag(() if mixed else stable)
-            note = (
-                f"{self._path} drops the unchanged ground or merges some with change, "
-                "so `sample` and `assess` will treat the result as a plain class map."
-            )
-            if (mixed or not stable) and note not in raster.notes:
-                raster.notes.append(note)
-        return Work([Layout.of_map(new, tags)], lambda _, block: [table.take(raster.codes(block))])
-
-    def _own_model(self, raster: ClassMap) -> tuple[Model, str] | None:
-        identity = raster.model
-        return _find_model(identity, *islice(raster.files(), 1), self._path) if identity else None
-
-    def _adopt(self, raster: ClassMap) -> bool:
-        """Take a table that is for this very fit in the default colours of an earlier release."""
-        found = self._own_model(raster)
-        if not found or self._models != {model_id(recoloured(found[0], self._colours))}:
-            return False
-        self._models = {model_id(found[0])}
-        self._entries = [
-            row._replace(colour=None) if row.colour == self._colours.get(row.code) else row
-            for row in self._entries
-        ]
-        return True
+            entries = own
+        if obstacle := self._recode_model(first, found, *recoded(legend, entries, path)):
+            self.notes.append(f"No model for `apply` was written, since {obstacle}.")
+        if unlisted := sorted(set(legend.codes) - {entry.code for entry in entries}):
+            codes = first_few(unlisted, 20)
+            self.notes.append(f"{path} does not list code {codes}; those pixels keep their code.")
+        self._model_tag = {MODEL_TAG: model_id(self._model)} if self._model else {}
+        return partial(_recoding, entries, path, self._model_tag)
 
     def _recode_model(
-        self, raster: ClassMap, new: Legend, targets: dict[int, int | None]
+        self,
+        raster: ClassMap,
+        found: tuple[Model, str] | None,
+        new: Legend,
+        targets: dict[int, int | None],
     ) -> str | None:
         """Returns the reason if there can be none."""
         if not (identity := raster.model):
             return f"{raster.name} names no model that made it"
         if self._begun_without_model:
             return "the folder was begun without one; --overwrite adds it"
-        if not (found := self._own_model(raster)):
+        if not found:
             return f"the model of {raster.name} (id {identity}) is not beside it or the table"
         model, self._source = found
         given = set(model.legend.codes) - set(raster.left_out)
         if odd := sorted(given ^ targets.keys()):
             return f"only one of {raster.name} and its model has code {first_few(odd)} as a class"
         self._model = recoded_model(model, new, targets)
-        self._model_tag = {MODEL_TAG: model_id(self._model)}
         if SMOOTHED_TAG in raster.tags:
             self.notes.append(
                 f"{raster.name} was smoothed, and the recoded model does not smooth; for such a "
@@ -157,11 +121,46 @@ class Recode(Edit):
             )
         return None
 
-    def stage_records(self, records: Records, publication: Publication, memo: FolderState) -> None:
-        super().stage_records(records, publication, memo)
-        check_clashes([records.path(MODEL)], [self._source])
+    def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
         if self._model:
-            records.write_model(publication, self._model)
+            if (target := records.path(MODEL)).exists() and target.samefile(self._source):
+                raise InputError(f"{target} is an input of this run; choose another output path.")
+            yield MODEL, encode_model(self._model)
+
+
+def _recoding(
+    entries: Sequence[Entry],
+    path: str,
+    model_tag: dict[str, str],
+    raster: ClassMap,
+    scene: Scene,
+    legend: Legend,
+) -> Work:
+    for row in entries:
+        stays = row.drops or (row.new_code in (None, 0, row.code) and not row.name)
+        if row.code in raster.left_out and not stays:
+            doubt = (
+                f"Line {row.line} of {path} was not applied, since {row.code} is nodata in "
+                f"{raster.name}; --nodata none makes it a class."
+            )
+            raster.notes.append(Caution(doubt))
+    new, targets = recoded(legend, entries, path)
+    table = np.full(np.iinfo(raster.dtype).max + 1, new.nodata, new.dtype)
+    kept = {code: to for code, to in targets.items() if to is not None and code < len(table)}
+    table[list(kept)] = list(kept.values())
+    tags = {k: text for k, text in raster.tags.items() if k not in (MODEL_TAG, CLUSTERS_TAG)}
+    tags |= model_tag
+    if unchanged := unchanged_codes(tags):
+        # It stays a change map unless a class now holds both kinds of ground.
+        stable = {target for code, target in kept.items() if code in unchanged}
+        mixed = any(target in stable for code, target in kept.items() if code not in unchanged)
+        tags |= unchanged_tag(() if mixed else stable)
+        if mixed or not stable:
+            raster.notes.append(
+                f"{path} drops the unchanged ground or merges some with change, "
+                "so `sample` and `assess` will treat the result as a plain class map."
+            )
+    return Work([Layout.of_map(new, tags)], lambda _, b: ([table.take(raster.codes(b))], {}))
 
 
 def _find_model(identity: str, *near: str) -> tuple[Model, str] | None:

@@ -12,62 +12,55 @@ from rsclust.core.grid import Window
 from rsclust.core.ranks import ranks_in_class
 from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
-from rsclust.formats.publish import publishing
-from rsclust.formats.vector.digests import input_files
-from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, write_points
+from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, point_layer
 from rsclust.readers.source import Inputs
 from rsclust.report.text import csv_text
-from rsclust.run.maps import map_paths
+from rsclust.run.operation import Files
+from rsclust.run.runner import run_on_map
 from rsclust.run.tally import count_classes
-from rsclust.scenes.blocks import Engine, engine_for, slabs
-from rsclust.scenes.class_map import ClassMap, load_map
+from rsclust.scenes.blocks import Engine, slabs
+from rsclust.scenes.class_map import ClassMap
 from rsclust.scenes.clip import clipped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import SampleDesign
-from rsclust.settings.reading import MapReading
 
 
 def sample(class_map: Inputs, job: Job) -> dict[str, Any]:
-    settings = job[SampleDesign]
-    if (target := Path(settings.output)).suffix.lower() not in (".gpkg", ".csv"):
+    if (target := Path(job[SampleDesign].output)).suffix.lower() not in (".gpkg", ".csv"):
         raise InputError(f"{target} is neither a GeoPackage nor a CSV; end it in .gpkg or .csv.")
-    with (
-        engine_for(job) as engine,
-        load_map(map_paths(class_map), job[MapReading]) as raster,
-        publishing(
-            [target], [*raster.files(), *input_files(job)], settings.overwrite
-        ) as publication,
-    ):
-        scene = clipped(raster, settings)
-        classes = count_classes(raster, scene, engine)
-        codes = np.array([code for code in classes.names if classes.pixels[code]])
-        pixels = classes.pixels[codes]
-        hectares = None if classes.hectares is None else classes.hectares[codes]
-        areas = pixels if hectares is None else hectares
-        changed = ~np.isin(codes, list(classes.unchanged or codes))
-        points, notes = _allocate(settings, pixels, areas, codes, changed)
-        positions, strata = _lowest_keys(
-            raster, scene, codes, pixels, points, settings.seed, engine
-        )
-        rows, columns = np.divmod(positions, scene.grid.width)
-        x, y = to_ground(scene.grid, rows + 0.5, columns + 0.5)
-        fields = {"id": np.arange(1, len(x) + 1), REFERENCE: np.full(len(x), None)}
-        fields |= {STRATUM: codes[strata], PIXELS: pixels[strata]}
-        if hectares is not None:
-            fields[SQUARE_METRES] = np.rint(hectares[strata] * 1e4).astype(np.int64)
-        if target.suffix.lower() == ".csv":
-            table = {"id": fields.pop("id"), "x": x, "y": y, **fields}
-            cells = zip(*(column.tolist() for column in table.values()), strict=True)
-            publication.write(target, csv_text([list(table), *cells]))
-        else:
-            write_points(publication, target, (x, y), scene.grid.crs, fields)
+    return run_on_map(_sample, class_map, job)
+
+
+def _sample(raster: ClassMap, job: Job, engine: Engine) -> Files:
+    settings, target = job[SampleDesign], Path(job[SampleDesign].output)
+    scene = clipped(raster, settings)
+    classes = count_classes(raster, scene, engine)
+    codes = np.array([code for code in classes.names if classes.pixels[code]])
+    pixels = classes.pixels[codes]
+    hectares = None if classes.hectares is None else classes.hectares[codes]
+    areas = pixels if hectares is None else hectares
+    changed = ~np.isin(codes, list(classes.unchanged or codes))
+    points, notes = _allocate(settings, pixels, areas, codes, changed)
+    positions, strata = _lowest_keys(raster, scene, codes, pixels, points, settings.seed, engine)
+    rows, columns = np.divmod(positions, scene.grid.width)
+    x, y = to_ground(scene.grid, rows + 0.5, columns + 0.5)
+    fields = {"id": np.arange(1, len(x) + 1), REFERENCE: np.full(len(x), None)}
+    fields |= {STRATUM: codes[strata], PIXELS: pixels[strata]}
+    if hectares is not None:
+        fields[SQUARE_METRES] = np.rint(hectares[strata] * 1e4).astype(np.int64)
+    if target.suffix.lower() == ".csv":
+        table = {"id": fields.pop("id"), "x": x, "y": y, **fields}
+        cells = zip(*(column.tolist() for column in table.values()), strict=True)
+        yield target, csv_text([list(table), *cells])
+    else:
+        yield target, point_layer(x, y, scene.grid.crs, fields)
     sizes = zip(codes.tolist(), pixels.tolist(), points.tolist(), strict=True)
     return {
         "sample": str(target),
         "points": len(positions),
         "seed": settings.seed,
-        "notes": [*scene.all_notes(), *notes, *publication.warnings],
+        "notes": [*scene.all_notes(), *notes],
         "strata": [
             {"code": code, "name": classes.names[code], "pixels": size, "points": count}
             for code, size, count in sizes

@@ -24,12 +24,13 @@ from rsclust.formats.raster.geotiff import Layout
 from rsclust.kernels.box import majority
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.sieve import UNREACHED, clump, sieve
-from rsclust.operations.editing import Edit
+from rsclust.operations.editing import Edit, Editor
 from rsclust.readers.source import Inputs
-from rsclust.run.operation import Work
+from rsclust.run.operation import Prepared, Work
 from rsclust.run.runner import run
 from rsclust.run.tally import count_values
 from rsclust.scenes.class_map import ClassMap
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Smoothing
@@ -45,7 +46,7 @@ _CELL, _OUTER_CELL, _RETRY_CELL = 1536, 256, 256
 
 
 def smooth(maps: Inputs, job: Job) -> Any:
-    return run(Smooth(job), maps, job)
+    return run(Smooth(job), maps)
 
 
 class Smooth(Edit):
@@ -54,46 +55,53 @@ class Smooth(Edit):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         load_linker_in_background()
-        self.change = self._settings = settings = job[Smoothing]
-        self._radius = self.reach = (settings.majority or 1) // 2
+        self.change = job[Smoothing]
+
+    def prepare(self, pool: ScenePool) -> Prepared:
+        smallest, radius = self.job[Smoothing].sieve, (self.job[Smoothing].majority or 1) // 2
+        # A folder's fingerprints list the tiles in reach, so changing this would redo them.
+        beyond = _SIEVE_REACH + min(48, 2 * smallest + 2) if smallest else 0
         # A sieve reads what it needs by itself.
-        self.halo = 0 if settings.sieve else self._radius
-        if settings.sieve:
-            # A folder's fingerprints list the tiles in reach, so changing this would redo them.
-            self.reach += _SIEVE_REACH + min(48, 2 * settings.sieve + 2)
+        return super().prepare(pool)._replace(halo=0 if smallest else radius, reach=radius + beyond)
 
-    def edit(self, raster: ClassMap, scene: Scene, legend: Legend) -> Work:
-        settings, radius = self._settings, self._radius
+    def editor(self, first: ClassMap, legend: Legend, fills: list[float]) -> Editor:
+        return partial(_smoothing, self.job[Smoothing], fills)
 
-        def filtered(block: Block) -> np.ndarray:
-            codes = raster.codes(block)
-            if not radius:
-                return codes
-            classes = np.array(legend.codes)
-            if len(classes) > 24:
-                classes = classes[count_values(codes, np.iinfo(codes.dtype).max + 1)[classes] > 0]
-            return majority(codes, classes, 2 * radius + 1, raster.missing)
 
-        layouts = [self._layout(raster, legend)]
-        if not settings.sieve:
-            return Work(layouts, lambda _, block: [filtered(block)])
+def _smoothing(
+    settings: Smoothing, fills: list[float], raster: ClassMap, scene: Scene, legend: Legend
+) -> Work:
+    radius, layouts = (settings.majority or 1) // 2, [_layout(raster, legend, fills)]
 
-        def read(window: Window) -> np.ndarray:
-            return filtered(scene.read(window.grown(radius)))
+    def filtered(block: Block) -> np.ndarray:
+        codes = raster.codes(block)
+        if not radius:
+            return codes
+        classes = np.array(legend.codes)
+        if len(classes) > 24:
+            classes = classes[count_values(codes, np.iinfo(codes.dtype).max + 1)[classes] > 0]
+        return majority(codes, classes, 2 * radius + 1, raster.missing)
 
-        whole, limit = scene.grid.window, settings.sieve
-        result = sieved(read, whole, raster.dtype, raster.missing, limit, settings.connectivity)
-        return Work(layouts, lambda window, _: [result(window)])
+    if not settings.sieve:
+        return Work(layouts, lambda _, block: ([filtered(block)], {}))
 
-    def _layout(self, raster: ClassMap, legend: Legend) -> Layout:
-        """The map's own type and nodata. Where none is declared, its fill becomes that."""
-        nodata, dtype = raster.nodata, raster.stored_dtype
-        if nodata is None:
-            nodata = next((value for value in self.fills if can_hold(dtype, value)), None)
-        if nodata is None and raster.has_gaps:
-            nodata, dtype = raster.missing, raster.dtype
-        tags = raster.tags | ({SMOOTHED_TAG: "yes"} if MODEL_TAG in raster.tags else {})
-        return Layout(["class"], str(dtype), nodata, tags, legend)
+    def read(window: Window) -> np.ndarray:
+        return filtered(scene.read(window.grown(radius)))
+
+    whole, limit = scene.grid.window, settings.sieve
+    result = sieved(read, whole, raster.dtype, raster.missing, limit, settings.connectivity)
+    return Work(layouts, lambda window, _: ([result(window)], {}))
+
+
+def _layout(raster: ClassMap, legend: Legend, fills: list[float]) -> Layout:
+    """The map's own type and nodata. Where none is declared, its fill becomes that."""
+    nodata, dtype = raster.nodata, raster.stored_dtype
+    if nodata is None:
+        nodata = next((value for value in fills if can_hold(dtype, value)), None)
+    if nodata is None and raster.has_gaps:
+        nodata, dtype = raster.missing, raster.dtype
+    tags = raster.tags | ({SMOOTHED_TAG: "yes"} if MODEL_TAG in raster.tags else {})
+    return Layout(["class"], str(dtype), nodata, tags, legend)
 
 
 class _Cells:

@@ -16,36 +16,37 @@ from rsclust.core.wording import some_of
 from rsclust.formats.ownership import not_ours
 from rsclust.formats.raster.file import RASTER_SIDECARS
 from rsclust.formats.remote.versions import versions_of
-from rsclust.formats.vector.digests import digest, input_files
+from rsclust.formats.vector.digests import digest
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import Inputs
 from rsclust.readers.stac.items import StacItem
 from rsclust.readers.tiles import Search, Tile, output_names
 from rsclust.report.batch import BatchReport
 from rsclust.run.cluster import cluster_at
-from rsclust.run.folder_report import draw, publish_report, recount
+from rsclust.run.folder_report import publish_report, recount_and_draw
 from rsclust.run.folder_update import FolderUpdate
 from rsclust.run.ledger import BatchFolder, claim_folder, finished_rasters, read_ledger
 from rsclust.run.operation import Operation
+from rsclust.run.pictures import files_read
 from rsclust.run.processes import Processes, processes_for
 from rsclust.run.records import MODEL, REPORT
-from rsclust.run.tiles import Task, TileWork, raster_names
+from rsclust.run.tasks import Task, TileWork
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.neighbours import neighbours_of
 from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings
-from rsclust.settings.job import Job
 from rsclust.settings.output import Output
 from rsclust.settings.reading import Normalizing, Reading
 from rsclust.upgrade.folders import is_released_and_unchanged
 
 
-def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) -> BatchReport:
-    started, output, paths = time.perf_counter(), job[Output], paths_of(inputs)
+def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchReport:
+    started, job, paths = time.perf_counter(), operation.job, paths_of(inputs)
+    output = job[Output]
     report = BatchReport(command=job.command, method=operation.name, folder=str(output.out_dir))
-    read = [*input_files(job), *operation.own_inputs, *filter(None, [operation.model_path])]
+    read = [*files_read(job), *filter(None, [operation.model_path])]
     if not (tiles := _find_tiles(operation, paths, report.folder, read)):
         report.notes = [f"{some_of([*map(address, paths)])} holds no scene; check the path."]
         if output.resume:
@@ -54,44 +55,43 @@ def to_folder(operation: Operation, inputs: Inputs, job: Job, engine: Engine) ->
     refuse_unused(job[Reading], sources := [tile.source for tile in tiles], batch=True)
     count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
     with claim_folder(report.folder) as folder:
-        earlier = {} if output.overwrite else folder.names_by_place(sources)
-        names = [raster_names(operation, name) for name in output_names(tiles, earlier)]
+        earlier = {} if output.overwrite else folder.names_by_input(sources)
+        names = [_raster_names(operation, name) for name in output_names(tiles, earlier)]
         if output.resume:
             operation.resume(folder.records, folder.memo)
         if folder.recorded:
             read += (file for source in sources for file in source.files())
         _check_folder(folder, operation, [name for own in names for name in own], read, output)
-        update = FolderUpdate(folder, operation, output.resume)
-        update.notes += _unfinished_inputs(paths)
         refs = [SceneRef([tile.source], tile.relative) for tile in tiles]
         connection = output.scheduler and cluster_at(output.scheduler, folder.staging)
-        pictures = None
+        update = pictures = None
         try:
             with (
                 connection or nullcontext() as cluster,
-                ScenePool(
-                    refs, engine, cluster, Processes(count, type(operation).__module__)
-                ) as scenes,
+                ScenePool(refs, engine, cluster, Processes(count, operation.__module__)) as pool,
             ):
                 if served := versions_of(_named(operation.assessment.settings)):
                     operation.assessment.state = digest([operation.assessment.state, served])
-                operation.prepare(scenes)
-                folder.forget_unfinished()
-                update.check()
-                tasks = _tasks(scenes, names, update, job)
-                work = TileWork(operation, folder.path, folder.staging, output.cog)
+                update = FolderUpdate(folder, operation, operation.prepare(pool))
+                update.notes += _unfinished_inputs(paths)
+                tasks = _tasks(pool, names, update)
+                work = TileWork(update.prepared, folder.path, folder.staging, output.cog)
                 update.publish(
-                    {own[0] for own in names}, tasks, scenes.map("Tiles", work.stage, tasks)
+                    {own[0] for own in names}, tasks, pool.map("Tiles", work.stage, tasks)
                 )
-            with ScenePool([], engine) as local:
-                update.recounted = recount(folder, operation, local)
-            pictures = draw(folder, operation, engine)
+            pictures = recount_and_draw(update, engine)
         finally:
             # Even an interrupted run leaves a report, from which the next one resumes.
-            if update.begun:
+            if update and update.begun:
                 report.seconds = round(time.perf_counter() - started, 3)
-                publish_report(report, update, job, pictures)
+                publish_report(report, update, pictures)
     return report
+
+
+def _raster_names(operation: Operation, name: str) -> list[str]:
+    """`--confidence sure.tif` puts `a.sure.tif` beside `a.tif`."""
+    stem = name.removesuffix(".tif")
+    return [name, *(f"{stem}.{Path(layer).stem}.tif" for layer in operation.layers)]
 
 
 def _find_tiles(
@@ -100,12 +100,8 @@ def _find_tiles(
     folder = os.path.realpath(out_dir)
     ignored = {folder, *map(os.path.realpath, read)}
     tiles = operation.find_tiles(Search(operation.reads_imagery, ignored, finished_rasters), paths)
-    places = [tile.source.place for tile in tiles]
-    for path in (
-        *paths,
-        *sorted(set(map(os.path.dirname, places))),
-        *filter(os.path.islink, places),
-    ):
+    found = [tile.source.place for tile in tiles]
+    for path in (*paths, *sorted(set(map(os.path.dirname, found))), *filter(os.path.islink, found)):
         if not is_remote(path) and (os.path.realpath(path) + os.sep).startswith(folder + os.sep):
             raise InputError(f"The input {path} lies in --out-dir; write to another folder.")
     return tiles
@@ -127,7 +123,7 @@ def _check_folder(
             f"{report} is damaged or is not a batch's, so no file here is known to be rsclust's; "
             "empty the folder, or write to another."
         )
-    needed, spare = ([path.name for path in paths] for paths in folder.records.targets(operation))
+    needed, spare = ([path.name for path in paths] for paths in operation.targets(folder.records))
     kept = {MODEL} - set(needed) if operation.has_model else set()
     needed += ["mosaic.vrt", *rasters]
     claims = Counter(name.casefold() for name in needed)
@@ -153,24 +149,19 @@ def _check_folder(
             raise not_ours(target)
 
 
-def _grid_of(scene: Scene, number: int, engine: Engine) -> Grid:
+def _grid_of(scene: Scene, item: None, engine: Engine) -> Grid:
     return scene.grid
 
 
-def _tasks(
-    scenes: ScenePool, names: Sequence[list[str]], update: FolderUpdate, job: Job
-) -> list[Task]:
+def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) -> list[Task]:
     """The tiles to do: with --resume, those that are new or whose input, options or neighbours
     have changed."""
-    output, sources, tasks = job[Output], [ref.sources[0] for ref in scenes], []
-    operation, folder = update.operation, update.folder
+    job, prepared, folder = update.operation.job, update.prepared, update.folder
+    output, sources, tasks = job[Output], [ref.sources[0] for ref in pool], []
     near: dict[int, list[tuple[int, Window]]] = {}
-    if operation.reach:
-        found = scenes.visit(
-            "Surveying", operation.open, _grid_of, {n: n for n in range(len(scenes))}
-        )
-        grids = [grid if isinstance(grid, Grid) else None for _, grid in found]
-        near = neighbours_of(grids, operation.reach)
+    if prepared.reach:
+        found = pool.visit("Surveying", prepared.open, _grid_of, dict.fromkeys(range(len(pool))))
+        near = neighbours_of([g if isinstance(g, Grid) else None for _, g in found], prepared.reach)
     states = [source.fingerprint() for source in sources] if near else []
     named = _named(job[Reading], job[Normalizing])
     # A STAC Item stands for itself, while the search that holds it differs each time.
@@ -183,18 +174,14 @@ def _tasks(
         )
     for number, (source, own) in enumerate(zip(sources, names, strict=True)):
         around, old = near.get(number, []), folder.tiles.get(own[0])
-        salt = f"{operation.options} {output.cog} {[states[n] for n, _ in around]}"
+        salt = f"{prepared.options} {output.cog} {[states[n] for n, _ in around]}"
         read = chain(named, paths[number], *(paths[n] for n, _ in around))
         served = {address(path): versions[address(path)] for path in filter(is_remote, read)}
-        if (
-            output.resume
-            and old
-            and folder.edits(old) is not None
-            and _same(old.versions, versions)
-        ):
+        intact = output.resume and old and folder.edits(old) is not None
+        if old and intact and _same(old.versions, versions):
             state = source.fingerprint(salt, old.files)
             others = (sources[n] for n, _ in around)
-            if is_released_and_unchanged(old, source, others, operation.options, job):
+            if is_released_and_unchanged(old, source, others, prepared.options, job):
                 old.fingerprint = state
             layers = (folder.path / name for name in own[1:] if old.output_bytes)
             if old.fingerprint == state and all(map(os.path.exists, layers)):
@@ -202,9 +189,7 @@ def _tasks(
                 urls = (*old.versions, *served)
                 old.versions = {url: old.versions.get(url) or versions[url] for url in urls}
                 continue
-        tasks.append(
-            Task(scenes[number], own, salt, [(sources[n], at) for n, at in around], served)
-        )
+        tasks.append(Task(pool[number], own, salt, [(sources[n], at) for n, at in around], served))
     return tasks
 
 

@@ -1,12 +1,13 @@
 """A batch's totals, mosaics and report, from the rasters that its folder holds."""
 
-import itertools
 import os
 from contextlib import closing
+from itertools import compress, count
 
 from rsclust.core.dates import date_in
 from rsclust.core.errors import Caution, Reminder
 from rsclust.core.wording import some_of
+from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.raster.mosaic_vrt import mosaic_xml
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import BatchReport
@@ -14,8 +15,9 @@ from rsclust.report.records import Pictures
 from rsclust.report.results import warnings_of
 from rsclust.run.folder_update import FolderUpdate
 from rsclust.run.ledger import BatchFolder, FolderState
-from rsclust.run.operation import Operation
-from rsclust.run.records import MATRIX, PAGE, REPORT, TABLE, TRANSITIONS
+from rsclust.run.operation import Prepared
+from rsclust.run.pictures import folder_pictures
+from rsclust.run.records import MATRIX, PAGE, REPORT, TABLE, TRANSITIONS, report_files
 from rsclust.run.summary import summarise
 from rsclust.run.tally import tally_map
 from rsclust.scenes.blocks import Engine
@@ -23,7 +25,7 @@ from rsclust.scenes.class_map import load_map
 from rsclust.scenes.grids import lattices
 from rsclust.scenes.neighbours import Uncovered, overlaps
 from rsclust.scenes.pool import ScenePool
-from rsclust.settings.job import Job
+from rsclust.settings.maps import Backdrop
 
 _LARGE_PIXELS = 1 << 23
 
@@ -31,18 +33,16 @@ _LARGE_PIXELS = 1 << 23
 class _Rasters:
     """The folder's whole rasters in the order in which they show, and how each must be counted."""
 
-    def __init__(self, folder: BatchFolder, operation: Operation) -> None:
-        self._folder, self._assessment = folder, operation.assessment
+    def __init__(self, folder: BatchFolder, prepared: Prepared) -> None:
+        self._folder, self._assessment = folder, prepared.assessment
         written = (tile for _, tile in sorted(folder.tiles.items()) if tile.output_bytes)
         whole = [(tile, edits) for tile in written if (edits := folder.edits(tile)) is not None]
         self.tiles, self._edits = [tile for tile, _ in whole], [edits for _, edits in whole]
         self.grids = [tile.grid for tile in self.tiles]
-        self.shared = overlaps(self.grids) if operation.layout.legend else {}
+        self.shared = overlaps(self.grids) if prepared.layout.legend else {}
         # Without labels a later tile changes nothing, so a new one spares the rest.
-        if not self._assessment.wanted:
-            self._beside = {n: others[others < n] for n, others in self.shared.items()}
-        else:
-            self._beside = self.shared
+        wanted = self._assessment.wanted
+        self._beside = {n: own if wanted else own[own < n] for n, own in self.shared.items()}
 
     def state(self, number: int) -> str:
         """Stands for all that a tile's counts rest on."""
@@ -65,7 +65,7 @@ class _Rasters:
         ):
             tally = tally_map(raster, scene, engine, crosstab, skip_masked=bool(others))
         before, now = tile.compared, crosstab.compared() if crosstab else None
-        # A folder of 0.1.0 does not say which labels were trained on, but its counts did.
+        # The oldest folders do not say which labels were trained on, but their counts did.
         if before and now and now.cells == sorted(before.cells) and not self._assessment.use:
             now.trained_on = before.trained_on
         tile.compared = before if self._assessment.blind else now
@@ -74,37 +74,30 @@ class _Rasters:
         tile.counted = self.state(number)
 
 
-def recount(folder: BatchFolder, operation: Operation, pool: ScenePool) -> bool:
-    """Count again, from their maps, the tiles that others overlap or whose reference has changed."""
-    rasters = _Rasters(folder, operation)
+def recount_and_draw(update: FolderUpdate, engine: Engine) -> Pictures | None:
+    """Count again, from their maps, the tiles that others overlap or whose reference has changed.
+    The page of a command that takes `--imagery` shows the maps."""
+    rasters, job = _Rasters(update.folder, update.prepared), update.operation.job
     due = [n for n, tile in enumerate(rasters.tiles) if tile.counted != rasters.state(n)]
     large = [n for n in due if rasters.grids[n].window.size > _LARGE_PIXELS]
     # Threads share a large map's blocks, and take small maps whole.
-    for numbers in (
-        [*([n] for n in large), sorted({*due} - {*large})] if operation.layout.legend else ()
-    ):
-        list(pool.map("Counting", rasters.count, numbers))
-    return bool(due)
+    groups = [*([n] for n in large), sorted({*due} - {*large})]
+    with ScenePool([], engine) as pool:
+        for numbers in groups if update.prepared.layout.legend else ():
+            list(pool.map("Counting", rasters.count, numbers))
+    update.recounted = bool(due)
+    if not (rasters.tiles and Backdrop in map(type, job.groups)):
+        return None
+    maps = [(str(update.folder.path / tile.output), tile.grid) for tile in rasters.tiles]
+    return folder_pictures(maps, job[Backdrop].imagery, engine)
 
 
-def draw(folder: BatchFolder, operation: Operation, engine: Engine) -> Pictures | None:
-    written = (tile for _, tile in sorted(folder.tiles.items()) if tile.output_bytes)
-    whole = (tile for tile in written if folder.edits(tile) is not None)
-    maps = ((str(folder.path / tile.output), tile.grid) for tile in whole)
-    return operation.folder_pictures(maps, engine)
-
-
-def publish_report(
-    report: BatchReport, update: FolderUpdate, job: Job, pictures: Pictures | None
-) -> None:
-    folder, operation = update.folder, update.operation
-    rasters = _Rasters(folder, operation)
-    counted = [
-        tile
-        for number, tile in enumerate(rasters.tiles)
-        if tile.counted == rasters.state(number) or not operation.layout.legend
-    ]
-    summary = summarise(operation, counted, report.folder, update.written)
+def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures | None) -> None:
+    folder, operation, layout = update.folder, update.operation, update.prepared.layout
+    rasters = _Rasters(folder, update.prepared)
+    tiles = enumerate(rasters.tiles)
+    counted = [tile for n, tile in tiles if tile.counted == rasters.state(n) or not layout.legend]
+    summary = summarise(operation, layout.legend, counted, report.folder, update.written)
     report.take(summary)
     report.notes += update.notes
     if shared := [rasters.tiles[number].output for number in sorted(rasters.shared)]:
@@ -120,27 +113,22 @@ def publish_report(
         for notes in (report.notes, report.accuracy.notes if report.accuracy else []):
             notes[:] = (Reminder(n) if isinstance(n, Caution) else n for n in notes)
     report.method, report.identity = operation.name, folder.identity
-    report.settings, report.warnings = job.recorded(), warnings_of(report)
+    report.settings, report.warnings = operation.job.recorded(), warnings_of(report)
     report.tiles = [folder.tiles[name] for name in sorted(folder.tiles)]
     report.written = len(update.written)
 
-    mosaics = _mosaics(folder, rasters, operation)
+    mosaics = _mosaics(folder, rasters, layout)
     earlier = [name for name in folder.memo.files if name.endswith(".vrt")]
     same = [name for name in earlier if _holds(folder, name, mosaics.get(name))]
     changed = [name for name in dict.fromkeys([*earlier, *mosaics]) if name not in same]
     targets = [folder.path / name for name in changed]
-    tables = [
-        MATRIX,
-        *[TRANSITIONS] * (report.transitions is not None or TRANSITIONS in folder.memo.files),
-    ]
+    tables = [MATRIX, *[TRANSITIONS] * bool(report.transitions or TRANSITIONS in folder.memo.files)]
     publication = folder.publication([*targets, *map(folder.records.path, (*tables, PAGE, REPORT))])
     for name, xml in mosaics.items():
         publication.write(folder.path / name, xml)
-    own = {*mosaics, PAGE, REPORT, *([MATRIX] if report.accuracy else [])}
-    if report.transitions:
-        publication.write(folder.records.path(TRANSITIONS), report.transitions.csv())
-        own.add(TRANSITIONS)
-    report.notes += operation.stage_table(folder.records, publication, summary, pooled=True)
+    own = {*mosaics, PAGE, REPORT, *compress(tables, (report.accuracy, report.transitions))}
+    table = operation.starter_table(summary, pooled=True)
+    report.notes += folder.records.write_table(publication, table, folder.identity)
     if operation.has_model and not folder.records.table_is_filled_in(folder.ownership):
         own.add(TABLE)
     if fresh := own - set(folder.memo.files):
@@ -158,23 +146,19 @@ def publish_report(
         report.notes, report.warnings = [*notes, *moves], [*warnings, *moves]
 
     tell_of_moves()
-    folder.records.write_report(publication, report, report.html(pictures))
+    folder.records.write(publication, report_files(report, pictures))
     publication.commit(never_absent=folder.records.path(REPORT))
     tell_of_moves()
 
 
-def _mosaics(folder: BatchFolder, rasters: _Rasters, operation: Operation) -> dict[str, bytes]:
+def _mosaics(folder: BatchFolder, rasters: _Rasters, layout: Layout) -> dict[str, bytes]:
     """A VRT for each group of tiles on one grid, under names that no file of the user's has."""
-    paths = (folder.path / f"mosaic{f'-{n}' * (n > 1)}.vrt" for n in itertools.count(1))
+    paths = (folder.path / f"mosaic{f'-{n}' * (n > 1)}.vrt" for n in count(1))
     free = (path.name for path in paths if not os.path.lexists(path) or folder.owns(path))
+    names, grids = [tile.output for tile in rasters.tiles], rasters.grids
     return {
-        next(free): mosaic_xml(
-            rasters.grids[members[0]],
-            windows,
-            [rasters.tiles[n].output for n in members],
-            operation.layout,
-        )
-        for members, windows in lattices(rasters.grids)
+        next(free): mosaic_xml(grids[members[0]], windows, [names[n] for n in members], layout)
+        for members, windows in lattices(grids)
     }
 
 

@@ -13,32 +13,33 @@ from rsclust.report.batch import FORMAT, TileRecord
 from rsclust.report.records import encode
 from rsclust.report.text import counted
 from rsclust.run.ledger import BatchFolder, FolderState, Ledger
-from rsclust.run.operation import Operation
+from rsclust.run.operation import Operation, Prepared
 from rsclust.run.records import MODEL, REPORT, SUSPECTS
-from rsclust.run.tiles import Staged, Task, failed
+from rsclust.run.tasks import Staged, Task, failed
+from rsclust.settings.output import Output
 
 
 class FolderUpdate:
     """One run's changes. It has `begun` once the folder is this operation's, and has `written`
     the named tiles."""
 
-    def __init__(self, folder: BatchFolder, operation: Operation, resume: bool) -> None:
-        self.folder, self.operation, self._resume = folder, operation, resume
+    def __init__(self, folder: BatchFolder, operation: Operation, prepared: Prepared) -> None:
+        self.folder, self.operation, self.prepared = folder, operation, prepared
+        self._resume = operation.job[Output].resume
         self.begun = self.recounted = False
         self.written: set[str] = set()
         self.notes: list[str] = []
         self._orphans: set[str] = set()
-
-    def check(self) -> None:
+        folder.forget_unfinished()
         if self._resume and self._other_identity() and self._with_rasters():
             raise InputError(
-                f"{self.folder.path} holds rasters made by another model or edit; choose another "
+                f"{folder.path} holds rasters made by another model or edit; choose another "
                 "folder, or --overwrite them."
             )
 
     def _other_identity(self) -> bool:
         """After a kill amid a swap there is none, and every tile waits to be done again."""
-        return self.folder.identity not in (self.operation.identity, *[""] * self._resume)
+        return self.folder.identity not in (self.prepared.identity, *[""] * self._resume)
 
     def _with_rasters(self) -> set[str]:
         return {name for name in self.folder.tiles if (self.folder.path / name).exists()}
@@ -100,7 +101,7 @@ class FolderUpdate:
         publication = folder.publication([])
         names = self._stage_records(publication, folder.memo)
         folder.memo.files = sorted({*folder.memo.files, *names})
-        folder.identity = self.operation.identity
+        folder.identity = self.prepared.identity
         folder.expect(waiting)
         if waiting or names:
             folder.save()
@@ -110,10 +111,10 @@ class FolderUpdate:
     def _stage_records(self, publication: Publication, memo: FolderState) -> list[str]:
         """Returns the names of those that were staged."""
         records = self.folder.records
-        refitted = records.path(MODEL) in records.targets(self.operation)[0]
+        refitted = records.path(MODEL) in self.operation.targets(records)[0]
         targets = [*map(records.path, (SUSPECTS, MODEL))] * refitted
         publication.include(targets, self.folder.staging)
-        self.operation.stage_records(records, publication, memo)
+        records.write(publication, self.operation.models(records, memo, {}))
         return [target.name for target in targets if publication.staged(target).exists()]
 
     def _rasters(self, tile: TileRecord) -> list[Path]:
@@ -192,7 +193,7 @@ class FolderUpdate:
         folder.save()
         try:
             publication.include([report], folder.staging)
-            ledger = Ledger(FORMAT, self.operation.identity, records, memo)
+            ledger = Ledger(FORMAT, self.prepared.identity, records, memo)
             publication.write(report, encode(ledger))
             publication.commit(never_absent=report)
         except RsclustError:

@@ -105,12 +105,10 @@ class BatchFolder:
     def recorded(self) -> list[str]:
         return [*self._rasters, *self.memo.files]
 
-    def names_by_place(self, sources: Sequence[Source]) -> dict[str, str]:
+    def names_by_input(self, sources: Sequence[Source]) -> dict[str, str]:
         """The output names in use. A tile that was moved takes its name along, and no other does."""
-        tiles, places = {t.input: t for t in self.tiles.values()}, {s.place for s in sources}
-        gone = [
-            tile for place, tile in tiles.items() if not (place in places or os.path.exists(place))
-        ]
+        tiles, given = {t.input: t for t in self.tiles.values()}, {s.place for s in sources}
+        gone = [tile for path, tile in tiles.items() if not (path in given or os.path.exists(path))]
         by_stamp = {tile.stamp: tile.input for tile in gone}
         for source in (source for source in sources if tiles and source.place not in tiles):
             for old in (*source.paths, by_stamp.get(source.fingerprint(), "")):
@@ -119,7 +117,7 @@ class BatchFolder:
         for tile in gone:
             if not (tile.stamp and (self.path / tile.output).exists()):
                 tiles.pop(tile.input, None)
-        return {place: tile.output for place, tile in tiles.items()}
+        return {path: tile.output for path, tile in tiles.items()}
 
     def name_of(self, path: Path) -> str:
         return str(path)[len(self.records.prefix) :].replace(os.sep, "/")
@@ -152,13 +150,11 @@ class BatchFolder:
     def publication(self, targets: Sequence[Path], staging: Path | None = None) -> Publication:
         return Publication(self.ownership, targets, staging or self.staging)
 
-    def ledger(self) -> bytes:
-        return encode(Ledger(FORMAT, self.identity, list(self.tiles.values()), self.memo))
-
     def save(self, ledger: bytes | None = None) -> None:
         self.memo.files = sorted({*self.memo.files, REPORT})
         publication = self.publication([target := self.records.path(REPORT)])
-        publication.write(target, ledger or self.ledger())
+        own = Ledger(FORMAT, self.identity, list(self.tiles.values()), self.memo)
+        publication.write(target, ledger or encode(own))
         publication.commit()
         self._journal.unlink(missing_ok=True)
 

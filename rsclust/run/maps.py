@@ -21,9 +21,10 @@ from rsclust.readers.tiles import Search
 from rsclust.run.ledger import finished_rasters
 from rsclust.run.tally import count_values
 from rsclust.scenes.blocks import Engine
-from rsclust.scenes.class_map import ClassMap
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.pool import Opener, ScenePool
 from rsclust.scenes.scene import Scene
+from rsclust.settings.reading import MapReading, Reading
 
 
 def map_paths(maps: Inputs, role: str = "map") -> list[str]:
@@ -45,6 +46,10 @@ def map_paths(maps: Inputs, role: str = "map") -> list[str]:
 
 def map_sources(maps: Inputs, role: str = "map") -> list[Source]:
     return [RasterSource(address(path), (path,)) for path in map_paths(maps, role)]
+
+
+def open_map(reading: MapReading | Reading, collar: bool, sources: Sequence[Source]) -> ClassMap:
+    return load_map([source.paths[0] for source in sources], reading, collar)
 
 
 def possible_tiles(inputs: Inputs) -> list[str]:

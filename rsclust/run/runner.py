@@ -1,66 +1,105 @@
-"""The one runner. It takes an operation to a file, a folder or memory."""
+"""The one runner. It alone opens pools, checks targets and publishes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+import os
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.fitting.opening import no_valid_pixels
-from rsclust.formats.publish import publishing
+from rsclust.formats.publish import Publication, publishing
+from rsclust.formats.raster.class_names import MODEL_TAG
 from rsclust.formats.raster.geotiff import Layout, RasterWriter
-from rsclust.formats.vector.digests import input_files
 from rsclust.readers.arrays import RasterArray
-from rsclust.readers.find import find_sources
 from rsclust.readers.source import Inputs, Source
 from rsclust.report.batch import Summary, TileRecord
 from rsclust.run.ledger import FolderState
-from rsclust.run.operation import Operation, Outcome, process
+from rsclust.run.maps import map_paths
+from rsclust.run.operation import Operation, Prepared, Written
+from rsclust.run.pictures import files_read
 from rsclust.run.records import Records
 from rsclust.run.summary import summarise
+from rsclust.run.tasks import process
 from rsclust.scenes.blocks import Engine, engine_for
+from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused
+from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.output import Output
-from rsclust.settings.reading import Reading
+from rsclust.settings.reading import MapReading, Reading
+
+Opened = TypeVar("Opened", bound=Scene)
 
 
-def run(operation: Operation, inputs: Inputs, job: Job) -> Any:
+def run(operation: Operation, inputs: Any) -> Any:
     """The operation's own report for a file, a `BatchReport` for a folder, or a `RasterArray`."""
-    with engine_for(job) as engine:
-        if job[Output].out_dir:
-            from rsclust.run.folder import to_folder
+    if (job := operation.job)[Output].out_dir:
+        from rsclust.run.folder import to_folder
 
-            return to_folder(operation, inputs, job, engine)
-        with one_scene(inputs, job, engine, operation.find) as scenes:
-            return (_to_file if Output in job.given else _to_memory)(operation, scenes, job)
+        with engine_for(job) as engine:
+            return to_folder(operation, inputs, engine)
+    with one_scene(operation, inputs) as pool:
+        return (_to_file if Output in job.given else _to_memory)(operation, pool)
 
 
 @contextmanager
-def one_scene(
-    inputs: Inputs, job: Job, engine: Engine, find: Callable[[Inputs], list[Source]] = find_sources
-) -> Iterator[ScenePool]:
-    sources = find(inputs)
-    refuse_unused(job[Reading], sources, batch=False)
-    with ScenePool([SceneRef(sources)], engine) as scenes:
-        yield scenes
+def one_scene(operation: Operation, inputs: Any) -> Iterator[ScenePool]:
+    with (
+        engine_for(operation.job) as engine,
+        ScenePool([SceneRef(sources_of(operation, inputs))], engine) as pool,
+    ):
+        yield pool
 
 
-def _to_file(operation: Operation, scenes: ScenePool, job: Job) -> Any:
-    output, engine = job[Output], scenes.engine
+def sources_of(operation: Operation, inputs: Any) -> list[Source]:
+    refuse_unused(operation.job[Reading], sources := operation.find(inputs), batch=False)
+    return sources
+
+
+def run_on_scene(
+    function: Callable[[Opened, Job, Engine], Any],
+    opener: Callable[[], AbstractContextManager[Opened]],
+    job: Job,
+) -> Any:
+    """For a command that makes no raster. `function` returns its report, or is its `Files`.
+
+    It may write the files that its settings name.
+    """
+    with engine_for(job) as engine, opener() as scene:
+        read = [*scene.files(), *files_read(job)] if job.outputs else []
+        with publishing([*map(Path, job.outputs)], read, job.overwrite) as publication:
+            if isinstance(report := function(scene, job, engine), Generator):
+                report = Records("").write(publication, report)
+    return _with_moves(report, publication)
+
+
+def run_on_map(function: Callable[[ClassMap, Job, Engine], Any], maps: Inputs, job: Job) -> Any:
+    return run_on_scene(function, lambda: load_map(map_paths(maps), job[MapReading]), job)
+
+
+def _with_moves(report: Any, publication: Publication) -> Any:
+    """Files are moved aside only as the reports appear, so those cannot tell of it."""
+    if moves := publication.warnings:
+        (report["notes"] if isinstance(report, dict) else report.notes).extend(moves)
+        getattr(report, "warnings", []).extend(moves)
+    return report
+
+
+def _to_file(operation: Operation, pool: ScenePool) -> Any:
+    output, engine = operation.job[Output], pool.engine
     if output.output is None:
         raise InputError("There is nowhere to write; add -o MAP.tif or --out-dir DIR.")
     rasters = [_geotiff_path(path) for path in (output.output, *operation.layers)]
     records = Records(f"{rasters[0].with_suffix('')}.")
-    with scenes[0].open(operation.open) as scene:
+    with pool[0].open(operation.open) as scene:
         own = [*map(records.path, operation.records)]
-        needed, spare = records.targets(operation) if operation.has_model else (own, [])
-        read = [*scene.files(), *input_files(job), *filter(None, [operation.model_path])]
-        read += operation.own_inputs
+        needed, spare = operation.targets(records) if operation.has_model else (own, [])
+        read = [*scene.files(), *files_read(operation.job), *filter(None, [operation.model_path])]
         others = [*needed, *spare]
         with publishing(rasters[::-1], read, output.overwrite, others, needed) as publication:
 
@@ -70,25 +109,24 @@ def _to_file(operation: Operation, scenes: ScenePool, job: Job) -> Any:
                     staged, target, scene.grid, layout, output.cog, engine, publication.checksums
                 )
 
-            operation.prepare(scenes)
-            stale = records.of_replaced_map(rasters[0], operation, read, publication.ownership)
-            publication.include(set(stale) - set(others), publication.staged(rasters[0]).parent)
+            prepared = operation.prepare(pool)
+            model, used = prepared.layout.tags.get(MODEL_TAG), {*map(os.path.realpath, read)}
+            old = records.of_replaced_map(
+                rasters[0], model, operation.has_model, publication.ownership
+            )
+            stale = (path for path in {*old} - {*others} if os.path.realpath(path) not in used)
+            publication.include(stale, publication.staged(rasters[0]).parent)
             record = TileRecord(input=scene.name, output=str(rasters[0]), status="waiting")
-            work = process(operation, scene, scene, open_sink, engine, record, detailed=True)
+            counts = process(prepared, scene, scene, open_sink, engine, record, detailed=True)
             if record.status == "empty" and operation.reads_imagery:
                 raise no_valid_pixels(scene)
-            operation.stage_records(records, publication, FolderState())
-            summary = _summary(operation, record)
-            summary.notes += operation.stage_table(records, publication, summary, pooled=False)
-            report = operation.report(
-                Outcome(record.output, scene, work, summary, records, publication)
-            )
-    # Files are moved aside only as the reports appear, so those cannot tell of it.
-    if isinstance(report, dict):
-        return report | {"notes": [*report["notes"], *publication.warnings]}
-    report.notes += publication.warnings
-    getattr(report, "warnings", []).extend(publication.warnings)
-    return report
+            records.write(publication, operation.models(records, FolderState(), counts))
+            summary = summary_of(operation, prepared, scene, record)
+            table = operation.starter_table(summary, pooled=False)
+            summary.notes += records.write_table(publication, table, prepared.identity)
+            written = Written(scene, prepared, counts, record, summary, engine)
+            report = records.write(publication, operation.report(written))
+    return _with_moves(report, publication)
 
 
 def _geotiff_path(text: str) -> Path:
@@ -97,10 +135,14 @@ def _geotiff_path(text: str) -> Path:
     return Path(text)
 
 
-def _summary(operation: Operation, record: TileRecord) -> Summary:
-    summary = summarise(operation, [record], record.output)
+def summary_of(
+    operation: Operation, prepared: Prepared, scene: Scene, record: TileRecord
+) -> Summary:
+    summary = summarise(operation, prepared.layout.legend, [record], record.output)
     if summary.error:
         raise InputError(summary.error)
+    if record.status == "empty" and Output not in operation.job.given:
+        summary.notes.append(Caution(no_valid_pixels(scene)))
     return summary
 
 
@@ -119,23 +161,20 @@ class _ArraySink:
         """Memory needs no proof."""
 
 
-def _to_memory(operation: Operation, scenes: ScenePool, job: Job) -> RasterArray:
-    sinks: list[_ArraySink] = []
-    with scenes[0].open(operation.open) as scene:
+def _to_memory(operation: Operation, pool: ScenePool) -> RasterArray:
+    arrays: list[RasterArray] = []
+    with pool[0].open(operation.open) as scene:
 
         def open_sink(position: int, layout: Layout) -> nullcontext[_ArraySink]:
-            sinks.append(_ArraySink(scene.grid, layout))
-            return nullcontext(sinks[-1])
+            arrays.append((sink := _ArraySink(scene.grid, layout)).array)
+            return nullcontext(sink)
 
-        operation.prepare(scenes)
+        prepared = operation.prepare(pool)
         record = TileRecord(input=scene.name, output="map.tif", status="waiting")
-        process(operation, scene, scene, open_sink, scenes.engine, record)
-    summary = _summary(operation, record)
-    if record.status == "empty":
-        summary.notes.append(Caution(no_valid_pixels(scene)))
-    result, *layers = arrays = [sink.array for sink in sinks]
+        process(prepared, scene, scene, open_sink, pool.engine, record)
+    summary = summary_of(operation, prepared, scene, record)
     for array in arrays:
         for name in ("classes", "unmapped_ha", "accuracy", "notes"):
             setattr(array, name, getattr(summary, name))
-    result.layers = dict(zip(operation.layers, layers, strict=True))
-    return result
+    arrays[0].layers = dict(zip(operation.layers, arrays[1:], strict=True))
+    return arrays[0]

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,14 +15,13 @@ from rsclust.core.wording import some_of
 from rsclust.fitting.poor_fit import class_shares, poor_fit_notes
 from rsclust.report.batch import Sizes, Summary, TileRecord
 from rsclust.report.records import ClassRecord
+from rsclust.run.operation import Operation
 from rsclust.scenes.cell_area import CellAreas
-
-if TYPE_CHECKING:
-    from rsclust.run.operation import Operation
 
 
 def summarise(
-    operation: "Operation",
+    operation: Operation,
+    legend: Legend | None,
     tiles: Sequence[TileRecord],
     name: str,
     fresh: Collection[str] | None = None,
@@ -37,7 +35,7 @@ def summarise(
         *masking_notes([(t.grid, t.left_out) for t in tiles]),
         *operation.notes,
     ]
-    if legend := operation.layout.legend:
+    if legend:
         area_ha = next((tile.area_ha for tile in tiles if tile.area_ha is not None), None)
         classes = _map_classes(name, legend, [tile.shown or tile for tile in tiles], area_ha)
         summary.classes = class_records(legend, classes.pixels, classes.hectares)

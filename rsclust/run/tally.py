@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -15,14 +15,14 @@ from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.tallies import Compared
 from rsclust.kernels.packing import count_bytes
 from rsclust.report.batch import Sizes
-from rsclust.run.thumbnail import Thumbnail
+from rsclust.run.pictures import Thumbnail
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.class_map import ClassMap
 from rsclust.scenes.labels import PlacedLabels
 from rsclust.scenes.scene import Scene
 
-Counts = tuple[np.ndarray, np.ndarray | None, "Cells | None"]
+_Share = tuple[np.ndarray, np.ndarray | None, "Cells | None"]
 _PACKED = (1 << 20,) * 3
 _NONE = np.empty(0, np.int64)
 
@@ -190,20 +190,21 @@ class Tally:
 
     def count(
         self, window: Window, codes: np.ndarray, elsewhere: np.ndarray | None = None
-    ) -> Counts:
-        """One block's share, for `add`. Any thread may ask."""
+    ) -> _Share:
+        """One block's share, which `+=` adds. Any thread may ask."""
         length, areas = len(self.pixels), self.areas.varying(window)
         hectares = None if areas is None else np.bincount(codes.ravel(), areas.ravel(), length)
         cells = self.crosstab.count(window, codes, elsewhere) if self.crosstab else None
         return count_values(codes, length), hectares, cells
 
-    def add(self, counts: Counts) -> None:
+    def __iadd__(self, counts: _Share) -> Self:
         pixels, hectares, cells = counts
         self.pixels += pixels
         if hectares is not None:
             self._hectares += hectares
         if self.crosstab and cells:
             self.crosstab.add(cells)
+        return self
 
     @property
     def hectares(self) -> np.ndarray | None:
@@ -231,18 +232,18 @@ def tally_map(
     """Count `scene`, which shows all or part of `raster`. Labels on masked pixels may be skipped."""
     tally = Tally(scene.grid, np.iinfo(raster.dtype).max + 1, crosstab)
 
-    def count(window: Window, block: Block) -> Counts | None:
+    def count(window: Window, block: Block) -> tuple[_Share, Thumbnail | None] | None:
         elsewhere = block.status == Status.MASKED if skip_masked else None
         if elsewhere is not None and not crosstab and elsewhere.all():
             return None
         codes = raster.codes(block)
-        if thumbnail:
-            thumbnail.add_codes(window, codes)
-        return tally.count(window, codes, elsewhere)
+        part = thumbnail and Thumbnail.of_map(scene.grid, raster.missing, window, codes)
+        return tally.count(window, codes, elsewhere), part
 
-    for _, counts in engine.map_blocks("Counting", scene, count):
-        if counts:
-            tally.add(counts)
+    for share, part in filter(None, (c for _, c in engine.map_blocks("Counting", scene, count))):
+        tally += share
+        if thumbnail and part:
+            thumbnail += part
     return tally
 
 

@@ -41,7 +41,7 @@ class WithNeighbours(Scene):
         self,
         scene: Scene,
         others: Sequence[tuple[Callable[[], Scene], Window]],
-        accepts: Callable[[Scene, Block], bool],
+        accepts: Callable[[Scene, Block], bool] | None,
     ) -> None:
         self._accepts = accepts
         self._own, self._others, self._lock = scene, others, threading.Lock()
@@ -82,8 +82,8 @@ class WithNeighbours(Scene):
         if (inside := window.overlap(self.grid.window)).size:
             beyond[inside.within(window)] = False
         block.status[beyond] = Status.OUTSIDE
-        for number, (_, place) in enumerate(self._others):
-            part = place.overlap(window)
+        for number, (_, extent) in enumerate(self._others):
+            part = extent.overlap(window)
             if (
                 part.size
                 and beyond[part.within(window)].any()
@@ -91,8 +91,8 @@ class WithNeighbours(Scene):
             ):
                 other = Physical(other) if self._physical else other
                 try:
-                    seen = other.read(part.moved(-place.top, -place.left))
-                    if not self._accepts(other, seen):
+                    seen = other.read(part.moved(-extent.top, -extent.left))
+                    if self._accepts and not self._accepts(other, seen):
                         continue
                 except InputError:
                     continue

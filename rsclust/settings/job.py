@@ -58,6 +58,16 @@ class Job:
         return {name: value for group in groups for name, value in group.as_dict().items()}
 
     @property
+    def outputs(self) -> list[str]:
+        """The files that the settings name to be written."""
+        named = (pair for group in self.groups for pair in group.files(Role.OUTPUT).items())
+        return [paths[0] for name, paths in named if name != "out_dir"]
+
+    @property
+    def overwrite(self) -> bool:
+        return any(getattr(group, "overwrite", False) for group in self.groups)
+
+    @property
     def inputs(self) -> list[str]:
         """The files that the settings name, which no output may replace."""
         named = (paths for group in self.groups for paths in group.files(Role.INPUT).values())

@@ -1,15 +1,14 @@
 """The file of a stratified sample: points that carry their strata, for the user to label."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from rsclust.core.errors import InputError
 from rsclust.core.numbers import parse_whole
 from rsclust.core.tallies import DrawnStrata
-from rsclust.formats.publish import Publication
+from rsclust.formats.publish import Content
 from rsclust.formats.vector.layer import VectorLayer
 from rsclust.formats.vector.tables import field_key
 from rsclust.formats.vector.writer import FeatureBatch, write_vector
@@ -64,14 +63,10 @@ def drawn_strata(features: VectorLayer, labelled: np.ndarray) -> DrawnStrata:
     return DrawnStrata(codes.astype(np.int64), values[1, first], hectares, points, of_feature)
 
 
-def write_points(
-    publication: Publication,
-    target: Path,
-    points: Sequence[np.ndarray],
-    crs: str | None,
-    fields: dict[str, np.ndarray],
-) -> None:
+def point_layer(
+    x: np.ndarray, y: np.ndarray, crs: str | None, fields: dict[str, np.ndarray]
+) -> Content:
     import shapely
 
-    features = FeatureBatch(shapely.to_wkb(shapely.points(*points)), fields)
-    write_vector(publication, target, [features], crs, "Point")
+    features = FeatureBatch(shapely.to_wkb(shapely.points(x, y)), fields)
+    return partial(write_vector, batches=[features], crs=crs, geometry_type="Point")

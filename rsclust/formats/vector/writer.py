@@ -1,6 +1,5 @@
 """Vector files of any size, written a batch of features at a time in the format of their extension."""
 
-import os
 import re
 import shutil
 import sqlite3
@@ -8,7 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 from itertools import chain, pairwise
 from pathlib import Path
 from queue import Full, Queue
@@ -20,8 +19,7 @@ from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, S
 
 from rsclust.core.errors import InputError, RsclustError, write_failure
 from rsclust.core.legend import Legend
-from rsclust.formats.ownership import MADE_WITH, not_ours, sidecars_of
-from rsclust.formats.publish import Publication, publishing
+from rsclust.formats.ownership import MADE_WITH
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _STYLE_TABLE = """
@@ -91,7 +89,7 @@ VECTOR_FORMATS = {
 }
 
 
-def _format_of(target: Path) -> _Format:
+def vector_format(target: Path) -> _Format:
     # GDAL would look for the parts of `a.SHP` under other names than it gives them.
     suffix = target.suffix if target.suffix.lower() == ".shp" else target.suffix.lower()
     if suffix not in VECTOR_FORMATS:
@@ -102,17 +100,6 @@ def _format_of(target: Path) -> _Format:
     return VECTOR_FORMATS[suffix]
 
 
-def publishing_vector(
-    target: Path, inputs: Iterable[str], overwrite: bool
-) -> AbstractContextManager[Publication]:
-    """`publishing` for a vector file, which refuses to join the parts of another shapefile."""
-    _format_of(target)
-    parts = sidecars_of(target) if target.suffix == ".shp" else []
-    if not os.path.lexists(target) and (strays := list(filter(os.path.lexists, parts))):
-        raise not_ours(strays[0])
-    return publishing([target], inputs, overwrite)
-
-
 def layer_name(target: Path, otherwise: str) -> str:
     """A layer's name may not start with a sign, nor like a GeoPackage's own tables."""
     allowed = re.match(r"(?i)(?!gpkg|sqlite_|rtree_|layer_styles$)\w", target.stem)
@@ -120,7 +107,7 @@ def layer_name(target: Path, otherwise: str) -> str:
 
 
 def write_vector(
-    publication: Publication,
+    staged: Path,
     target: Path,
     batches: Iterable[FeatureBatch],
     crs: str | None,
@@ -135,7 +122,7 @@ def write_vector(
     from pyogrio.errors import DataLayerError, DataSourceError
     from pyogrio.util import vsi_path
 
-    form, staged = _format_of(target), publication.staged(target)
+    form = vector_format(target)
     if form.in_degrees and crs is None:
         raise InputError(
             f"{target} must hold longitude and latitude, but the input has no CRS; write a .gpkg."

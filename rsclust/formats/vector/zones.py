@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import shapely
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.wording import some_of
 from rsclust.formats.crs import in_degrees, user_crs
-from rsclust.formats.publish import Publication
+from rsclust.formats.publish import Content
 from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
 from rsclust.formats.vector.polygons import is_polygon, mended, single_parts
 from rsclust.formats.vector.writer import FeatureBatch, write_vector
@@ -128,10 +129,10 @@ def _dissolved(names: list[str], geometries: np.ndarray) -> tuple[list[str], np.
     return list(members), np.array(joined, object)
 
 
-def write_zones(
-    publication: Publication, target: Path, layer: VectorLayer, added: Mapping[str, np.ndarray]
-) -> list[str]:
-    """Stage the layer with the `added` fields, and give notes on it."""
+def zones_with(
+    target: Path, layer: VectorLayer, added: Mapping[str, np.ndarray]
+) -> tuple[Content, list[str]]:
+    """The layer with the `added` fields, and notes on it."""
     assert layer.geometries is not None
     if target.suffix.lower() == ".fgb" and not layer.located.all():
         raise InputError(f"{target} cannot hold the zones that have no outline; write a .gpkg.")
@@ -166,9 +167,8 @@ def write_zones(
         long := [t for t in fields if len(t.encode()) > _SHAPEFILE_LETTERS]
     ):
         notes.append(f"A shapefile cuts long field names, such as {long[0]}; a .gpkg keeps them.")
-    features = FeatureBatch(wkb, fields | renamed)
-    write_vector(publication, target, [features], layer.crs, _geometry_type(layer))
-    return notes
+    batches, kind = [FeatureBatch(wkb, fields | renamed)], _geometry_type(layer)
+    return partial(write_vector, batches=batches, crs=layer.crs, geometry_type=kind), notes
 
 
 def _distinct(titles: Iterable[str]) -> list[str]:

@@ -1,0 +1,186 @@
+"""The work on one scene, on whichever thread, process or machine it falls to.
+
+A batch's job only stages its rasters, and the run that holds the folder publishes them.
+"""
+
+import shutil
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rsclust.core.block import Block, count_reasons, trim
+from rsclust.core.errors import Caution, EmptySceneError, InputError, RemoteError, RsclustError
+from rsclust.core.grid import Window
+from rsclust.core.urls import address
+from rsclust.core.wording import without_secrets
+from rsclust.formats.crs import short_crs
+from rsclust.formats.ownership import is_our_raster
+from rsclust.formats.raster.geotiff import Layout, RasterWriter
+from rsclust.formats.remote.versions import versions_of
+from rsclust.readers.source import Source
+from rsclust.readers.tiles import legible
+from rsclust.report.batch import TileRecord
+from rsclust.run.ledger import size_and_time
+from rsclust.run.operation import Counts, Prepared, add_counts
+from rsclust.run.pictures import Thumbnail
+from rsclust.run.tally import Tally
+from rsclust.scenes.blocks import Engine
+from rsclust.scenes.neighbours import WithNeighbours
+from rsclust.scenes.pool import SceneRef
+from rsclust.scenes.scene import Scene
+
+
+class Sink(Protocol):
+    """It receives a raster's windows in order."""
+
+    def write(self, window: Window, values: np.ndarray) -> None: ...
+
+    def finish(self, counts: dict[int, int]) -> None: ...
+
+
+OpenSink = Callable[[int, Layout], AbstractContextManager[Sink]]
+
+
+def process(
+    prepared: Prepared,
+    scene: Scene,
+    own: Scene,
+    open_sink: OpenSink | None,
+    engine: Engine,
+    record: TileRecord,
+    detailed: bool = False,
+) -> Counts:
+    """Make one scene's rasters, each into the sink for its position, and fill in its record."""
+    own.keep_decoded(False)
+    work, grid, halo = prepared.begin(scene, own, detailed), own.grid, prepared.halo
+    legend = work.layouts[0].legend
+    with ExitStack() as stack:
+        crosstab = stack.enter_context(prepared.assessment.crosstab(own))
+        tally = legend and Tally(grid, max([*legend.codes, legend.nodata or 0]) + 1, crosstab)
+        total: Counts = {"left out": Counter(), "tally": tally}
+        sinks = [stack.enter_context(open_sink(*p)) for p in enumerate(work.layouts) if open_sink]
+
+        def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
+            reasons = prepared.reads_imagery and count_reasons(trim(block.status, halo))
+            rasters, counts = work.compute(window, block)
+            counts["left out"] = reasons or Counter()
+            if tally:
+                counts["tally"] = tally.count(window, rasters[0])
+            if legend and detailed:
+                counts["map"] = Thumbnail.of_map(grid, legend.nodata, window, rasters[0])
+            return rasters, counts
+
+        blocks = engine.map_blocks("Writing", scene, compute, halo, work.pixel_bytes)
+        for window, (rasters, counts) in blocks:
+            for sink, values in zip(sinks, rasters, strict=False):
+                sink.write(window, values)
+            add_counts(total, counts)
+        record.notes = own.all_notes()
+        if tally and legend:
+            sizes = tally.sizes(legend.nodata)
+            record.pixels, record.hectares = sizes.pixels, sizes.hectares
+            if grid.crs and not tally.areas.known:
+                doubt = "Part of the grid lies off the Earth, so hectares are not given."
+                record.notes.append(Caution(doubt))
+        for sink in sinks:
+            sink.finish(record.pixels)
+        record.compared = crosstab.compared() if crosstab else None
+    filled = record.pixels if legend else total["left out"].total() < grid.window.size
+    record.status, record.left_out = "done" if filled else "empty", dict(total["left out"])
+    record.name, record.area_ha, record.counted = own.name, own.area_ha, prepared.assessment.state
+    record.height, record.width, record.transform = grid.height, grid.width, grid.transform
+    record.crs = short_crs(grid.crs)
+    if work.finish:
+        work.finish(total, record)
+    record.warnings = [str(note) for note in record.notes if isinstance(note, Caution)]
+    return total
+
+
+class Task(NamedTuple):
+    """`salt` stands for the options and the neighbours' files, and `versions` for remote ones."""
+
+    scene: SceneRef
+    names: list[str]
+    salt: str
+    neighbours: list[tuple[Source, Window]]
+    versions: dict[str, str]
+
+    def waiting(self) -> TileRecord:
+        source, (name, *layers) = self.scene.sources[0], self.names
+        path, stamp = legible(source.place), source.fingerprint()
+        return TileRecord(input=path, output=name, status="waiting", layers=layers, stamp=stamp)
+
+
+class Staged(NamedTuple):
+    """A tile's record, the folder in which its rasters wait, and their checksums."""
+
+    record: TileRecord
+    attempt: Path
+    checksums: dict[Path, str]
+
+
+class TileWork(NamedTuple):
+    prepared: Prepared
+    folder: Path
+    staging: Path
+    cog: bool
+
+    def stage(self, task: Task, engine: Engine) -> Staged:
+        started, source = time.perf_counter(), task.scene.sources[0]
+        # A lost cluster job may run twice at once, so every attempt has a folder of its own.
+        record, attempt = task.waiting(), self.staging / uuid.uuid4().hex
+        record.fingerprint, checksums = source.fingerprint(task.salt), dict[Path, str]()
+        try:
+            attempt.mkdir()
+            with task.scene.open(self.prepared.open) as own:
+                if files := sorted({*map(address, own.files())} - {*map(address, source.paths)}):
+                    record.files, record.fingerprint = files, source.fingerprint(task.salt, files)
+                self._write(own, task, Staged(record, attempt, checksums), engine)
+                found = versions_of(file for file in own.files() if address(file) in files)
+                record.versions = found | task.versions
+        except CancelledError:
+            raise
+        except EmptySceneError as error:
+            record.status, record.notes = "empty", [str(error)]
+        except Exception as error:  # Whatever is wrong with one tile, the others go on.
+            shutil.rmtree(attempt, ignore_errors=True)
+            record = failed(record, error)
+            imagery = isinstance(error, InputError) and self.prepared.reads_imagery
+            if imagery and not isinstance(error, RemoteError) and is_our_raster(source.paths[0]):
+                record.status, record.error = "skipped", "It is an output of rsclust."
+        record.seconds = round(time.perf_counter() - started, 3)
+        return Staged(record, attempt, checksums)
+
+    def _write(self, own: Scene, task: Task, result: Staged, engine: Engine) -> None:
+        prepared, (record, attempt, checksums) = self.prepared, result
+        staged = [attempt / PurePosixPath(name).name for name in task.names]
+
+        def open_sink(position: int, layout: Layout) -> RasterWriter:
+            target = self.folder / task.names[position]
+            return RasterWriter(
+                staged[position], target, own.grid, layout, self.cog, engine, checksums
+            )
+
+        others = [(partial(prepared.open, [source]), at) for source, at in task.neighbours]
+        surrounded = others and closing(WithNeighbours(own, others, prepared.accepts))
+        with surrounded or nullcontext(own) as scene:
+            process(prepared, scene, own, open_sink, engine, record)
+        record.output_bytes, record.output_time = size_and_time(staged[0])
+
+
+def failed(record: TileRecord, error: Exception) -> TileRecord:
+    """Whatever was counted before the failure must not reach the totals."""
+    text = str(error) if isinstance(error, RsclustError | OSError) else without_secrets(repr(error))
+    text = (
+        "Out of memory; use fewer --threads." if isinstance(error, MemoryError) else legible(text)
+    )
+    kept = {name: getattr(record, name) for name in ("input", "output", "stamp", "fingerprint")}
+    return TileRecord(status="failed", error=text, **kept)
