@@ -1,4 +1,4 @@
-"""Print the accuracy of rsclust's commands and of their peers on five scenes, as Markdown.
+"""Print the accuracy of rsclust's commands and of their peers on two sets of scenes, as Markdown.
 
 The peers are scikit-learn's random forest of 100 trees and its RBF SVM. Multi-scale adds the mean
 and deviation over 3, 7 and 15 pixels of the bands, or of 8 principal components if there are more.
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from scipy import ndimage
-from support.scene_trials import LABEL_SETS, SCENES, SPLITS, scene_trials, weighted_scores
+from support.scene_trials import AERIAL, LABEL_SETS, SCENES, SPLITS, scene_trials, weighted_scores
 from support.trials import (
     Trial,
     motorway_as_forest,
@@ -30,6 +30,8 @@ from benchmarks.speed.scenes import DEFAULT_WORK
 MOST_COMPONENTS = 8
 WINDOWS = (3, 7, 15)
 MAJORITY = 5
+TITLES = SCENES | AERIAL
+FAR_BEHIND = 10
 
 
 @cache
@@ -87,16 +89,21 @@ def peers(work: Path) -> dict[str, Callable[[Trial], np.ndarray]]:
 
 
 def print_scenes(names: list[str], splits: list[int], mappers: dict[str, Callable]) -> None:
-    trials = scene_trials(names, splits).values()
-    by_scene, by_labels = {}, {}
+    trials = scene_trials(names, splits)
+    by_scene, by_labels, by_trial = {}, {}, {}
     for name, mapper in mappers.items():
-        scores = np.array([weighted_scores(trial, mapper(trial)) for trial in trials])
+        scores = np.array([weighted_scores(trial, mapper(trial)) for trial in trials.values()])
+        by_trial[name] = scores[:, 0]
         accuracy, f1 = scores.T.reshape(2, len(names), len(splits), len(LABEL_SETS))
         by_scene[name] = [*accuracy.mean(axis=(1, 2)), accuracy.mean(), f1.mean()]
         by_labels[name] = accuracy.mean(axis=(0, 1))
-    print_table("Overall accuracy", [*(SCENES[n] for n in names), "Mean", "Macro F1"], by_scene)
+    print_table("Overall accuracy", [*(TITLES[n] for n in names), "Mean", "Macro F1"], by_scene)
     columns = [label_set.replace("_", ", 20% ").capitalize() for label_set in LABEL_SETS]
     print_table("By labels", columns, by_labels)
+    if "`maxlik`" in by_trial:
+        lags = {name: by_trial["`maxlik`"] - own for name, own in by_trial.items()}
+        rows = {name: [(lag > FAR_BEHIND).sum(), lag.max()] for name, lag in lags.items()}
+        print_table("Behind `maxlik`", [f"Trials by over {FAR_BEHIND}", "Most points"], rows, 0)
 
 
 def print_motorway(methods: list[str], others: dict[str, Callable]) -> None:
@@ -120,7 +127,7 @@ def main() -> None:
         help="such as 'maxlik --context 7'",
     )
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
-    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))
+    parser.add_argument("--scenes", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument("--splits", nargs="+", type=int, choices=SPLITS, default=list(SPLITS))
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
@@ -129,7 +136,9 @@ def main() -> None:
     others = {} if args.no_peers else peers(args.work)
     if "scenes" in args.tables:
         commands = {f"`{method}`": partial(command_map, method) for method in args.methods}
-        print_scenes(args.scenes, args.splits, others | commands)
+        for group in (SCENES, AERIAL):
+            if names := [name for name in args.scenes if name in group]:
+                print_scenes(names, args.splits, others | commands)
     if "motorway" in args.tables:
         print_motorway(args.methods, others)
 

@@ -11,21 +11,24 @@ _NEIGHBOURS = 10
 _FEWEST_KEPT = 3
 _SMALLEST_POLYGON = 5
 _LEAST_SUPPORT = 0.5
-_LEAST_POLYGON_SUPPORT = 0.2
-# A polygon unlike all other labels also loses the vote, but may well be right. A wrong one is this
-# many times nearer to another class than to its own, by squared distance to the third nearest label.
-_MISFIT, _MISFIT_RANK = 4, 3
+# A label from a rare kind of its class also loses the vote, but may well be right. A wrong one is
+# this many times nearer to another class than to its own, by squared distance to the second nearest.
+_MISFIT, _MISFIT_RANK = 3, 2
+# In a varied class, no polygon is like another. A wrong one is this many times farther from its
+# class than is usual there, so at least half of a class's polygons stay.
+_UNUSUAL = 2
 
 
 class Trust(NamedTuple):
-    """For each label: its class once slips within polygons are mended, a weight from 0 to 1, and
-    whether it was judged with its polygon. `restored` are the classes that kept labels against the
-    vote, because too few would have been left."""
+    """For each label: its class once slips within polygons are mended, whether it is trusted,
+    whether it is a point that won its vote, and whether it was judged with its polygon.
+    `unconfirmed` are the classes that other labels do not bear out, but that keep their own."""
 
     classes: np.ndarray
-    weights: np.ndarray
+    trusted: np.ndarray
+    elected: np.ndarray
     in_polygon: np.ndarray
-    restored: list[int]
+    unconfirmed: np.ndarray
 
 
 def polygon_classes(training: Training) -> np.ndarray:
@@ -42,66 +45,59 @@ def polygon_classes(training: Training) -> np.ndarray:
 def trust_labels(training: Training, majorities: np.ndarray) -> Trust:
     """Single labels are judged one by one, and polygons as wholes by the labels outside them.
 
-    A checked label keeps its class and its full weight.
+    A checked label keeps its class and is trusted.
     """
     single = (training.classes != majorities) & ~training.checked
-    everyone = np.ones(len(majorities))
-    support = everyone.copy()
-    support[single] = _support(training, np.arange(len(single)), single, everyone > 0)
-    needed = np.where(majorities < 0, _LEAST_SUPPORT, 1)
-    alone, restored = _with_every_class(training.classes, support * (support >= needed), everyone)
-    slips = (alone == 0) & (majorities >= 0)
+    support = np.ones(len(single))
+    support[single] = _support(training, single)
+    outvoted = support < np.where(majorities < 0, _LEAST_SUPPORT, 1)
+    slips = outvoted & (majorities >= 0) & ~_emptied(training.classes, outvoted)
     mended = training._replace(classes=np.where(slips, majorities, training.classes))
-    alone[slips], in_polygon = 1, mended.classes == majorities
+    in_polygon = mended.classes == majorities
 
-    judged = in_polygon & ~training.checked
-    polygons = np.unique(training.groups[judged], return_inverse=True)[1]
-    sizes = np.bincount(polygons)
-    weights, spared = alone, list[int]()
-    # A wrong polygon also speaks against right ones, so the vote is repeated without the losers.
-    for _ in range(2 if judged.any() else 0):
-        support = _support(mended, training.groups, judged, weights > 0)
-        passed = np.bincount(polygons, support) >= _LEAST_POLYGON_SUPPORT * sizes
-        lost = np.flatnonzero(judged)[~passed[polygons]]
-        misfits = _misfits(mended.take(lost), mended.take(weights > 0))
-        passed |= 2 * np.bincount(polygons[~passed[polygons]], misfits, len(sizes)) <= sizes
-        weights = alone.copy()
-        weights[judged] = passed[polygons]
-        weights, spared = _with_every_class(mended.classes, weights, alone)
-    return Trust(mended.classes, weights, in_polygon, sorted({*restored, *spared}))
+    judged = np.where(in_polygon, ~training.checked, outvoted)
+    units = np.where(in_polygon, training.groups, -1 - np.arange(len(single)))
+    misfit, unusual = np.zeros((2, len(single)), bool)
+    misfit[judged], unusual[judged] = _misfits(mended._replace(groups=units), judged)
+    doubted = misfit & (unusual | ~in_polygon)
+    trusted = ~doubted | _emptied(mended.classes, doubted)
+    unconfirmed = np.unique(mended.classes[_emptied(mended.classes, misfit)])
+    return Trust(mended.classes, trusted, (support == 1) & ~in_polygon, in_polygon, unconfirmed)
 
 
-def _support(
-    training: Training, units: np.ndarray, judged: np.ndarray, voters: np.ndarray
-) -> np.ndarray:
-    """Own-class votes over top-class votes among the nearest voters outside a label's own unit."""
+def _support(training: Training, judged: np.ndarray) -> np.ndarray:
+    """Own-class votes over top-class votes among the nearest other labels."""
     neighbours = int(np.clip(np.bincount(training.classes).min() - 1, 3, _NEIGHBOURS))
-    asked, voting = training.take(judged), training.take(voters)
-    found, _ = nearest_others(
-        asked.features, units[judged], voting.features, units[voters], neighbours
-    )
-    ballots = np.where(found >= 0, voting.classes[found], -1)
+    asked, places = training.take(judged), np.arange(len(judged))
+    found, _ = nearest_others(asked.features, places[judged], training.features, places, neighbours)
+    ballots = np.where(found >= 0, training.classes[found], -1)
     top = ((ballots[:, :, None] == ballots[:, None]).sum(axis=2) * (ballots >= 0)).max(axis=1)
     own = (ballots == asked.classes[:, None]).sum(axis=1)
     return np.where(top > 0, own / np.maximum(top, 1), 1)
 
 
-def _misfits(asked: Training, voters: Training) -> np.ndarray:
-    """Whether each label lies far nearer to another class than to its own outside its polygon."""
-    to_own, to_other = np.full((2, len(asked.classes)), np.inf)
-    for place in np.unique(voters.classes):
-        members, own = voters.take(voters.classes == place), asked.classes == place
-        gaps = nearest_others(
+def _misfits(training: Training, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each judged label: whether its group lies far nearer to another class than to the rest
+    of its own, and whether it is unusually far from that."""
+    asked = training.take(judged)
+    gaps = np.full((2, len(asked.classes)), np.inf)
+    for place in range(len(training.names)):
+        members, own = training.take(training.classes == place), asked.classes == place
+        to_members = nearest_others(
             asked.features, asked.groups, members.features, members.groups, _MISFIT_RANK
         )[1][:, -1]
-        to_own[own] = gaps[own]
-        np.minimum(to_other, gaps, out=to_other, where=~own)
-    return np.asarray(to_own > _MISFIT * to_other)
+        gaps[0, own] = to_members[own]
+        np.minimum(gaps[1], to_members, out=gaps[1], where=~own)
+    names, first, groups = np.unique(asked.groups, return_index=True, return_inverse=True)
+    logs = np.log(gaps.clip(1e-9, 1e30))
+    to_own, to_other = (np.bincount(groups, row) / np.bincount(groups) for row in logs)
+    classes, usual = asked.classes[first], np.zeros(len(training.names))
+    for place in np.unique(classes[names >= 0]):
+        usual[place] = np.median(to_own[(classes == place) & (names >= 0)])
+    misfit = to_own - to_other > np.log(_MISFIT)
+    return misfit[groups], (to_own - usual[classes] > np.log(_UNUSUAL))[groups]
 
 
-def _with_every_class(
-    classes: np.ndarray, weights: np.ndarray, earlier: np.ndarray
-) -> tuple[np.ndarray, list[int]]:
-    kept = np.bincount(classes, weights > 0)
-    restored = np.flatnonzero((kept < _FEWEST_KEPT) & (kept < np.bincount(classes, earlier > 0)))
-    return np.where(np.isin(classes, restored), earlier, weights), restored.tolist()
+def _emptied(classes: np.ndarray, lost: np.ndarray) -> np.ndarray:
+    """Those of the `lost` labels whose class would have too few left."""
+    return np.asarray(lost & (np.bincount(classes, ~lost) < _FEWEST_KEPT)[classes])

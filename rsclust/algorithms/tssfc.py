@@ -36,46 +36,40 @@ _SMOOTHING_CONTRAST = 12
 # As a share of the usual squared distance between adjacent pixels.
 _ROUGHNESS_FLOOR = 0.05
 # From scattered labels to polygons, whose smoothed pixels show nothing of the edges between covers.
-_PIXEL_WEIGHTS = (0.4, 0.6)
-# Priors follow this power of the label counts. Points tell more of a class's area than polygons do.
-_PRIOR_POWERS = (0.8, 0.5)
+_PIXEL_WEIGHTS = (0.3, 0.6)
+# Priors follow this power of the label counts.
+_PRIOR_POWER = 0.7
 _CONTEXT_WINDOWS = (15, 7, 3)
 _MOST_FITTED = 5000
 _FEWEST_JUDGES, _MOST_JUDGES = 100, 1000
 # Windows are tried on whole blocks of memberships, which would be too large with more classes.
 _MOST_JUDGED_CLASSES = 200
-_PIXELS_A_PROTOTYPE, _USUAL_PROTOTYPES = 15, 3
+_SAMPLES_A_PROTOTYPE, _USUAL_PROTOTYPES = 15, 3
 # Pixels of one polygon repeat each other, so only separate places earn further prototypes.
 _PLACES_A_PROTOTYPE, _MOST_PROTOTYPES = 200, 8
 # A few polygons show less of a class's spread than the scene holds.
 _POOLED_SHARE = 0.2
-# The further share where labels are fewest, and then how much of the scene's covariance is added
-# for lone pixels and, in step with the share of labels in polygons, for smoothed ones.
-_MORE_POOLED, _SCENE_SHARES = 0.8, (0.3, 0.1)
+# How much of the scene's covariance is added where labels are fewest: for lone pixels and, in step
+# with the share of labels in polygons, for smoothed ones.
+_SCENE_SHARE = 0.5
 _SCENE_PIXELS = 8192
 _ROUGHNESS_RIDGE = 0.001
 _SETTLED = 0.02
 # A label is presumed right four times in five.
 _ODDS_OF_RIGHT = 4
-# A polygon that passed the vote speaks for each of its pixels as this many labels would.
-_POLYGON_WITNESSES = 10
+# In the fit, a label speaks as this many would: most labels, and a point that won its vote.
+_WITNESSES = (1.5, 10.0)
 # The log odds of a checked label, which no density outweighs.
 _CERTAIN = 1e9
-_SHARE_ROUNDS, _MOST_LIKELIHOODS = 50, 8_000_000
-# Estimated shares are rough, so a prior may stay this many times above its share.
-_RARITY = 2
+_SHARE_ROUNDS = 5
+# Estimated shares are rough, so priors go only this part of the way to them, on a log scale.
+_TOWARDS_SCENE = 0.5
 
 
 class _Widening(NamedTuple):
-    """What each covariance borrows, because labels show less of a class than the scene holds.
-
-    It moves a share `pooled` of the way to the pooled covariance, and gains `added` and, in every
-    direction, `rounded` times the pooled mean variance.
-    """
+    """What covariances gain: a `ridge`, and `added` for the spread that labels do not show."""
 
     ridge: np.ndarray
-    pooled: float
-    rounded: float
     added: np.ndarray
 
 
@@ -91,13 +85,16 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
         chosen, SMOOTHING_HALO, lambda features, valid: surroundings(features, valid, limit, floor)
     )
     smooth_pixels = pixels._replace(features=smooth_features)
-    trust = trust_labels(pixels._replace(features=smooth_features[:-1]), majorities[chosen])
+    trust = trust_labels(pixels._replace(features=_comparable(smooth_features)), majorities[chosen])
     lack, in_polygons = _lack_of_labels(pixels), float(trust.in_polygon.mean())
     for_pixels, for_smooth = _widenings(problem.features, lack, in_polygons)
-    pixel, _ = _fit_prototypes(pixels, trust, for_pixels, settings, problem.rng)
-    smooth, diagnostics = _fit_prototypes(smooth_pixels, trust, for_smooth, settings, problem.rng)
+    # Lone pixels earn prototypes by places. From a few polygons, they give each class's outline.
+    pixel, _ = _fit_prototypes(pixels, trust, pixels.groups, for_pixels, settings, problem.rng)
+    smooth, diagnostics = _fit_prototypes(
+        smooth_pixels, trust, chosen, for_smooth, settings, problem.rng
+    )
 
-    # Labels are judged before the priors fall, as they are no fair sample of the scene.
+    # Labels are judged before the priors move, as they are no fair sample of the scene.
     scattered = np.flatnonzero(majorities < 0)[:_MOST_JUDGES]
     context = _best_context(problem, pixel, scattered, gap)
     count = len(everything.names)
@@ -111,23 +108,32 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
         shares[:, places] += (1 - weight) * smooth.memberships(smooth_features[:, inside], count)
         return shares
 
-    rejected = pixels.groups[trust.in_polygon & (trust.weights == 0)]
-    doubts = _doubts(everything, shares_of, majorities, rejected, settings)
+    rejected = pixels.groups[trust.in_polygon & ~trust.trusted]
+    head_starts = np.where(majorities < 0, _label_log_odds(count, settings.prior_weight), 0)
+    head_starts[chosen[~trust.elected]] /= 2  # For points that lost their vote.
+    doubts = _doubts(everything, shares_of, majorities, rejected, head_starts)
 
-    common = _scene_shares(pixel, problem.features)
-    pixel, smooth = (_with_rare_classes(each, common) for each in (pixel, smooth))
+    factors = _prior_factors(pixel, pixels.features, trust, problem.features)
+    pixel, smooth = (_reweighted(each, factors) for each in (pixel, smooth))
     diagnostics.figures = {"pixel_weight": weight, "context_window": context.window}
     diagnostics.notes = [
         f"Labels elsewhere do not bear out class {everything.names[place]}, so its own "
         "were taken as given; label it in more places to have it checked."
-        for place in trust.restored
+        for place in trust.unconfirmed
     ]
     # A covariance has about features^2 numbers to learn from each prototype's labels.
-    error = len(pixels.features) ** 2 * len(pixel.classes) / float(trust.weights.sum())
+    error = len(pixels.features) ** 2 * len(pixel.classes) / int(trust.trusted.sum())
     # Widening takes much of that error away, and makes lone pixels less decisive as well.
     rule = SpatialBlend(pixel, smooth, weight, limit, (1 - lack) ** 3 * error, floor)
     context = context.keeping_lines(caution=max(1, error))
     return FitResult(rule, diagnostics, np.arange(count), context=context, suspects=doubts)
+
+
+def _comparable(smoothed: np.ndarray) -> np.ndarray:
+    """Smoothed pixels, with their roughness scaled to vary as much as their mean feature."""
+    variances = smoothed.var(axis=1)
+    scale = np.sqrt(variances[:-1].mean() / max(variances[-1], 1e-12))
+    return np.vstack([smoothed[:-1], scale * smoothed[-1]])
 
 
 def _lack_of_labels(training: Training) -> float:
@@ -139,15 +145,9 @@ def _lack_of_labels(training: Training) -> float:
 
 def _widenings(sample: np.ndarray, lack: float, in_polygons: float) -> tuple[_Widening, _Widening]:
     """For lone pixels and for smoothed ones, which end with their roughness."""
-    ridge = ridge_for(sample)
-    scene = lack * _covariance(sample)
-    pooled, smooth_ridge = _POOLED_SHARE + _MORE_POOLED * lack, np.append(ridge, _ROUGHNESS_RIDGE)
-    return (
-        _Widening(ridge, pooled, lack, _SCENE_SHARES[0] * scene),
-        _Widening(
-            smooth_ridge, _POOLED_SHARE, 0, _SCENE_SHARES[1] * in_polygons * np.pad(scene, (0, 1))
-        ),
-    )
+    ridge, scene = ridge_for(sample), _SCENE_SHARE * lack * _covariance(sample)
+    smooth = _Widening(np.append(ridge, _ROUGHNESS_RIDGE), in_polygons * np.pad(scene, (0, 1)))
+    return _Widening(ridge, scene), smooth
 
 
 def _covariance(features: np.ndarray) -> np.ndarray:
@@ -163,97 +163,112 @@ def _label_log_odds(class_count: int, prior_weight: float) -> float:
 
 
 def _fit_prototypes(
-    training: Training, trust: Trust, widening: _Widening, settings: Tssfc, rng: np.random.Generator
+    training: Training,
+    trust: Trust,
+    samples: np.ndarray,
+    widening: _Widening,
+    settings: Tssfc,
+    rng: np.random.Generator,
 ) -> tuple[Prototypes, Diagnostics]:
-    """Start from the trusted labels; then let the model and each label together place its pixel."""
+    """Start from the trusted labels; then let the model and each label together place its pixel.
+
+    No label is thrown away, as a doubted one may be all that shows a part of its class. Labels
+    with the same number in `samples` count as one towards a class's prototypes.
+    """
     training = training._replace(classes=trust.classes)
-    owners, classes = _starting_prototypes(training, trust.weights, rng)
-    power = float(np.interp(trust.in_polygon.mean(), (0, 1), _PRIOR_POWERS))
+    owners, classes = _starting_prototypes(training, trust, samples, rng)
     odds = _label_log_odds(len(training.names), settings.prior_weight)
-    evidence = odds * np.where(trust.in_polygon, _POLYGON_WITNESSES, 1)
+    evidence = odds * np.take(_WITNESSES, trust.elected)
     evidence[training.checked] = _CERTAIN
-    counted, totals = np.where(trust.in_polygon, trust.weights, 1), np.empty(len(owners))
+    totals = np.empty(len(owners))
 
     def at_start(span: slice) -> np.ndarray:
-        return np.asarray(one_hot(owners[span], len(classes)) * trust.weights[span])
+        return one_hot(owners[span], len(classes))
 
     def placed(mixture: Gaussian, span: slice) -> np.ndarray:
         against = evidence[span] * (classes[:, None] != training.classes[span])
         densities = mixture.log_densities(training.features[:, span])
         shares, totals[span] = posteriors(densities - against)
         # A trace of the start keeps a prototype in place if all its pixels leave.
-        return np.asarray(shares * counted[span] + 1e-3 * at_start(span))
+        return np.asarray(shares + 1e-3 * at_start(span))
 
     def fitted(weights_of: Callable[[slice], np.ndarray]) -> Gaussian:
         moments = weighted_moments(training.features, weights_of, len(classes))
-        return _mixture(moments, classes, widening, power)
+        return _mixture(moments, classes, widening)
 
     mixture = fitted(at_start)
     likelihoods: list[float] = []
     converged = False
     while len(likelihoods) < settings.max_iterations and not converged:
         mixture = fitted(partial(placed, mixture))
-        likelihoods.append(float(np.average(totals, weights=counted)))
+        likelihoods.append(float(totals.mean()))
         converged = len(likelihoods) > 1 and likelihoods[-1] - likelihoods[-2] < _SETTLED
     prototypes = Prototypes(mixture, tuple(classes.tolist()), settings.fuzzifier)
     return prototypes, after_passes("log-likelihood", likelihoods, converged)
 
 
 def _starting_prototypes(
-    training: Training, trust: np.ndarray, rng: np.random.Generator
+    training: Training, trust: Trust, samples: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each trusted pixel's prototype, from k-means within its class, and each prototype's class."""
-    owners, classes = np.full(len(trust), -1), list[int]()
+    owners, classes = np.full(len(samples), -1), list[int]()
     for place in range(len(training.names)):
-        members = np.flatnonzero((training.classes == place) & (trust > 0))
-        features = training.take(members).features
+        members = np.flatnonzero((training.classes == place) & trust.trusted)
+        # Outvoted points start no prototype, or a few wrong ones could keep one for themselves.
+        seeds = members[trust.elected[members] | trust.in_polygon[members]]
         count = max(
-            min(len(members) // _PIXELS_A_PROTOTYPE, _USUAL_PROTOTYPES),
-            min(len(np.unique(training.groups[members])) // _PLACES_A_PROTOTYPE, _MOST_PROTOTYPES),
+            min(len(np.unique(samples[seeds])) // _SAMPLES_A_PROTOTYPE, _USUAL_PROTOTYPES),
+            min(len(np.unique(training.groups[seeds])) // _PLACES_A_PROTOTYPE, _MOST_PROTOTYPES),
         )
         nearest = np.zeros(len(members), int)
         if count > 1:
-            nearest = Nearest(quick_kmeans(features, count, rng).centres).label(features)
+            centres = quick_kmeans(training.take(seeds).features, count, rng).centres
+            nearest = Nearest(centres).label(training.take(members).features)
         for centre in np.unique(nearest):
             owners[members[nearest == centre]] = len(classes)
             classes.append(place)
     return owners, np.array(classes)
 
 
-def _mixture(moments: Moments, classes: np.ndarray, widening: _Widening, power: float) -> Gaussian:
+def _mixture(moments: Moments, classes: np.ndarray, widening: _Widening) -> Gaussian:
     covariances = shrunk_covariances(moments, widening.ridge)
     pooled = np.average(covariances, axis=0, weights=moments.mass)
-    weights = moments.mass * (np.bincount(classes, moments.mass) ** (power - 1))[classes]
-    covariances += widening.pooled * (pooled - covariances) + widening.added
-    covariances += widening.rounded * np.diag(pooled).mean() * np.eye(len(pooled))
+    weights = moments.mass * (np.bincount(classes, moments.mass) ** (_PRIOR_POWER - 1))[classes]
+    covariances += _POOLED_SHARE * (pooled - covariances) + widening.added
     return Gaussian(moments.means, covariances, weights / weights.sum())
 
 
-def _scene_shares(prototypes: Prototypes, sample: np.ndarray) -> np.ndarray:
-    """The class shares under which a fair sample of the scene is most likely."""
-    shares = _class_priors(prototypes)
-    sample = prefix(sample, _MOST_LIKELIHOODS // len(shares))
-    likelihoods = (
-        replace(prototypes, fuzzifier=2).memberships(sample, len(shares)) / shares[:, None]
+def _prior_factors(
+    prototypes: Prototypes, labelled: np.ndarray, trust: Trust, sample: np.ndarray
+) -> np.ndarray:
+    """What takes each class's prior towards its share of the scene.
+
+    The shares are those of a mapped sample, corrected by the mistakes made on trusted labels.
+    Likelihoods cannot tell them: widened Gaussians are so unlike the scene that one class may
+    explain another's pixels better, and the other's share would then fall to nothing.
+    """
+    priors = np.bincount(prototypes.classes, prototypes.mixture.weights)
+    sample = prefix(sample, _SCENE_PIXELS)
+    in_scene, at_labels = (
+        np.take(prototypes.classes, prototypes.mixture.label(each)) for each in (sample, labelled)
     )
+    # One more pixel of each class keeps every share above 0.
+    mapped = np.bincount(in_scene, minlength=len(priors)) + 1
+    classes, found = trust.classes[trust.trusted], at_labels[trust.trusted]
+    classes, found = (np.append(each, np.arange(len(priors))) for each in (classes, found))
+    shares, sizes = priors, np.bincount(classes)
     for _ in range(_SHARE_ROUNDS):
-        shares = shares * (likelihoods @ (1 / (shares @ likelihoods)))
-        # One more pixel of each class keeps every share above 0.
-        shares = (shares + 1) / (shares + 1).sum()
-    return shares
+        # The pixels mapped as a class are dealt out among the labels mapped as it.
+        claims = (shares / sizes)[classes]
+        shares = np.bincount(classes, claims * (mapped / np.bincount(found, claims))[found])
+    return np.asarray((shares / priors) ** _TOWARDS_SCENE)
 
 
-def _with_rare_classes(prototypes: Prototypes, shares: np.ndarray) -> Prototypes:
-    """Lower the priors that far exceed their class's share of the scene."""
-    factors = np.minimum(1, _RARITY * shares / _class_priors(prototypes))
+def _reweighted(prototypes: Prototypes, factors: np.ndarray) -> Prototypes:
     old = prototypes.mixture
     weights = old.weights * factors[list(prototypes.classes)]
     mixture = Gaussian(old.means, old.covariances, weights / weights.sum())
     return replace(prototypes, mixture=mixture)
-
-
-def _class_priors(prototypes: Prototypes) -> np.ndarray:
-    return np.bincount(prototypes.classes, prototypes.mixture.weights)
 
 
 def _best_context(problem: FitInput, pixel: Prototypes, judges: np.ndarray, gap: float) -> Context:
@@ -280,11 +295,11 @@ def _doubts(
     shares_of: Callable[[slice], np.ndarray],
     majorities: np.ndarray,
     rejected: np.ndarray,
-    settings: Tssfc,
+    head_starts: np.ndarray,
 ) -> Suspects:
-    """Rejected polygons, and single labels that another class outweighs.
+    """Rejected polygons, and single labels or most of a polygon that another class outweighs.
 
-    A label that differs from the rest of its patch gets no head start.
+    `head_starts` are the log odds by which each label must be outweighed.
     """
     columns = []
     for span in spans(len(training.classes), len(training.names)):
@@ -292,8 +307,10 @@ def _doubts(
         claimed, shares[own] = shares[own], 0
         columns.append((claimed, shares.max(axis=0), shares.argmax(axis=0)))
     claimed, rival, favoured = map(np.concatenate, zip(*columns, strict=True))
-    odds = _label_log_odds(len(training.names), settings.prior_weight)
-    outweighed = claimed < rival * np.exp(-odds * (majorities < 0))
+    outweighed = claimed < rival * np.exp(-head_starts)
     with_polygon = training.classes == majorities
-    distrusted = np.where(with_polygon, np.isin(training.groups, rejected), outweighed)
+    groups = np.unique(training.groups, return_inverse=True)[1]
+    lost = 2 * np.bincount(groups, outweighed * with_polygon) > np.bincount(groups, with_polygon)
+    as_wholes = lost[groups] | np.isin(training.groups, rejected)
+    distrusted = np.where(with_polygon, as_wholes, outweighed)
     return Suspects(distrusted & ~training.checked, favoured)

@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from support.rasters import TRANSFORM, assert_same, landscape, read, write
+from support.scene_trials import scene_trials, weighted_scores
 from support.scores import precision_recall_f1
 from support.trials import (
     accuracy,
@@ -131,6 +132,33 @@ def test_a_rare_class_is_not_overmapped(cli):
     assert precision_recall_f1(found, rare)[2] > 0.4
 
 
+def test_a_class_of_several_crops_keeps_them_all(cli):
+    # Three of class 1's four crops have one polygon each, and look most like another class.
+    covers = np.kron(np.tile([0, 0, 1, 2, 3, 4, 5, 6], (6, 1)), np.ones((12, 12), int))
+    spectra = np.hstack([np.zeros((3, 1)), 60 * np.eye(3), 60 * np.eye(3) + 15])
+    noise = np.random.default_rng(0).normal(size=(3, *covers.shape))
+    write("scene.tif", (500 + spectra[:, covers] + noise).astype("float32"))
+    truth = np.array([1, 1, 1, 1, 2, 3, 4])[covers]
+    labels = field_centres(truth)
+    labels[12:, :60] = 0
+    made = classify(cli, labels)
+    assert (made.codes == truth).mean() > 0.98
+    assert not made.report["training"]["suspects"]
+
+
+def test_a_large_class_keeps_its_share_beside_one_like_it(cli):
+    # A far class makes the scene, and so the widened Gaussians, much wider than the two near ones.
+    rng = np.random.default_rng(0)
+    truth = np.tile(np.repeat([1, 2, 3], [60, 36, 24]), (120, 1))
+    pixels = np.array([0, 100, 103, 160])[truth] + rng.normal(size=(3, *truth.shape))
+    write("scene.tif", pixels.astype("float32"))
+    labels = np.zeros(truth.shape)
+    for code in (1, 2, 3):
+        labels.flat[rng.permutation(np.flatnonzero(truth == code))[:20]] = code
+    assert (classify(cli, labels, "--membership", "shares.tif").codes == truth).mean() > 0.98
+    assert min(read("shares.tif")[code - 1][truth == code].mean() for code in (1, 2, 3)) > 0.75
+
+
 def test_one_class_fills_the_map(cli, land):
     made = classify(cli, field_centres(land.truth) == 1)
     assert (made.codes == 1).all()
@@ -198,6 +226,18 @@ def test_real_scenes_with_a_fifth_of_the_labels_wrong(real_data):
     assert np.mean(scores) >= 89
 
 
+@pytest.mark.parametrize(
+    ("scene", "split", "labels"),
+    [("loveda-0", 1, "polygons"), ("loveda-0", 5, "polygons_wrong"), ("salinas-a", 5, "few")],
+)
+def test_a_varied_real_class_is_mapped_as_well_as_by_maxlik(real_data, scene, split, labels):
+    trial = scene_trials([scene], [split])[scene, split, labels]
+    ours, maxlik = (
+        weighted_scores(trial, rsclust_map(trial, m).codes) for m in ("tssfc", "maxlik")
+    )
+    assert ours[0] > maxlik[0] - 3
+
+
 def test_a_real_motorway_is_not_mapped_as_forest(real_data):
     assert motorway_as_forest(motorway_map("tssfc")) <= 40
 
@@ -219,7 +259,7 @@ def test_checked_labels_are_never_set_aside_mended_or_listed(checked):
     odd = (training.groups == 0) | np.isin(np.arange(280), [25, 250])
     training = training._replace(classes=training.classes ^ odd, checked=odd & checked)
     trust = trust_labels(training, polygon_classes(training))
-    assert_same((trust.weights == 1) & (trust.classes == training.classes), ~odd | checked)
+    assert_same((trust.trusted) & (trust.classes == training.classes), ~odd | checked)
 
     def around_labels(chosen, halo, function):
         side = 2 * halo + 1
@@ -243,7 +283,7 @@ def test_a_polygon_unlike_every_other_is_kept():
     training = two_classes()
     # It is nearer to the other class than to its own, but far from both.
     training.features[:, training.groups == 0] += np.array([[40], [-20]], "float32")
-    assert trust_labels(training, polygon_classes(training)).weights.all()
+    assert trust_labels(training, polygon_classes(training)).trusted.all()
 
 
 def test_roughness_matches_scipy():

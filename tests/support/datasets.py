@@ -2,7 +2,7 @@
 
 None is distributed with rsclust. `train.tif` and `test.tif` are disjoint parts of a set's public
 labels, with 0 for unlabelled; the sources do not hold these two files. Nor do they hold the
-`split-N.tif` of the sets under scenes/, which `support.scene_trials` describes.
+`split-N.tif` of the sets under scenes/ and aerial/, which `support.scene_trials` describes.
 """
 
 import os
@@ -147,6 +147,22 @@ DATASETS = {
             "image.tif",
             "github.com/cloudtostreet/Sen1Floods11 at b9e460d, sample",
             "Copernicus Sentinel data; Bonafilia et al. (2020), Sen1Floods11; no licence stated",
+        ),
+        *(
+            Dataset(
+                f"aerial/loveda-{tile}",
+                "image.tif",
+                "github.com/lojzezust/mmsegmentation-macvi at 9d88277, "
+                "tests/data/pseudo_loveda_dataset, at a third of its size",
+                "Wang et al. (2021), LoveDA; no licence stated for the data",
+            )
+            for tile in (0, 2)
+        ),
+        Dataset(
+            "aerial/dubai-1",
+            "image.tif",
+            "github.com/smp0714/Semantic-Segmentation-of-Satellite-Imager at 86da6fb, at half size",
+            "MBRSC imagery, labelled by Humans in the Loop; no licence stated",
         ),
     )
 }

@@ -1,4 +1,4 @@
-"""Trials on five scenes: five spatially separate splits of each, with six sets of labels a split.
+"""Trials on eight scenes: five spatially separate splits of each, with six sets of labels a split.
 
 The bands of `split-N.tif` are `LABEL_SETS` and then the test pixels. `few` is 20 points a class,
 `polygons` five polygons a class, and `many` up to 2,000 points in proportion to area. In a set
@@ -20,6 +20,7 @@ SCENES = {
     "uzbekistan": "Uzbekistan",
     "spain-flood": "Spain flood",
 }
+AERIAL = {"dubai-1": "Dubai", "loveda-0": "LoveDA 0", "loveda-2": "LoveDA 2"}
 SPLITS = (1, 2, 3, 4, 5)
 LABEL_SETS = ("few", "few_wrong", "polygons", "polygons_wrong", "many", "many_wrong")
 
@@ -30,7 +31,7 @@ def scene_trials(
     """Trials by scene, split and label set."""
     trials, splits = {}, list(splits)
     for name in names:
-        dataset = DATASETS[f"scenes/{name}"]
+        dataset = DATASETS[f"aerial/{name}" if name in AERIAL else f"scenes/{name}"]
         scene = Scene(tuple(dataset.inputs), dataset.folder / "labels.tif")
         for split in splits:
             with rasterio.open(dataset.folder / f"split-{split}.tif") as file:
