@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
@@ -148,11 +149,7 @@ class _Layer:
 def _simplified(
     batches: Iterable[FeatureBatch], tolerance: float, scene: Scene
 ) -> Iterator[FeatureBatch]:
-    """A border is simplified once for both sides and must cross no other, so all are held at once.
-
-    The method is Visvalingam and Whyatt's: corners go whose triangles are under `tolerance` squared.
-    """
-    import shapely
+    """A simplified border must cross no other, so all are held at once."""
 
     polygons, tables, vertices = [], [], 0
     for packed, fields in batches:
