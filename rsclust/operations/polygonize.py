@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Grid, Window
@@ -150,6 +149,7 @@ def _simplified(
     batches: Iterable[FeatureBatch], tolerance: float, scene: Scene
 ) -> Iterator[FeatureBatch]:
     """A simplified border must cross no other, so all are held at once."""
+    from rsclust.formats.vector.polygons import simplified
 
     polygons, tables, vertices = [], [], 0
     for packed, fields in batches:
@@ -161,5 +161,4 @@ def _simplified(
                 "limit for --simplify; run `smooth --sieve` first, or choose --classes or an --aoi."
             )
     fields = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    shapes = np.concatenate([shapely.from_wkb(packed) for packed in polygons])
-    yield FeatureBatch(shapely.to_wkb(shapely.coverage_simplify(shapes, tolerance)), fields)
+    yield FeatureBatch(simplified(polygons, tolerance), fields)

@@ -1,6 +1,7 @@
 """Polygons in a grid's pixel coordinates, and the pixels whose centres they hold."""
 
 import threading
+from collections.abc import Iterable
 
 import numpy as np
 import shapely
@@ -200,3 +201,12 @@ def area_outline(
         if not len(shapes):
             raise InputError(f"{features.name} holds no polygon; give --aoi polygons or a box.")
     return shapes, crs, notes, files
+
+
+def simplified(batches: Iterable[Iterable[bytes]], tolerance: float) -> np.ndarray:
+    """All the polygons as WKB. A border is simplified once for both sides, and crosses no other.
+
+    The method is Visvalingam and Whyatt's: corners go whose triangles are under `tolerance` squared.
+    """
+    polygons = np.concatenate([shapely.from_wkb(batch) for batch in batches])
+    return shapely.to_wkb(shapely.coverage_simplify(polygons, tolerance))
