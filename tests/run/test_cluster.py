@@ -11,21 +11,7 @@ from support.rasters import assert_same, landscape, write
 from support.server import serving
 from support.tiles import count_maps, cut, hidden, mosaic, report, start, statuses, wait_until
 
-distributed = pytest.importorskip("distributed")
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """Two worker processes, whose current folder is not the tests'."""
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path_factory.mktemp("dask")),
-    ) as cluster:
-        yield cluster
+pytest.importorskip("distributed")
 
 
 @pytest.fixture

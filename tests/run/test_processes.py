@@ -5,8 +5,6 @@ import os
 import select
 import subprocess
 import sys
-import time
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -21,36 +19,7 @@ from support.vectors import write_csv
 from rsclust.core.errors import InputError
 from rsclust.formats.raster.file import open_raster
 from rsclust.readers.rasters import RasterSource
-from rsclust.run import folder, processes
 from rsclust.run.processes import Processes, processes_for
-
-
-class Always(Processes):
-    """One process, for which the threads wait instead of working themselves."""
-
-    def __init__(self):
-        super().__init__(1, "rsclust")
-        self.close, self.end = self.end, lambda: None
-
-    def sharing(self, here, there):
-        missed, deadline = object(), time.monotonic() + 60
-        call = super().sharing(lambda item: missed, there)
-
-        def insist(item):
-            while (result := call(item)) is missed:
-                assert time.monotonic() < deadline
-                time.sleep(0.001)
-            return result
-
-        return insist
-
-
-@pytest.fixture
-def worker(monkeypatch):
-    with closing(Always()) as always:
-        monkeypatch.setattr(folder, "Processes", lambda n, module: always if n else None)
-        monkeypatch.setattr(processes, "_TILES_A_PROCESS", 2)
-        yield always
 
 
 def outputs(name):
