@@ -8,7 +8,7 @@ from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import load_model
 from rsclust.model.model import Model
 from rsclust.operations.classify import Classify
-from rsclust.readers.labelled import cube_of
+from rsclust.readers.cube import cube_of
 from rsclust.readers.source import Inputs
 from rsclust.run.runner import run
 from rsclust.settings.job import Job

@@ -23,8 +23,8 @@ from rsclust.run.summary import class_records
 from rsclust.run.tally import Crosstab, count_classes
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import ClassMap, load_map
-from rsclust.scenes.clip import clipped
 from rsclust.scenes.label_files import open_labels
+from rsclust.scenes.masks import clipped
 from rsclust.settings.fitting import Assessing
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Backdrop

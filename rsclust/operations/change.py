@@ -16,8 +16,8 @@ from rsclust.formats.raster.file import open_raster
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.model.transitions import MAX_PAIRED_CLASSES
 from rsclust.readers.arrays import class_tags
+from rsclust.readers.cube import cube_of
 from rsclust.readers.find import find_sources, paths_of
-from rsclust.readers.labelled import cube_of
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.source import Inputs
 from rsclust.readers.tiles import Search, Tile

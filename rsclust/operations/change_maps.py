@@ -25,7 +25,7 @@ from rsclust.run.operation import Counts, Files, Prepared, Work, Written
 from rsclust.run.records import TRANSITIONS
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.class_map import COLLAR, ClassMap, share_collar
-from rsclust.scenes.clip import restricted
+from rsclust.scenes.masks import restricted
 from rsclust.scenes.pairs import Pair, PairSource
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene

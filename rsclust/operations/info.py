@@ -32,9 +32,9 @@ from rsclust.run.summary import class_records, masking_notes
 from rsclust.run.tally import count_classes
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import ClassMap, is_class_map, load_map
-from rsclust.scenes.clip import clipped
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.masks import clipped
 from rsclust.scenes.plan import Plan
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene

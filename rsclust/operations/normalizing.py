@@ -15,10 +15,9 @@ from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.model.model import Model
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
-from rsclust.scenes.clip import placed
 from rsclust.scenes.grids import footprint
 from rsclust.scenes.load import open_scene
-from rsclust.scenes.resample import Resampled, cropped
+from rsclust.scenes.resample import Resampled, cropped, placed
 from rsclust.scenes.scene import Scene, Stack, View
 from rsclust.settings.reading import Reading
 from rsclust.upgrade.models import request_of

@@ -24,7 +24,7 @@ from rsclust.run.runner import run_on_map
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.class_map import ClassMap
-from rsclust.scenes.clip import clipped
+from rsclust.scenes.masks import clipped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Polygonizing

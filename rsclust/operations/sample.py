@@ -20,7 +20,7 @@ from rsclust.run.runner import run_on_map
 from rsclust.run.tally import count_classes
 from rsclust.scenes.blocks import Engine, slabs
 from rsclust.scenes.class_map import ClassMap
-from rsclust.scenes.clip import clipped
+from rsclust.scenes.masks import clipped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import SampleDesign

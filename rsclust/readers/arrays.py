@@ -15,10 +15,8 @@ from rsclust.core.objects import InMemory, is_array, is_frame, is_xarray
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.class_names import colours_tag, names_tag
 from rsclust.formats.raster.file import open_raster
-from rsclust.readers.cube import Cube
-from rsclust.readers.item import Asset, Item, ReaderOptions
-from rsclust.readers.labelled import cube_of, name_of, variables_of
-from rsclust.readers.source import FilePath, Labelled, Source
+from rsclust.readers.cube import Cube, cube_of, name_of, variables_of
+from rsclust.readers.source import Asset, FilePath, Item, Labelled, ReaderOptions, Source
 from rsclust.settings.job import Job
 from rsclust.settings.output import Output
 

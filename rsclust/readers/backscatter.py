@@ -16,9 +16,8 @@ from rsclust.core.dates import date_in
 from rsclust.core.urls import address
 from rsclust.core.wording import first_few
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
-from rsclust.readers.item import Item, Quality, ReaderOptions
 from rsclust.readers.rasters import RasterSource, are_bands, describe_raster
-from rsclust.readers.source import InputPath, Source
+from rsclust.readers.source import InputPath, Item, Quality, ReaderOptions, Source
 
 _OPERA = r"OPERA_L2_RTC-S1_T[\w-]+?_v\d+\.\d+"
 _HYP3 = r"S1[A-D]_\w\w_\d{8}T\d{6}_\w{3}_RTC\d\d_\w_[gs](?P<scale>[pda])\w{4}_[0-9A-F]{4}"

@@ -10,16 +10,15 @@ from rsclust.core.wording import first_few
 from rsclust.readers.arrays import array_source
 from rsclust.readers.backscatter import Backscatter
 from rsclust.readers.landsat import Landsat
-from rsclust.readers.layouts import LaidOut
+from rsclust.readers.layouts import LaidOut, PlanetScope
 from rsclust.readers.nisar import NisarSource
-from rsclust.readers.planetscope import PlanetScope
 from rsclust.readers.polsar import PolsarSource
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.sentinel2.product import Sentinel2
 from rsclust.readers.source import InputPath, Inputs, Source, Unreadable
 from rsclust.readers.stac.items import StacItem
 
-# What none of these takes is a plain raster.
+# Each is offered what those before it have left. What none takes is a plain raster.
 READERS: tuple[type[Source], ...] = (
     PolsarSource, Landsat, Sentinel2, LaidOut, PlanetScope, StacItem, NisarSource, Backscatter,
 )  # fmt: skip
@@ -82,13 +81,15 @@ def _unclaimed(entries: Sequence[InputPath], sources: Sequence[Source]) -> list[
 def _in_bundle(entry: InputPath, batch: bool) -> list[Source]:
     """The one product, if any, that a folder or archive holds."""
     try:
-        found = [source for reader in READERS[:-1] for source in reader.find([entry], batch)]
+        found = [source for reader in READERS for source in reader.find([entry], batch)]
+        # A product may hold files that are named like channels.
+        found = [source for source in found if not isinstance(source, Backscatter)] or found
         if len(found) > 1:
             names = first_few(Path(getattr(source, "key", source.place)).name for source in found)
             raise InputError(
                 f"{entry.path} holds {len(found)} products ({names}); say which by giving its "
                 "folder or metadata file, or map each with --out-dir."
             )
-        return found or Backscatter.find([entry], batch)
+        return found
     except (InputError, OSError) as error:
         return [Unreadable(entry.path, (entry.path,), str(error))]

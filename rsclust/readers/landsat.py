@@ -12,9 +12,9 @@ import numpy as np
 from rsclust.core.block import Status
 from rsclust.core.errors import Caution, InputError
 from rsclust.formats.listing import Member
-from rsclust.readers.item import Item, Quality, ReaderOptions
 from rsclust.readers.product import ProductSource
 from rsclust.readers.sensors import LANDSAT_KELVIN, OLI, TM, Scale, landsat_sensor
+from rsclust.readers.source import Item, Quality, ReaderOptions
 
 PRODUCT_ID = r"L[COTEM]0[4-9]_L[12][A-Z]{2}_\d{6}_\d{8}_\d{8}_0\d_(?:T1|T2|RT)"
 _SCENE_ID = r"L[COTEM][4-9]\d{13}[A-Z]{3}\d\d"

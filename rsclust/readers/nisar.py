@@ -19,8 +19,16 @@ from rsclust.core.limits import MIB
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 from rsclust.formats.remote.library import limit_netcdf_cache
-from rsclust.readers.item import Asset, Item, Matrix, Quality, ReaderOptions
-from rsclust.readers.source import InputPath, Source, Unreadable
+from rsclust.readers.source import (
+    Asset,
+    InputPath,
+    Item,
+    Matrix,
+    Quality,
+    ReaderOptions,
+    Source,
+    Unreadable,
+)
 
 _LAYER = re.compile(r".*:(/science/[LS]SAR/(\w+)/(?:grids|swaths)/.+)")
 _CHANNELS = ("HH", "HV", "VV", "VH", "RH", "RV")

@@ -21,10 +21,9 @@ from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.checks import envi_header
 from rsclust.formats.raster.file import open_raster
 from rsclust.formats.raster.raw import RawFile
-from rsclust.readers.item import Asset, Item, Matrix, Quality, ReaderOptions
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.snap import RADAR_GEOMETRY, Dimap, data_folder, dim_of
-from rsclust.readers.source import InputPath, Source
+from rsclust.readers.source import Asset, InputPath, Item, Matrix, Quality, ReaderOptions, Source
 
 # SNAP's coregistered stacks add such as _mst_02Dec2018 and _slv1_14Dec2018.
 _STACKED = r"(?:_(?:mst|slv|ref|sec)\d*)?(?:_\d\d[a-z]{3}\d{4})?"

@@ -15,8 +15,7 @@ from rsclust.core.urls import absolute, is_remote
 from rsclust.formats.listing import Member, folder_members
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import RasterFile, open_raster
-from rsclust.readers.item import Item, ReaderOptions
-from rsclust.readers.source import InputPath, Source, Unreadable
+from rsclust.readers.source import InputPath, Item, ReaderOptions, Source, Unreadable
 
 
 def coarser_copy(sizes: Collection[int], resolution: float | None) -> int:

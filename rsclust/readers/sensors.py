@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.core.bands import SENTINEL2_MEANINGS, Band
 from rsclust.core.block import Status
 from rsclust.formats.listing import Member
-from rsclust.readers.item import Asset, Flags, Quality
+from rsclust.readers.source import Asset, Flags, Quality
 
 SURFACE, TOP_OF_ATMOSPHERE = "surface reflectance", "top-of-atmosphere reflectance"
 

@@ -15,7 +15,7 @@ from rsclust.core.heap import release_freed_memory
 from rsclust.formats.crs import pixel_offset
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.readers.arrays import ArraySource, array_source
-from rsclust.readers.labelled import axes_for
+from rsclust.readers.cube import axes_for
 from rsclust.report.batch import TileRecord
 from rsclust.run.labelled import data_array
 from rsclust.run.operation import Counts, Operation, Prepared, add_counts

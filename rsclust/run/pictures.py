@@ -22,11 +22,10 @@ from rsclust.report.records import Pictures
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import cell_sides
 from rsclust.scenes.class_map import ClassMap, load_map
-from rsclust.scenes.clip import placed
 from rsclust.scenes.grids import lattices
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.request import Request
-from rsclust.scenes.resample import Resampled, Shifted
+from rsclust.scenes.resample import Resampled, Shifted, placed
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Backdrop

@@ -12,7 +12,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.limits import MAX_SCENE_SIDE
 from rsclust.formats.crs import between_grids, grid_extent_text, outline, parse_crs, subdivided
-from rsclust.readers.item import Asset
+from rsclust.readers.source import Asset
 from rsclust.scenes.request import Request
 
 _LEAST_OVERLAP = 0.2

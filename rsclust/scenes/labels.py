@@ -20,7 +20,7 @@ from rsclust.formats.crs import (
     outline,
 )
 from rsclust.scenes.class_map import ClassMap, load_map
-from rsclust.scenes.clip import placed
+from rsclust.scenes.resample import placed
 from rsclust.scenes.scene import Scene
 
 if TYPE_CHECKING:

@@ -16,16 +16,13 @@ from rsclust.core.bands import Band
 from rsclust.core.block import Status
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import RasterFile
-from rsclust.readers.item import Asset, Item
 from rsclust.readers.product import holds_reflectance
-from rsclust.readers.source import Source
+from rsclust.readers.source import Asset, Item, Source
 from rsclust.scenes.backscatter import InPower, find_scales
-from rsclust.scenes.clip import restricted
-from rsclust.scenes.fill.image import FillMasked
-from rsclust.scenes.fill.planned import with_fill_found
-from rsclust.scenes.fitted_kind import band_notes, require_fitted_kind
+from rsclust.scenes.bands import band_notes, require_fitted_kind
+from rsclust.scenes.fill.planned import FillMasked, with_fill_found
 from rsclust.scenes.grids import covering_grid
-from rsclust.scenes.masks import masked_by_quality, product_notes
+from rsclust.scenes.masks import masked_by_quality, product_notes, restricted
 from rsclust.scenes.plan import AssetKey, Date, PixelFacts, Plan, key_of
 from rsclust.scenes.planning import plan_scene
 from rsclust.scenes.polsar import PolsarScene, require_same_matrices

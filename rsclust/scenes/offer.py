@@ -12,7 +12,6 @@ from rsclust.core.polarimetry import ELEMENTS, matrix_of
 from rsclust.core.wording import joint_name, some_of
 from rsclust.formats.raster.file import RasterFile
 from rsclust.readers.backscatter import acquisition_of, is_channel
-from rsclust.readers.item import Asset, Item, Matrix
 from rsclust.readers.polsar import (
     PolsarSource,
     element_name,
@@ -22,10 +21,10 @@ from rsclust.readers.polsar import (
     which_matrix,
 )
 from rsclust.readers.snap import embedded_dimap
+from rsclust.readers.source import Asset, Item, Matrix
 from rsclust.scenes.bands import named_assets
 from rsclust.scenes.request import Request
-from rsclust.scenes.series.arranging import Offer, as_series
-from rsclust.scenes.series.dating import ONE_SERIES
+from rsclust.scenes.series.arranging import ONE_SERIES, Offer, as_series
 from rsclust.settings.reading import Reading
 
 # The passes of one solar day lie within a few hours of each other.

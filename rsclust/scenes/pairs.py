@@ -14,8 +14,7 @@ from rsclust.formats.crs import between_grids, grid_extent_text, outline, pixel_
 from rsclust.formats.vector.digests import digest
 from rsclust.readers.source import Source, Unreadable
 from rsclust.readers.tiles import Tile, output_names
-from rsclust.scenes.clip import placed
-from rsclust.scenes.resample import Resampled
+from rsclust.scenes.resample import Resampled, placed
 from rsclust.scenes.scene import Scene, Stack
 
 # Pixels of two projections that are nominally equal differ by a few percent.

@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 
 from rsclust.core.bands import Band, Scale
 from rsclust.core.grid import Grid
-from rsclust.readers.item import Asset, Item
+from rsclust.readers.source import Asset, Item
 from rsclust.scenes.fill.findings import Findings
 from rsclust.scenes.request import KeptOptions, Request
 from rsclust.scenes.timeline import Timeline

@@ -15,7 +15,7 @@ from rsclust.core.wording import joint_name, some_of
 from rsclust.formats.crs import pixel_offset, subdivided
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import fetch_headers, open_raster
-from rsclust.readers.item import Item
+from rsclust.readers.source import Item
 from rsclust.scenes.bands import angle_bands, pick_bands, require_measurements
 from rsclust.scenes.grids import Placed, covering_grid, grid_for, require_overlap
 from rsclust.scenes.offer import offer_of

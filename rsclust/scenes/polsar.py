@@ -11,7 +11,7 @@ from rsclust.core.block import Block, Status, flag, flag_missing
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import DIAGONAL, ELEMENTS, matrix_of
-from rsclust.readers.item import Asset, Item
+from rsclust.readers.source import Asset, Item
 from rsclust.scenes.plan import Channels, Plan, key_of
 from rsclust.scenes.rasters import RasterScene, missing_values
 from rsclust.scenes.scene import Scene, Stack

@@ -11,7 +11,7 @@ from rsclust.core.block import Block, Status, flag, flag_missing
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.formats.raster.base import Raster
-from rsclust.readers.item import Asset
+from rsclust.readers.source import Asset
 from rsclust.scenes.scene import Needed, SkipsMaskedTiles, Stack
 from rsclust.settings.reading import Reading
 

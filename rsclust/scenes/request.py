@@ -16,10 +16,9 @@ from rsclust.core.parts import Part
 from rsclust.formats.raster.file import fetch_headers, open_raster
 from rsclust.readers.backscatter import Backscatter
 from rsclust.readers.find import READERS
-from rsclust.readers.item import Item, ReaderOptions, StatedOffset
 from rsclust.readers.product import ProductSource
 from rsclust.readers.rasters import RasterSource
-from rsclust.readers.source import Source
+from rsclust.readers.source import Item, ReaderOptions, Source, StatedOffset
 from rsclust.readers.stac.items import within_area
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.fields import Names, Positive

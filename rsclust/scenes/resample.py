@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from rsclust.core.block import Block, Status, physical_values
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.formats.crs import Coordinates, between_grids, pixel_offset, same_crs, subdivided
-from rsclust.scenes.fitted_kind import require_same_quantities
-from rsclust.scenes.grids import footprint
+from rsclust.scenes.bands import require_same_quantities
+from rsclust.scenes.grids import footprint, require_placeable
 from rsclust.scenes.scene import Needed, Scene, SkipsMaskedTiles, Stack, View
 
 _LATTICE_STEP = 32
@@ -225,3 +225,9 @@ def aligned_stack(
     if len(parts) == 1 and in_order and parts[0].grid == grid and parts[0].name == name:
         return parts[0]
     return Stack(name, parts, order, grid)
+
+
+def placed(other: Scene, scene: Scene, average: bool = False) -> Scene:
+    """Another raster on the scene's grid."""
+    require_placeable(other, scene)
+    return on_grid(other, scene.grid, average)

@@ -14,7 +14,7 @@ from support.server import serving
 
 import rsclust
 from rsclust.readers.find import find_sources
-from rsclust.readers.item import ReaderOptions
+from rsclust.readers.source import ReaderOptions
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.request import Request
 

@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rsclust.core.errors import Caution, InputError
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
-from rsclust.readers.item import Item
 from rsclust.readers.product import holds_reflectance
 from rsclust.readers.sensors import SENTINEL2
+from rsclust.readers.source import Item
 
 BAND_COUNT = len(SENTINEL2.meanings)
 # With its offset still in, even the darkest water is stored above this.

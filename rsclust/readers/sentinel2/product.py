@@ -13,7 +13,6 @@ from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
-from rsclust.readers.item import Item, ReaderOptions
 from rsclust.readers.product import ProductSource, coarser_copy
 from rsclust.readers.sensors import SENTINEL2, SURFACE, TOP_OF_ATMOSPHERE, Scale
 from rsclust.readers.sentinel2.offset import (
@@ -22,6 +21,7 @@ from rsclust.readers.sentinel2.offset import (
     factors_in_metadata,
     with_offset,
 )
+from rsclust.readers.source import Item, ReaderOptions
 
 GRANULE = r"T\d\d[A-Z]{3}_\d{8}T\d{6}"
 _CODES = "B0[1-9]|B1[012]|B8A"

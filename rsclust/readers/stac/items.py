@@ -16,9 +16,8 @@ from rsclust.core.wording import some_of, without_secrets
 from rsclust.formats.remote.access import Json, from_extra, resolve
 from rsclust.formats.remote.fetch import small_text
 from rsclust.formats.vector.digests import fingerprint
-from rsclust.readers.item import Item, ReaderOptions
 from rsclust.readers.product import ProductSource
-from rsclust.readers.source import InputPath, Source, Unreadable
+from rsclust.readers.source import InputPath, Item, ReaderOptions, Source, Unreadable
 from rsclust.readers.stac.product import describe_item, sensor_of
 from rsclust.settings.reading import Area
 

@@ -12,11 +12,11 @@ from rsclust.core.urls import address
 from rsclust.formats.listing import Member
 from rsclust.formats.remote.access import Json, choose_href, resolve, signed, user_settings
 from rsclust.readers import sensors
-from rsclust.readers.item import Item, ReaderOptions
 from rsclust.readers.landsat import describe_endings
 from rsclust.readers.product import coarser_copy
 from rsclust.readers.sensors import HLS_L30, HLS_S30, MSS, SENTINEL2, TM, Scale, Sensor
 from rsclust.readers.sentinel2.offset import with_offset
+from rsclust.readers.source import Item, ReaderOptions
 
 _KEY = re.compile(r"(.+?)(?:_(\d\d)M)?(-JP2)?(?:\.TIFF?)?")
 _CODE = re.compile(r"(?:(?:S[RT]|OLI|TIRS|E?TM|MSS)_)?B0?(\d\d?|8A)(?:_VCID_1)?")

@@ -14,8 +14,8 @@ from rsclust.core.grid import Window
 from rsclust.core.limits import SERIES_BLOCK_BYTES
 from rsclust.formats.raster.base import Raster
 from rsclust.kernels.gaps import clear_medians, fill_gaps
-from rsclust.scenes.clip import restricted
 from rsclust.scenes.fill.findings import in_every_band
+from rsclust.scenes.masks import restricted
 from rsclust.scenes.scene import Scene
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.reading import Reading

@@ -13,8 +13,8 @@ from rsclust.core.dates import years_later
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.wording import some_of
-from rsclust.scenes.clip import restricted
 from rsclust.scenes.fill.survey import survey
+from rsclust.scenes.masks import restricted
 from rsclust.scenes.plan import Plan
 from rsclust.scenes.resample import in_same_units
 from rsclust.scenes.scene import Scene, View
