@@ -17,10 +17,9 @@ from rsclust.core.limits import MAX_METADATA_BYTES
 from rsclust.core.polarimetry import ELEMENTS
 from rsclust.core.text_files import read_text
 from rsclust.formats.crs import pixel_offset
-from rsclust.formats.raster.base import Raster
+from rsclust.formats.raster.base import Raster, RawFile
 from rsclust.formats.raster.checks import envi_header
 from rsclust.formats.raster.file import open_raster
-from rsclust.formats.raster.raw import RawFile
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.snap import RADAR_GEOMETRY, Dimap, data_folder, dim_of
 from rsclust.readers.source import Asset, InputPath, Item, Matrix, Quality, ReaderOptions, Source

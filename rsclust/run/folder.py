@@ -15,7 +15,7 @@ from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import not_ours
 from rsclust.formats.raster.file import RASTER_SIDECARS
-from rsclust.formats.remote.versions import versions_of
+from rsclust.formats.remote.fetch import versions_of
 from rsclust.formats.vector.digests import digest
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import Inputs

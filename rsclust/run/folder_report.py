@@ -7,8 +7,7 @@ from itertools import compress, count
 from rsclust.core.dates import date_in
 from rsclust.core.errors import Caution, Reminder
 from rsclust.core.wording import some_of
-from rsclust.formats.raster.geotiff import Layout
-from rsclust.formats.raster.mosaic_vrt import mosaic_xml
+from rsclust.formats.raster.geotiff import Layout, mosaic_xml
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import BatchReport
 from rsclust.report.records import Pictures

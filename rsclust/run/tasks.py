@@ -24,7 +24,7 @@ from rsclust.core.wording import without_secrets
 from rsclust.formats.crs import short_crs
 from rsclust.formats.ownership import is_our_raster
 from rsclust.formats.raster.geotiff import Layout, RasterWriter
-from rsclust.formats.remote.versions import versions_of
+from rsclust.formats.remote.fetch import versions_of
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import legible
 from rsclust.report.batch import TileRecord

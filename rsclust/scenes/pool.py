@@ -10,7 +10,6 @@ from typing import Any, Protocol, Self, TypeVar
 
 from rsclust.core.errors import InputError, LabelsError
 from rsclust.core.workers import Workers
-from rsclust.formats.raster.alike import remembering
 from rsclust.formats.raster.gdal import configure_thread
 from rsclust.readers.source import Source
 from rsclust.scenes.blocks import Engine
@@ -136,5 +135,4 @@ def _work_through(
 
     configure_thread()
     engine = Engine(execution, go_on)
-    with remembering():
-        return [function(item, engine) for item in items]
+    return [function(item, engine) for item in items]

@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,13 +10,16 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
-from support.rasters import assert_same, landscape, tiled, write
+from support.rasters import assert_same, landscape, read, tiled, write
 from support.server import serving
 from support.tiles import cut, mosaic, statuses
 
 import rsclust
 from rsclust.core.errors import InputError
+from rsclust.core.grid import Window
 from rsclust.formats.listing import Member
+from rsclust.formats.raster.file import open_raster
+from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.remote.fetch import small_text
 
 
@@ -72,12 +76,39 @@ def test_undeclared_fill_is_found_for_an_area_too(cli, fill):
     assert_same(remote.codes, cli.map("kmeans", "scene.tif", *options).codes)
 
 
-@pytest.mark.parametrize("failure", [503, 429, 500, "drop", "cut"])
+@pytest.mark.parametrize("failure", [503, 429, 500, "drop"])
 def test_passing_failures_are_retried(cli, cogs, failure):
     options = "-k", 4, "--aoi", box(cogs[0], 0, 700)
     with serving(cogs[0].parent, fail_every=5, failure=failure) as host:
         remote = cli.map("kmeans", *urls(host, cogs), *options)
     assert_same(remote.codes, cli.map("kmeans", *cogs, *options).codes)
+
+
+def test_a_read_that_breaks_off_is_made_again(cogs):
+    windows = [Window(at, at, 64, 64) for at in (256, 640, 1024)]
+    with serving(cogs[0].parent, fail_every=2, failure="cut", only="bytes=[1-9]") as host:
+        with gdal_environment(), closing(open_raster(urls(host, cogs)[0])) as remote:
+            found = [remote.read([1], window) for window in windows]
+        assert sum(request.method == "HEAD" for request in host.requests()) > 1
+    assert_same(
+        np.array(found), np.array([read(cogs[0])[w.within(remote.grid.window)] for w in windows])
+    )
+
+
+@pytest.mark.parametrize("failure", ["cut", "drop", 403])
+@pytest.mark.parametrize("every", [1, 3])
+@pytest.mark.parametrize(
+    ("driver", "name"), [("COG", "a.tif"), ("ENVI", "a.img"), ("EHdr", "a.bil")]
+)
+def test_broken_transfers_never_give_wrong_pixels(cogs, driver, name, every, failure):
+    rasterio.shutil.copy(cogs[0], name, driver)
+    with (
+        serving(".", fail_every=every, failure=failure, only="bytes=[1-9]") as host,
+        gdal_environment(),
+        suppress(InputError),
+        closing(open_raster(f"http://{host}/{name}")) as remote,
+    ):
+        assert_same(remote.read([1], remote.grid.window), read(name))
 
 
 @pytest.mark.parametrize("only", ["", r"bytes=[1-9]"], ids=["header", "tiles"])
@@ -123,10 +154,13 @@ def test_gdals_warnings_reach_the_log_without_secrets(cli, cogs, caplog):
     assert "s3cr3t" not in caplog.text
 
 
-def test_a_format_with_a_header_file_still_finds_it(cli, land):
-    rasterio.shutil.copy("scene.tif", "scene.img", "ENVI")
+@pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])
+def test_a_format_with_a_header_file_still_finds_it(cli, land, interleave):
+    rasterio.shutil.copy("scene.tif", "scene.img", "ENVI", interleave=interleave)
     with serving(".") as host:
         remote = cli.map("kmeans", f"http://{host}/scene.img")
+        with closing(open_raster(f"http://{host}/scene.img")) as file:
+            assert_same(file.read([3, 1], Window(5, 7, 9, 11)), land.pixels[[2, 0], 5:14, 7:18])
     assert_same(remote.codes, cli.map("kmeans", "scene.tif").codes)
 
 

@@ -76,6 +76,14 @@ def test_bad_tiles_are_named_and_the_rest_are_right(cli, tiles, options):
     assert set(statuses().values()) == {"done", "empty"}
 
 
+def test_every_map_lies_on_its_tile(cli):
+    tiles = cut(landscape((60, 80)).pixels, 10, 10)
+    cli.ok("kmeans", tiles, "-k", 4, "--out-dir", "maps", "--threads", 1)
+    for path in tiles.iterdir():
+        with rasterio.open(path) as tile, rasterio.open(Path("maps", path.name)) as made:
+            assert (made.crs, made.transform, made.shape) == (tile.crs, tile.transform, tile.shape)
+
+
 def test_a_tile_in_another_crs_keeps_it(cli, tiles):
     corner = rasterio.warp.transform(CRS, "EPSG:32632", [500_000], [5_600_000])
     transform = rasterio.Affine(30, 0, corner[0][0], 0, -30, corner[1][0])

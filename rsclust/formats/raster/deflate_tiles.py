@@ -13,11 +13,10 @@ import numpy as np
 import rasterio
 
 from rsclust.core.grid import Window
-from rsclust.formats.raster.alike import is_one_of_many
 from rsclust.formats.raster.gdal import gdal_name
 from rsclust.kernels.packing import unpack_samples
 
-# On less, outside a batch, loading the kernel would cost more than it saves.
+# Until this many have been met, in one file or a batch, loading the kernel would cost more than it saves.
 _LEAST_VALUES = 1 << 24
 _LEAST_TILE_BYTES = 1 << 17
 # zlib can stop early, but takes over twice as long for a row.
@@ -31,6 +30,8 @@ _PLAIN = {
 
 
 class DeflateTiles:
+    _values_met = 0
+
     def __init__(self, path: str, dataset: Any, structure: dict[str, str]) -> None:
         self._path, self._dtype = path, np.dtype(dataset.dtypes[0])
         self._shape: tuple[int, int] = dataset.block_shapes[0]
@@ -41,10 +42,10 @@ class DeflateTiles:
     @classmethod
     def of(cls, path: str, dataset: Any) -> Self | None:
         """None unless the file is on disk, plainly stored, and would gain."""
-        large = is_one_of_many() or dataset.count * dataset.height * dataset.width >= _LEAST_VALUES
-        if not (
-            large and dataset.driver == "GTiff" and dataset.compression and os.path.isfile(path)
-        ):
+        if not (dataset.driver == "GTiff" and dataset.compression and os.path.isfile(path)):
+            return None
+        cls._values_met += dataset.count * dataset.height * dataset.width
+        if cls._values_met < _LEAST_VALUES:
             return None
         structure = dataset.tags(ns="IMAGE_STRUCTURE")
         if len(dataset.files) > 1:  # A stale sidecar would overrule what the file says of itself.
@@ -102,9 +103,9 @@ class DeflateTiles:
     def _inflated(
         self, dataset: Any, number: int, tile: Window, rows: int | None
     ) -> bytearray | None:
-        place = f"{tile.left // tile.width}_{tile.top // tile.height}"
+        position = f"{tile.left // tile.width}_{tile.top // tile.height}"
         offset, size = (
-            int(dataset.get_tag_item(f"BLOCK_{item}_{place}", "TIFF", number) or 0)
+            int(dataset.get_tag_item(f"BLOCK_{item}_{position}", "TIFF", number) or 0)
             for item in ("OFFSET", "SIZE")
         )
         if not 0 < size < 2 * self._bytes:

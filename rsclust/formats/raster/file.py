@@ -15,7 +15,8 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio.enums import MaskFlags
-from rasterio.io import MemoryFile
+from rasterio.env import hasenv
+from rasterio.io import DatasetReader, MemoryFile
 from rasterio.windows import Window as RasterioWindow
 
 from rsclust.core.block import can_hold
@@ -27,14 +28,12 @@ from rsclust.core.limits import (
 )
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.crs import grid_of
-from rsclust.formats.raster.alike import open_local
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.checks import check_header, why_unreadable
 from rsclust.formats.raster.deflate_tiles import DeflateTiles
 from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
-from rsclust.formats.raster.remote_vrt import remote_sources
 from rsclust.formats.raster.tile_cache import TileReader
-from rsclust.formats.raster.vrt import Piece, plain_pieces, transparent
+from rsclust.formats.raster.vrt import Piece, plain_pieces, remote_sources, transparent
 from rsclust.formats.remote.dataset import RemoteDataset
 from rsclust.formats.remote.overlap import overlapped
 
@@ -131,17 +130,22 @@ class RasterFile(Raster):
         try:
             yield dataset
         except (*GDAL_ERRORS, zlib.error) as error:
+            remedy = (
+                "try again, in case the transfer broke"
+                if self.remote
+                else "fetch or export it again"
+            )
             raise InputError(
-                f"{self.name} is truncated or damaged ({cause_of(error)}); fetch or export it again."
+                f"{self.name} is truncated or damaged ({cause_of(error)}); {remedy}."
             ) from None
         finally:
             self._idle.append(dataset)
 
     def _open(self) -> Any:
+        # `rasterio.open` would set up an environment for each of a batch's many tiles.
+        opener = RemoteDataset if self.remote else DatasetReader if hasenv() else rasterio.open
         try:
-            return (RemoteDataset if self.remote else open_local)(
-                gdal_name(self.path), **self._options
-            )
+            return opener(gdal_name(self.path), **self._options)
         except (*GDAL_ERRORS, UnicodeError) as error:
             raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
 

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,8 +33,8 @@ _DEFAULTS = {
     "VRT_SHARED_SOURCE": "0",
     # The run's own pool does the threading.
     "GDAL_NUM_THREADS": "1",
-    # GDAL repeats a single request; io/remote repeats the whole read, and covers more failures.
-    "GDAL_HTTP_MAX_RETRY": "3",
+    # The delay more than doubles each time, so a request is tried for about ten seconds.
+    "GDAL_HTTP_MAX_RETRY": "6",
     "GDAL_HTTP_RETRY_DELAY": "0.1",
     # A silent server would otherwise stall a run for ever.
     "GDAL_HTTP_CONNECTTIMEOUT": "30",
@@ -111,8 +111,8 @@ def gdal_name(path: str) -> str:
     return os.path.join(os.curdir, path) if ambiguous and os.path.exists(path) else path
 
 
-def cause_of(error: BaseException) -> str:
+def cause_of(error: BaseException, hide: Callable[[str], str] = without_secrets) -> str:
     """GDAL's own first complaint, on one line and without a closing stop."""
     while error.__cause__ is not None:
         error = error.__cause__
-    return without_secrets(" ".join(str(error).split()).rstrip("."))
+    return " ".join(hide(str(error)).split()).rstrip(".")

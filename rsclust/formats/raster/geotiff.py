@@ -1,28 +1,32 @@
-"""The one raster writer: windows into the whole tiles of a GeoTIFF, which is then read back."""
+"""The one raster writer: windows into the whole tiles of a GeoTIFF, which is then read back.
+
+A batch's rasters also get a VRT that shows them as one.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
 
 import deflate
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio.dtypes import dtype_rev, typename_fwd
 
 from rsclust.core.errors import RsclustError, write_failure
-from rsclust.core.grid import Grid, Window
+from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.legend import Legend
 from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
 from rsclust.core.workers import Workers
 from rsclust.formats.checksums import checksum_of
-from rsclust.formats.crs import placement
+from rsclust.formats.crs import parse_crs, placement
 from rsclust.formats.ownership import SOFTWARE, beside
-from rsclust.formats.raster.alike import PixelReader, write_header
-from rsclust.formats.raster.class_names import CLUSTERS_TAG, names_tag, sidecar_xml
+from rsclust.formats.raster.class_names import CLUSTERS_TAG, add_categories, names_tag, sidecar_xml
 from rsclust.formats.raster.file import gdal_window
 from rsclust.formats.raster.gdal import GDAL_ERRORS
-from rsclust.formats.raster.overview import halved
 from rsclust.formats.raster.tile_file import Packed, TileFile
 
 _COG_TILE_SIDE = 512
@@ -85,8 +89,7 @@ class RasterWriter:
         codec = codec if layout.compress and not (cog and layout.legend) else "none"
         self._plain = path.with_name(f"plain.{path.name}") if cog else path
         with self._failing():
-            kind = layout, codec, self._tile_shape
-            write_header(self._plain, grid, kind, lambda: self._write_header(codec))
+            self._write_header(codec)
             shape = len(layout.names), *grid.window.shape
             self._file = TileFile(self._plain, shape, self._tile_shape, codec)
         self._stack.callback(self._file.close)
@@ -217,7 +220,7 @@ class RasterWriter:
         shares = min(self._workers.threads, 1 + len(tiles) // 8)
 
         def matches(share: int) -> bool:
-            with PixelReader(str(self._path)) as dataset:
+            with rasterio.open(self._path, georef_sources="NONE") as dataset:
                 return all(
                     deflate.crc32(dataset.read(window=gdal_window(tile))) == self._checksums[tile]
                     for tile in tiles[share::shares]
@@ -268,3 +271,66 @@ def reads_whole(path: Path) -> bool:
     with suppress(*GDAL_ERRORS), rasterio.open(path) as dataset:
         return all(dataset.read(window=window).size for _, window in dataset.block_windows(1))
     return False
+
+
+def halved(codes: np.ndarray, nodata: float | None) -> np.ndarray:
+    """The commonest class in each 2 x 2 pixels of whole numbers; nodata only where there is none.
+
+    It makes a map's overviews, where any averaging would invent classes.
+    """
+    height, width = codes.shape
+    if height % 2 or width % 2:
+        codes = np.pad(codes, ((0, height % 2), (0, width % 2)), "edge")
+    a, b, c, d = (codes[row::2, column::2].copy() for row in (0, 1) for column in (0, 1))
+    missing = nodata if nodata is None or nodata % 1 else int(nodata)
+    has_a, has_b, has_c = (np.True_ if missing is None else x != missing for x in (a, b, c))
+    pairs = (c, has_c & (c == d)), (b, has_b & ((b == c) | (b == d)))
+    for candidate, wins in (c, has_c), (b, has_b), (a, has_a), *pairs:
+        # On speckled maps this is several times as fast as `np.where`.
+        d ^= (d ^ candidate) * wins
+    return d
+
+
+def mosaic_xml(
+    grid: Grid, windows: Sequence[Window], names: Sequence[str], layout: Layout
+) -> bytes:
+    """A VRT of the named rasters, whose windows count from `grid`. Where they overlap, the first
+    shows."""
+    whole = windows[0]
+    for window in windows:
+        whole = whole.union(window)
+    a, b, x, d, e, y = part_of(grid, whole).transform or (1, 0, 0, 0, 1, 0)
+    root = Element("VRTDataset", rasterXSize=str(whole.width), rasterYSize=str(whole.height))
+    if grid.crs:
+        SubElement(root, "SRS").text = parse_crs(grid.crs).to_wkt()
+    SubElement(root, "GeoTransform").text = ", ".join(map(repr, (x, a, b, y, d, e)))
+    metadata = SubElement(root, "Metadata")
+    for key, text in layout.written_tags.items():
+        SubElement(metadata, "MDI", key=key).text = text
+    for number, title in enumerate(layout.names, 1):
+        kind = typename_fwd[dtype_rev[layout.dtype]]
+        band = SubElement(root, "VRTRasterBand", dataType=kind, band=str(number))
+        SubElement(band, "Description").text = title
+        if layout.nodata is not None:
+            SubElement(band, "NoDataValue").text = str(layout.nodata)
+        if layout.legend:
+            add_categories(band, layout.legend)
+            SubElement(band, "ColorInterp").text = "Palette"
+            table = SubElement(band, "ColorTable")
+            colours = layout.legend.palette
+            for code in range(max(colours) + 1):
+                rgba = colours.get(code, (0, 0, 0, 0))
+                SubElement(table, "Entry", {f"c{n}": str(value) for n, value in enumerate(rgba, 1)})
+        for name, window in reversed(list(zip(names, windows, strict=True))):
+            source = SubElement(band, "ComplexSource")
+            # GDAL would strip a leading space.
+            path = f"./{name}" if name[0].isspace() else name
+            SubElement(source, "SourceFilename", relativeToVRT="1").text = path
+            SubElement(source, "SourceBand").text = str(number)
+            size = {"xSize": str(window.width), "ySize": str(window.height)}
+            SubElement(source, "SrcRect", {"xOff": "0", "yOff": "0", **size})
+            corner = {"xOff": str(window.left - whole.left), "yOff": str(window.top - whole.top)}
+            SubElement(source, "DstRect", corner | size)
+            if layout.nodata is not None:
+                SubElement(source, "NODATA").text = str(layout.nodata)
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=False)

@@ -143,10 +143,10 @@ class TileReader:
         if self.again:
             return
         bands = tuple(numbers)
-        for place in (tile.overlap(self._whole) for tile in window.tiles(*self._tile_shape)):
-            tile = self._tiles.setdefault((bands, place), _Tile(place))
+        for whole in (tile.overlap(self._whole) for tile in window.tiles(*self._tile_shape)):
+            tile = self._tiles.setdefault((bands, whole), _Tile(whole))
             with tile.lock:
-                self._count(bands, tile, place.overlap(window).size)
+                self._count(bands, tile, whole.overlap(window).size)
 
     def _count(self, bands: tuple[int, ...], tile: _Tile, count: int) -> None:
         tile.unread -= 0 if self.again else count

@@ -87,9 +87,9 @@ class TileFile:
 
     def append(self, packed: Packed) -> None:
         height, width = self._tile_shape
-        place = np.s_[:, packed.tile.top // height, packed.tile.left // width]
-        self._lengths[place] = packed.lengths
-        self._offsets[place] = np.cumsum([self._end, *packed.lengths[:-1]])
+        position = np.s_[:, packed.tile.top // height, packed.tile.left // width]
+        self._lengths[position] = packed.lengths
+        self._offsets[position] = np.cumsum([self._end, *packed.lengths[:-1]])
         self._file.write(packed.content)
         self._unchecked.append((self._end, len(packed.content), packed.checksum))
         self._end += len(packed.content)
@@ -143,7 +143,7 @@ class TileFile:
 
 
 def _directory(header: bytes | bytearray) -> tuple[struct.Struct, struct.Struct, range]:
-    """The forms of a pointer and of an entry in a TIFF or BigTIFF, and the places of its entries."""
+    """The forms of a pointer and of an entry in a TIFF or BigTIFF, and the positions of its entries."""
     big = struct.unpack_from("=H", header, 2) == (43,)
     pointer, counter = (struct.Struct(f"={kind}") for kind in ("QQ" if big else "IH"))
     entry = struct.Struct("=HHQQ" if big else "=HHII")
@@ -155,18 +155,18 @@ def _directory(header: bytes | bytearray) -> tuple[struct.Struct, struct.Struct,
 def without_later_images(header: bytes) -> bytes:
     """The header as it was before GDAL linked overviews to it."""
     with suppress(struct.error):
-        pointer, _, places = _directory(header)
-        return header[: places.stop] + pointer.pack(0) + header[places.stop + pointer.size :]
+        pointer, _, positions = _directory(header)
+        return header[: positions.stop] + pointer.pack(0) + header[positions.stop + pointer.size :]
     return header
 
 
 def _tables(header: bytearray) -> Iterator[tuple[int, np.ndarray]]:
     """Writable views of the tiles' offsets and byte counts, by tag."""
-    pointer, entry, places = _directory(header)
-    for start in places:
-        tag, kind, count, place = entry.unpack_from(header, start)
+    pointer, entry, positions = _directory(header)
+    for start in positions:
+        tag, kind, count, position = entry.unpack_from(header, start)
         if tag in (_TILE_OFFSETS, _TILE_BYTE_COUNTS):
             dtype = np.dtype(_TIFF_INTEGERS[kind])
             if count * dtype.itemsize <= pointer.size:  # Such values stand in the pointer's stead.
-                place = start + entry.size - pointer.size
-            yield tag, np.frombuffer(header, dtype, count, place)
+                position = start + entry.size - pointer.size
+            yield tag, np.frombuffer(header, dtype, count, position)

@@ -1,10 +1,12 @@
-"""Where a plain VRT's pixels come from, so that its files can be read directly.
+"""Where a VRT's pixels come from. A remote one may name no file on this machine.
 
-GDAL reads a mosaic band by band and window by window, which decodes each tile many times.
+The files of a plain one are read directly, as GDAL reads a mosaic band by band and window by window,
+which decodes each tile many times.
 """
 
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,11 +15,20 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from rsclust.core.block import equals_nodata
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
+from rsclust.core.urls import address
+from rsclust.core.wording import without_secrets
 
 _PLACEMENT = {"SourceFilename", "SourceBand", "SourceProperties", "SrcRect", "DstRect"}
 _PLAIN_SOURCES = {"SimpleSource": _PLACEMENT, "ComplexSource": _PLACEMENT | {"NODATA"}}
 _CHANGING_PIXELS = ("HideNoDataValue", "Metadata[@domain='IMAGE_STRUCTURE']/MDI[@key='NBITS']")
+# Stricter than `is_remote`, for which a URL anywhere in the name is enough.
+_ON_A_SERVER = re.compile(
+    r'((NETCDF|HDF5):")?(/vsi(zip|tar|gzip)/)?'
+    r"((/vsicurl(_streaming)?/)?(https?|ftp)://|/vsi(s3|gs|az|adls|oss|swift)(_streaming)?/)"
+)
+_PLAIN_RELATIVE = re.compile(r"[^\s/\\:<][^:<]*")
 
 
 class Piece(NamedTuple):
@@ -82,3 +93,21 @@ def _rectangle(element: Element | None) -> Window | None:
         return None
     values = [float(element.get(name, "nan")) for name in ("yOff", "xOff", "ySize", "xSize")]
     return Window(*map(int, values)) if all(value.is_integer() for value in values) else None
+
+
+def remote_sources(root: Element, path: str) -> list[str]:
+    """The rasters of its bands, masks and overviews. `root` is the XML as GDAL writes it."""
+    folder, found = path.partition("?")[0].rpartition("/")[0], []
+    headerless = root.findall(".//VRTRasterBand[@subClass='VRTRawRasterBand']/SourceFilename")
+    for element in (*root.iter("SourceFilename"), *root.iter("SourceDataset")):
+        name = element.text or ""
+        beside = element.get("relativeToVRT") == "1" and _PLAIN_RELATIVE.fullmatch(name)
+        if not (beside or _ON_A_SERVER.match(name)):
+            shown = " ".join(without_secrets(name).partition("?")[0].split())
+            raise InputError(
+                f"{address(path)} is remote, but points at {shown}, which is no URL; download the "
+                "VRT if you trust it."
+            )
+        if element not in headerless:
+            found.append(f"{folder}/{name}" if beside else name)
+    return list(dict.fromkeys(found))

@@ -1,34 +1,33 @@
-"""A raster on a server, as a dataset whose reads outlast passing failures."""
+"""A raster on a server, as a dataset that is opened once more if a read fails."""
 
 import logging
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from itertools import count, cycle, pairwise
 from typing import Any
 
 import numpy as np
 import rasterio
 from rasterio.errors import RasterioIOError
-from rasterio.windows import Window
 
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import without_secrets
+from rsclust.formats.raster.checks import envi_header
 from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, user_option
 from rsclust.formats.remote import library
 from rsclust.formats.remote.access import signed
-from rsclust.formats.remote.fetch import retries, status_in, wait_or_raise
+from rsclust.formats.remote.fetch import failure, fetch_part, status_in, with_second_try
 
 # These keep their header or their place on the map in a second file.
 _WITH_SIDECARS = (
     ".img", ".dat", ".bil", ".bsq", ".bip", ".bin", ".envi", ".png", ".jpg", ".jpeg",
 )  # fmt: skip
 _LISTING = "GDAL_DISABLE_READDIR_ON_OPEN"
-# GDAL repeats a refused request itself. A cut one spoils an attempt of several, so more are needed.
-_TRIES_AFTER_A_CUT = 4
 _heard = threading.local()
+# GDAL lets threads share a request, and tells only one of them its status.
+_asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 def _without_query(text: str, path: str) -> str:
@@ -60,7 +59,12 @@ class RemoteDataset:
         self._unsigned, self._path, self._options = path, path, options
         self.plain: Any = None
         self._stopped_at: tuple[int, int] | None = None
-        self._attempt(lambda: None)
+        self._header, self._offset = self._attempt(lambda: envi_header(self.plain))
+        unusual = (
+            self._header.get("file_compression", "0") != "0"
+            or "major_frame_offsets" in self._header
+        )
+        self._is_plain_envi = self.plain.driver == "ENVI" and not unusual
 
     def __getattr__(self, name: str) -> Any:
         if name in ("read", "read_masks"):
@@ -68,70 +72,66 @@ class RemoteDataset:
         return getattr(self.plain, name)
 
     def _read(self, method: str, *arguments: Any, **options: Any) -> Any:
-        def read(**changed: Any) -> Any:
-            return getattr(self.plain, method)(*arguments, **options | changed)
+        if window := options.get("window"):
+            if method == "read" and self._is_plain_envi and "out_shape" not in options:
+                return self._read_envi(*arguments, window)
+            # GDAL answers a read that follows on from the last by fetching twice as much.
+            if (window.row_off, window.col_off) == self._stopped_at:
+                self.plain.close()
+            self._stopped_at = window.row_off, window.col_off + window.width
+        return self._attempt(lambda: getattr(self.plain, method)(*arguments, **options))
 
-        if not options.get("window") or "out_shape" in options:
-            return self._attempt(read)
-        left, top, width, height = map(int, options["window"].flatten())
-        # GDAL answers a read that follows on from the last by fetching twice as much.
-        if (top, left) == self._stopped_at:
-            self.plain.close()
-        self._stopped_at = top, left + width
-        step, striped = self._attempt(self._rows_a_request)
-        edges = [top, *range(top - top % step + step, top + height, step), top + height]
-        if striped or len(edges) == 2:
-            return self._attempt(read)
-        with suppress(*GDAL_ERRORS):
-            return read()
-        # Of many requests one may fail every time, so each row of tiles gets its own attempts.
-        self.plain.close()
-        rows = (Window(left, first, width, last - first) for first, last in pairwise(edges))
-        return np.concatenate([self._attempt(partial(read, window=row)) for row in rows], axis=-2)
+    def _read_envi(self, numbers: list[int], window: Any) -> np.ndarray:
+        """GDAL takes an ENVI file to be sparse, and gives zeros for whatever fails to arrive."""
+        count, (height, width) = self.plain.count, self.plain.shape
+        (top, bottom), columns = window.toranges()[0], window.toslices()[1]
+        stored = np.dtype(self.plain.dtypes[0]).newbyteorder(
+            "<>"[self._header.get("byte_order") == "1"]
+        )
 
-    def _rows_a_request(self) -> tuple[int, bool]:
-        """The height of a tile or strip, and whether it is a strip."""
-        height, width = self.plain.block_shapes[0]
-        return height, width >= self.plain.width
+        def lines(first: int, many: int) -> np.ndarray:
+            size = width * stored.itemsize
+            part = fetch_part(signed(self._unsigned), self._offset + first * size, many * size)
+            if len(part) < many * size:
+                raise RasterioIOError("it is shorter than its header says")
+            return np.frombuffer(part, stored).reshape(bottom - top, -1)
 
-    def _open(self) -> None:
-        alone = is_remote(self._path) and not address(self._path).lower().endswith(_WITH_SIDECARS)
-        options = {_LISTING: "EMPTY_DIR"} if alone and user_option(_LISTING) is None else {}
-        with library.on_this_thread(**options):
-            self.plain = rasterio.open(library.vsi_name(self._path), **self._options)
-
-    def _renew(self) -> None:
-        """A run may outlast the token with which the file was opened."""
-        if (path := signed(self._unsigned)) != self._path and self.plain is not None:
-            self.plain.close()
-        self._path = path
+        if (interleave := self._header.get("interleave", "bsq").lower()) == "bsq":
+            planes = [lines((n - 1) * height + top, bottom - top) for n in numbers]
+        else:
+            rows, bip = lines(top * count, (bottom - top) * count), interleave == "bip"
+            planes = [
+                rows[:, n - 1 :: count] if bip else rows[:, (n - 1) * width :] for n in numbers
+            ]
+        return np.array([plane[:, columns] for plane in planes], stored.name)
 
     def _attempt(self, action: Callable[[], Any]) -> Any:
-        refused, cut_short = count(), count()
-        # Were all attempts alike, a server that fails every nth request could fail each of them.
-        for ask in cycle((True, False)):
-            _heard.complaint = ""
-            self._renew()
-            _heard.path = self._path
-            try:
-                if self.plain is None or self.plain.closed:
-                    self._open()
-                return action()
-            except GDAL_ERRORS as error:
-                if self.plain is not None:
-                    self.plain.close()  # It remembers a tile that failed.
-                if complaint := self._servers_fault(error, ask):
-                    wait_or_raise(self._path, complaint, next(refused))
-                elif next(cut_short) >= _TRIES_AFTER_A_CUT * retries():
-                    # An answer that was cut short looks like damage, but does not last.
-                    first: BaseException = error
-                    while first.__cause__:
-                        first = first.__cause__
-                    raise RasterioIOError(_without_query(str(first), self._path)) from None
-                library.forget(self._path)
-        raise AssertionError
+        # A run may outlast the token with which the file was opened.
+        if (path := signed(self._unsigned)) != self._path and self.plain is not None:
+            self.plain.close()
+        self._path = _heard.path = path
+        try:
+            return with_second_try(path, partial(self._while_open, action), GDAL_ERRORS)
+        except GDAL_ERRORS as error:
+            cause = cause_of(error, partial(_without_query, path=path))
+        library.forget(path)
+        if complaint := cause if status_in(cause) else _heard.complaint:
+            raise failure(path, complaint)
+        if library.vsi_name(path).startswith("/vsi"):
+            # A refused tile looks like damage, until the server is asked for another part.
+            with _asking[path]:
+                fetch_part(path, -1, 1)
+        raise RasterioIOError(cause)
 
-    def _servers_fault(self, error: Exception, ask: bool) -> str:
-        if status_in(cause := cause_of(error)):
-            return cause
-        return _heard.complaint or (library.refusal(self._path) if ask else "")
+    def _while_open(self, action: Callable[[], Any]) -> Any:
+        path, _heard.complaint = self._path, ""
+        if self.plain is None or self.plain.closed:
+            alone = is_remote(path) and not address(path).lower().endswith(_WITH_SIDECARS)
+            options = {_LISTING: "EMPTY_DIR"} if alone and user_option(_LISTING) is None else {}
+            with library.on_this_thread(**options):
+                self.plain = rasterio.open(library.vsi_name(path), **self._options)
+        try:
+            return action()
+        except GDAL_ERRORS:
+            self.plain.close()  # It remembers a tile that failed.
+            raise

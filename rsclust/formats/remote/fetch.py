@@ -1,25 +1,38 @@
-"""Reading a remote file or a part of it, and trying again whatever may pass."""
+"""Fetching a remote file or a part of it, noticing that it has changed, and saying why that failed."""
 
+import functools
+import os
 import re
-import time
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
 from http import HTTPStatus
-from itertools import count
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import unquote
+
+from rasterio.env import hasenv
 
 from rsclust.core.errors import InputError, RemoteError
-from rsclust.core.limits import MAX_METADATA_BYTES, MIB
+from rsclust.core.limits import MAX_METADATA_BYTES, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import without_secrets
-from rsclust.formats.raster.gdal import user_option
+from rsclust.formats.raster.gdal import cause_of, gdal_environment, user_option
 from rsclust.formats.remote import library
+from rsclust.formats.remote.access import signed
+from rsclust.formats.remote.overlap import overlapped
 
-_RETRIES, _FIRST_DELAY, _LONGEST_DELAY = 8, 0.1, 4.0
 # GDAL has no type or field for the status.
 _STATUS = re.compile(
     r"(?i)(?:HTTP (?:error|response) code(?: on \S+| for \S+ range \S+)?|response_code)"
     r"\D{0,3}([45]\d\d)\b"
 )
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
+
+_COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg"), ".tab": (".dat", ".map", ".id")}
+# A bucket that may not be listed answers 403 for a file that it lacks.
+_ABSENT = (403, 404)
 
 
 def small_text(path: str, limit: int = MAX_METADATA_BYTES) -> str:
@@ -31,7 +44,7 @@ def small_text(path: str, limit: int = MAX_METADATA_BYTES) -> str:
 
 def fetch(path: str, limit: int) -> bytes:
     try:
-        return _with_retries(path, lambda: library.download(path, limit))
+        return _fetched(path, lambda: library.download(path, limit))
     except OverflowError:
         raise InputError(
             f"{address(path)} is over the limit of {limit // MIB} MiB; check the address."
@@ -39,46 +52,37 @@ def fetch(path: str, limit: int) -> bytes:
 
 
 def fetch_part(path: str, start: int, length: int) -> bytes:
-    return _with_retries(path, lambda: library.part_of(library.vsi_name(path), start, length))
+    return _fetched(path, lambda: library.part_of(library.vsi_name(path), start, length))
 
 
-def _with_retries(path: str, request: Callable[[], bytes]) -> bytes:
-    for attempt in count():
-        try:
-            return request()
-        except OSError as error:
-            wait_or_raise(path, str(error), attempt)
-            library.forget(path)
-    raise AssertionError
+def _fetched(path: str, request: Callable[[], bytes]) -> bytes:
+    try:
+        with nullcontext() if hasenv() else gdal_environment():
+            return with_second_try(path, request, OSError)
+    except OSError as error:
+        raise failure(path, str(error)) from None
 
 
-def wait_or_raise(path: str, complaint: str, attempt: int) -> None:
-    """After a failed attempt, counted from 0: pause for the next, unless the failure will last."""
-    status = status_in(complaint)
-    passing = status is None or status in (408, 429) or status >= 500
-    if not passing or attempt >= retries():
-        raise _failure(path, status, complaint) from None
-    first = _setting("GDAL_HTTP_RETRY_DELAY", _FIRST_DELAY)
-    time.sleep(max(first, min(first * 2**attempt, _LONGEST_DELAY)))
+def with_second_try(path: str, request: Callable[[], Result], errors: Any) -> Result:
+    """GDAL itself asks a busy server again, but not after a broken transfer, which it remembers."""
+    try:
+        return request()
+    except errors as error:
+        library.forget(path)
+        if (
+            status_in(cause_of(error)) in (401, *_ABSENT)
+            or user_option("GDAL_HTTP_MAX_RETRY") == "0"
+        ):
+            raise
+    return request()
 
 
 def status_in(complaint: str) -> int | None:
     return int(found[1]) if (found := _STATUS.search(complaint)) else None
 
 
-def retries() -> float:
-    return _setting("GDAL_HTTP_MAX_RETRY", _RETRIES)
-
-
-def _setting(name: str, default: float) -> float:
-    try:
-        return float(user_option(name) or default)
-    except ValueError:
-        raise InputError(f"{name} is not a number; correct it or unset it.") from None
-
-
-def _failure(path: str, status: int | None, complaint: str) -> RemoteError:
-    if status is None:
+def failure(path: str, complaint: str) -> RemoteError:
+    if (status := status_in(complaint)) is None:
         cause = without_secrets(" ".join(complaint.replace(path, address(path)).split()))
         cause, remedy = cause.rstrip(".") or "no answer", "check the address and the connection"
     else:
@@ -90,3 +94,63 @@ def _failure(path: str, status: int | None, complaint: str) -> RemoteError:
     error = RemoteError(f"{address(path)} could not be fetched ({cause}); {remedy}.")
     error.status = status
     return error
+
+
+def versions_of(paths: Iterable[str]) -> dict[str, str]:
+    """The present version of each remote file by its address, or "" if the server will not say.
+
+    Of two paths to one address the last is used.
+    """
+    remote = {address(path): path for path in filter(is_remote, paths)}
+    return dict(zip(remote, overlapped(_version_of, remote.values()), strict=True))
+
+
+def _version_of(path: str) -> str:
+    with suppress(InputError, OSError):
+        return library.version_of(signed(path))
+    return ""
+
+
+def also_remote(
+    read: Callable[Concatenate[str, Options], Result],
+) -> Callable[Concatenate[str, Options], Result]:
+    """Lets a reader of `FILE` or `FILE::LAYER` take a URL, which then names the result and errors.
+
+    It reads a temporary copy.
+    """
+
+    @functools.wraps(read)
+    def read_anywhere(text: str, /, *more: Options.args, **named: Options.kwargs) -> Result:
+        url, mark, layer = text.partition("::")
+        if not is_remote(url):
+            return read(text, *more, **named)
+        name = address(url)
+        with tempfile.TemporaryDirectory() as folder:
+            copy = _copy(url, folder)
+            try:
+                result: Any = read(copy + mark + layer, *more, **named)
+            except InputError as error:
+                raise type(error)(str(error).replace(copy, name)) from None
+        own = {"name": name, "files": [name]}
+        if hasattr(result, "notes"):
+            own["notes"] = [type(note)(note.replace(copy, name)) for note in result.notes]
+        return result._replace(**{key: own[key] for key in own if key in result._fields})
+
+    return read_anywhere
+
+
+def _copy(url: str, folder: str) -> str:
+    stem, suffix = os.path.splitext(os.path.basename(address(url)))
+    local = os.path.join(folder, re.sub(r"[^\w.-]", "_", unquote(stem)))
+    others = _COMPANIONS.get(suffix.lower(), ())
+    for ending in (suffix, *(map(str.upper, others) if suffix.isupper() else others)):
+        own = re.sub(rf"{re.escape(suffix)}(?=$|[?&]|%3[Ff])", ending, url, count=1)
+        try:
+            content = fetch(own, MAX_TABLE_BYTES)
+        except RemoteError as error:
+            if ending == suffix or error.status not in _ABSENT:
+                raise
+        else:
+            with open(local + ending, "wb") as file:
+                file.write(content)
+    return local + suffix

@@ -7,8 +7,6 @@ import ctypes
 import functools
 import os
 import re
-import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
@@ -21,9 +19,7 @@ from rasterio.env import GDALVersion
 
 # curl's codes for a write that GDAL refused, and for a file that is too large.
 _CURL_TOO_LONG = (23, 63)
-_VERSION = re.compile(rb"(?i)HEADER_IN: (etag|last-modified): *([^\r\n]*)")
 _Handler = ctypes.CFUNCTYPE(None, c_int, c_int, c_char_p)
-_asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class _Response(ctypes.Structure):
@@ -49,9 +45,9 @@ def _gdal() -> ctypes.CDLL:
         name = str(next(bundled, find_library("gdal")))
     gdal = ctypes.CDLL(name)
     gdal.CPLHTTPFetch.restype = POINTER(_Response)
-    for text in ("CPLGetThreadLocalConfigOption", "CPLGetLastErrorMsg", "VSIGetLastErrorMsg"):
-        getattr(gdal, text).restype = c_char_p
-    gdal.VSIFOpenExL.restype = c_void_p
+    gdal.CPLGetThreadLocalConfigOption.restype = gdal.CSLFetchNameValue.restype = c_char_p
+    gdal.CPLGetLastErrorMsg.restype = gdal.VSIGetLastErrorMsg.restype = c_char_p
+    gdal.VSIFOpenExL.restype = gdal.VSIGetFileMetadata.restype = c_void_p
     gdal.VSIFTellL.restype = c_uint64
     return gdal
 
@@ -82,28 +78,16 @@ def forget(path: str) -> None:
     _gdal().VSICurlPartialClearCache(vsi_name(path).encode())
 
 
-def refusal(path: str) -> str:
-    """Why the server will not give the file now, or nothing if it will."""
-    if not (name := vsi_name(path)).startswith("/vsi"):
-        return ""
-    forget(path)
-    try:
-        # GDAL lets threads share a request, and tells only one of them its status.
-        with _asking[name], _quietly(), _opened(name) as (file, size):
-            _read(file, max(size - 1, 0), size)
-    except OSError as error:
-        return str(error)
-    return ""
-
-
 def version_of(path: str) -> str:
-    """A file's size, ETag and time as its server gives them now."""
+    """A file's size, and its ETag or time, as its server gives them now."""
     forget(path)
-    # GDAL passes the headers on only among its debug messages.
-    with _quietly() as said, on_this_thread(CPL_CURL_VERBOSE="YES"):
-        with _opened(vsi_name(path)) as (_, size):
-            headers = {name.lower(): value for name, value in _VERSION.findall(b"\n".join(said))}
-        return f"{size} {(headers.get(b'etag') or headers.get(b'last-modified', b'')).decode('latin-1')}"
+    gdal, name = _gdal(), vsi_name(path)
+    with _quietly():
+        headers = c_void_p(gdal.VSIGetFileMetadata(name.encode(), b"HEADERS", None))
+        marks = [gdal.CSLFetchNameValue(headers, key) for key in (b"ETag", b"Last-Modified")]
+        gdal.CSLDestroy(headers)
+        with _opened(name) as (_, size):
+            return f"{size} {(marks[0] or marks[1] or b'').decode('latin-1').strip()}"
 
 
 def download(path: str, limit: int) -> bytes:
@@ -120,13 +104,16 @@ def download(path: str, limit: int) -> bytes:
 
 
 def part_of(name: str, start: int, length: int) -> bytes:
-    """Bytes of a file that GDAL knows by this `vsi_name`, and fewer where it ends."""
+    """Bytes of a file that GDAL knows by this `vsi_name`, and fewer where it ends.
+
+    A negative `start` gives that many of the last.
+    """
     with _quietly(), _opened(name) as (file, size):
-        return _read(file, min(start, size), min(start + length, size))
+        return _read(file, *slice(start, start + length if start >= 0 else None).indices(size)[:2])
 
 
 @contextmanager
-def _quietly() -> Iterator[list[bytes]]:
+def _quietly() -> Iterator[None]:
     """GDAL prints nothing. An OSError gets the last status, which only its debug messages tell."""
     gdal, said = _gdal(), list[bytes]()
     handler = _Handler(lambda kind, number, text: said.append(text))
@@ -135,7 +122,7 @@ def _quietly() -> Iterator[list[bytes]]:
     gdal.VSIErrorReset()
     try:
         with on_this_thread(CPL_DEBUG="ON"):
-            yield said
+            yield
     except OSError as error:
         statuses = re.findall(rb"response_code=([45]\d\d)", b" ".join(said))
         raise OSError(f"HTTP error code {int(statuses[-1])}") if statuses else error from None
@@ -144,7 +131,7 @@ def _quietly() -> Iterator[list[bytes]]:
 
 
 def _get(url: str, limit: int) -> bytes:
-    gdal, options = _gdal(), (c_char_p * 3)(b"MAX_FILE_SIZE=%d" % limit, b"MAX_RETRY=0", None)
+    gdal, options = _gdal(), (c_char_p * 2)(b"MAX_FILE_SIZE=%d" % limit, None)
     if not (pointer := gdal.CPLHTTPFetch(url.replace(" ", "%20").encode(), options)):
         raise OSError(os.fsdecode(gdal.CPLGetLastErrorMsg()))
     try:

@@ -13,7 +13,7 @@ from rsclust.core.numbers import parse_degrees, parse_number
 from rsclust.core.objects import held_frame
 from rsclust.core.wording import first_few, without_secrets
 from rsclust.formats.crs import WGS84, user_crs
-from rsclust.formats.remote.copies import also_remote
+from rsclust.formats.remote.fetch import also_remote
 from rsclust.formats.vector.datasets import (
     VECTOR_SUFFIXES,
     Dataset,

@@ -12,7 +12,7 @@ from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_TABLE_BYTES
 from rsclust.core.text_files import open_text
 from rsclust.core.urls import address
-from rsclust.formats.remote.copies import also_remote
+from rsclust.formats.remote.fetch import also_remote
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
