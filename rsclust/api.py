@@ -15,9 +15,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rsclust.core.display import renderers
 from rsclust.core.errors import Caution, InputError, RsclustWarning
-from rsclust.core.objects import is_xarray
+from rsclust.core.objects import is_xarray, renderers
 from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Reference

@@ -12,8 +12,15 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.stratified import Z95, Observations, Strata
-from rsclust.core.change import CHANGE, NO_CHANGE, STABLE, TO, transition_name
-from rsclust.core.legend import LabelClass, class_key
+from rsclust.core.legend import (
+    CHANGE,
+    NO_CHANGE,
+    STABLE,
+    TO,
+    LabelClass,
+    class_key,
+    transition_name,
+)
 
 _PLAIN = {
     **dict.fromkeys([NO_CHANGE, "no-change", "nochange", "unchanged", "stable"], NO_CHANGE),

@@ -14,7 +14,7 @@ from rsclust.accuracy.stratified import (
     estimate,
     ratio,
 )
-from rsclust.core.display import Displayed
+from rsclust.core.objects import Displayed
 
 Basis = Literal["sample", "points", "patches", "census"]
 

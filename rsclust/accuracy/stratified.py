@@ -13,8 +13,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from rsclust.core.counting import spans
 from rsclust.core.errors import InputError
-from rsclust.core.spans import spans
 
 Z95 = 1.96
 _USUAL_FLOOR = 50

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from rsclust.core.otsu import otsu_threshold
+from rsclust.core.counting import otsu_threshold
 
 _MOST_ROUNDS, _SETTLED = 50, 0.01
 # A variate with less of its nominal variance comes from a constant or repeated band.

@@ -19,8 +19,8 @@ from rsclust.algorithms.problem import (
     neighbour_distances,
     scatter_of,
 )
+from rsclust.core.counting import spans
 from rsclust.core.diagnostics import Curve, Diagnostics
-from rsclust.core.spans import spans
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves

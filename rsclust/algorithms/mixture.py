@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.algorithms.problem import in_chunks
-from rsclust.core.spans import spans
+from rsclust.core.counting import spans
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import add_triangles
 from rsclust.model.rule import Gaussian, posteriors

@@ -6,11 +6,11 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from rsclust.core.counting import ranks_in_class
 from rsclust.core.diagnostics import Curve, Diagnostics, Scatter
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
-from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Projection
 from rsclust.features.step import Step

@@ -8,8 +8,8 @@ import numpy as np
 from rsclust.accuracy.matching import best_pairs
 from rsclust.algorithms.mixture import one_hot
 from rsclust.algorithms.problem import FitInput, after_passes
+from rsclust.core.counting import spans
 from rsclust.core.diagnostics import Diagnostics
-from rsclust.core.spans import spans
 from rsclust.kernels.centres import cluster_means, squared_distances
 
 _SETTLED = 1e-4

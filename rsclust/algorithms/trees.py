@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsclust.algorithms.problem import Training
+from rsclust.core.counting import ranks_in_class
 from rsclust.core.limits import MIB
-from rsclust.core.ranks import ranks_in_class
 from rsclust.core.workers import Workers
 from rsclust.model.forest import LEAF_SIZE, SHARE, SPLIT, TREE, Tables, Trees
 

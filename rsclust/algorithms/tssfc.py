@@ -26,8 +26,8 @@ from rsclust.algorithms.problem import (
 )
 from rsclust.algorithms.trust import Trust, polygon_classes, trust_labels
 from rsclust.core.block import trim
+from rsclust.core.counting import spans
 from rsclust.core.diagnostics import Diagnostics
-from rsclust.core.spans import spans
 from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, surroundings
 from rsclust.model.rule import Context, Gaussian, Nearest, posteriors
 from rsclust.settings.methods import Tssfc

@@ -6,7 +6,7 @@ import numpy as np
 
 from rsclust.algorithms.problem import FitInput, FitResult, in_chunks
 from rsclust.algorithms.semi_supervised import Pixels, Weigh, descend, distances_to, with_prior
-from rsclust.core.spans import spans
+from rsclust.core.counting import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.blend import FuzzyBlend
 from rsclust.model.rule import Fuzzy, fuzzy_memberships

@@ -11,7 +11,6 @@ from contextlib import suppress
 import click
 
 from rsclust.cli.command import ListedCommand
-from rsclust.cli.imports import WithoutExtras
 from rsclust.cli.signals import Stop
 from rsclust.core.errors import RsclustError
 from rsclust.core.heap import reuse_freed_blocks
@@ -83,7 +82,7 @@ def _set_up_streams() -> None:
 def main() -> None:
     os.environ.update(ONE_BLAS_THREAD)
     gc.set_threshold(COLLECTION_THRESHOLD)
-    sys.meta_path.insert(0, WithoutExtras())
+    sys.meta_path.insert(0, _WithoutExtras())
     reuse_freed_blocks()
     _set_up_streams()
     stop = Stop()
@@ -95,3 +94,12 @@ def main() -> None:
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
     os._exit(status)
+
+
+class _WithoutExtras:
+    """An import finder. scikit-learn and pyogrio load pandas and pyproj wherever they are installed,
+    which takes 45 MiB for nothing. A Dask client must match its cluster's packages."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("pandas", "pyproj") and "dask" not in sys.modules:
+            raise ModuleNotFoundError(f"The rsclust program does not load {name}.", name=name)

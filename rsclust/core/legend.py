@@ -1,12 +1,15 @@
-"""The classes of a map: their codes, names and colours."""
+"""The classes of a map: their codes, names and colours, and how a change map names them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
 MAX_CODE = 65_534
+UNCHANGED_TAG = "RSCLUST_UNCHANGED"
+NO_CHANGE, CHANGE = "no change", "change"
+STABLE, TO = "stable ", " to "
 
 
 class MapClass(Struct, frozen=True):
@@ -72,3 +75,18 @@ def coded_classes(classes: Sequence[LabelClass]) -> list[tuple[int, str | None]]
         (codes[class_key(entry.name or "")] if entry.code is None else entry.code, entry.name)
         for entry in classes
     ]
+
+
+def unchanged_tag(codes: Iterable[int]) -> dict[str, str]:
+    return {UNCHANGED_TAG: ",".join(map(str, sorted(codes)))}
+
+
+def unchanged_codes(tags: Mapping[str, str]) -> frozenset[int]:
+    """Empty for any map that is not one of change."""
+    return frozenset(
+        int(word) for word in tags.get(UNCHANGED_TAG, "").split(",") if word.isdecimal()
+    )
+
+
+def transition_name(before: str, after: str) -> str:
+    return STABLE + before if before == after else before + TO + after

@@ -1,7 +1,11 @@
-"""Telling a notebook's objects apart, without importing their packages."""
+"""Notebooks: telling their objects apart without importing any package, and showing results."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, Self
+
+# Pages are drawn in a layer above most results, so `api` says how.
+renderers: list[Callable[[Any], str]] = []
 
 
 def _is_from(value: object, package: str, *kinds: str) -> bool:
@@ -28,9 +32,9 @@ class InMemory(str):
     value: Any
 
     @classmethod
-    def of(cls, value: Any, role: str, place: int = 0) -> Self:
-        """`place` counts from 1 in a list."""
-        held = cls(f"the {role} {type(value).__name__}" + f" {place}" * bool(place))
+    def of(cls, value: Any, role: str, position: int = 0) -> Self:
+        """`position` counts from 1 in a list."""
+        held = cls(f"the {role} {type(value).__name__}" + f" {position}" * bool(position))
         # Settings are frozen, and what was read of a frame is cached.
         held.value = value.copy(deep=is_frame(value))
         return held
@@ -50,3 +54,14 @@ class InMemory(str):
 def held_frame(path: object) -> Any:
     """The GeoDataFrame that stands for this path, or None."""
     return path.value if isinstance(path, InMemory) and is_frame(path.value) else None
+
+
+def html_of(result: Any) -> str | None:
+    return renderers[0](result) if renderers else None
+
+
+class Displayed:
+    __slots__ = ()
+
+    def _repr_html_(self) -> str | None:
+        return html_of(self)

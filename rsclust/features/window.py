@@ -6,8 +6,8 @@ import numpy as np
 
 from rsclust.core.bands import POSITION_BANDS, Band
 from rsclust.core.block import Block, Status, flag, physical_values, trim
+from rsclust.core.counting import otsu_threshold
 from rsclust.core.grid import Window
-from rsclust.core.otsu import otsu_threshold
 from rsclust.features.step import Corner, Step
 from rsclust.kernels.box import box_moments
 from rsclust.scenes.scene import Scene

@@ -8,11 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.block import Block, trim
+from rsclust.core.counting import ranks_in_class
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
-from rsclust.core.ranks import ranks_in_class
 from rsclust.core.tallies import Losses
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner

@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
-from rsclust.core.display import html_of
 from rsclust.core.grid import Transform
 from rsclust.core.legend import Legend
+from rsclust.core.objects import html_of
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner

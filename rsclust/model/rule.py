@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from rsclust.core.block import trim
+from rsclust.core.counting import spans
 from rsclust.core.parts import Part, require, require_shape
-from rsclust.core.spans import spans
 from rsclust.kernels.centres import inverse_square_shares, squared_distances
 from rsclust.kernels.edge_aware import (
     LINE_REACH,

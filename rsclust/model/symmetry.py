@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from rsclust.core.counting import spans
 from rsclust.core.parts import require, require_shape
-from rsclust.core.spans import spans
 from rsclust.kernels.centres import squared_distances
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves, cheapest

@@ -5,10 +5,9 @@ from itertools import product
 from math import isqrt
 from typing import NamedTuple
 
-from rsclust.core.change import transition_name
 from rsclust.core.colours import coloured, transition_colours
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.legend import Legend, MapClass, class_key
+from rsclust.core.legend import Legend, MapClass, class_key, transition_name
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
 

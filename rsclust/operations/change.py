@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.codes import Kind, kind_of
+from rsclust.core.counting import Kind, kind_of
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.core.objects import is_array, is_xarray

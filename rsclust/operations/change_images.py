@@ -8,10 +8,9 @@ import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
-from rsclust.core.change import CHANGE, NO_CHANGE, unchanged_tag
 from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
-from rsclust.core.legend import Legend, MapClass
+from rsclust.core.legend import CHANGE, NO_CHANGE, Legend, MapClass, unchanged_tag
 from rsclust.core.workers import Workers
 from rsclust.fitting.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
 from rsclust.fitting.opening import reading_state

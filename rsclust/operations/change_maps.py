@@ -9,9 +9,9 @@ import numpy as np
 
 from rsclust.accuracy.statement import StatementClass
 from rsclust.core.block import Block, Status
-from rsclust.core.change import unchanged_tag
 from rsclust.core.errors import Caution
 from rsclust.core.grid import Window
+from rsclust.core.legend import unchanged_tag
 from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest

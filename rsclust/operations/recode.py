@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.change import unchanged_codes, unchanged_tag
 from rsclust.core.errors import Caution, InputError
-from rsclust.core.legend import MAX_CODE, Legend
-from rsclust.core.numbers import parse_whole
+from rsclust.core.legend import MAX_CODE, Legend, unchanged_codes, unchanged_tag
+from rsclust.core.text_files import parse_whole
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG

@@ -7,9 +7,9 @@ import numpy as np
 
 from rsclust.accuracy.stratified import CHANGE_WEIGHT, allocate, sample_size
 from rsclust.core.block import Block
+from rsclust.core.counting import ranks_in_class
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
-from rsclust.core.ranks import ranks_in_class
 from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
 from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, point_layer

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.block import can_hold
-from rsclust.core.display import html_of
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
-from rsclust.core.objects import InMemory, is_array, is_frame, is_xarray
+from rsclust.core.objects import InMemory, html_of, is_array, is_frame, is_xarray
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.class_names import colours_tag, names_tag
 from rsclust.formats.raster.file import open_raster

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.statement import StatementClass
-from rsclust.core.change import unchanged_codes
+from rsclust.core.legend import unchanged_codes
 from rsclust.report import html
 from rsclust.report.html import Section
 from rsclust.report.map_page import map_section

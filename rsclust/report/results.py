@@ -7,9 +7,8 @@ from typing import Any, Self
 from msgspec import Struct
 
 from rsclust.accuracy.statement import Statement
-from rsclust.core.display import Displayed
 from rsclust.core.errors import Caution, Reminder
-from rsclust.core.objects import is_xarray
+from rsclust.core.objects import Displayed, is_xarray
 from rsclust.core.version import __version__
 from rsclust.report import html
 from rsclust.report.html import Section

@@ -9,8 +9,8 @@ import numpy as np
 
 from rsclust.accuracy.assessing import MapClasses, too_many_values
 from rsclust.core.block import Block, Status
-from rsclust.core.change import unchanged_codes
 from rsclust.core.grid import Grid, Window
+from rsclust.core.legend import unchanged_codes
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.tallies import Compared
 from rsclust.kernels.packing import count_bytes

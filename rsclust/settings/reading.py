@@ -9,7 +9,7 @@ from msgspec import Meta
 from rsclust.core.dates import parse_date
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_WINDOW
-from rsclust.core.numbers import parse_number
+from rsclust.core.text_files import parse_number
 from rsclust.settings.fields import (
     Holds,
     Names,

@@ -11,7 +11,7 @@ from support.rasters import landscape, write
 
 from rsclust.accuracy.stratified import Observations, Strata, estimate
 from rsclust.algorithms.mixture import class_moments
-from rsclust.core import spans
+from rsclust.core import counting
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_SLAB_BYTES, MIB
 from rsclust.formats.raster.geotiff import Layout, _tile_shape
@@ -32,7 +32,7 @@ def test_spans_do_not_change_a_fit(cli, monkeypatch, line):
         arguments += "--max-iterations", 3
     whole = cli.map(*arguments)
     codes, figures = whole.codes, whole.figures
-    monkeypatch.setattr(spans, "_CELLS", 1000)
+    monkeypatch.setattr(counting, "_CELLS", 1000)
     cut = cli.map(*arguments)
     assert (cut.codes == codes).mean() > 0.9995
     assert cut.figures == pytest.approx(figures, rel=1e-4)
@@ -43,7 +43,7 @@ def test_spans_do_not_change_an_estimate(monkeypatch):
     seen = Observations(*rng.integers(7, size=(3, 90)), rng.integers(1, 4, 90))
     strata = Strata(np.full(7, 900), np.arange(1.0, 8), np.bincount(seen.strata, seen.counts))
     whole = asdict(estimate(seen, strata, 7))
-    monkeypatch.setattr(spans, "_CELLS", 60)
+    monkeypatch.setattr(counting, "_CELLS", 60)
     for name, value in asdict(estimate(seen, strata, 7)).items():
         assert_allclose(value, whole[name], err_msg=name)
 

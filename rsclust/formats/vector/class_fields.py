@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.core.errors import InputError
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.limits import MAX_CLASSES
-from rsclust.core.numbers import parse_number
+from rsclust.core.text_files import parse_number
 from rsclust.core.wording import first_few
 from rsclust.formats.vector.layer import COORDINATE_FIELDS, VectorLayer
 

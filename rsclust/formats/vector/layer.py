@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.errors import InputError
-from rsclust.core.numbers import parse_degrees, parse_number
 from rsclust.core.objects import held_frame
+from rsclust.core.text_files import parse_degrees, parse_number
 from rsclust.core.wording import first_few, without_secrets
 from rsclust.formats.crs import WGS84, user_crs
 from rsclust.formats.remote.fetch import also_remote

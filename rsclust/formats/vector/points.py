@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from rsclust.core.errors import InputError
-from rsclust.core.numbers import parse_whole
 from rsclust.core.tallies import DrawnStrata
+from rsclust.core.text_files import parse_whole
 from rsclust.formats.publish import Content
 from rsclust.formats.vector.layer import VectorLayer
 from rsclust.formats.vector.tables import field_key
