@@ -24,7 +24,7 @@ def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
     layered = job.adding(Layers(membership="shares" if memberships else None))
     operation = Classify(layered, model)
     if is_xarray(imagery) and cube_of(imagery).chunks:
-        from rsclust.run.lazy import run_lazily
+        from rsclust.run.data_arrays import run_lazily
 
         load_linker_in_background()
         return run_lazily(

@@ -1,36 +1,57 @@
-"""`change`: choosing the method for two dates."""
+"""`change`: choosing the method for two dates, and the transitions between two class maps."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from rsclust.accuracy.statement import StatementClass
+from rsclust.core.block import Block, Status
 from rsclust.core.counting import Kind, kind_of
-from rsclust.core.errors import InputError
+from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
+from rsclust.core.legend import unchanged_tag
 from rsclust.core.objects import is_array, is_xarray
 from rsclust.core.urls import address
+from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.class_names import NAMES_TAG
 from rsclust.formats.raster.file import open_raster
 from rsclust.formats.raster.gdal import gdal_environment
-from rsclust.model.transitions import MAX_PAIRED_CLASSES
+from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.vector.digests import digest
+from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing
+from rsclust.operations.pairing import TwoDates, open_pair
 from rsclust.readers.arrays import class_tags
 from rsclust.readers.cube import cube_of
 from rsclust.readers.find import find_sources, paths_of
 from rsclust.readers.rasters import RasterSource
-from rsclust.readers.source import Inputs
+from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
+from rsclust.report.batch import Summary, TileRecord
+from rsclust.report.change import Transitions, balance
 from rsclust.run.ledger import finished_rasters
-from rsclust.run.maps import possible_tiles
+from rsclust.run.maps import map_sources, maps_in, open_map, possible_tiles, survey_maps
+from rsclust.run.operation import Counts, Files, Prepared, Work, Written
+from rsclust.run.records import TRANSITIONS
 from rsclust.run.runner import run
-from rsclust.scenes.class_map import is_class_map, load_map
+from rsclust.scenes.cell_area import CellAreas
+from rsclust.scenes.class_map import COLLAR, ClassMap, is_class_map, load_map, share_collar
+from rsclust.scenes.masks import restricted
+from rsclust.scenes.pairs import Pair, PairSource
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.rasters import RasterScene
+from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Change
 from rsclust.settings.output import Output
+from rsclust.settings.reading import Reading
 
 _PATCH = 128
+_FOR_MAPS = {"aoi", "aoi_crs", "mask", "mask_keep", "nodata", "no_fill_search"}
+_ONE_DATE = "with a class only before", "with a class only after"
 
 
 def change(before: Inputs, after: Inputs, job: Job) -> Any:
@@ -56,8 +77,6 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
             "give two images, or two maps without --method."
         )
     if method == "maps" or all(maps):
-        from rsclust.operations.change_maps import MapChange
-
         return run(MapChange(job), dates)
     from rsclust.operations.change_images import ImageChange
 
@@ -133,3 +152,162 @@ def _patches(whole: Window) -> list[Window]:
         Window(tile.top + down, tile.left + across, _PATCH, _PATCH).overlap(tile).overlap(whole)
         for tile in whole.tiles(height, width)
     ]
+
+
+class _MapPair(Pair):
+    """Each plane holds its map's `missing` value where that map has no class."""
+
+    def __init__(self, before: ClassMap, after: ClassMap) -> None:
+        super().__init__(before, after)
+        self.maps = before, after
+
+    def read_inside(self, window: Window) -> Block:
+        blocks = [part.read(window) for part in self.parts]
+        planes = [raster.codes(block) for raster, block in zip(self.maps, blocks, strict=True)]
+        missing = (blocks[0].status | blocks[1].status) > 0
+        return Block(np.stack(planes), missing * np.uint8(Status.NODATA))
+
+
+def _has_raw_clusters(seen: MapSeen) -> bool:
+    """A recoded map may have clusters left that nobody named."""
+    return any(re.fullmatch(r"cluster \d+", seen.names.get(code, "")) for code in seen.present)
+
+
+class MapChange(TwoDates):
+    """All tiles share one legend, which holds every transition, whether it occurs or not."""
+
+    name = "maps"
+    reads_imagery = False
+    records = (*TwoDates.records, TRANSITIONS)
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
+        job[Reading].refuse(
+            "is for imagery, not class maps", *{*Reading.__struct_fields__} - _FOR_MAPS
+        )
+        self.open = partial(_open_maps, job[Reading], False, {})
+        if job[Change].method is None:
+            self.notes.append("Both dates are class maps, so --method maps was chosen.")
+
+    def find(self, inputs: Any) -> list[Source]:
+        return [PairSource.of(*map(map_sources, inputs, ("before", "after")))]
+
+    def prepare(self, pool: ScenePool) -> Prepared:
+        maps, faults = survey_maps(pool, self.open)
+        reading, collar = self.job[Reading], False
+        nodata = reading.nodata
+        if len(pool) > 1 and share_collar(maps) and any(COLLAR in m.present for m in maps):
+            collar, nodata = True, (*(nodata or ()), COLLAR)
+            maps = [m._replace(present=[c for c in m.present if c != COLLAR]) for m in maps]
+        maps = [seen._replace(clusters=True) if _has_raw_clusters(seen) else seen for seen in maps]
+        self._pairing = pairing = Pairing(maps[::2], maps[1::2])
+        self.notes += pairing.notes
+        zeros = (seen.name for seen in maps if 0 in seen.present and 0 not in seen.names)
+        if nodata is None and (name := next(zeros, None)):
+            doubt = f"In {name}, 0 has no name and counts as a class; --nodata 0 leaves it out."
+            self.notes.append(Caution(doubt))
+        legend = pairing.legend()
+        layout = Layout.of_map(legend, unchanged_tag(pairing.unchanged))
+        identity = digest([self.name, *(entry.name for entry in legend.classes)])
+        by_path = {pool[number].sources[0].place: fault for number, fault in faults.items()}
+        self.open = partial(_open_maps, reading, collar, by_path)
+        options = reading_state(reading, legend, nodata, pairing.lent)
+        return self.prepared(partial(_transitions, pairing, layout), layout, identity, options)
+
+    def describe(self, summary: Summary) -> None:
+        count = len(classes := self._pairing.classes)
+
+        def matrix(field: str) -> np.ndarray:
+            return np.reshape([getattr(entry, field) for entry in summary.classes], (count, count))
+
+        summary.transitions = found = Transitions(
+            classes=[StatementClass(entry.code, entry.name) for entry in classes],
+            hectares=None,
+            pixels=matrix("pixels").tolist(),
+            codes=matrix("code").tolist(),
+        )
+        if summary.classes[0].area_ha is not None:
+            totals = balance(hectares := matrix("area_ha"))
+            found.hectares, found.net_ha = hectares.tolist(), totals["net"].tolist()
+            found.gain_ha, found.loss_ha = totals["gain"].tolist(), totals["loss"].tolist()
+        if summary.left_out:
+            sizes = [
+                f"{summary.left_out_ha.get(reason, 0):,.2f} ha"
+                if found.hectares
+                else f"{summary.left_out.get(reason, 0):,} pixels"
+                for reason in _ONE_DATE
+            ]
+            summary.notes.append(
+                f"{sizes[0]} have a class only before and {sizes[1]} only after; they are nodata, "
+                "not change."
+            )
+        summary.notes.append(
+            "These are mapped areas, in which each map's errors look like change; "
+            "`rsclust sample` and `rsclust assess` estimate the true ones."
+        )
+
+    def report(self, written: Written) -> Files:
+        classes, thumbnail = self._pairing.classes, written.counts["map"]
+        colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
+        before = np.array(colours, np.uint8).take(thumbnail.codes, axis=0)
+        return self.reported(written, thumbnail.pictures("Classes before")._replace(imagery=before))
+
+
+def _open_maps(
+    reading: Reading, collar: bool, faults: Mapping[str, Exception], sources: Sequence[Source]
+) -> Scene:
+    # The legend lacks the classes of a tile that could not be surveyed.
+    if fault := faults.get(sources[0].place):
+        raise fault
+    open_date = partial(open_map, reading, collar)
+    return open_pair(open_date, lambda *maps: restricted(_MapPair(*maps), reading), sources)
+
+
+def _lookup(
+    positions: Mapping[int, int], step: int, first: int, size: int, dtype: np.dtype
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Turns each code below `size` into `first` plus `step` times its position."""
+    if len(shifts := {position - code for code, position in positions.items()}) == 1:
+        # Sums are ten times as fast as a table. They wrap around, and so end up in range.
+        start = np.array(first + step * shifts.pop()).astype(dtype)
+        return lambda codes: codes.astype(dtype, copy=False) * step + start
+    table = np.zeros(size, dtype)
+    for code in (code for code in positions if code < size):
+        table[code] = first + step * positions[code]
+    return table.take
+
+
+def _transitions(
+    pairing: Pairing, layout: Layout, scene: Scene, own: Scene, detailed: bool
+) -> Work:
+    maps, cells, dtype = maps_in(own), CellAreas(own.grid), np.dtype(layout.dtype)
+    # A transition's code is the sum of a part from each date.
+    parts = [
+        _lookup(pairing.places(raster.titles), step, first, np.iinfo(own.dtype).max + 1, dtype)
+        for raster, step, first in zip(maps, (len(pairing.classes), 1), (0, 1), strict=True)
+    ]
+
+    def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
+        """It counts the pixels and hectares that have a class on one date only."""
+        codes, sizes = parts[0](block.pixels[0]), np.zeros((2, 2))
+        codes += parts[1](block.pixels[1])
+        if block.status.any():
+            codes *= block.valid.view(np.uint8)
+            lacking, areas = block.status == Status.NODATA, cells.varying(window)
+            for side, raster in enumerate(maps):
+                count = np.count_nonzero(alone := lacking & (block.pixels[side] != raster.missing))
+                nominal = count * (cells.nominal or 0)
+                sizes[side] = count, nominal if areas is None else areas[alone].sum()
+        return [codes], {"one date": sizes}
+
+    def finish(counts: Counts, record: TileRecord) -> None:
+        sizes = dict(zip(_ONE_DATE, counts["one date"].tolist(), strict=True))
+        record.left_out = {reason: int(count) for reason, (count, _) in sizes.items() if count}
+        record.left_out_ha = {reason: area for reason, (_, area) in sizes.items() if area > 0}
+        if record.status == "empty":
+            record.notes.append(
+                Caution("No pixel has a class on both dates, so nothing was compared.")
+            )
+
+    return Work([layout], compute, dtype.itemsize, finish)

@@ -74,7 +74,7 @@ class ImageChange(TwoDates):
             digest((name, window, settings.threshold)),
             reading_state(reading, self.layers),
         )
-        return self.prepared(begin, layouts[0], identity, options, window // 2)
+        return self.prepared(begin, layouts[0], identity, options, halo=window // 2)
 
     def _choose_method(self, pool: ScenePool) -> str:
         """By the first pair that opens and holds something."""

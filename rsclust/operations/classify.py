@@ -24,6 +24,7 @@ from rsclust.fitting.evidence import (
     training_record,
 )
 from rsclust.fitting.model import FitOptions, FittedModel
+from rsclust.fitting.normalizing import Normalizer
 from rsclust.fitting.opening import open_for, open_to_fit, reading_state
 from rsclust.fitting.poor_fit import Judge, in_other_units, magnitudes_of
 from rsclust.fitting.sampler import draw_sample
@@ -38,7 +39,6 @@ from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.packing import paste_layers
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
-from rsclust.operations.normalizing import Normalizer
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
 from rsclust.report.batch import LabelUse, Summary, TileRecord
@@ -111,7 +111,9 @@ class Classify(Operation):
         elif model:
             if reference := job[Normalizing].normalize_to:
                 with gdal_environment():
-                    self._normalizer = Normalizer(reference, model, reading)
+                    self._normalizer = Normalizer(
+                        reference, model.recipe, request_of(model, reading)
+                    )
                 self._options = fingerprint(self._normalizer.files, self._options)
             self.name = "apply"
             self._adopt(model, path)
@@ -161,8 +163,8 @@ class Classify(Operation):
         layout = Layout.of_map(model.legend, tags)
         judge = self.judge if not self._fitted or len(pool) > 1 else None
         begin = partial(_labelling, model, layout, self._layers, judge, self._own_points)
-        reach = model.halo, model.halo, partial(_in_same_units, model)
-        return self.prepared(begin, layout, self._identity, self._options, *reach)
+        near = {"halo": model.halo, "reach": model.halo, "accepts": partial(_in_same_units, model)}
+        return self.prepared(begin, layout, self._identity, self._options, **near)
 
     def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
         if self._own_points:

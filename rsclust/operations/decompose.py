@@ -18,7 +18,7 @@ from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.readers.source import Inputs
-from rsclust.run.operation import Counts, Files, Operation, Prepared, Work, Written
+from rsclust.run.operation import Counts, Operation, Prepared, Work, Written
 from rsclust.run.runner import run
 from rsclust.scenes.blocks import slabs
 from rsclust.scenes.load import open_scene
@@ -57,10 +57,10 @@ class Decompose(Operation):
         )
         begin = partial(_decomposing, settings.method, speckle, layout)
         identity = digest((settings.changed(filter=speckle.kind),))
-        return self.prepared(begin, layout, identity, reading_state(self.job[Reading]), halo, halo)
+        options = reading_state(self.job[Reading])
+        return self.prepared(begin, layout, identity, options, halo=halo, reach=halo)
 
-    def report(self, written: Written) -> Files:
-        yield from ()
+    def report(self, written: Written) -> dict[str, Any]:
         return {
             "raster": written.record.output,
             "method": self.job[Decomposition].method,

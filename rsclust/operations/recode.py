@@ -33,7 +33,7 @@ from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Recoding
-from rsclust.upgrade.tables import released_table
+from rsclust.upgrade.models import released_table
 
 _HEADER_BYTES = 256
 # Headings in order of preference. A cell of a later one serves where the earlier ones are empty.

@@ -23,8 +23,7 @@ from rsclust.readers.stac.items import StacItem
 from rsclust.readers.tiles import Search, Tile, output_names
 from rsclust.report.batch import BatchReport
 from rsclust.run.cluster import cluster_at
-from rsclust.run.folder_report import publish_report, recount_and_draw
-from rsclust.run.folder_update import FolderUpdate
+from rsclust.run.folder_update import FolderUpdate, publish_report, recount_and_draw
 from rsclust.run.ledger import BatchFolder, claim_folder, finished_rasters, read_ledger
 from rsclust.run.operation import Operation
 from rsclust.run.pictures import files_read

@@ -18,10 +18,10 @@ from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.batch import Summary, TileRecord
-from rsclust.run.assessment import Assessment
 from rsclust.run.ledger import FolderState
 from rsclust.run.maps import map_sources
 from rsclust.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, Records
+from rsclust.run.tally import Assessment
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.pool import Opener, ScenePool
 from rsclust.scenes.scene import Scene
@@ -46,9 +46,12 @@ class Work(NamedTuple):
     finish: Callable[[Counts, TileRecord], None] | None = None
 
 
+Begin = Callable[[Scene, Scene, bool], Work]
+"""Takes a scene with any neighbours, the scene alone, and whether it gets a report of its own."""
+
+
 class Prepared(NamedTuple):
-    """It pickles. `begin` takes a scene with any neighbours, the scene alone, and whether it gets
-    a report of its own.
+    """All that a worker needs, so it pickles.
 
     `layout` is that of the main raster. A block needs a `halo`, and a tile may `reach` into those
     neighbours whose edges it `accepts`. Rasters of different `identity` never share a folder, while
@@ -58,7 +61,7 @@ class Prepared(NamedTuple):
     open: Opener
     assessment: Assessment
     reads_imagery: bool
-    begin: Callable[[Scene, Scene, bool], Work]
+    begin: Begin
     layout: Layout
     identity: str
     options: str
@@ -109,9 +112,11 @@ class Operation:
         """Fit a model or read a table, before any raster is begun."""
         raise NotImplementedError
 
-    def prepared(self, *fields: Any, **more: Any) -> Prepared:
-        """Takes the fields from `begin` on."""
-        return Prepared(self.open, self.assessment, self.reads_imagery, *fields, **more)
+    def prepared(
+        self, begin: Begin, layout: Layout, identity: str, options: str = "", **more: Any
+    ) -> Prepared:
+        shared = self.open, self.assessment, self.reads_imagery
+        return Prepared(*shared, begin, layout, identity, options, **more)
 
     def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
         """What must stand beside the rasters. A batch asks before its first tile, without counts,
@@ -125,8 +130,8 @@ class Operation:
         """For `recode`, once one scene or a `pooled` batch is counted."""
         return None
 
-    def report(self, written: Written) -> Files:
-        """What a run on one scene writes and returns."""
+    def report(self, written: Written) -> Any:
+        """What a run on one scene returns, or the `Files` that end with it."""
         raise NotImplementedError
 
     def targets(self, records: Records) -> tuple[list[Path], list[Path]]:

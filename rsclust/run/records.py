@@ -62,8 +62,10 @@ class Records(NamedTuple):
         content = table.read_bytes()
         return content.count(b",,,,model-") != len(content.splitlines()) - 1
 
-    def write(self, publication: Publication, files: Generator[Any, None, Any]) -> Any:
-        """Stage an operation's `Files`, and pass on what it returns."""
+    def write(self, publication: Publication, files: Any) -> Any:
+        """Stage an operation's `Files` and give the report that they end with, or pass a report on."""
+        if not isinstance(files, Generator):
+            return files
         with closing(files):
             while True:
                 try:

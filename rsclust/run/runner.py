@@ -1,7 +1,7 @@
 """The one runner. It alone opens pools, checks targets and publishes."""
 
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,8 +73,7 @@ def run_on_scene(
     with engine_for(job) as engine, opener() as scene:
         read = [*scene.files(), *files_read(job)] if job.outputs else []
         with publishing([*map(Path, job.outputs)], read, job.overwrite) as publication:
-            if isinstance(report := function(scene, job, engine), Generator):
-                report = Records("").write(publication, report)
+            report = Records("").write(publication, function(scene, job, engine))
     return _with_moves(report, publication)
 
 
@@ -140,6 +139,8 @@ def summary_of(
 ) -> Summary:
     summary = summarise(operation, prepared.layout.legend, [record], record.output)
     if summary.error:
+        if not (record.compared and record.compared.cells):
+            operation.assessment.explain_miss(scene)
         raise InputError(summary.error)
     if record.status == "empty" and Output not in operation.job.given:
         summary.notes.append(Caution(no_valid_pixels(scene)))

@@ -46,7 +46,7 @@ def summarise(
         if operation.assessment.wanted and classes.pixels.any():
             parts = [tile.compared for tile in tiles if tile.compared]
             try:
-                summary.accuracy = operation.assessment.statement(parts, classes, fresh is None)
+                summary.accuracy = operation.assessment.statement(parts, classes)
             except InputError as error:
                 summary.error = str(error)
     operation.describe(summary)

@@ -45,7 +45,9 @@ def test_the_wheel_classifies_and_reports_outside_the_checkout(tmp_path, land):
     assert "<style" in page and "data:image/" in page
 
 
-def test_the_pipeline_names_no_method():
+def test_the_runner_and_the_operations_name_no_method():
     names = [name for command, kind in METHODS.items() for name in (command, kind.__name__)]
-    for path in (ROOT / "rsclust/pipeline").rglob("*.py"):
+    paths = [*ROOT.glob("rsclust/run/*.py"), *ROOT.glob("rsclust/operations/[a-z]*.py")]
+    assert len(paths) > 10
+    for path in paths:
         assert not re.findall(rf"(?i)\b({'|'.join(names)}|k-means)\b", path.read_text()), path

@@ -49,10 +49,9 @@ class Brighten(Operation):
 
     def prepare(self, pool):
         gain = self.job[Brightening].gain
-        return self.prepared(partial(begin, gain), LAYOUT, f"times {gain}", "")
+        return self.prepared(partial(begin, gain), LAYOUT, f"times {gain}")
 
     def report(self, written):
-        yield from ()
         return {"windows": written.counts["windows"], "notes": []}
 
 

@@ -13,7 +13,7 @@ from support.vectors import write_csv
 
 from rsclust import load_model
 from rsclust.model.file import model_id
-from rsclust.upgrade.tables import recoloured
+from rsclust.upgrade.models import recoloured
 
 NO_MODEL = "No model for `apply`"
 

@@ -11,16 +11,16 @@ from rsclust.core.errors import Caution, InputError
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
+from rsclust.features.recipe import Recipe
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
-from rsclust.model.model import Model
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
 from rsclust.scenes.grids import footprint
 from rsclust.scenes.load import open_scene
+from rsclust.scenes.request import Request
 from rsclust.scenes.resample import Resampled, cropped, placed
 from rsclust.scenes.scene import Scene, Stack, View
 from rsclust.settings.reading import Reading
-from rsclust.upgrade.models import request_of
 
 _OUTLYING = 6
 _LEAST_CORRELATION, _LEAST_SHARE = 0.3, 0.05
@@ -44,17 +44,17 @@ class Rescaled(View):
 class Normalizer:
     """Opens scenes for a model, each matched to the reference at `path`. It pickles."""
 
-    def __init__(self, path: str, model: Model, reading: Reading) -> None:
-        recipe = model.recipe
+    def __init__(self, path: str, recipe: Recipe, request: Request) -> None:
         if matrix_dates(recipe.bands) or recipe.edge_threshold is not None:
             kind = "a PolSAR matrix" if recipe.edge_threshold is None else "a model of --edges"
             raise InputError(
                 f"--normalize-to scales each band by itself, which does not suit {kind}; leave it out."
             )
-        self._sources, self._request = find_sources(path), request_of(model, reading)
+        self._sources, self._request = find_sources(path), request
+        reading = request.reading
         # The reference is read as the fit's scene was; other options describe the input.
         clouds = Reading(mask_snow=reading.mask_snow, cloud_buffer=reading.cloud_buffer)
-        self._as_fitted = request_of(model, clouds)
+        self._as_fitted = replace(recipe.request(clouds), by_name=request.by_name)
         with open_scene(self._sources, self._as_fitted) as reference:
             self.files = sorted({path, *reference.files()})
 

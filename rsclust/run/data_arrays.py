@@ -1,23 +1,25 @@
-"""A chunked DataArray's map, of which each window is a chunk that Dask asks for."""
+"""Results as DataArrays. A chunked one gets a lazy map, whose windows are Dask's chunks."""
 
 import threading
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rsclust.core.errors import Caution, RsclustWarning
-from rsclust.core.grid import Window
+from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
+from rsclust.core.legend import Legend
 from rsclust.formats.crs import pixel_offset
+from rsclust.formats.raster.class_names import colours_tag
 from rsclust.formats.raster.geotiff import Layout
-from rsclust.readers.arrays import ArraySource, array_source
+from rsclust.readers.arrays import ArraySource, RasterArray, array_source
+from rsclust.readers.coordinates import Axes
 from rsclust.readers.cube import axes_for
 from rsclust.report.batch import TileRecord
-from rsclust.run.labelled import data_array
 from rsclust.run.operation import Counts, Operation, Prepared, add_counts
 from rsclust.run.runner import summary_of
 from rsclust.run.tasks import process
@@ -32,7 +34,7 @@ class _Chunks:
     """Computes the raster at `position`. A cluster's worker opens the array again."""
 
     def __init__(self, prepared: Prepared, source: ArraySource, position: int) -> None:
-        self._given, self.cube = (prepared, source, position), source.cube
+        self._prepared, self.source, self._position = prepared, source, position
         self.scene = scene = prepared.open([source])
         self.work = prepared.begin(scene, scene, False)
         self.planes = sorted({a.number - 1 for item in scene.plan.items for a in item.assets})
@@ -40,25 +42,21 @@ class _Chunks:
         self.counted: Callable[[Window, Counts], None] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Chunks, self._given
+        return _Chunks, (self._prepared, self.source, self._position)
 
     def compute(self, sizes: Any, pixels: Any = None, block_id: tuple[int, ...] = ()) -> np.ndarray:
         """`pixels` are the used planes in the chunk's window and halo, as far as the scene goes."""
-        (row, column), (heights, widths), (prepared, _, position) = (
-            block_id[-2:],
-            sizes,
-            self._given,
-        )
+        (row, column), (heights, widths) = block_id[-2:], sizes
         window = Window(sum(heights[:row]), sum(widths[:column]), heights[row], widths[column])
-        grown = window.grown(prepared.halo)
+        grown = window.grown(self._prepared.halo)
         held = grown.overlap(self.scene.grid.window).moved(*self.offset or (0, 0))
         planes = [] if pixels is None else self.planes
-        with self.cube.holding(held, planes, np.empty(0) if pixels is None else pixels):
+        with self.source.cube.holding(held, planes, np.empty(0) if pixels is None else pixels):
             rasters, counts = self.work.compute(window, self.scene.read(grown))
         release_freed_memory()
         if self.counted:
             self.counted(window, counts)
-        return rasters[position]
+        return rasters[self._position]
 
 
 def run_lazily(
@@ -73,21 +71,19 @@ def run_lazily(
         chunks = _Chunks(prepared := operation.prepare(ScenePool([], engine)), source, position)
         scene, work = chunks.scene, chunks.work
         record = TileRecord(input=scene.name, output="map.tif", status="done")
-        notes, total, done, lock = [*scene.notes], Counts(), dict[Window, int](), threading.Lock()
+        notes, total, done, lock = [*scene.notes], Counts(), set[Window](), threading.Lock()
 
         def count(window: Window, counts: Counts) -> None:
             with lock:
-                if window not in done:
-                    add_counts(total, counts)
-                    done[window] = window.size
-                if work.finish and sum(done.values()) == scene.grid.window.size:
+                add_counts(total, {} if window in done else counts | {"pixels": window.size})
+                done.add(window)
+                if work.finish and total["pixels"] == scene.grid.window.size:
                     work.finish(total, record)
                     record.notes = scene.all_notes()
-                    for note in summary_of(operation, prepared, scene, record).notes:
-                        if note not in notes:
-                            notes.append(note)
-                            if isinstance(note, Caution):
-                                warnings.warn(str(note), RsclustWarning, stacklevel=2)
+                    said = summary_of(operation, prepared, scene, record).notes
+                    notes.extend(fresh := [note for note in said if note not in notes])
+                    for doubt in (note for note in fresh if isinstance(note, Caution)):
+                        warnings.warn(str(doubt), RsclustWarning, stacklevel=2)
 
         if in_doubt(scene):
             process(prepared, scene, scene, None, engine, record)
@@ -107,7 +103,7 @@ def _as_dask(chunks: _Chunks, halo: int, layout: Layout) -> Any:
     import dask.array
     from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-    cube, whole, given = chunks.cube, chunks.scene.grid.window, []
+    cube, whole, given = chunks.source.cube, chunks.scene.grid.window, []
     if cube.chunks_fit and chunks.offset and 2 * halo <= min(whole.shape):
         pixels = cube.pixels[whole.moved(*chunks.offset).within(cube.grid.window)]
         pixels = pixels if len(chunks.planes) == len(pixels) else pixels[chunks.planes]
@@ -135,3 +131,41 @@ def _as_dask(chunks: _Chunks, halo: int, layout: Layout) -> Any:
 
 def _chunk(pixels: Any = None, compute: Any = None, block_id: tuple[int, ...] = ()) -> np.ndarray:
     return compute(pixels, block_id)
+
+
+def data_array(
+    pixels: Any,
+    grid: Grid,
+    axes: Axes,
+    legend: Legend | None,
+    tags: Mapping[str, str],
+    names: Sequence[str] = (),
+) -> Any:
+    """Pixels on `grid`, laid out as the object with these `axes` is. rioxarray writes the
+    attributes as tags, from which rsclust reads a map's classes."""
+    import xarray
+
+    coordinates = axes.coordinates(grid)
+    about: dict[str, Any] = {key: text for key, text in tags.items() if "RSCLUST" in key}
+    about |= colours_tag(legend)
+    if (nodata := legend.nodata if legend else np.nan) is not None:
+        about["_FillValue"] = pixels.dtype.type(nodata)
+    if pixels.ndim == 3 and names:
+        coordinates["band"], about["long_name"] = list(names), tuple(names)
+    dims = ("band", *axes.dims)[-pixels.ndim :]
+    result = xarray.DataArray(axes.turned(pixels), coordinates, dims, attrs=about)
+    result.name = "class" if legend else None
+    if grid.transform:
+        result.encoding["grid_mapping"] = "spatial_ref"
+    return result
+
+
+def from_result(array: RasterArray, axes: Axes) -> Any:
+    """What is no tag of a file goes into the `encoding`, which arithmetic drops."""
+    assert array.grid
+    result = data_array(np.asarray(array), array.grid, axes, array.legend, array.tags, array.names)
+    for name in ("classes", "unmapped_ha", "accuracy", "notes"):
+        result.encoding[name] = getattr(array, name)
+    layers = getattr(array, "layers", {}).items()
+    result.encoding["layers"] = {name: from_result(layer, axes) for name, layer in layers}
+    return result
