@@ -17,6 +17,7 @@ from support.collars import (
     SIDE,
     cut_up,
     filled,
+    left_out,
     shapes,
     unmapped,
 )
@@ -116,6 +117,44 @@ def test_holes_are_found_even_in_one_band(pixels, value, bands):
     assert_same(unmapped(filled(pixels, HOLES, value, bands=bands)), HOLES)
 
 
+SIGNED = (LAND.pixels - LAND.pixels.min(axis=(1, 2), keepdims=True)).astype("int16") - 200
+SPECKS = (np.indices(SIDE.shape) % 30 == 9).all(axis=0)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "where", "value", "bands"),
+    [
+        (REFLECTANCE, SPECKS, -999, 1),
+        (REFLECTANCE, HOLES, 65535, 1),
+        (SIGNED, HOLES, 9999, 1),
+        (SIGNED + 500, HOLES, -99, 1),
+        (SIGNED, HOLES, -999, slice(None)),
+    ],
+    ids=["lone specks", "integer ceiling", "far above", "below zero", "beside negative values"],
+)
+def test_markers_of_other_shapes_and_distances_are_found(pixels, where, value, bands):
+    assert_same(left_out(filled(pixels, where, value, bands=bands)), where)
+
+
+def test_a_marker_between_the_patches_of_a_large_scene_is_found():
+    pixels = (landscape((1100, 1300)).pixels / 1e4).astype("float32")
+    pixels[1, 100:110, 100:110] = -999
+    assert left_out(pixels).sum() == 100
+
+
+def test_bands_whose_collars_end_far_apart_lose_each_its_own():
+    down, across = np.indices(SIDE.shape)
+    collars = np.array([across < 4 + down // 8 % 2 * (3 + 5 * band) for band in range(4)])
+    assert_same(left_out(LAND.pixels * ~collars), collars.any(axis=0))
+
+
+@pytest.mark.parametrize("value", [0, 255])
+def test_a_collar_with_a_ragged_edge_is_found(value):
+    down, across = np.indices(SIDE.shape)
+    collar = across < 20 + down * 7 % 4
+    assert_same(left_out(filled(BYTES, collar, value)), collar)
+
+
 def test_a_collar_is_found_inside_declared_nodata_in_band_files_and_under_a_scale(cli):
     pixels = filled(filled(LAND.pixels, FRAME, 65535), SHAPES["thin"], 9)
     files = [write(f"B{n}.tif", b, nodata=9, scale=1e-4, offset=-0.1) for n, b in enumerate(pixels)]
@@ -128,6 +167,7 @@ def test_one_date_may_have_a_collar_of_its_own():
 
 def test_a_collar_of_an_odd_value_must_surround_the_scene():
     assert_same(unmapped(filled(BYTES, FRAME, 200)), FRAME)
+    assert_same(unmapped(filled(BYTES, SHAPES["turned"], 200)), SHAPES["turned"])
     assert not unmapped(filled(BYTES, SIDE, 200)).any()
 
 

@@ -189,3 +189,19 @@ def test_a_black_hole_is_left_out_of_a_scene_with_deep_shadows(size):
 def test_stretched_imagery_may_have_a_collar_that_the_terrain_beside_it_lacks(shape):
     pixels = np.concatenate([filled(CLIPPED, SHAPES[shape], 0), TERRAIN["tree cover"]])
     assert_same(left_out(pixels), SHAPES[shape])
+
+
+@pytest.mark.parametrize(("shape", "value"), [("side", 0), ("wedge", 0), ("frame", 255)])
+def test_a_photo_may_have_a_collar_that_elevation_and_slope_lack(shape, value):
+    photo = filled(CLIPPED[:3], SHAPES[shape], value)
+    assert_same(left_out(np.concatenate([photo, TERRAIN["shore and slope"]])), SHAPES[shape])
+
+
+def test_a_layer_that_is_zero_around_a_straight_sided_area_stays():
+    assert not left_out(np.concatenate([LAND.pixels, [(HEIGHTS % 9) * ~FRAME]])).any()
+
+
+def test_ragged_stripes_are_left_out_of_a_scene_with_deep_shadows():
+    stripes = np.array([(DOWN + ACROSS // 8 + shift) % 24 < 6 for shift in range(3)])
+    lost = left_out(filled(BYTES[:3], (DOWN % 7 == 0) & (ACROSS % 5 == 0), 2) * ~stripes)
+    assert lost[stripes.all(axis=0)].all() and not lost[~stripes.any(axis=0)].any()

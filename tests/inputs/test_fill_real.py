@@ -70,6 +70,16 @@ def test_no_ground_is_lost_and_every_collar_is_left_out(real_data, pattern):
                 assert not pixels[:, lost & ~collar].any(), (scene, name, shape)
 
 
+@pytest.mark.parametrize("pattern", ["aerial/*/image.tif", "landslide*/images/*.tif"])
+def test_a_photo_loses_a_collar_that_the_terrain_beside_it_lacks(real_data, pattern):
+    heights = read(real_data / "rstoolbox-landsat5/srtm.tif")[0]
+    for path in real_data.glob(pattern):
+        stack = preparations(ground([path]), heights)["terrain"]
+        collar = shapes(*stack.shape[1:])["side"]
+        lost = left_out(filled(stack, collar, 0, bands=slice(3)))
+        assert lost[collar].all() and (lost & ~collar).mean() < 0.003, path
+
+
 @pytest.fixture
 def reported(real_data):
     return real_data / "failing-inputs"

@@ -30,8 +30,8 @@ class Runs(NamedTuple):
     ends: np.ndarray
     abruptly: np.ndarray
 
-    def part(self, place: slice) -> "Runs":
-        return Runs(*(array[place] for array in self))
+    def part(self, span: slice) -> "Runs":
+        return Runs(*(array[span] for array in self))
 
     def at_corners(self) -> list[slice]:
         """The stretches of neighbouring runs that hold the value and reach an end of the side."""
@@ -81,16 +81,16 @@ def follow(read: Read, whole: Window, value: float, bands: Sequence[int], side: 
             continue
         size = min(step + 2, length - start)
         near = length - start - size if backwards else start
-        place = (near, first, size, len(deep)) if turned else (first, near, len(deep), size)
-        pixels, status = (_facing(array, side) for array in read(Window(*place)))
+        box = (near, first, size, len(deep)) if turned else (first, near, len(deep), size)
+        pixels, status = (_facing(array, side) for array in read(Window(*box)))
         held = in_every_band([pixels[band] for band in bands], value) & (status == 0)
         ground = ((status == 0) & ~held)[:, :step]
         depth = np.where(met := ground.any(axis=1), ground.argmax(axis=1), step)
         holds |= ~ends & held.any(axis=1) & (held.argmax(axis=1) < depth)
         lines = np.flatnonzero(met & ~ends)
         deep[lines], ends[lines] = start + depth[lines], True
-        places = np.minimum(depth[lines] + [[0], [2]], size - 1)
-        rim, inner = pixels[:, lines, places][list(bands)].astype(float).swapaxes(0, 1)
+        columns = np.minimum(depth[lines] + [[0], [2]], size - 1)
+        rim, inner = pixels[:, lines, columns][list(bands)].astype(float).swapaxes(0, 1)
         with np.errstate(all="ignore"):  # The inner pixel may be missing.
             abruptly[lines] = abs(rim - value).sum(axis=0) > 1.5 * abs(inner - rim).sum(axis=0)
     return runs
@@ -104,7 +104,7 @@ def share_held(sides: Sequence[Runs]) -> float:
 
 
 def long_corners(sides: Sequence[Runs]) -> list[Runs]:
-    found = (runs.part(place) for runs in sides for place in runs.at_corners())
+    found = (runs.part(span) for runs in sides for span in runs.at_corners())
     return [runs for runs in found if len(runs.deep) >= _LEAST_LINES]
 
 
@@ -113,18 +113,17 @@ def margin_of(sides: Sequence[Runs], expected: bool) -> Margin:
     depths, surrounds = [np.zeros_like(runs.deep) for runs in sides], share_held(sides) >= AROUND
     for runs, deep in zip(sides, depths, strict=True):
         corners = runs.at_corners()
-        for place in _stretches(runs.holds):
-            own = runs.part(place)
+        for span in _stretches(runs.holds):
+            own = runs.part(span)
             is_long, is_abrupt = len(own.deep) >= _LEAST_LINES, own.abruptness > 0.5
-            if (
-                place in corners
-            ):  # The tip of a collar tapers, and a hole on a tile's seam need not.
+            if span in corners:
+                # The tip of a collar tapers, and a hole on a tile's seam need not.
                 is_tip = np.ptp(own.deep) > 0 or own.deep.sum() == 1
                 is_collar = (is_abrupt or own.is_cut) and (is_long or is_tip or expected)
             else:
                 is_collar = is_abrupt and is_long and expected
             if surrounds or is_collar:
-                deep[place] = _without_ground(own)
+                deep[span] = _without_ground(own)
     return Margin(*depths)
 
 
@@ -132,14 +131,14 @@ def _without_ground(runs: Runs) -> np.ndarray:
     """Where water or cloud of the same value touches a straight collar, its edge is carried across."""
     excess, straightness = runs.excess(), runs.straightness
     rounding = False  # A slanting edge may be rounded either way.
-    for place in _stretches(excess > 0):
-        bay, flank = runs.part(place), runs.deep[[place.start - 1, place.stop]].max()
-        rounding |= excess[place].max() == 1 and bay.deep.max() <= flank
+    for span in _stretches(excess > 0):
+        bay, flank = runs.part(span), runs.deep[[span.start - 1, span.stop]].max()
+        rounding |= excess[span].max() == 1 and bay.deep.max() <= flank
         if len(bay.deep) < _LEAST_LINES:
             is_ground = straightness > 0.7
         else:
             is_ground = straightness > 0.3 and bay.abruptness < 0.7 and not _is_even(bay.deep)
-        excess[place] *= is_ground
+        excess[span] *= is_ground
     return runs.deep - (excess - int(rounding)).clip(0)
 
 

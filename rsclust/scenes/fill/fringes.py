@@ -50,9 +50,9 @@ def border_noise_notes(scene: Scene, surveyed: Block, scales: Mapping[int, Scale
     """`scales` are those of the scene's backscatter, by the position of its band."""
     planes, valid = physical_values(surveyed, scene.bands), surveyed.valid
     dark = np.ones_like(valid)
-    for place, scale in scales.items():
-        dark &= planes[place] < _BORDER_NOISE[scale]
-        valid &= scale == "dB" or planes[place] > 0
+    for band, scale in scales.items():
+        dark &= planes[band] < _BORDER_NOISE[scale]
+        valid &= scale == "dB" or planes[band] > 0
     if not _lines_the_edge(dark, valid, 1):
         return []
     return [

@@ -16,7 +16,7 @@ from rsclust.formats.remote.overlap import overlapped
 from rsclust.readers.source import Asset, Item
 from rsclust.scenes.fill.findings import Findings, Margin, Values
 from rsclust.scenes.fill.fringes import jpeg_notes
-from rsclust.scenes.fill.search import Search, is_usual_fill
+from rsclust.scenes.fill.search import FillSearch, is_usual_fill
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.plan import AssetKey, FillFound, Plan, key_of
 from rsclust.scenes.rasters import RasterScene, images_of, missing_values, read_assets
@@ -208,7 +208,7 @@ class SurveyedImage(View):
     """Bands of one image, which share any collar. A small one is served from its survey.
 
     `nodata` is what `scene` itself leaves out of each band, and `known` is the fill of a model's
-    bands, or None to look for no fill. `Search` explains `declares` and `beside`.
+    bands, or None to look for no fill. `FillSearch` explains `declares` and `beside`.
 
     Where an `overview` of the scene shows no sign of fill, the scene itself is not surveyed.
     """
@@ -233,7 +233,7 @@ class SurveyedImage(View):
             seen = survey(subject, patches)
             self._in_memory = seen.is_whole and subject is scene
             is_last = self._in_memory or patches == _CLOSER_LOOK
-            found = None if known is None else Search(seen, known, declares, beside, is_last)
+            found = None if known is None else FillSearch(seen, known, declares, beside, is_last)
             doubt = found and (found.wants_closer_look or (subject is overview and found.seen))
             if self._in_memory or not doubt:
                 break

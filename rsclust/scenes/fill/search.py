@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from rsclust.core.block import Block, equals_nodata
+from rsclust.core.block import Block, can_hold, equals_nodata
 from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
 from rsclust.core.workers import on_own_threads
@@ -35,7 +35,7 @@ _FRINGE = 5
 Bands = tuple[int, ...]
 
 
-class Search:
+class FillSearch:
     """The `findings` of a survey, the fills that were `seen` in it, and what a model should keep as
     `learnt` of each band. What a model has kept is `known`: it needs less evidence, but never none.
 
@@ -90,7 +90,7 @@ class Search:
         for value in _SENTINELS:
             lower, upper = sorted((0.98 * value, 1.02 * value))
             if upper < low or lower > high:
-                self._in_band[band].update([value] * _fits(value, plane.dtype))
+                self._in_band[band].update([value] * can_hold(plane.dtype, value))
                 continue
             near = plane[(plane > lower) & (plane < upper)]
             if 2 * np.isin(near, _SENTINELS).sum() >= len(near):
@@ -133,7 +133,7 @@ class Search:
             if _may_be_chosen(value) or 2 * counts.max() > edge.shape[1]:
                 yield value, self._every
         for value in sorted({0, -1, *_MARKERS[:2], *known}):
-            if _fits(value, edge.dtype):
+            if can_hold(edge.dtype, value):
                 yield value, self._every
         for value in () if self._declares else (0, *_CEILINGS[1:]):
             held = equals_nodata(edge, value)
@@ -170,18 +170,18 @@ class Search:
                 self._take_together(value, bands, where, free)
 
     def _is_punched_out(self, black: np.ndarray, free: list[int]) -> bool:
-        """Whether black areas end abruptly, and hold nearly all the scene's zeros."""
+        """Whether black areas end abruptly, and with their fringe hold nearly all the zeros."""
         if self._declares or not _forms_patches(black):
             return False
         rest, rim = self.valid & ~black, np.zeros_like(black)
         # Neighbours in a survey may lie in different patches.
         rim[:, 1:] = black[:, :-1] & rest[:, 1:] & (np.diff(self._survey.columns) == 1)
         rim[1:] |= black[:-1] & rest[1:] & (np.diff(self._survey.rows) == 1)[:, None]
-        zeros = np.count_nonzero(rest & ~self._pixels.all(axis=0))
+        zeros = np.count_nonzero(rest & ~self._pixels.all(axis=0) & ~_grown(black, _FRINGE))
         if not (len(free) > 1 or 10 * zeros < np.count_nonzero(black)):
             return False
         near, usual = (
-            abs(_sample(self._pixels, part).astype(float)).sum(axis=0) for part in (rim, rest)
+            abs(_sample(self._pixels, part).astype(float)).max(axis=0) for part in (rim, rest)
         )
         return bool(near.size and np.median(near) > 0.5 * np.median(usual))
 
@@ -229,11 +229,11 @@ class Search:
         is_abrupt = np.average([runs.abruptness for runs in rims], weights=lengths) > 0.5
         if bands < len(self._every) and not (unreached and (bands > 1 or value)):
             # Terrain is 0 at sea, so a few bands need the best of evidence.
-            part = bands / len(self._every)
-            surrounds = share >= AROUND and (unreached or part > 0.5)
-            return bool(is_cut and (surrounds or (value == 0 and bands > 2 and part > 0.6)))
+            is_most = 2 * bands >= len(self._every)
+            surrounds = share >= AROUND and (unreached or (is_most and bands > 1))
+            return bool(is_cut and (surrounds or (value == 0 and bands > 2 and is_most)))
         if share >= AROUND:
-            return bool(is_cut or is_abrupt or unreached)
+            return bool(is_cut or is_abrupt)
         if not _may_be_chosen(value) or (value == 0 and self._declares):
             return bool(share >= 0.75 and is_cut)
         takes_side = any(side.holds[side.ends].all() for side in sides)
@@ -328,10 +328,6 @@ def is_usual_fill(value: float) -> bool:
 def _may_be_chosen(value: float) -> bool:
     """Whether a producer might pick the value to stand for no data."""
     return value in _USUAL or (value <= -100 and value % 1 == 0)
-
-
-def _fits(value: float, dtype: np.dtype) -> bool:
-    return dtype.kind == "f" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 def _sample(pixels: np.ndarray, where: np.ndarray) -> np.ndarray:

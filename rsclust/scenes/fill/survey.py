@@ -42,12 +42,12 @@ def survey(scene: Scene, patches: int) -> Survey:
     # A strip is decoded whole, so its patches are read together.
     spans = [columns] if scene.block_shape[1] >= width and side * width <= room else across
     scene.keep_decoded(True)
-    read_patch, places = partial(_read, scene), product(down, spans)
+    read_patch, lattice = partial(_read, scene), product(down, spans)
     # Each thread that decodes holds a tile several times over.
     if scene.remote or np.prod(scene.block_shape) > room:
-        read = list(scene.ahead(read_patch, places, _TILE_PIXELS))
+        read = list(scene.ahead(read_patch, lattice, _TILE_PIXELS))
     else:
-        read = on_own_threads(read_patch, places)
+        read = on_own_threads(read_patch, lattice)
     blocks = [read[start : start + len(spans)] for start in range(0, len(read), len(spans))]
     scene.keep_decoded(False)
     pixels = np.block([[block.pixels for block in line] for line in blocks])
@@ -61,8 +61,8 @@ def _runs(length: int, count: int, side: int) -> list[np.ndarray]:
     return [start + np.arange(side) for start in np.linspace(0, length - side, count).astype(int)]
 
 
-def _read(scene: Scene, place: tuple[np.ndarray, np.ndarray]) -> Block:
-    rows, columns = place
+def _read(scene: Scene, patch: tuple[np.ndarray, np.ndarray]) -> Block:
+    rows, columns = patch
     left = int(columns[0])
     block = scene.read(Window(int(rows[0]), left, len(rows), int(columns[-1]) + 1 - left))
     return Block(*(array.take(columns - left, axis=-1) for array in block))
