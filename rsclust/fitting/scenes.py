@@ -3,7 +3,6 @@
 import os
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -28,10 +27,9 @@ from rsclust.fitting.training import (
     with_patches,
 )
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.readers.source import Source
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.label_files import check_labels, open_labels
-from rsclust.scenes.pool import ScenePool
+from rsclust.scenes.pool import Opener, ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.scenes.timeline import Timeline
 
@@ -39,7 +37,6 @@ _VOTING_SCENES = 15
 # A cover that fills 1% of the scenes is then met about four times.
 _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-_Opener = Callable[[Sequence[Source]], Scene]
 
 
 def fit_scenes(scenes: ScenePool, options: FitOptions, map_first: bool) -> FittedModel:
@@ -130,7 +127,7 @@ def _kind(recipe: Recipe) -> tuple[str, ...]:
 
 
 def _samples(
-    scenes: ScenePool, opener: _Opener, recipe: Recipe, options: FitOptions, size: int
+    scenes: ScenePool, opener: Opener, recipe: Recipe, options: FitOptions, size: int
 ) -> tuple[dict[int, Samples], np.ndarray | None]:
     """Samples by scene, each at least its share of `size`, and the usual magnitudes of the bands."""
     chances = _sampling_chances(scenes, options.sampling.seed)
@@ -221,7 +218,7 @@ def _merged(samples: dict[int, Samples], size: int, seed: int) -> Samples:
 
 def _training(
     scenes: ScenePool,
-    opener: _Opener,
+    opener: Opener,
     recipe: Recipe,
     options: FitOptions,
     usual: np.ndarray | None,

@@ -20,7 +20,7 @@ _SHAPEFILE_PARTS = (".shp.xml", ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", 
 _SQLITE_LOGS = ("-wal", "-shm", "-journal")
 # Overviews and indexes, which a GIS can build again.
 _DERIVED = (".ovr", ".qix", ".sbn", ".sbx", "-shm")
-# Our name, or the headings of our tables. The mosaics of 0.1.0 have neither.
+# Our name, or the headings of our tables. The oldest mosaics have neither.
 _MARK = re.compile(
     rb'Made with rsclust|[">]rsclust[-<]|</(SRS|GeoTransform)><VRT|\(rows\) / |stratum_px'
     rb'|rsclust-[0-9a-f]{8}|"suggested" TEXT|zone\W+code\W+name\W|colour\W+new_code\W'

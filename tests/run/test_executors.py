@@ -12,6 +12,7 @@ from support.rasters import assert_same, write
 from support.tiles import records, report
 
 import rsclust
+from rsclust.formats.raster.file import RasterFile
 from rsclust.operations import COMMANDS
 from rsclust.run import runner
 from rsclust.settings.methods import METHODS
@@ -118,3 +119,22 @@ def test_a_lazy_map_is_the_same_on_a_cluster(cluster, resolution):
     with Client(cluster, set_as_default=False) as client:
         assert_same(client.compute(lazy.data).result(), rsclust.predict(model, path))
     assert_same(lazy.values, rsclust.predict(model, path))
+
+
+def test_the_run_itself_opens_no_tile_that_a_cluster_maps(cli, cluster, monkeypatch):
+    model = cli.map("kmeans", imagery("fitted"), "-k", 4, "--context", 3).model_path
+    words, opened, begin = (
+        ("apply", model, tiles("in", imagery), "--out-dir"),
+        [],
+        RasterFile.__init__,
+    )
+
+    def watched(self, path, *others, **more):
+        opened.append(Path(path).parent.name)
+        begin(self, path, *others, **more)
+
+    monkeypatch.setattr(RasterFile, "__init__", watched)
+    cli.ok(*words, "there", "--scheduler", cluster.scheduler_address)
+    assert "in" not in opened
+    cli.ok(*words, "here")
+    assert "in" in opened
