@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rsclust.core.errors import Caution, InputError, RsclustWarning
+from rsclust.core.errors import InputError, RsclustWarning, is_warning
 from rsclust.core.objects import is_xarray, renderers
 from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
@@ -70,7 +70,7 @@ def _delivered(result: Any, job: Job, imagery: Any = None, stacklevel: int = 3) 
     from rsclust.report.results import failures_of, notes_of
 
     if job.caller is None:
-        doubts = [str(note) for note in notes_of(result) if isinstance(note, Caution)]
+        doubts = [str(note) for note in notes_of(result) if is_warning(note)]
         for message in [*doubts, *failures_of(result)]:
             warnings.warn(message, RsclustWarning, stacklevel=stacklevel)
     if not (is_xarray(imagery) and hasattr(result, "grid")):

@@ -9,7 +9,7 @@ from rsclust.accuracy.change import Vocabulary, change_estimates
 from rsclust.accuracy.matching import match_classes, nodata_notes
 from rsclust.accuracy.statement import Basis, Statement, make_statement
 from rsclust.accuracy.stratified import Observations, Strata
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
 from rsclust.core.wording import first_few
@@ -162,7 +162,7 @@ def _add_change(
             f"The label {first_few(unclear)} does not say whether the ground changed, so the area of "
             'change is not given; write "A to B", "change" or "no change".'
         )
-        statement.notes.append(Caution(doubt))
+        statement.notes.append(warning(doubt))
         return
     if statement.basis == "census":
         design = design._replace(pixels=design.points)  # Nothing is left to chance.
@@ -186,7 +186,7 @@ def _caveats(
     notes: list[str] = []
     if trained_on:
         notes.append(
-            Caution(
+            warning(
                 f"{trained_on:,} of the reference's {labels.unit} were also used for training, "
                 "so every figure is optimistically biased."
             )
@@ -197,10 +197,10 @@ def _caveats(
             "so every figure is optimistically biased."
         )
         # Many clusters can fit a few labels perfectly, but not a whole map's.
-        notes.append(note if statement.basis == "census" else Caution(note))
+        notes.append(note if statement.basis == "census" else warning(note))
     elif statement.basis == "points" and _too_good(statement):
         notes.append(
-            Caution(
+            warning(
                 f"All {statement.samples:,} points agree with the map; check that the field "
                 f"{statement.reference_field} was not filled in from the map."
             )

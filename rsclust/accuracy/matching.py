@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.accuracy.statement import StatementClass
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.legend import LabelClass, class_key, coded_classes
 from rsclust.core.wording import first_few
 
@@ -121,7 +121,7 @@ def _by_name_or_code(
             f"The map has no class {first_few(absent)}, so on mapped pixels those labels "
             "count as errors; check their spelling or codes."
         )
-    return codes, [*map(Caution, notes)]
+    return codes, [*map(warning, notes)]
 
 
 def nodata_notes(missing: int, on_nodata: Sequence[tuple[LabelClass, int]]) -> list[str]:
@@ -131,7 +131,7 @@ def nodata_notes(missing: int, on_nodata: Sequence[tuple[LabelClass, int]]) -> l
         f"The reference has a class {missing}, which is the map's nodata, so {count:,} of its labels "
         f"were left out; if {missing} is a class of the map, run `rsclust assess` with --nodata none."
     )
-    return [Caution(note)] if count else []
+    return [warning(note)] if count else []
 
 
 def _partners(how: str, table: np.ndarray, codes: Sequence[int]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.core.counting import ranks_in_class
 from rsclust.core.diagnostics import Curve, Diagnostics, Scatter
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.workers import Workers
@@ -202,7 +202,7 @@ class Count(NamedTuple):
             diagnostics.notes.append(note)
         if found < self.wanted:
             note = f"The pixels have too few distinct values for {self.wanted} classes"
-            diagnostics.notes.append(Caution(f"{note}; the map has {found}."))
+            diagnostics.notes.append(warning(f"{note}; the map has {found}."))
 
 
 def choose_count(

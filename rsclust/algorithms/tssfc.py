@@ -16,14 +16,7 @@ from rsclust.algorithms.mixture import (
     shrunk_covariances,
     weighted_moments,
 )
-from rsclust.algorithms.problem import (
-    FitInput,
-    FitResult,
-    Suspects,
-    Training,
-    after_passes,
-    prefix,
-)
+from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, after_passes, prefix
 from rsclust.algorithms.trust import Trust, polygon_classes, trust_labels
 from rsclust.core.block import trim
 from rsclust.core.counting import spans

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from rsclust import api
 from rsclust.cli.config import read_config
 from rsclust.cli.options import SettingOption, options_of
-from rsclust.core.errors import Caution
+from rsclust.core.errors import is_warning
 from rsclust.core.wording import without_secrets
 from rsclust.operations import COMMANDS, Command, Sections
 from rsclust.settings.fields import Settings
@@ -97,7 +97,7 @@ class Call(logging.Handler):
         if self["json"] or not self["quiet"]:
             click.echo(as_json(result) if self["json"] else text_of(result) + "\n", nl=False)
         for note in [*notes_of(result), *self._held]:
-            if isinstance(note, Caution):
+            if is_warning(note):
                 click.echo(f"Warning: {printable(note)}", err=True)
             elif not self["quiet"]:
                 click.echo(f"Note: {printable(note)}", err=True)

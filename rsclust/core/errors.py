@@ -1,4 +1,7 @@
-"""Expected failures. Each message is one sentence: the file, the cause and the remedy."""
+"""Expected failures, and notes. Each message is one sentence: the file, the cause and the remedy."""
+
+from enum import IntEnum
+from typing import Self
 
 from rsclust.core.wording import without_secrets
 
@@ -44,12 +47,43 @@ class RsclustWarning(UserWarning):
     """A result was made, but there is reason to doubt it."""
 
 
-class Caution(str):
-    """A note that casts doubt on the result. It is printed even under --quiet."""
+class Level(IntEnum):
+    """A warning casts doubt on the result, and is printed even under --quiet. A reminder is one that
+    an earlier run of a batch has given, and that cron need not mail again."""
+
+    NOTE = 0
+    REMINDER = 1
+    WARNING = 2
 
 
-class Reminder(str):
-    """A caution that an earlier run of a batch has given, and that cron need not mail again."""
+class Note(str):
+    """Text with a level. It is a string, since reports give their notes to programs as text."""
+
+    level: Level
+
+    def __new__(cls, level: Level, text: str) -> Self:
+        note = super().__new__(cls, text)
+        note.level = level
+        return note
+
+    def __reduce__(self) -> tuple[type, tuple[Level, str]]:
+        return Note, (self.level, str(self))
+
+
+def warning(text: str) -> Note:
+    return Note(Level.WARNING, text)
+
+
+def reminder(text: str) -> Note:
+    return Note(Level.REMINDER, text)
+
+
+def level_of(note: str) -> Level:
+    return note.level if isinstance(note, Note) else Level.NOTE
+
+
+def is_warning(note: str) -> bool:
+    return level_of(note) is Level.WARNING
 
 
 def write_failure(path: object, error: OSError) -> RsclustError:

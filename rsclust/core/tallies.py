@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import Caution
+from rsclust.core.errors import warning
 from rsclust.core.legend import LabelClass
 
 
@@ -72,7 +72,7 @@ def pooled_losses(parts: Sequence[Losses]) -> Counter[str]:
 
 def missed_notes(parts: Sequence[Losses]) -> list[str]:
     return [
-        Caution(f"No label of {name} falls on the imagery; check its coordinates and CRS.")
+        warning(f"No label of {name} falls on the imagery; check its coordinates and CRS.")
         for name in parts[0].missed
         if all(name in part.missed for part in parts)
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import Caution
+from rsclust.core.errors import warning
 from rsclust.core.parts import Part, require
 from rsclust.core.polarimetry import DIAGONAL
 from rsclust.features.step import Corner, Step
@@ -163,7 +163,7 @@ class SpeckleFilter(Part, frozen=True):
     @property
     def notes(self) -> list[str]:
         note = "With --window 1 nothing is averaged; unless the data already is, results are noise."
-        return [] if self.window > 1 else [Caution(note)]
+        return [] if self.window > 1 else [warning(note)]
 
     def __call__(self, planes: np.ndarray, valid: np.ndarray, diagonal: bool = False) -> np.ndarray:
         """Filter planes that hold 0 at invalid pixels. The result lacks the halo."""

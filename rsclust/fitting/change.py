@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rsclust.algorithms.change import find_threshold, fit_irmad, unchanged_level
 from rsclust.core.block import physical_values, trim
-from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.workers import Workers
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.kernels.box import tapered_mean
@@ -60,7 +60,7 @@ def fit_mad(pair: Pair, window: int, threshold: float | None, workers: Workers) 
             f"{pair.before.name} and {pair.after.name} hardly resemble each other (correlation "
             f"{found.correlations[0]:.2f}); check that they show the same ground and are aligned."
         )
-        notes.append(Caution(doubt))
+        notes.append(warning(doubt))
     return ChangeFit(magnitude, threshold, figures, notes)
 
 
@@ -86,13 +86,13 @@ def fit_log_ratio(
             f"than {pair.before.name}, which was taken for calibration and not mapped; if it is "
             "change, take in more unchanged ground."
         )
-        notes.append(Caution(doubt))
+        notes.append(warning(doubt))
     if found.noise > _MOST_NOISE_DB:
         doubt = (
             f"The ratio of {pair.name} varies by {found.noise:.1f} dB, in which even a flood can be "
             f"lost; try --window {2 * window + 1}."
         )
-        notes.append(Caution(doubt))
+        notes.append(warning(doubt))
     return ChangeFit(replace(magnitude, level=level), threshold or found.value, figures, notes)
 
 

@@ -9,7 +9,7 @@ from rsclust.accuracy.matching import vote
 from rsclust.algorithms.problem import FitResult, Training
 from rsclust.core.bands import Band, match_bands
 from rsclust.core.colours import class_colours
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.legend import Legend, MapClass, coded_classes
 from rsclust.core.wording import first_few
 from rsclust.features.recipe import Recipe
@@ -76,7 +76,7 @@ def prepare_training(
         )
     if len(labelled.classes) == 1:
         doubt = f"{labelled.name} has only one class, so the map has no other; label the rest."
-        notes.append(Caution(doubt))
+        notes.append(warning(doubt))
     pixels, given = labelled.pixels, list(labelled.classes.values())
     numbers = np.searchsorted(list(labelled.classes), pixels.keys)
     means, counts = cluster_means(labelled.measured[: len(spectra)], numbers, len(given))
@@ -86,7 +86,7 @@ def prepare_training(
     if len(set(colours)) < len(given):
         colours = class_colours(recipe.spectrum, spectra, means, names)
     notes += [
-        Caution(f"Class {names[n]} has no training pixel on valid data, so the map has none.")
+        warning(f"Class {names[n]} has no training pixel on valid data, so the map has none.")
         for n in np.flatnonzero(counts == 0)
     ]
     present = sorted(np.flatnonzero(counts), key=codes.__getitem__)
@@ -117,5 +117,5 @@ def by_votes(
             f"No cluster voted for {', '.join(losers)}, so the map has none; raise -k or "
             "use a supervised method."
         )
-        fit.diagnostics.notes.append(Caution(doubt))
+        fit.diagnostics.notes.append(warning(doubt))
     return winners

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
@@ -102,7 +102,7 @@ def _matched(scene: Scene, reference: Scene) -> Scene:
             f"{scene.name} hardly resembles {reference.name} (correlation {np.median(alike):.2f}), "
             "so the match may be wrong; look for cloud, misalignment or widespread change."
         )
-        matched.notes.append(Caution(doubt))
+        matched.notes.append(warning(doubt))
     if sample.population < _LEAST_SHARE * pair.grid.window.size:
         matched.notes.append(
             f"The match rests on {sample.population / pair.grid.window.size:.1%} of {scene.name}."

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rsclust.core.errors import Caution, InputError, Reminder
+from rsclust.core.errors import InputError, reminder, warning
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
 from rsclust.features.recipe import Recipe
@@ -218,4 +218,4 @@ def poor_fit_notes(
     names = some_of([tile.input if fresh is None else tile.output for tile in concerned])
     note = f"Poor fit: in {names}, {', '.join(signs[:-1])} and {signs[-1]}; {_ADVICE}."
     news = fresh is None or any(tile.output in fresh for tile in concerned)
-    return [Caution(note) if news else Reminder(note)]
+    return [warning(note) if news else reminder(note)]

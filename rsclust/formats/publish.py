@@ -15,16 +15,10 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from rsclust.core.errors import Caution, InputError, RsclustError, write_failure
+from rsclust.core.errors import InputError, RsclustError, warning, write_failure
 from rsclust.core.wording import some_of
 from rsclust.formats.checksums import ChecksumList, checksum_of
-from rsclust.formats.ownership import (
-    Ownership,
-    has_checksum,
-    is_derived,
-    not_ours,
-    sidecars_of,
-)
+from rsclust.formats.ownership import Ownership, has_checksum, is_derived, not_ours, sidecars_of
 
 Content = bytes | str | Iterator[str] | Callable[[Path, Path], None]
 """A file: whole, in pieces, or as a function that is given where to write it, and its target."""
@@ -81,7 +75,7 @@ class Publication:
     def warnings(self) -> list[str]:
         """Where the run has moved files aside."""
         return [
-            Caution(f"{reason} are kept as {some_of([*map(str, paths)], 12)}.")
+            warning(f"{reason} are kept as {some_of([*map(str, paths)], 12)}.")
             for reason, paths in self.ownership.moved.items()
         ]
 

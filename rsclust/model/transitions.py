@@ -6,7 +6,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from rsclust.core.colours import coloured, transition_colours
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.legend import Legend, MapClass, class_key, transition_name
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
@@ -69,7 +69,7 @@ class Pairing:
         bare = sorted({code for seen in maps for code in seen.present if code not in seen.names})
         if bare and not one_model:
             self.notes.append(
-                Caution(
+                warning(
                     f"Code {first_few(bare)} has no name on one date or both, and was taken to mean "
                     "the same in each; if it does not, name the classes with `rsclust recode`."
                 )
@@ -105,7 +105,7 @@ class Pairing:
                 entry.name for key, entry in present.items() if key not in dates[1 - side]
             ]:
                 self.notes.append(
-                    Caution(
+                    warning(
                         f"Only the {when} date has the class {first_few(alone)}, so all of it counts "
                         f"as {effect}; if the other has another name for it, use `rsclust recode`."
                     )

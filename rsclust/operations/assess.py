@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.accuracy.assessing import pooled_statement
 from rsclust.accuracy.statement import Statement
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.fitting.training import collect
 from rsclust.formats.raster.class_names import TRAINING_TAG
 from rsclust.formats.vector.digests import labels_digest
@@ -70,7 +70,7 @@ def _assess(raster: ClassMap, job: Job, engine: Engine) -> Files:
     learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
     if learnt and learnt.intersection(labels_digest(settings.reference).split()):
         doubt = "The map was trained on this reference, so every figure is optimistically biased."
-        statement.notes.append(Caution(doubt))
+        statement.notes.append(warning(doubt))
     statement.notes += raster.zero_notes(classes.pixels[0] > 0)
     if settings.csv:
         yield Path(settings.csv), confusion_csv(statement)

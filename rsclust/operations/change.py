@@ -11,7 +11,7 @@ import numpy as np
 from rsclust.accuracy.statement import StatementClass
 from rsclust.core.block import Block, Status
 from rsclust.core.counting import Kind, kind_of
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import unchanged_tag
 from rsclust.core.objects import is_array, is_xarray
@@ -206,7 +206,7 @@ class MapChange(TwoDates):
         zeros = (seen.name for seen in maps if 0 in seen.present and 0 not in seen.names)
         if nodata is None and (name := next(zeros, None)):
             doubt = f"In {name}, 0 has no name and counts as a class; --nodata 0 leaves it out."
-            self.notes.append(Caution(doubt))
+            self.notes.append(warning(doubt))
         legend = pairing.legend()
         layout = Layout.of_map(legend, unchanged_tag(pairing.unchanged))
         identity = digest([self.name, *(entry.name for entry in legend.classes)])
@@ -307,7 +307,7 @@ def _transitions(
         record.left_out_ha = {reason: area for reason, (_, area) in sizes.items() if area > 0}
         if record.status == "empty":
             record.notes.append(
-                Caution("No pixel has a class on both dates, so nothing was compared.")
+                warning("No pixel has a class on both dates, so nothing was compared.")
             )
 
     return Work([layout], compute, dtype.itemsize, finish)

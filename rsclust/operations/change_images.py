@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import CHANGE, NO_CHANGE, Legend, MapClass, unchanged_tag
 from rsclust.core.workers import Workers
@@ -148,7 +148,7 @@ def _fitted(
         fit = fit_mad(pair, window, threshold, workers)
         if radar:
             doubt = f"IR-MAD takes the speckle of {pair.name} for change; try --method log-ratio."
-            fit.notes.append(Caution(doubt))
+            fit.notes.append(warning(doubt))
     elif not radar and any(band.meaning for band in pair.bands):
         raise InputError(f"The log-ratio is for radar, unlike {pair.name}; use --method irmad.")
     else:

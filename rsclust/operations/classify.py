@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import Caution, InputError, Reminder
+from rsclust.core.errors import InputError, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.polarimetry import matrix_of
@@ -135,13 +135,13 @@ class Classify(Operation):
             )
         self._adopt(kept, str(path))
         self._fitting, self._use = None, known.labels
-        self.notes += map(Reminder, known.warnings)
+        self.notes += map(reminder, known.warnings)
         if self.assessment.holdout and not known.labels:
             doubt = (
                 "The folder does not record which labels were withheld, so the accuracy covers only "
                 "the tiles of its first run; --overwrite assesses them all."
             )
-            self.notes.append(Caution(doubt))
+            self.notes.append(warning(doubt))
 
     def prepare(self, pool: ScenePool) -> Prepared:
         load_linker_in_background()
@@ -171,7 +171,7 @@ class Classify(Operation):
             self.model = self._own_points.remembered(counts["points"])
         yield MODEL, encode_model(self.model)
         if self._fitted and self._fitting:
-            doubts = [str(note) for note in self.notes if isinstance(note, Caution)]
+            doubts = [str(note) for note in self.notes if is_warning(note)]
             state.fits[self._identity] = FitState(self._fitting.decisive(), self._use, doubts)
             layer, worst = suspects_of(self._fitted)
             if self._training and layer:

@@ -11,13 +11,7 @@ from rsclust.run.maps import open_map, survey_maps
 from rsclust.run.operation import Files, Operation, Prepared, Work, Written
 from rsclust.run.pictures import pictures_with
 from rsclust.run.records import PAGE
-from rsclust.scenes.class_map import (
-    COLLAR,
-    ClassMap,
-    collar_note,
-    require_one_model,
-    share_collar,
-)
+from rsclust.scenes.class_map import COLLAR, ClassMap, collar_note, require_one_model, share_collar
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
@@ -55,7 +55,7 @@ def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
     if not layer.areas.known:
         notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
     if not layer.counts.any():
-        notes.append(Caution(f"No pixel of {scene.name} is of those classes; {target} is empty."))
+        notes.append(warning(f"No pixel of {scene.name} is of those classes; {target} is empty."))
     if settings.simplify:
         notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
     return layer.report(str(target), notes)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.legend import MAX_CODE, Legend, unchanged_codes, unchanged_tag
 from rsclust.core.text_files import parse_whole
 from rsclust.core.urls import address, is_remote
@@ -142,7 +142,7 @@ def _recoding(
                 f"Line {row.line} of {path} was not applied, since {row.code} is nodata in "
                 f"{raster.name}; --nodata none makes it a class."
             )
-            raster.notes.append(Caution(doubt))
+            raster.notes.append(warning(doubt))
     new, targets = recoded(legend, entries, path)
     table = np.full(np.iinfo(raster.dtype).max + 1, new.nodata, new.dtype)
     kept = {code: to for code, to in targets.items() if to is not None and code < len(table)}

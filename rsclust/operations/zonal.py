@@ -9,14 +9,12 @@ from typing import IO
 import numpy as np
 
 from rsclust.core.block import Block, Status
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE
 from rsclust.core.limits import MAX_PRINTED_ROWS, ZONE_SIZES_MEMORY_BYTES
 from rsclust.formats.crs import extent_text, grid_extent_text
-from rsclust.formats.vector.polygons import (
-    coordinates,
-)
+from rsclust.formats.vector.polygons import coordinates
 from rsclust.formats.vector.writer import VECTOR_FORMATS
 from rsclust.formats.vector.zones import Zones, read_zones, zones_with
 from rsclust.kernels.coverage import GRAIN, covered_classes
@@ -109,7 +107,7 @@ def _zonal(scene: ClassMap, job: Job, engine: Engine) -> Files:
             doubt = (
                 "Some zones reach beyond what their CRS can hold, so their unmapped rest is missing"
             )
-            notes.append(Caution(f"{doubt}: {zones.listing(unplaced)}."))
+            notes.append(warning(f"{doubt}: {zones.listing(unplaced)}."))
         if not target:
             rows = _rows(tables, zones, names, in_hectares)
         elif to_vector:

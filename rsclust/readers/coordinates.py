@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Transform
 from rsclust.formats.crs import WGS84, pixel_offset, user_crs
 
@@ -122,7 +122,7 @@ def _lost_transform(
         f"{name} has lost stackstac's transform, so the map may lie half a pixel to the north-west; "
         "keep its attributes with keep_attrs=True."
     )
-    return None, [Caution(doubt)]
+    return None, [warning(doubt)]
 
 
 def _crs(about: dict[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, meaning_of
 from rsclust.core.dates import parse_date
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import CHUNK_BYTES, DECODED_DISK_BYTES
 from rsclust.formats.raster.bands import is_positional
@@ -189,7 +189,7 @@ def cube_of(data: Any, name: str | None = None) -> Cube:
     if pixels.dtype.kind == "f" and any((band.scale, band.offset) != (1, 0) for band in bands):
         doubt = f"{name} holds floats, which were scaled as its attributes say"
         cube.notes.append(
-            Caution(f"{doubt}; if they are scaled already, remove scale_factor and add_offset.")
+            warning(f"{doubt}; if they are scaled already, remove scale_factor and add_offset.")
         )
     return cube
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from rsclust.core.block import Status
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.formats.listing import Member
 from rsclust.readers.product import ProductSource
 from rsclust.readers.sensors import LANDSAT_KELVIN, OLI, TM, Scale, landsat_sensor
@@ -155,7 +155,7 @@ def describe_endings(place: str, endings: dict[str, Member]) -> Item:
         "BQA.TIF": _collection1_flags if re.fullmatch(PRODUCT_ID, identity) else _first_oli_flags,
     }
     quality = [Quality(endings[name], flags) for name, flags in layers.items() if name in endings]
-    counts = Caution(f"{stem} has no MTL file, so its bands stay raw counts.")
+    counts = warning(f"{stem} has no MTL file, so its bands stay raw counts.")
     notes: list[str] = [] if surface or mtl.name else [counts]
     quality += sensor.masks({name.removesuffix(".TIF"): m for name, m in endings.items()})
     absent = [sensor.meanings[code] for code in sensor.absent([b.band.alias or "" for b in bands])]

@@ -14,7 +14,7 @@ import rasterio
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.limits import MIB
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.gdal import GDAL_ERRORS
@@ -84,7 +84,7 @@ class NisarSource(Source, frozen=True):
         mask = [self._layer(group, "mask")] if "mask" in present else []
         if not mask:
             notes.append(
-                Caution(f"{self.place} has no mask layer, so partly focused pixels are kept.")
+                warning(f"{self.place} has no mask layer, so partly focused pixels are kept.")
             )
         rasters = [*(asset.raster for asset in item.assets), *mask]
         if not (grid := rasters[0].grid).crs or any(raster.grid != grid for raster in rasters):

@@ -11,9 +11,7 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from rsclust.core.bands import (
-    meaning_of,
-)
+from rsclust.core.bands import meaning_of
 from rsclust.core.errors import InputError
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.bands import describe_bands, true_alpha

@@ -7,7 +7,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from rsclust.accuracy.statement import Statement
-from rsclust.core.errors import Caution, Reminder
+from rsclust.core.errors import Level, level_of
 from rsclust.core.objects import Displayed, is_xarray
 from rsclust.core.version import __version__
 from rsclust.report import html
@@ -97,7 +97,7 @@ def notes_of(result: Any) -> list[str]:
 
 
 def warnings_of(result: object) -> list[str]:
-    return [str(note) for note in notes_of(result) if isinstance(note, Caution | Reminder)]
+    return [str(note) for note in notes_of(result) if level_of(note) > Level.NOTE]
 
 
 def failures_of(result: object) -> list[str]:

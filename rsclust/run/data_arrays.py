@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import Caution, RsclustWarning
+from rsclust.core.errors import RsclustWarning, is_warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend
@@ -82,7 +82,7 @@ def run_lazily(
                     record.notes = scene.all_notes()
                     said = summary_of(operation, prepared, scene, record).notes
                     notes.extend(fresh := [note for note in said if note not in notes])
-                    for doubt in (note for note in fresh if isinstance(note, Caution)):
+                    for doubt in (note for note in fresh if is_warning(note)):
                         warnings.warn(str(doubt), RsclustWarning, stacklevel=2)
 
         if in_doubt(scene):

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import some_of
@@ -110,7 +110,7 @@ def _unfinished_inputs(paths: list[str]) -> Iterator[str]:
     for path in filter(os.path.isdir, paths):
         tiles = ledger.tiles if (ledger := read_ledger(Path(path))) else []
         if left := [tile.output for tile in tiles if tile.status in ("failed", "waiting")]:
-            yield Caution(f"The batch {path} has not finished {some_of(left)}, which are left out.")
+            yield warning(f"The batch {path} has not finished {some_of(left)}, which are left out.")
 
 
 def _check_folder(

@@ -10,7 +10,14 @@ from itertools import compress, count
 from pathlib import Path
 
 from rsclust.core.dates import date_in
-from rsclust.core.errors import Caution, InputError, Reminder, RsclustError, write_failure
+from rsclust.core.errors import (
+    InputError,
+    RsclustError,
+    is_warning,
+    reminder,
+    warning,
+    write_failure,
+)
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import is_derived, sidecars_of
 from rsclust.formats.publish import Publication
@@ -103,7 +110,7 @@ class FolderUpdate:
             said = (
                 f"Having no replacement, {counted(len(gone), 'earlier raster')} had to be removed"
             )
-            self.notes.append(Caution(f"{said}: {some_of(gone)}."))
+            self.notes.append(warning(f"{said}: {some_of(gone)}."))
 
     def _without_input(self, names: set[str], given: list[TileRecord]) -> set[str]:
         """The tiles whose input is not given now, here or moved, and so cannot be made again."""
@@ -313,7 +320,7 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
             )
     if not (update.written or update.recounted):  # Cron has mailed the warnings before.
         for notes in (report.notes, report.accuracy.notes if report.accuracy else []):
-            notes[:] = (Reminder(n) if isinstance(n, Caution) else n for n in notes)
+            notes[:] = (reminder(n) if is_warning(n) else n for n in notes)
     report.method, report.identity = operation.name, folder.identity
     report.settings, report.warnings = operation.job.recorded(), warnings_of(report)
     report.tiles = [folder.tiles[name] for name in sorted(folder.tiles)]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.publish import Publication, publishing
@@ -143,7 +143,7 @@ def summary_of(
             operation.assessment.explain_miss(scene)
         raise InputError(summary.error)
     if record.status == "empty" and Output not in operation.job.given:
-        summary.notes.append(Caution(no_valid_pixels(scene)))
+        summary.notes.append(warning(str(no_valid_pixels(scene))))
     return summary
 
 

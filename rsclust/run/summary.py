@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.accuracy.assessing import MapClasses
 from rsclust.core.block import Status
-from rsclust.core.errors import Caution, InputError, Reminder
+from rsclust.core.errors import InputError, Note, is_warning, level_of, reminder, warning
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
@@ -91,15 +91,15 @@ def _tile_notes(tiles: Sequence[TileRecord]) -> list[str]:
     for tile in tiles:
         for note in tile.notes:
             key = re.sub(r"[\d.,]+", "", note.replace(tile.name or tile.input, ""))
-            # Only the notes of this run are still cautions, since a report holds plain text.
-            earlier = note in tile.warnings and not isinstance(note, Caution)
+            # Only the notes of this run are still warnings, since a report holds plain text.
+            earlier = note in tile.warnings and not is_warning(note)
             own = alike.setdefault(key if len(tiles) > 1 else note, {})
-            own[tile.output] = Reminder(note) if earlier else note
-    notes = []
+            own[tile.output] = reminder(note) if earlier else note
+    notes: list[str] = []
     for own in alike.values():
-        first = max(own.values(), key=lambda note: isinstance(note, Caution))
+        first = max(own.values(), key=level_of)
         where = f" ({len(own):,} of {len(tiles):,} tiles: {some_of(list(own), 3)})"
-        notes.append(type(first)(first + where * (len(tiles) > 1)))
+        notes.append(Note(level_of(first), first + where * (len(tiles) > 1)))
     return notes
 
 
@@ -111,7 +111,7 @@ def masking_notes(scenes: Sequence[tuple[Grid, dict[str, int]]]) -> list[str]:
         areas = [CellAreas(grid).typical * own[hole] for grid, own in scenes if hole in own]
         size = f"{sum(areas):,.2f} ha ({count:,} pixels)" if all(areas) else f"{count:,} pixels"
         notes.append(
-            Caution(
+            warning(
                 f"{size} hold undeclared fill that forms holes or stripes, and were taken as "
                 "nodata; if they are ground, add --no-fill-search."
             )

@@ -17,7 +17,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rsclust.core.block import Block, count_reasons, trim
-from rsclust.core.errors import Caution, EmptySceneError, InputError, RemoteError, RsclustError
+from rsclust.core.errors import (
+    EmptySceneError,
+    InputError,
+    RemoteError,
+    RsclustError,
+    is_warning,
+    warning,
+)
 from rsclust.core.grid import Window
 from rsclust.core.urls import address
 from rsclust.core.wording import without_secrets
@@ -89,7 +96,7 @@ def process(
             record.pixels, record.hectares = sizes.pixels, sizes.hectares
             if grid.crs and not tally.areas.known:
                 doubt = "Part of the grid lies off the Earth, so hectares are not given."
-                record.notes.append(Caution(doubt))
+                record.notes.append(warning(doubt))
         for sink in sinks:
             sink.finish(record.pixels)
         record.compared = crosstab.compared() if crosstab else None
@@ -100,7 +107,7 @@ def process(
     record.crs = short_crs(grid.crs)
     if work.finish:
         work.finish(total, record)
-    record.warnings = [str(note) for note in record.notes if isinstance(note, Caution)]
+    record.warnings = [str(note) for note in record.notes if is_warning(note)]
     return total
 
 

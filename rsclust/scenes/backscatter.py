@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import backscatter_dates, scale_in
 from rsclust.core.bands import Band, Scale, list_names
 from rsclust.core.block import Block, Status, flag, physical_values
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
 from rsclust.scenes.fill.fringes import border_noise_notes
 from rsclust.scenes.fill.survey import survey
@@ -96,7 +96,7 @@ def find_scales(scene: Scene, plan: Plan) -> RadarScales:
     linear = values[positions]
     if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
         doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
-        notes.append(Caution(doubt))
+        notes.append(warning(doubt))
     return RadarScales(scales, next((s for s, why in told if why == _AS_FITTED), None), notes)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, can_hold, flag
 from rsclust.core.colours import coloured
-from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.grid import Window, WindowIndex, part_of
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES, MAX_SCENE_SIDE
@@ -132,7 +132,7 @@ class ClassMap(Scene):
             self._other_colours |= {c: v for c, v in colours.items() if v and not self.colour(c)}
             disputed |= {code for code, _ in names.items() - self.names.items()}
         doubt = f"The maps name code {first_few(sorted(disputed))} differently"
-        return [Caution(f"{doubt}; all were given the first map's names.")] if disputed else []
+        return [warning(f"{doubt}; all were given the first map's names.")] if disputed else []
 
     @property
     def fills(self) -> set[float]:
@@ -200,7 +200,7 @@ class ClassMap(Scene):
         if not (has_zero and self._zero_in_doubt) or 0 in self.names:
             return []
         doubt = f"{self.name} declares no nodata, so its 0 counts as a class."
-        return [Caution(f"{doubt} --nodata 0 leaves it out.")]
+        return [warning(f"{doubt} --nodata 0 leaves it out.")]
 
 
 class _Tile(RasterScene):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import DrawnStrata, Losses
@@ -76,14 +76,14 @@ def _open_file(
     labels.notes += features.notes
     if role == "reference" and is_map_answer(field_key(field)):
         labels.notes.append(
-            Caution(
+            warning(
                 f"The field {field} of {features.name} is named like a map's own answer; "
                 "if it is one, the accuracy says nothing about the ground."
             )
         )
     if role == "reference" and is_sample(features) and path != settings.reference:
         doubt = f"Beside other labels, {features.name} is no longer a probability sample"
-        labels.notes.append(Caution(f"{doubt}; for areas and intervals, assess it alone."))
+        labels.notes.append(warning(f"{doubt}; for areas and intervals, assess it alone."))
     if not scene.grid.crs or (not features.crs and features.geometries is not None):
         labels.notes.append(no_crs_note(features.name, features.crs, scene))
     return labels

@@ -14,11 +14,7 @@ from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.tallies import DrawnStrata, Losses
 from rsclust.core.wording import first_few
-from rsclust.formats.crs import (
-    between_grids,
-    grid_extent_text,
-    outline,
-)
+from rsclust.formats.crs import between_grids, grid_extent_text, outline
 from rsclust.scenes.class_map import ClassMap, load_map
 from rsclust.scenes.resample import placed
 from rsclust.scenes.scene import Scene

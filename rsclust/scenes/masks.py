@@ -6,7 +6,7 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, equals_nodata, flag
-from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.grid import Window
 from rsclust.formats.crs import extent_text, grid_extent_text
 from rsclust.formats.raster.base import Raster
@@ -89,11 +89,11 @@ def product_notes(
         names = ", ".join(asset.band.name for asset in item.assets if asset.copy_metres == metres)
         yield f"{item.name}: for --resolution, its own {metres} m files were read for {names}."
     if masked <= {Status.NODATA, Status.SATURATED} and Status.CLOUD not in request.ignored_flags:
-        yield Caution(
+        yield warning(
             f"{item.name} has no cloud flags, so clouds are classified as if they were ground."
         )
     if item.absent:
-        yield Caution(f"{item.name} has no file for {', '.join(item.absent)}.")
+        yield warning(f"{item.name} has no file for {', '.join(item.absent)}.")
 
 
 class QualityFlags(Scene):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from rsclust.core.bands import Band, list_names, match_bands
 from rsclust.core.dates import date_in
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.polarimetry import DIAGONAL, matrix_dates, matrix_of
 from rsclust.core.wording import some_of
@@ -89,7 +89,7 @@ class Pair(Stack):
         if first and last and last < first:
             doubt = f"By their names, {before.name} is later than {after.name}"
             self.notes.append(
-                Caution(f"{doubt}, so all change is reversed; give the earlier first.")
+                warning(f"{doubt}, so all change is reversed; give the earlier first.")
             )
 
 
@@ -103,7 +103,7 @@ def _alignment_notes(base: Scene, other: Scene) -> list[str]:
     notes: list[str] = []
     if bool(base.grid.crs) != bool(other.grid.crs) or base.grid.is_placed != other.grid.is_placed:
         doubt = f"Only one of {base.name} and {other.name} has a CRS"
-        notes.append(Caution(f"{doubt}, so they were taken to lie on the same coordinates."))
+        notes.append(warning(f"{doubt}, so they were taken to lie on the same coordinates."))
     if (offset := pixel_offset(base.grid, other.grid)) is None:
         notes.append(
             f"{other.name} was put on the grid of {base.name} by nearest neighbour; where their "
@@ -175,7 +175,7 @@ def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, i
         )
     note = f"The bands of {held} were paired in order, as no names agree."
     named = len(bands) > 2 and all(band.named for band in bands)
-    return [(n, n) for n in range(len(before.bands))], [Caution(note) if named else note]
+    return [(n, n) for n in range(len(before.bands))], [warning(note) if named else note]
 
 
 def _with_bands(scene: Scene, positions: Sequence[int]) -> Scene:

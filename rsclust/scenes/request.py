@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
-from rsclust.core.errors import Caution
+from rsclust.core.errors import warning
 from rsclust.core.limits import MAX_WINDOW
 from rsclust.core.parts import Part
 from rsclust.formats.raster.file import fetch_headers, open_raster
@@ -142,7 +142,7 @@ def describe(sources: Sequence[Source], request: Request) -> list[Item]:
     for source in sources:
         if isinstance(source, ProductSource) and (why := _why_plain(source, sources, request)):
             name = PurePath(source.key).name
-            notes.append(Caution(f"{name} was read without its product's scale and mask, {why}."))
+            notes.append(warning(f"{name} was read without its product's scale and mask, {why}."))
             source = RasterSource(source.place, source.plain_files)
         elif isinstance(source, Backscatter) and not request.reads_backscatter:
             source = RasterSource(source.place, source.paths)

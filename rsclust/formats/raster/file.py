@@ -22,10 +22,7 @@ from rasterio.windows import Window as RasterioWindow
 from rsclust.core.block import can_hold
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
-from rsclust.core.limits import (
-    DECODED_DISK_BYTES,
-    SLOW_DECODED_DISK_BYTES,
-)
+from rsclust.core.limits import DECODED_DISK_BYTES, SLOW_DECODED_DISK_BYTES
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.crs import grid_of
 from rsclust.formats.raster.base import Raster

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.wording import some_of
 from rsclust.formats.crs import in_degrees, user_crs
 from rsclust.formats.publish import Content
@@ -78,7 +78,7 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
         raise InputError(f"{layer.name} holds no polygon with an area; give a file of zones.")
     if empty.any():
         doubt = f"Some zones have no readable outline, and so no area: {zones.listing(empty)}."
-        notes.append(Caution(doubt))
+        notes.append(warning(doubt))
     return zones
 
 
@@ -143,7 +143,7 @@ def zones_with(
             fields[title] = _typed(cells, dtype)
             if dtype == "int64" and cells.dtype.kind == "f" and (np.abs(cells) > 2**53).any():
                 notes.append(
-                    Caution(
+                    warning(
                         f"The field {title} has gaps, so its numbers of over 15 digits were rounded."
                     )
                 )

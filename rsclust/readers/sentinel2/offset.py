@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
 from rsclust.readers.product import holds_reflectance
@@ -75,7 +75,7 @@ def with_offset(product: Item, offset: float | None, declared: bool = True) -> I
         elif offset is None and dark >= _TELLING_SHARE:
             offset = 0.0
             notes.append(
-                Caution(
+                warning(
                     f"The declared offset of {product.name} would make {dark:.0%} of sampled "
                     f"{band.name} reflectances strongly negative, so it was taken as already "
                     "removed; --offset sets it."
@@ -83,7 +83,7 @@ def with_offset(product: Item, offset: float | None, declared: bool = True) -> I
             )
         elif negative >= _TELLING_SHARE:
             notes.append(
-                Caution(
+                warning(
                     f"The offset makes {negative:.0%} of sampled {band.name} reflectances of "
                     f"{product.name} negative; if it was already removed, give --offset 0."
                 )
@@ -98,7 +98,7 @@ def _undeclared(name: str, dark: float) -> str:
     # Nothing declared is overruled here, so fewer dark pixels are proof enough.
     if dark >= _TELLING_SHARE / 5:
         return f"{name} has no metadata, and is too dark to hold an offset, so none was applied."
-    return Caution(
+    return warning(
         f"{name} has no metadata, so no offset was applied; ESA's own values of baseline 04.00 or "
         "later need --offset -1000."
     )

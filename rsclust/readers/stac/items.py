@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from rsclust.core.errors import Caution, EmptySceneError, InputError
+from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.limits import MAX_TABLE_BYTES, MIB
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.core.wording import some_of, without_secrets
@@ -138,7 +138,7 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
     if alone and not entry.named and _is_sidecar(document, path):
         return []
     from_extra("pystac", path)
-    more = Caution(
+    more = warning(
         f"{name} is one page of a longer search, and the other pages were not read; save them all "
         "with stac-client search."
     )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rsclust.core.bands import meaning_of
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.urls import address
 from rsclust.formats.listing import Member
 from rsclust.formats.remote.access import Json, choose_href, resolve, signed, user_settings
@@ -111,7 +111,7 @@ def describe_item(item: Json, base: str, options: ReaderOptions) -> Item:
             f"The offset was applied to {name}, but Earth Search's sentinel-2-l2a may have removed "
             "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
         )
-        return product._replace(notes=[*product.notes, Caution(doubt)])
+        return product._replace(notes=[*product.notes, warning(doubt)])
     return product
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rsclust.core.bands import Scale
 from rsclust.core.block import Block, physical_values
-from rsclust.core.errors import Caution
+from rsclust.core.errors import warning
 from rsclust.scenes.fill.edges import outline
 from rsclust.scenes.scene import Scene
 
@@ -38,7 +38,7 @@ def jpeg_notes(name: str, pixels: np.ndarray, valid: np.ndarray) -> list[str]:
             near, valid, 1 if has_collar and (exact & ~valid).any() else 3
         ):
             return [
-                Caution(
+                warning(
                     f"{name} seems to have a nearly {colour} collar, as JPEG compression leaves, "
                     "which is mapped as ground; leave it out with --aoi or --mask."
                 )
@@ -56,7 +56,7 @@ def border_noise_notes(scene: Scene, surveyed: Block, scales: Mapping[int, Scale
     if not _lines_the_edge(dark, valid, 1):
         return []
     return [
-        Caution(
+        warning(
             f"{scene.name} has a fringe below -35 dB along its edge, like Sentinel-1's border "
             "noise, which is mapped as ground; leave it out with --aoi or --mask."
         )

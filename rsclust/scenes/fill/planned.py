@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band, list_names
 from rsclust.core.block import Block, Status, flag_missing
-from rsclust.core.errors import Caution
+from rsclust.core.errors import warning
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
 from rsclust.formats.remote.overlap import overlapped
@@ -174,7 +174,7 @@ def _image_notes(plan: Plan, images: Sequence["SurveyedImage"]) -> list[str]:
     left = np.all([mask for mask in masks if mask.shape == masks[0].shape], axis=0).mean()
     if 2 * left < np.median([share for own in shares for share in own]):
         doubt = f"Gaps in one band or another leave {left:.0%} of {plan.name}."
-        notes.append(Caution(f"{doubt} {GAP_REMEDY}"))
+        notes.append(warning(f"{doubt} {GAP_REMEDY}"))
     return notes
 
 
@@ -186,7 +186,7 @@ def _empty_notes(plan: Plan) -> list[str]:
         notes.append(f"Left out as wholly empty at the fit: {list_bands(left_out)}.")
     if lacking := plan.lacking:
         notes.append(
-            Caution(f"{plan.name} holds nothing in {list_bands(lacking)}, which the model uses.")
+            warning(f"{plan.name} holds nothing in {list_bands(lacking)}, which the model uses.")
         )
     return notes
 

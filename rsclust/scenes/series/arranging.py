@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import CHANNELS, with_channels
 from rsclust.core.bands import Band, choose_bands, meaning_of, with_sentinel2_meanings
 from rsclust.core.dates import date_in, layer_words, without_dates
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.wording import first_few, some_of
 from rsclust.formats.raster.base import Raster
@@ -225,7 +225,7 @@ def _undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[i
     names = some_of(alike or [file.name for file in undated])
     note = f"Without a date, and so beside the series and not filled: {names}."
     return [
-        Caution(f"{note} If that is one of its dates, rename it or give --dates.")
+        warning(f"{note} If that is one of its dates, rename it or give --dates.")
         if alike
         else note
     ]
@@ -368,7 +368,7 @@ def dates_of(
         return days, f"Dates were read from {origin}; --dates overrides."
     if fitted and len(assets) == len(fitted.dates) * fitted.band_count:
         doubt = f"{name} states no dates, so it was taken to have the model's; give others with --dates."
-        return spread_dates(name, list(fitted.dates), assets), Caution(doubt)
+        return spread_dates(name, list(fitted.dates), assets), warning(doubt)
     if fitted or reading.period:
         wish = "The model is for a series" if fitted else "--period is for a series"
         remedy = "give them with --dates" + f" ({ONE_SERIES})" * any(days)

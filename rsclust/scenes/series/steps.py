@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import list_names
 from rsclust.core.dates import years_later
-from rsclust.core.errors import Caution, InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.wording import some_of
 from rsclust.scenes.fill.survey import survey
@@ -85,7 +85,7 @@ def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]
                 f"{_listed(missing)}; {remedy}."
             )
         notes.append(
-            Caution(
+            warning(
                 f"The dates of {name} are not the model's ({_listed(timeline.dates)}), and were "
                 f"paired in order; {remedy}."
             )
@@ -131,7 +131,7 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
         f"({span}{moved})."
     )
     if empty := [position for position, group in enumerate(groups) if not group]:
-        kind = Caution if fitted.intersection(empty) else str
+        kind = warning if fitted.intersection(empty) else str
         listed = some_of([names[position] for position in empty])
         notes.append(
             kind(f"Periods without a date were filled from those around: {listed}{moved}.")
@@ -159,7 +159,7 @@ def _outside_notes(
         return []
     note = f"Left out as outside the model's periods: {_listed(outside)}."
     if 2 * max(sum(bool(set(group) - inside) for group in other) for other in others) > fitted:
-        return [Caution(f"{note} They cover another year, which needs a run of its own.")]
+        return [warning(f"{note} They cover another year, which needs a run of its own.")]
     return [note]
 
 
