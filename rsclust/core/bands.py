@@ -49,6 +49,11 @@ class Band(Struct, frozen=True, omit_defaults=True):
     radar: Scale | None = None
     when: str | None = None
 
+    @classmethod
+    def declared(cls, name: str) -> "Band":
+        """A band that its file or catalogue names."""
+        return cls(name, named=True, meaning=meaning_of(name))
+
     @property
     def label(self) -> str:
         if self.when:

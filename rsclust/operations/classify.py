@@ -163,7 +163,7 @@ class Classify(Operation):
         layout = Layout.of_map(model.legend, tags)
         judge = self.judge if not self._fitted or len(pool) > 1 else None
         begin = partial(_labelling, model, layout, self._layers, judge, self._own_points)
-        near = {"halo": model.halo, "reach": model.halo, "accepts": partial(_in_same_units, model)}
+        near = {"halo": model.halo, "accepts": partial(_in_same_units, model)}
         return self.prepared(begin, layout, self._identity, self._options, **near)
 
     def models(self, records: Records, state: FolderState, counts: Counts) -> Files:

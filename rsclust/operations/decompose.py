@@ -58,7 +58,7 @@ class Decompose(Operation):
         begin = partial(_decomposing, settings.method, speckle, layout)
         identity = digest((settings.changed(filter=speckle.kind),))
         options = reading_state(self.job[Reading])
-        return self.prepared(begin, layout, identity, options, halo=halo, reach=halo)
+        return self.prepared(begin, layout, identity, options, halo=halo)
 
     def report(self, written: Written) -> dict[str, Any]:
         return {

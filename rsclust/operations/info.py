@@ -103,6 +103,7 @@ def describe_model(model: Model) -> Description:
         "rule": model.rule.__struct_config__.tag,
         "clusters": model.rule.shape[0],
         "features": recipe.feature_count,
+        **({"steps": [str(step) for step in recipe.optional]} if recipe.optional else {}),
         "scaling": "standard" if recipe.projection else "none",
         "sample_size": provenance.sample_size,
         "seed": provenance.seed,

@@ -158,9 +158,9 @@ def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) ->
     job, prepared, folder = update.operation.job, update.prepared, update.folder
     output, sources, tasks = job[Output], [ref.sources[0] for ref in pool], []
     near: dict[int, list[tuple[int, Window]]] = {}
-    if prepared.reach:
+    if reach := max(prepared.halo, prepared.reach):
         found = pool.visit("Surveying", prepared.open, _grid_of, dict.fromkeys(range(len(pool))))
-        near = neighbours_of([g if isinstance(g, Grid) else None for _, g in found], prepared.reach)
+        near = neighbours_of([g if isinstance(g, Grid) else None for _, g in found], reach)
     states = [source.fingerprint() for source in sources] if near else []
     named = _named(job[Reading], job[Normalizing])
     # A STAC Item stands for itself, while the search that holds it differs each time.

@@ -53,9 +53,9 @@ Begin = Callable[[Scene, Scene, bool], Work]
 class Prepared(NamedTuple):
     """All that a worker needs, so it pickles.
 
-    `layout` is that of the main raster. A block needs a `halo`, and a tile may `reach` into those
-    neighbours whose edges it `accepts`. Rasters of different `identity` never share a folder, while
-    a change of `options` only redoes tiles.
+    `layout` is that of the main raster. A block needs a `halo`. A tile reads that, or any longer
+    `reach`, from those neighbours whose edges it `accepts`. Rasters of different `identity` never
+    share a folder, while a change of `options` only redoes tiles.
     """
 
     open: Opener
