@@ -33,10 +33,11 @@ from rsclust.readers.tiles import Search, Tile
 from rsclust.report.batch import Summary, TileRecord
 from rsclust.report.change import Transitions, balance
 from rsclust.run.ledger import finished_rasters
-from rsclust.run.maps import map_sources, maps_in, open_map, possible_tiles, survey_maps
+from rsclust.run.maps import map_seen, map_sources, maps_in, open_map, possible_tiles, survey_maps
 from rsclust.run.operation import Counts, Files, Prepared, Work, Written
 from rsclust.run.records import TRANSITIONS
 from rsclust.run.runner import run
+from rsclust.run.tally import count_values
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.class_map import COLLAR, ClassMap, is_class_map, load_map, share_collar
 from rsclust.scenes.masks import restricted
@@ -168,9 +169,35 @@ class _MapPair(Pair):
         return Block(np.stack(planes), missing * np.uint8(Status.NODATA))
 
 
-def _has_raw_clusters(seen: MapSeen) -> bool:
+def _paired(maps: Sequence[MapSeen]) -> Pairing:
     """A recoded map may have clusters left that nobody named."""
-    return any(re.fullmatch(r"cluster \d+", seen.names.get(code, "")) for code in seen.present)
+
+    def is_raw(seen: MapSeen) -> bool:
+        return any(re.fullmatch(r"cluster \d+", seen.names.get(c, "")) for c in seen.present)
+
+    maps = [seen._replace(clusters=seen.clusters or is_raw(seen)) for seen in maps]
+    return Pairing(maps[::2], maps[1::2])
+
+
+def _by_legends(pair: Scene) -> list[MapSeen]:
+    """The two maps without reading them, if rsclust wrote their legends and those leave no doubt."""
+    if all(raster.has_own_legend for raster in maps_in(pair)):
+        maps = [map_seen(raster, sorted(raster.names)) for raster in maps_in(pair)]
+        with suppress(InputError):
+            return [] if _paired(maps).notes else maps
+    return []
+
+
+def _require_listed(raster: ClassMap, codes: np.ndarray) -> None:
+    """Even a map of ours may have been edited in a GIS."""
+    listed = {*raster.names, raster.missing}
+    if listed.issuperset(range(int(codes.min()), (highest := int(codes.max())) + 1)):
+        return
+    if strays := {*np.flatnonzero(count_values(codes, highest + 1)).tolist()} - listed:
+        raise InputError(
+            f"{raster.name} holds code {min(strays)}, which its legend lacks; name it with "
+            "`rsclust recode`, or leave it out with --nodata."
+        )
 
 
 class MapChange(TwoDates):
@@ -194,14 +221,17 @@ class MapChange(TwoDates):
         return [PairSource.of(*map(map_sources, inputs, ("before", "after")))]
 
     def prepare(self, pool: ScenePool) -> Prepared:
-        maps, faults = survey_maps(pool, self.open)
+        listed = []
+        if pool[0].held:
+            with pool[0].open(self.open) as pair:
+                listed = _by_legends(pair)
+        maps, faults = (listed, {}) if listed else survey_maps(pool, self.open)
         reading, collar = self.job[Reading], False
         nodata = reading.nodata
         if len(pool) > 1 and share_collar(maps) and any(COLLAR in m.present for m in maps):
             collar, nodata = True, (*(nodata or ()), COLLAR)
             maps = [m._replace(present=[c for c in m.present if c != COLLAR]) for m in maps]
-        maps = [seen._replace(clusters=True) if _has_raw_clusters(seen) else seen for seen in maps]
-        self._pairing = pairing = Pairing(maps[::2], maps[1::2])
+        self._pairing = pairing = _paired(maps)
         self.notes += pairing.notes
         zeros = (seen.name for seen in maps if 0 in seen.present and 0 not in seen.names)
         if nodata is None and (name := next(zeros, None)):
@@ -213,7 +243,8 @@ class MapChange(TwoDates):
         by_path = {pool[number].sources[0].place: fault for number, fault in faults.items()}
         self.open = partial(_open_maps, reading, collar, by_path)
         options = reading_state(reading, legend, nodata, pairing.lent)
-        return self.prepared(partial(_transitions, pairing, layout), layout, identity, options)
+        begin = partial(_transitions, pairing, layout, not listed)
+        return self.prepared(begin, layout, identity, options)
 
     def describe(self, summary: Summary) -> None:
         count = len(classes := self._pairing.classes)
@@ -279,7 +310,7 @@ def _lookup(
 
 
 def _transitions(
-    pairing: Pairing, layout: Layout, scene: Scene, own: Scene, detailed: bool
+    pairing: Pairing, layout: Layout, surveyed: bool, scene: Scene, own: Scene, detailed: bool
 ) -> Work:
     maps, cells, dtype = maps_in(own), CellAreas(own.grid), np.dtype(layout.dtype)
     # A transition's code is the sum of a part from each date.
@@ -290,6 +321,9 @@ def _transitions(
 
     def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
         """It counts the pixels and hectares that have a class on one date only."""
+        if not surveyed:
+            for raster, plane in zip(maps, block.pixels, strict=True):
+                _require_listed(raster, plane)
         codes, sizes = parts[0](block.pixels[0]), np.zeros((2, 2))
         codes += parts[1](block.pixels[1])
         if block.status.any():

@@ -102,11 +102,13 @@ def survey_maps(scenes: ScenePool, opener: Opener) -> MapSurvey:
 
 
 def _look(scene: Scene, item: None, engine: Engine) -> list[MapSeen]:
-    maps, found = maps_in(scene), []
-    for one, present in zip(maps, codes_in(scene, engine), strict=True):
-        if len(maps) > 1 and len(present) > MAX_PAIRED_CLASSES:
+    maps, present = maps_in(scene), codes_in(scene, engine)
+    for one, codes in zip(maps, present, strict=True):
+        if len(maps) > 1 and len(codes) > MAX_PAIRED_CLASSES:
             raise too_many_classes(one.name)
-        colours = {code: one.colour(code) for code in (*one.listed(present), *one.names)}
-        about = one.model, one.holds_clusters, one.fills
-        found.append(MapSeen(one.name, present, one.titles, colours, *about))
-    return found
+    return list(map(map_seen, maps, present))
+
+
+def map_seen(one: ClassMap, present: Sequence[int]) -> MapSeen:
+    colours = {code: one.colour(code) for code in (*one.listed(present), *one.names)}
+    return MapSeen(one.name, present, one.titles, colours, one.model, one.holds_clusters, one.fills)

@@ -140,6 +140,12 @@ class ClassMap(Scene):
         return {fill for tile in self._tiles for fill in tile.fills}
 
     @property
+    def has_own_legend(self) -> bool:
+        """Whether rsclust wrote its files, and so named every code. An array is too easily changed."""
+        files = (tile.file for tile in self._tiles)
+        return all(isinstance(file, RasterFile) and NAMES_TAG in file.own_tags for file in files)
+
+    @property
     def titles(self) -> dict[int, str]:
         """The names that say more than their codes."""
         return {code: name for code, name in self.names.items() if name != str(code)}

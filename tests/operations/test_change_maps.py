@@ -94,6 +94,24 @@ def test_a_code_that_no_legend_lists_is_a_class(cli, maps):
     cli.fails(*CHANGE, "--overwrite", saying="b.tif has no class")
 
 
+def test_our_own_maps_are_read_once_and_a_code_painted_into_one_is_refused(cli, maps, monkeypatch):
+    for name in "ab":
+        cli.ok("smooth", f"{name}.tif", "--majority", 3, "-o", f"{name}2.tif")
+    change = "change", "a2.tif", "b2.tif", "-o", "change.tif", "--overwrite", "--json"
+    with monkeypatch.context() as patch:
+        patch.delattr("rsclust.operations.change.survey_maps")
+        found = rsclust.change("a2.tif", "b2.tif", rsclust.Output(output="change.tif")).transitions
+    assert found.hectares == pytest.approx(crosstab(read("a2.tif"), read("b2.tif")))
+    with rasterio.open("b2.tif", "r+") as file:
+        file.write(np.full((1, 5), 9, "uint8"), 1, window=((89, 90), (0, 5)))
+    cli.fails(*change, saying="b2.tif holds code 9, which its legend lacks")
+    cli.ok(*change, "--nodata", 9)
+    Path("t.csv").write_text("code,new_name\n9,burnt\n")
+    cli.ok("recode", "b2.tif", "--table", "t.csv", "-o", "b3.tif")
+    result = cli.ok(*change[:2], "b3.tif", *change[3:])
+    assert result.json["transitions"]["gain_ha"][-1] == pytest.approx(5 * 0.09)
+
+
 def test_recode_says_when_a_map_stops_being_one_of_change(cli, maps):
     cli.ok(*CHANGE)
     for codes, mixed in ((2, 3), False), ((1, 2), True):
