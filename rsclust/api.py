@@ -29,12 +29,13 @@ from rsclust.settings.reading import Suitability
 if TYPE_CHECKING:
     from rsclust.accuracy.statement import Statement
     from rsclust.model.model import Model
+    from rsclust.operations.compare import Comparison
+    from rsclust.operations.polygonize import PolygonReport
+    from rsclust.operations.zonal import ZonalReport
     from rsclust.readers.arrays import RasterArray, RasterLike
     from rsclust.readers.source import FilePath, Inputs
-    from rsclust.report.areas import PolygonReport, ZonalReport
     from rsclust.report.batch import BatchReport
     from rsclust.report.change import ChangeReport
-    from rsclust.report.comparison import Comparison
     from rsclust.report.results import EditReport
     from rsclust.report.run import RunReport
 

@@ -4,11 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from rsclust.accuracy.statement import StatementClass
 from rsclust.core.errors import InputError, warning
 from rsclust.core.legend import LabelClass, class_key, coded_classes
 from rsclust.core.wording import first_few
+
+
+class StatementClass(Struct, frozen=True):
+    code: int
+    name: str
 
 
 class Matching(NamedTuple):
@@ -28,9 +33,7 @@ def match_classes(
     if how == "none":
         map_codes = _merged_by_name(names, reference)
         titles = {code: names[code] for code in map_codes}
-        reference_codes, notes = _by_name_or_code(
-            dict(titles), reference, titles, table.sum(axis=0)
-        )
+        reference_codes, notes = _by_name_or_code(reference, titles, table.sum(axis=0))
     else:
         coded = coded_classes(reference)
         reference_codes = [code for code, _ in coded]
@@ -63,31 +66,29 @@ def _merged_by_name(names: Mapping[int, str | None], reference: Sequence[LabelCl
     return [first[key] if key in loose else code for code, key in keys.items()]
 
 
-def _by_name_or_code(
-    names: Mapping[int, str | None],
-    reference: Sequence[LabelClass],
-    titles: dict[int, str | None],
-    counted: np.ndarray,
-) -> tuple[list[int], list[str]]:
-    """Each reference class's code in the map's terms, and notes on the doubtful ones.
-
-    Classes the map lacks join `titles`. Those that are not `counted` have no label on a mapped pixel.
-    """
+def _by_name(names: Mapping[int, str | None], reference: Sequence[LabelClass]) -> list[int | None]:
+    """For each reference class, the map's code of that name. Some name or code must be shared."""
     named = {class_key(name): code for code, name in names.items() if name}
     exact = {(code, class_key(name)) for code, name in names.items() if name}
-    by_name = [
-        entry.code if (entry.code, key := class_key(entry.name or "")) in exact else named.get(key)
-        for entry in reference
-    ]
-    if all(
-        code is None and entry.code not in names
-        for code, entry in zip(by_name, reference, strict=True)
-    ):
+    keys = ((entry.code, class_key(entry.name or "")) for entry in reference)
+    found = [code if (code, key) in exact else named.get(key) for code, key in keys]
+    if set(found) <= {None} and names.keys().isdisjoint(entry.code for entry in reference):
         raise InputError(
             f"No reference class ({first_few(entry.name or entry.code for entry in reference)}) is "
             f"among the map's ({first_few(name or code for code, name in names.items())}); name or "
             "renumber the map's classes with `rsclust recode`, or add --match majority."
         )
+    return found
+
+
+def _by_name_or_code(
+    reference: Sequence[LabelClass], titles: dict[int, str | None], counted: np.ndarray
+) -> tuple[list[int], list[str]]:
+    """Each reference class's code in the map's terms, and notes on the doubtful ones.
+
+    Classes the map lacks join `titles`. Those that are not `counted` have no label on a mapped pixel.
+    """
+    names, by_name = dict(titles), _by_name(titles, reference)
     # Once names are seen to follow other codes than the map's, a shared code means nothing.
     renumbered = any(
         code is not None and entry.code not in (None, code)

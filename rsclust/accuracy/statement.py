@@ -1,11 +1,13 @@
-"""The accuracy statement, which is also the layout of `assess --json`."""
+"""The accuracy statement, which is the layout of `assess --json`, from one scene or many."""
 
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from rsclust.accuracy.change import ChangeEstimates
+from rsclust.accuracy.change import ChangeEstimates, Vocabulary, change_estimates
+from rsclust.accuracy.matching import StatementClass, match_classes, nodata_notes
 from rsclust.accuracy.stratified import (
     AreaWeighted,
     Observations,
@@ -14,14 +16,24 @@ from rsclust.accuracy.stratified import (
     estimate,
     ratio,
 )
+from rsclust.core.errors import InputError, warning
+from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.objects import Displayed
+from rsclust.core.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
+from rsclust.core.wording import first_few
 
 Basis = Literal["sample", "points", "patches", "census"]
-
-
-class StatementClass(Struct, frozen=True):
-    code: int
-    name: str
+# A wall-to-wall reference often loses a rim of pixels to another grid.
+_CENSUS_SHARE = 0.99
+# Points that were burnt into a raster seldom touch, and the pixels of patches nearly all do.
+_SCATTERED_SHARE = 0.9
+# A map that is 95% right passes 100 independent points once in 170 times.
+_TOO_MANY_RIGHT = 100
+BIASED = "so every figure is optimistically biased"
+_DRAW_A_SAMPLE = (
+    "run `rsclust sample MAP -o points.gpkg`, fill in its reference field, and run "
+    "`rsclust assess MAP --reference points.gpkg`"
+)
 
 
 class Statement(Displayed, Struct, kw_only=True):
@@ -108,3 +120,218 @@ def _kappa(matrix: np.ndarray) -> tuple[float, float]:
         + missed**2 * (fourth - 4 * by_chance**2) / room**4
     )
     return float((agreed - by_chance) / room), max(0.0, float(variance / total))
+
+
+class MapClasses(NamedTuple):
+    """The map's side of a statement. `pixels` and `hectares` are indexed by code."""
+
+    name: str
+    names: Mapping[int, str | None]
+    missing: int
+    clusters: bool
+    pixels: np.ndarray
+    hectares: np.ndarray | None
+    area_ha: float | None = None
+    unchanged: frozenset[int] = frozenset()  # Only a change map has any.
+
+    @property
+    def unmapped_ha(self) -> float | None:
+        if self.area_ha is None or self.hectares is None:
+            return None
+        return round(max(0.0, self.area_ha - float(self.hectares[list(self.names)].sum())), 6)
+
+    @property
+    def edge_notes(self) -> list[str]:
+        if self.area_ha is None or self.hectares is None:
+            return []
+        excess = float(self.hectares[list(self.names)].sum()) - self.area_ha
+        note = (
+            f"The area polygon measures {self.area_ha:,.2f} ha; the whole pixels along its edge add "
+            f"{excess:,.2f} ha to the total."
+        )
+        return [note] if excess >= 0.005 else []
+
+
+def too_many_values(labels: str, class_map: str) -> InputError:
+    return InputError(
+        f"{labels} and {class_map} hold too many distinct values (the limit is {MAX_CLASSES:,} "
+        "classes); check that both are class maps."
+    )
+
+
+def pooled_statement(
+    parts: Sequence[Compared], classes: MapClasses, match: str | None, drawn: DrawnStrata | None
+) -> Statement:
+    """`drawn` is the design of the reference, if it is a drawn sample."""
+    labels, known = parts[0], {key: entry for part in parts for key, entry in part.classes.items()}
+    found = np.array([cell for part in parts for cell in part.cells])
+    cells, of_cell = np.unique(found[:, :3], axis=0, return_inverse=True)
+    strata, codes, keys = cells[:, 0], cells[:, 1], cells[:, 2]
+    counts = np.bincount(of_cell.ravel(), found[:, 3]).astype(np.int64)
+    on_map = codes != classes.missing
+    if not on_map.any():
+        raise InputError(
+            f"Every label of {labels.name} falls on nodata of {classes.name}; "
+            "give labels that lie on mapped pixels."
+        )
+    dropped = pooled_losses(parts)
+    dropped[f"{labels.unit} on nodata"] = int(counts[~on_map].sum())
+
+    vocabulary = None
+    if classes.unchanged and match in (None, "none"):
+        vocabulary = Vocabulary(classes.names, classes.unchanged)
+        names, known = vocabulary.terms(known, set(keys.tolist()), classes.pixels)
+        classes = classes._replace(names=names)
+    map_codes = list(classes.names)
+    reference_keys = sorted(known)
+    if len(reference_keys) > MAX_CLASSES:
+        raise too_many_values(labels.name, classes.name)
+    rows, columns = np.searchsorted(map_codes, codes), np.searchsorted(reference_keys, keys)
+    raw = Observations(strata[on_map], rows[on_map], columns[on_map], counts[on_map])
+    table = raw.table(raw.mapped, raw.reference, (len(map_codes), len(reference_keys)))
+    match = match or ("majority" if classes.clusters else "none")
+    reference = [known[key] for key in reference_keys]
+    matching = match_classes(match, classes.names, reference, table)
+    del table, found, of_cell  # With thousands of classes they are large.
+    if match == "none":
+        lost = zip(map(known.__getitem__, keys[~on_map]), counts[~on_map].tolist(), strict=True)
+        matching.notes.extend(nodata_notes(classes.missing, list(lost)))
+
+    pixels = classes.pixels[map_codes]
+    hectares = None if classes.hectares is None else classes.hectares[map_codes]
+    size, of_map = len(matching.classes), matching.of_map
+    mapped_pixels = np.bincount(of_map, pixels, size)
+    mapped_ha = None if hectares is None else np.bincount(of_map, hectares, size)
+    seen = raw._replace(mapped=of_map[raw.mapped], reference=matching.of_reference[raw.reference])
+    if drawn:
+        design = Strata(drawn.pixels, drawn.hectares, drawn.points)
+        titles = [f"stratum {code}" for code in drawn.codes]
+    else:
+        seen = seen._replace(strata=seen.mapped)
+        design = Strata(mapped_pixels, mapped_ha, np.bincount(seen.mapped, seen.counts, size))
+        titles = [f"class {entry.name}" for entry in matching.classes]
+
+    statement = make_statement(matching.classes, seen, design)
+    statement.map, statement.reference, statement.match = classes.name, labels.name, match
+    statement.reference_field = next((part.field for part in parts if part.field), None)
+    statement.mapped_pixels = mapped_pixels.astype(np.int64).tolist()
+    statement.mapped_ha = [] if mapped_ha is None else mapped_ha.tolist()
+    statement.unmapped_ha = classes.unmapped_ha
+    statement.basis = _basis(parts, statement.samples / pixels.sum(), drawn)
+    _limit_estimates(statement, design)
+    statement.dropped = dict(+dropped)
+    if match != "none":
+        partners = (matching.classes[n].code for n in of_map)
+        statement.matched = dict(zip(map_codes, partners, strict=True))
+    statement.notes = [
+        *labels.notes,
+        *missed_notes(parts),
+        *matching.notes,
+        *_caveats(statement, labels, sum(part.trained_on for part in parts), drawn),
+        *_gaps(design, titles, statement.basis),
+    ]
+    if vocabulary and statement.basis != "patches":
+        _add_change(statement, vocabulary, seen, design, mapped_ha)
+    return statement
+
+
+def _limit_estimates(statement: Statement, design: Strata) -> None:
+    """Leave only what the reference can support."""
+    weighted, pixels = statement.area_weighted, sum(statement.mapped_pixels)
+    if statement.mapped_ha and design.points.all() and design.pixels.sum() > pixels:
+        # The map covers part of what was sampled. Its own area is known, so shares are of that.
+        total = float(np.sum(statement.mapped_ha))
+        weighted.area_ha = [share * total for share in weighted.area_share]
+        weighted.area_ha_ci95 = [width * total for width in weighted.area_share_ci95]
+    if statement.basis == "patches":
+        statement.area_weighted, statement.kappa_variance = weighted.without(), np.nan
+    elif statement.basis == "census" and statement.samples < pixels:
+        statement.area_weighted = weighted.without("_ci95")
+
+
+def _add_change(
+    statement: Statement,
+    vocabulary: Vocabulary,
+    seen: Observations,
+    design: Strata,
+    mapped_ha: np.ndarray | None,
+) -> None:
+    names = [entry.name for entry in statement.classes]
+    said = (names[n] for n in np.unique(seen.reference))
+    if unclear := [name for name in said if vocabulary.is_change(name) is None]:
+        doubt = (
+            f"The label {first_few(unclear)} does not say whether the ground changed, so the area of "
+            'change is not given; write "A to B", "change" or "no change".'
+        )
+        statement.notes.append(warning(doubt))
+        return
+    if statement.basis == "census":
+        design = design._replace(pixels=design.points)  # Nothing is left to chance.
+    statement.change = change_estimates(vocabulary, names, seen, design, mapped_ha)
+
+
+def _basis(parts: Sequence[Compared], covered: float, drawn: DrawnStrata | None) -> Basis:
+    """`covered` is the number of labels over the number of mapped pixels."""
+    if parts[0].kind == "points":
+        return "sample" if drawn else "points"
+    if covered >= _CENSUS_SHARE:
+        return "census"
+    labelled = sum(count for part in parts for *_, count in part.cells)
+    scattered = sum(part.scattered for part in parts)
+    return "points" if scattered >= _SCATTERED_SHARE * labelled else "patches"
+
+
+def _caveats(
+    statement: Statement, labels: Compared, trained_on: int, drawn: DrawnStrata | None
+) -> list[str]:
+    notes: list[str] = []
+    if trained_on:
+        used = f"{trained_on:,} of the reference's {labels.unit} were also used for training"
+        notes.append(warning(f"{used}, {BIASED}."))
+    if statement.match != "none":
+        note = f"Map values were matched to classes on the reference itself ({statement.match})"
+        note += f", {BIASED}."
+        # Many clusters can fit a few labels perfectly, but not a whole map's.
+        notes.append(note if statement.basis == "census" else warning(note))
+    elif statement.basis == "points" and statement.overall_accuracy == 1:
+        doubt = (
+            f"All {statement.samples:,} points agree with the map; check that the field "
+            f"{statement.reference_field} was not filled in from the map."
+        )
+        notes += [warning(doubt)] if statement.samples >= _TOO_MANY_RIGHT else []
+    mapped = sum(statement.mapped_pixels)
+    if statement.basis == "patches":
+        notes.append(
+            "Polygons and patches are no probability sample, so their counts may be biased and give "
+            f"no area estimate or interval; for those, {_DRAW_A_SAMPLE}."
+        )
+    elif statement.basis == "points":
+        notes.append(
+            "This file does not show its points to be a probability sample, so the figures may "
+            "be biased, and the intervals hold only if labels fell at random within each map class; "
+            "`rsclust sample` draws a sample that is one."
+        )
+    elif statement.basis == "census" and statement.samples < mapped:
+        notes.append(
+            f"The reference covers all but {mapped - statement.samples:,} of the map's {mapped:,} "
+            "pixels, so it counts as a census and has no intervals."
+        )
+    if drawn and (sampled := int(drawn.pixels.sum())) < mapped:
+        notes.append(
+            f"The sample was drawn from {sampled:,} pixels and this map has {mapped:,}, so the "
+            "estimates cover only the sampled area."
+        )
+    return notes
+
+
+def _gaps(strata: Strata, titles: list[str], basis: Basis) -> list[str]:
+    notes, effects = [], ["its area is unassessed"]
+    if basis in ("sample", "points"):
+        effects = [f"{e} and intervals are left out" for e in (*effects, "its variance is unknown")]
+    for count, effect in enumerate(effects):
+        thin = np.flatnonzero((strata.points == count) & (strata.pixels > count))
+        if thin.size:
+            named = first_few((titles[n] for n in thin), 12)
+            amount = "no label" if count == 0 else "only one label"
+            notes.append(f"There is {amount} in {named}, so {effect}.")
+    return notes

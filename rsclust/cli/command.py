@@ -89,8 +89,7 @@ class Call(logging.Handler):
 
     def show(self, result: object) -> None:
         """Print the result to stdout and its notes to stderr. --quiet spares warnings and failures."""
-        from rsclust.report.records import as_json
-        from rsclust.report.results import failures_of, notes_of, text_of
+        from rsclust.report.results import as_json, failures_of, notes_of, text_of
         from rsclust.report.text import printable
 
         self.close()

@@ -1,21 +1,25 @@
 """From a sample and its training pixels to a model, for any method."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from rsclust.accuracy.matching import vote
 from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, prefix
-from rsclust.core.bands import list_names
-from rsclust.core.diagnostics import Diagnostics, Scatter
-from rsclust.core.errors import InputError
-from rsclust.core.legend import Legend
+from rsclust.core.bands import Band, list_names, match_bands
+from rsclust.core.colours import class_colours
+from rsclust.core.diagnostics import Scatter
+from rsclust.core.errors import InputError, warning
+from rsclust.core.legend import Legend, MapClass, coded_classes
 from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.version import __version__
+from rsclust.core.wording import first_few
 from rsclust.core.workers import Workers
 from rsclust.features import optional_steps
 from rsclust.features.indices import indices_for
@@ -23,16 +27,18 @@ from rsclust.features.recipe import Recipe
 from rsclust.features.scattering import SpeckleFilter
 from rsclust.features.window import EdgePixels
 from rsclust.fitting.check_points import signatures_of
-from rsclust.fitting.guidance import by_brightness, by_votes, prepare_training, saved_centres
 from rsclust.fitting.opening import require_polsar
+from rsclust.fitting.poor_fit import require_same_units
 from rsclust.fitting.samples import Samples
 from rsclust.fitting.scaling import fit_projection, redundant_band_notes
 from rsclust.fitting.training import TrainingSet, withhold
 from rsclust.formats.vector.digests import content_digest
 from rsclust.formats.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means
+from rsclust.model.file import load_model
 from rsclust.model.model import Model, Provenance
-from rsclust.model.rule import Context
+from rsclust.model.rule import Centres, Context
+from rsclust.report.run import FitRecord
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings, fields_of, flag_of, paths_of
 from rsclust.settings.fitting import Features, Labels, Sampling
@@ -119,8 +125,7 @@ class FittedModel(NamedTuple):
     """A model with the evidence of its fit: the sample's spectra and their classes."""
 
     model: Model
-    diagnostics: Diagnostics
-    scaling: str
+    record: FitRecord
     spectra: np.ndarray
     classes: np.ndarray
     training: TrainingSet | None
@@ -213,7 +218,7 @@ def fit_model(
     if labelled and options.labels.holdout and labelled.measured.size:
         labelled = withhold(labelled, options.labels.holdout, seed)
     if labelled:
-        training, trained, legend = prepare_training(labelled, recipe, spectra, notes)
+        training, trained, legend = _prepare_training(labelled, recipe, spectra, notes)
         located = labelled.scenes, labelled.pixels.positions, labelled.grids, samples.open
         at_labels = Samples(labelled.measured, labelled.pixels.weights.sum(), *located)
     rotated = projection and projection.components is not None
@@ -223,7 +228,7 @@ def fit_model(
         rng=np.random.default_rng(seed),
         workers=workers,
         projection=projection,
-        start=None if start is None else saved_centres(start, recipe, measured),
+        start=None if start is None else _saved_centres(start, recipe, measured),
         training=training,
         looks=recipe.speckle.window if recipe.speckle else 1,
         dates=matrix_dates(recipe.bands),
@@ -242,12 +247,12 @@ def fit_model(
     labels = fit.rule.label(features)
     means, sizes = cluster_means(spectra, labels, fit.rule.shape[0])
     if training:
-        winners = by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
+        winners = _by_votes(fit, training, features, labels) if fit.classes is None else fit.classes
         codes = tuple(trained[winner] for winner in winners)
     elif fit.named:
         codes, legend = tuple(entry.code for entry in fit.named), Legend.of(fit.named, True)
     else:
-        codes, legend = by_brightness(bands, spectra, means, sizes)
+        codes, legend = _by_brightness(bands, spectra, means, sizes)
     fitted_on = fit.pixels or problem.features.shape[1]
     provenance = Provenance(method.command, method.recorded(), fitted_on, seed, __version__)
     context = fit.context
@@ -260,5 +265,108 @@ def fit_model(
     )
     fit.diagnostics.notes[:0] = notes
     classes = model.cluster_classes[labels]
-    evidence = fit.diagnostics, scaling, spectra, classes, labelled, fit.scatter, fit.suspects
-    return FittedModel(model, *evidence, training)
+    record = FitRecord(**asdict(fit.diagnostics), sample_size=fitted_on, scaling=scaling)
+    return FittedModel(
+        model, record, spectra, classes, labelled, fit.scatter, fit.suspects, training
+    )
+
+
+def _saved_centres(path: str, recipe: Recipe, measured: np.ndarray) -> np.ndarray:
+    """The centres of the `--start` model as features of this run."""
+    saved = load_model(path)
+    if not isinstance(saved.rule, Centres):
+        raise InputError(f"{path} holds no centres; give --start a model that has them.")
+    theirs, count = saved.recipe, len(recipe.bands)
+    if _features_of(theirs) != _features_of(recipe):
+        raise InputError(
+            f"{path} was fitted on {first_few(theirs.names, 16)} and this run has "
+            f"{first_few(recipe.names, 16)}; use the same --bands and feature options."
+        )
+    positional = all(band.name.isdigit() for band in theirs.bands)
+    matched = None if positional else match_bands(theirs.bands, recipe.bands, "The imagery")
+    order = matched or list(range(count))
+    spectra = measured[[*order, *range(count, len(recipe.spectrum))]]
+    require_same_units("The imagery", saved, spectra)
+    # With the bands named by their positions in this run, equal planes have equal names.
+    before = np.argsort(theirs.names_from(list(map(str, order))), kind="stable")
+    now = np.argsort(recipe.names_from(list(map(str, range(count)))), kind="stable")
+    centres = saved.rule.centres
+    planes = (theirs.projection.undo(centres) if theirs.projection else centres).T
+    return recipe.project(planes[before[now.argsort()]].astype("f4", "C")).T.astype(np.float64)
+
+
+def _features_of(recipe: Recipe) -> tuple[object, ...]:
+    return (
+        len(recipe.names),
+        recipe.window,
+        recipe.logarithmic,
+        sum(bool(band.radar) for band in recipe.bands),
+        [index.name for index in recipe.indices],
+        [type(step) for step in recipe.optional],
+    )
+
+
+def _by_brightness(
+    bands: Sequence[Band], spectra: np.ndarray, means: np.ndarray, sizes: np.ndarray
+) -> tuple[tuple[int, ...], Legend]:
+    """The codes of clusters, from 1 and dark to bright, and their legend."""
+    order = np.argsort(means.sum(axis=1), kind="stable")
+    colours = class_colours(bands, spectra, means[order], sizes=sizes[order])
+    classes = [MapClass(code, f"cluster {code}", colour) for code, colour in enumerate(colours, 1)]
+    return tuple((1 + order.argsort()).tolist()), Legend.of(classes, clusters=True)
+
+
+def _prepare_training(
+    labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray, notes: list[str]
+) -> tuple[Training, list[int], Legend]:
+    """Training pixels as a method sees them, the codes of their classes, and all of the user's
+    classes, in their own colours or those of their mean spectra."""
+    if not labelled.measured.size:
+        raise InputError(
+            f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
+        )
+    if len(labelled.classes) == 1:
+        doubt = f"{labelled.name} has only one class, so the map has no other; label the rest."
+        notes.append(warning(doubt))
+    pixels, given = labelled.pixels, list(labelled.classes.values())
+    numbers = np.searchsorted(list(labelled.classes), pixels.keys)
+    means, counts = cluster_means(labelled.measured[: len(spectra)], numbers, len(given))
+    means[counts == 0] = means[counts > 0].mean(axis=0)
+    codes, names = zip(*((c, name or str(c)) for c, name in coded_classes(given)), strict=True)
+    colours = [entry.colour for entry in given if entry.colour is not None]
+    if len(set(colours)) < len(given):
+        colours = class_colours(recipe.spectrum, spectra, means, names)
+    notes += [
+        warning(f"Class {names[n]} has no training pixel on valid data, so the map has none.")
+        for n in np.flatnonzero(counts == 0)
+    ]
+    present = sorted(np.flatnonzero(counts), key=codes.__getitem__)
+    renumbered = np.zeros(len(given), np.int64)
+    renumbered[present] = np.arange(len(present))
+    columns = renumbered[numbers], pixels.weights, pixels.groups, labelled.checked
+    training = Training(recipe.project(labelled.measured), *columns, [names[n] for n in present])
+    legend = Legend.of(list(map(MapClass, codes, names, colours)))
+    return training, [codes[n] for n in present], legend
+
+
+def _by_votes(
+    fit: FitResult, training: Training, features: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """Each cluster's training class, given a sample's features and their clusters."""
+    clusters, classes = fit.rule.shape[0], len(training.names)
+    cells = fit.rule.label(training.features).astype(np.int64) * classes + training.classes
+    votes = np.bincount(cells, training.weights, clusters * classes).reshape(clusters, classes)
+    winners, inherited = vote(votes, cluster_means(features, labels, clusters)[0])
+    fit.diagnostics.figures |= {"clusters": clusters, "clusters_without_votes": inherited}
+    if inherited:
+        fit.diagnostics.notes.append(
+            f"{inherited} of {clusters} clusters held no training pixel and took the class of the "
+            "nearest one that did."
+        )
+    if losers := [name for n, name in enumerate(training.names) if n not in winners]:
+        doubt = (
+            f"No cluster voted for {', '.join(losers)}, so the map has none; raise -k or "
+            "use a supervised method."
+        )
+        fit.diagnostics.notes.append(warning(doubt))
+    return winners

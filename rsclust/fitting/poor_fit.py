@@ -18,7 +18,7 @@ from rsclust.fitting.check_points import (
 )
 from rsclust.model.model import Model
 from rsclust.report.batch import TileRecord
-from rsclust.report.records import ClassShare, ModelFit
+from rsclust.report.run import ClassShare, ModelFit
 from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.scene import Scene
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.accuracy.assessing import pooled_statement
-from rsclust.accuracy.statement import Statement
+from rsclust.accuracy.statement import BIASED, Statement, pooled_statement
 from rsclust.core.errors import InputError, warning
 from rsclust.fitting.training import collect
 from rsclust.formats.raster.class_names import TRAINING_TAG
@@ -69,8 +68,7 @@ def _assess(raster: ClassMap, job: Job, engine: Engine) -> Files:
     statement.notes[:0] = [*scene.all_notes(), *classes.edge_notes]
     learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
     if learnt and learnt.intersection(labels_digest(settings.reference).split()):
-        doubt = "The map was trained on this reference, so every figure is optimistically biased."
-        statement.notes.append(warning(doubt))
+        statement.notes.append(warning(f"The map was trained on this reference, {BIASED}."))
     statement.notes += raster.zero_notes(classes.pixels[0] > 0)
     if settings.csv:
         yield Path(settings.csv), confusion_csv(statement)

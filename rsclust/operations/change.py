@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.accuracy.statement import StatementClass
+from rsclust.accuracy.matching import StatementClass
 from rsclust.core.block import Block, Status
 from rsclust.core.counting import Kind, kind_of
 from rsclust.core.errors import InputError, warning

@@ -2,26 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from rsclust.algorithms.change import find_threshold, fit_irmad, unchanged_level
 from rsclust.core.bands import display_bands
-from rsclust.core.block import Block, trim
-from rsclust.core.errors import InputError, warning
+from rsclust.core.block import Block, physical_values, trim
+from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import CHANGE, NO_CHANGE, Legend, MapClass, unchanged_tag
 from rsclust.core.workers import Workers
-from rsclust.fitting.change import ChangeFit, fit_log_ratio, fit_mad, has_speckle
 from rsclust.fitting.opening import reading_state
+from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import digest
+from rsclust.kernels.box import tapered_mean
 from rsclust.kernels.jit import load_linker_in_background
+from rsclust.model.change import LogRatio, MadLength, Magnitude
 from rsclust.operations.pairing import TwoDates, open_pair
 from rsclust.readers.source import Source
 from rsclust.run.operation import Counts, Files, Prepared, Work, Written
 from rsclust.run.pictures import IMAGERY_PIXELS, Thumbnail
 from rsclust.scenes.fill.planned import list_values
+from rsclust.scenes.fill.survey import survey
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.pairs import Pair, is_radar, with_paired_bands
 from rsclust.scenes.pool import ScenePool
@@ -40,6 +45,22 @@ _LEGENDS = {
 }
 _WINDOWS = {"irmad": 3, "log-ratio": 5}
 _MAGNITUDES = {"irmad": "IR-MAD magnitude", "log-ratio": "log-ratio (dB)"}
+# Optical sensors' noise is a few percent of a bright pixel; speckle of 50 looks is 7% in amplitude.
+_LEAST_SPECKLE, _SPECKLE_WINDOW = 0.07, 9
+# With these, dates that are nearly identical do not have their rounding mapped.
+_LEAST_DEVIATION, _LEAST_DECIBELS = 0.5, 0.25
+_WIDEST_CALIBRATION_DB, _MOST_NOISE_DB = 2, 3
+_LEAST_CORRELATION = 0.5
+_PIXELS_A_BAND = 10
+
+
+class ChangeFit(NamedTuple):
+    """A pixel has changed where the size of its `magnitude` is above the `threshold`."""
+
+    magnitude: Magnitude
+    threshold: float
+    figures: dict[str, Any]
+    notes: list[str]
 
 
 class ImageChange(TwoDates):
@@ -48,10 +69,8 @@ class ImageChange(TwoDates):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         load_linker_in_background()
-        self.name, self.layers = (
-            job[Change].method or "change",
-            [*filter(None, [job[Change].magnitude])],
-        )
+        self.name = job[Change].method or "change"
+        self.layers = [*filter(None, [job[Change].magnitude])]
         self.open = partial(
             open_pair, partial(_open_date, job[Reading], self.name), partial(_pair, job[Reading])
         )
@@ -61,7 +80,7 @@ class ImageChange(TwoDates):
         settings, reading = self.job[Change], self.job[Reading]
         self.name = name = settings.method or self._choose_method(pool)
         window = settings.window or _WINDOWS[name]
-        fit = partial(_fitted, name, window, settings.threshold, reading.radar)
+        fit = partial(_fitted, settings.changed(method=name, window=window), reading.radar)
         if pool[0].held:
             with pool[0].open(self.open) as pair:
                 self._fit = fit(pair, pool.engine)
@@ -70,10 +89,8 @@ class ImageChange(TwoDates):
         layouts = [Layout.of_map(_LEGENDS[name], unchanged_tag([1]))]
         layouts += (Layout.of_floats([_MAGNITUDES[name]], {}) for _ in self.layers)
         begin = partial(_thresholding, self._fit or fit, layouts)
-        identity, options = (
-            digest((name, window, settings.threshold)),
-            reading_state(reading, self.layers),
-        )
+        identity = digest((name, window, settings.threshold))
+        options = reading_state(reading, self.layers)
         return self.prepared(begin, layouts[0], identity, options, halo=window // 2)
 
     def _choose_method(self, pool: ScenePool) -> str:
@@ -98,7 +115,7 @@ class ImageChange(TwoDates):
             return "log-ratio", "as the images are radar"
         if len(pair.bands) > 2 or any(band.meaning for band in pair.bands):
             return "irmad", "as nothing marks the images as radar"
-        if has_speckle(pair):
+        if _has_speckle(pair):
             return "log-ratio", "as the one band has noise like radar speckle; --method overrides"
         return "irmad", "as the one band shows no speckle; if it is radar, add --radar"
 
@@ -134,29 +151,15 @@ def _pair(reading: Reading, before: Scene, after: Scene) -> Scene:
     return Pair(*with_paired_bands(before, after, bool(reading.bands)))
 
 
-def _fitted(
-    method: str,
-    window: int,
-    threshold: float | None,
-    scale: str | None,
-    pair: Any,
-    workers: Workers,
-) -> ChangeFit:
-    radar = scale or is_radar(pair.bands[0])
+def _fitted(settings: Change, scale: str | None, pair: Any, workers: Workers) -> ChangeFit:
+    assert settings.window
     pair.keep_decoded(True)
-    if method == "irmad":
-        fit = fit_mad(pair, window, threshold, workers)
-        if radar:
-            doubt = f"IR-MAD takes the speckle of {pair.name} for change; try --method log-ratio."
-            fit.notes.append(warning(doubt))
-    elif not radar and any(band.meaning for band in pair.bands):
-        raise InputError(f"The log-ratio is for radar, unlike {pair.name}; use --method irmad.")
+    if settings.method == "irmad":
+        fit = _fit_mad(pair, settings.window, scale, workers)
     else:
-        fit = fit_log_ratio(pair, window, threshold, scale == "amplitude", workers)
-        if not radar:
-            fit.notes.append("The decibels are for power; --radar amplitude doubles them.")
+        fit = _fit_log_ratio(pair, settings.window, scale, workers)
     pair.keep_decoded(False)
-    return fit
+    return fit._replace(threshold=settings.threshold or fit.threshold)
 
 
 def _stored(scene: Scene) -> Scene:
@@ -196,3 +199,102 @@ def _thresholding(
         return [codes, *(np.where(valid, magnitude, np.nan)[None] for _ in layouts[1:])], counts
 
     return Work(layouts, compute, 4 * len(layouts))
+
+
+def _has_speckle(pair: Pair) -> bool:
+    """Whether the ratio of one band's two dates varies from pixel to pixel as radar's does."""
+    block = survey(pair, 3).block
+    values, valid = physical_values(block, pair.bands), block.valid
+    inner = trim(valid, _SPECKLE_WINDOW // 2)
+    if not inner.any() or values.min() < 0:
+        return False
+    ratio = LogRatio(1, _pedestals(pair, values[:, valid]), np.log(10)).of_pixels(block, pair.bands)
+    grain = trim(ratio, _SPECKLE_WINDOW // 2) - tapered_mean(ratio, valid, _SPECKLE_WINDOW)
+    # In dark ground any noise is a large share of the signal.
+    brightness = tapered_mean(np.sqrt(values[0] * values[1]), valid, _SPECKLE_WINDOW)[inner]
+    bright = grain[inner][brightness >= np.quantile(brightness, 0.75)]
+    return bool(1.48 * np.median(np.abs(bright)) / np.sqrt(2) > _LEAST_SPECKLE)
+
+
+def _fit_mad(pair: Pair, window: int, scale: str | None, workers: Workers) -> ChangeFit:
+    found = fit_irmad(_clear_pixels(pair, workers), _steps(pair))
+    magnitude = MadLength(window, found.mean, found.weights)
+    lengths = sample_of_pair(pair, workers, magnitude).measured[0]
+    threshold = find_threshold(lengths, found.freedom, _LEAST_DEVIATION).value
+    figures = {"canonical_correlations": found.correlations.round(4).tolist()}
+    notes: list[str] = []
+    if found.correlations[0] < _LEAST_CORRELATION:
+        doubt = (
+            f"{pair.before.name} and {pair.after.name} hardly resemble each other (correlation "
+            f"{found.correlations[0]:.2f}); check that they show the same ground and are aligned."
+        )
+        notes.append(warning(doubt))
+    if scale or is_radar(pair.bands[0]):
+        doubt = f"IR-MAD takes the speckle of {pair.name} for change; try --method log-ratio."
+        notes.append(warning(doubt))
+    return ChangeFit(magnitude, threshold, figures, notes)
+
+
+def _fit_log_ratio(pair: Pair, window: int, scale: str | None, workers: Workers) -> ChangeFit:
+    """Bands that are not `known` as power already may have the `scale` of amplitudes."""
+    known = is_radar(pair.bands[0])
+    if not (scale or known) and any(band.meaning for band in pair.bands):
+        raise InputError(f"The log-ratio is for radar, unlike {pair.name}; use --method irmad.")
+    values, amplitude = _clear_pixels(pair, workers), scale == "amplitude"
+    if not known and np.quantile(values, 0.25, axis=1).min() < 0:
+        raise InputError(
+            f"The log-ratio needs positive values, unlike those of {pair.name}; add --radar db if "
+            "they are decibels, or use --method irmad."
+        )
+    magnitude = LogRatio(window, _pedestals(pair, values), 20 if amplitude and not known else 10)
+    ratios = sample_of_pair(pair, workers, magnitude).measured[0]
+    level = unchanged_level(ratios)
+    found = find_threshold(np.abs(ratios - level), 1, _LEAST_DECIBELS)
+    figures = {"unchanged_level_db": round(level, 3), "noise_db": round(found.noise, 3)}
+    notes: list[str] = []
+    if abs(level) > _WIDEST_CALIBRATION_DB:
+        doubt = (
+            f"Most of {pair.after.name} is {abs(level):.1f} dB {'brighter' if level > 0 else 'darker'} "
+            f"than {pair.before.name}, which was taken for calibration and not mapped; if it is "
+            "change, take in more unchanged ground."
+        )
+        notes.append(warning(doubt))
+    if found.noise > _MOST_NOISE_DB:
+        doubt = (
+            f"The ratio of {pair.name} varies by {found.noise:.1f} dB, in which even a flood can be "
+            f"lost; try --window {2 * window + 1}."
+        )
+        notes.append(warning(doubt))
+    if not (scale or known):
+        notes.append("The decibels are for power; --radar amplitude doubles them.")
+    return ChangeFit(replace(magnitude, level=level), found.value, figures, notes)
+
+
+def _clear_pixels(pair: Pair, workers: Workers) -> np.ndarray:
+    values = sample_of_pair(pair, workers).measured
+    names, count = f"{pair.before.name} and {pair.after.name}", values.shape[1]
+    if not count:
+        raise EmptySceneError(
+            f"{names} have no pixel that is clear on both dates; check --nodata and the masks."
+        )
+    if count < max(FEWEST_SHARED_PIXELS, _PIXELS_A_BAND * len(values) // 2):
+        raise InputError(
+            f"{names} give {count:,} clear pixels, too few to tell change from noise; take in more "
+            "ground, or fewer --bands."
+        )
+    return values
+
+
+def _steps(pair: Pair) -> np.ndarray:
+    """What each band's physical values are rounded to."""
+    return np.array(
+        [abs(band.scale) * (date.dtype.kind != "f") for date in pair.parts for band in date.bands]
+    )
+
+
+def _pedestals(pair: Pair, values: np.ndarray) -> np.ndarray:
+    """Backscatter is read with a floor. Other bands get one count, or 1% of their usual value."""
+    if pair.bands[0].radar:
+        return np.full(len(values), 1e-30)
+    usual = [np.median(own[own > 0]) if own.max() > 0 else 1 for own in values]
+    return np.maximum(_steps(pair), 0.01 * np.array(usual))

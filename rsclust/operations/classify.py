@@ -8,21 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from rsclust.accuracy.separability import least_separable
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
 from rsclust.core.errors import InputError, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
+from rsclust.core.legend import coded_classes
 from rsclust.core.polarimetry import matrix_of
+from rsclust.core.tallies import pooled_losses
 from rsclust.core.workers import Workers
+from rsclust.features.recipe import Recipe
 from rsclust.fitting.check_points import Revisit
-from rsclust.fitting.evidence import (
-    add_spectra,
-    fit_record,
-    series_record,
-    suspects_of,
-    training_record,
-)
 from rsclust.fitting.model import FitOptions, FittedModel
 from rsclust.fitting.normalizing import Normalizer
 from rsclust.fitting.opening import open_for, open_to_fit, reading_state
@@ -30,11 +27,14 @@ from rsclust.fitting.poor_fit import Judge, in_other_units, magnitudes_of
 from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scenes import fit_scenes
 from rsclust.fitting.training import label_use
-from rsclust.formats.crs import crs_name
+from rsclust.formats.crs import crs_name, reproject, to_ground
+from rsclust.formats.publish import Content
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, TRAINING_TAG
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.formats.vector.digests import fingerprint, labels_digest
+from rsclust.formats.vector.points import point_layer
+from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.packing import paste_layers
 from rsclust.model.file import encode_model, load_model, model_id
@@ -42,8 +42,13 @@ from rsclust.model.model import Model
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
 from rsclust.report.batch import LabelUse, Summary, TileRecord
-from rsclust.report.records import SceneRecord
-from rsclust.report.run import RunReport
+from rsclust.report.run import (
+    RunReport,
+    SceneRecord,
+    SeriesRecord,
+    Suspect,
+    TrainingRecord,
+)
 from rsclust.report.starter_table import starter_table
 from rsclust.report.statement import in_other_words
 from rsclust.run.ledger import FitState, FolderState
@@ -63,6 +68,7 @@ from rsclust.upgrade.models import request_of
 
 # Few pixels tell how well a scene fits; its own report wants more, and a picture.
 _JUDGED_PIXELS, _DESCRIBED_PIXELS = 2048, 32_768
+_MOST_LISTED = 20
 
 
 def classify(inputs: Inputs, job: Job) -> Any:
@@ -151,11 +157,11 @@ class Classify(Operation):
             self._adopt(fitted.model, None)
             if self.map_first and self.model.halo > self.model.recipe.halo:
                 self._own_points = Revisit.of_fit(self.model)
-            self._training = training_record(fitted)
+            self._training = _training_record(fitted)
             if fitted.training:
                 self._use = label_use(fitted.training, labels_digest(self._fitting.labels.training))
                 self.notes += fitted.training.notes
-            self.notes += fitted.diagnostics.notes
+            self.notes += fitted.record.notes
         model, self.judge = self.model, Judge(self.model, self.job[Suitability].allow_poor_fit)
         self.assessment.learn(self._use)
         self.name, self._identity = model.provenance.method, model_id(model)
@@ -173,7 +179,7 @@ class Classify(Operation):
         if self._fitted and self._fitting:
             doubts = [str(note) for note in self.notes if is_warning(note)]
             state.fits[self._identity] = FitState(self._fitting.decisive(), self._use, doubts)
-            layer, worst = suspects_of(self._fitted)
+            layer, worst = _suspects_of(self._fitted)
             if self._training and layer:
                 release_freed_memory()  # Writing points loads a second GDAL.
                 self._training.suspects = worst
@@ -181,8 +187,8 @@ class Classify(Operation):
 
     def describe(self, summary: Summary) -> None:
         if fitted := self._fitted:
-            summary.fit, summary.training = fit_record(fitted), self._training
-            add_spectra(summary, fitted.spectra, fitted.classes)
+            summary.fit, summary.training = fitted.record, self._training
+            _add_spectra(summary, fitted.spectra, fitted.classes)
         if summary.accuracy and (word := getattr(METHODS.get(self.name), "accuracy_word", None)):
             summary.accuracy.notes.append(in_other_words(summary.accuracy, word))
 
@@ -197,7 +203,7 @@ class Classify(Operation):
         title = "Pauli image" if matrix_of(recipe.bands) == "T3" else "Imagery"
         self.pictures = counts["map"].pictures(title, counts["imagery"])
         if not self._fitted:
-            add_spectra(summary, *self.spread)
+            _add_spectra(summary, *self.spread)
         elif scatter := self._fitted.scatter:
             codes = np.array(self.model.cluster_codes)[scatter.clusters]
             self.pictures = self.pictures._replace(scatter=scatter._replace(clusters=codes))
@@ -209,7 +215,7 @@ class Classify(Operation):
             bands=[band.label for band in recipe.spectrum],
             valid_pixels=scene.grid.window.size - sum(summary.left_out.values()),
             left_out=summary.left_out,
-            series=series_record(recipe),
+            series=_series_record(recipe),
         )
         report = RunReport(
             command=self.job.command,
@@ -292,3 +298,76 @@ def _labelling(
     # Memberships count twice, as they are slow to write and so the queue of blocks stays full.
     pixel_bytes = max(1, 8 * depths[0] + 4 * depths[1])
     return Work([layout, *compress(floats, layers)], compute, pixel_bytes, finish)
+
+
+def _add_spectra(summary: Summary, spectra: np.ndarray, classes: np.ndarray) -> None:
+    """From pixels (bands, pixels) and the positions of their classes in the legend."""
+    means, counts = cluster_means(spectra, classes, len(summary.classes))
+    scatters = residuals(spectra, classes, means)[1]
+    for record, mean, scatter, count in zip(summary.classes, means, scatters, counts, strict=True):
+        if count:
+            record.mean = [float(f"{value:.7g}") for value in mean]
+            record.deviation = [float(f"{value:.5g}") for value in np.sqrt(scatter / count)]
+    summary.separability = least_separable(spectra, classes, [c.code for c in summary.classes])
+
+
+def _training_record(fitted: FittedModel) -> TrainingRecord | None:
+    if (labelled := fitted.training) is None:
+        return None
+    sizes = np.bincount(labelled.pixels.keys, labelled.pixels.weights, max(labelled.classes) + 1)
+    names = (name or str(code) for code, name in coded_classes(list(labelled.classes.values())))
+    return TrainingRecord(
+        name=labelled.name,
+        field=labelled.field,
+        pixels={name: round(sizes[key]) for name, key in zip(names, labelled.classes, strict=True)},
+        dropped=dict(pooled_losses(list(labelled.losses.values()))),
+        withheld_pixels=sum(len(part.keys) for part in labelled.withheld.values()),
+        distrusted_pixels=int(fitted.suspects.distrusted.sum()) if fitted.suspects else None,
+    )
+
+
+def _series_record(recipe: Recipe) -> SeriesRecord | None:
+    if (timeline := recipe.series) is None:
+        return None
+    positions: dict[str, list[int]] = {}
+    for n, band in enumerate(recipe.spectrum):
+        if band.when:
+            positions.setdefault(band.name, []).append(n)
+    days = [(day - timeline.step_days[0]).days for day in timeline.step_days]
+    return SeriesRecord(timeline.step_names, days, positions)
+
+
+def _suspects_of(fitted: FittedModel) -> tuple[Content | None, list[Suspect]]:
+    """A layer with a point on every distrusted pixel, and the groups with the largest share of them."""
+    if fitted.suspects is None or fitted.training is None or fitted.taught is None:
+        return None, []
+    labelled, given = fitted.training, fitted.taught.classes
+    names = np.array(fitted.taught.names, object)
+    distrusted, favoured = fitted.suspects
+    x, y = np.zeros((2, len(distrusted)))
+    crs = next(iter(labelled.grids.values())).crs
+    for number, grid in labelled.grids.items():
+        own = labelled.scenes == number
+        rows, columns = np.divmod(labelled.pixels.positions[own], grid.width)
+        x[own], y[own] = reproject(*to_ground(grid, rows + 0.5, columns + 0.5), grid.crs, crs)
+    groups = labelled.pixels.groups
+    positions, features = labelled.origins()
+    files = np.array([file.name for file in labelled.files], object)[positions]
+    several = len(labelled.files) > 1
+    fields = {"feature": features, "label": names[given], "suggested": names[favoured]}
+    doubted = {name: values[distrusted] for name, values in fields.items()}
+    doubted |= {"file": files[distrusted]} if several else {}
+    layer = point_layer(x[distrusted], y[distrusted], crs, doubted)
+
+    sizes, counts = np.bincount(groups), np.bincount(groups, distrusted)
+    # The added pixel ranks a large polygon above a lone point that is equally wrong.
+    worst = np.argsort(-counts / (sizes + 1), kind="stable")[:_MOST_LISTED]
+    suspects = []
+    for group in worst[counts[worst] > 0]:
+        members = np.flatnonzero((groups == group) & distrusted)
+        label, suggested = (names[np.bincount(v[members]).argmax()] for v in (given, favoured))
+        first = members[0]
+        location_and_size = float(x[first]), float(y[first]), int(sizes[group]), len(members)
+        file = files[first] if several else None
+        suspects.append(Suspect(int(features[first]), label, suggested, *location_and_size, file))
+    return layer, suspects

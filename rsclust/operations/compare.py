@@ -1,21 +1,26 @@
 """`compare`: several methods on one scene, ranked."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
-from rsclust.accuracy.separability import validity
+from rsclust.accuracy.separability import Validity, validity
 from rsclust.core.errors import InputError
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
 from rsclust.readers.source import Inputs
-from rsclust.report.comparison import Comparison, Ranked
-from rsclust.report.results import notes_of
+from rsclust.report import html
+from rsclust.report.html import Section
+from rsclust.report.maps import Pictures, map_picture
+from rsclust.report.results import Report, notes_of
 from rsclust.report.run import RunReport
+from rsclust.report.text import Rows, decimal, field_used, percent, table
 from rsclust.run.operation import Files
 from rsclust.run.runner import run, run_on_scene, sources_of
 from rsclust.scenes.blocks import Engine
@@ -24,6 +29,99 @@ from rsclust.settings.fitting import Labels
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method, MethodList
 from rsclust.settings.output import Comparing, Output
+
+_PICTURE_PIXELS = 640 * 640
+
+
+class Ranked(Struct, kw_only=True):
+    """One method's result. `match` says how its map values met the reference."""
+
+    method: str
+    classes: int
+    seconds: float
+    overall_accuracy: float | None = None
+    average_accuracy: float | None = None
+    kappa: float | None = None
+    match: str | None = None
+    validity: Validity | None = None
+    map: str | None = None
+
+
+class Comparison(Report, kw_only=True):
+    """`methods` run from best to worst."""
+
+    scene: str
+    command: str
+    page: str
+    ranked_by: str
+    samples: int | None
+    reference_field: str | None = None
+    training_field: str | None = None
+    methods: list[Ranked]
+    notes: list[str]
+
+    def text(self) -> str:
+        heading = f"{self.scene}: ranked by {self.ranked_by}; the maps are in {self.page}"
+        return "\n".join([heading, *self._label_lines(), "", table(self._rows(), left=2)])
+
+    def html(self) -> str:
+        return html.table_page(f"Methods by {self.ranked_by}", self._rows(), self.notes)
+
+    def html_with_maps(self, runs: Sequence[tuple[RunReport, Pictures]]) -> str:
+        """`runs` are in the order of the ranking."""
+        first = runs[0][1]
+        assert first.imagery is not None
+        height, width = first.codes.shape
+        step = math.ceil(math.sqrt(height * width / _PICTURE_PIXELS))
+        style = "wide" if width > 2.5 * height else ""
+        figures = [(style, html.data_uri(first.imagery, "jpeg"), first.imagery_title)]
+        for rank, (entry, (report, pictures)) in enumerate(zip(self.methods, runs, strict=True), 1):
+            colours = [found.colour for found in report.classes]
+            source = map_picture(pictures.codes[::step, ::step], report.classes, colours)
+            score = "" if entry.overall_accuracy is None else f", {percent(entry.overall_accuracy)}"
+            figures.append((f"{style} crisp", source, f"{rank}. {entry.method}{score}"))
+        named = [report.classes for report, _ in runs if report.training]
+        labels = [("text", f"{line}.") for line in self._label_lines()]
+        sections: list[Section] = [
+            ("Ranking", [*labels, html.table(self._rows()), ("notes", self.notes)]),
+            ("Maps", [("pictures", figures), ("key", named[0] if named else None)]),
+            ("Repeat this run", [("command", self.command)]),
+        ]
+        headline = [
+            ["Methods", str(len(runs))],
+            [f"Best by {self.ranked_by}", self.methods[0].method],
+        ]
+        headline += [["Samples", f"{self.samples:,}"]] if self.samples else []
+        return html.page(Path(self.scene).name, "Comparison of methods", headline, sections)
+
+    def _rows(self) -> Rows:
+        heads = ["Overall", "Average", "Kappa"]
+        if self.methods[0].overall_accuracy is None:
+            heads = ["Silhouette", "Calinski-Harabasz", "Davies-Bouldin"]
+        rows = [["Rank", "Method", "Classes", *heads, "Seconds"]]
+        for rank, entry in enumerate(self.methods, 1):
+            figures = str(entry.classes), *_scores(entry), f"{entry.seconds:.2f}"
+            rows.append([str(rank), entry.method, *figures])
+        return rows
+
+    def _label_lines(self) -> list[str]:
+        lines = []
+        if self.training_field:
+            lines.append(f"Trained on labels{field_used(self.training_field)}")
+        if self.samples:
+            field = field_used(self.reference_field)
+            lines.append(f"Assessed on {self.samples:,} samples{field}")
+        return lines
+
+
+def _scores(entry: Ranked) -> list[str]:
+    if entry.kappa is not None:
+        shares = percent(entry.overall_accuracy), percent(entry.average_accuracy)
+        return [*shares, decimal(entry.kappa)]
+    if found := entry.validity:
+        ratio = f"{found.calinski_harabasz:,.0f}"
+        return [decimal(found.silhouette), ratio, decimal(found.davies_bouldin)]
+    return ["-"] * 3
 
 
 def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Comparison:

@@ -8,7 +8,7 @@ from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.change import ChangeReport, changed_area
-from rsclust.report.records import Pictures
+from rsclust.report.maps import Pictures
 from rsclust.run.operation import Files, Operation, Written
 from rsclust.run.records import PAGE, REPORT, report_files
 from rsclust.scenes.load import open_scene

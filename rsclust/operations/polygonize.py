@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
@@ -17,7 +18,9 @@ from rsclust.formats.vector.writer import FeatureBatch, split_wkb, vector_format
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer, polygons_wkb
 from rsclust.readers.source import Inputs
-from rsclust.report.areas import ClassPolygons, PolygonReport
+from rsclust.report import html
+from rsclust.report.results import Report
+from rsclust.report.text import counted, hectares, table
 from rsclust.run.maps import codes_in
 from rsclust.run.operation import Files
 from rsclust.run.runner import run_on_map
@@ -33,6 +36,31 @@ _STRIP_PIXELS = 1 << 17
 _MOST_TOLERANCE_PIXELS = 1000
 
 
+class ClassPolygons(Struct):
+    code: int
+    name: str
+    polygons: int
+    area_ha: float | None
+
+
+class PolygonReport(Report, kw_only=True):
+    output: str
+    polygons: int
+    classes: list[ClassPolygons]
+    notes: list[str]
+
+    def text(self) -> str:
+        classes = table(self._table(), left=2)
+        return f"{self.output}: {counted(self.polygons, 'polygon')}\n\n{classes}"
+
+    def html(self) -> str:
+        return html.table_page(self.output, self._table(), self.notes)
+
+    def _table(self) -> list[tuple[object, ...]]:
+        rows = [(c.code, c.name, f"{c.polygons:,}", hectares(c.area_ha)) for c in self.classes]
+        return [("Code", "Class", "Polygons", "Hectares"), *rows]
+
+
 def polygonize(maps: Inputs, job: Job) -> PolygonReport:
     vector_format(Path(job[Polygonizing].output))
     load_linker_in_background()
@@ -46,19 +74,30 @@ def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
     # Reading is quick beside tracing, and refuses what is no class map before much is written.
     legend = _chosen(tiles.legend(*codes_in(scene, engine)), settings.classes, scene.name)
     release_freed_memory()
-    layer = _Layer(tiles, scene, legend)
-    with closing(layer.traced(engine)) as traced:
+    areas, size = CellAreas(scene.grid), legend.codes[-1] + 1
+    counts, sizes = np.zeros(size, int), np.zeros(size)
+
+    def tallied(batch: FeatureBatch) -> FeatureBatch:
+        codes, own_sizes = batch.fields["code"], batch.fields["area_ha"]
+        counts[:] += np.bincount(codes, minlength=size)
+        sizes[:] += np.bincount(codes, own_sizes, size)
+        return batch
+
+    with closing(_traced(tiles, scene, legend, areas, engine)) as strips:
+        traced = map(tallied, strips)
         batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
         style, crs = ("code", legend), scene.grid.crs
         yield target, lambda *paths: write_vector(paths[0], target, batches, crs, "Polygon", style)
     notes = scene.all_notes()
-    if not layer.areas.known:
+    if not areas.known:
         notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
-    if not layer.counts.any():
+    if not counts.any():
         notes.append(warning(f"No pixel of {scene.name} is of those classes; {target} is empty."))
     if settings.simplify:
         notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
-    return layer.report(str(target), notes)
+    found, known = counts.tolist(), sizes.tolist() if areas.known else [None] * size
+    classes = [ClassPolygons(c.code, c.name, found[c.code], known[c.code]) for c in legend.classes]
+    return PolygonReport(output=str(target), polygons=sum(found), classes=classes, notes=notes)
 
 
 def _chosen(legend: Legend, wanted: Sequence[str] | None, name: str) -> Legend:
@@ -97,52 +136,31 @@ def _check_tolerance(tolerance: float | None, scene: Scene) -> None:
         )
 
 
-class _Layer:
-    """The polygons of a legend's classes. `counts` and `hectares`, by code, grow as they are traced."""
+def _traced(
+    tiles: ClassMap, scene: Scene, legend: Legend, areas: CellAreas, engine: Engine
+) -> Generator[FeatureBatch, None, None]:
+    """The polygons of a legend's classes, a strip at a time."""
+    kept, names = np.full(OUTSIDE + 1, OUTSIDE, np.uint16), np.empty(legend.codes[-1] + 1, object)
+    kept[legend.codes], names[legend.codes] = legend.codes, [c.name for c in legend.classes]
+    mirrored, (height, width) = _signed_pixel_area(scene.grid) > 0, scene.grid.window.shape
 
-    def __init__(self, class_map: ClassMap, scene: Scene, legend: Legend) -> None:
-        self._map = class_map
-        self._scene, self._legend, self.areas = scene, legend, CellAreas(scene.grid)
-        self._mirrored = _signed_pixel_area(scene.grid) > 0
-        self._kept = np.full(OUTSIDE + 1, OUTSIDE, np.uint16)
-        self._kept[legend.codes] = legend.codes
-        self._names = np.empty(legend.codes[-1] + 1, object)
-        self._names[legend.codes] = [entry.name for entry in legend.classes]
-        self.counts, self.hectares = np.zeros(len(self._names), int), np.zeros(len(self._names))
-
-    def traced(self, engine: Engine) -> Generator[FeatureBatch, None, None]:
-        scene, (height, width) = self._scene, self._scene.grid.window.shape
-        # The strips follow from the grid alone, so that areas agree to the last digit.
-        rows = max(1, _STRIP_PIXELS // width)
-        strips = [Window(top, 0, min(rows, height - top), width) for top in range(0, height, rows)]
-        tracer = Tracer(width)
-        with closing(scene.ahead(scene.read, strips, strips[0].size)) as blocks:
-            for strip, block in engine.track(
-                "Tracing", zip(strips, blocks, strict=True), len(strips)
-            ):
-                codes = self._kept.take(self._map.codes(block))
-                yield self._batch(tracer.add(codes, self.areas.varying(strip)))
-        yield self._batch(tracer.finish())
-
-    def report(self, output: str, notes: list[str]) -> PolygonReport:
-        counts, hectares, known = self.counts.tolist(), self.hectares.tolist(), self.areas.known
-        classes = [
-            ClassPolygons(c.code, c.name, counts[c.code], hectares[c.code] if known else None)
-            for c in self._legend.classes
-        ]
-        return PolygonReport(output=output, polygons=sum(counts), classes=classes, notes=notes)
-
-    def _batch(self, found: Outlines) -> FeatureBatch:
+    def batch(found: Outlines) -> FeatureBatch:
         x, y = np.empty((2, len(found.corners)))
         for start in range(0, len(x), _STRIP_PIXELS):
             part = slice(start, start + _STRIP_PIXELS)
-            x[part], y[part] = to_ground(self._scene.grid, *found.corners[part].T.astype(float))
-        hectares = found.sizes * ((self.areas.nominal or 1) if self.areas.known else np.nan)
-        self.counts += np.bincount(found.codes, minlength=len(self.counts))
-        self.hectares += np.bincount(found.codes, hectares, len(self.counts))
-        polygons = split_wkb(*polygons_wkb(x, y, found.rings, found.regions, self._mirrored))
-        fields = {"code": found.codes, "name": self._names[found.codes], "area_ha": hectares}
+            x[part], y[part] = to_ground(scene.grid, *found.corners[part].T.astype(float))
+        sizes = found.sizes * ((areas.nominal or 1) if areas.known else np.nan)
+        fields = {"code": found.codes, "name": names[found.codes], "area_ha": sizes}
+        polygons = split_wkb(*polygons_wkb(x, y, found.rings, found.regions, mirrored))
         return FeatureBatch(polygons, fields)
+
+    # The strips follow from the grid alone, so that areas agree to the last digit.
+    rows, tracer = max(1, _STRIP_PIXELS // width), Tracer(width)
+    strips = [Window(top, 0, min(rows, height - top), width) for top in range(0, height, rows)]
+    with closing(scene.ahead(scene.read, strips, strips[0].size)) as blocks:
+        for strip, block in engine.track("Tracing", zip(strips, blocks, strict=True), len(strips)):
+            yield batch(tracer.add(kept.take(tiles.codes(block)), areas.varying(strip)))
+    yield batch(tracer.finish())
 
 
 def _simplified(

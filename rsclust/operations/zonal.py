@@ -2,11 +2,12 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from rsclust.core.block import Block, Status
 from rsclust.core.errors import InputError, warning
@@ -20,14 +21,9 @@ from rsclust.formats.vector.zones import Zones, read_zones, zones_with
 from rsclust.kernels.coverage import GRAIN, covered_classes
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.readers.source import Inputs
-from rsclust.report.areas import (
-    UNMAPPED,
-    UNMAPPED_NAME,
-    ClassArea,
-    ZonalReport,
-    ZoneAreas,
-    zonal_csv,
-)
+from rsclust.report import html
+from rsclust.report.results import Report
+from rsclust.report.text import MOST_ROWS, counted, csv_text, hectares, percent, printable, table
 from rsclust.run.operation import Files
 from rsclust.run.runner import run_on_map
 from rsclust.scenes.blocks import Engine
@@ -39,6 +35,109 @@ from rsclust.scenes.zone_outlines import ZoneOutlines
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Zonal
 
+UNMAPPED = MAX_CODE + 1
+_VALUES = UNMAPPED + 1
+_ZONES_AT_ONCE = 128
+_MOST_UNSUMMED = 1 << 20
+_RESULT_BYTES = 8
+_RECORD = np.dtype([("key", np.int64), ("size", np.float64)])
+
+
+class ZoneAreas(NamedTuple):
+    """Rows in order of zone and code, as columns. `zones` are positions among all zones."""
+
+    zones: np.ndarray
+    codes: np.ndarray
+    sizes: np.ndarray
+    shares: np.ndarray
+
+    def rows(self) -> Iterator[tuple[int, int, float, float]]:
+        return zip(*(column.tolist() for column in self), strict=True)
+
+
+class ClassArea(Struct, kw_only=True, omit_defaults=True):
+    """`code` is None for the unmapped rest. `pixels` stands in where hectares are unknown."""
+
+    zone: str | None = None
+    code: int | None
+    name: str
+    area_ha: float | None
+    share: float | None
+    pixels: float | None = None
+
+    @classmethod
+    def of(
+        cls, zone: str | None, code: int, name: str, size: float, share: float, in_hectares: bool
+    ) -> "ClassArea":
+        return cls(
+            zone=zone,
+            code=None if code == UNMAPPED else code,
+            name=name,
+            area_ha=size if in_hectares else None,
+            share=share if share == share else None,
+            pixels=None if in_hectares else size,
+        )
+
+
+class ZonalReport(Report, kw_only=True):
+    """`classes` are sums over the zones. `rows` is the table, unless that went to `output`."""
+
+    map: str
+    zones: int
+    zone_field: str | None
+    output: str | None
+    classes: list[ClassArea]
+    rows: list[ClassArea] | None
+    notes: list[str]
+
+    def text(self) -> str:
+        if self.rows is not None:
+            return table(self._table(), 3)
+        hidden = len(self.classes) - MOST_ROWS
+        return (
+            f"Wrote {printable(self.output or '')}. Summed over {counted(self.zones, 'zone')}:\n\n"
+            + table(self._table()[: MOST_ROWS + 1], 2)
+            + f"\n... and {hidden:,} more" * (hidden > 0)
+        )
+
+    def html(self) -> str:
+        return html.table_page("Class areas by zone", self._table(), self.notes)
+
+    def _table(self) -> list[list[object]]:
+        unit = "Pixels" if self.classes[0].area_ha is None else "Hectares"
+
+        def cells(entry: ClassArea) -> list[object]:
+            size = entry.pixels if entry.area_ha is None else entry.area_ha
+            code = "" if entry.code is None else entry.code
+            return [code, entry.name, percent(entry.share), hectares(size)]
+
+        heading: list[object] = ["Code", "Class", "Share", unit]
+        if self.rows is not None:
+            return [["Zone", *heading], *([row.zone, *cells(row)] for row in self.rows)]
+        return [heading, *map(cells, self.classes)]
+
+
+def _csv(
+    tables: Iterable[ZoneAreas], zones: Sequence[str], names: Mapping[int, str], in_hectares: bool
+) -> Iterator[str]:
+    """The table in pieces. There may be millions of rows, so each name is made safe only once."""
+
+    def cells(*row: object) -> str:
+        return csv_text([row]).removeprefix("\ufeff")[:-1]
+
+    classes = {
+        code: cells(None if code == UNMAPPED else code, name) for code, name in names.items()
+    }
+    zones = list(map(cells, zones))
+    mark = "" if all(map(str.isascii, [*zones, *classes.values()])) else "\ufeff"
+    yield f"{mark}zone,code,name,area_ha,share{'' if in_hectares else ',pixels'}\n"
+    line = "{0},{1},{2},{3}\n" if in_hectares else "{0},{1},,{3},{2}\n"
+    for part in tables:
+        yield "".join(
+            line.format(zones[zone], classes[code], size, share if size else "")
+            for zone, code, size, share in part.rows()
+        )
+
 
 class _Digest:
     """What is kept of the rows as they pass: sums by class, and each zone's majority."""
@@ -48,8 +147,8 @@ class _Digest:
         self.majority, self.share = np.full(zones, UNMAPPED), np.full(zones, np.nan)
         self.unmapped = np.zeros(zones)
 
-    def add(self, table: ZoneAreas) -> ZoneAreas:
-        zones, codes, sizes, shares = table
+    def add(self, part: ZoneAreas) -> ZoneAreas:
+        zones, codes, sizes, shares = part
         np.add.at(self.by_class, codes, sizes)
         rest = codes == UNMAPPED
         self.unmapped[zones[rest]] = shares[rest]
@@ -57,7 +156,7 @@ class _Digest:
         np.fmax.at(self.share, zones, shares)
         leads = shares == self.share[zones]
         np.minimum.at(self.majority, zones[leads], codes[leads])
-        return table
+        return part
 
     def fields(self, names: dict[int, str]) -> dict[str, np.ndarray]:
         named = [None if code == UNMAPPED else names[code] for code in self.majority.tolist()]
@@ -71,10 +170,10 @@ class _Digest:
     def classes(self, names: dict[int, str], in_hectares: bool) -> list[ClassArea]:
         codes = np.flatnonzero(self.by_class)
         sizes = self.by_class[codes]
-        sums = ZoneAreas(codes, codes, rounded(sizes), rounded(sizes / sizes.sum()))
+        columns = codes.tolist(), _rounded(sizes).tolist(), _rounded(sizes / sizes.sum()).tolist()
         return [
             ClassArea.of(None, code, names[code], size, share, in_hectares)
-            for _, code, size, share in sums.rows()
+            for code, size, share in zip(*columns, strict=True)
         ]
 
 
@@ -95,12 +194,14 @@ def _zonal(scene: ClassMap, job: Job, engine: Engine) -> Files:
     to_vector = target is not None and target.suffix.lower() != ".csv"
     zones = read_zones(settings, by_feature=to_vector)
     with tempfile.SpooledTemporaryFile(ZONE_SIZES_MEMORY_BYTES) as spill:
-        tally = ZoneTally(scene, zones, spill)
+        tally = _ZoneTally(scene, zones, spill)
         tally.count(engine)
         if not tally.present.any():
             raise _miss(zones, scene)
-        names, in_hectares = _class_names(scene, tally.present), tally.areas.known
-        digest, rows = _Digest(len(zones.names)), None
+        codes = np.flatnonzero(tally.present[:UNMAPPED]).tolist()
+        scene.listed(codes)  # Refuses more values than a class map has.
+        names = {code: scene.names.get(code, str(code)) for code in codes} | {UNMAPPED: "unmapped"}
+        digest, in_hectares, rows = _Digest(len(zones.names)), tally.areas.known, None
         tables = map(digest.add, tally.tables())
         notes = [*scene.all_notes(), *zones.notes]
         if (unplaced := tally.outlines.unplaced).any():
@@ -117,7 +218,7 @@ def _zonal(scene: ClassMap, job: Job, engine: Engine) -> Files:
             notes += said
             yield target, layer
         else:
-            yield target, zonal_csv(tables, zones.names, names, in_hectares)
+            yield target, _csv(tables, zones.names, names, in_hectares)
     return ZonalReport(
         map=scene.name,
         zones=len(zones.names),
@@ -137,20 +238,14 @@ def _miss(zones: Zones, scene: Scene) -> InputError:
     )
 
 
-def _class_names(scene: ClassMap, present: np.ndarray) -> dict[int, str]:
-    codes = np.flatnonzero(present[:UNMAPPED]).tolist()
-    scene.listed(codes)  # Refuses more values than a class map has.
-    return {code: scene.names.get(code, str(code)) for code in codes} | {UNMAPPED: UNMAPPED_NAME}
-
-
 def _rows(
     tables: Iterator[ZoneAreas], zones: Zones, names: dict[int, str], in_hectares: bool
 ) -> list[ClassArea]:
     rows: list[ClassArea] = []
-    for table in tables:
+    for part in tables:
         rows += (
             ClassArea.of(zones.names[zone], code, names[code], size, share, in_hectares)
-            for zone, code, size, share in table.rows()
+            for zone, code, size, share in part.rows()
         )
         if len(rows) > MAX_PRINTED_ROWS:
             raise InputError(
@@ -170,13 +265,6 @@ def _notes(scene: ClassMap, zones: Zones, digest: _Digest, in_hectares: bool) ->
     yield from scene.zero_notes(digest.by_class[0] > 0)
 
 
-_VALUES = MAX_CODE + 2
-_ZONES_AT_ONCE = 128
-_MOST_UNSUMMED = 1 << 20
-_RESULT_BYTES = 8
-_RECORD = np.dtype([("key", np.int64), ("size", np.float64)])
-
-
 class _UnderZones(Scene):
     """A scene whose blocks are not decoded where no zone lies."""
 
@@ -192,7 +280,7 @@ class _UnderZones(Scene):
         return self.blank(window, Status.OUTSIDE)
 
 
-class ZoneTally:
+class _ZoneTally:
     """Sizes by zone and class, in hectares or, where those are unknown, in pixels.
 
     Zones times classes can outgrow memory, so each block's sizes wait in the file `spill`.
@@ -256,7 +344,7 @@ class ZoneTally:
             kept = (sizes > 0) | (totals == 0)
             with np.errstate(invalid="ignore"):
                 shares = sizes[kept] / totals[kept]
-            yield ZoneAreas(zones[kept], codes[kept], rounded(sizes[kept]), rounded(shares))
+            yield ZoneAreas(zones[kept], codes[kept], _rounded(sizes[kept]), _rounded(shares))
 
     def _gathered(self, group: int, start: np.ndarray) -> np.ndarray:
         waiting, count = [start], 0
@@ -276,7 +364,7 @@ def _summed(parts: list[np.ndarray]) -> np.ndarray:
     return summed
 
 
-def rounded(values: np.ndarray) -> np.ndarray:
+def _rounded(values: np.ndarray) -> np.ndarray:
     """To ten significant digits, which hides the order in which blocks were added."""
     digits = np.floor(np.log10(np.where(values > 0, values, 1)))
     scale = 10 ** np.clip(9 - digits, 0, 22)

@@ -12,10 +12,9 @@ from rsclust.core.tallies import Compared
 from rsclust.report import html
 from rsclust.report.change import Transitions, listed_classes
 from rsclust.report.html import Element, Section
-from rsclust.report.map_page import map_headline, map_section
-from rsclust.report.records import ModelFit, Pictures, class_table
+from rsclust.report.maps import Pictures, class_table, map_headline, map_section
 from rsclust.report.results import notes_of
-from rsclust.report.run import ModelReport
+from rsclust.report.run import ModelFit, ModelReport
 from rsclust.report.statement import accuracy_headline
 from rsclust.report.text import counted, hectares, percent
 

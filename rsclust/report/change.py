@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from rsclust.accuracy.statement import StatementClass
+from rsclust.accuracy.matching import StatementClass
 from rsclust.core.legend import unchanged_codes
 from rsclust.report import html
 from rsclust.report.html import Section
-from rsclust.report.map_page import map_section
-from rsclust.report.records import ClassRecord, Pictures, class_table
+from rsclust.report.maps import ClassRecord, Pictures, class_table, map_section
 from rsclust.report.results import MapReport
 from rsclust.report.text import (
     WIDEST_MATRIX,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from rsclust.core.diagnostics import Curve, Scatter
-from rsclust.report.records import ClassRecord
+from rsclust.report.maps import ClassRecord
 
 _TOP, _BOTTOM_MARGIN, _RIGHT_MARGIN = 22, 44, 24
 _LETTER_WIDTH = 7

@@ -11,7 +11,7 @@ from rsclust.core.legend import Legend
 from rsclust.model.model import Model
 from rsclust.report.charts import Line, line_chart
 from rsclust.report.html import Element, Section, page, table
-from rsclust.report.map_page import map_picture, map_section
+from rsclust.report.maps import map_picture, map_section
 from rsclust.report.results import Report
 from rsclust.report.statement import accuracy_sections, statement_page
 

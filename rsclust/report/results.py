@@ -4,18 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 from msgspec import Struct
 
 from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Level, level_of
+from rsclust.core.limits import MIB
 from rsclust.core.objects import Displayed, is_xarray
 from rsclust.core.version import __version__
 from rsclust.report import html
 from rsclust.report.html import Section
-from rsclust.report.map_page import map_headline, map_section
-from rsclust.report.records import ClassRecord, Pictures, class_table
+from rsclust.report.maps import ClassRecord, Pictures, class_table, map_headline, map_section
 from rsclust.report.statement import statement_text
 from rsclust.report.text import counted, table
+
+_MOST_INDENTED = 8 * MIB
 
 
 class Report(Displayed, Struct, kw_only=True):
@@ -79,6 +82,20 @@ class EditReport(Report, kw_only=True):
         ]
         subtitle = f"Class map after {edit}"
         return html.page(Path(self.map).name, subtitle, map_headline(self.classes), sections)
+
+
+def _plain(value: Any) -> Any:
+    return value[:] if isinstance(value, str) else value.tolist()
+
+
+encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def as_json(record: object) -> str:
+    """Any record as indented JSON, in which an undefined number is null."""
+    text = encode(record)
+    # A line for each cell would make the matrices of a thousand classes several times as large.
+    return (text if len(text) > _MOST_INDENTED else msgspec.json.format(text)).decode() + "\n"
 
 
 def text_of(result: Any) -> str:

@@ -5,24 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import Statement
-from rsclust.core.diagnostics import CrossValidation
+from rsclust.core.diagnostics import CrossValidation, Diagnostics
 from rsclust.report import html
 from rsclust.report.charts import Chart, Line, curve_chart, line_chart, scatter_chart
 from rsclust.report.html import Element, Section
-from rsclust.report.map_page import map_headline, map_section
-from rsclust.report.records import (
-    ClassShare,
-    FitRecord,
-    ModelFit,
-    Pictures,
-    SceneRecord,
-    SeriesRecord,
-    TrainingRecord,
-    class_table,
-)
+from rsclust.report.maps import Pictures, class_table, map_headline, map_section
 from rsclust.report.results import MapReport, notes_of
 from rsclust.report.statement import accuracy_headline, accuracy_sections, statement_text
 from rsclust.report.text import (
@@ -42,6 +33,83 @@ from rsclust.report.text import (
 _MOST_SPECTRA = 40
 _MOST_CURVE_CHARTS = 12
 _SHARES_TITLE = "Class shares at sample points on the ground that the model was fitted on:"
+
+
+class SeriesRecord(Struct):
+    """The names of a series' dates or periods, and their days from the first. `places` has each
+    band's or index's positions among the scene's bands, one a step."""
+
+    steps: list[str]
+    days: list[int]
+    places: dict[str, list[int]]
+
+
+class SceneRecord(Struct, kw_only=True, omit_defaults=True):
+    """`left_out` counts the pixels that have no class, by reason."""
+
+    name: str
+    height: int
+    width: int
+    crs: str
+    bands: list[str]
+    valid_pixels: int
+    left_out: dict[str, int]
+    series: SeriesRecord | None = None
+
+
+class FitRecord(Diagnostics, kw_only=True):
+    sample_size: int
+    scaling: str
+
+
+class ModelFit(Struct):
+    """How well imagery fits a model. In the fitted data, up to 1% of pixels were unfamiliar, and the
+    median distance was 1. Where the imagery is another view of the fitted ground, `check_points`
+    counts those of each class code in the fit and now."""
+
+    unfamiliar_share: float
+    median_distance: float
+    poor: bool
+    gross: bool = False
+    brightness_shift: float | None = None
+    check_points: dict[int, tuple[int, int]] = {}
+
+
+class ClassShare(Struct):
+    """A class's share of the same check points in the fit and in this imagery."""
+
+    code: int
+    name: str
+    in_fit: float
+    here: float
+
+
+class Suspect(Struct, omit_defaults=True):
+    """A polygon, point or patch whose label is distrusted. `x` and `y` lie on such a pixel.
+
+    `file` is given where the labels came from several.
+    """
+
+    feature: int
+    label: str
+    suggested: str
+    x: float
+    y: float
+    pixels: int
+    distrusted: int
+    file: str | None = None
+
+
+class TrainingRecord(Struct, kw_only=True):
+    """`pixels` counts the labelled pixels used, by class name, and `dropped` the rest by reason."""
+
+    name: str
+    field: str | None = None
+    pixels: dict[str, int]
+    dropped: dict[str, int]
+    withheld_pixels: int = 0
+    distrusted_pixels: int | None = None
+    suspects: list[Suspect] = []
 
 
 class ModelReport(MapReport, kw_only=True):

@@ -10,7 +10,7 @@ from rsclust.core.bands import Band
 from rsclust.features.indices import Index
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
-from rsclust.report.records import ClassRecord
+from rsclust.report.maps import ClassRecord
 from rsclust.report.text import csv_text
 
 Item = TypeVar("Item")

@@ -11,8 +11,7 @@ from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.stratified import AreaWeighted
 from rsclust.report import html
 from rsclust.report.html import Element, Section
-from rsclust.report.map_page import map_headline, map_section
-from rsclust.report.records import ClassRecord, Pictures
+from rsclust.report.maps import ClassRecord, Pictures, map_headline, map_section
 from rsclust.report.text import (
     MOST_ROWS,
     WIDEST_MATRIX,

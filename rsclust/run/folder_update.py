@@ -24,8 +24,8 @@ from rsclust.formats.publish import Publication
 from rsclust.formats.raster.geotiff import Layout, mosaic_xml
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import FORMAT, BatchReport, TileRecord
-from rsclust.report.records import Pictures, encode
-from rsclust.report.results import warnings_of
+from rsclust.report.maps import Pictures
+from rsclust.report.results import encode, warnings_of
 from rsclust.report.text import counted
 from rsclust.run.ledger import BatchFolder, FolderState, Ledger
 from rsclust.run.operation import Operation, Prepared

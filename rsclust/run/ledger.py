@@ -15,7 +15,7 @@ from rsclust.formats.publish import Publication, staging_folder
 from rsclust.formats.raster.geotiff import reads_whole
 from rsclust.readers.source import Source
 from rsclust.report.batch import FORMAT, LabelUse, TileRecord
-from rsclust.report.records import encode
+from rsclust.report.results import encode
 from rsclust.run.records import REPORT, TABLE, Records
 from rsclust.upgrade.folders import released_files, released_fit
 

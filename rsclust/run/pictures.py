@@ -18,7 +18,7 @@ from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
 from rsclust.formats.vector.digests import input_files
 from rsclust.readers.find import find_sources
-from rsclust.report.records import Pictures
+from rsclust.report.maps import Pictures
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import cell_sides
 from rsclust.scenes.class_map import ClassMap, load_map

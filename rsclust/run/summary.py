@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rsclust.accuracy.assessing import MapClasses
+from rsclust.accuracy.statement import MapClasses
 from rsclust.core.block import Status
 from rsclust.core.errors import InputError, Note, is_warning, level_of, reminder, warning
 from rsclust.core.grid import Grid
@@ -14,7 +14,7 @@ from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
 from rsclust.fitting.poor_fit import class_shares, poor_fit_notes
 from rsclust.report.batch import Sizes, Summary, TileRecord
-from rsclust.report.records import ClassRecord
+from rsclust.report.maps import ClassRecord
 from rsclust.run.operation import Operation
 from rsclust.scenes.cell_area import CellAreas
 

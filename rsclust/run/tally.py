@@ -8,8 +8,7 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from rsclust.accuracy.assessing import MapClasses, pooled_statement, too_many_values
-from rsclust.accuracy.statement import Statement
+from rsclust.accuracy.statement import MapClasses, Statement, pooled_statement, too_many_values
 from rsclust.core.block import Block, Status
 from rsclust.core.errors import InputError, LabelsMissError
 from rsclust.core.grid import Grid, Window

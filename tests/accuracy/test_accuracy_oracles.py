@@ -7,8 +7,9 @@ import pytest
 from pytest import approx
 from sklearn import metrics
 
+from rsclust.accuracy.matching import StatementClass
 from rsclust.accuracy.separability import least_separable
-from rsclust.accuracy.statement import StatementClass, make_statement
+from rsclust.accuracy.statement import make_statement
 from rsclust.accuracy.stratified import Observations, Strata, allocate, sample_size
 from rsclust.core.errors import InputError
 

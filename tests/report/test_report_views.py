@@ -17,13 +17,14 @@ from PIL import Image
 from support import rasters
 from support.vectors import write_points
 
+from rsclust.accuracy.matching import StatementClass
 from rsclust.accuracy.separability import PairSeparability
-from rsclust.accuracy.statement import StatementClass, make_statement
+from rsclust.accuracy.statement import make_statement
 from rsclust.accuracy.stratified import Observations, Strata
 from rsclust.core.diagnostics import Curve
 from rsclust.report.charts import curve_chart, nice_ticks
-from rsclust.report.records import ClassRecord, FitRecord, Pictures, SceneRecord, TrainingRecord
-from rsclust.report.run import RunReport
+from rsclust.report.maps import ClassRecord, Pictures
+from rsclust.report.run import FitRecord, RunReport, SceneRecord, TrainingRecord
 from rsclust.report.statement import confusion_csv, statement_page, statement_text
 from rsclust.report.text import csv_text
 

@@ -1,20 +1,72 @@
-"""The map with its legend and scale bar, which opens every map's page."""
+"""A map's classes and picture: as records, as a table, and as the section that opens its page."""
 
 import json
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
+from rsclust.core.diagnostics import Scatter
 from rsclust.core.legend import MapClass
-from rsclust.report.html import Section, data_uri, reasons_text, table
-from rsclust.report.records import ClassRecord, Pictures, class_rows
-from rsclust.report.text import hectares, percent
+from rsclust.report import html
+from rsclust.report.html import Section, data_uri
+from rsclust.report.text import MOST_ROWS, Rows, hectares, percent, table
 
 _NO_DATA = "#ffffff"
 # Width over height. A longer map lies inside such a frame, and fills it when zoomed.
 _TALLEST_FRAME, _WIDEST_FRAME = 0.7, 3.0
 _LONGEST_BAR = 0.3
+
+
+class ClassRecord(Struct, kw_only=True):
+    """Sizes are counted on the whole map; `mean` and `deviation` rest on a sample."""
+
+    code: int
+    name: str
+    colour: str
+    pixels: int
+    share: float | None
+    area_ha: float | None
+    mean: list[float] | None = None
+    deviation: list[float] | None = None
+
+
+class Pictures(NamedTuple):
+    """Small copies for a page: the imagery as uint8 (rows, columns, 3), white at nodata, and the
+    values of every `step`-th pixel of the map. The clusters of `scatter` are map values too.
+    `pixel_metres` is such a pixel's width and height on the ground, at an even lattice of places
+    (2, rows, columns). A pixel of the imagery is `imagery_pixel` times as wide."""
+
+    imagery: np.ndarray | None
+    codes: np.ndarray
+    scatter: Scatter | None = None
+    imagery_title: str = "Imagery"
+    step: int = 1
+    pixel_metres: np.ndarray | None = None
+    imagery_pixel: float = 1.0
+    remarks: tuple[str, ...] = ()
+
+
+def _class_rows(classes: Sequence[ClassRecord]) -> Rows:
+    rows = [["Code", "Class", "Pixels", "Share", "Hectares"]]
+    for entry in classes:
+        sizes = [f"{entry.pixels:,}", percent(entry.share), hectares(entry.area_ha)]
+        rows.append([str(entry.code), entry.name, *sizes])
+    return rows
+
+
+def class_table(classes: Sequence[ClassRecord], unmapped_ha: float | None = None) -> str:
+    with_area = any(entry.area_ha is not None for entry in classes)
+    rows = _class_rows(classes[:MOST_ROWS])
+    if unmapped_ha is not None:
+        total = unmapped_ha + sum(entry.area_ha or 0 for entry in classes)
+        rows.append(["", "unmapped", "", "", hectares(unmapped_ha)])
+        rows.append(["", "total", "", "", hectares(total)])
+    text = table([row[: 5 if with_area else 4] for row in rows], left=2)
+    hidden = len(classes) - MOST_ROWS
+    return text + (f"\n... and {hidden} more" if hidden > 0 else "")
 
 
 def map_headline(classes: Sequence[ClassRecord]) -> list[list[str]]:
@@ -35,9 +87,9 @@ def map_section(
     if not classes:
         return "Classes", []
     colours = [entry.colour for entry in classes]
-    legend = table(_legend_rows(classes, unmapped_ha), colours=colours, total=True)
+    legend = html.table(_legend_rows(classes, unmapped_ha), colours=colours, total=True)
     blocks = [("map", {**_view(pictures, classes), "legend": legend[1]})] if pictures else [legend]
-    lacking = reasons_text("Pixels without a class", left_out or {})
+    lacking = html.reasons_text("Pixels without a class", left_out or {})
     return "Map" if pictures else "Classes", [*blocks, lacking]
 
 
@@ -48,7 +100,7 @@ def _mapped_area(classes: Sequence[ClassRecord]) -> float | None:
 
 def _legend_rows(classes: Sequence[ClassRecord], unmapped_ha: float | None) -> list[list[str]]:
     area = _mapped_area(classes)
-    rows = class_rows(classes)
+    rows = _class_rows(classes)
     if area is not None and unmapped_ha is not None:
         rows.append(["", "Unmapped", "", "", hectares(unmapped_ha)])
         area += unmapped_ha
