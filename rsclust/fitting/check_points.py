@@ -5,7 +5,6 @@ Comparing the same places, and not whole scenes, spares a crop, a mask or a clou
 """
 
 from collections import Counter
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -100,46 +99,29 @@ class Pairs(NamedTuple):
         return {code: (before[code], now[code]) for code in sorted(before | now)}
 
 
-def surveyed(model: Model, samples: Samples, classes: np.ndarray) -> Model:
-    """The model with a survey of its samples, whose positions in the legend are `classes`."""
-    sites, codes = [], np.array(model.legend.codes)
-    spectra = samples.measured[: len(model.recipe.spectrum)]
-    for number, own in _chosen(samples.scenes).items():
-        grid, brightness = samples.grids[number], _brightness_of(model.signatures, spectra[:, own])
-        columns = (samples.positions[own], codes[classes[own]], brightness.round(3))
-        ground = grid.height, grid.width, grid.transform, short_crs(grid.crs)
-        sites.append(Site(*ground, *(tuple(column.tolist()) for column in columns)))
-    survey = FitSurvey(*_examples_of(model.signatures, spectra), tuple(sites))
-    return replace(model, provenance=replace(model.provenance, survey=survey))
-
-
-def _chosen(scenes: np.ndarray) -> dict[int, np.ndarray]:
-    """By scene, which samples are its check points."""
+def surveyed(model: Model, samples: Samples, classes: np.ndarray, workers: Workers) -> Model:
+    """The model with a survey of its samples, whose own positions in the legend are `classes`."""
+    halo, scenes = model.halo - model.recipe.halo, samples.scenes
     members = {n: np.flatnonzero(scenes == n) for n in np.flatnonzero(np.bincount(scenes)).tolist()}
-    return {
+    points = {
         number: own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]
         for number, own in members.items()
     }
 
-
-def with_neighbours(model: Model, sample: Samples, workers: Workers) -> Model:
-    """The model with its check points as a map would show them, for a model saved before any map."""
-    if not (halo := model.halo - model.recipe.halo):
-        return model
-
-    def mapped(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    def as_mapped(features: np.ndarray, valid: np.ndarray) -> np.ndarray:
         return model.among_neighbours(features, valid)[0].reshape(1, *trim(valid, halo).shape)
 
-    chosen = np.concatenate(list(_chosen(sample.scenes).values()))
-    classes = sample.around(model.recipe, workers, chosen, halo, mapped)[0]
-    return _with_codes(model, np.array(model.legend.codes)[classes])
-
-
-def _with_codes(model: Model, codes: np.ndarray) -> Model:
-    survey, remaining = model.provenance.survey, iter(codes.tolist())
-    assert survey
-    sites = (replace(s, codes=tuple(islice(remaining, len(s.codes)))) for s in survey.sites)
-    survey = replace(survey, sites=tuple(sites), with_neighbours=True)
+    if halo:  # Check points are remembered as a map would show them.
+        classes, chosen = classes.copy(), np.concatenate(list(points.values()))
+        classes[chosen] = samples.around(model.recipe, workers, chosen, halo, as_mapped)[0]
+    sites, codes = [], np.array(model.legend.codes)
+    spectra = samples.measured[: len(model.recipe.spectrum)]
+    for number, own in points.items():
+        grid, brightness = samples.grids[number], _brightness_of(model.signatures, spectra[:, own])
+        columns = (samples.positions[own], codes[classes[own]], brightness.round(3))
+        ground = grid.height, grid.width, grid.transform, short_crs(grid.crs)
+        sites.append(Site(*ground, *(tuple(column.tolist()) for column in columns)))
+    survey = FitSurvey(*_examples_of(model.signatures, spectra), tuple(sites), halo > 0)
     return replace(model, provenance=replace(model.provenance, survey=survey))
 
 
@@ -192,13 +174,6 @@ class Revisit:
         self._rows, self._columns, self._codes = points[:3].astype(np.int64)
         self._brightness = points[3]
 
-    @classmethod
-    def of_fit(cls, model: Model) -> "Revisit":
-        """For the map of the one scene that was fitted, which spares `with_neighbours` its work."""
-        assert model.provenance.survey
-        (site,) = model.provenance.survey.sites
-        return cls(model, Grid(site.height, site.width), _points_of(site), certain=True)
-
     def found_in(self, window: Window, measured: Block, codes: np.ndarray) -> list[np.ndarray]:
         """Any valid points of a window, as rows of their numbers, codes and measured values."""
         if not (here := np.flatnonzero(_inside(window, self._rows, self._columns))).size:
@@ -206,13 +181,6 @@ class Revisit:
         rows, columns = self._rows[here] - window.top, self._columns[here] - window.left
         table = np.vstack([here, codes[rows, columns], measured.pixels[:, rows, columns]])
         return [table[:, measured.status[rows, columns] == 0]]
-
-    def remembered(self, found: list[np.ndarray]) -> Model:
-        """The model with its check points as that map showed them."""
-        codes = self._codes.copy()
-        for table in found:
-            codes[table[0].astype(int)] = table[1]
-        return _with_codes(self._model, codes)
 
     def pairs(self, found: list[np.ndarray]) -> Pairs | None:
         if not (found and (table := np.hstack(found)).size):

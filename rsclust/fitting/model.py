@@ -134,33 +134,35 @@ class FittedModel(NamedTuple):
     taught: Training | None
 
 
-def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
-    method, matrix = options.method, bool(matrix_dates(scene.bands))
-    others = [band for band in scene.bands if not band.radar]
-    radar = matrix or len(others) < len(scene.bands)
-    if method.polarimetric and others and not matrix:
-        if radar:
+def _require_suitable(scene: Scene, options: FitOptions) -> None:
+    method, others = options.method, [band for band in scene.bands if not band.radar]
+    if method.polarimetric and others and not matrix_dates(scene.bands):
+        if len(others) < len(scene.bands):
             raise InputError(
                 f"{method.command} is for radar alone, and {scene.name} also has "
                 f"{list_names(others)}; choose the channels with --bands, or use another method."
             )
         require_polsar(scene, method.command)
     method.refuse_unused(bool(options.labels.training))
-    features = options.features
+
+
+def make_recipe(scene: Scene, options: FitOptions) -> Recipe:
+    method, features, matrix = options.method, options.features, bool(matrix_dates(scene.bands))
+    radar = matrix or any(band.radar for band in scene.bands)
+    _require_suitable(scene, options)
     speckle = SpeckleFilter.of(features, backscatter=not matrix) if radar else None
     grey, edges = method.takes_grey(len(scene.bands)), isinstance(scene, EdgePixels)
     if radar:
         method.refuse("is for optical imagery", *["features"] * grey)
         grey = False
     else:
-        features.refuse(
-            f"is for PolSAR data or backscatter, which {scene.name} is not", "filter", "enl"
-        )
+        reason = f"is for PolSAR data or backscatter, which {scene.name} is not"
+        features.refuse(reason, "filter", "enl")
     if edges or method.polarimetric:
-        unused = ["scaling", "index", "pca", *["window"] * edges]
-        for group in features, *options.steps:
-            names = unused if group is features else group.__struct_fields__
-            group.refuse(f"does not apply to {'--edges' if edges else method.command}", *names)
+        reason = f"does not apply to {'--edges' if edges else method.command}"
+        features.refuse(reason, "scaling", "index", "pca", *["window"] * edges)
+        for step in options.steps:
+            step.refuse(reason, *step.__struct_fields__)
     if grey:
         features.refuse("does not apply to grey windows", "pca")
     usual_window, plan = 3 if grey else 1, scene.plan
@@ -239,10 +241,8 @@ def fit_model(
         optical_bands=0 if rotated or recipe.speckle else len(recipe.bands),
         population=samples.population,
     )
-    function = resolve_name(
-        "rsclust.algorithms." + _FITS.get(method.command, f"{method.command}:fit")
-    )
-    fit: FitResult = function(problem, method)
+    function = _FITS.get(method.command, f"{method.command}:fit")
+    fit: FitResult = resolve_name(f"rsclust.algorithms.{function}")(problem, method)
 
     labels = fit.rule.label(features)
     means, sizes = cluster_means(spectra, labels, fit.rule.shape[0])

@@ -201,7 +201,14 @@ def poor_fit_notes(
     moved = next((t for t in (revisited, poor) if _shares_moved(_summed_points(t).values())), [])
     if not (concerned := poor or moved):
         return []
-    fits = [tile.model_fit for tile in concerned if tile.model_fit]
+    signs = _signs([t.model_fit for t in concerned if t.model_fit], class_shares(legend, moved))
+    names = some_of([tile.input if fresh is None else tile.output for tile in concerned])
+    note = f"Poor fit: in {names}, {', '.join(signs[:-1])} and {signs[-1]}; {_ADVICE}."
+    news = fresh is None or any(tile.output in fresh for tile in concerned)
+    return [warning(note) if news else reminder(note)]
+
+
+def _signs(fits: Sequence[ModelFit], shares: Sequence[ClassShare]) -> list[str]:
     shift = max((fit.brightness_shift or 0 for fit in fits), key=abs)
     up_to = "up to " * (len(fits) > 1)
     signs = [
@@ -211,11 +218,8 @@ def poor_fit_notes(
     if shift:
         tone = "brighter" if shift > 0 else "darker"
         signs.append(f"the same ground is {up_to}{abs(shift):.2f} deviations {tone}")
-    if shares := class_shares(legend, moved):
+    if shares:
         grown = max(shares, key=lambda share: share.here - share.in_fit)
         change = f"from a share of {grown.in_fit:.0%} in the fit to {grown.here:.0%}"
         signs.insert(0, f"class {grown.name} goes {change}")
-    names = some_of([tile.input if fresh is None else tile.output for tile in concerned])
-    note = f"Poor fit: in {names}, {', '.join(signs[:-1])} and {signs[-1]}; {_ADVICE}."
-    news = fresh is None or any(tile.output in fresh for tile in concerned)
-    return [warning(note) if news else reminder(note)]
+    return signs

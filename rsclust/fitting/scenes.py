@@ -3,17 +3,19 @@
 import os
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
+from rsclust.core.bands import Band
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
 from rsclust.core.tallies import missed_notes
 from rsclust.features.recipe import Recipe
 from rsclust.features.window import EdgePixels
-from rsclust.fitting.check_points import surveyed, with_neighbours
+from rsclust.fitting.check_points import surveyed
 from rsclust.fitting.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
 from rsclust.fitting.opening import no_valid_pixels, open_for, open_to_fit
 from rsclust.fitting.poor_fit import in_other_units, magnitudes_of
@@ -39,11 +41,8 @@ _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def fit_scenes(scenes: ScenePool, options: FitOptions, map_first: bool) -> FittedModel:
-    """Among many, bad scenes are passed over here, and fail by name when their turn comes.
-
-    With `map_first`, the check points are left for the scene's map to correct.
-    """
+def fit_scenes(scenes: ScenePool, options: FitOptions) -> FittedModel:
+    """Among many, bad scenes are passed over here, and fail by name when their turn comes."""
     load_linker_in_background()
     recipe, labels = _common_recipe(scenes, options), options.labels
     size = sample_sizes(recipe, options)[0]
@@ -59,9 +58,7 @@ def fit_scenes(scenes: ScenePool, options: FitOptions, map_first: bool) -> Fitte
     if training:
         training.notes.extend(missed_notes(list(training.losses.values())))
     fitted = fit_model(recipe, samples, training, options, scenes.engine)
-    model = surveyed(fitted.model, samples, fitted.classes)
-    model = model if map_first else with_neighbours(model, samples, scenes.engine)
-    return fitted._replace(model=model)
+    return fitted._replace(model=surveyed(fitted.model, samples, fitted.classes, scenes.engine))
 
 
 def _common_recipe(scenes: ScenePool, options: FitOptions) -> Recipe:
@@ -69,42 +66,39 @@ def _common_recipe(scenes: ScenePool, options: FitOptions) -> Recipe:
 
     As in the uncut scene, fill that one tile shows is fill in all, and a band that one holds is used.
     """
-    recipes: list[Recipe] = []
-    blanks: list[Recipe] = []
-    errors, numbers = [], []
+    recipes: dict[int, Recipe] = {}
+    blanks: dict[int, Recipe] = {}
+    errors, opener = [], partial(open_to_fit, options.method, options.reading)
     for number in np.random.default_rng(0).permutation(len(scenes)):
         try:
-            with scenes[number].open(
-                partial(open_to_fit, options.method, options.reading)
-            ) as scene:
-                (blanks if scene.plan.is_blank else recipes).append(make_recipe(scene, options))
-                numbers += [number] * (not scene.plan.is_blank)
+            with scenes[number].open(opener) as scene:
+                (blanks if scene.plan.is_blank else recipes)[number] = make_recipe(scene, options)
         except (InputError, OSError) as error:
             errors.append(error)
         if len(recipes) == _VOTING_SCENES:
             break
     if not (recipes := recipes or blanks):
         raise errors[0]
-    kinds = [_kind(recipe) for recipe in recipes]
-    votes = Counter(kinds)
+    votes = Counter(map(_kind, recipes.values()))
     usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
-    alike = [recipe for recipe, kind in zip(recipes, kinds, strict=True) if kind == usual]
-    fullest = max(alike, key=lambda recipe: len(recipe.bands))
-    if fullest.series:
-        if len(scenes) == 1:
-            return fullest
-        timeline = _common_timeline(fullest.series, [r.series for r in alike if r.series])
-        opener = partial(
-            open_for, fullest, replace(fullest, series=timeline).request(options.reading)
-        )
-        n = next(n for n, recipe in enumerate(recipes) if recipe is fullest)
-        with scenes[numbers[n]].open(opener) as scene:
-            return make_recipe(scene, options)
+    alike = {number: recipe for number, recipe in recipes.items() if _kind(recipe) == usual}
+    number, fullest = max(alike.items(), key=lambda item: len(item[1].bands))
+    if not fullest.series:
+        bands = [band for recipe in alike.values() for band in recipe.bands]
+        return replace(fullest, bands=_with_all_fill(fullest.bands, bands))
+    if len(scenes) == 1:
+        return fullest
+    timeline = _common_timeline(fullest.series, [r.series for r in alike.values() if r.series])
+    request = replace(fullest, series=timeline).request(options.reading)
+    with scenes[number].open(partial(open_for, fullest, request)) as scene:
+        return make_recipe(scene, options)
+
+
+def _with_all_fill(bands: Sequence[Band], seen: Sequence[Band]) -> tuple[Band, ...]:
     fill: dict[int, set[float]] = defaultdict(set)
-    for band in (band for recipe in alike for band in recipe.bands):
+    for band in seen:
         fill[band.number].update(band.fill)
-    bands = (replace(band, fill=tuple(sorted(fill[band.number]))) for band in fullest.bands)
-    return replace(fullest, bands=tuple(bands))
+    return tuple(replace(band, fill=tuple(sorted(fill[band.number]))) for band in bands)
 
 
 def _common_timeline(fullest: Timeline, timelines: list[Timeline]) -> Timeline:

@@ -19,7 +19,6 @@ from rsclust.core.polarimetry import matrix_of
 from rsclust.core.tallies import pooled_losses
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
-from rsclust.fitting.check_points import Revisit
 from rsclust.fitting.model import FitOptions, FittedModel
 from rsclust.fitting.normalizing import Normalizer
 from rsclust.fitting.opening import open_for, open_to_fit, reading_state
@@ -85,7 +84,6 @@ def fit(imagery: Inputs, training: RasterLike | Sequence[RasterLike] | None, job
         job[Labels].refuse("is given twice", "training")
         job.change(Labels, training=held_labels(training, "training"))
     with one_scene(operation := Classify(job), imagery) as pool:
-        operation.map_first = False
         operation.prepare(pool)
         with pool[0].open(operation.open) as scene:
             operation.model.notes.extend([*scene.notes, *operation.notes])
@@ -102,24 +100,19 @@ class Classify(Operation):
         super().__init__(job)
         self._started, reading = time.perf_counter(), job[Reading]
         self._layers = job[Layers].membership, job[Layers].confidence
-        self.layers, self._options = (
-            [*filter(None, self._layers)],
-            reading_state(reading, self._layers),
-        )
-        self.map_first = not job[Output].out_dir  # A batch saves its model before its maps.
+        self.layers = [*filter(None, self._layers)]
+        self._options = reading_state(reading, self._layers)
         self._fitted: FittedModel | None = None
         self._use: LabelUse | None = None
-        self._own_points: Revisit | None = None
         self._fitting, self._normalizer = None if model else FitOptions.of(job), None
         if self._fitting:
             self.name = self._fitting.method.command
             self.open = partial(open_to_fit, self._fitting.method, reading)
         elif model:
             if reference := job[Normalizing].normalize_to:
+                request = request_of(model, reading)
                 with gdal_environment():
-                    self._normalizer = Normalizer(
-                        reference, model.recipe, request_of(model, reading)
-                    )
+                    self._normalizer = Normalizer(reference, model.recipe, request)
                 self._options = fingerprint(self._normalizer.files, self._options)
             self.name = "apply"
             self._adopt(model, path)
@@ -152,11 +145,9 @@ class Classify(Operation):
     def prepare(self, pool: ScenePool) -> Prepared:
         load_linker_in_background()
         if self._fitting:
-            self._fitted = fitted = fit_scenes(pool, self._fitting, self.map_first)
+            self._fitted = fitted = fit_scenes(pool, self._fitting)
             release_freed_memory()  # Or the map's blocks would come on top of the fit's arrays.
             self._adopt(fitted.model, None)
-            if self.map_first and self.model.halo > self.model.recipe.halo:
-                self._own_points = Revisit.of_fit(self.model)
             self._training = _training_record(fitted)
             if fitted.training:
                 self._use = label_use(fitted.training, labels_digest(self._fitting.labels.training))
@@ -168,13 +159,11 @@ class Classify(Operation):
         tags = {MODEL_TAG: self._identity} | ({TRAINING_TAG: self._use.digest} if self._use else {})
         layout = Layout.of_map(model.legend, tags)
         judge = self.judge if not self._fitted or len(pool) > 1 else None
-        begin = partial(_labelling, model, layout, self._layers, judge, self._own_points)
+        begin = partial(_labelling, model, layout, self._layers, judge)
         near = {"halo": model.halo, "accepts": partial(_in_same_units, model)}
         return self.prepared(begin, layout, self._identity, self._options, **near)
 
     def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
-        if self._own_points:
-            self.model = self._own_points.remembered(counts["points"])
         yield MODEL, encode_model(self.model)
         if self._fitted and self._fitting:
             doubts = [str(note) for note in self.notes if is_warning(note)]
@@ -248,15 +237,14 @@ def _labelling(
     layout: Layout,
     layers: tuple[str | None, str | None],
     judge: Judge | None,
-    own_points: Revisit | None,
     scene: Scene,
     own: Scene,
     detailed: bool,
 ) -> Work:
     """`layers` says whether memberships, and whether confidence, follow the map. A scene has a `judge`
-    unless the model was fitted on it alone, and then it may fill in the model's `own_points`."""
+    unless the model was fitted on it alone."""
     legend, spectrum, halo, soft = model.legend, model.recipe.spectrum, model.halo, any(layers)
-    revisit = judge.points.on(scene.grid) if judge else own_points
+    revisit = judge.points.on(scene.grid) if judge else None
     names, every = [entry.name for entry in legend.classes], range(len(spectrum))
     depths = len(names) * bool(layers[0]), int(bool(layers[1]))
     copies: dict[str, tuple[int, Sequence[int]]] = {"judged": (_JUDGED_PIXELS, every)}
