@@ -27,7 +27,6 @@ from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scenes import fit_scenes
 from rsclust.fitting.training import label_use
 from rsclust.formats.crs import crs_name, reproject, to_ground
-from rsclust.formats.publish import Content
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, TRAINING_TAG
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import Layout
@@ -163,16 +162,13 @@ class Classify(Operation):
         near = {"halo": model.halo, "accepts": partial(_in_same_units, model)}
         return self.prepared(begin, layout, self._identity, self._options, **near)
 
-    def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
+    def models(self, records: Records, state: FolderState) -> Files:
         yield MODEL, encode_model(self.model)
         if self._fitted and self._fitting:
             doubts = [str(note) for note in self.notes if is_warning(note)]
             state.fits[self._identity] = FitState(self._fitting.decisive(), self._use, doubts)
-            layer, worst = _suspects_of(self._fitted)
-            if self._training and layer:
-                release_freed_memory()  # Writing points loads a second GDAL.
-                self._training.suspects = worst
-                yield SUSPECTS, layer
+            if self._training:
+                self._training.suspects = yield from _suspects_of(self._fitted)
 
     def describe(self, summary: Summary) -> None:
         if fitted := self._fitted:
@@ -325,10 +321,10 @@ def _series_record(recipe: Recipe) -> SeriesRecord | None:
     return SeriesRecord(timeline.step_names, days, positions)
 
 
-def _suspects_of(fitted: FittedModel) -> tuple[Content | None, list[Suspect]]:
-    """A layer with a point on every distrusted pixel, and the groups with the largest share of them."""
+def _suspects_of(fitted: FittedModel) -> Files:
+    """Yields a point on every distrusted pixel, and returns the groups with the largest share of them."""
     if fitted.suspects is None or fitted.training is None or fitted.taught is None:
-        return None, []
+        return []
     labelled, given = fitted.training, fitted.taught.classes
     names = np.array(fitted.taught.names, object)
     distrusted, favoured = fitted.suspects
@@ -345,7 +341,8 @@ def _suspects_of(fitted: FittedModel) -> tuple[Content | None, list[Suspect]]:
     fields = {"feature": features, "label": names[given], "suggested": names[favoured]}
     doubted = {name: values[distrusted] for name, values in fields.items()}
     doubted |= {"file": files[distrusted]} if several else {}
-    layer = point_layer(x[distrusted], y[distrusted], crs, doubted)
+    release_freed_memory()  # Writing points loads a second GDAL.
+    yield SUSPECTS, point_layer(x[distrusted], y[distrusted], crs, doubted)
 
     sizes, counts = np.bincount(groups), np.bincount(groups, distrusted)
     # The added pixel ranks a large polygon above a lone point that is equally wrong.
@@ -358,4 +355,4 @@ def _suspects_of(fitted: FittedModel) -> tuple[Content | None, list[Suspect]]:
         location_and_size = float(x[first]), float(y[first]), int(sizes[group]), len(members)
         file = files[first] if several else None
         suspects.append(Suspect(int(features[first]), label, suggested, *location_and_size, file))
-    return layer, suspects
+    return suspects

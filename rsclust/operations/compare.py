@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.separability import Validity, validity
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, Note, level_of
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
@@ -155,12 +155,7 @@ def _compare(inputs: Inputs, methods: Sequence[Method], scene: Scene, job: Job, 
             report = run(operation := Classify(own), inputs)
             entry = _entry(name, report, operation, target if settings.out_dir else None)
             results.append((entry, report, operation.pictures))
-    said = {entry.method: notes_of(report) for entry, report, _ in results}
-    notes = [
-        note if all(note in others for others in said.values()) else type(note)(f"{name}: {note}")
-        for name, own_notes in said.items()
-        for note in own_notes
-    ]
+    notes = _pooled_notes({entry.method: notes_of(report) for entry, report, _ in results})
     results.sort(key=lambda result: _rank(result[0]))
     if not (accuracy := results[0][1].accuracy):
         notes.append("Without a reference, scores show only how compact the clusters are.")
@@ -173,10 +168,21 @@ def _compare(inputs: Inputs, methods: Sequence[Method], scene: Scene, job: Job, 
         reference_field=accuracy.reference_field if accuracy else None,
         training_field=next((r.training.field for _, r, _ in results if r.training), None),
         methods=[entry for entry, _, _ in results],
-        notes=list(dict.fromkeys(notes)),
+        notes=notes,
     )
     yield Path(comparison.page), comparison.html_with_maps([result[1:] for result in results])
     return comparison
+
+
+def _pooled_notes(by_method: Mapping[str, list[str]]) -> list[str]:
+    """What all methods say is said once, and the rest under its method's name."""
+    shared = set.intersection(*map(set, by_method.values()))
+    notes = (
+        note if note in shared else Note(level_of(note), f"{name}: {note}")
+        for name, own in by_method.items()
+        for note in own
+    )
+    return list(dict.fromkeys(notes))
 
 
 def _job_for(method: Method, methods: Sequence[Method], job: Job) -> Job:

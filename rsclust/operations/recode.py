@@ -25,7 +25,7 @@ from rsclust.model.recoding import Entry, recoded, recoded_model
 from rsclust.operations.editing import Edit, Editor
 from rsclust.readers.source import Inputs
 from rsclust.run.ledger import FolderState
-from rsclust.run.operation import Counts, Files, Prepared, Work
+from rsclust.run.operation import Files, Prepared, Work
 from rsclust.run.records import MODEL, REPORT, Records
 from rsclust.run.runner import run
 from rsclust.scenes.class_map import ClassMap
@@ -120,7 +120,7 @@ class Recode(Edit):
             )
         return None
 
-    def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
+    def models(self, records: Records, state: FolderState) -> Files:
         if self._model:
             if (target := records.path(MODEL)).exists() and target.samefile(self._source):
                 raise InputError(f"{target} is an input of this run; choose another output path.")

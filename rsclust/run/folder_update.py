@@ -149,7 +149,7 @@ class FolderUpdate:
         refitted = records.path(MODEL) in self.operation.targets(records)[0]
         targets = [*map(records.path, (SUSPECTS, MODEL))] * refitted
         publication.include(targets, self.folder.staging)
-        records.write(publication, self.operation.models(records, memo, {}))
+        records.write(publication, self.operation.models(records, memo))
         return [target.name for target in targets if publication.staged(target).exists()]
 
     def _rasters(self, tile: TileRecord) -> list[Path]:

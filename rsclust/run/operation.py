@@ -118,9 +118,9 @@ class Operation:
         shared = self.open, self.assessment, self.reads_imagery
         return Prepared(*shared, begin, layout, identity, options, **more)
 
-    def models(self, records: Records, state: FolderState, counts: Counts) -> Files:
-        """What must stand beside the rasters. A batch asks before its first tile, without counts,
-        and keeps the `state` for a later run."""
+    def models(self, records: Records, state: FolderState) -> Files:
+        """What must stand beside the rasters. A batch asks before its first tile, and keeps the
+        `state` for a later run."""
         yield from ()
 
     def describe(self, summary: Summary) -> None:

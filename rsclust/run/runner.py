@@ -119,7 +119,7 @@ def _to_file(operation: Operation, pool: ScenePool) -> Any:
             counts = process(prepared, scene, scene, open_sink, engine, record, detailed=True)
             if record.status == "empty" and operation.reads_imagery:
                 raise no_valid_pixels(scene)
-            records.write(publication, operation.models(records, FolderState(), counts))
+            records.write(publication, operation.models(records, FolderState()))
             summary = summary_of(operation, prepared, scene, record)
             table = operation.starter_table(summary, pooled=False)
             summary.notes += records.write_table(publication, table, prepared.identity)
