@@ -11,9 +11,9 @@ import numpy as np
 from rsclust.algorithms.problem import FitInput, prefix
 from rsclust.features.recipe import Projection
 from rsclust.kernels.centres import residuals
+from rsclust.kernels.jit import LANES
 from rsclust.kernels.linear import CHUNK
 from rsclust.kernels.search import add_centres, descend
-from rsclust.kernels.vectors import LANES
 from rsclust.model.rule import nearest_map
 
 _FEW_LEVELS = 16
@@ -113,10 +113,11 @@ class Weighted:
 
     def settle(self, centres: np.ndarray, tolerance: float) -> Run:
         """K-means from `centres`, until a pass gains less than `tolerance` of the inertia."""
-        inertia, means, masses = descend(
-            self._features, self._weights, self._scatter, self._inward(centres), _PASSES, tolerance
-        )
-        return Run(inertia, self._outward(means), masses)
+        moving = np.array(self._inward(centres), np.float64, order="C")
+        means, masses = np.zeros_like(moving), np.empty(len(moving))
+        pixels = self._features, self._weights, self._scatter
+        inertia = descend(*pixels, moving, _PASSES, tolerance, means, masses)
+        return Run(inertia, self._outward(means[masses != 0]), masses[masses != 0])
 
 
 def spread_centres(

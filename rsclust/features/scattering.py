@@ -14,8 +14,7 @@ from rsclust.core.parts import Part, require
 from rsclust.core.polarimetry import DIAGONAL
 from rsclust.features.step import Corner, Step
 from rsclust.kernels.box import box_mean
-from rsclust.kernels.eigen import eigen, eigen_summary
-from rsclust.kernels.refined_lee import refined_lee
+from rsclust.kernels.radar import eigen, refined_lee, summarise_eigen
 from rsclust.settings.fields import OddWindow
 from rsclust.settings.fitting import Speckle
 
@@ -63,7 +62,9 @@ def pauli(t3: np.ndarray) -> np.ndarray:
 
 def h_a_alpha(t3: np.ndarray) -> np.ndarray:
     """Cloude and Pottier's entropy, anisotropy and mean alpha in degrees, for (9, pixels)."""
-    return eigen_summary(*eigen(t3))
+    summary = np.zeros((3, t3.shape[1]), np.float32)
+    summarise_eigen(*eigen(t3), summary)
+    return summary
 
 
 def dual_h_a_alpha(c2: np.ndarray) -> np.ndarray:

@@ -177,25 +177,18 @@ def majority(codes: np.ndarray, classes: np.ndarray, side: int, missing: int) ->
     # Counts are doubled to make room for the centre's half vote; narrow ones fill more lanes.
     counter = np.uint8 if 2 * side * side < 255 else np.uint16
     columns = np.zeros((len(classes), codes.shape[1]), counter)
-    scratch = np.zeros((2, result.shape[1]), counter)
-    blank = np.full(codes.shape[1], missing, codes.dtype)
-    _majority(
-        np.ascontiguousarray(codes), classes.astype(codes.dtype), blank, columns, scratch, result
-    )
+    _majority(np.ascontiguousarray(codes), classes.astype(codes.dtype), missing, columns, result)
     return result
 
 
 @kernel
 def _majority(
-    codes: np.ndarray,
-    classes: np.ndarray,
-    blank: np.ndarray,
-    columns: np.ndarray,
-    scratch: np.ndarray,
-    result: np.ndarray,
+    codes: np.ndarray, classes: np.ndarray, nodata: int, columns: np.ndarray, result: np.ndarray
 ) -> None:
     width, side = result.shape[1], len(codes) - len(result) + 1
-    votes, most, missing = scratch[0], scratch[1], blank[0]
+    votes, most = np.zeros(width, columns.dtype), np.zeros(width, columns.dtype)
+    blank = np.full(codes.shape[1], nodata, codes.dtype)
+    missing = blank[0]
     for row in range(len(codes)):
         entering = codes[row]
         leaving = codes[row - side] if row >= side else blank

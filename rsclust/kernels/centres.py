@@ -4,7 +4,6 @@ import numpy as np
 
 from rsclust.kernels.jit import kernel
 from rsclust.kernels.linear import CHUNK, load_chunk
-from rsclust.kernels.vectors import LANES, lanes
 
 _TINY = np.finfo(np.float32).tiny
 
@@ -80,18 +79,15 @@ def residuals(
     """
     by_pixel, by_cluster = np.zeros(len(labels)), np.zeros(centres.shape)
     labels, centres = np.ascontiguousarray(labels, np.uint16), np.ascontiguousarray(centres)
-    _residuals(np.ascontiguousarray(features), labels, centres, by_pixel, by_cluster)
+    _residuals(np.ascontiguousarray(features), labels, centres, (by_pixel, by_cluster))
     return by_pixel, by_cluster
 
 
 @kernel
 def _residuals(
-    features: np.ndarray,
-    labels: np.ndarray,
-    centres: np.ndarray,
-    by_pixel: np.ndarray,
-    by_cluster: np.ndarray,
+    features: np.ndarray, labels: np.ndarray, centres: np.ndarray, sums: tuple[np.ndarray, ...]
 ) -> None:
+    by_pixel, by_cluster = sums
     for start in range(0, len(labels), CHUNK):
         for feature in range(len(features)):
             for pixel in range(start, min(start + CHUNK, len(labels))):
@@ -102,42 +98,31 @@ def _residuals(
 
 def inverse_square_shares(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Fuzzy memberships for m = 2, float32 (centres, pixels); a pixel on a centre gets 1."""
-    shares = np.empty((len(centres), features.shape[1]), np.float32)
-    _shares(np.ascontiguousarray(features), np.ascontiguousarray(centres, np.float32), shares)
+    shares = squared_distances(features, centres)
+    _to_shares(shares)
     return shares
 
 
 @kernel
-def _shares(features: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> None:
-    size = len(features)
-    chunk, origin = np.zeros((size, CHUNK), np.float32), np.zeros(size, np.float32)
-    ratios = np.empty((len(centres), CHUNK), np.float32)
+def _to_shares(distances: np.ndarray) -> None:
     least, total = np.empty(CHUNK, np.float32), np.empty(CHUNK, np.float32)
-    for start in range(0, features.shape[1], CHUNK):
-        count = load_chunk(features, start, origin, chunk)
-        for pixel in range(CHUNK):
-            least[pixel], total[pixel] = np.inf, 0
-        for centre in range(len(centres)):
-            for pixel in range(0, CHUNK, 2 * LANES):
-                first = second = lanes.spread(np.float32(0))
-                for feature in range(size):
-                    at, position = feature * CHUNK + pixel, lanes.spread(centres[centre, feature])
-                    first = lanes.plus_square(first, lanes.minus(lanes.load(chunk, at), position))
-                    step = lanes.minus(lanes.load(chunk, at + LANES), position)
-                    second = lanes.plus_square(second, step)
-                for at, distance in (pixel, first), (pixel + LANES, second):
-                    floored = lanes.greatest(lanes.spread(_TINY), distance)
-                    lanes.store(ratios, centre * CHUNK + at, floored)
-                    lanes.store(least, at, lanes.least(floored, lanes.load(least, at)))
-        for centre in range(len(centres)):
-            row = ratios[centre]
-            for pixel in range(CHUNK):
+    for start in range(0, distances.shape[1], CHUNK):
+        count = min(CHUNK, distances.shape[1] - start)
+        least[:], total[:] = np.inf, 0
+        for centre in range(len(distances)):
+            row = distances[centre, start:]
+            for pixel in range(count):
+                row[pixel] = max(row[pixel], _TINY)
+                least[pixel] = min(least[pixel], row[pixel])
+        for centre in range(len(distances)):
+            row = distances[centre, start:]
+            for pixel in range(count):
                 row[pixel] = least[pixel] / row[pixel]
                 total[pixel] += row[pixel]
-        for centre in range(len(centres)):
-            row, target = ratios[centre], shares[centre, start : start + count]
+        for centre in range(len(distances)):
+            row = distances[centre, start:]
             for pixel in range(count):
-                target[pixel] = row[pixel] / total[pixel]
+                row[pixel] /= total[pixel]
 
 
 def nearest_others(

@@ -88,12 +88,8 @@ def _sweep(
     count, first_row, end_row = 0, height, 0
     for chain in range(len(chains)):
         for point in range(chains[chain, 0], chains[chain, 1]):
-            x0, y0, x1, y1 = (
-                points[point, 0],
-                points[point, 1],
-                points[point + 1, 0],
-                points[point + 1, 1],
-            )
+            x0, y0 = points[point, 0], points[point, 1]
+            x1, y1 = points[point + 1, 0], points[point + 1, 1]
             sign = float(chains[chain, 2])
             if y0 > y1:
                 x0, y0, x1, y1, sign = x1, y1, x0, y0, -sign
@@ -102,10 +98,8 @@ def _sweep(
             edges[count, 0], edges[count, 1], edges[count, 2] = x0, y0, y1
             edges[count, 3], edges[count, 4] = (x1 - x0) / (y1 - y0), sign
             row = int(max(y0 - top, 0.0))
-            first_row, end_row = (
-                min(first_row, row),
-                max(end_row, int(np.ceil(min(y1 - top, height)))),
-            )
+            first_row = min(first_row, row)
+            end_row = max(end_row, int(np.ceil(min(y1 - top, height))))
             links[count], starting[row] = starting[row], count
             count += 1
     found = live = 0

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rsclust.core.block import trim
 from rsclust.kernels.jit import kernel
 
 THIN_REACH = 4
@@ -39,9 +40,7 @@ def edge_aware_mean(
     usable, inset = valid.astype(np.float32), 0
     for step in steps:
         inset += step
-        means = np.empty(
-            (len(planes), len(valid) - 2 * inset, valid.shape[1] - 2 * inset), np.float32
-        )
+        means = np.empty((len(planes), *trim(valid, inset).shape), np.float32)
         _weighted_mean(planes, guide, usable, step, inset, np.float32(1 / max(limit, 1e-30)), means)
         planes = means
     return planes
@@ -135,6 +134,7 @@ def restore_thin(
                     shares[plane, row, column] = own[plane, y, x]
 
 
+@kernel
 def restore_lines(
     own: np.ndarray,
     own_labels: np.ndarray,
@@ -150,26 +150,12 @@ def restore_lines(
     3 pixels to either side, a and b: (m - a) . (m - b) > `contrast`. At the edge of a field, one
     factor is near 0. The smoothed label must also have under 30% of the strip's `own` memberships,
     and more than that beside it. The pixel must pass the contrast and the 30% on its own too.
-    `labels` and `shares` are changed; the other arrays have a halo of at least `LINE_REACH`.
+    `labels` and `shares` are changed; the other arrays are contiguous, with a halo of `LINE_REACH`
+    or more.
     """
-    strides = np.array([valid.shape[1], 1])
-    own, features = (np.ascontiguousarray(each).reshape(len(each), -1) for each in (own, features))
-    along, across, usable = _ALONG @ strides, _ACROSS @ strides, valid.ravel()
-    _restore(own, own_labels, features, usable, along, across, contrast, labels, shares)
-
-
-@kernel
-def _restore(
-    own: np.ndarray,
-    own_labels: np.ndarray,
-    features: np.ndarray,
-    valid: np.ndarray,
-    along: np.ndarray,
-    across: np.ndarray,
-    contrast: float,
-    labels: np.ndarray,
-    shares: np.ndarray,
-) -> None:
+    along = _ALONG[:, :, 0] * valid.shape[1] + _ALONG[:, :, 1]
+    across = _ACROSS[:, 0] * valid.shape[1] + _ACROSS[:, 1]
+    own, features = own.reshape(len(own), -1), features.reshape(len(features), -1)
     halo, width = (len(own_labels) - len(labels)) // 2, labels.shape[1]
     ridges, ways = np.empty(width, np.float32), np.empty(width, np.int32)
     least, length = np.float32(contrast), 2 * _HALF_LENGTH + 1
@@ -210,7 +196,7 @@ def _restore(
                     beside += own[label, np.uint64(at - side)] + own[label, np.uint64(at + side)]
                 if beside < 2 * _FOOTHOLD * length:
                     continue
-                if _ridge(features, valid, here, along[way], side) > contrast:
+                if _ridge(features, valid.ravel(), here, along[way], side) > contrast:
                     smoothed[column] = kinds[column]
                     for plane in range(len(shares)):
                         shares[plane, row, column] = own[plane, here]

@@ -44,21 +44,15 @@ class Quadratics(NamedTuple):
         """`constant + factor * squared distance`, float32 (centres, pixels)."""
         values = np.empty((len(self.biases), features.shape[1]), np.float32)
         added = np.full(len(values), constants, np.float32)
-        arguments = self.origin, self.whiteners, self.biases, np.float32(factor), added
-        _squares(np.ascontiguousarray(features), *arguments, values)
+        _squares(np.ascontiguousarray(features), self, np.float32(factor), added, values)
         return values
 
 
 @kernel
 def _squares(
-    features: np.ndarray,
-    origin: np.ndarray,
-    whiteners: np.ndarray,
-    biases: np.ndarray,
-    factor: np.float32,
-    constants: np.ndarray,
-    values: np.ndarray,
+    features: np.ndarray, own: Quadratics, factor: np.float32, added: np.ndarray, values: np.ndarray
 ) -> None:
+    origin, whiteners, biases, _ = own
     chunk = np.zeros((whiteners.shape[2], CHUNK), np.float32)
     sums, total = np.zeros((ROWS_AT_ONCE, CHUNK), np.float32), np.zeros(CHUNK, np.float32)
     for start in range(0, features.shape[1], CHUNK):
@@ -72,7 +66,7 @@ def _squares(
                 for pixel in range(CHUNK):
                     a, b, c, d = sums[0, pixel], sums[1, pixel], sums[2, pixel], sums[3, pixel]
                     total[pixel] += a * a + b * b + c * c + d * d
-            target, constant = values[component, start : start + count], constants[component]
+            target, constant = values[component, start : start + count], added[component]
             for pixel in range(count):
                 target[pixel] = constant + factor * min(total[pixel], np.float32(1e37))
 

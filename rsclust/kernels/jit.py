@@ -1,4 +1,7 @@
-"""The one JIT decorator. numba is imported only to compile what the cache on disk lacks."""
+"""The one JIT decorator, and the vector types that kernels may use.
+
+numba is imported only to compile what the cache on disk lacks.
+"""
 
 import functools
 import hashlib
@@ -8,14 +11,33 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+LANES = 16
+PIXELS = 1024
+WORDS = PIXELS // 64
+
 _loading = threading.RLock()
+
+
+class _WhenCompiled(ModuleType):
+    """Stands for a module whose contents only the compiler asks for."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+if TYPE_CHECKING:
+    from rsclust.kernels import lanes as lanes
+    from rsclust.kernels import masks as masks
+else:
+    lanes, masks = _WhenCompiled("rsclust.kernels.lanes"), _WhenCompiled("rsclust.kernels.masks")
 
 
 class _Kernel:
@@ -82,7 +104,10 @@ def _type_of(value: object) -> object:
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Compile on first use, cache on disk and run without the GIL. Arguments are positional."""
+    """Compile on first use, cache on disk and run without the GIL. Arguments are positional.
+
+    Fill an array of the caller's: returning one to Python imports numba, which slows a small run.
+    """
     return _Kernel(function)  # type: ignore[return-value]
 
 

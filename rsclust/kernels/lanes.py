@@ -12,28 +12,65 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from rsclust.kernels.vectors import LANES
+from rsclust.kernels.jit import LANES
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("lanes")
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, in_llvm: Any) -> None:
+        super().__init__(name)
+        self.in_llvm = in_llvm
 
 
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.in_llvm)
 
 
-_LANES = _Lanes()
+_LANES = Vector("lanes", _VECTOR)
+ARRAY = types.Dummy("contiguous array")
+
+
+def operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Let kernels call a function of LLVM's builder and values. They leave the builder out.
+
+    For an `ARRAY`, the function is given the address of its first item.
+    """
+
+    def decorate(generate: Callable[..., Any]) -> Any:
+        def lowered(context: Any, builder: Any, called: Any, values: Any) -> Any:
+            plain = list(values)
+            for place, kind in enumerate(called.args):
+                if isinstance(kind, types.Array):
+                    plain[place] = context.make_array(kind)(context, builder, values[place]).data
+            return generate(builder, *plain)
+
+        @functools.wraps(generate)
+        def typed(typing: Any, *kinds: Any) -> Any:
+            pairs = zip(signature.args, kinds, strict=True)
+            taken = [given if wanted is ARRAY else wanted for wanted, given in pairs]
+            return signature.return_type(*taken), lowered
+
+        return intrinsic(typed)
+
+    return decorate
+
+
+def address(builder: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Of the vector that begins at a flat position of an array."""
+    return builder.bitcast(builder.gep(array, [start]), vector.as_pointer())
+
+
+def repeated(builder: Any, value: Any, count: int) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, count), None)
+    return _shuffled(builder, builder.insert_element(blank, value, _INDEX(0)), [0] * count)
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, LANES), order))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
 
 
 def _least(builder: Any, a: Any, b: Any) -> Any:
@@ -42,24 +79,6 @@ def _least(builder: Any, a: Any, b: Any) -> Any:
 
 def _greatest(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
-
-
-def operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Let kernels call a function of LLVM's builder and values. They leave the builder out."""
-
-    def decorate(generate: Callable[..., Any]) -> Any:
-        @functools.wraps(generate)
-        def typed(typing: Any, *kinds: Any) -> Any:
-            return signature, lambda _, builder, __, values: generate(builder, *values)
-
-        return intrinsic(typed)
-
-    return decorate
 
 
 def _plus_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
@@ -74,6 +93,7 @@ least = _pairwise(_least)
 greatest = _pairwise(_greatest)
 plus_square = _pairwise(lambda builder, total, step: _plus_product(builder, total, step, step))
 plus_product = operation(_LANES(_LANES, _LANES, _LANES))(_plus_product)
+spread = operation(_LANES(types.float32))(lambda builder, value: repeated(builder, value, LANES))
 
 
 @operation(types.UniTuple(_LANES, 2)(*[_LANES] * 4))
@@ -83,29 +103,15 @@ def keep_lower(builder: Any, best: Any, best_mark: Any, value: Any, mark: Any) -
     return cgutils.pack_array(builder, [_least(builder, value, best), marks])
 
 
-@operation(_LANES(types.float32))
-def spread(builder: Any, value: Any) -> Any:
-    """One value in every lane."""
-    first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INDEX(0))
-    return _shuffled(builder, first, [0] * LANES)
+@operation(_LANES(ARRAY, types.int64))
+def load(builder: Any, array: Any, start: Any) -> Any:
+    """Sixteen values from a flat position of a float32 array."""
+    return builder.load(address(builder, array, start, _VECTOR), align=4)
 
 
-@intrinsic
-def load(typing: Any, array: Any, start: Any) -> Any:
-    """Sixteen values from a flat position of a contiguous float32 array."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4)
-
-    return _LANES(array, types.int64), generate
-
-
-@intrinsic
-def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
-
-    return types.void(array, types.int64, _LANES), generate
+@operation(types.void(ARRAY, types.int64, _LANES))
+def store(builder: Any, array: Any, start: Any, lanes: Any) -> None:
+    builder.store(lanes, address(builder, array, start, _VECTOR), align=4)
 
 
 @operation(types.UniTuple(types.float32, 2)(_LANES, _LANES))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.kernels.jit import kernel
-from rsclust.kernels.vectors import LANES, lanes
+from rsclust.kernels.jit import LANES, kernel, lanes
 
 CHUNK = 256
 ROWS_AT_ONCE = 4
@@ -78,25 +77,19 @@ class LinearMap(NamedTuple):
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Every row's value, (rows, pixels), for float32 features (features, pixels)."""
         values = np.empty((self.rows, features.shape[1]), np.float32)
-        _all_rows(np.ascontiguousarray(features), self.origin, self.weights, self.bias, values)
+        _all_rows(np.ascontiguousarray(features), self, values)
         return values
 
     def lowest(self, features: np.ndarray, first: int = 0, end: int | None = None) -> np.ndarray:
         """The uint16 row with the lowest value for pixels `first` to `end`; ties go to the first."""
         labels = np.empty((features.shape[1] if end is None else end) - first, np.uint16)
-        features = np.ascontiguousarray(features)
-        lowest_row(features, first, self.origin, self.weights, self.bias, labels)
+        _lowest_row(np.ascontiguousarray(features), first, self, labels)
         return labels
 
 
 @kernel
-def _all_rows(
-    features: np.ndarray,
-    origin: np.ndarray,
-    weights: np.ndarray,
-    bias: np.ndarray,
-    values: np.ndarray,
-) -> None:
+def _all_rows(features: np.ndarray, linear: LinearMap, values: np.ndarray) -> None:
+    origin, weights, bias, _ = linear
     chunk = np.zeros((weights.shape[1], CHUNK), np.float32)
     sums = np.zeros((ROWS_AT_ONCE, CHUNK), np.float32)
     for start in range(0, features.shape[1], CHUNK):
@@ -151,19 +144,11 @@ def variate_lengths(
 
 
 @kernel
-def lowest_row(
-    features: np.ndarray,
-    first: int,
-    origin: np.ndarray,
-    weights: np.ndarray,
-    bias: np.ndarray,
-    labels: np.ndarray,
-) -> None:
-    size = len(features)
-    chunk, winners = np.zeros((size, _STRIDE), np.float32), np.zeros(CHUNK, np.float32)
+def _lowest_row(features: np.ndarray, first: int, linear: LinearMap, labels: np.ndarray) -> None:
+    chunk, winners = np.zeros((len(features), _STRIDE), np.float32), np.zeros(CHUNK, np.float32)
     for start in range(0, len(labels), CHUNK):
-        load_chunk(features, first + start, origin, chunk)
-        lowest_in_chunk(chunk, 0, weights, bias, winners)
+        load_chunk(features, first + start, linear.origin, chunk)
+        lowest_in_chunk(chunk, 0, linear.weights, linear.bias, winners)
         target = labels[start : start + CHUNK]
         for pixel in range(len(target)):
             target[pixel] = np.int32(winners[pixel])

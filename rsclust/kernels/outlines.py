@@ -39,29 +39,28 @@ class Outlines(NamedTuple):
     sizes: np.ndarray
 
 
+# The last row's padded codes, its open edges, the runs of two rows, their sizes, and the counts.
+_Front = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
 class Tracer:
     """Takes a map's rows from the top, and gives the regions that have ended."""
 
     def __init__(self, width: int) -> None:
-        self._above = np.full(width + 2, OUTSIDE, np.uint16)
-        self._ends = np.zeros((width + 1, 2), np.int32)
-        self._runs = np.zeros((2 * (width + 2), 5), np.int32)
-        self._sizes = np.zeros(len(self._runs))
-        self._corners = np.empty((0, 5), np.int32)
-        self._state = np.array([0, 1, _NONE, 0], np.int64)
-        self._runs[width + 2] = width + 2, OUTSIDE, _NONE, _NONE, 0
+        above, ends = np.full(width + 2, OUTSIDE, np.uint16), np.zeros((width + 1, 2), np.int32)
+        runs = np.zeros((2 * (width + 2), 5), np.int32)
+        runs[width + 2] = width + 2, OUTSIDE, _NONE, _NONE, 0
+        self._front = above, ends, runs, np.zeros(len(runs)), np.array([0, 1, _NONE, 0], np.int64)
+        self._corners, self._width = np.empty((0, 5), np.int32), width
 
     def add(self, codes: np.ndarray, weights: np.ndarray | None = None) -> Outlines:
         """`codes` is uint16 (rows, columns). Without `weights` of that shape, a pixel weighs 1."""
         weights = np.empty((0, 0)) if weights is None else np.ascontiguousarray(weights)
-        self._corners, *found = _trace(
-            codes, weights, self._above, self._ends, self._runs, self._sizes, self._corners,
-            self._state,
-        )  # fmt: skip
+        self._corners, *found = _trace(codes, weights, self._front, self._corners)
         return Outlines(*found)
 
     def finish(self) -> Outlines:
-        return self.add(np.full((1, len(self._above) - 2), OUTSIDE, np.uint16))
+        return self.add(np.full((1, self._width), OUTSIDE, np.uint16))
 
 
 @kernel
@@ -121,18 +120,10 @@ def _changes(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _link_row(
-    above: np.ndarray,
-    below: np.ndarray,
-    ends: np.ndarray,
-    runs: np.ndarray,
-    sizes: np.ndarray,
-    corners: np.ndarray,
-    state: np.ndarray,
-    weights: np.ndarray,
-) -> None:
+def _link_row(front: _Front, below: np.ndarray, corners: np.ndarray, weights: np.ndarray) -> None:
     """Make the corners between two padded rows. `ends` has, for each column, the corners at the top
     of its open downward and upward edges. Every edge has its region on the left."""
+    above, ends, runs, sizes, state = front
     row, half = state[_AT_ROW], len(above)
     upper, lower = (1 - row % 2) * half, row % 2 * half
     runs[lower, _PARENT], runs[lower, _CODE] = lower, OUTSIDE
@@ -249,15 +240,9 @@ def _ended(runs: np.ndarray, first: int, count: int) -> np.ndarray:
 
 @kernel
 def _trace(
-    codes: np.ndarray,
-    weights: np.ndarray,
-    above: np.ndarray,
-    ends: np.ndarray,
-    runs: np.ndarray,
-    sizes: np.ndarray,
-    corners: np.ndarray,
-    state: np.ndarray,
+    codes: np.ndarray, weights: np.ndarray, front: _Front, corners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    above, _, runs, sizes, state = front
     half, below, no_weights = len(above), above.copy(), np.empty(0)
     out, rings = np.empty((0, 2), np.int32), np.zeros((1, 1), np.int32)
     # For each region its last ring's end, its code and its size, after a row of zeros.
@@ -269,7 +254,7 @@ def _trace(
         corners = _with_room(corners, state[_USED], 4 * half)
         first_run, run_count = (1 - state[_AT_ROW] % 2) * half, state[_RUNS]
         own = weights[row] if len(weights) else no_weights
-        _link_row(above, below, ends, runs, sizes, corners, state, own)
+        _link_row(front, below, corners, own)
         for run in _ended(runs, first_run, run_count):
             out = _with_room(out, rings[ring, 0], runs[run, _COUNT])
             rings = _with_room(rings, ring + 1, runs[run, _COUNT] // 4)

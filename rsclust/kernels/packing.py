@@ -48,7 +48,6 @@ def count_bytes(values: np.ndarray, counts: np.ndarray) -> None:
         counts[0, values[place]] += 1
 
 
-@kernel
 def paste_layers(
     found: np.ndarray,
     valid: np.ndarray,
@@ -62,26 +61,14 @@ def paste_layers(
     `shares` takes as many classes as it has planes, and the plane of `margins`, if it has one, the
     largest membership less the second largest.
     """
-    width, missing = found.shape[2], np.float32(np.nan)
-    first, second = np.empty(width, np.float32), np.empty(width, np.float32)
-    for row in range(found.shape[1]):
-        known = valid[row]
-        for plane in range(len(shares)):
-            source, target = found[plane, row], shares[plane, top + row, left : left + width]
-            for column in range(width):
-                share = source[column]
-                target[column] = share if known[column] else missing
-        if len(margins):
-            for column in range(width):
-                first[column] = second[column] = 0
-            for plane in range(len(found)):
-                source = found[plane, row]
-                for column in range(width):
-                    share, best, next_best = source[column], first[column], second[column]
-                    loser = share if share < best else best
-                    second[column] = loser if loser > next_best else next_best
-                    first[column] = best if share < best else share
-            target = margins[0, top + row, left : left + width]
-            for column in range(width):
-                margin = first[column] - second[column]
-                target[column] = margin if known[column] else missing
+    place = np.s_[:, top : top + len(valid), left : left + valid.shape[1]]
+    if len(shares):
+        shares[place] = found[: len(shares)]
+    if len(margins):
+        first, second = np.zeros((2, *valid.shape), np.float32)
+        for share in found:
+            np.maximum(second, np.minimum(share, first), out=second)
+            np.maximum(first, share, out=first)
+        margins[place] = first - second
+    for layers in filter(len, (shares, margins)):
+        np.copyto(layers[place], np.nan, where=~valid)

@@ -1,14 +1,12 @@
 """Whole k-means runs on weighted pixels, which spend no time under the GIL.
 
-The pixels come in whole chunks. Working arrays are made outside the kernels, which then load in
-half the time.
+The pixels come in whole chunks.
 """
 
 import numpy as np
 
-from rsclust.kernels.jit import kernel
+from rsclust.kernels.jit import LANES, kernel, lanes
 from rsclust.kernels.linear import CHUNK, ROWS_AT_ONCE, lowest_in_chunk
-from rsclust.kernels.vectors import LANES, lanes
 
 # Centres overshoot their means by this share of the means' last move. That halves the passes, and
 # carries them through shallow minima.
@@ -17,6 +15,7 @@ MOMENTUM = 0.85
 _TIE = 1e-5
 
 
+@kernel
 def add_centres(
     features: np.ndarray, weights: np.ndarray, centres: np.ndarray, given: int, draws: np.ndarray
 ) -> int:
@@ -25,26 +24,9 @@ def add_centres(
     `draws` (centres, trials) are uniform numbers.
     """
     # Rows for the centres so far, the best candidate so far and the candidate on trial.
-    reach, costs = (
-        np.full((3, len(weights)), np.inf, np.float32),
-        np.zeros((3, len(weights) // CHUNK)),
-    )
+    reach = np.full((3, len(weights)), np.inf, np.float32)
+    costs = np.zeros((3, len(weights) // CHUNK))
     point, partial = np.empty(len(features), np.float32), np.empty(LANES, np.float32)
-    return _add_centres(features, weights, centres, given, draws, reach, costs, point, partial)
-
-
-@kernel
-def _add_centres(
-    features: np.ndarray,
-    weights: np.ndarray,
-    centres: np.ndarray,
-    given: int,
-    draws: np.ndarray,
-    reach: np.ndarray,
-    costs: np.ndarray,
-    point: np.ndarray,
-    partial: np.ndarray,
-) -> int:
     size, width = features.shape
     now, best, tried, total = 0, 1, 2, np.inf
     for centre in range(len(centres)):
@@ -105,6 +87,7 @@ def _draw(reach: np.ndarray, weights: np.ndarray, costs: np.ndarray, target: flo
     return drawn
 
 
+@kernel
 def descend(
     features: np.ndarray,
     weights: np.ndarray,
@@ -112,48 +95,21 @@ def descend(
     centres: np.ndarray,
     passes: int,
     tolerance: float,
-) -> tuple[float, np.ndarray, np.ndarray]:
+    means: np.ndarray,
+    kept: np.ndarray,
+) -> float:
     """Lloyd passes with momentum, until one gains less than `tolerance` of the inertia.
 
-    `scatter` is the pixels' about 0. Returns the inertia, and the means and weights of the
-    clusters that have pixels.
+    `scatter` is the pixels' about 0. Moves the `centres`, fills the zeroed `means`, and returns the
+    inertia. `kept` gets each cluster's weight, which is 0 if it has no pixels.
     """
     count, size = centres.shape
     rows = count + -count % ROWS_AT_ONCE
-    scores = np.zeros((rows, size), np.float32), np.full(rows, np.inf, np.float32)
+    slopes, bias = np.zeros((rows, size), np.float32), np.full(rows, np.inf, np.float32)
     # Every pixel starts in a further cluster, which is never looked at.
-    labels = np.full(len(weights), count, np.float32), np.empty(CHUNK, np.float32)
-    sums, masses, members = (
-        np.zeros((count + 1, size)),
-        np.zeros(count + 1),
-        np.zeros(count + 1, int),
-    )
-    moving, means = np.array(centres, np.float64, order="C"), np.zeros((count, size))
-    arrays = *scores, *labels, sums, masses, members, moving, means
-    inertia = _descend(features, weights, scatter, passes, tolerance, *arrays)
-    filled = np.flatnonzero(members[:count])
-    return max(inertia, 0.0), means[filled], masses[filled]
-
-
-@kernel
-def _descend(
-    features: np.ndarray,
-    weights: np.ndarray,
-    scatter: float,
-    passes: int,
-    tolerance: float,
-    slopes: np.ndarray,
-    bias: np.ndarray,
-    labels: np.ndarray,
-    winners: np.ndarray,
-    sums: np.ndarray,
-    masses: np.ndarray,
-    members: np.ndarray,
-    centres: np.ndarray,
-    means: np.ndarray,
-) -> float:
-    count, size = centres.shape
-    inertia = scatter
+    labels, winners = np.full(len(weights), count, np.float32), np.empty(CHUNK, np.float32)
+    sums, masses = np.zeros((count + 1, size)), np.zeros(count + 1)
+    members, inertia = np.zeros(count + 1, np.int64), scatter
     for turn in range(passes):
         for centre in range(count):
             length = 0.0
@@ -167,10 +123,8 @@ def _descend(
             for start in range(0, CHUNK, 4 * LANES):
                 same = 0
                 for bit in range(0, 4 * LANES, LANES):
-                    old, new = (
-                        lanes.load(labels, first + start + bit),
-                        lanes.load(winners, start + bit),
-                    )
+                    old = lanes.load(labels, first + start + bit)
+                    new = lanes.load(winners, start + bit)
                     same |= (lanes.at_most(old, new) & lanes.at_most(new, old)) << bit
                 moved = ~same
                 while moved:
@@ -201,4 +155,6 @@ def _descend(
                 means[centre, feature] = mean
         if gain <= tolerance * inertia:
             break
-    return inertia
+    for centre in range(count):
+        kept[centre] = masses[centre] if members[centre] else 0
+    return max(inertia, 0.0)

@@ -39,15 +39,8 @@ def sieve(
     # A small region on the rim may be large, so it counts as settled and passes its doubt on.
     rim = np.concatenate([regions[[1, -2]].ravel(), regions[:, [1, -2]].ravel()])
     states[rim[states[rim] > 0]], states[0] = _DOUBT, _MISSING
-    _merge(
-        words.ravel(),
-        regions.ravel().view(np.uint32),
-        members,
-        starts,
-        steps,
-        states,
-        rounds_for(smallest),
-    )
+    numbers = regions.ravel().view(np.uint32)
+    _merge(words.ravel(), numbers, members, starts, steps, states, rounds_for(smallest))
     words &= _ROUND - 1
     return words[1:-1, 1:-1], words[1:-1, 1:-1] >= _DOUBT
 

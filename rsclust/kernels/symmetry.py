@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.kernels.jit import kernel
-from rsclust.kernels.vectors import LANES, lanes
+from rsclust.kernels.jit import LANES, kernel, lanes
 
 _LEAF = 2 * LANES
 _FAR = np.float32(1e17)
@@ -90,9 +89,8 @@ def cheapest(
                     value, start = lanes.spread(mirror[f]), (group * size + f) * 2 * LANES
                     below = lanes.minus(lanes.load(boxes, start), value)
                     above = lanes.minus(value, lanes.load(boxes, start + LANES))
-                    total = lanes.plus_square(
-                        total, lanes.greatest(lanes.greatest(below, above), zero)
-                    )
+                    outside = lanes.greatest(lanes.greatest(below, above), zero)
+                    total = lanes.plus_square(total, outside)
                 lanes.store(gaps, group * LANES, total)
                 closest = lanes.least(closest, total)
             nearest_box = lanes.two_lowest(closest, infinite)[0]

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.kernels.jit import kernel
-from rsclust.kernels.vectors import PIXELS, WORDS, masks
+from rsclust.kernels.jit import WORDS, kernel, masks
 
 # Ranks are uint16, so a feature with more thresholds takes several columns.
 _MOST_A_COLUMN = 2**15 - 1
@@ -102,38 +101,22 @@ def _within(cell: float, last: np.float32) -> np.int32:
     return np.int32(above if above < last else last)
 
 
-def ranked(
-    features: np.ndarray, first: int, count: int, columns: Columns, order: np.ndarray
-) -> np.ndarray:
-    """The ranks of `count` pixels from `first`, uint16 (columns, pixels), padded to whole masks.
-    They come in this uint32 `order`, unless it is empty."""
-    ranks = np.empty((len(columns.layout), -(-count // PIXELS) * PIXELS), np.uint16)
-    ranks[:, count:] = 0
-    _rank(
-        features,
-        first,
-        columns,
-        order,
-        np.empty(count, np.uint32),
-        np.empty(count, np.uint16),
-        ranks,
-    )
-    return ranks
-
-
 @kernel
-def _rank(
+def fill_ranks(
     features: np.ndarray,
     first: int,
+    count: int,
     columns: Columns,
     order: np.ndarray,
-    cells: np.ndarray,
-    unsorted: np.ndarray,
     all_ranks: np.ndarray,
 ) -> None:
+    """Fill uint16 (columns, pixels padded to whole masks) with the ranks of `count` pixels from
+    `first`. They come in this uint32 `order`, unless it is empty."""
+    all_ranks[:, count:] = 0
+    cells, unsorted = np.empty(count, np.uint32), np.empty(count, np.uint16)
     for column in range(len(columns.layout)):
         layout, target = columns.layout[column], all_ranks[column]
-        values = features[layout[0], first : first + len(cells)]
+        values = features[layout[0], first : first + count]
         thresholds, lowest = columns.thresholds[layout[1] :], columns.ranks[layout[2] :]
         origin, scale = columns.grids[column, 0], columns.grids[column, 1]
         last, stride = np.float32(layout[3]), layout[4]

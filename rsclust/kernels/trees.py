@@ -12,9 +12,8 @@ import numpy as np
 
 from rsclust.core.limits import MIB
 from rsclust.kernels.gaussian import highest
-from rsclust.kernels.jit import kernel
-from rsclust.kernels.thresholds import at_most, fill_table, index_splits, ranked
-from rsclust.kernels.vectors import PIXELS, WORDS, lanes, masks
+from rsclust.kernels.jit import PIXELS, WORDS, kernel, lanes, masks
+from rsclust.kernels.thresholds import at_most, fill_ranks, fill_table, index_splits
 
 # No pixel is in two nodes of a level, and each node has two children.
 _LEVEL = 2 * PIXELS
@@ -26,7 +25,7 @@ _SPLITS_WORTH_SORTING = 300
 
 
 class Nodes(NamedTuple):
-    """Trees as `model.trees.Trees` describes them. A row of `splits` holds the two table rows of a
+    """Trees as `model.forest.Trees` describes them. A row of `splits` holds the two table rows of a
     threshold and the two children. Mixed leaf i has the entries from `starts[i]` to the next."""
 
     roots: np.ndarray
@@ -38,7 +37,7 @@ class Nodes(NamedTuple):
 
 
 class Voter:
-    """Takes the records of `model.trees.Tables`, which must have been checked."""
+    """Takes the records of `model.forest.Tables`, which must have been checked."""
 
     def __init__(
         self,
@@ -89,23 +88,19 @@ class Voter:
     ) -> Iterator[tuple[slice, np.ndarray | slice, np.ndarray]]:
         """Runs of pixels, their order, and in that order their votes (classes, pixels)."""
         features, total = np.ascontiguousarray(features, np.float32), features.shape[1]
-        space = (
-            _blank_masks(self._table_rows + 1),
-            _blank_masks(2 * _LEVEL),
-            _blank_masks(self._classes * (_COUNTER_BITS + 1)),
-            np.zeros(2 * _LEVEL, np.int32),
-            np.zeros(2 * _LEVEL, np.uint32),
-            np.zeros((self._classes, PIXELS), np.float32),
-        )
+        table, queue = _blank_masks(self._table_rows + 1), _blank_masks(2 * _LEVEL)
+        counters = _blank_masks(self._classes * (_COUNTER_BITS + 1))
         batches = -(-total // self._batch)
         for batch in range(batches):
             first, end = batch * total // batches, (batch + 1) * total // batches
             paths = np.zeros((end - first) * self._sorts, np.uint16)
-            _trace(features, first, *self._guide, np.zeros(PIXELS, np.uint32), paths)
+            _trace(features, first, self._guide, paths)
             order = np.argsort(paths, kind="stable")
-            ranks = ranked(features, first, end - first, self._columns, order.astype(np.uint32))
+            padded = end - first + (first - end) % PIXELS
+            ranks = np.empty((len(self._columns.layout), padded), np.uint16)
+            fill_ranks(features, first, end - first, self._columns, order.astype(np.uint32), ranks)
             votes = np.empty((self._classes, end - first), np.float32)
-            _vote(ranks, self._nodes, self._columns.layout, *space, votes)
+            _vote(ranks, self._nodes, self._columns.layout, table, queue, counters, votes)
             yield slice(first, end), order if self._sorts else slice(None), votes
 
 
@@ -117,15 +112,10 @@ def _blank_masks(count: int) -> np.ndarray:
 
 @kernel
 def _trace(
-    features: np.ndarray,
-    first: int,
-    tested: np.ndarray,
-    thresholds: np.ndarray,
-    children: np.ndarray,
-    nodes: np.ndarray,
-    paths: np.ndarray,
+    features: np.ndarray, first: int, guide: tuple[np.ndarray, ...], paths: np.ndarray
 ) -> None:
     """Each pixel's first 12 turns from split 0, a bit each."""
+    (tested, thresholds, children), nodes = guide, np.empty(PIXELS, np.uint32)
     for start in range(0, len(paths), len(nodes)):
         turns = paths[start : start + len(nodes)]
         for pixel in range(len(turns)):
@@ -254,13 +244,12 @@ def _vote(
     table: np.ndarray,
     queue: np.ndarray,
     counters: np.ndarray,
-    reached: np.ndarray,
-    live: np.ndarray,
-    sums: np.ndarray,
     votes: np.ndarray,
 ) -> None:
     """Pure leaves of trees with one weight are counted in masks, and turned into sums together."""
     classes, trees = len(votes), len(nodes.roots)
+    reached, live = np.zeros(2 * _LEVEL, np.int32), np.zeros(2 * _LEVEL, np.uint32)
+    sums = np.zeros((classes, PIXELS), np.float32)
     for start in range(0, votes.shape[1], PIXELS):
         fill_table(ranks, start, layout, table)
         counted = 0

@@ -242,9 +242,10 @@ class Context(Part, frozen=True):
         decisive: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Classes and memberships without the halo. `own` are the memberships of lone pixels."""
-        means, own = self.average(shares, features, valid), np.ascontiguousarray(own)
+        own, features, valid = map(np.ascontiguousarray, (own, features, valid))
+        means = self.average(shares, features, valid)
         labels, own_labels = best_classes(means), best_classes(own)
-        restore_thin(own, own_labels, np.ascontiguousarray(valid), decisive, labels, means)
+        restore_thin(own, own_labels, valid, decisive, labels, means)
         if self.line_contrast is not None:
             restore_lines(own, own_labels, features, valid, self.line_contrast, labels, means)
         return labels, means

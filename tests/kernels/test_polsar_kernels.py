@@ -9,8 +9,7 @@ from support.radar import HOLE, elements_of, outer, simulate, stacked
 
 from rsclust.features import scattering
 from rsclust.kernels.box import box_mean
-from rsclust.kernels.eigen import eigen
-from rsclust.kernels.refined_lee import refined_lee
+from rsclust.kernels.radar import eigen, refined_lee
 from rsclust.model.rule import Gaussian
 from rsclust.model.wishart import wishart_map
 
