@@ -64,7 +64,7 @@ class RemoteDataset:
             self._header.get("file_compression", "0") != "0"
             or "major_frame_offsets" in self._header
         )
-        self._is_plain_envi = self.plain.driver == "ENVI" and not unusual
+        self._is_plain_envi = self.driver == "ENVI" and not unusual
 
     def __getattr__(self, name: str) -> Any:
         if name in ("read", "read_masks"):
@@ -74,7 +74,7 @@ class RemoteDataset:
     def _read(self, method: str, *arguments: Any, **options: Any) -> Any:
         if window := options.get("window"):
             if method == "read" and self._is_plain_envi and "out_shape" not in options:
-                return self._read_envi(*arguments, window)
+                return self._read_envi(arguments[0], window)
             # GDAL answers a read that follows on from the last by fetching twice as much.
             if (window.row_off, window.col_off) == self._stopped_at:
                 self.plain.close()
