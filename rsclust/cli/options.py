@@ -10,7 +10,7 @@ import msgspec
 
 from rsclust.core.errors import InputError
 from rsclust.core.wording import without_secrets
-from rsclust.settings.fields import Names, Option, Role, Settings, fields_of
+from rsclust.settings.fields import Names, Option, Settings, fields_of
 
 
 class SettingOption(click.Option):
@@ -82,7 +82,7 @@ def _click_type(kinds: tuple[Any, ...], about: Option) -> Any:
         return click.Choice(words, case_sensitive=False)
     if words:
         return _NumberOrWord(words)
-    if about.role & (Role.INPUT | Role.OUTPUT):
+    if about.is_path:
         return click.Path(readable=False)
     return str if str in kinds else kinds[0]
 

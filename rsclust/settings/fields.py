@@ -7,7 +7,7 @@ import re
 import reprlib
 from collections.abc import Callable
 from enum import Flag, auto
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,9 +16,6 @@ from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_WINDOW
 from rsclust.core.objects import InMemory, is_frame, is_xarray
 from rsclust.core.wording import without_secrets
-
-_TAKE_FRAMES = ("training", "reference", "aoi", "zones")
-_TAKE_DATA_ARRAYS = ("training", "reference", "mask", "normalize_to")
 
 
 class Role(Flag):
@@ -52,6 +49,7 @@ class Option(NamedTuple):
 
     help: str
     aliases: tuple[str, ...]
+    default: Any = None
     metavar: str | None = None
     role: Role = Role.NONE
     parse: Callable[[str], Any] | None = None
@@ -62,15 +60,23 @@ class Option(NamedTuple):
     several: bool = False
     odd: bool = False
 
+    @property
+    def is_path(self) -> bool:
+        return bool(self.role & (Role.INPUT | Role.OUTPUT))
+
     def text(self, value: Any) -> str:
         if not isinstance(value, str) and hasattr(value, "__len__"):
             return self.separator.join(map(self.text, value))
         return f"{value:.17g}" if isinstance(value, float) and value % 1 == 0 else str(value)
 
 
-def option(text: str, *aliases: str, **details: Any) -> Meta:
-    """A field's help, its spellings besides `--field-name`, and the other details of an `Option`."""
-    return Meta(extra={"option": Option(text, aliases, **details)})
+def option(text: str, *aliases: str, **details: Any) -> Any:
+    """Declares a field: its help, its spellings besides `--field-name`, and an `Option`'s details."""
+    return Option(text, aliases, **details)
+
+
+def switch(text: str, **details: Any) -> Any:
+    return option(text, default=False, **details)
 
 
 class Field(NamedTuple):
@@ -92,13 +98,32 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e30)]
 OddWindow = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
-Seed = Annotated[int, Meta(ge=0, le=2**63 - 1), option("Seed of every random choice.")]
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 Names = tuple[str, ...]
 
+REQUIRED = msgspec.NODEFAULT
+SEED = option("Seed of every random choice.", default=0)
 
-class Settings(Struct, frozen=True, kw_only=True):
+
+class _Declaring(msgspec.StructMeta):
+    """Sets each field's `Option` aside, and leaves its default for msgspec."""
+
+    def __new__(
+        cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **config: Any
+    ) -> Any:
+        own = {key: value for key, value in body.items() if isinstance(value, Option)}
+        body |= {key: declared.default for key, declared in own.items()}
+        body["_options"] = getattr(bases[0], "_options", {}) | own
+        config.update(frozen=True, kw_only=True)
+        return super().__new__(cls, name, bases, body, **config)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings(Struct, frozen=True, metaclass=_Declaring):
     """A frozen group of options. It takes values or command-line text, and holds checked values."""
+
+    _options: ClassVar[dict[str, Option]]
 
     def __post_init__(self) -> None:
         for field in fields_of(type(self)):
@@ -151,7 +176,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 @functools.cache
 def fields_of(group: type[Settings]) -> tuple[Field, ...]:
     return tuple(
-        Field(field.name, field.type, field.default, field.type.__metadata__[-1].extra["option"])
+        Field(field.name, field.type, field.default, group._options[field.name])
         for field in msgspec.structs.fields(group)
     )
 
@@ -169,21 +194,21 @@ def names_of(text: str) -> Names:
     return tuple(name.strip() for name in re.split("[,;]", text))
 
 
-def source(text: str, metavar: str = "PATH", role: Role = Role.NONE, **details: Any) -> Meta:
+def source(text: str, metavar: str = "PATH", role: Role = Role.NONE, **details: Any) -> Any:
     return option(text, metavar=metavar, role=Role.INPUT | role, **details)
 
 
-def target(text: str, *aliases: str, metavar: str = "PATH", **details: Any) -> Meta:
+def target(text: str, *aliases: str, metavar: str = "PATH", **details: Any) -> Any:
     return option(text, *aliases, metavar=metavar, role=Role.OUTPUT, **details)
 
 
 def listing(
     text: str, parse: Callable[[str], Names] = words_of, role: Role = Role.NONE, **details: Any
-) -> Meta:
+) -> Any:
     return option(text, metavar="LIST", parse=parse, role=role, **details)
 
 
-def window_side(text: str, **details: Any) -> Meta:
+def window_side(text: str, **details: Any) -> Any:
     return option(text, metavar="N", odd=True, **details)
 
 
@@ -194,28 +219,42 @@ def _checked(field: Field, value: Any, position: int = 0) -> Any:
             raise InputError(f"{field.flag} takes one file or a list of them.")
         last = tuple(dict.fromkeys(reversed(paths)))[::-1]  # A file counts once.
         return last if len(last) > 1 else last[0]
+    if held := _held(field, value, position):
+        return held
+    value = _plain(field, value)
+    if field.option.parse and value is not None:
+        return field.option.parse(field.option.text(value))
+    _require_range(field, value)
+    return value
+
+
+def _held(field: Field, value: Any, position: int) -> InMemory | None:
+    """A GeoDataFrame or xarray object, where the field reads a file of that kind."""
     if isinstance(value, InMemory):
         return value
-    if (is_frame(value) and field.name in _TAKE_FRAMES) or (
-        is_xarray(value) and field.name in _TAKE_DATA_ARRAYS
-    ):
+    reads = field.option.holds if Role.INPUT in field.option.role else Holds.NONE
+    if (Holds.VECTOR in reads and is_frame(value)) or (Holds.RASTER in reads and is_xarray(value)):
         return InMemory.of(value, field.name, position)
     if hasattr(value, "columns") or hasattr(value, "data_vars"):
-        wanted = "a GeoDataFrame or a path" if field.name in _TAKE_FRAMES else "no table"
+        wanted = "a GeoDataFrame or a path" if Holds.VECTOR in reads else "no table"
         raise InputError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")
+    return None
+
+
+def _plain(field: Field, value: Any) -> Any:
+    """Python callers may well pass a Path or NumPy numbers."""
     if getattr(getattr(value, "dtype", None), "kind", "") == "M":
         value = value.__array__().astype("datetime64[D]")  # Nanoseconds would list as numbers.
     value = value.values if is_xarray(value) else value
     if getattr(value, "ndim", 0) and not field.option.parse:
-        wanted = "a file's path" if field.option.role & (Role.INPUT | Role.OUTPUT) else "one value"
+        wanted = "a file's path" if field.option.is_path else "one value"
         raise InputError(f"{field.flag} takes {wanted}, not an array of shape {value.shape}.")
-    # Python callers may well pass a Path or NumPy numbers.
     value = value.tolist() if hasattr(value, "tolist") else value
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if isinstance(value, str) and field.option.role & (Role.INPUT | Role.OUTPUT):
-        value = os.path.expanduser(value)
-    if field.option.parse and value is not None:
-        return field.option.parse(field.option.text(value))
+    return os.path.expanduser(value) if isinstance(value, str) and field.option.is_path else value
+
+
+def _require_range(field: Field, value: Any) -> None:
     if isinstance(value, float) and math.isnan(value):
         raise InputError(f"{field.flag} must be a number, not nan.")
     try:
@@ -226,4 +265,3 @@ def _checked(field: Field, value: Any, position: int = 0) -> Any:
         raise InputError(f"{field.flag} cannot be {reprlib.repr(value)}: {reason}.") from None
     if field.option.odd and value is not None and value % 2 == 0:
         raise InputError(f"{field.flag} must be odd, so that it has a centre; try {value + 1}.")
-    return value

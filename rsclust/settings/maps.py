@@ -7,6 +7,8 @@ from msgspec import Meta
 from rsclust.core.errors import InputError
 from rsclust.core.limits import MAX_SIEVE
 from rsclust.settings.fields import (
+    REQUIRED,
+    SEED,
     Count,
     Holds,
     Names,
@@ -18,37 +20,34 @@ from rsclust.settings.fields import (
     names_of,
     option,
     source,
+    switch,
     target,
     window_side,
 )
-from rsclust.settings.output import Overwrite
+from rsclust.settings.output import OVERWRITE
 from rsclust.settings.reading import Area, TextEncoding
 
 
-class Backdrop(Settings, frozen=True, kw_only=True):
-    imagery: Annotated[
-        str | None,
-        source("Imagery, or a quoted pattern of band files, to swipe against.", "SCENE"),
-    ] = None
+class Backdrop(Settings):
+    imagery: str | None = source(
+        "Imagery, or a quoted pattern of band files, to swipe against.", "SCENE"
+    )
 
 
-class Recoding(TextEncoding, frozen=True, kw_only=True):
-    table: Annotated[str, source("CSV with code, and any of new_code, new_name and new_colour.")]
+class Recoding(TextEncoding):
+    table: str = source(
+        "CSV with code, and any of new_code, new_name and new_colour.", default=REQUIRED
+    )
 
 
-class Smoothing(Settings, frozen=True, kw_only=True):
-    majority: Annotated[
-        OddWindow | None, window_side("Take the most frequent class in N x N.", basic=True)
-    ] = None
-    sieve: Annotated[
-        Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None,
-        option(
-            "Then merge regions of fewer pixels into a neighbour.", metavar="PIXELS", basic=True
-        ),
-    ] = None
-    connectivity: Annotated[
-        Literal[4, 8], option("Whether pixels that share only a corner form one region (8).")
-    ] = 4
+class Smoothing(Settings):
+    majority: OddWindow | None = window_side("Take the most frequent class in N x N.", basic=True)
+    sieve: Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None = option(
+        "Then merge regions of fewer pixels into a neighbour.", metavar="PIXELS", basic=True
+    )
+    connectivity: Literal[4, 8] = option(
+        "Whether pixels that share only a corner form one region (8).", default=4
+    )
 
     def check(self) -> None:
         if not (self.majority or self.sieve):
@@ -57,30 +56,27 @@ class Smoothing(Settings, frozen=True, kw_only=True):
             self.refuse("is for --sieve", "connectivity")
 
 
-class SampleDesign(Area, frozen=True, kw_only=True):
-    points: Annotated[Count | None, option("Number of points.", "-n", basic=True)] = None
-    target_se: Annotated[
-        Annotated[float, Meta(ge=0.001, lt=0.5)] | None,
-        option("Instead of -n: the standard error of overall accuracy to aim at, such as 0.01."),
-    ] = None
-    expected_accuracy: Annotated[
-        Annotated[float, Meta(gt=0, lt=1)], option("The user's accuracy that --target-se assumes.")
-    ] = 0.8
-    allocation: Annotated[
-        Literal["proportional", "equal"], option("How points are shared among the classes.")
-    ] = "proportional"
-    floor: Annotated[
-        Count | None,
-        option("Fewest points a class.  [default: 50, or what half the sample allows]"),
-    ] = None
-    seed: Seed = 0
-    output: Annotated[
-        str, target("The GeoPackage (.gpkg) or CSV file to write.", "-o", holds=Holds.VECTOR)
-    ]
-    overwrite: Annotated[
-        bool,
-        option("Replace an existing sample; one that is filled in is moved aside.", basic=True),
-    ] = False
+class SampleDesign(Area):
+    points: Count | None = option("Number of points.", "-n", basic=True)
+    target_se: Annotated[float, Meta(ge=0.001, lt=0.5)] | None = option(
+        "Instead of -n: the standard error of overall accuracy to aim at, such as 0.01."
+    )
+    expected_accuracy: Annotated[float, Meta(gt=0, lt=1)] = option(
+        "The user's accuracy that --target-se assumes.", default=0.8
+    )
+    allocation: Literal["proportional", "equal"] = option(
+        "How points are shared among the classes.", default="proportional"
+    )
+    floor: Count | None = option(
+        "Fewest points a class.  [default: 50, or what half the sample allows]"
+    )
+    seed: Seed = SEED
+    output: str = target(
+        "The GeoPackage (.gpkg) or CSV file to write.", "-o", default=REQUIRED, holds=Holds.VECTOR
+    )
+    overwrite: bool = switch(
+        "Replace an existing sample; one that is filled in is moved aside.", basic=True
+    )
 
     def check(self) -> None:
         super().check()
@@ -92,77 +88,64 @@ class SampleDesign(Area, frozen=True, kw_only=True):
             self.refuse("changes nothing when -n is shared equally", "floor")
 
 
-class Change(Settings, frozen=True, kw_only=True):
-    method: Annotated[
-        Literal["maps", "irmad", "log-ratio"] | None,
-        option(
-            "For two class maps, optical images or radar images.  [default: by the inputs]",
-            basic=True,
-        ),
-    ] = None
-    threshold: Annotated[
-        Positive | None,
-        option("Images: the magnitude above which a pixel has changed.  [default: found]"),
-    ] = None
-    window: Annotated[
-        OddWindow | None,
-        window_side("Images: average the magnitude over N x N.  [default: 3; 5 for radar]"),
-    ] = None
-    magnitude: Annotated[
-        str | None, target("Images: also write the magnitude of change.", holds=Holds.RASTER)
-    ] = None
+class Change(Settings):
+    method: Literal["maps", "irmad", "log-ratio"] | None = option(
+        "For two class maps, optical images or radar images.  [default: by the inputs]", basic=True
+    )
+    threshold: Positive | None = option(
+        "Images: the magnitude above which a pixel has changed.  [default: found]"
+    )
+    window: OddWindow | None = window_side(
+        "Images: average the magnitude over N x N.  [default: 3; 5 for radar]"
+    )
+    magnitude: str | None = target(
+        "Images: also write the magnitude of change.", holds=Holds.RASTER
+    )
 
 
-class Polygonizing(Area, frozen=True, kw_only=True):
-    classes: Annotated[
-        Names | None,
-        listing("The classes to outline, by code or name.  [default: all]", names_of, basic=True),
-    ] = None
-    simplify: Annotated[
-        Positive | None,
-        option(
-            "Smooth away steps of about this size, in the map's units, leaving no gaps.",
-            metavar="TOLERANCE",
-            basic=True,
-        ),
-    ] = None
-    output: Annotated[
-        str,
-        target("The file to write: .gpkg, .shp, .fgb, .geojson or .kml.", "-o", holds=Holds.VECTOR),
-    ]
-    overwrite: Overwrite = False
+class Polygonizing(Area):
+    classes: Names | None = listing(
+        "The classes to outline, by code or name.  [default: all]", names_of, basic=True
+    )
+    simplify: Positive | None = option(
+        "Smooth away steps of about this size, in the map's units, leaving no gaps.",
+        metavar="TOLERANCE",
+        basic=True,
+    )
+    output: str = target(
+        "The file to write: .gpkg, .shp, .fgb, .geojson or .kml.",
+        "-o",
+        default=REQUIRED,
+        holds=Holds.VECTOR,
+    )
+    overwrite: bool = OVERWRITE
 
 
-class Zonal(TextEncoding, frozen=True, kw_only=True):
-    zones: Annotated[
-        str,
-        source("Polygons of the zones, in any vector format and CRS.", "FILE", holds=Holds.VECTOR),
-    ]
-    zone_field: Annotated[
-        str | None,
-        option(
-            "Field that names the zones; in a table, features of one name are one zone.  "
-            "[default: a name or ID that differs for all]",
-            metavar="NAME",
-            basic=True,
-            field_of=("zones",),
-        ),
-    ] = None
-    zones_crs: Annotated[
-        str | None,
-        option("CRS of the zones.  [default: the file's, or else the map's]", metavar="CRS"),
-    ] = None
-    output: Annotated[
-        str | None,
-        target(
-            "A .csv for the table, or a vector file such as .gpkg for the zones with their "
-            "majority class.  [default: print the table]",
-            "-o",
-            basic=True,
-            holds=Holds.VECTOR,
-        ),
-    ] = None
-    overwrite: Overwrite = False
+class Zonal(TextEncoding):
+    zones: str = source(
+        "Polygons of the zones, in any vector format and CRS.",
+        "FILE",
+        default=REQUIRED,
+        holds=Holds.VECTOR,
+    )
+    zone_field: str | None = option(
+        "Field that names the zones; in a table, features of one name are one zone.  "
+        "[default: a name or ID that differs for all]",
+        metavar="NAME",
+        basic=True,
+        field_of=("zones",),
+    )
+    zones_crs: str | None = option(
+        "CRS of the zones.  [default: the file's, or else the map's]", metavar="CRS"
+    )
+    output: str | None = target(
+        "A .csv for the table, or a vector file such as .gpkg for the zones with their "
+        "majority class.  [default: print the table]",
+        "-o",
+        basic=True,
+        holds=Holds.VECTOR,
+    )
+    overwrite: bool = OVERWRITE
 
     def check(self) -> None:
         if not self.output:

@@ -1,6 +1,6 @@
 """Each method's own settings. A class's docstring is its command's help."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -16,23 +16,33 @@ from rsclust.settings.fields import (
     Share,
     listing,
     option,
+    switch,
 )
 from rsclust.settings.fitting import subclass_counts
 
 ClassCount = Annotated[int, Meta(ge=1, le=MAX_CLASSES)]
 Fuzzifier = Annotated[float, Meta(ge=1.01, le=10)]
-Iterations = Annotated[Count, option("Most passes over the sample.")]
 DEFAULT_CLASSES = 16
 CLASSES_WITHOUT_QUAD_POL = 6
 MULTISCALE_TREES, PIXEL_FOREST_TREES = 48, 100
 
+_AS_PUBLISHED = switch("Use the paper's method instead of the improved default.")
+_BANDWIDTH = option(
+    "Kernel width in scaled features.  [default: the median distance to a tenth neighbour]"
+)
+_SOFTNESS = option("Softness m of the memberships.", "-m", default=2.0)
 
-def _count(text: str, each: int) -> Meta:
+
+def _iterations(default: int) -> Any:
+    return option("Most passes over the sample.", default=default)
+
+
+def _count(text: str, each: int) -> Any:
     default = f"{DEFAULT_CLASSES}, or {each} a training class if more"
     return option(f"{text}  [default: {default}]", "-k", basic=True)
 
 
-class Method(Settings, frozen=True, kw_only=True):
+class Method(Settings):
     """`scaling` is what `--scaling auto` means for the method, if it has its own. More features
     than `most_features` are reduced to that many principal components. `accuracy_word` is what
     the method's paper calls accuracy."""
@@ -70,45 +80,36 @@ class Method(Settings, frozen=True, kw_only=True):
         """Refuse the options whose use depends on whether there are training labels."""
 
 
-class Clustering(Method, frozen=True, kw_only=True):
+class Clustering(Method):
     most_when_auto: ClassVar[int] = 20
 
-    classes: Annotated[
-        ClassCount | Literal["auto"] | None, _count("Number of clusters, or auto.", 6)
-    ] = None
+    classes: ClassCount | Literal["auto"] | None = _count("Number of clusters, or auto.", 6)
 
 
-class CentreClustering(Clustering, frozen=True, kw_only=True):
-    start: Annotated[
-        str | None,
-        option(
-            "Start from the centres of a saved model.", "--init", metavar="MODEL", role=Role.INPUT
-        ),
-    ] = None
-    max_iterations: Iterations = 100
-    movement_threshold: Annotated[
-        Share | None,
-        option(
-            "Stop when every centre moves less than this share of its own length, as PCI does.  "
-            "[default: stop when the fit no longer improves]"
-        ),
-    ] = None
+class CentreClustering(Clustering):
+    start: str | None = option(
+        "Start from the centres of a saved model.", "--init", metavar="MODEL", role=Role.INPUT
+    )
+    max_iterations: Count = _iterations(100)
+    movement_threshold: Share | None = option(
+        "Stop when every centre moves less than this share of its own length, as PCI does.  "
+        "[default: stop when the fit no longer improves]"
+    )
 
     def check(self) -> None:
         if self.start and self.classes == "auto":
             raise InputError("--start fixes the number of clusters; leave -k auto out.")
 
 
-class KMeans(CentreClustering, frozen=True, kw_only=True):
+class KMeans(CentreClustering):
     """Cluster pixels around the nearest of k means."""
 
     command = "kmeans"
     examples = ("scene.tif -k 12 -o map.tif",)
 
-    restarts: Annotated[
-        Count | None,
-        option("Starts to try; the best is refined.  [default: up to 48, as size allows]"),
-    ] = None
+    restarts: Count | None = option(
+        "Starts to try; the best is refined.  [default: up to 48, as size allows]"
+    )
 
     def check(self) -> None:
         super().check()
@@ -116,19 +117,18 @@ class KMeans(CentreClustering, frozen=True, kw_only=True):
             self.refuse("does not apply to --start, which is the only start", "restarts")
 
 
-class FuzzyKMeans(CentreClustering, frozen=True, kw_only=True):
+class FuzzyKMeans(CentreClustering):
     """Cluster pixels with a graded membership in every class."""
 
     command = "fuzzy-kmeans"
     examples = ("scene.tif -k 8 -o map.tif --membership shares.tif",)
 
-    fuzzifier: Annotated[
-        Fuzzifier | None,
-        option("Softness m of the memberships.  [default: 2, or less if centres collapse]", "-m"),
-    ] = None
+    fuzzifier: Fuzzifier | None = option(
+        "Softness m of the memberships.  [default: 2, or less if centres collapse]", "-m"
+    )
 
 
-class Isodata(CentreClustering, frozen=True, kw_only=True):
+class Isodata(CentreClustering):
     """Cluster by ISODATA, which splits and lumps clusters.
 
     -k is the desired count; the result lies between --min-classes and --max-classes.
@@ -137,23 +137,20 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
     command = "isodata"
     examples = ("scene.tif -k 12 --max-classes 20 -o map.tif",)
 
-    classes: Annotated[ClassCount | None, _count("Desired clusters.", 6)] = None
-    max_iterations: Iterations = 200
-    min_classes: Annotated[ClassCount | None, option("Fewest clusters.  [default: k / 2]")] = None
-    max_classes: Annotated[ClassCount | None, option("Most clusters.  [default: 1.5 k]")] = None
-    min_samples: Annotated[
-        Annotated[int, Meta(ge=0)] | None,
-        option("Discard clusters with fewer sample pixels.  [default: 0.02% of the sample]"),
-    ] = None
-    split_deviation: Annotated[
-        NonNegative | None,
-        option("Split clusters with a larger deviation, in data units.  [default: from the data]"),
-    ] = None
-    lump_distance: Annotated[
-        NonNegative | None,
-        option("Lump centres that are closer, in data units.  [default: from the data]"),
-    ] = None
-    max_lump_pairs: Annotated[int, Meta(ge=0), option("Most pairs to lump in a pass.")] = 5
+    classes: ClassCount | None = _count("Desired clusters.", 6)
+    max_iterations: Count = _iterations(200)
+    min_classes: ClassCount | None = option("Fewest clusters.  [default: k / 2]")
+    max_classes: ClassCount | None = option("Most clusters.  [default: 1.5 k]")
+    min_samples: Annotated[int, Meta(ge=0)] | None = option(
+        "Discard clusters with fewer sample pixels.  [default: 0.02% of the sample]"
+    )
+    split_deviation: NonNegative | None = option(
+        "Split clusters with a larger deviation, in data units.  [default: from the data]"
+    )
+    lump_distance: NonNegative | None = option(
+        "Lump centres that are closer, in data units.  [default: from the data]"
+    )
+    max_lump_pairs: Annotated[int, Meta(ge=0)] = option("Most pairs to lump in a pass.", default=5)
 
     def check(self) -> None:
         counts = (self.min_classes, self.classes, self.max_classes)
@@ -164,14 +161,7 @@ class Isodata(CentreClustering, frozen=True, kw_only=True):
             raise InputError(f"{told} contradict each other; -k must lie between the limits.")
 
 
-AsPublished = Annotated[bool, option("Use the paper's method instead of the improved default.")]
-Bandwidth = Annotated[
-    Positive | None,
-    option("Kernel width in scaled features.  [default: the median distance to a tenth neighbour]"),
-]
-
-
-class Galsd(Clustering, frozen=True, kw_only=True):
+class Galsd(Clustering):
     """Find symmetric clusters with a genetic algorithm.
 
     It suits elongated, crossing and ring-shaped clusters. With --edges it separates overlapping
@@ -186,24 +176,26 @@ class Galsd(Clustering, frozen=True, kw_only=True):
     largest_sample_size = 50_000
     most_when_auto = 8
 
-    symmetry: Annotated[
-        Literal["line", "point"], option("Mirror in each cluster's axis, or its centre (GAPS).")
-    ] = "line"
-    as_published: AsPublished = False
-    population: Annotated[int, Meta(ge=2, le=10_000), option("Chromosomes a generation.")] = 100
-    generations: Annotated[Count, option("Generations to evolve.")] = 20
-    mutation_floor: Annotated[Share, option("Mutation chance of the fittest chromosome.")] = 0.02
-    edges: Annotated[bool, option("Cluster the positions of the image's Sobel edges.")] = False
-    edge_threshold: Annotated[
-        NonNegative | None, option("Least Sobel strength of an edge.  [default: Otsu's threshold]")
-    ] = None
+    symmetry: Literal["line", "point"] = option(
+        "Mirror in each cluster's axis, or its centre (GAPS).", default="line"
+    )
+    as_published: bool = _AS_PUBLISHED
+    population: Annotated[int, Meta(ge=2, le=10_000)] = option(
+        "Chromosomes a generation.", default=100
+    )
+    generations: Count = option("Generations to evolve.", default=20)
+    mutation_floor: Share = option("Mutation chance of the fittest chromosome.", default=0.02)
+    edges: bool = switch("Cluster the positions of the image's Sobel edges.")
+    edge_threshold: NonNegative | None = option(
+        "Least Sobel strength of an edge.  [default: Otsu's threshold]"
+    )
 
     def check(self) -> None:
         if not self.edges:
             self.refuse("is for --edges", "edge_threshold")
 
 
-class Npso(Clustering, frozen=True, kw_only=True):
+class Npso(Clustering):
     """Cluster around density peaks that a niche swarm finds."""
 
     command = "npso"
@@ -212,27 +204,25 @@ class Npso(Clustering, frozen=True, kw_only=True):
     scaling = "range"
     default_sample_size = 32_768
 
-    classes: Annotated[
-        ClassCount | Literal["auto"] | None,
-        option("Number of centres.  [default: by BIC]", "-k", basic=True),
-    ] = None
-    as_published: AsPublished = False
-    particles: Annotated[int, Meta(ge=1, le=5000), option("Size of the swarm.")] = 500
-    starts: Annotated[Literal["faure", "random"], option("Sequence of starting points.")] = "faure"
-    radius: Annotated[
-        Positive | None,
-        option("Niche radius in scaled features.  [default: the bandwidth; 0.1 as published]"),
-    ] = None
-    inertia: Annotated[Share, option("Inertia at the first iteration.")] = 0.7
-    final_inertia: Annotated[Share, option("Inertia at the last iteration.")] = 0.6
-    follower_weight: Annotated[
-        float, Meta(ge=0, le=4), option("Pull of a leader on its niche's members.")
-    ] = 0.4
-    bandwidth: Bandwidth = None
-    max_iterations: Annotated[Count, option("Iterations of the swarm.")] = 50
+    classes: ClassCount | Literal["auto"] | None = option(
+        "Number of centres.  [default: by BIC]", "-k", basic=True
+    )
+    as_published: bool = _AS_PUBLISHED
+    particles: Annotated[int, Meta(ge=1, le=5000)] = option("Size of the swarm.", default=500)
+    starts: Literal["faure", "random"] = option("Sequence of starting points.", default="faure")
+    radius: Positive | None = option(
+        "Niche radius in scaled features.  [default: the bandwidth; 0.1 as published]"
+    )
+    inertia: Share = option("Inertia at the first iteration.", default=0.7)
+    final_inertia: Share = option("Inertia at the last iteration.", default=0.6)
+    follower_weight: Annotated[float, Meta(ge=0, le=4)] = option(
+        "Pull of a leader on its niche's members.", default=0.4
+    )
+    bandwidth: Positive | None = _BANDWIDTH
+    max_iterations: Count = option("Iterations of the swarm.", default=50)
 
 
-class MeanShift(Method, frozen=True, kw_only=True):
+class MeanShift(Method):
     """Make a cluster of each peak of the pixels' density."""
 
     command = "mean-shift"
@@ -240,28 +230,26 @@ class MeanShift(Method, frozen=True, kw_only=True):
     scaling = "range"
     default_sample_size = 3000
 
-    bandwidth: Bandwidth = None
-    starts: Annotated[ClassCount, option("Sample pixels that climb the density.")] = 400
-    max_iterations: Annotated[Count, option("Most steps of each climb.")] = 100
+    bandwidth: Positive | None = _BANDWIDTH
+    starts: ClassCount = option("Sample pixels that climb the density.", default=400)
+    max_iterations: Count = option("Most steps of each climb.", default=100)
 
 
-class Gmm(Clustering, frozen=True, kw_only=True):
+class Gmm(Clustering):
     """Cluster pixels with a mixture of Gaussians."""
 
     command = "gmm"
     examples = ("scene.tif -k auto -o map.tif",)
     most_features = 20
 
-    classes: Annotated[
-        ClassCount | Literal["auto"] | None, _count("Number of clusters, or auto.", 3)
-    ] = None
-    covariance: Annotated[
-        Literal["full", "tied", "diagonal"], option("Form of the clusters' covariances.")
-    ] = "full"
-    max_iterations: Iterations = 200
+    classes: ClassCount | Literal["auto"] | None = _count("Number of clusters, or auto.", 3)
+    covariance: Literal["full", "tied", "diagonal"] = option(
+        "Form of the clusters' covariances.", default="full"
+    )
+    max_iterations: Count = _iterations(200)
 
 
-class MaxLik(Method, frozen=True, kw_only=True):
+class MaxLik(Method):
     """Classify by maximum likelihood, with one Gaussian a class."""
 
     command = "maxlik"
@@ -270,12 +258,12 @@ class MaxLik(Method, frozen=True, kw_only=True):
     most_features = 40
     default_sample_size = 32_768
 
-    priors: Annotated[
-        Literal["equal", "training"], option("Class priors: equal, or the shares of the labels.")
-    ] = "equal"
+    priors: Literal["equal", "training"] = option(
+        "Class priors: equal, or the shares of the labels.", default="equal"
+    )
 
 
-class Forest(Method, frozen=True, kw_only=True):
+class Forest(Method):
     """Classify with decision trees that see each pixel and its surroundings.
 
     It needs no tuning and resists wrong labels. Those worth rechecking go to MAP.suspects.gpkg.
@@ -288,16 +276,12 @@ class Forest(Method, frozen=True, kw_only=True):
     scaling = "standard"
     default_sample_size = 32_768
 
-    trees: Annotated[
-        Annotated[int, Meta(ge=1, le=MAX_TREES)] | None,
-        option(
-            f"Number of trees.  [default: {MULTISCALE_TREES}; {PIXEL_FOREST_TREES} for --features pixel]"
-        ),
-    ] = None
-    features: Annotated[
-        Literal["multiscale", "pixel"],
-        option("pixel is a plain random forest on each pixel's own bands."),
-    ] = "multiscale"
+    trees: Annotated[int, Meta(ge=1, le=MAX_TREES)] | None = option(
+        f"Number of trees.  [default: {MULTISCALE_TREES}; {PIXEL_FOREST_TREES} for --features pixel]"
+    )
+    features: Literal["multiscale", "pixel"] = option(
+        "pixel is a plain random forest on each pixel's own bands.", default="multiscale"
+    )
 
     def check(self) -> None:
         if self.trees == 1 and self.features != "pixel":
@@ -316,19 +300,16 @@ class Forest(Method, frozen=True, kw_only=True):
         return self.features != "pixel"
 
 
-class SemiSupervised(Method, frozen=True, kw_only=True):
+class SemiSupervised(Method):
     needs_training = True
     scaling = "standard"
     default_sample_size = 16_384
     largest_sample_size = 1_000_000
 
-    max_iterations: Iterations = 100
+    max_iterations: Count = _iterations(100)
 
 
-Softness = Annotated[Fuzzifier, option("Softness m of the memberships.", "-m")]
-
-
-class Tssfc(SemiSupervised, frozen=True, kw_only=True):
+class Tssfc(SemiSupervised):
     """Classify from few and partly wrong labels.
 
     The labels that it distrusts, and that are worth rechecking, go to MAP.suspects.gpkg.
@@ -339,15 +320,13 @@ class Tssfc(SemiSupervised, frozen=True, kw_only=True):
     uses_groups = True
     most_features = 15
 
-    as_published: AsPublished = False
-    fuzzifier: Softness = 2.0
-    prior_weight: Annotated[NonNegative, option("Weight of the memberships that labels give.")] = (
-        1.0
+    as_published: bool = _AS_PUBLISHED
+    fuzzifier: Fuzzifier = _SOFTNESS
+    prior_weight: NonNegative = option("Weight of the memberships that labels give.", default=1.0)
+    features: Literal["auto", "bands", "grey"] = option(
+        "grey is the paper's 3 x 3 window; auto takes it as published, for 1 or 3 bands.",
+        default="auto",
     )
-    features: Annotated[
-        Literal["auto", "bands", "grey"],
-        option("grey is the paper's 3 x 3 window; auto takes it as published, for 1 or 3 bands."),
-    ] = "auto"
 
     @property
     def sets_labels_aside(self) -> bool:
@@ -358,30 +337,29 @@ class Tssfc(SemiSupervised, frozen=True, kw_only=True):
         return self.features == "grey" or published
 
 
-class Cs3fcm(SemiSupervised, frozen=True, kw_only=True):
+class Cs3fcm(SemiSupervised):
     """Classify by confidence-weighted fuzzy c-means, a baseline."""
 
     command = "cs3fcm"
     examples = ("scene.tif --training fields.gpkg -o map.tif",)
 
-    prior_weight: Annotated[NonNegative, option("Weight of the labels.")] = 1.0
-    graph_weight: Annotated[NonNegative, option("Weight of each label's neighbours.")] = 10.0
+    prior_weight: NonNegative = option("Weight of the labels.", default=1.0)
+    graph_weight: NonNegative = option("Weight of each label's neighbours.", default=10.0)
 
 
-class Ssfcm(SemiSupervised, frozen=True, kw_only=True):
+class Ssfcm(SemiSupervised):
     """Classify by semi-supervised fuzzy c-means, a baseline."""
 
     command = "ssfcm"
     examples = ("scene.tif --training fields.gpkg -o map.tif",)
 
-    fuzzifier: Softness = 2.0
-    prior_weight: Annotated[
-        NonNegative | None,
-        option("Weight of the labels.  [default: all pixels over labelled ones]"),
-    ] = None
+    fuzzifier: Fuzzifier = _SOFTNESS
+    prior_weight: NonNegative | None = option(
+        "Weight of the labels.  [default: all pixels over labelled ones]"
+    )
 
 
-class WishartMethod(Clustering, frozen=True, kw_only=True):
+class WishartMethod(Clustering):
     """Classify PolSAR matrices by the Wishart distance.
 
     With training labels, `forest` on the same folder is usually far more accurate
@@ -392,32 +370,30 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
     examples = ("T3/ -o map.tif", "T3/ --method h-a-alpha -o map.tif")
     polarimetric = True
 
-    classes: Annotated[
-        ClassCount | None,
-        option("Classes of --method freeman (15) or cluster (16).", "-k", basic=True),
-    ] = None
-    method: Annotated[
-        Literal["gmm", "h-alpha", "h-a-alpha", "freeman", "cluster", "supervised"] | None,
+    classes: ClassCount | None = option(
+        "Classes of --method freeman (15) or cluster (16).", "-k", basic=True
+    )
+    method: Literal["gmm", "h-alpha", "h-a-alpha", "freeman", "cluster", "supervised"] | None = (
         option(
             "Where classes start.  [default: gmm; cluster with -k; supervised with --training; "
             f"cluster with {CLASSES_WITHOUT_QUAD_POL} classes unless the data is quad-pol]",
             basic=True,
-        ),
-    ] = None
-    variant: Annotated[
-        Literal[1, 2, 3, 4],
-        option("For gmm: 3 and 4 refine the groups by Wishart; in 2 and 4 pixels stay in theirs."),
-    ] = 2
-    subclasses: Annotated[
-        tuple[int, ...],
-        option(
-            "For gmm: surface, volume and dihedral classes.", metavar="S,V,D", parse=subclass_counts
-        ),
-    ] = (2, 3, 1)
-    max_iterations: Iterations = 10
-    switch_threshold: Annotated[
-        Share, option("Stop when a smaller share of pixels changes class.")
-    ] = 0.01
+        )
+    )
+    variant: Literal[1, 2, 3, 4] = option(
+        "For gmm: 3 and 4 refine the groups by Wishart; in 2 and 4 pixels stay in theirs.",
+        default=2,
+    )
+    subclasses: tuple[int, ...] = option(
+        "For gmm: surface, volume and dihedral classes.",
+        default=(2, 3, 1),
+        metavar="S,V,D",
+        parse=subclass_counts,
+    )
+    max_iterations: Count = _iterations(10)
+    switch_threshold: Share = option(
+        "Stop when a smaller share of pixels changes class.", default=0.01
+    )
 
     def check(self) -> None:
         if self.classes and self.method not in (None, "freeman", "cluster"):
@@ -445,13 +421,13 @@ class WishartMethod(Clustering, frozen=True, kw_only=True):
 _COMPARED = ("kmeans", "fuzzy-kmeans", "isodata", "gmm")
 
 
-class MethodList(Settings, frozen=True, kw_only=True):
-    methods: Annotated[Names, listing("The commands to run, such as kmeans,gmm.", basic=True)] = (
-        _COMPARED
+class MethodList(Settings):
+    methods: Names = listing(
+        "The commands to run, such as kmeans,gmm.", default=_COMPARED, basic=True
     )
-    classes: Annotated[
-        ClassCount | None, option("Clusters for each optical clustering method.", "-k", basic=True)
-    ] = None
+    classes: ClassCount | None = option(
+        "Clusters for each optical clustering method.", "-k", basic=True
+    )
 
     def made(self) -> list[Method]:
         if unknown := [name for name in self.methods if name not in METHODS]:

@@ -20,15 +20,14 @@ from rsclust.settings.fields import (
     names_of,
     option,
     source,
+    switch,
     words_of,
 )
 
 Box = tuple[float, float, float, float]
 FLAGS = ("cloud", "shadow", "saturated")
 
-_NoFillSearch = Annotated[
-    bool, option("Look for no undeclared fill. Declared nodata and --nodata still hold.")
-]
+_NO_FILL_SEARCH = switch("Look for no undeclared fill. Declared nodata and --nodata still hold.")
 _NONE_SEARCHED = "does nothing beside --nodata none"
 
 
@@ -95,114 +94,93 @@ def period_length(text: str) -> str:
     return word
 
 
-class Area(Settings, frozen=True, kw_only=True):
-    aoi: Annotated[
-        Box | str | None,
-        option(
-            "Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.",
-            metavar="PATH", role=Role.INPUT, parse=box_or_path,
-            basic=True, holds=Holds.VECTOR | Holds.EXTENT,
-        ),
-    ] = None  # fmt: skip
-    aoi_crs: Annotated[
-        str | None, option("CRS of --aoi.  [default: the file's, or the raster's]", metavar="CRS")
-    ] = None
+class Area(Settings):
+    aoi: Box | str | None = option(
+        "Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.",
+        metavar="PATH",
+        role=Role.INPUT,
+        parse=box_or_path,
+        basic=True,
+        holds=Holds.VECTOR | Holds.EXTENT,
+    )
+    aoi_crs: str | None = option(
+        "CRS of --aoi.  [default: the file's, or the raster's]", metavar="CRS"
+    )
 
     def check(self) -> None:
         if self.aoi is None:
             self.refuse("needs --aoi", "aoi_crs")
 
 
-class Reading(Area, frozen=True, kw_only=True):
-    mask: Annotated[
-        str | None, source("Raster that is non-zero where to classify.", holds=Holds.RASTER)
-    ] = None
-    mask_keep: Annotated[
-        tuple[float, ...] | None,
-        option(
-            "The values of --mask to classify at.  [default: all but 0]",
-            metavar="LIST", parse=mask_values,
-        ),
-    ] = None  # fmt: skip
-    bands: Annotated[
-        Names | None,
-        listing("Bands to use, as numbers from 1, ranges or names: 1-3,nir.", names_of, Role.FIT),
-    ] = None
-    nodata: Annotated[
-        tuple[float, ...] | Literal["none"] | None,
-        option(
-            "Stored values to leave out besides the declared nodata and any fill that is found, "
-            "or 'none' to keep them all.",
-            "--background", metavar="LIST", parse=nodata_values,
-        ),
-    ] = None  # fmt: skip
-    no_fill_search: _NoFillSearch = False
-    band_names: Annotated[
-        Names | None, listing("Names for the files' bands, such as blue,green,red,nir.", names_of)
-    ] = None
-    resolution: Annotated[
-        Positive | None,
-        option(
-            "Pixel size of the map.  [default: the model's, the first file's, or a product's finest]"
-        ),
-    ] = None
-    composite: Annotated[
-        bool, option("Take each pixel from its first clear date, instead of stacking dates.")
-    ] = False
-    dates: Annotated[
-        Names | str | None,
-        option(
-            "The dates of a series' files or bands: a list, a text file, or 'none' for a plain "
-            "stack.  [default: from their names]",
-            metavar="LIST", role=Role.INPUT | Role.FIT, parse=dates_or_path,
-        ),
-    ] = None  # fmt: skip
-    period: Annotated[
-        str | None,
-        option(
-            "Take the median of the clear dates in each month, season, N days, or in all.",
-            metavar="month|season|N|all", role=Role.FIT, parse=period_length,
-        ),
-    ] = None  # fmt: skip
-    keep: Annotated[
-        Names | None,
-        listing(
-            "A product's flags to ignore: cloud, shadow, saturated, snow, all or none.",
-            kept_flags,
-        ),
-    ] = None
-    mask_snow: Annotated[bool, option("Also leave out what a product flags as snow.")] = False
-    cloud_buffer: Annotated[
-        Annotated[int, Meta(ge=0, le=MAX_WINDOW)] | None,
-        option("Pixels by which to grow cloud and shadow.  [default: the model's, or 0]"),
-    ] = None
-    offset: Annotated[
-        Annotated[float, Meta(ge=-65535, le=65535)] | None,
-        option("Added to Sentinel-2's stored values, such as -1000.  [default: from its metadata]"),
-    ] = None
-    matrix: Annotated[
-        Literal["T3", "C3", "C2", "S2"] | None,
-        option("Read a multiband raster as this PolSAR matrix, in the order T11, T12_real, ..."),
-    ] = None
-    radar: Annotated[
-        Literal["power", "amplitude", "db"] | None,
-        option("The bands are radar backscatter on this scale.  [default: by names and values]"),
-    ] = None
-    looks: Annotated[
-        tuple[int, int] | None,
-        option(
-            "Multilook PolSAR data by rows x columns, such as 4x1.  [default: the model's, or 1]",
-            metavar="RxC", role=Role.FIT, parse=look_counts, separator="x",
-        ),
-    ] = None  # fmt: skip
-    phase_correction: Annotated[
-        Annotated[float, Meta(ge=-180, le=180)] | None,
-        option(
-            "Turn a quad-pol NISAR product's HV and VV by this angle: 59 for provisional products.  "
-            "[default: the model's, or 0]",
-            metavar="DEGREES", role=Role.FIT,
-        ),
-    ] = None  # fmt: skip
+class Reading(Area):
+    mask: str | None = source("Raster that is non-zero where to classify.", holds=Holds.RASTER)
+    mask_keep: tuple[float, ...] | None = option(
+        "The values of --mask to classify at.  [default: all but 0]",
+        metavar="LIST",
+        parse=mask_values,
+    )
+    bands: Names | None = listing(
+        "Bands to use, as numbers from 1, ranges or names: 1-3,nir.", names_of, Role.FIT
+    )
+    nodata: tuple[float, ...] | Literal["none"] | None = option(
+        "Stored values to leave out besides the declared nodata and any fill that is found, "
+        "or 'none' to keep them all.",
+        "--background",
+        metavar="LIST",
+        parse=nodata_values,
+    )
+    no_fill_search: bool = _NO_FILL_SEARCH
+    band_names: Names | None = listing(
+        "Names for the files' bands, such as blue,green,red,nir.", names_of
+    )
+    resolution: Positive | None = option(
+        "Pixel size of the map.  [default: the model's, the first file's, or a product's finest]"
+    )
+    composite: bool = switch(
+        "Take each pixel from its first clear date, instead of stacking dates."
+    )
+    dates: Names | str | None = option(
+        "The dates of a series' files or bands: a list, a text file, or 'none' for a plain "
+        "stack.  [default: from their names]",
+        metavar="LIST",
+        role=Role.INPUT | Role.FIT,
+        parse=dates_or_path,
+    )
+    period: str | None = option(
+        "Take the median of the clear dates in each month, season, N days, or in all.",
+        metavar="month|season|N|all",
+        role=Role.FIT,
+        parse=period_length,
+    )
+    keep: Names | None = listing(
+        "A product's flags to ignore: cloud, shadow, saturated, snow, all or none.", kept_flags
+    )
+    mask_snow: bool = switch("Also leave out what a product flags as snow.")
+    cloud_buffer: Annotated[int, Meta(ge=0, le=MAX_WINDOW)] | None = option(
+        "Pixels by which to grow cloud and shadow.  [default: the model's, or 0]"
+    )
+    offset: Annotated[float, Meta(ge=-65535, le=65535)] | None = option(
+        "Added to Sentinel-2's stored values, such as -1000.  [default: from its metadata]"
+    )
+    matrix: Literal["T3", "C3", "C2", "S2"] | None = option(
+        "Read a multiband raster as this PolSAR matrix, in the order T11, T12_real, ..."
+    )
+    radar: Literal["power", "amplitude", "db"] | None = option(
+        "The bands are radar backscatter on this scale.  [default: by names and values]"
+    )
+    looks: tuple[int, int] | None = option(
+        "Multilook PolSAR data by rows x columns, such as 4x1.  [default: the model's, or 1]",
+        metavar="RxC",
+        role=Role.FIT,
+        parse=look_counts,
+        separator="x",
+    )
+    phase_correction: Annotated[float, Meta(ge=-180, le=180)] | None = option(
+        "Turn a quad-pol NISAR product's HV and VV by this angle: 59 for provisional products.  "
+        "[default: the model's, or 0]",
+        metavar="DEGREES",
+        role=Role.FIT,
+    )
 
     def check(self) -> None:
         super().check()
@@ -245,41 +223,36 @@ class Reading(Area, frozen=True, kw_only=True):
         return [v for v in dict.fromkeys([*declared, *(self.nodata or ())]) if v is not None]
 
 
-class MapReading(Settings, frozen=True, kw_only=True):
-    nodata: Annotated[
-        tuple[float, ...] | Literal["none"] | None,
-        option(
-            "Map values to leave out besides the declared nodata, or 'none' to make that a class.",
-            metavar="LIST",
-            parse=nodata_values,
-        ),
-    ] = None
-    no_fill_search: _NoFillSearch = False
+class MapReading(Settings):
+    nodata: tuple[float, ...] | Literal["none"] | None = option(
+        "Map values to leave out besides the declared nodata, or 'none' to make that a class.",
+        metavar="LIST",
+        parse=nodata_values,
+    )
+    no_fill_search: bool = _NO_FILL_SEARCH
 
     def check(self) -> None:
         if self.nodata == "none":
             self.refuse(_NONE_SEARCHED, "no_fill_search")
 
 
-class Normalizing(Settings, frozen=True, kw_only=True):
-    normalize_to: Annotated[
-        str | None,
-        source(
-            "First match each band's mean and deviation to this scene of the same ground.",
-            "SCENE",
-            holds=Holds.RASTER,
-        ),
-    ] = None
+class Normalizing(Settings):
+    normalize_to: str | None = source(
+        "First match each band's mean and deviation to this scene of the same ground.",
+        "SCENE",
+        holds=Holds.RASTER,
+    )
 
 
-class Suitability(Settings, frozen=True, kw_only=True):
-    allow_poor_fit: Annotated[
-        bool, option("Map imagery that is plainly unlike what the model was fitted on.")
-    ] = False
+class Suitability(Settings):
+    allow_poor_fit: bool = switch(
+        "Map imagery that is plainly unlike what the model was fitted on."
+    )
 
 
-class TextEncoding(Settings, frozen=True, kw_only=True):
-    encoding: Annotated[
-        str,
-        option("Encoding of CSV tables and shapefiles, such as cp1252 or utf-16.", metavar="NAME"),
-    ] = "utf-8"
+class TextEncoding(Settings):
+    encoding: str = option(
+        "Encoding of CSV tables and shapefiles, such as cp1252 or utf-16.",
+        default="utf-8",
+        metavar="NAME",
+    )

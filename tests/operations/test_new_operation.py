@@ -16,7 +16,6 @@ FILE = '''
 """`brighten`: the first band, scaled."""
 
 from functools import partial
-from typing import Annotated
 
 from rsclust.formats.raster.geotiff import Layout
 from rsclust.run.operation import Operation, Work
@@ -28,8 +27,8 @@ from rsclust.settings.output import Output
 from rsclust.settings.reading import Reading
 
 
-class Brightening(Settings, frozen=True, kw_only=True):
-    gain: Annotated[float, option("What to multiply by.")] = 2.0
+class Brightening(Settings):
+    gain: float = option("What to multiply by.", default=2.0)
 
 
 SECTIONS = {"Method": [Brightening], "Input": [Reading], "Output": [Output]}
