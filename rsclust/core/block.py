@@ -84,6 +84,19 @@ def trim(array: np.ndarray, halo: int) -> np.ndarray:
     return array[..., halo:-halo, halo:-halo] if halo else array
 
 
+def dilated(plane: np.ndarray, pixels: int) -> np.ndarray:
+    """The highest value within so many rows and columns of each pixel."""
+    grown = plane.copy()
+    for view in (grown, grown.T):
+        covered = 0
+        while (step := min(covered + 1, pixels - covered)) > 0:
+            before = view.copy(order="K")
+            np.maximum(view[step:], before[:-step], out=view[step:])
+            np.maximum(view[:-step], before[step:], out=view[:-step])
+            covered += step
+    return grown
+
+
 def flag_missing(
     pixels: np.ndarray,
     nodata: Sequence[Sequence[float]],

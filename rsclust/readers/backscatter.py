@@ -3,20 +3,19 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.backscatter import CHANNEL_WORD, channels_in, scale_in
 from rsclust.core.bands import Band, Scale
-from rsclust.core.block import Status
 from rsclust.core.dates import date_in
 from rsclust.core.urls import address
 from rsclust.core.wording import first_few
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
 from rsclust.readers.rasters import RasterSource, are_bands, describe_raster
+from rsclust.readers.sensors import by_values
 from rsclust.readers.source import InputPath, Item, Quality, ReaderOptions, Source
 
 _OPERA = r"OPERA_L2_RTC-S1_T[\w-]+?_v\d+\.\d+"
@@ -25,7 +24,8 @@ _PRODUCT = re.compile(f"{_OPERA}|{_HYP3}")
 _HYP3_SCALES: dict[str, Scale] = {"p": "power", "d": "dB", "a": "amplitude"}
 _CHANNEL_ENDINGS = (".tif", ".tiff", ".img", ".vrt")
 _BURST = re.compile(r"OPERA_L2_RTC-S1_(T[\w-]+?)_\d{8}T")
-_OPERA_FILL = 255
+# Unlike in `--mask`, 0 is good.
+_OPERA_FLAGS = by_values(masked=range(1, 255), nodata=[255])
 
 
 class Backscatter(RasterSource, frozen=True):
@@ -39,9 +39,12 @@ class Backscatter(RasterSource, frozen=True):
 
     @classmethod
     def find(cls, entries: Sequence[InputPath], batch: bool) -> list[Source]:
-        paths = [entry.path for entry in entries]
         bundles = [e.path for e in entries if e.is_archive or (e.is_folder and not batch)]
         found = [cls(path, (path,)) for path in bundles if _channels_inside(path)]
+        return [*found, *cls._among_files([entry.path for entry in entries], batch)]
+
+    @classmethod
+    def _among_files(cls, paths: Sequence[str], batch: bool) -> Iterator[Source]:
         acquisitions, beside = defaultdict(list), defaultdict(list)
         for path in paths:
             if is_channel(path):
@@ -52,10 +55,9 @@ class Backscatter(RasterSource, frozen=True):
             layers = tuple(beside.get(_product(channels[0]) or "", ()))
             masks = _opera_masks(channels, layers)
             if len(channels) > 1 and are_bands(channels):
-                found.append(cls(stem, (*channels, *masks), masks, layers))
+                yield cls(stem, (*channels, *masks), masks, layers)
             else:
-                found += [cls(address(path), (path,), masks, layers) for path in channels]
-        return [*found]
+                yield from (cls(address(path), (path,), masks, layers) for path in channels)
 
     @property
     def claimed(self) -> Sequence[str]:
@@ -68,25 +70,13 @@ class Backscatter(RasterSource, frozen=True):
         for given in (path for path in self.paths if path not in self.masks):
             for path in _channels_inside(given) or [given]:
                 item = describe_raster(path, options)
-                masks = [
-                    Quality(Member(mask), _opera_flags) for mask in _opera_masks([path], self.masks)
-                ]
+                masks = [Quality(Member(m), _OPERA_FLAGS) for m in _opera_masks([path], self.masks)]
                 masked = ["Layover and radar shadow are left out, by OPERA's mask."] * len(masks)
-                item = item._replace(masks=masks, notes=[*item.notes, *masked, *notes])
-                if burst := _BURST.match(name := _name(path)):
-                    item = item._replace(
-                        acquisition=f"{burst[1]} {date_in(name)} {channels_in(name)}"
-                    )
-                items.append(item)
+                burst = _BURST.match(name := _name(path))
+                acquisition = f"{burst[1]} {date_in(name)} {channels_in(name)}" if burst else ""
+                told = [*item.notes, *masked, *notes]
+                items.append(item._replace(masks=masks, notes=told, acquisition=acquisition))
         return items
-
-
-def _opera_flags(codes: np.ndarray) -> dict[Status, np.ndarray]:
-    """Unlike in `--mask`, 0 is good."""
-    return {
-        Status.NODATA: codes == _OPERA_FILL,
-        Status.MASKED: (codes != 0) & (codes != _OPERA_FILL),
-    }
 
 
 def _opera_masks(paths: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:

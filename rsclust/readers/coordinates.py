@@ -12,6 +12,7 @@ _AXES = (("y", "x"), ("latitude", "longitude"), ("lat", "lon"), ("northing", "ea
 _IDENTITY = (1, 0, 0, 0, 1, 0)
 # In pixels. Coordinates may have been rounded or stored as float32.
 _SLACK = 0.05
+Centres = dict[str, np.ndarray]
 
 
 class Axes(NamedTuple):
@@ -21,7 +22,7 @@ class Axes(NamedTuple):
     dims: tuple[str, str]
     steps: tuple[int, int]
     grid: Grid
-    centres: dict[str, np.ndarray]
+    centres: Centres
     notes: list[str]
 
     def turned(self, pixels: Any) -> Any:
@@ -65,34 +66,16 @@ def spatial_dims(data: Any, name: str) -> tuple[str, str]:
 def axes_of(data: Any, variable: Any, name: str) -> Axes:
     """`variable` is the DataArray `data` itself, or a band of that Dataset."""
     dims = spatial_dims(data, name)
-    named = variable.encoding.get("grid_mapping") or variable.attrs.get("grid_mapping")
-    known = data.variables if hasattr(data, "data_vars") else data.coords
-    mappings = [known[key].attrs for key in (named, "spatial_ref", "crs") if key in known]
-    about = {**data.attrs, **variable.attrs, **(mappings[0] if mappings else {})}
-    stored, notes = _stored_transform(about), list[str]()
-    shape = data.sizes[dims[0]], data.sizes[dims[1]]
+    about = _attributes(data, variable)
+    stored, notes, steps = _stored_transform(about), list[str](), (1, 1)
     centres = {dim: np.asarray(data[dim]) for dim in dims if dim in data.coords}
-    steps = 1, 1
     if len(centres) == 2:
         # stackstac gives each pixel's corner unless told otherwise, and its `epsg` outlasts attributes.
         corners = "spec" in about or "epsg" in data.coords
         if corners and not stored:
             stored, notes = _lost_transform(centres[dims[0]], centres[dims[1]], name)
-        a, _, c, _, e, f = stored or (None,) * 6
-        (top, height, down), (left, width, across) = (
-            _line(centres, dim, edge, size, usual, corners, name)
-            for dim, edge, size, usual in ((dims[0], f, e, -1), (dims[1], c, a, 1))
-        )
-        steps = down, across
-        counted = stored or all(line[0] in (0, 0.5) for line in centres.values())
-        unit = stored in (None, _IDENTITY) and abs(width) == abs(height) == 1
-        if unit and counted and "x" in dims and not _crs(about):  # Pixel numbers are no place.
-            return Axes(dims, (1, 1), Grid(*shape), centres, notes)
-        stored = width, 0.0, left, 0.0, height, top
-        centres = {dim: centres[dim][::step] for dim, step in zip(dims, steps, strict=True)}
-        if abs((centres[dims[1]][0] - left) / width) < _SLACK:
-            centres = {}  # A result has centres, as rioxarray takes them to be.
-    elif stored and "xc" in data.coords and "yc" in data.coords:
+        stored, steps, centres = _placed(centres, stored, corners, bool(_crs(about)), name)
+    elif stored and {"xc", "yc"} <= set(data.coords):
         stored = _rotated(data, dims, stored)
     elif stored:
         notes.append(f"{name} has no coordinates, so its stored transform places it.")
@@ -100,10 +83,33 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     if not crs and stored and str(dims[0]).lower().startswith("lat"):
         crs = WGS84
         notes.append(f"{name} has no CRS, so its degrees were taken as WGS 84.")
-    if stored in (None, _IDENTITY):
-        return Axes(dims, steps, Grid(*shape), centres, notes)
-    grid = Grid(*shape, stored, user_crs(crs, f"{name}'s CRS"))
-    return Axes(dims, steps, grid, centres, notes)
+    place = () if stored in (None, _IDENTITY) else (stored, user_crs(crs, f"{name}'s CRS"))
+    return Axes(dims, steps, Grid(data.sizes[dims[0]], data.sizes[dims[1]], *place), centres, notes)
+
+
+def _attributes(data: Any, variable: Any) -> dict[str, Any]:
+    named = variable.encoding.get("grid_mapping") or variable.attrs.get("grid_mapping")
+    known = data.variables if hasattr(data, "data_vars") else data.coords
+    mappings = (known[key].attrs for key in (named, "spatial_ref", "crs") if key in known)
+    return {**data.attrs, **variable.attrs, **next(mappings, {})}
+
+
+def _placed(
+    centres: Centres, stored: Transform | None, corners: bool, has_crs: bool, name: str
+) -> tuple[Transform | None, tuple[int, int], Centres]:
+    """The transform that coordinates give, and the steps and centres of their `Axes`."""
+    (y, ys), (x, xs) = centres.items()
+    a, _, c, _, e, f = stored or (None,) * 6
+    top, height, down = _line(ys, y, f, e, -1, corners, name)
+    left, width, across = _line(xs, x, c, a, 1, corners, name)
+    counted = stored or {ys[0], xs[0]} <= {0, 0.5}
+    unit = stored in (None, _IDENTITY) and abs(width) == abs(height) == 1
+    if unit and counted and x == "x" and not has_crs:  # Pixel numbers are no place.
+        return None, (1, 1), centres
+    # A result has centres, as rioxarray takes them to be, and so cannot keep corners.
+    are_corners = abs((xs[::across][0] - left) / width) < _SLACK
+    turned = {} if are_corners else {y: ys[::down], x: xs[::across]}
+    return (width, 0.0, left, 0.0, height, top), (down, across), turned
 
 
 def _lost_transform(
@@ -138,26 +144,20 @@ def _stored_transform(about: dict[str, Any]) -> Any:
 
 
 def _line(
-    centres: dict[str, np.ndarray],
-    dim: str,
-    edge: float | None,
-    size: float | None,
-    usual: int,
-    corners: bool,
-    name: str,
+    line: np.ndarray, dim: str, edge: Any, size: Any, usual: int, corners: bool, name: str
 ) -> tuple[float, float, int]:
     """An axis's first edge and pixel size, and the step that turns it as its file was or the
-    `usual` way. The stored `edge` and `size` go stale in a slice, and only undo rounding."""
-    if centres[dim].dtype.kind not in "iuf" or not (len(centres[dim]) > 1 or size):
+    `usual` way. Any stored `edge` and `size` go stale in a slice, and only undo rounding."""
+    if line.dtype.kind not in "iuf" or not (len(line) > 1 or size):
         raise InputError(f"{name} tells no pixel size along {dim}; give it numeric coordinates.")
-    values, count = centres[dim].astype(float), len(centres[dim])
-    step = (values[-1] - values[0]) / (count - 1) if count > 1 else size or 0.0
-    slack = max(_SLACK * abs(step), float(np.spacing(np.abs(centres[dim]).max())))
+    values, count = line.astype(float), len(line)
+    step = (values[-1] - values[0]) / (count - 1) if count > 1 else size
+    slack = max(_SLACK * abs(step), float(np.spacing(np.abs(line).max())))
     if not (step and (np.abs(values - values[0] - step * np.arange(count)) <= slack).all()):
         raise InputError(f"{name} is unevenly spaced along {dim}; put it on a regular grid.")
     way = 1 if step * (size or usual) > 0 else -1
     first, step = values[::way][0], step * way
-    if size and edge is not None:
+    if size:
         place = (first - edge) / size
         if corners and abs(place - round(place)) < _SLACK:
             first, place = first + size / 2, place + 0.5

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -151,47 +152,48 @@ def cube_of(data: Any, name: str | None = None) -> Cube:
 
     name = name or name_of(data)
     variables, axes = variables_of(data, name), axes_for(data, name)
-    times = {_time_dim(variable) for variable in variables}
-    if len(times) > 1:
-        raise InputError("Only some variables of the Dataset have dates; leave out the others.")
-    time, parts, bands, nodata = times.pop(), [], list[Band](), []
-    for variable in variables:
-        others = [dim for dim in variable.dims if dim not in (time, *axes.dims)]
-        long = [dim for dim in others if variable.sizes[dim] > 1] or others[:1]
-        if len(long) > 1 or not variable.size or variable.dtype.kind not in "buif":
-            raise InputError(
-                f"{name} is {variable.dtype} {dict(variable.sizes)}; give numbers along y, x and "
-                "at most one dimension of bands and one of dates."
-            )
-        variable = variable.squeeze([dim for dim in others if dim not in long])
-        own = _bands(variable, long[0] if long else None, len(bands), len(variables) > 1, name)
+    time, parts, bands, nodata = _time_dim(variables), [], list[Band](), []
+    for given in variables:
+        variable, dim = _with_one_band_dim(given, (time, *axes.dims), name)
+        own = _bands(variable, dim, len(bands), len(variables) > 1, name)
         bands += own
         nodata += [nodata_of(variable.attrs)] * len(own)
+        order = [*filter(None, [time]), dim or _BAND, *axes.dims]
         part = variable.variable.to_base_variable()
-        sizes = {time: part.sizes[time]} if time else {}
-        sizes |= {long[0]: len(own)} if long else {_BAND: 1}
-        part = part.set_dims(sizes | {dim: part.sizes[dim] for dim in axes.dims})
+        part = part.set_dims({each: part.sizes.get(each, 1) for each in order})
         parts.append(xarray.Variable((*part.dims[:-3], _BAND, *axes.dims), part.data))
     pixels = (xarray.Variable.concat(parts, _BAND) if len(parts) > 1 else parts[0]).data
-    if time:
-        pixels = pixels.reshape(-1, *pixels.shape[2:])
+    pixels = pixels.reshape(-1, *pixels.shape[-2:])
     pixels = axes.turned(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
     cube = Cube(name, pixels, axes.grid, bands, nodata, _days(data[time], name) if time else ())
     cube.declares_gaps = any(nodata_of(variable.encoding) is not None for variable in variables)
-    cube.notes += axes.notes
-    if cube.chunks and not cube.chunks_fit:
-        cube.notes.append(
-            f"{name}'s chunks are too large to hold and are computed again for each part, which is "
-            "slow; open it in chunks of about 1,024 pixels a side."
-        )
+    cube.notes += [*axes.notes, *_notes(cube)]
     if len(variables) > 1 or "long_name" not in variables[0].attrs:  # Each came from a file.
         cube.quality = [band.name for band in bands if QUALITY_NAME.search(band.name)]
-    if pixels.dtype.kind == "f" and any((band.scale, band.offset) != (1, 0) for band in bands):
-        doubt = f"{name} holds floats, which were scaled as its attributes say"
-        cube.notes.append(
-            warning(f"{doubt}; if they are scaled already, remove scale_factor and add_offset.")
-        )
     return cube
+
+
+def _with_one_band_dim(variable: Any, known: Sequence[str | None], name: str) -> tuple[Any, Any]:
+    """The variable with at most one dimension besides the `known`, and that dimension."""
+    others = [dim for dim in variable.dims if dim not in known]
+    long = [dim for dim in others if variable.sizes[dim] > 1] or others[:1]
+    if len(long) > 1 or not variable.size or variable.dtype.kind not in "buif":
+        raise InputError(
+            f"{name} is {variable.dtype} {dict(variable.sizes)}; give numbers along y, x and "
+            "at most one dimension of bands and one of dates."
+        )
+    return variable.squeeze([dim for dim in others if dim not in long]), next(iter(long), None)
+
+
+def _notes(cube: Cube) -> Iterator[str]:
+    if cube.chunks and not cube.chunks_fit:
+        yield (
+            f"{cube.name}'s chunks are too large to hold and are computed again for each part, which "
+            "is slow; open it in chunks of about 1,024 pixels a side."
+        )
+    if cube.pixels.dtype.kind == "f" and any((b.scale, b.offset) != (1, 0) for b in cube.bands):
+        doubt = f"{cube.name} holds floats, which were scaled as its attributes say"
+        yield warning(f"{doubt}; if they are scaled already, remove scale_factor and add_offset.")
 
 
 def nodata_of(about: Mapping[str, Any]) -> float | None:
@@ -199,9 +201,14 @@ def nodata_of(about: Mapping[str, Any]) -> float | None:
     return next((float(np.ravel(value)[0]) for value in found), None)
 
 
-def _time_dim(variable: Any) -> str | None:
-    dated = (d for d in variable.dims if d in ("time", "date") or variable[d].dtype.kind == "M")
-    return next(dated, None)
+def _time_dim(variables: Sequence[Any]) -> str | None:
+    def own(variable: Any) -> str | None:
+        dated = (d for d in variable.dims if d in ("time", "date") or variable[d].dtype.kind == "M")
+        return next(dated, None)
+
+    if len(times := set(map(own, variables))) > 1:
+        raise InputError("Only some variables of the Dataset have dates; leave out the others.")
+    return times.pop()
 
 
 def _days(times: Any, name: str) -> list[date]:
@@ -217,34 +224,14 @@ def _bands(variable: Any, dim: str | None, earlier: int, among: bool, name: str)
     count, about = variable.sizes[dim] if dim else 1, variable.attrs
     key = dim or "band"
     labels = np.atleast_1d(variable[key]).tolist() if key in variable.coords else []
-
-    def each(value: Any, usual: Any) -> list[Any]:
-        """rioxarray lists all of a file's bands even in a selection, which keeps their numbers."""
-        if not isinstance(value, tuple | list | np.ndarray):
-            return [usual if value is None else value] * count
-        if len(set(labels)) == count and set(labels) <= set(range(1, len(value) + 1)):
-            return [value[int(label) - 1] for label in labels]
-        return list(value) if len(value) == count else [usual] * count
-
-    long_name = about.get("long_name")
-    names = each(None if count > 1 and isinstance(long_name, str) else long_name, "")
-    if len(labels) == count and all(isinstance(label, str) for label in labels):
-        names = labels
-    elif among and count > 1:
-        names = [own or f"{variable.name}_{n}" for n, own in enumerate(names, 1)]
-    elif count == 1 and not re.fullmatch(r"(?i)None|band_(\d+|data)", str(variable.name)):
-        names = [variable.name] if among else [names[0] or variable.name]
-    scales = each(about.get("scales", about.get("scale_factor")), np.nan)
-    offsets = each(about.get("offsets", about.get("add_offset")), np.nan)
-    if not {"scales", "scale_factor"} & set(about):
-        scales = [1.0] * count
-    if not {"offsets", "add_offset"} & set(about):
-        offsets = [0.0] * count
+    each = partial(_for_each_band, count, labels)
+    scales = each(about.get("scales", about.get("scale_factor", 1.0)), np.nan)
+    offsets = each(about.get("offsets", about.get("add_offset", 0.0)), np.nan)
     if not (np.isfinite([*scales, *offsets]).all() and all(scales)):
         raise InputError(
             f"{name} has no usable scale and offset for each band; fix its attributes."
         )
-    bands = []
+    names, bands = _names(variable, count, labels, among), []
     rows = zip(names, each(about.get("units"), ""), scales, offsets, strict=True)
     for number, (title, unit, scale, offset) in enumerate(rows, earlier + 1):
         title = " ".join(str(title or "").split())
@@ -252,3 +239,26 @@ def _bands(variable: Any, dim: str | None, earlier: int, among: bool, name: str)
         described = meaning_of(title), str(unit or "") or None, float(scale), float(offset)
         bands.append(Band(title if named else str(number), number, named, *described))
     return bands
+
+
+def _names(variable: Any, count: int, labels: list[Any], among: bool) -> list[Any]:
+    if len(labels) == count and all(isinstance(label, str) for label in labels):
+        return labels
+    given = variable.attrs.get("long_name")
+    names = _for_each_band(
+        count, labels, None if count > 1 and isinstance(given, str) else given, ""
+    )
+    if among and count > 1:
+        return [own or f"{variable.name}_{n}" for n, own in enumerate(names, 1)]
+    if count == 1 and not re.fullmatch(r"(?i)None|band_(\d+|data)", str(variable.name)):
+        return [variable.name] if among else [names[0] or variable.name]
+    return names
+
+
+def _for_each_band(count: int, labels: list[Any], value: Any, usual: Any) -> list[Any]:
+    """rioxarray lists all of a file's bands even in a selection, whose `labels` keep their numbers."""
+    if not isinstance(value, tuple | list | np.ndarray):
+        return [usual if value is None else value] * count
+    if len(set(labels)) == count and set(labels) <= set(range(1, len(value) + 1)):
+        return [value[int(label) - 1] for label in labels]
+    return list(value) if len(value) == count else [usual] * count

@@ -14,7 +14,7 @@ from rsclust.readers.layouts import LaidOut, PlanetScope
 from rsclust.readers.nisar import NisarSource
 from rsclust.readers.polsar import PolsarSource
 from rsclust.readers.rasters import RasterSource
-from rsclust.readers.sentinel2.product import Sentinel2
+from rsclust.readers.sentinel2 import Sentinel2
 from rsclust.readers.source import InputPath, Inputs, Source, Unreadable
 from rsclust.readers.stac.items import StacItem
 

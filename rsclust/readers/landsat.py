@@ -1,20 +1,17 @@
 """Landsat 4 to 9 products: Collection 2 at both levels, Collection 1, and earlier Level 1."""
 
-import datetime
 import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, date, datetime
 
-import numpy as np
-
-from rsclust.core.block import Status
 from rsclust.core.errors import InputError, warning
 from rsclust.formats.listing import Member
-from rsclust.readers.product import ProductSource
-from rsclust.readers.sensors import LANDSAT_KELVIN, OLI, TM, Scale, landsat_sensor
-from rsclust.readers.source import Item, Quality, ReaderOptions
+from rsclust.readers import sensors
+from rsclust.readers.product import ProductSource, by_stem
+from rsclust.readers.sensors import OLI, TM, Layer, Scale, by_bits, landsat_sensor
+from rsclust.readers.source import Item, ReaderOptions
 
 PRODUCT_ID = r"L[COTEM]0[4-9]_L[12][A-Z]{2}_\d{6}_\d{8}_\d{8}_0\d_(?:T1|T2|RT)"
 _SCENE_ID = r"L[COTEM][4-9]\d{13}[A-Z]{3}\d\d"
@@ -22,7 +19,19 @@ _FILE = re.compile(rf"(?i)({PRODUCT_ID}|{_SCENE_ID})_.*\.(?:tiff?|txt|xml|json)"
 _COLLECTION_2 = rf"(?i)(?=.{{34}}_02_){PRODUCT_ID}_"
 _METADATA = re.compile(r"(?i)(.+)_MTL\.(txt|xml|json)")
 _BAND = re.compile(r"(?i)(?:(SR|ST)_)?B(?:AND)?(\d+)(_VCID_1)?\.tiff?")
+# A map that was named after its product is not a second product.
+_TELLING = re.compile(rf"(?i).*_(MTL\.\w+|{_BAND.pattern.removeprefix('(?i)')})")
+UNREAD = (
+    "[SV][AZ]A|SR_(?:QA_AEROSOL|ATMOS_OPACITY|CLOUD_QA)|ST_(?:QA|[TUD]RAD|ATRAN|EMIS|EMSD|CDIST)"
+)
 _LAST_WORDS = ("END", "METADATA_FILE", "METADATA_FILE>", "}")
+
+# The quality layers before Collection 2. Two bits that are both set mean high confidence.
+_PIXEL_QA = by_bits(nodata=[0, 10], cloud=[5, (8, 9)], shadow=[3], snow=[4])
+_BQA = by_bits(
+    nodata=[0, 1], saturated=[2, 3], cloud=[4, (11, 12)], shadow=[(7, 8)], snow=[(9, 10)]
+)
+_FIRST_BQA = by_bits(nodata=[0, 1, 2], cloud=[(14, 15), (12, 13)], snow=[(10, 11)])
 
 # Solar irradiance by band (Chander, Markham and Helder 2009), for metadata that gives only radiance.
 _IRRADIANCE = {
@@ -36,34 +45,19 @@ class Landsat(ProductSource, frozen=True):
     title = "a Landsat product"
     metadata_file = _METADATA
     band_file = re.compile(_COLLECTION_2 + r"(S[RT]_)?B\d\d?(_VCID_1)?\.tiff?")
-    other_file = re.compile(
-        _COLLECTION_2
-        + r"(B6_VCID_2|QA_(PIXEL|RADSAT)|[SV][AZ]A|SR_(QA_AEROSOL|ATMOS_OPACITY|CLOUD_QA)"
-        r"|ST_(QA|[TUD]RAD|ATRAN|EMIS|EMSD|CDIST))\.tiff?"
-    )
+    other_file = re.compile(_COLLECTION_2 + rf"(B6_VCID_2|QA_(PIXEL|RADSAT)|{UNREAD})\.tiff?")
 
     @classmethod
     def group(cls, members: Sequence[Member]) -> dict[str, list[Member]]:
-        stems = {
-            match[1] for member in members if (match := _METADATA.fullmatch(member.place.name))
-        }
+        stems = {match[1] for m in members if (match := _METADATA.fullmatch(m.place.name))}
         renamed = [stem for stem in stems if not _FILE.fullmatch(f"{stem}_MTL.txt")]
-        groups: dict[str, list[Member]] = defaultdict(list)
-        for member in members:
-            name = member.place.name
-            match = _FILE.fullmatch(name)
-            stem = (
-                match[1] if match else next((s for s in renamed if name.startswith(f"{s}_")), None)
-            )
-            if stem:
-                groups[str(member.place.with_name(stem))].append(member)
-        # A map that was named after its product is not a second product.
-        telling = re.compile(rf"(?i).*_(MTL\.\w+|{_BAND.pattern.removeprefix('(?i)')})")
-        return {
-            key: group
-            for key, group in groups.items()
-            if any(telling.fullmatch(member.place.name) for member in group)
-        }
+
+        def stem_of(name: str) -> str | None:
+            if match := _FILE.fullmatch(name):
+                return match[1]
+            return next((stem for stem in renamed if name.startswith(f"{stem}_")), None)
+
+        return by_stem(members, stem_of, _TELLING)
 
     @classmethod
     def may_be_plain(cls, file: str, batch: bool) -> bool:
@@ -75,7 +69,8 @@ class Landsat(ProductSource, frozen=True):
         return [metadata, *([f"{stem}_{code}.TIF"] for code in OLI.quality)]
 
     def read(self, members: Sequence[Member], options: ReaderOptions) -> Item:
-        return _describe(self.key, members)
+        start = len(self.key.rpartition("/")[2]) + 1
+        return describe_endings(self.key, {m.place.name[start:].upper(): m for m in members})
 
 
 def meaning_in_name(name: str) -> str | None:
@@ -85,12 +80,36 @@ def meaning_in_name(name: str) -> str | None:
 
 
 class _Metadata:
-    """Values by key from an MTL in any of its three forms, which all keep the same order."""
+    """Values by key from an MTL in any of its three forms, which all keep the same order.
 
-    def __init__(self, member: Member | None) -> None:
+    Without one, the name of the product at `place` tells what it can.
+    """
+
+    def __init__(self, member: Member | None, place: str) -> None:
         self.name, self._text = (str(member.place), member.text()) if member else ("", "")
         if member and not self._text.rstrip("\0\x1a \t\r\n").endswith(_LAST_WORDS):
             raise InputError(f"{self.name} is truncated or damaged; fetch the file again.")
+        stated = self.get("LANDSAT_PRODUCT_ID") or self.get("LANDSAT_SCENE_ID")
+        self.identity = (stated or place.rpartition("/")[2]).upper()
+        if not (named := re.match(r"L[COTEM]0?([4-9])", self.identity)):
+            raise InputError(
+                f"{self.name or place} is not from Landsat 4 to 9; give band files instead."
+            )
+        self.mission = int(named[1])
+
+    @property
+    def day(self) -> date:
+        text = self.get("DATE_ACQUIRED") or self.get("ACQUISITION_DATE") or self.identity[17:25]
+        with suppress(ValueError):
+            return date.fromisoformat(text)
+        raise InputError(f"{self.name or self.identity} gives no usable date; fetch it again.")
+
+    @property
+    def time(self) -> datetime | None:
+        with suppress(ValueError):
+            time = datetime.fromisoformat(f"{self.day}T{self.get('SCENE_CENTER_TIME')}")
+            return time.replace(tzinfo=UTC)
+        return None
 
     def get(self, key: str, group: str = "") -> str | None:
         start = self._text.find(group)
@@ -110,125 +129,74 @@ class _Metadata:
         )
         return (scale, offset) if scale and offset is not None else None
 
+    def scale(self, name: re.Match[str], meaning: str) -> Scale:
+        """The MTL repeats Level-2's keys for Level-1, so they are looked for in their own group."""
+        kind, number = name[1], int(name[2])
+        if kind == "ST":
+            group = "LEVEL2_SURFACE_TEMPERATURE_PARAMETERS"
+            given = self.factors("TEMPERATURE", f"ST_B{number}", group)
+            return Scale("kelvin", *given) if given else sensors.LANDSAT_KELVIN
+        if kind == "SR":
+            given = self.factors(
+                "REFLECTANCE", str(number), "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"
+            )
+            usual = OLI.optical if self.identity[34:38] == "_02_" else Scale(sensors.SURFACE, 1e-4)
+            return Scale(sensors.SURFACE, *given) if given else usual
+        if not self.name:
+            return Scale("counts", 1.0)
+        return self._level1_scale(number, f"{number}{name[3] or ''}", meaning)
 
-def _describe(place: str, members: Sequence[Member]) -> Item:
-    stem = place.rpartition("/")[2]
-    endings = {member.place.name[len(stem) + 1 :].upper(): member for member in members}
-    return describe_endings(place, endings)
+    def _level1_scale(self, number: int, key: str, meaning: str) -> Scale:
+        sun = math.sin(math.radians(self.number("SUN_ELEVATION") or 0))
+        radiance = self.factors("RADIANCE", key)
+        if sun > 0.01 and not meaning.startswith("thermal"):
+            if given := self.factors("REFLECTANCE", key):
+                return Scale(sensors.TOP_OF_ATMOSPHERE, given[0] / sun, given[1] / sun)
+            irradiance = _IRRADIANCE.get(self.mission, {}).get(number)
+            if radiance and irradiance and landsat_sensor(self.identity) is TM:
+                day = self.day.timetuple().tm_yday
+                distance = 1 - 0.01672 * math.cos(math.radians(0.9856 * (day - 4)))
+                factor = math.pi * distance**2 / (irradiance * sun)
+                return Scale(sensors.TOP_OF_ATMOSPHERE, radiance[0] * factor, radiance[1] * factor)
+        if radiance is None:
+            raise InputError(f"{self.name} has no scale for band {key}; fetch the file again.")
+        return Scale("radiance", *radiance)
 
 
 def describe_endings(place: str, endings: dict[str, Member]) -> Item:
     """The product of files that are given by the ends of their names, such as `B4.TIF`."""
     stem = place.rpartition("/")[2]
     forms = [endings[name] for name in ("MTL.TXT", "MTL.XML", "MTL.JSON") if name in endings]
-    mtl = _Metadata(forms[0] if forms else None)
-    identity = (mtl.get("LANDSAT_PRODUCT_ID") or mtl.get("LANDSAT_SCENE_ID") or stem).upper()
-    if not (named := re.match(r"L([COTEM])0?([4-9])", identity)):
-        raise InputError(
-            f"{mtl.name or place} is not from Landsat 4 to 9; give band files instead."
-        )
-    mission, sensor = int(named[2]), landsat_sensor(identity)
-    meanings, date = list(sensor.meanings.values()), _date(mtl, identity)
-    matches = [
-        (match, member) for ending, member in endings.items() if (match := _BAND.fullmatch(ending))
-    ]
-    surface = any(match[1] for match, _ in matches)
-    if not matches:
-        raise InputError(f"{place} has no band files; put them beside its metadata.")
-    bands = []
-    for match, member in sorted(matches, key=lambda pair: int(pair[0][2])):
-        if 1 <= (number := int(match[2])) <= len(meanings) and bool(match[1]) == surface:
-            meaning = meanings[number - 1]
-            if surface:
-                unit, (scale, offset) = _level2_scale(mtl, number, match[1], identity)
-            elif not mtl.name:
-                unit, scale, offset = "counts", 1.0, 0.0
-            else:
-                key = f"{number}{match[3] or ''}"
-                irradiance = _IRRADIANCE.get(mission, {}).get(number) if sensor is TM else None
-                unit, (scale, offset) = _level1_scale(mtl, key, meaning, irradiance, date)
-            bands.append(sensor.asset(f"B{number}", member, Scale(unit, scale, offset)))
-    if not bands:
-        raise InputError(f"{place} has no band of Landsat {mission}; check its file names.")
-    layers = {
-        "PIXEL_QA.TIF": _collection1_surface_flags,
-        "BQA.TIF": _collection1_flags if re.fullmatch(PRODUCT_ID, identity) else _first_oli_flags,
-    }
-    quality = [Quality(endings[name], flags) for name, flags in layers.items() if name in endings]
+    mtl = _Metadata(forms[0] if forms else None, place)
+    sensor, day = landsat_sensor(mtl.identity), mtl.day
+    bands = _band_names(place, endings, mtl)
+    surface = any(name[1] for name in bands.values())
+    bqa = _BQA if re.fullmatch(PRODUCT_ID, mtl.identity) else _FIRST_BQA
+    quality = {"PIXEL_QA": (Layer(_PIXEL_QA),), "BQA": (Layer(bqa),), **sensor.quality}
+    files = {code: endings[name[0]] for code, name in bands.items()}
+    files |= {code: endings[f"{code}.TIF"] for code in quality if f"{code}.TIF" in endings}
+    scales = {code: mtl.scale(name, sensor.meanings[code]) for code, name in bands.items()}
+    item = sensor._replace(quality=quality).item(stem, files, scales)
     counts = warning(f"{stem} has no MTL file, so its bands stay raw counts.")
-    notes: list[str] = [] if surface or mtl.name else [counts]
-    quality += sensor.masks({name.removesuffix(".TIF"): m for name, m in endings.items()})
-    absent = [sensor.meanings[code] for code in sensor.absent([b.band.alias or "" for b in bands])]
-    title = f"Landsat {mission} Level-{2 if surface else 1}"
-    used = [*forms, *(asset.file for asset in bands), *(layer.file for layer in quality)]
-    files = [member.container for member in used if isinstance(member, Member)]
-    day, time = datetime.date.fromisoformat(date), None
-    with suppress(ValueError):
-        time = datetime.datetime.fromisoformat(f"{date}T{mtl.get('SCENE_CENTER_TIME')}")
-    time = time and time.replace(tzinfo=datetime.UTC)
-    return Item(stem, bands, quality, files, notes, day=day, time=time, title=title, absent=absent)
+    return item._replace(
+        files=[member.container for member in (*forms, *files.values())],
+        notes=[] if surface or forms else [counts],
+        day=day,
+        time=mtl.time,
+        title=f"Landsat {mtl.mission} Level-{2 if surface else 1}",
+        absent=[sensor.meanings[code] for code in item.absent],
+    )
 
 
-def _date(mtl: _Metadata, identity: str) -> str:
-    text = mtl.get("DATE_ACQUIRED") or mtl.get("ACQUISITION_DATE") or identity[17:25]
-    try:
-        return datetime.date.fromisoformat(text).isoformat()
-    except ValueError:
-        raise InputError(f"{mtl.name or identity} gives no usable date; fetch it again.") from None
-
-
-def _level2_scale(
-    mtl: _Metadata, number: int, kind: str, identity: str
-) -> tuple[str, tuple[float, float]]:
-    """The MTL repeats these keys for Level 1, so they are looked for in their own group."""
-    old = identity[34:38] != "_02_"
-    if kind == "ST":
-        given = mtl.factors("TEMPERATURE", f"ST_B{number}", "LEVEL2_SURFACE_TEMPERATURE_PARAMETERS")
-        return "kelvin", given or LANDSAT_KELVIN[1:]
-    given = mtl.factors("REFLECTANCE", str(number), "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS")
-    return "surface reflectance", given or ((1e-4, 0.0) if old else OLI.optical[1:])
-
-
-def _level1_scale(
-    mtl: _Metadata, key: str, meaning: str, irradiance: float | None, date: str
-) -> tuple[str, tuple[float, float]]:
-    sun = math.sin(math.radians(mtl.number("SUN_ELEVATION") or 0))
-    radiance = mtl.factors("RADIANCE", key)
-    if sun > 0.01 and not meaning.startswith("thermal"):
-        if given := mtl.factors("REFLECTANCE", key):
-            return "top-of-atmosphere reflectance", (given[0] / sun, given[1] / sun)
-        if radiance and irradiance:
-            day = datetime.date.fromisoformat(date).timetuple().tm_yday
-            distance = 1 - 0.01672 * math.cos(math.radians(0.9856 * (day - 4)))
-            factor = math.pi * distance**2 / (irradiance * sun)
-            return "top-of-atmosphere reflectance", (radiance[0] * factor, radiance[1] * factor)
-    if radiance is None:
-        raise InputError(f"{mtl.name} has no scale for band {key}; fetch the file again.")
-    return "radiance", radiance
-
-
-def _collection1_surface_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    return {
-        Status.NODATA: qa & 0x401 > 0,
-        Status.CLOUD: (qa & 0b100000 > 0) | (qa >> 8 & 3 == 3),
-        Status.SHADOW: qa & 0b1000 > 0,
-        Status.SNOW: qa & 0b10000 > 0,
-    }
-
-
-def _collection1_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    return {
-        Status.NODATA: qa & 0b11 > 0,
-        Status.SATURATED: qa & 0b1100 > 0,
-        Status.CLOUD: (qa & 0b10000 > 0) | (qa >> 11 & 3 == 3),
-        Status.SHADOW: qa >> 7 & 3 == 3,
-        Status.SNOW: qa >> 9 & 3 == 3,
-    }
-
-
-def _first_oli_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    return {
-        Status.NODATA: qa & 0b111 > 0,
-        Status.CLOUD: (qa >> 14 == 3) | (qa >> 12 & 3 == 3),
-        Status.SNOW: qa >> 10 & 3 == 3,
-    }
+def _band_names(place: str, endings: Iterable[str], mtl: _Metadata) -> dict[str, re.Match[str]]:
+    """The endings of band files, by the band's code. Level-2 is taken where both levels are there."""
+    names = sorted(filter(None, map(_BAND.fullmatch, endings)), key=lambda name: int(name[2]))
+    if not names:
+        raise InputError(f"{place} has no band files; put them beside its metadata.")
+    names, known = (
+        [name for name in names if name[1]] or names,
+        landsat_sensor(mtl.identity).meanings,
+    )
+    if not (bands := {code: name for name in names if (code := f"B{int(name[2])}") in known}):
+        raise InputError(f"{place} has no band of Landsat {mtl.mission}; check its file names.")
+    return bands

@@ -13,12 +13,12 @@ import numpy as np
 import rasterio
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Status
 from rsclust.core.errors import InputError, warning
 from rsclust.core.limits import MIB
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 from rsclust.formats.remote.library import limit_netcdf_cache
+from rsclust.readers.sensors import by_values
 from rsclust.readers.source import (
     Asset,
     InputPath,
@@ -38,7 +38,8 @@ _FOUR_BY_FOUR, _SYMMETRISED = (
 )
 # The correction turns HV and VV, so each term turns by its first channel less its second.
 _TURNS = {"HVVH": 1, "HHHV": -1, "HHVV": -1, "VHVV": -1}
-_PARTLY_FOCUSED, _OUTSIDE_SWATH = 0, 255
+# Pixels that are partly focused, and those outside the swath.
+_REJECTED = by_values(nodata=[0, 255])
 # Two chunks. At the default of 64 MiB a layer, a quad-pol product takes well over a gigabyte.
 _CACHE_BYTES_PER_LAYER = 4 * MIB
 _ROOT_TWO = np.float32(np.sqrt(2))
@@ -77,15 +78,11 @@ class NisarSource(Source, frozen=True):
             item = self._matrix(group, terms, options)
         else:
             item = self._powers(group, present, options)
-        notes = [
-            *item.notes,
-            *(f"The separate grid of {_grid_name(o)} was left out." for o in others),
-        ]
-        mask = [self._layer(group, "mask")] if "mask" in present else []
-        if not mask:
-            notes.append(
-                warning(f"{self.place} has no mask layer, so partly focused pixels are kept.")
-            )
+        notes = [f"The separate grid of {_grid_name(other)} was left out." for other in others]
+        item = item._replace(notes=[*item.notes, *notes], kind=f"NISAR GCOV, {_grid_name(group)}")
+        return [self._masked(item, [self._layer(group, "mask")] if "mask" in present else [])]
+
+    def _masked(self, item: Item, mask: Sequence[RasterFile]) -> Item:
         rasters = [*(asset.raster for asset in item.assets), *mask]
         if not (grid := rasters[0].grid).crs or any(raster.grid != grid for raster in rasters):
             for raster in rasters:
@@ -93,12 +90,10 @@ class NisarSource(Source, frozen=True):
             raise InputError(
                 f"The layers of {self.place} do not share a map grid; use the product as delivered."
             )
-        masks = [Quality(raster, _rejected) for raster in mask]
-        return [
-            item._replace(
-                masks=masks, notes=notes, grid=grid, kind=f"NISAR GCOV, {_grid_name(group)}"
-            )
-        ]
+        if mask:
+            return item._replace(masks=[Quality(mask[0], _REJECTED)], grid=grid)
+        doubt = warning(f"{self.place} has no mask layer, so partly focused pixels are kept.")
+        return item._replace(notes=[*item.notes, doubt], grid=grid)
 
     def _matrix(self, group: str, terms: Sequence[str], options: ReaderOptions) -> Item:
         if options.matrix not in (None, "C3"):
@@ -150,10 +145,6 @@ class NisarSource(Source, frozen=True):
         file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
         file.name = self.place
         return file
-
-
-def _rejected(codes: np.ndarray) -> dict[Status, np.ndarray]:
-    return {Status.NODATA: (codes == _PARTLY_FOCUSED) | (codes == _OUTSIDE_SWATH)}
 
 
 def _covariance(terms: Sequence[str], degrees: float, values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Status
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_METADATA_BYTES
@@ -21,6 +20,7 @@ from rsclust.formats.raster.base import Raster, RawFile
 from rsclust.formats.raster.checks import envi_header
 from rsclust.formats.raster.file import open_raster
 from rsclust.readers.rasters import RasterSource
+from rsclust.readers.sensors import by_values
 from rsclust.readers.snap import RADAR_GEOMETRY, Dimap, data_folder, dim_of
 from rsclust.readers.source import Asset, InputPath, Item, Matrix, Quality, ReaderOptions, Source
 
@@ -125,8 +125,7 @@ def real_placement(grid: Grid) -> Grid:
 
 
 def pair_of(polarisations: Collection[str]) -> str | None:
-    pairs = "HH/HV", "VV/VH", "HH/VV"
-    return next((pair for pair in pairs if set(pair.split("/")) == set(polarisations)), None)
+    return next((p for p in _CHANNELS.values() if set(p.split("/")) == set(polarisations)), None)
 
 
 class PolsarSource(Source, frozen=True):
@@ -140,9 +139,8 @@ class PolsarSource(Source, frozen=True):
         paths = tuple(entry.path for entry in entries)
         files = element_files([Path(path) for path in paths])
         if look_like_matrix(files) and (batch or len(files) == len(paths)):
-            return [
-                cls(str(Path(paths[0]).parent), tuple(map(str, files.values())) if batch else paths)
-            ]
+            taken = tuple(map(str, files.values())) if batch else paths
+            return [cls(str(Path(paths[0]).parent), taken)]
         found: list[Source] = []
         for entry in entries:
             path = Path(entry.path)
@@ -166,9 +164,9 @@ class PolsarSource(Source, frozen=True):
 
 def _describe(name: str, kind: str, paths: Sequence[Path]) -> Item:
     folder = paths[0].parent
-    config_path, mask_path = folder / "config.txt", folder / "mask_valid_pixels.bin"
-    config = _read_config(config_path) if config_path.is_file() else {}
-    size = _stated_size(config, config_path) if config else None
+    config_path = folder / "config.txt"
+    size, pair = _read_config(config_path)
+    authority = str(config_path) if size else ""
     stored = np.dtype("<c8" if kind == "S2" else "<f4")
     dim = dim_of(folder) or dim_of(folder.resolve())
     dimap = Dimap(dim) if dim else None
@@ -180,36 +178,35 @@ def _describe(name: str, kind: str, paths: Sequence[Path]) -> Item:
         # An element without a header is taken to be stored like the one before it.
         size = size or raster.grid
         stored = raster.stored if isinstance(raster, RawFile) else stored
-        _require_size(raster, size, str(config_path) if config else rasters[0].name)
-    grid, masks = _shared_grid(rasters), []
-    if mask_path.is_file():
-        mask = _open_element(mask_path, grid, np.dtype("<f4"))
-        _require_size(mask, grid, rasters[0].name)
-        mask.grid = Grid(grid.height, grid.width)
-        masks.append(Quality(mask, _invalid))
+        _require_size(raster, size, authority or rasters[0].name)
+    grid = _shared_grid(rasters)
+    masks = _valid_pixels(folder / "mask_valid_pixels.bin", grid, rasters[0].name)
     assets = [Asset(Band(raster.name), raster) for raster in rasters]
     if dimap:
         grid, matrix = dimap.placed(grid), Matrix(kind, pair_of(dimap.polarisations), certain=True)
         notes = [] if grid.transform else [RADAR_GEOMETRY]
         return Item(name, assets, masks, [str(dim)], notes, grid, matrix=matrix)
-    matrix = Matrix(kind, _CHANNELS.get(config.get("polartype", "").lower()))
-    return Item(name, assets, masks, [str(config_path)], grid=grid, matrix=matrix)
+    return Item(name, assets, masks, [str(config_path)], grid=grid, matrix=Matrix(kind, pair))
 
 
-def _invalid(mask: np.ndarray) -> dict[Status, np.ndarray]:
-    return {Status.NODATA: mask == 0}
+def _valid_pixels(path: Path, grid: Grid, authority: str) -> list[Quality]:
+    if not path.is_file():
+        return []
+    _require_size(mask := _open_element(path, grid, np.dtype("<f4")), grid, authority)
+    mask.grid = Grid(grid.height, grid.width)
+    return [Quality(mask, by_values(nodata=[0]))]
 
 
-def _read_config(path: Path) -> dict[str, str]:
-    words = [word for word in read_text(path, MAX_METADATA_BYTES).split() if word.strip("-")]
-    return {key.lower(): value for key, value in itertools.pairwise(words)}
-
-
-def _stated_size(config: dict[str, str], path: Path) -> Grid:
+def _read_config(path: Path) -> tuple[Grid | None, str | None]:
+    """The size and the pair of channels that a config.txt states."""
+    text = read_text(path, MAX_METADATA_BYTES) if path.is_file() else ""
+    words = [word.lower() for word in text.split() if word.strip("-")]
+    if not (config := dict(itertools.pairwise(words))):
+        return None, None
     sides = [config.get(key, "") for key in ("nrow", "ncol")]
     if not all(side.isdecimal() and len(side) < 9 and int(side) for side in sides):
         raise InputError(f"{path} gives no usable Nrow and Ncol; correct them.")
-    return Grid(int(sides[0]), int(sides[1]))
+    return Grid(int(sides[0]), int(sides[1])), _CHANNELS.get(config.get("polartype", ""))
 
 
 def _open_element(path: Path, size: Grid | None, stored: np.dtype) -> Raster:
@@ -224,9 +221,8 @@ def _open_element(path: Path, size: Grid | None, stored: np.dtype) -> Raster:
     with closing(open_raster(str(path))) as file, file.handle() as dataset:
         header, offset = envi_header(dataset)
         order: Literal["<", ">"] = ">" if header.get("byte_order") == "1" else "<"
-        raw = RawFile(
-            path, file.grid, np.dtype(file.dtypes[0]).newbyteorder(order), offset, file.files
-        )
+        stored = np.dtype(file.dtypes[0]).newbyteorder(order)
+        raw = RawFile(path, file.grid, stored, offset, file.files)
         raw.nodata = file.nodata
         return raw
 

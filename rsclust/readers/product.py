@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from http import HTTPStatus
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import ClassVar
 
@@ -24,6 +25,22 @@ def coarser_copy(sizes: Collection[int], resolution: float | None) -> int:
     return max(fitting) if fitting and max(fitting) > min(sizes) else 0
 
 
+def by_stem(
+    members: Sequence[Member], stem_of: Callable[[str], str | None], telling: re.Pattern[str]
+) -> dict[str, list[Member]]:
+    """Files grouped by their folder and the stem of their name, where one of them is `telling`."""
+    groups: dict[str, list[Member]] = defaultdict(list)
+    for member in members:
+        if stem := stem_of(member.place.name):
+            groups[str(member.place.with_name(stem))].append(member)
+    return {k: own for k, own in groups.items() if any(_named(m, telling) for m in own)}
+
+
+def _named(file: str | Member, *patterns: re.Pattern[str]) -> bool:
+    name = (Member(file) if isinstance(file, str) else file).place.name
+    return any(pattern.fullmatch(name) for pattern in patterns)
+
+
 class ProductSource(Source, frozen=True):
     """A product's files, before any is opened. `key` names it, and the user `listed` some of them.
 
@@ -39,7 +56,7 @@ class ProductSource(Source, frozen=True):
     options: ClassVar[Collection[str]] = (
         "bands", "resolution", "composite", "keep", "mask_snow", "cloud_buffer", "dates", "period",
     )  # fmt: skip
-    metadata_file: ClassVar[re.Pattern[str]]
+    metadata_file: ClassVar[re.Pattern[str]] = re.compile("(?!)")  # Some products have none.
     band_file: ClassVar[re.Pattern[str]]
     other_file: ClassVar[re.Pattern[str]]
 
@@ -83,54 +100,45 @@ class ProductSource(Source, frozen=True):
 
     @classmethod
     def _among_files(cls, left: dict[str, InputPath], batch: bool) -> list[Source]:
-        def named(path: str, *patterns: re.Pattern[str]) -> bool:
-            return any(pattern.fullmatch(Member(path).place.name) for pattern in patterns)
-
-        def take(key: str, members: list[Member], own: list[str]) -> None:
-            entries, place = [left.pop(path) for path in own], Path(key)
-            # A product in a folder of its own takes the folder's place.
-            place = place.parent if place.name == place.parent.name else place
-            listed = tuple(own) if entries[0].named else ()
-            bands = [path for path in own if named(path, cls.band_file)]
-            plain = bands if all(is_remote(p) or cls.may_be_plain(p, batch) for p in bands) else []
-            paths = tuple(entry.path for entry in entries)
-            found.append(cls(str(place), paths, key, (*members,), listed, (*plain,)))
-
         found: list[Source] = []
         order = {path: position for position, path in enumerate(left)}
         telling = cls.metadata_file, cls.band_file
-        files = [Path(path) for path in left if named(path, *telling) and os.path.isfile(path)]
+        for key, members, searched in cls._groups_around(left, batch):
+            inside = {os.path.join(key, "manifest.safe"), *(m.container for m in members)}
+            own = sorted(inside & left.keys(), key=order.__getitem__)
+            own = [path for path in own if batch or _named(path, *telling, cls.other_file)]
+            if all(is_remote(path) and _named(path, cls.metadata_file) for path in own):
+                continue
+            if (batch and not searched) or any(_named(path, *telling) for path in own):
+                found.append(cls._of_files(key, members, {p: left.pop(p) for p in own}, batch))
+        return [*found, *_without_bands(left, cls.metadata_file)]
+
+    @classmethod
+    def _groups_around(
+        cls, left: Collection[str], batch: bool
+    ) -> Iterator[tuple[str, list[Member], bool]]:
+        """The products that the paths still `left` may belong to, and whether a folder was searched."""
+        telling = (path for path in left if _named(path, cls.metadata_file, cls.band_file))
+        files = map(Path, filter(os.path.isfile, telling))
         for folder, deep in dict.fromkeys(map(cls.surroundings, files)):
-            for key, members in cls.group(folder_members(str(folder), deep)).items():
-                inside = {os.path.join(key, "manifest.safe"), *(m.container for m in members)}
-                own = sorted(inside & left.keys(), key=order.__getitem__)
-                own = [path for path in own if batch or named(path, *telling, cls.other_file)]
-                if any(named(path, *telling) for path in own):
-                    take(key, members, own)
+            yield from ((*g, True) for g in cls.group(folder_members(str(folder), deep)).items())
         # No folder can be listed around a URL, so the names given must tell.
         unlisted = [Member(path) for path in left if batch or is_remote(path)]
-        for key, members in cls.group(unlisted).items():
-            own = sorted({m.container for m in members} & left.keys(), key=order.__getitem__)
-            own = [path for path in own if batch or named(path, *telling, cls.other_file)]
-            if all(is_remote(path) and named(path, cls.metadata_file) for path in own):
-                continue
-            if any(batch or named(path, *telling) for path in own):
-                take(key, members, own)
-        for entry in (left[path] for path in left if named(path, cls.metadata_file)):
-            if entry.named and os.path.isfile(entry.path):
-                error = f"{entry.path} has no band files beside it; put them in its folder."
-                found.append(Unreadable(entry.path, (entry.path,), error))
-            elif entry.is_remote:
-                error = (
-                    f"{entry.address} is only metadata, and a server's folder cannot be searched; "
-                    "give the URLs of the band files too."
-                )
-                found.append(Unreadable(entry.address, (entry.path,), error))
-        return found
+        yield from ((*group, False) for group in cls.group(unlisted).items())
+
+    @classmethod
+    def _of_files(
+        cls, key: str, members: list[Member], own: dict[str, InputPath], batch: bool
+    ) -> Source:
+        entries, place = list(own.values()), Path(key)
+        # A product in a folder of its own takes the folder's place.
+        place = place.parent if place.name == place.parent.name else place
+        listed = tuple(own) if entries[0].named else ()
+        bands = tuple(path for path in own if _named(path, cls.band_file))
+        plain = bands if all(is_remote(p) or cls.may_be_plain(p, batch) for p in bands) else ()
+        return cls(str(place), tuple(e.path for e in entries), key, tuple(members), listed, plain)
 
     def describe(self, options: ReaderOptions) -> list[Item]:
-        """A list of bands alone chooses them. Among other files, the usual ones of them are chosen."""
-
         def band_of(path: str) -> str:
             return re.sub(r"_\d\dm\.\w+$", "", Member(path).place.name)
 
@@ -139,22 +147,12 @@ class ProductSource(Source, frozen=True):
         members = [
             m for m in self.members if m.container in listed or band_of(m.container) not in named
         ]
-        item = self.read([*members, *self._found_beside()], options)
-        homes = [asset.file.container for asset in item.assets if isinstance(asset.file, Member)]
-        by_file = [
-            [a for a, home in zip(item.assets, homes, strict=True) if home == p] for p in listed
-        ]
-        if not (chosen := [asset for assets in by_file for asset in assets]):
-            return [item]
-        if not all(by_file):
-            chosen = [asset for asset in item.assets if asset in chosen and asset.default] or chosen
-        assets = [*chosen, *(asset for asset in item.assets if asset not in chosen)]
-        return [item._replace(assets=[a._replace(default=a in chosen) for a in assets], absent=())]
+        return [_choosing(self.read([*members, *self._found_beside()], options), listed)]
 
     def _found_beside(self) -> list[Member]:
         """Companions of remote bands. A signature is for its own file, so none is passed on."""
         given = {member.place.name for member in self.members}
-        bands = [m.container for m in self.members if self.band_file.fullmatch(m.place.name)]
+        bands = [m.container for m in self.members if _named(m, self.band_file)]
         if not (bands and is_remote(bands[0])) or "?" in bands[0]:
             return []
         found: list[Member] = []
@@ -162,6 +160,30 @@ class ProductSource(Source, frozen=True):
             if given.isdisjoint(url.rpartition("/")[2] for url in urls):
                 found += islice(filter(_exists, map(Member, dict.fromkeys(urls))), 1)
         return found
+
+
+def _without_bands(left: dict[str, InputPath], metadata: re.Pattern[str]) -> Iterator[Source]:
+    for entry in (left[path] for path in left if _named(path, metadata)):
+        if entry.named and os.path.isfile(entry.path):
+            error = f"{entry.path} has no band files beside it; put them in its folder."
+            yield Unreadable(entry.path, (entry.path,), error)
+        elif entry.is_remote:
+            error = (
+                f"{entry.address} is only metadata, and a server's folder cannot be searched; "
+                "give the URLs of the band files too."
+            )
+            yield Unreadable(entry.address, (entry.path,), error)
+
+
+def _choosing(item: Item, listed: Sequence[str]) -> Item:
+    """A list of bands alone chooses them. Among other files, the usual ones of them are chosen."""
+    by_file = [[asset for asset in item.assets if asset.file == Member(path)] for path in listed]
+    if not (chosen := list(chain(*by_file))):
+        return item
+    if not all(by_file):
+        chosen = [asset for asset in item.assets if asset in chosen and asset.default] or chosen
+    assets = [*chosen, *(asset for asset in item.assets if asset not in chosen)]
+    return item._replace(assets=[a._replace(default=a in chosen) for a in assets], absent=())
 
 
 def _exists(member: Member) -> bool:

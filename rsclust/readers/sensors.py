@@ -1,15 +1,15 @@
 """One table a sensor: what its bands mean, how they are stored, and what its quality layers flag."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rsclust.core.bands import SENTINEL2_MEANINGS, Band
 from rsclust.core.block import Status
 from rsclust.formats.listing import Member
-from rsclust.readers.source import Asset, Flags, Quality
+from rsclust.readers.source import Asset, Flags, Item, Quality
 
 SURFACE, TOP_OF_ATMOSPHERE = "surface reflectance", "top-of-atmosphere reflectance"
 
@@ -46,77 +46,67 @@ class Sensor(NamedTuple):
     fill: int = 0
     saturated: int | None = None
 
-    def band(self, code: str, scale: Scale | None = None) -> Band:
-        meaning, number = self.meanings[code], list(self.meanings).index(code) + 1
-        usual = self.thermal if self.thermal and meaning.startswith("thermal") else self.optical
-        return Band(meaning, number, True, meaning, *(scale or usual), alias=code)
+    def item(
+        self,
+        name: str,
+        files: Mapping[str, Member],
+        scales: Mapping[str, Scale] = {},
+        copies: Mapping[str, int] = {},
+    ) -> Item:
+        """The product of band and quality `files`, by their codes in capitals. Some bands have
+        `scales` of their own, and some files are coarser `copies` of so many metres."""
+        assets, absent = [], []
+        for number, (code, meaning) in enumerate(self.meanings.items(), 1):
+            if code in files:
+                scale = scales.get(code) or self.scale(code)
+                band = Band(meaning, number, True, meaning, *scale, alias=code)
+                asset = Asset(band, files[code], meaning in self.default, nodata=(self.fill,))
+                assets.append(asset._replace(copy_metres=copies.get(code, 0)))
+            elif meaning in self.default:
+                absent.append(code)
+        layers = ((code, layer) for code, own in self.quality.items() for layer in own)
+        masks = [Quality(files[code], *layer) for code, layer in layers if code in files]
+        return Item(name, assets, masks, title=self.title, absent=absent, saturated=self.saturated)
 
-    def asset(self, code: str, file: Member, scale: Scale | None = None, **details: Any) -> Asset:
-        band = self.band(code, scale)
-        return Asset(band, file, band.meaning in self.default, nodata=(self.fill,), **details)
-
-    def masks(self, files: Mapping[str, Member]) -> list[Quality]:
-        """The quality layers among files that are given by their codes in capitals."""
-        codes = (code for code in self.quality if code in files)
-        return [Quality(files[code], *layer) for code in codes for layer in self.quality[code]]
-
-    def absent(self, codes: Collection[str]) -> list[str]:
-        """The codes of the default bands that are not among these."""
-        return [c for c, m in self.meanings.items() if m in self.default and c not in codes]
-
-
-def qa_pixel_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    # The "clear" bit is no use: shadow has it set.
-    return {
-        Status.NODATA: qa & 1 > 0,
-        Status.CLOUD: qa & 0b1110 > 0,
-        Status.SHADOW: qa & 0b10000 > 0,
-        Status.SNOW: qa & 0b100000 > 0,
-    }
+    def scale(self, code: str) -> Scale:
+        is_thermal = self.meanings[code].startswith("thermal")
+        return self.thermal if self.thermal and is_thermal else self.optical
 
 
-def qa_radsat_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    # Bit 9 is a dropped pixel, and bit 11 ground that terrain hides.
-    return {Status.SATURATED: qa & 0x1FF > 0, Status.NODATA: qa & 0xA00 > 0}
+def by_values(**reasons: Sequence[int]) -> Flags:
+    """Flags for a layer of codes. Each `Status`, by its name, has the codes that mean it."""
+    return partial(_flags, np.isin, reasons)
 
 
-def scl_flags(scl: np.ndarray) -> dict[Status, np.ndarray]:
-    return {
-        Status.NODATA: scl == 0,
-        Status.SATURATED: scl == 1,
-        Status.SHADOW: scl == 3,
-        Status.CLOUD: (scl >= 8) & (scl <= 10),
-        Status.SNOW: scl == 11,
-    }
+def by_bits(**reasons: Sequence[int | Sequence[int]]) -> Flags:
+    """Flags for a layer of bits. A reason holds where one of its bits, or all of a group, is set."""
+    return partial(_flags, _has_bits, reasons)
 
 
-def fmask_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    # Bit 2 is the rim of cloud or shadow, like Landsat's dilated cloud. Fill has every bit set.
-    seen = qa != 255
-    return {
-        Status.NODATA: ~seen,
-        Status.CLOUD: seen & (qa & 0b110 > 0),
-        Status.SHADOW: seen & (qa & 0b1000 > 0),
-        Status.SNOW: seen & (qa & 0b10000 > 0),
-    }
+def _flags(
+    holds: Callable[..., np.ndarray], reasons: Mapping[str, object], codes: np.ndarray
+) -> dict[Status, np.ndarray]:
+    return {Status[name.upper()]: holds(codes, listed) for name, listed in reasons.items()}
 
 
-def marked_flags(reason: Status, values: np.ndarray) -> dict[Status, np.ndarray]:
-    """For a band that is 0 wherever its one reason does not hold."""
-    return {reason: values > 0}
+def _has_bits(codes: np.ndarray, groups: Sequence[int | Sequence[int]]) -> np.ndarray:
+    patterns = (sum(1 << bit for bit in np.ravel(group).tolist()) for group in groups)
+    return np.any([codes & pattern == pattern for pattern in patterns], axis=0)
 
 
-CLOUD_MARKS: Flags = partial(marked_flags, Status.CLOUD)
-
-
-def udm1_flags(qa: np.ndarray) -> dict[Status, np.ndarray]:
-    # Bit 1 is an older cloud test, which the other bands of udm2 replace. From bit 2 on, a band's
-    # value is lost or suspect.
-    return {Status.NODATA: qa & 0b11111101 > 0}
-
-
-def _marked(reasons: Mapping[int, Status]) -> tuple[Layer, ...]:
-    return tuple(Layer(partial(marked_flags, reason), band) for band, reason in reasons.items())
+# For a band that is 0 wherever its one reason does not hold.
+CLOUD_MARKS = by_bits(cloud=range(16))
+_SHADOW_MARKS, _SNOW_MARKS = by_bits(shadow=range(16)), by_bits(snow=range(16))
+# The "clear" bit is no use: shadow has it set.
+_QA_PIXEL = by_bits(nodata=[0], cloud=[1, 2, 3], shadow=[4], snow=[5])
+# Bit 9 is a dropped pixel, and bit 11 ground that terrain hides.
+_QA_RADSAT = by_bits(saturated=range(9), nodata=[9, 11])
+_SCL = by_values(nodata=[0], saturated=[1], shadow=[3], cloud=[8, 9, 10], snow=[11])
+# Bit 2 is the rim of cloud or shadow, like Landsat's dilated cloud. Fill has every bit set.
+_FMASK = by_bits(nodata=[range(8)], cloud=[1, 2], shadow=[3], snow=[4])
+# Bit 1 is an older cloud test, which the other bands of udm2 replace. From bit 2 on, a band's value
+# is lost or suspect.
+_UDM1 = by_bits(nodata=[0, *range(2, 8)])
 
 
 def _numbered(meanings: str) -> dict[str, str]:
@@ -131,10 +121,7 @@ LANDSAT_KELVIN = Scale("kelvin", 0.00341802, 149.0)
 def _landsat(title: str, meanings: str, default: tuple[str, ...], **unread_bits: int) -> Sensor:
     """The scales are those of Collection 2 Level-2; Level-1 has its own in each MTL."""
     bits = {meaning: 1 << bit for bit, meaning in enumerate(meanings.split()[:9])} | unread_bits
-    quality = {
-        "QA_PIXEL": (Layer(qa_pixel_flags),),
-        "QA_RADSAT": (Layer(qa_radsat_flags, 1, bits),),
-    }
+    quality = {"QA_PIXEL": (Layer(_QA_PIXEL),), "QA_RADSAT": (Layer(_QA_RADSAT, 1, bits),)}
     optical = Scale(SURFACE, 2.75e-5, -0.2)
     return Sensor(title, _numbered(meanings), default, optical, quality, LANDSAT_KELVIN)
 
@@ -153,8 +140,8 @@ SENTINEL2 = Sensor(
     (*_SHARED, "rededge1", "rededge2", "rededge3", "nir08"),
     Scale(SURFACE, 1e-4),
     {
-        "SCL": (Layer(scl_flags),),
-        "MSK_CLASSI": _marked({1: Status.CLOUD, 2: Status.CLOUD, 3: Status.SNOW}),
+        "SCL": (Layer(_SCL),),
+        "MSK_CLASSI": (Layer(CLOUD_MARKS), Layer(CLOUD_MARKS, 2), Layer(_SNOW_MARKS, 3)),
     },
     saturated=65535,
 )
@@ -164,7 +151,7 @@ HLS_L30 = Sensor(
     {f"B{int(code[1:]):02}": meaning for code, meaning in OLI.meanings.items() if meaning != "pan"},
     _SHARED,
     Scale(SURFACE, 1e-4),
-    {"FMASK": (Layer(fmask_flags),)},
+    {"FMASK": (Layer(_FMASK),)},
     thermal=Scale("kelvin", 0.01, 273.15),  # Stored in hundredths of a degree Celsius.
     fill=-9999,
 )
@@ -176,16 +163,16 @@ HLS_S30 = HLS_L30._replace(
 
 def _planetscope(meanings: str) -> Sensor:
     # Bands 4 and 5 of udm2 are light and heavy haze, which count as cloud, as cirrus does elsewhere.
-    reasons = {2: Status.SNOW, 3: Status.SHADOW} | dict.fromkeys((4, 5, 6), Status.CLOUD)
+    marks = map(Layer, (_SNOW_MARKS, _SHADOW_MARKS, *[CLOUD_MARKS] * 3), range(2, 7))
     bits = {"blue": 4, "green": 8, "red": 16, "rededge1": 32, "nir": 64}
     bits |= dict.fromkeys(("coastal", "green1", "yellow"), 128)
-    quality = {"UDM2": (*_marked(reasons), Layer(udm1_flags, 8, bits))}
+    quality = {"UDM2": (*marks, Layer(_UDM1, 8, bits))}
     default = tuple(meanings.split())
     return Sensor("PlanetScope", _numbered(meanings), default, Scale(SURFACE, 1e-4), quality)
 
 
-PLANETSCOPE_4 = _planetscope("blue green red nir")
-PLANETSCOPE_8 = _planetscope("coastal blue green1 green yellow red rededge1 nir")
+_EIGHT_BANDS = "coastal blue green1 green yellow red rededge1 nir"
+PLANETSCOPE = {4: _planetscope("blue green red nir"), 8: _planetscope(_EIGHT_BANDS)}
 
 
 def landsat_sensor(identity: str) -> Sensor:

@@ -12,8 +12,7 @@ from rsclust.core.bands import Band, Scale, list_names
 from rsclust.core.block import Block, Status, flag, physical_values
 from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
-from rsclust.scenes.fill.fringes import border_noise_notes
-from rsclust.scenes.fill.survey import survey
+from rsclust.scenes.fill.survey import border_noise_notes, survey
 from rsclust.scenes.plan import Plan, RadarScales
 from rsclust.scenes.scene import Scene, View
 from rsclust.settings.reading import Reading
@@ -31,12 +30,9 @@ class InPower(View):
     """A scene whose bands at the positions in `scales` are read as linear power."""
 
     def __init__(self, scene: Scene, scales: Mapping[int, Scale]) -> None:
-        marked = [
-            replace(band, radar=scales[n], unit="dB", scale=1.0, offset=0.0)
-            if n in scales
-            else band
-            for n, band in enumerate(scene.bands)
-        ]
+        marked = list(scene.bands)
+        for n, scale in scales.items():
+            marked[n] = replace(marked[n], radar=scale, unit="dB", scale=1.0, offset=0.0)
         super().__init__(scene, marked, "f4")
         self._dates = backscatter_dates(marked)
 
@@ -74,14 +70,9 @@ def find_scales(scene: Scene, plan: Plan) -> RadarScales:
     positions = [position for position, band in enumerate(bands) if band.number in plan.backscatter]
     surveyed = survey(scene, 3).block
     values = _some_values(scene, surveyed)
-    alike = defaultdict(list)
-    for position in positions:
-        band = bands[position]
-        stated = scale_in(band.unit or "") or scale_in(band.name)
-        alike[band.date, stated, _looks_like_db(values[position])].append(position)
     scales: dict[int, Scale] = {}
     told: dict[tuple[Scale, str], list[Band]] = defaultdict(list)
-    for (_, stated, _), own in alike.items():
+    for (_, stated, _), own in _alike(bands, positions, values).items():
         group = [bands[position] for position in own]
         usual = fitted[group[0].number].radar if fitted else None
         if fitted:
@@ -98,6 +89,18 @@ def find_scales(scene: Scene, plan: Plan) -> RadarScales:
         doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
         notes.append(warning(doubt))
     return RadarScales(scales, next((s for s, why in told if why == _AS_FITTED), None), notes)
+
+
+def _alike(
+    bands: Sequence[Band], positions: Sequence[int], values: np.ndarray
+) -> Mapping[tuple[int, Scale | None, bool], list[int]]:
+    """The positions by their date, their stated scale and whether they look like decibels."""
+    alike = defaultdict(list)
+    for position in positions:
+        band = bands[position]
+        stated = scale_in(band.unit or "") or scale_in(band.name)
+        alike[band.date, stated, _looks_like_db(values[position])].append(position)
+    return alike
 
 
 def _some_values(scene: Scene, block: Block) -> np.ndarray:
@@ -136,6 +139,12 @@ def _scale_of(
         return stated, "by its name or unit"
     if negative:
         return "dB", "its values are negative"
+    return _linear_scale(name, bands, values, stated, usual)
+
+
+def _linear_scale(
+    name: str, bands: Sequence[Band], values: np.ndarray, stated: Scale | None, usual: Scale | None
+) -> tuple[Scale, str]:
     if not values.size:
         return stated or usual or "power", "there are no values to tell by"
     # Dark amplitudes are just like the powers of brighter ground, so values cannot tell them apart.

@@ -28,9 +28,8 @@ from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.class_names import holds_categories
 from rsclust.formats.raster.file import RasterFile
-from rsclust.readers import landsat, layouts
+from rsclust.readers import landsat, layouts, sentinel2
 from rsclust.readers.backscatter import named_by_file
-from rsclust.readers.sentinel2 import product as sentinel2
 from rsclust.readers.source import Asset
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.block import Block, Status, equals_nodata, flag
+from rsclust.core.block import Block, Status, dilated, equals_nodata, flag
 from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.grid import Window
 from rsclust.formats.crs import extent_text, grid_extent_text
@@ -30,7 +30,8 @@ class _UnderMasks(View):
     """
 
     def __init__(self, bands: Scene, masks: Sequence[Scene]) -> None:
-        super().__init__(bands, masks=[Stack(bands.name, masks)])
+        placed = [on_grid(mask, bands.grid, average=True) for mask in masks]
+        super().__init__(bands, masks=[Stack(bands.name, placed)])
         heights, widths = zip(*(part.block_shape for part in self.parts), strict=True)
         self.block_shape = max(heights), max(widths)
 
@@ -50,23 +51,15 @@ class _UnderMasks(View):
 
 def masked_by_quality(scene: Scene, item: Item, request: Request) -> tuple[Scene, set[Status]]:
     """The item's scene under its masks, and the reasons that they can give."""
-    masks, flagged, reasons = list(item.masks), [], set[Status]()
+    masks = list(item.masks)
     if item.cloud_outlines:
         # Few products need its geometry.
-        from rsclust.readers.sentinel2.cloud_outlines import CloudOutlines
+        from rsclust.readers.cloud_outlines import CloudOutlines
 
         masks.append(Quality(CloudOutlines(item.cloud_outlines, scene.grid), CLOUD_MARKS))
-    for quality in masks:
-        file = quality.file
-        assert isinstance(file, Raster)
-        require_overlap(file, [scene])
-        pixels = np.sqrt(file.grid.window.size / scene.grid.window.size) * request.cloud_buffer
-        flags = QualityFlags(
-            file, quality, scene.bands, request.ignored_flags, int(np.ceil(pixels - 1e-6))
-        )
-        flagged.append(on_grid(flags, scene.grid, average=True))
-        reasons |= flags.reasons
-    return _UnderMasks(scene, flagged) if flagged else scene, reasons
+    layers = [QualityFlags(quality, scene, request) for quality in masks]
+    reasons = {reason for layer in layers for reason in layer.reasons}
+    return _UnderMasks(scene, layers) if layers else scene, reasons
 
 
 def product_notes(
@@ -96,38 +89,33 @@ def product_notes(
         yield warning(f"{item.name} has no file for {', '.join(item.absent)}.")
 
 
-class QualityFlags(Scene):
+class QualityFlags(RasterScene):
     """A scene of no bands whose pixels are invalid where a product flags them.
 
-    `kept` reasons are ignored, and cloud and shadow grow by `buffer` of this layer's pixels.
-    A flag on one band counts only if that band is among the `used`.
+    Cloud and shadow grow by the request's buffer, in pixels of the `scene` that they mask.
+    A flag on one band counts only if the scene has that band.
     """
 
-    def __init__(
-        self,
-        file: Raster,
-        quality: Quality,
-        used: Sequence[Band],
-        kept: set[Status],
-        buffer: int,
-    ) -> None:
-        super().__init__(file.name, file.grid, [], np.dtype(np.uint8), file.block_shape)
-        self._file, self._band, self._buffer = file, quality.band, buffer
-        self.compressed, self.remote = file.compressed, file.remote
+    def __init__(self, quality: Quality, scene: Scene, request: Request) -> None:
+        file = quality.file
+        assert isinstance(file, Raster)
+        require_overlap(file, [scene])
         if file.count < quality.band:
             raise InputError(f"{file.name} lacks band {quality.band}; fetch the product again.")
-        meanings = {band.meaning for band in used}
-        bits = quality.band_bits
+        super().__init__(file, [quality.band], [], [])
+        buffer = np.sqrt(file.grid.window.size / scene.grid.window.size) * request.cloud_buffer
+        self._buffer = int(np.ceil(buffer - 1e-6))
+        meanings, bits = {band.meaning for band in scene.bands}, quality.band_bits
         idle = sum({*bits.values()} - {bit for meaning, bit in bits.items() if meaning in meanings})
         flags = quality.flags(np.arange(1 << 16, dtype=np.uint16) & np.uint16(0xFFFF - idle))
-        self.reasons = flags.keys() - kept
+        self.reasons = flags.keys() - request.ignored_flags
         self._table = np.zeros(1 << 16, np.uint8)
         for reason in sorted(self.reasons):
             self._table[flags[reason]] = reason
 
     def read_inside(self, window: Window) -> Block:
         reach = window.grown(self._buffer).overlap(self.grid.window)
-        values = self._file.read([self._band], reach)[0]
+        values = self.file.read(self._numbers, reach)[0]
         if values.dtype.kind == "f":
             values = np.nan_to_num(values).clip(-(1 << 15), 0xFFFF)
         if values.dtype.kind != "u" or values.itemsize > 2:
@@ -138,29 +126,9 @@ class QualityFlags(Scene):
         else:
             status = self._table.take(values)
         if self._buffer:
-            grown = status * ((status == Status.CLOUD) | (status == Status.SHADOW))
-            for plane in (grown, grown.T):
-                covered = 0
-                while covered < self._buffer:
-                    step = min(covered + 1, self._buffer - covered)
-                    before = plane.copy()
-                    np.maximum(plane[step:], before[:-step], out=plane[step:])
-                    np.maximum(plane[:-step], before[step:], out=plane[:-step])
-                    covered += step
-            status = np.where(status, status, grown)
+            overcast = status * ((status == Status.CLOUD) | (status == Status.SHADOW))
+            status = np.where(status, status, dilated(overcast, self._buffer))
         return Block(np.empty((0, *window.shape), np.uint8), status[window.within(reach)])
-
-    def files(self) -> Iterator[str]:
-        yield from self._file.files
-
-    def release_handles(self, keep_light: bool = False) -> None:
-        self._file.release_handles(keep_light)
-
-    def keep_decoded(self, keep: bool) -> None:
-        self._file.keep_decoded(keep)
-
-    def close(self) -> None:
-        self._file.close()
 
 
 class Masked(View):
@@ -180,9 +148,8 @@ class Masked(View):
 
 
 def restricted(scene: Scene, reading: Reading) -> Scene:
-    return clipped(
-        masked(scene, reading.mask, reading.mask_keep) if reading.mask else scene, reading
-    )
+    scene = masked(scene, reading.mask, reading.mask_keep) if reading.mask else scene
+    return clipped(scene, reading)
 
 
 def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
@@ -219,12 +186,7 @@ def clipped(scene: Scene, area: Area) -> Scene:
             f"--aoi ({covered}) misses {scene.name} ({grid_extent_text(grid)}); "
             "check its coordinates, or set --aoi-crs."
         )
-
-    def keeps(window: Window) -> np.ndarray:
-        near = outlines.touching(window)
-        return outlines.burn(window, near) > 0 if len(near) else np.zeros(window.shape, bool)
-
-    result = cropped(Masked(scene, keeps), outlines.extent().overlap(grid.window))
+    result = cropped(Masked(scene, outlines.covers), outlines.extent().overlap(grid.window))
     result.notes += notes
     result.own_files = files
     if (areas := CellAreas(grid)).known:

@@ -1,7 +1,7 @@
 """Two dates of the same ground as one source and one scene, and the bands that they share."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from rsclust.core.bands import Band, list_names, match_bands
@@ -70,27 +70,23 @@ class Pair(Stack):
 
     def __init__(self, before: Scene, after: Scene) -> None:
         self.before, self.after = before, after
-        base, other = before, after
+        takes_later = after.grid.is_placed
         if before.grid.is_placed and after.grid.is_placed:
             if not (_meets(before.grid, after.grid) or _meets(after.grid, before.grid)):
                 raise InputError(
                     f"{before.name} ({grid_extent_text(before.grid)}) and {after.name} "
                     f"({grid_extent_text(after.grid)}) share no ground; check their coordinates."
                 )
-            if Resampled(after, before.grid).source_pixels_a_side > _PLAINLY_FINER:
-                base, other = after, before
-        elif after.grid.is_placed:
-            base, other = after, before
+            takes_later = Resampled(after, before.grid).source_pixels_a_side > _PLAINLY_FINER
+        base, other = (after, before) if takes_later else (before, after)
         parts = [scene if scene is base else placed(scene, base) for scene in (before, after)]
         super().__init__(f"{before.name} to {after.name}", parts, grid=base.grid)
         self.area_ha = base.area_ha
         self.notes += _alignment_notes(base, other)
         first, last = (date_in(os.path.basename(scene.name)) for scene in (before, after))
         if first and last and last < first:
-            doubt = f"By their names, {before.name} is later than {after.name}"
-            self.notes.append(
-                warning(f"{doubt}, so all change is reversed; give the earlier first.")
-            )
+            doubt = f"By their names, {before.name} is later than {after.name}, so all change is"
+            self.notes.append(warning(f"{doubt} reversed; give the earlier first."))
 
 
 def _meets(grid: Grid, other: Grid) -> bool:
@@ -153,22 +149,12 @@ def _kind(scene: Scene) -> str:
 
 
 def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, int]], list[str]]:
-    bands, pairs = [*before.bands, *after.bands], []
+    bands = [*before.bands, *after.bands]
     by_number = all(band.name.isdigit() for band in bands)
-    if not by_number or chosen or before.plan.band_count == after.plan.band_count:
-        for position, band in enumerate(before.bands):
-            with suppress(InputError):  # The later date lacks it.
-                pairs += [(position, n) for n in match_bands([band], after.bands, after.name) or ()]
-    if pairs:
-        used = [{*side} for side in zip(*pairs, strict=True)]
-        return pairs, [
-            f"Left out, as only {scene.name} has it: band {list_names(alone)}."
-            for scene, own in zip((before, after), used, strict=True)
-            if (alone := [band for n, band in enumerate(scene.bands) if n not in own])
-        ]
-    held = (
-        f"{before.name} ({list_names(before.bands)}) and {after.name} ({list_names(after.bands)})"
-    )
+    is_doubtful = by_number and not chosen and before.plan.band_count != after.plan.band_count
+    if pairs := [] if is_doubtful else list(_matches(before, after)):
+        return pairs, list(_unpaired((before, after), pairs))
+    held = " and ".join(f"{scene.name} ({list_names(scene.bands)})" for scene in (before, after))
     if len(before.bands) != len(after.bands) or all(band.meaning for band in bands):
         raise InputError(
             f"The bands of {held} cannot be paired; give the same bands, or pick them with --bands."
@@ -176,6 +162,18 @@ def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, i
     note = f"The bands of {held} were paired in order, as no names agree."
     named = len(bands) > 2 and all(band.named for band in bands)
     return [(n, n) for n in range(len(before.bands))], [warning(note) if named else note]
+
+
+def _matches(before: Scene, after: Scene) -> Iterator[tuple[int, int]]:
+    for position, band in enumerate(before.bands):
+        with suppress(InputError):  # The later date lacks it.
+            yield from ((position, n) for n in match_bands([band], after.bands, after.name) or ())
+
+
+def _unpaired(scenes: Sequence[Scene], pairs: Sequence[tuple[int, int]]) -> Iterator[str]:
+    for scene, used in zip(scenes, zip(*pairs, strict=True), strict=True):
+        if alone := [band for n, band in enumerate(scene.bands) if n not in used]:
+            yield f"Left out, as only {scene.name} has it: band {list_names(alone)}."
 
 
 def _with_bands(scene: Scene, positions: Sequence[int]) -> Scene:

@@ -37,10 +37,8 @@ class PolsarScene(Scene):
         assert item.matrix
         name, (kind, pair, certain, self._convert) = item.name, item.matrix
         reading, self._kind = plan.request.reading, kind
-        self._stack = Stack(
-            name,
-            [_stored(list(own), reading) for _, own in groupby(item.assets, lambda a: a.raster)],
-        )
+        files = (list(own) for _, own in groupby(item.assets, lambda asset: asset.raster))
+        self._stack = stack = Stack(name, [_stored(own, reading) for own in files])
         if not self._convert and (self._stack.dtype.kind == "c") != (kind == "S2"):
             raise InputError(f"{name} holds {self._stack.dtype} values, unlike a {kind} matrix.")
         self._keep_fill, key = reading.keeps_nodata, key_of(item.assets)
@@ -54,14 +52,10 @@ class PolsarScene(Scene):
         self.channels = plan.facts.channels[key]
         held = ELEMENTS["C2" if kind == "C2" else "T3"]
         unit, first = f"power {self.channels.pair or ''}".strip(), max(0, date - 1) * len(held) + 1
-        bands = [
-            Band(text, n, named=True, unit=unit, date=date) for n, text in enumerate(held, first)
-        ]
+        bands = [Band(e, n, named=True, unit=unit, date=date) for n, e in enumerate(held, first)]
         if self.channels.ordered:
             bands[0] = replace(bands[0], meaning=CO_POL)
-        super().__init__(
-            name, item.grid, bands, np.dtype("f4"), self._stack.block_shape, [self._stack]
-        )
+        super().__init__(name, item.grid, bands, np.dtype("f4"), stack.block_shape, [stack])
 
     def _elements(self, window: Window) -> Block:
         block = self._stack.read(window)
@@ -178,7 +172,7 @@ def find_channels(
         return Channels(pair)
     wanted = bool(fitted) and fitted[0].meaning == CO_POL
     if not sample.size:
-        return Channels(pair, wanted or (not fitted and pair is not None))
+        return Channels(pair, wanted if fitted else pair is not None)
     # As shares of each pixel's span, so that a few ships or roofs do not decide.
     first, real, imaginary, second = (sample / (sample[0] + sample[3])).mean(axis=1, dtype=float)
     coherent = np.hypot(real, imaginary) > _MOST_COHERENCE * np.sqrt(first * second)
@@ -189,9 +183,7 @@ def find_channels(
         )
         if wanted:
             return Channels(note=warning(f"{unlike}, unlike the model's; check the product."))
-        return Channels(
-            note=f"{unlike}; {pair} in its config.txt is not relied on." if pair else None
-        )
+        return Channels(note=pair and f"{unlike}; {pair} in its config.txt is not relied on.")
     if first >= second:
         return Channels(pair, wanted or not fitted)
     cross_first = f"C11 of {name} is the weaker channel, so it is taken to be cross-polarised"

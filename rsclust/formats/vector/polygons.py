@@ -146,6 +146,10 @@ class PixelPolygons:
             top, left, int(np.ceil(bottom - 1e-6)) - top, int(np.ceil(right - 1e-6)) - left
         )
 
+    def covers(self, window: Window) -> np.ndarray:
+        near = self.touching(window)
+        return self.burn(window, near) > 0 if len(near) else np.zeros(window.shape, bool)
+
     def burn(self, window: Window, chosen: np.ndarray) -> np.ndarray:
         """For each pixel, 1 + the last of the chosen polygons that holds its centre, or 0."""
         with _rasterize_lock:

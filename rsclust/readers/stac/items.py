@@ -123,7 +123,7 @@ def _document(entry: InputPath) -> Json | None:
 
 
 def _sources(entry: InputPath, document: Json) -> list[Source]:
-    name, path, alone = entry.address, absolute(entry.path), "features" not in document
+    name, alone = entry.address, "features" not in document
     if alone and document.get("type") != "Feature":
         if not entry.named:
             return []
@@ -135,26 +135,28 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
         return [NoItems(name, (entry.path,), f"{name} holds no STAC Item; widen the search.")]
     if not isinstance(items, list) or not all(isinstance(i, dict) and i.get("id") for i in items):
         raise InputError(f"{name} holds something that is no STAC Item; save the search again.")
-    if alone and not entry.named and _is_sidecar(document, path):
+    if alone and not entry.named and _is_sidecar(document, absolute(entry.path)):
         return []
-    from_extra("pystac", path)
+    return _as_sources(items, entry, alone, not alone and bool(_link(document, "next")))
+
+
+def _as_sources(items: list[Json], entry: InputPath, alone: bool, paged: bool) -> list[Source]:
+    from_extra("pystac", path := absolute(entry.path))
     more = warning(
-        f"{name} is one page of a longer search, and the other pages were not read; save them all "
-        "with stac-client search."
+        f"{entry.address} is one page of a longer search, and the other pages were not read; save them "
+        "all with stac-client search."
     )
-    notes = (more,) if not alone and _link(document, "next") else ()
+    notes = (more,) * paged
     found: dict[str, Source] = {}
     for item in items:
-        key = str(item["id"])
-        # An id is free text, and here it names a file.
-        place = os.path.join(os.path.dirname(address(path)), re.sub(r"^\.|[^\w.+-]", "_", key))
         # A search copies Items from their homes, from which their relative hrefs still count.
         home = "" if alone else _link(item, "self")
         base = home if is_remote(home) else path.removeprefix("/vsicurl/")
-        content = msgspec.json.encode(item)
-        found.setdefault(
-            key, StacItem(place, (entry.path,), key, (), content=content, base=base, notes=notes)
-        )
+        # An id is free text, and here it names a file.
+        key, content = str(item["id"]), msgspec.json.encode(item)
+        place = os.path.join(os.path.dirname(address(path)), re.sub(r"^\.|[^\w.+-]", "_", key))
+        source = StacItem(place, (entry.path,), key, (), content=content, base=base, notes=notes)
+        found.setdefault(key, source)
     return list(found.values())
 
 
@@ -216,8 +218,7 @@ def redundant(sources: Sequence[Source]) -> set[str]:
     def is_asset(source: Source) -> bool:
         members = source.members if isinstance(source, ProductSource) else ()
         files = (*source.paths, *(member.container for member in members))
-        return not isinstance(source, StacItem) and any(
-            os.path.realpath(f) in assets for f in files
-        )
+        listed = not assets.isdisjoint(map(os.path.realpath, files))
+        return listed and not isinstance(source, StacItem)
 
     return {s.place for s in sources if isinstance(s, NoItems) or (assets and is_asset(s))}

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,16 +15,15 @@ from rsclust.readers import sensors
 from rsclust.readers.landsat import describe_endings
 from rsclust.readers.product import coarser_copy
 from rsclust.readers.sensors import HLS_L30, HLS_S30, MSS, SENTINEL2, TM, Scale, Sensor
-from rsclust.readers.sentinel2.offset import with_offset
+from rsclust.readers.sentinel2 import with_offset
 from rsclust.readers.source import Item, ReaderOptions
 
 _KEY = re.compile(r"(.+?)(?:_(\d\d)M)?(-JP2)?(?:\.TIFF?)?")
 _CODE = re.compile(r"(?:(?:S[RT]|OLI|TIRS|E?TM|MSS)_)?B0?(\d\d?|8A)(?:_VCID_1)?")
 # Where STAC's common names mean something else than rsclust's.
-_LANDSAT_NAMES = {
-    "NIR08": "nir", "LWIR": "thermal", "LWIR11": "thermal", "LWIR12": "thermal2",
-}  # fmt: skip
+_LANDSAT_NAMES = {"NIR08": "nir", "LWIR": "thermal", "LWIR11": "thermal", "LWIR12": "thermal2"}
 _MSS_NAMES = {"NIR08": "rededge2", "NIR09": "nir"}
+_LANDSAT = sensors.OLI, TM, MSS
 _MTL_FORMS = ("MTL.TXT", "MTL.XML", "MTL.JSON", "MTL")
 
 
@@ -60,59 +59,55 @@ def describe_item(item: Json, base: str, options: ReaderOptions) -> Item:
 
     if sensor is not SENTINEL2 and options.offset is not None:
         raise InputError(f"--offset is for Sentinel-2, and {name} is {sensor.title}; leave it out.")
-    codes = [code for code in [*sensor.meanings, *sensor.quality] if code in assets]
-    files = {code: member(assets[code]) for code in codes}
+    files = {
+        code: member(assets[code]) for code in (*sensor.meanings, *sensor.quality) if code in assets
+    }
     time = datetime.fromisoformat(properties["datetime"])
     time = time.replace(tzinfo=time.tzinfo or UTC)
-    title, level = sensor.title, _level(item)
-    if sensor in (sensors.OLI, TM, MSS):
-        if level.startswith("L1"):
-            return _level1(name, files, assets, member)._replace(day=time.date(), time=time)
-        mission = re.match(r"L[COTE]0?(\d)", name)
-        title = f"Landsat {mission[1]} Level-2" if mission else f"{title} Level-2"
-    unit, offset = None, None
-    if sensor is SENTINEL2:
-        is_top = level == "L1C" and "SCL" not in assets
-        unit = sensors.TOP_OF_ATMOSPHERE if is_top else sensors.SURFACE
-        title, offset = f"{title} {'L1C' if is_top else 'L2A'}", _baseline_offset(item)
-    bands, declared = [], offset is not None
-    for code in (code for code in codes if code in sensor.meanings):
-        usual, asset = sensor.band(code), assets[code]
-        own = 0.0 if _offset_removed(properties, files[code]) else _number(asset, "offset")
+    if sensor in _LANDSAT and _level(item).startswith("L1"):
+        product = _level1(name, files, assets, member)
+    else:
+        product = _as_stated(item, sensor, assets, files, copies, options.offset)
+    return product._replace(day=time.date(), time=time)
+
+
+def _as_stated(
+    item: Json,
+    sensor: Sensor,
+    assets: Mapping[str, Json],
+    files: Mapping[str, Member],
+    copies: Mapping[str, int],
+    asked_offset: float | None,
+) -> Item:
+    """The product with the scales, offsets and nodata that its assets state."""
+    baseline = _baseline_offset(item) if sensor is SENTINEL2 else None
+    title, unit = _title_and_unit(item, sensor, "SCL" in assets)
+    codes, scales, declared = [c for c in files if c in sensor.meanings], {}, baseline is not None
+    for code in codes:
+        usual, asset = sensor.scale(code), assets[code]
+        own = 0.0 if _offset_removed(item["properties"], files[code]) else _number(asset, "offset")
         declared |= own is not None
-        scale = Scale(
-            unit or str(usual.unit),
-            _number(asset, "scale") or usual.scale,
-            next(value for value in (own, offset, usual.offset) if value is not None),
-        )
+        offset = next(value for value in (own, baseline, usual.offset) if value is not None)
+        scale = Scale(unit, _number(asset, "scale") or usual.scale, offset)
         # Catalogues give HLS's temperatures in degrees Celsius, and rsclust in kelvin.
-        stated = None if usual.unit == "kelvin" else scale
-        bands.append(sensor.asset(code, files[code], stated, copy_metres=copies.get(code, 0)))
-    fill = _field(assets[str(bands[0].band.alias)], "nodata")
-    if isinstance(fill, int | float) and math.isfinite(fill):
-        bands = [asset._replace(nodata=(int(fill),)) for asset in bands]
-    product = Item(
-        name,
-        bands,
-        sensor.masks(files),
-        [file.container for file in files.values()],
-        day=time.date(),
-        time=time,
-        title=title,
-        absent=sensor.absent(codes),
-        saturated=sensor.saturated,
-    )
+        scales[code] = usual if usual.unit == "kelvin" else scale
+    fill = _field(assets[codes[0]], "nodata")
+    fill = int(fill) if isinstance(fill, int | float) and math.isfinite(fill) else sensor.fill
+    product = sensor._replace(title=title, fill=fill).item(item["id"], files, scales, copies)
+    product = product._replace(files=[file.container for file in files.values()])
     if sensor is not SENTINEL2:
         return product
-    product = with_offset(product, options.offset, declared)
-    shifted = [files[str(band.alias)] for band in product.bands if band.offset]
-    if options.offset is None and any(_may_have_lost_offset(item, file) for file in shifted):
-        doubt = (
-            f"The offset was applied to {name}, but Earth Search's sentinel-2-l2a may have removed "
-            "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
-        )
-        return product._replace(notes=[*product.notes, warning(doubt)])
-    return product
+    product = with_offset(product, asked_offset, declared)
+    return _doubting_offset(product, item, files) if asked_offset is None else product
+
+
+def _title_and_unit(item: Json, sensor: Sensor, has_classes: bool) -> tuple[str, str]:
+    if sensor is SENTINEL2 and _level(item) == "L1C" and not has_classes:
+        return "Sentinel-2 L1C", sensors.TOP_OF_ATMOSPHERE
+    if sensor in _LANDSAT:
+        mission = re.match(r"L[COTE]0?(\d)", item["id"])
+        return f"{f'Landsat {mission[1]}' if mission else sensor.title} Level-2", sensors.SURFACE
+    return "Sentinel-2 L2A" if sensor is SENTINEL2 else sensor.title, sensors.SURFACE
 
 
 def _by_code(
@@ -123,18 +118,7 @@ def _by_code(
 
     Roles and common names are no guide: both are shared by bands, masks and pictures.
     """
-    ranked = []
-    for key, asset in assets.items():
-        if not (match := _KEY.fullmatch(key.upper())):
-            continue
-        code = _code_of(match[1], sensor)
-        guessed = code is None
-        if guessed and len(bands := asset.get("bands") or asset.get("eo:bands") or []) == 1:
-            name = bands[0].get("name") if isinstance(bands[0], dict) else None
-            code = _code_of(str(name).upper(), sensor)
-        metres = float(match[2] or (guessed and asset.get("gsd")) or 0)
-        ranked.append(((guessed, bool(match[3]), metres), code or match[1], asset))
-    ranked.sort(key=lambda entry: entry[0], reverse=True)
+    ranked = sorted(_ranked(assets, sensor), key=lambda entry: entry[0], reverse=True)
     found, copies = {code: asset for _, code, asset in ranked}, {}
     # ESA makes no coarser B08, though some Items list one.
     for code in (found.keys() & sensor.meanings.keys()) - {"B08"} if resolution else ():
@@ -146,6 +130,22 @@ def _by_code(
         if metres := coarser_copy(sizes, resolution):
             found[code], copies[code] = sizes[metres], metres
     return found, copies
+
+
+def _ranked(
+    assets: Mapping[str, Json], sensor: Sensor
+) -> Iterator[tuple[tuple[bool, bool, float], str, Json]]:
+    """Each asset after its code, and after whether that is a guess, it is JPEG 2000, and its metres."""
+    for key, asset in assets.items():
+        if not (match := _KEY.fullmatch(key.upper())):
+            continue
+        code = _code_of(match[1], sensor)
+        guessed = code is None
+        if guessed and len(bands := asset.get("bands") or asset.get("eo:bands") or []) == 1:
+            name = bands[0].get("name") if isinstance(bands[0], dict) else None
+            code = _code_of(str(name).upper(), sensor)
+        metres = float(match[2] or (guessed and asset.get("gsd")) or 0)
+        yield (guessed, bool(match[3]), metres), code or match[1], asset
 
 
 def _code_of(name: str, sensor: Sensor) -> str | None:
@@ -195,13 +195,19 @@ def _offset_removed(properties: Json, file: Member) -> bool:
     return said and not address(file.container).lower().endswith(".jp2")
 
 
-def _may_have_lost_offset(item: Json, file: Member) -> bool:
+def _doubting_offset(product: Item, item: Json, files: Mapping[str, Member]) -> Item:
     """Earth Search's older collection often denies, wrongly, that it removed it from a GeoTIFF."""
-    place = address(file.container).lower()
-    older = "/sentinel-s2-l2a-cogs/" in place or any(
-        key.endswith(":boa_offset_applied") for key in item["properties"]
+    shifted = (files[str(band.alias)] for band in product.bands if band.offset)
+    places = (address(file.container).lower() for file in shifted)
+    flagged = any(key.endswith(":boa_offset_applied") for key in item["properties"])
+    older = (place for place in places if flagged or "/sentinel-s2-l2a-cogs/" in place)
+    if item.get("collection") == "sentinel-2-c1-l2a" or all(p.endswith(".jp2") for p in older):
+        return product
+    doubt = (
+        f"The offset was applied to {product.name}, but Earth Search's sentinel-2-l2a may have removed "
+        "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
     )
-    return older and item.get("collection") != "sentinel-2-c1-l2a" and not place.endswith(".jp2")
+    return product._replace(notes=[*product.notes, warning(doubt)])
 
 
 def _level1(

@@ -15,9 +15,8 @@ from rsclust.core.limits import SURVEY_BYTES
 from rsclust.formats.remote.overlap import overlapped
 from rsclust.readers.source import Asset, Item
 from rsclust.scenes.fill.findings import Findings, Margin, Values
-from rsclust.scenes.fill.fringes import jpeg_notes
 from rsclust.scenes.fill.search import FillSearch, is_usual_fill
-from rsclust.scenes.fill.survey import survey
+from rsclust.scenes.fill.survey import jpeg_notes, survey
 from rsclust.scenes.plan import AssetKey, FillFound, Plan, key_of
 from rsclust.scenes.rasters import RasterScene, images_of, missing_values, read_assets
 from rsclust.scenes.scene import Scene, View

@@ -17,8 +17,7 @@ from rsclust.formats.vector.polygons import PixelPolygons
 class CloudOutlines(Raster):
     """A one-band raster on `grid`, which is 1 under opaque cloud and cirrus."""
 
-    count = 1
-    block_shape = (1, 1)
+    count, dtypes, block_shape = 1, ("uint8",), (1, 1)
 
     def __init__(self, member: Member, grid: Grid) -> None:
         self.name, self.grid = member.place.name, grid
@@ -32,9 +31,7 @@ class CloudOutlines(Raster):
         self._polygons = PixelPolygons(polygons, f"EPSG:{epsg[1]}" if epsg else None, grid)
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
-        if not len(near := self._polygons.touching(window)):
-            return np.zeros((1, *window.shape), np.uint8)
-        return (self._polygons.burn(window, near) > 0).astype(np.uint8)[None]
+        return self._polygons.covers(window).view(np.uint8)[None]
 
 
 def _polygon(element: ElementTree.Element) -> shapely.Polygon:

@@ -1,1 +1,0 @@
-"""Sentinel-2 products."""
