@@ -7,8 +7,8 @@ from support.rasters import assert_same
 
 from rsclust.kernels.centres import cluster_means, move_members, residuals, squared_distances
 from rsclust.kernels.linear import CHUNK, LinearMap, load_chunk, weigh_chunk
+from rsclust.kernels.packing import encode
 from rsclust.model.rule import nearest_map
-from rsclust.report.results import encode
 from rsclust.run.tally import count_values
 
 SIZES = [(1, 1, 1), (2, 3, CHUNK - 1), (3, 4, CHUNK), (7, 5, CHUNK + 1), (50, 301, 3 * CHUNK + 7)]
