@@ -20,7 +20,7 @@ from rsclust.fitting.opening import reading_state
 from rsclust.formats.raster.class_names import NAMES_TAG
 from rsclust.formats.raster.file import open_raster
 from rsclust.formats.raster.gdal import gdal_environment
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing
 from rsclust.operations.pairing import TwoDates, open_pair
@@ -238,7 +238,7 @@ class MapChange(TwoDates):
             doubt = f"In {name}, 0 has no name and counts as a class; --nodata 0 leaves it out."
             self.notes.append(warning(doubt))
         legend = pairing.legend()
-        layout = Layout.of_map(legend, unchanged_tag(pairing.unchanged))
+        layout = OutputLayout.of_map(legend, unchanged_tag(pairing.unchanged))
         identity = digest([self.name, *(entry.name for entry in legend.classes)])
         by_path = {pool[number].sources[0].place: fault for number, fault in faults.items()}
         self.open = partial(_open_maps, reading, collar, by_path)
@@ -310,7 +310,7 @@ def _lookup(
 
 
 def _transitions(
-    pairing: Pairing, layout: Layout, surveyed: bool, scene: Scene, own: Scene, detailed: bool
+    pairing: Pairing, layout: OutputLayout, surveyed: bool, scene: Scene, own: Scene, detailed: bool
 ) -> Work:
     maps, cells, dtype = maps_in(own), CellAreas(own.grid), np.dtype(layout.dtype)
     # A transition's code is the sum of a part from each date.

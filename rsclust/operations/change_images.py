@@ -16,7 +16,7 @@ from rsclust.core.legend import CHANGE, NO_CHANGE, Legend, MapClass, unchanged_t
 from rsclust.core.workers import Workers
 from rsclust.fitting.opening import reading_state
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, sample_of_pair
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.box import tapered_mean
 from rsclust.kernels.jit import load_linker_in_background
@@ -86,8 +86,8 @@ class ImageChange(TwoDates):
                 self._fit = fit(pair, pool.engine)
         else:
             self.notes.append("Each pair of tiles is fitted by itself; for one fit, give mosaics.")
-        layouts = [Layout.of_map(_LEGENDS[name], unchanged_tag([1]))]
-        layouts += (Layout.of_floats([_MAGNITUDES[name]], {}) for _ in self.layers)
+        layouts = [OutputLayout.of_map(_LEGENDS[name], unchanged_tag([1]))]
+        layouts += (OutputLayout.of_floats([_MAGNITUDES[name]], {}) for _ in self.layers)
         begin = partial(_thresholding, self._fit or fit, layouts)
         identity = digest((name, window, settings.threshold))
         options = reading_state(reading, self.layers)
@@ -173,7 +173,7 @@ def _is_picture(scene: Scene) -> bool:
 
 def _thresholding(
     fitting: ChangeFit | Callable[[Scene, Workers], ChangeFit],
-    layouts: list[Layout],
+    layouts: list[OutputLayout],
     pair: Scene,
     own: Scene,
     detailed: bool,

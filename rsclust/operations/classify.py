@@ -29,7 +29,7 @@ from rsclust.fitting.training import label_use
 from rsclust.formats.crs import crs_name, reproject, to_ground
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, TRAINING_TAG
 from rsclust.formats.raster.gdal import gdal_environment
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import fingerprint, labels_digest
 from rsclust.formats.vector.points import point_layer
 from rsclust.kernels.centres import cluster_means, residuals
@@ -156,7 +156,7 @@ class Classify(Operation):
         self.assessment.learn(self._use)
         self.name, self._identity = model.provenance.method, model_id(model)
         tags = {MODEL_TAG: self._identity} | ({TRAINING_TAG: self._use.digest} if self._use else {})
-        layout = Layout.of_map(model.legend, tags)
+        layout = OutputLayout.of_map(model.legend, tags)
         judge = self.judge if not self._fitted or len(pool) > 1 else None
         begin = partial(_labelling, model, layout, self._layers, judge)
         near = {"halo": model.halo, "accepts": partial(_in_same_units, model)}
@@ -230,7 +230,7 @@ def _in_same_units(model: Model, neighbour: Scene, edge: Block) -> bool:
 
 def _labelling(
     model: Model,
-    layout: Layout,
+    layout: OutputLayout,
     layers: tuple[str | None, str | None],
     judge: Judge | None,
     scene: Scene,
@@ -278,7 +278,7 @@ def _labelling(
             record.model_fit = judge.model_fit(scene, spectra, revisit.pairs(counts["points"]))
 
     tags = {key: text for key, text in layout.tags.items() if key != CLUSTERS_TAG}
-    floats = [Layout.of_floats(bands, tags) for bands in (names, ["confidence"])]
+    floats = [OutputLayout.of_floats(bands, tags) for bands in (names, ["confidence"])]
     # Memberships count twice, as they are slow to write and so the queue of blocks stays full.
     pixel_bytes = max(1, 8 * depths[0] + 4 * depths[1])
     return Work([layout, *compress(floats, layers)], compute, pixel_bytes, finish)

@@ -14,7 +14,7 @@ from rsclust.features import scattering
 from rsclust.features.recipe import Recipe
 from rsclust.features.scattering import SpeckleFilter
 from rsclust.fitting.opening import reading_state, require_polsar
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.readers.source import Inputs
@@ -52,7 +52,7 @@ class Decompose(Operation):
 
     def prepare(self, pool: ScenePool) -> Prepared:
         settings, speckle, halo = self.job[Decomposition], self._speckle, self._speckle.window // 2
-        layout = Layout.of_floats(
+        layout = OutputLayout.of_floats(
             _DECOMPOSITIONS[settings.method][1], {}, not settings.uncompressed
         )
         begin = partial(_decomposing, settings.method, speckle, layout)
@@ -71,7 +71,12 @@ class Decompose(Operation):
 
 
 def _decomposing(
-    method: str, speckle: SpeckleFilter, layout: Layout, scene: Scene, own: Scene, detailed: bool
+    method: str,
+    speckle: SpeckleFilter,
+    layout: OutputLayout,
+    scene: Scene,
+    own: Scene,
+    detailed: bool,
 ) -> Work:
     require_polsar(scene, "decompose")
     function = (

@@ -16,7 +16,7 @@ from rsclust.core.text_files import parse_whole
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.formats.vector.tables import Table, is_csv, read_table
 from rsclust.model.file import encode_model, load_model, model_id
@@ -159,7 +159,7 @@ def _recoding(
                 f"{path} drops the unchanged ground or merges some with change, "
                 "so `sample` and `assess` will treat the result as a plain class map."
             )
-    return Work([Layout.of_map(new, tags)], lambda _, b: ([table.take(raster.codes(b))], {}))
+    return Work([OutputLayout.of_map(new, tags)], lambda _, b: ([table.take(raster.codes(b))], {}))
 
 
 def _find_model(identity: str, *near: str) -> tuple[Model, str] | None:

@@ -20,7 +20,7 @@ from rsclust.core.grid import Window
 from rsclust.core.legend import Legend
 from rsclust.core.limits import MIB
 from rsclust.formats.raster.class_names import MODEL_TAG, SMOOTHED_TAG
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.kernels.box import majority
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.sieve import UNREACHED, clump, sieve
@@ -93,7 +93,7 @@ def _smoothing(
     return Work(layouts, lambda window, _: ([result(window)], {}))
 
 
-def _layout(raster: ClassMap, legend: Legend, fills: list[float]) -> Layout:
+def _layout(raster: ClassMap, legend: Legend, fills: list[float]) -> OutputLayout:
     """The map's own type and nodata. Where none is declared, its fill becomes that."""
     nodata, dtype = raster.nodata, raster.stored_dtype
     if nodata is None:
@@ -101,7 +101,7 @@ def _layout(raster: ClassMap, legend: Legend, fills: list[float]) -> Layout:
     if nodata is None and raster.has_gaps:
         nodata, dtype = raster.missing, raster.dtype
     tags = raster.tags | ({SMOOTHED_TAG: "yes"} if MODEL_TAG in raster.tags else {})
-    return Layout(["class"], str(dtype), nodata, tags, legend)
+    return OutputLayout(["class"], str(dtype), nodata, tags, legend)
 
 
 class _Cells:

@@ -15,7 +15,7 @@ from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend
 from rsclust.formats.crs import pixel_offset
 from rsclust.formats.raster.class_names import colours_tag
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.readers.arrays import ArraySource, RasterArray, array_source
 from rsclust.readers.coordinates import Axes
 from rsclust.readers.cube import axes_for
@@ -99,7 +99,7 @@ def run_lazily(
     return result
 
 
-def _as_dask(chunks: _Chunks, halo: int, layout: Layout) -> Any:
+def _as_dask(chunks: _Chunks, halo: int, layout: OutputLayout) -> Any:
     import dask.array
     from dask.array.overlap import ensure_minimum_chunksize, overlap
 

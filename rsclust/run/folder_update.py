@@ -21,7 +21,7 @@ from rsclust.core.errors import (
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import is_derived, sidecars_of
 from rsclust.formats.publish import Publication
-from rsclust.formats.raster.geotiff import Layout, mosaic_xml
+from rsclust.formats.raster.geotiff import OutputLayout, mosaic_xml
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import FORMAT, BatchReport, TileRecord
 from rsclust.report.maps import Pictures
@@ -360,7 +360,7 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
     tell_of_moves()
 
 
-def _mosaics(folder: BatchFolder, rasters: _Rasters, layout: Layout) -> dict[str, bytes]:
+def _mosaics(folder: BatchFolder, rasters: _Rasters, layout: OutputLayout) -> dict[str, bytes]:
     """A VRT for each group of tiles on one grid, under names that no file of the user's has."""
     paths = (folder.path / f"mosaic{f'-{n}' * (n > 1)}.vrt" for n in count(1))
     free = (path.name for path in paths if not os.path.lexists(path) or folder.owns(path))

@@ -13,7 +13,7 @@ import numpy as np
 from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.formats.publish import Content
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import Search, Tile
@@ -40,7 +40,7 @@ class Work(NamedTuple):
     its block with the halo, and changes nothing. `finish` judges the scene by its summed counts,
     before anything is published."""
 
-    layouts: Sequence[Layout]
+    layouts: Sequence[OutputLayout]
     compute: Callable[[Window, Block], tuple[list[np.ndarray], Counts]]
     pixel_bytes: int = 1
     finish: Callable[[Counts, TileRecord], None] | None = None
@@ -62,7 +62,7 @@ class Prepared(NamedTuple):
     assessment: Assessment
     reads_imagery: bool
     begin: Begin
-    layout: Layout
+    layout: OutputLayout
     identity: str
     options: str
     halo: int = 0
@@ -113,7 +113,7 @@ class Operation:
         raise NotImplementedError
 
     def prepared(
-        self, begin: Begin, layout: Layout, identity: str, options: str = "", **more: Any
+        self, begin: Begin, layout: OutputLayout, identity: str, options: str = "", **more: Any
     ) -> Prepared:
         shared = self.open, self.assessment, self.reads_imagery
         return Prepared(*shared, begin, layout, identity, options, **more)

@@ -13,7 +13,7 @@ from rsclust.core.grid import Grid, Window
 from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.publish import Publication, publishing
 from rsclust.formats.raster.class_names import MODEL_TAG
-from rsclust.formats.raster.geotiff import Layout, RasterWriter
+from rsclust.formats.raster.geotiff import OutputLayout, RasterWriter
 from rsclust.readers.arrays import RasterArray
 from rsclust.readers.source import Inputs, Source
 from rsclust.report.batch import Summary, TileRecord
@@ -102,7 +102,7 @@ def _to_file(operation: Operation, pool: ScenePool) -> Any:
         others = [*needed, *spare]
         with publishing(rasters[::-1], read, output.overwrite, others, needed) as publication:
 
-            def open_sink(position: int, layout: Layout) -> RasterWriter:
+            def open_sink(position: int, layout: OutputLayout) -> RasterWriter:
                 staged = publication.staged(target := rasters[position])
                 return RasterWriter(
                     staged, target, scene.grid, layout, output.cog, engine, publication.checksums
@@ -148,7 +148,7 @@ def summary_of(
 
 
 class _ArraySink:
-    def __init__(self, grid: Grid, layout: Layout) -> None:
+    def __init__(self, grid: Grid, layout: OutputLayout) -> None:
         self._whole, legend = grid.window, layout.legend
         shape = self._whole.shape if legend else (len(layout.names), *self._whole.shape)
         self.array = array = RasterArray(shape, legend.dtype if legend else layout.dtype)
@@ -166,7 +166,7 @@ def _to_memory(operation: Operation, pool: ScenePool) -> RasterArray:
     arrays: list[RasterArray] = []
     with pool[0].open(operation.open) as scene:
 
-        def open_sink(position: int, layout: Layout) -> nullcontext[_ArraySink]:
+        def open_sink(position: int, layout: OutputLayout) -> nullcontext[_ArraySink]:
             arrays.append((sink := _ArraySink(scene.grid, layout)).array)
             return nullcontext(sink)
 

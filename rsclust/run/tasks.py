@@ -30,7 +30,7 @@ from rsclust.core.urls import address
 from rsclust.core.wording import without_secrets
 from rsclust.formats.crs import short_crs
 from rsclust.formats.ownership import is_our_raster
-from rsclust.formats.raster.geotiff import Layout, RasterWriter
+from rsclust.formats.raster.geotiff import OutputLayout, RasterWriter
 from rsclust.formats.remote.fetch import versions_of
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import legible
@@ -53,7 +53,7 @@ class Sink(Protocol):
     def finish(self, counts: dict[int, int]) -> None: ...
 
 
-OpenSink = Callable[[int, Layout], AbstractContextManager[Sink]]
+OpenSink = Callable[[int, OutputLayout], AbstractContextManager[Sink]]
 
 
 def process(
@@ -170,7 +170,7 @@ class TileWork(NamedTuple):
         prepared, (record, attempt, checksums) = self.prepared, result
         staged = [attempt / PurePosixPath(name).name for name in task.names]
 
-        def open_sink(position: int, layout: Layout) -> RasterWriter:
+        def open_sink(position: int, layout: OutputLayout) -> RasterWriter:
             target = self.folder / task.names[position]
             return RasterWriter(
                 staged[position], target, own.grid, layout, self.cog, engine, checksums

@@ -14,7 +14,7 @@ from rsclust.algorithms.mixture import class_moments
 from rsclust.core import counting
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import HALO_SLAB_BYTES, MIB
-from rsclust.formats.raster.geotiff import Layout, _tile_shape
+from rsclust.formats.raster.geotiff import OutputLayout, _tile_shape
 from rsclust.model.blend import FuzzyBlend
 from rsclust.model.rule import Fuzzy
 from rsclust.model.symmetry import Symmetry
@@ -84,7 +84,7 @@ def test_cs3fcm_states_its_limit(cli):
 def test_blocks_of_thousands_of_memberships_fill_whole_tiles():
     grid = Grid(100, 8000)
     scene = SimpleNamespace(block_shape=(1, 8000), bands=[0], dtype=np.dtype("u2"), grid=grid)
-    tile = _tile_shape(grid, Layout.of_floats(["class"] * 2000, {}))
+    tile = _tile_shape(grid, OutputLayout.of_floats(["class"] * 2000, {}))
     block = _block_shape(scene, 0, 4 * 2000)
     assert block[0] % tile[0] == block[1] % tile[1] == 0
     assert block[0] * block[1] * 4 * 2000 <= 16 * MIB

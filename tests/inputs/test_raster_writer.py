@@ -14,10 +14,10 @@ from rsclust.core.legend import Legend, MapClass
 from rsclust.core.workers import Workers
 from rsclust.formats.crs import placement
 from rsclust.formats.raster import geotiff, tile_file
-from rsclust.formats.raster.geotiff import Layout, RasterWriter, halved
+from rsclust.formats.raster.geotiff import OutputLayout, RasterWriter, halved
 
-MAP = Layout.of_map(Legend.of([MapClass(c, str(c), "#102030") for c in (1, 2, 3)]), {})
-FLOATS = Layout.of_floats(list("abcde"), {})
+MAP = OutputLayout.of_map(Legend.of([MapClass(c, str(c), "#102030") for c in (1, 2, 3)]), {})
+FLOATS = OutputLayout.of_floats(list("abcde"), {})
 
 
 def values_for(layout, shape):

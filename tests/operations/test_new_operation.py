@@ -17,7 +17,7 @@ FILE = '''
 
 from functools import partial
 
-from rsclust.formats.raster.geotiff import Layout
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.run.operation import Operation, Work
 from rsclust.run.runner import run
 from rsclust.scenes.load import open_scene
@@ -32,7 +32,7 @@ class Brightening(Settings):
 
 
 SECTIONS = {"Method": [Brightening], "Input": [Reading], "Output": [Output]}
-LAYOUT = Layout.of_floats(["bright"], {})
+LAYOUT = OutputLayout.of_floats(["bright"], {})
 
 
 def brighten(inputs, job):

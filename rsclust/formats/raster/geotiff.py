@@ -32,7 +32,7 @@ from rsclust.formats.raster.tile_file import Packed, TileFile
 _COG_TILE_SIDE = 512
 
 
-class Layout(NamedTuple):
+class OutputLayout(NamedTuple):
     """What a raster holds: a band a name, its tags, and for a class map its legend."""
 
     names: Sequence[str]
@@ -43,14 +43,14 @@ class Layout(NamedTuple):
     compress: bool = True
 
     @classmethod
-    def of_map(cls, legend: Legend, tags: Mapping[str, str]) -> "Layout":
+    def of_map(cls, legend: Legend, tags: Mapping[str, str]) -> "OutputLayout":
         tags = {**tags, CLUSTERS_TAG: "yes"} if legend.clusters else tags
         return cls(["class"], legend.dtype, legend.nodata, tags, legend)
 
     @classmethod
     def of_floats(
         cls, names: Sequence[str], tags: Mapping[str, str], compress: bool = True
-    ) -> "Layout":
+    ) -> "OutputLayout":
         return cls(names, "float32", np.nan, tags, compress=compress)
 
     @property
@@ -69,7 +69,7 @@ class RasterWriter:
         path: Path,
         target: Path,
         grid: Grid,
-        layout: Layout,
+        layout: OutputLayout,
         cog: bool,
         workers: Workers,
         checksums: dict[Path, str] | None = None,
@@ -130,7 +130,9 @@ class RasterWriter:
         """A chain of `.ovr` files for the COG to copy, as GDAL's own mode is slow."""
         if max(self._grid.window.shape) > _COG_TILE_SIDE:
             grid = Grid(-(-self._grid.height // 2), -(-self._grid.width // 2))
-            layout = Layout(["class"], self._layout.dtype, self._layout.nodata, {}, compress=False)
+            layout = OutputLayout(
+                ["class"], self._layout.dtype, self._layout.nodata, {}, compress=False
+            )
             path = beside(self._plain, ".ovr")
             self._overview = RasterWriter(path, self._target, grid, layout, False, self._workers)
             self._stack.enter_context(self._overview)._add_overviews()
@@ -253,7 +255,7 @@ class RasterWriter:
         self._stack.close()
 
 
-def _tile_shape(grid: Grid, layout: Layout) -> tuple[int, int]:
+def _tile_shape(grid: Grid, layout: OutputLayout) -> tuple[int, int]:
     """Square tiles, made lower where a row of unfinished ones would outgrow the budget."""
     side = 512 if max(grid.window.shape) > 1024 else 256
     row_bytes = grid.width * len(layout.names) * np.dtype(layout.dtype).itemsize
@@ -292,7 +294,7 @@ def halved(codes: np.ndarray, nodata: float | None) -> np.ndarray:
 
 
 def mosaic_xml(
-    grid: Grid, windows: Sequence[Window], names: Sequence[str], layout: Layout
+    grid: Grid, windows: Sequence[Window], names: Sequence[str], layout: OutputLayout
 ) -> bytes:
     """A VRT of the named rasters, whose windows count from `grid`. Where they overlap, the first
     shows."""
