@@ -19,7 +19,7 @@ from support.shapes import nine_blobs, two_classes
 
 from benchmarks.peers.files import read_image
 from rsclust.algorithms import peaks
-from rsclust.algorithms.density import Density
+from rsclust.algorithms.peaks import Density
 from rsclust.cli.main import run
 from rsclust.settings.methods import Npso
 

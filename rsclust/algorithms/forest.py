@@ -1,19 +1,12 @@
-"""Forests: the plain one, and the default of randomised trees on multi-scale features."""
+"""Forests: the plain one, and the default of randomised trees on multi-scale features, whose
+labels are first checked by spatial cross-validation."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.algorithms.cross_validation import (
-    FOLDS,
-    agreement,
-    brier_score,
-    credibility,
-    favourites,
-    spatial_folds,
-)
 from rsclust.algorithms.problem import (
     FitInput,
     FitResult,
@@ -24,6 +17,7 @@ from rsclust.algorithms.problem import (
     usual_gap,
 )
 from rsclust.algorithms.trees import grow
+from rsclust.algorithms.trust import polygon_classes
 from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
@@ -51,6 +45,15 @@ _PRINCIPAL, _NOISE_FRACTIONS, _KEY_BANDS = 10, 8, 6
 _EDGE_CONTRAST = 12
 # Keeps bands that never change between neighbours from looking infinitely clean.
 _NOISE_RIDGE = 0.01
+Votes = Iterable[np.ndarray]
+"""Each class's votes for all labels, in turn. With many classes, the whole table is too large."""
+
+_FOLDS = 5
+# A label's class gets a share of the leading class's votes. Between these, trust rises from 0 to 1.
+_DOUBTFUL, _CREDIBLE = 0.1, 0.55
+# A lone label that loses the vote is often right, and only hard.
+_LEAST_TRUST_ALONE = 0.75
+_USUAL_QUANTILE = 0.6
 
 
 def fit(problem: FitInput, settings: Forest) -> FitResult:
@@ -150,7 +153,7 @@ def _cross_check(
 def _held_out_votes(training: Training, splits: list[np.ndarray], problem: FitInput) -> np.ndarray:
     """Mean votes (classes, labels) of trees that have seen only the other folds of each split."""
     learners = training.spread_over_classes(_MOST_FOR_A_FOLD)
-    folds = [split == fold for split in splits for fold in range(FOLDS)]
+    folds = [split == fold for split in splits for fold in range(_FOLDS)]
     folds = [asked for asked in folds if asked.any() and not asked[learners].all()]
 
     def learn(task: tuple[np.ndarray, np.random.Generator]) -> Trees:
@@ -257,3 +260,86 @@ def _noise_fractions(spread: np.ndarray, steps: np.ndarray) -> np.ndarray:
 def _evenly(bands: np.ndarray) -> tuple[int, ...]:
     positions = np.linspace(0, len(bands) - 1, min(len(bands), _KEY_BANDS))
     return tuple(bands[positions.round().astype(int)].tolist())
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def spatial_folds(training: Training, squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each label's fold. A polygon stays whole, and so do the lone labels of one square.
+
+    Each class's places are dealt out in turn, so that no fold takes all of them.
+    """
+    groups = _numbered(training.groups)
+    places = _numbered(np.where(polygon_classes(training) >= 0, -1 - groups, squares))
+    # The rarest class of a place is the one that must not be bunched.
+    sizes = np.bincount(training.classes)
+    rarity = sizes * len(sizes) + np.arange(len(sizes))
+    kinds = np.full(places.max() + 1, rarity.max())
+    np.minimum.at(kinds, places, rarity[training.classes])
+    folds = np.empty(len(kinds), int)
+    folds[np.lexsort((rng.random(len(kinds)), kinds))] = np.arange(len(kinds)) % _FOLDS
+    return folds[places]
+
+
+def credibility(training: Training, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+    """From held-out votes: each label's trust from 0 to 1, and whether it is suspect.
+
+    A polygon is judged whole. Labels are compared with the rest of their class, so a class that is
+    hard to tell, or is labelled in one place only, keeps its labels.
+    """
+    majorities, labels = polygon_classes(training), np.arange(len(training.classes))
+    units = _numbered(np.where(majorities == training.classes, -1 - training.groups, labels))
+    first, sizes = np.unique(units, return_index=True, return_counts=True)[1:]
+    classes = training.classes[first]
+    support, leading = np.zeros((2, len(first)))
+    for position, row in enumerate(votes):
+        means = np.bincount(units, row) / sizes + 1e-4
+        np.copyto(support, means, where=classes == position)
+        np.maximum(leading, means, out=leading)
+    support /= leading
+    # Stray pixels in other classes' patches may outnumber a class's polygons, and set no standard.
+    stray = (majorities[first] >= 0) & (majorities[first] != classes)
+    for own in (classes == position for position in np.unique(classes)):
+        standard = own & ~stray if (own & ~stray).any() else own
+        support[own] /= np.quantile(support[standard], _USUAL_QUANTILE)
+    trust = np.interp(support, (_DOUBTFUL, _CREDIBLE), (0, 1))[units]
+    trust[training.checked] = 1
+    floor = _LEAST_TRUST_ALONE * (majorities < 0)
+    return floor + (1 - floor) * trust, trust < 0.5
+
+
+def brier_score(votes: Votes, training: Training, counted: np.ndarray) -> float:
+    """The mean squared error of the votes on the `counted` labels."""
+    own, squares = np.zeros((2, len(counted)), np.float32)
+    for position, row in enumerate(votes):
+        np.copyto(own, row, where=training.classes == position)
+        squares += np.square(row)
+    return float(np.average(squares - 2 * own + 1, weights=training.weights * counted))
+
+
+def favourites(votes: Votes, barred: np.ndarray) -> np.ndarray:
+    """Each label's class with the most votes, other than its `barred` one. Ties go to the first."""
+    most, classes = np.full(len(barred), -1.0), np.zeros(len(barred), np.int64)
+    for position, row in enumerate(votes):
+        ahead = (row > most) & (barred != position)
+        most[ahead], classes[ahead] = row[ahead], position
+    return classes
+
+
+def agreement(
+    training: Training, votes: Votes, folds: np.ndarray, labelled: np.ndarray
+) -> CrossValidation | None:
+    """How often held-out votes match the labels, of which each class has `labelled` in all.
+
+    A class that lies in one fold cannot be tested.
+    """
+    classes = training.classes
+    tested = np.bincount(np.unique(classes * _FOLDS + folds) // _FOLDS) > 1
+    if not tested.any():
+        return None
+    winners = favourites(votes, np.full(len(classes), -1))
+    rates = np.bincount(classes, winners == classes) / np.bincount(classes)
+    by_class = dict(zip(training.names, np.where(tested, rates, np.array(None)), strict=True))
+    return CrossValidation(_FOLDS, float(np.average(rates, weights=labelled * tested)), by_class)

@@ -132,10 +132,8 @@ class Breeder:
             return genes._replace(centres=centres + steps * (rng.random(steps.shape) < chance))
         if rng.random() >= chance:
             return genes
-        position, changed = (
-            rng.integers(len(genes.centres)),
-            Genes(*(part.copy() for part in genes)),
-        )
+        position = rng.integers(len(genes.centres))
+        changed = Genes(*(part.copy() for part in genes))
         for part, fresh in zip(changed, self.random_genes(1, rng), strict=True):
             part[position] = fresh[0]
         return changed
@@ -158,12 +156,8 @@ def evolve(
     known: dict[bytes, Scored] = {}
     for _ in workers.track("Evolving", range(generations + 1), generations + 1):
         # A converging population repeats itself, and each distinct chromosome is scored once.
-        keys = [
-            blake2b(b"".join(part.tobytes() for part in genes)).digest() for genes in population
-        ]
-        fresh = {
-            key: genes for key, genes in zip(keys, population, strict=True) if key not in known
-        }
+        keys = [blake2b(b"".join(map(np.ndarray.tobytes, genes))).digest() for genes in population]
+        fresh = {key: own for key, own in zip(keys, population, strict=True) if key not in known}
         known = {key: known[key] for key in keys if key in known}
         known |= zip(fresh, workers.map(search.evaluate, list(fresh.values())), strict=True)
         outcomes = [known[key] for key in keys]

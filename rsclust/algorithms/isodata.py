@@ -32,6 +32,10 @@ class _Limits(NamedTuple):
     most: int
     min_samples: int
 
+    def splits(self, count: int, passes_done: int) -> bool:
+        crowded = count >= 2 * self.desired or count > self.most
+        return 2 * count <= self.desired or (passes_done % 2 == 0 and not crowded)
+
 
 class _Clusters(NamedTuple):
     """Means and deviations (clusters, features), counts, and mean distances to the centre."""
@@ -61,8 +65,7 @@ def fit(problem: FitInput, settings: Isodata) -> FitResult:
     # The later passes only move centres, so that no freshly split cluster is left unsettled.
     while len(inertias) < settings.max_iterations // 2 and idle < _IDLE_PASSES:
         count, centres = len(clusters.centres), clusters.centres
-        crowded = count >= 2 * limits.desired or count > limits.most
-        if 2 * count <= limits.desired or (len(inertias) % 2 == 0 and not crowded):
+        if limits.splits(count, len(inertias)):
             centres = _split(clusters, split_above, limits)
             splits += len(centres) - count
         if len(centres) == count:

@@ -1,4 +1,4 @@
-"""Clusters around the peaks of the pixels' density."""
+"""Clusters around the peaks of the pixels' kernel density, by mean shift or a niche swarm."""
 
 import itertools
 import math
@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.algorithms.density import Density, absorb
 from rsclust.algorithms.kmeans import Partition, gains_little, lloyd, quick_kmeans
 from rsclust.algorithms.problem import (
     Count,
@@ -15,15 +14,18 @@ from rsclust.algorithms.problem import (
     after_passes,
     choose_count,
     distinct_pixels,
+    neighbour_distances,
     prefix,
     scatter_of,
 )
 from rsclust.algorithms.search import spread_centres
 from rsclust.core.diagnostics import Curve, Diagnostics
 from rsclust.kernels.centres import squared_distances
-from rsclust.model.rule import Nearest
+from rsclust.model.rule import Nearest, posteriors
 from rsclust.settings.methods import MeanShift, Npso
 
+_DENSITY_PIXELS = 1500
+_NEIGHBOUR = 10
 _SETTLED = 1e-3
 _BIC_PIXELS = 2000
 _BIC_COUNTS = (*range(2, 16), 20, 30, 40, 60, 80, 120)
@@ -31,6 +33,39 @@ _SWARM_PIXELS = 3000
 _COGNITIVE_WEIGHT = 1.2
 _PUBLISHED_RADIUS = 0.1
 _REFINING_PASSES = 100
+
+
+class Density:
+    """f(p) = mean exp(-|p - x|^2 / h^2). By default h is the median distance to a tenth neighbour."""
+
+    def __init__(self, features: np.ndarray, bandwidth: float | None = None) -> None:
+        self.pixels = prefix(features, _DENSITY_PIXELS)
+        if bandwidth is None:
+            bandwidth = float(np.median(neighbour_distances(self.pixels, _NEIGHBOUR)))
+        if bandwidth == 0:
+            distinct = distinct_pixels(self.pixels)
+            # Among a handful of values a tenth neighbour lies in another cluster.
+            few = distinct.shape[1] <= 3 * _NEIGHBOUR
+            gaps = neighbour_distances(distinct, 1 if few else _NEIGHBOUR)
+            bandwidth = float(gaps.min() / 3 if few else np.median(gaps)) or 1.0
+        self.bandwidth = bandwidth
+
+    def weigh(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For points (points, features): each pixel's share of f (pixels, points), and ln f."""
+        exponents = squared_distances(points.T.astype(np.float32), self.pixels.T)
+        exponents *= np.float32(-1 / self.bandwidth**2)
+        shares, totals = posteriors(exponents)
+        return shares, totals.astype(np.float64) - np.log(self.pixels.shape[1])
+
+
+def absorb(points: np.ndarray, strengths: np.ndarray, radius: float) -> np.ndarray:
+    """For each point the one that it joins: the strongest survivor within `radius`, or itself."""
+    near = squared_distances(points.T.astype(np.float32), points) <= radius**2
+    owners = np.where(near.sum(axis=1) == 1, np.arange(len(points)), -1)
+    for point in np.argsort(-strengths, kind="stable"):
+        if owners[point] < 0:
+            owners[near[point] & (owners < 0)] = point
+    return owners
 
 
 def fit_mean_shift(problem: FitInput, settings: MeanShift) -> FitResult:
@@ -131,9 +166,8 @@ def run_swarm(
     recent, history = [heights.copy()], []
     particles = np.arange(len(positions))
     leader_of = np.full(len(positions), -1)
-    for step, inertia in enumerate(
-        np.linspace(settings.inertia, settings.final_inertia, settings.max_iterations)
-    ):
+    inertias = np.linspace(settings.inertia, settings.final_inertia, settings.max_iterations)
+    for step, inertia in enumerate(inertias):
         free, leads = (leader_of < 0)[:, None], (leader_of == particles)[:, None]
         chance = rng.random(positions.shape)
         alone = _COGNITIVE_WEIGHT * chance * (bests - positions)
@@ -150,9 +184,8 @@ def run_swarm(
         spread = np.std(np.exp(recent) if published else recent, axis=0)
         stalled = (spread < (1e-4 if published else 0.01)) & (len(recent) == 3)
         founders = free[:, 0] & (stalled | (step == settings.max_iterations - 1))
-        leader_of = _regroup(
-            np.where(founders, particles, leader_of), positions, bests, heights, radius
-        )
+        leader_of = np.where(founders, particles, leader_of)
+        leader_of = _regroup(leader_of, positions, bests, heights, radius)
         history.append(float(np.count_nonzero(leader_of == particles)))
     leaders = leader_of == particles
     return Niches(bests[leaders], heights[leaders], history, radius)
@@ -209,9 +242,8 @@ def _regroup(
     regrouped[ranked] = survivors[niche]
     if (free := np.flatnonzero(leader_of < 0)).size:
         gaps = squared_distances(positions[free].T.astype(np.float32), bests[survivors])
-        regrouped[free] = np.where(
-            gaps.min(axis=0) <= radius**2, survivors[gaps.argmin(axis=0)], -1
-        )
+        within = gaps.min(axis=0) <= radius**2
+        regrouped[free] = np.where(within, survivors[gaps.argmin(axis=0)], -1)
     return regrouped
 
 
@@ -231,7 +263,6 @@ def spherical_bic(sizes: np.ndarray, squared_error: float, features: int) -> flo
     sizes = sizes[sizes > 0]
     pixels = sizes.sum()
     variance = max(squared_error / (pixels * features), 1e-12)
-    likelihood = sizes @ np.log(sizes / pixels) - pixels * features / 2 * (
-        np.log(2 * np.pi * variance) + 1
-    )
+    per_value = np.log(2 * np.pi * variance) + 1
+    likelihood = sizes @ np.log(sizes / pixels) - pixels * features / 2 * per_value
     return float(likelihood - len(sizes) * (features + 1) / 2 * np.log(pixels))

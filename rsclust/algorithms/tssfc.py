@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.algorithms import tssfc_published
+from rsclust.algorithms import published
 from rsclust.algorithms.kmeans import quick_kmeans
 from rsclust.algorithms.mixture import (
     Moments,
@@ -68,7 +68,7 @@ class _Widening(NamedTuple):
 
 def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     if settings.as_published:
-        return tssfc_published.fit(problem, settings)
+        return published.fit_tssfc(problem, settings)
     everything, gap = problem.labelled, problem.neighbour_gap()
     majorities = polygon_classes(everything)
     chosen, limit = everything.spread_over_classes(_MOST_FITTED), _SMOOTHING_CONTRAST * gap

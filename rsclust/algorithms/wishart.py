@@ -1,22 +1,14 @@
-"""The PolSAR classifiers: each finds starting centres in its own way, then runs Wishart passes."""
+"""The radar classifiers: each finds starting centres in its own way, then runs Wishart passes."""
 
 import itertools
-from functools import partial
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from rsclust.algorithms.kmeans import Partition, quick_kmeans
 from rsclust.algorithms.mixture import class_moments, maximise, mixture_from
-from rsclust.algorithms.problem import FitInput, FitResult, prefix
-from rsclust.algorithms.wishart_passes import (
-    WishartClasses,
-    cluster_backscatter,
-    diagnostics_of,
-    from_classes,
-    kmeans_start,
-    positive_definite,
-    refine,
-    without_quad_pol,
-)
+from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
 from rsclust.core.colours import mechanism_colours
 from rsclust.core.diagnostics import Diagnostics, Scatter
 from rsclust.core.errors import InputError
@@ -34,17 +26,22 @@ from rsclust.features.scattering import (
     zone_edges,
 )
 from rsclust.kernels.centres import cluster_means
-from rsclust.model.rule import Rule
+from rsclust.model.rule import Nearest, Rule
 from rsclust.model.wishart import (
     DiagonalWishart,
     FreemanGate,
     Gate,
+    GatedWishart,
     MixtureGate,
     Wishart,
+    diagonal_map,
+    positive_definite,
     powers_of,
+    wishart_map,
     wishart_terms,
+    with_groups,
 )
-from rsclust.settings.methods import WishartMethod
+from rsclust.settings.methods import CLASSES_WITHOUT_QUAD_POL, WishartMethod
 
 _FILLING_SHARE = 0.6
 _PLOTTED = 2500
@@ -54,31 +51,52 @@ _PUBLISHED_SUBCLASSES = (2, 3, 1)
 _BINS = 30
 _DEFAULT_CLASSES = 15
 _FEWEST_IN_A_CATEGORY = 3
+# Filtered speckle hardly ever lies this far above its level.
+_SPECKLE_REACH_DB = 6
+
+
+class _Classes(NamedTuple):
+    """Centres (clusters, elements) with their class numbers and, if gated, their groups.
+
+    After `_refine`, `labels` is the assignment that these centres give and `changes` the share of
+    pixels that each pass moved.
+    """
+
+    centres: np.ndarray
+    numbers: np.ndarray
+    groups: np.ndarray | None = None
+    gate: Gate | None = None
+    labels: np.ndarray | None = None
+    changes: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def rule(self, looks: float, dates: int = 1) -> Wishart | GatedWishart:
+        wishart = Wishart(self.centres, looks, dates)
+        if self.gate is None or self.groups is None:
+            return wishart
+        return GatedWishart(self.gate, tuple(self.groups.tolist()), wishart)
 
 
 def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
     planes, notes = problem.features, list[str]()
     if not (quad := len(planes) == 9 and problem.dates == 1):
-        kind = {0: "is backscatter", 1: "is not quad-pol"}.get(problem.dates, "has several dates")
-        settings, notes = without_quad_pol(problem, settings, kind)
+        settings, notes = _without_quad_pol(problem, settings)
     method = settings.chosen(problem.training is not None)
     if method == "supervised":
         return _supervised(problem)
     if not problem.dates:
-        fitted = cluster_backscatter(problem, settings)
-        fitted.diagnostics.notes += notes
-        return fitted
+        return _cluster_backscatter(problem, settings, notes)
     figures: dict[str, object] = {}
     if method == "gmm":
         result, figures = _from_mixture(problem, settings)
     elif method == "freeman":
         result = _from_freeman(problem, settings)
     elif method == "cluster":
-        result = refine(problem, _spread_start(problem, problem.cluster_count(settings)), settings)
+        result = _refine(problem, _spread_start(problem, problem.cluster_count(settings)), settings)
     else:
         result = _from_zones(problem, settings, with_anisotropy=method == "h-a-alpha")
-    diagnostics = diagnostics_of(result.changes, settings, method=method, **figures)
-    diagnostics.notes += [*notes, *result.notes]
+    notes += result.notes
+    diagnostics = _diagnostics(result.changes, settings, notes, method=method, **figures)
     rule = result.rule(problem.looks, problem.dates)
     if not quad:
         return FitResult(rule, diagnostics)
@@ -86,51 +104,47 @@ def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
     kinds = _mechanism_fractions(planes, result.labels, len(result.centres)).argmax(1)
     if method == "gmm" and result.gate:
         diagnostics.notes += _one_mechanism_notes(kinds[result.labels])
-    return FitResult(
-        rule, diagnostics, named=_by_mechanism(kinds, result), scatter=_plane(planes, rule)
-    )
+    named = _by_mechanism(kinds, result)
+    return FitResult(rule, diagnostics, named=named, scatter=_plane(planes, rule))
 
 
 def _supervised(problem: FitInput) -> FitResult:
     """Each class's mean matrix or, for backscatter, its mean powers."""
-    training, rule = problem.labelled, None
-    count, diagnostics = len(training.names), Diagnostics(figures={"method": "supervised"})
+    training, diagnostics = problem.labelled, Diagnostics(figures={"method": "supervised"})
     planes = training.features if problem.dates else powers_of(training.features)
-    means, scatter = cluster_means(planes, training.classes, count)[0], None
-    if problem.dates:
-        centres, diagnostics.notes = positive_definite(means, problem.dates)
-        rule = Wishart(centres, problem.looks, problem.dates)
-        scatter = _plane(problem.features, rule) if centres.shape[1] == 9 else None
-    return FitResult.of_labels(
-        rule or DiagonalWishart(means, problem.looks), diagnostics, training
-    )._replace(scatter=scatter)
+    means = cluster_means(planes, training.classes, len(training.names))[0]
+    if not problem.dates:
+        return FitResult.of_labels(DiagonalWishart(means, problem.looks), diagnostics, training)
+    centres, diagnostics.notes = positive_definite(means, problem.dates)
+    rule = Wishart(centres, problem.looks, problem.dates)
+    scatter = _plane(problem.features, rule) if centres.shape[1] == 9 else None
+    return FitResult.of_labels(rule, diagnostics, training)._replace(scatter=scatter)
 
 
-def _from_zones(
-    problem: FitInput, settings: WishartMethod, with_anisotropy: bool
-) -> WishartClasses:
+def _from_zones(problem: FitInput, settings: WishartMethod, with_anisotropy: bool) -> _Classes:
     planes = problem.features
     entropy, anisotropy, alpha = h_a_alpha(planes)
     zones = h_alpha_zones(entropy, alpha)
     # Zone 9 is all but infeasible and starts no class, unless there is nothing else.
-    start = from_classes(planes, zones if zones.min() < 9 else zones - 1, 8)
-    result = refine(problem, start, settings)
+    start = _from_classes(planes, zones if zones.min() < 9 else zones - 1, 8)
+    result = _refine(problem, start, settings)
     if not with_anisotropy:
         return result
-    start = from_classes(planes, result.numbers[result.labels] + 8 * (anisotropy > 0.5), 16)
-    return refine(problem, start._replace(changes=result.changes, notes=result.notes), settings)
+    start = _from_classes(planes, result.numbers[result.labels] + 8 * (anisotropy > 0.5), 16)
+    return _refine(problem, start._replace(changes=result.changes, notes=result.notes), settings)
 
 
-def _spread_start(problem: FitInput, count: int) -> WishartClasses:
+def _spread_start(problem: FitInput, count: int) -> _Classes:
     """Centres from k-means on the logarithmic features, numbered from dark to bright."""
-    logarithms = partial(per_date, log_features, dates=problem.dates)
-    seeds, planes = kmeans_start(problem, count, logarithms)
-    centres = from_classes(planes, seeds.label(logarithms(planes)) + 1, count).centres
+    planes = _seed_pixels(problem, count)
+    logarithms = per_date(log_features, planes, problem.dates)
+    seeds = Nearest(quick_kmeans(logarithms, count, problem.rng).centres)
+    centres = _from_classes(planes, seeds.label(logarithms) + 1, count).centres
     power = sum(map(span_of, np.split(centres.T, problem.dates)))
-    return WishartClasses(centres[np.argsort(power)], np.arange(1, len(centres) + 1))
+    return _Classes(centres[np.argsort(power)], np.arange(1, len(centres) + 1))
 
 
-def _by_mechanism(kinds: np.ndarray, result: WishartClasses) -> list[MapClass]:
+def _by_mechanism(kinds: np.ndarray, result: _Classes) -> list[MapClass]:
     """Classes named after their largest Freeman power, and counted in the order of their codes."""
     colours, classes = mechanism_colours(kinds, span_of(result.centres.T)), []
     for number, kind, colour in zip(result.numbers.tolist(), kinds, colours, strict=True):
@@ -168,31 +182,14 @@ def _mechanism_fractions(planes: np.ndarray, labels: np.ndarray, count: int) -> 
     return (powers / np.maximum(powers.sum(axis=0), 1e-300)).T
 
 
-def _from_mixture(
-    problem: FitInput, settings: WishartMethod
-) -> tuple[WishartClasses, dict[str, object]]:
+def _from_mixture(problem: FitInput, settings: WishartMethod) -> tuple[_Classes, dict[str, object]]:
     """Three scattering groups by a Gaussian mixture, then Wishart classes from each."""
     planes = problem.features
     gate: Gate = _fit_gate(problem)
     groups = gate.label(planes)
-    fractions = _mechanism_fractions(planes, groups, gate.shape[0])
-    namings = itertools.permutations(range(3), len(fractions))
-    mechanisms = np.array(
-        max(namings, key=lambda naming: fractions[range(len(naming)), naming].sum())
-    )
-    notes = [
-        f"The {MECHANISMS[mechanism]} group's largest power is {MECHANISMS[shares.argmax()]}."
-        for mechanism, shares in zip(mechanisms, fractions, strict=True)
-        if shares.any() and shares.argmax() != mechanism
-    ]
-    figures: dict[str, object] = {
-        f"{MECHANISMS[mechanism]}_group_powers": dict(
-            zip(MECHANISMS, shares.round(3).tolist(), strict=True)
-        )
-        for mechanism, shares in zip(mechanisms, fractions, strict=True)
-    }
+    mechanisms, notes, figures = _named_groups(_mechanism_fractions(planes, groups, gate.shape[0]))
     if settings.variant >= 3:
-        refined = refine(problem, from_classes(planes, groups + 1, len(mechanisms)), settings)
+        refined = _refine(problem, _from_classes(planes, groups + 1, len(mechanisms)), settings)
         gate, mechanisms = Wishart(refined.centres, problem.looks), mechanisms[refined.numbers - 1]
         groups = gate.label(planes)
 
@@ -213,16 +210,29 @@ def _from_mixture(
     if absent := [name for position, name in enumerate(MECHANISMS) if position not in mechanisms]:
         notes.append(f"No pixel is {' or '.join(absent)} scattering, so there are fewer classes.")
     within = gate if settings.variant % 2 == 0 else None
-    start = WishartClasses(
+    start = _Classes(
         np.array(centres), np.array(numbers), np.array(owners), within, notes=tuple(notes)
     )
-    result = refine(problem, start, settings)
+    result = _refine(problem, start, settings)
     assert result.groups is not None
     figures["starting_groups"] = {
         str(number): MECHANISMS[mechanisms[group]]
         for number, group in zip(result.numbers, result.groups, strict=True)
     }
     return result, figures
+
+
+def _named_groups(fractions: np.ndarray) -> tuple[np.ndarray, list[str], dict[str, object]]:
+    """A different mechanism for each group, with the most power in all; and notes and figures."""
+    namings = itertools.permutations(range(3), len(fractions))
+    best = max(namings, key=lambda naming: fractions[range(len(naming)), naming].sum())
+    notes, figures = list[str](), dict[str, object]()
+    for mechanism, shares in zip(best, fractions, strict=True):
+        name, rounded = MECHANISMS[mechanism], shares.round(3).tolist()
+        figures[f"{name}_group_powers"] = dict(zip(MECHANISMS, rounded, strict=True))
+        if shares.any() and shares.argmax() != mechanism:
+            notes.append(f"The {name} group's largest power is {MECHANISMS[shares.argmax()]}.")
+    return np.array(best), notes, figures
 
 
 def _fit_gate(problem: FitInput) -> MixtureGate:
@@ -250,7 +260,7 @@ def _equal_bins(planes: np.ndarray, power: np.ndarray, count: int) -> tuple[np.n
     return means[sizes > 0], sizes[sizes > 0]
 
 
-def _from_freeman(problem: FitInput, settings: WishartMethod) -> WishartClasses:
+def _from_freeman(problem: FitInput, settings: WishartMethod) -> _Classes:
     """Lee and others (2004): classes that stay within one scattering category."""
     planes, wanted = problem.features, settings.classes or _DEFAULT_CLASSES
     powers = freeman(planes)
@@ -270,13 +280,11 @@ def _from_freeman(problem: FitInput, settings: WishartMethod) -> WishartClasses:
         pair = _closest_pair(centres, sizes, groups, 2 * planes.shape[1] / wanted)
         centres[pair[0]] = np.average(centres[pair], axis=0, weights=sizes[pair])
         sizes[pair[0]] = sizes[pair].sum()
-        centres, sizes, groups = (
-            np.delete(array, pair[1], 0) for array in (centres, sizes, groups)
-        )
+        centres, sizes, groups = (np.delete(own, pair[1], 0) for own in (centres, sizes, groups))
     order = np.lexsort((span_of(centres.T), groups))
     numbers = np.arange(1, len(order) + 1)
-    start = WishartClasses(centres[order], numbers, groups[order], FreemanGate(tuple(mechanisms)))
-    return refine(problem, start, settings)
+    start = _Classes(centres[order], numbers, groups[order], FreemanGate(tuple(mechanisms)))
+    return _refine(problem, start, settings)
 
 
 def _closest_pair(
@@ -289,6 +297,104 @@ def _closest_pair(
     roomy = (np.bincount(groups)[groups] > _FEWEST_IN_A_CATEGORY)[:, None]
     for preferred in (roomy, sizes[:, None] + sizes <= largest):
         allowed = allowed & preferred if (allowed & preferred).any() else allowed
-    return list(
-        divmod(int(np.where(allowed, distances + distances.T, np.inf).argmin()), len(centres))
-    )
+    closest = np.where(allowed, distances + distances.T, np.inf).argmin()
+    return list(divmod(int(closest), len(centres)))
+
+
+def _from_classes(planes: np.ndarray, numbers: np.ndarray, highest: int) -> _Classes:
+    """The means of the classes numbered 1 to `highest` that have pixels."""
+    means, counts = cluster_means(planes, numbers, max(highest, int(numbers.max())) + 1)
+    present = 1 + np.flatnonzero(counts[1 : highest + 1])
+    return _Classes(means[present], present)
+
+
+def _without_quad_pol(
+    problem: FitInput, settings: WishartMethod
+) -> tuple[WishartMethod, list[str]]:
+    """Settings that choose `supervised` or `cluster`, and notes."""
+    if settings.chosen(problem.training is not None) in ("supervised", "cluster"):
+        return settings, []
+    kind = {0: "is backscatter", 1: "is not quad-pol"}.get(problem.dates, "has several dates")
+    needs = f"quad-pol data of one date, and this {kind}"
+    if settings.method:
+        raise InputError(
+            f"--method {settings.method} needs {needs}; leave it out, and give -k for clusters "
+            "or --training for supervised classes."
+        )
+    settings.refuse(f"is for {needs}", "variant", "subclasses")
+    return settings.changed(classes=CLASSES_WITHOUT_QUAD_POL), [
+        f"The data {kind}, so {CLASSES_WITHOUT_QUAD_POL} classes start from k-means on log "
+        "powers (--method cluster); -k sets another count."
+    ]
+
+
+def _diagnostics(
+    changes: Sequence[float], settings: WishartMethod, notes: list[str], **figures: object
+) -> Diagnostics:
+    converged = True if changes[-1] < settings.switch_threshold else None
+    passes = after_passes("share of pixels that changed class", [*changes], converged, **figures)
+    passes.notes += notes
+    return passes
+
+
+def _refine(problem: FitInput, start: _Classes, settings: WishartMethod) -> _Classes:
+    """Assign matrices and average them in turn, ending on an assignment.
+
+    Classes that empty are dropped, and the rest keep their numbers.
+    """
+    centres, numbers, groups, gate = start[:4]
+    planes, group_count = problem.features, gate.shape[0] if gate else 0
+    if gate:
+        planes = with_groups(planes, gate.label(planes), group_count)
+    partition, notes, changes = Partition(planes, problem.workers), list(start.notes), []
+    while True:
+        centres, raised = positive_definite(centres, problem.dates)
+        notes += raised
+        distances = wishart_map(centres, groups if gate else None, group_count, problem.dates)
+        changes.append(partition.assign_by(distances) / planes.shape[1])
+        keep = partition.counts > 0
+        if gate and groups is not None:
+            keep |= ~np.isin(groups, groups[keep])  # A gate's group must keep a centre.
+        if not keep.all():
+            notes.append(f"Class {', '.join(map(str, numbers[~keep]))} emptied and was dropped.")
+            renumbered = (keep.cumsum() - 1).astype(np.uint16)
+            partition.relabel(renumbered[partition.labels], int(keep.sum()))
+            centres, numbers = centres[keep], numbers[keep]
+            groups = None if groups is None else groups[keep]
+        if changes[-1] < settings.switch_threshold or len(changes) == settings.max_iterations:
+            history = (*start.changes, *changes), tuple(dict.fromkeys(notes))
+            return _Classes(centres, numbers, groups, gate, partition.labels, *history)
+        means = partition.means()[:, : centres.shape[1]]
+        centres = np.where(partition.counts[:, None] > 0, means, centres)
+
+
+def _seed_pixels(problem: FitInput, count: int) -> np.ndarray:
+    return prefix(problem.features, max(16_384, 100 * count))
+
+
+def _cluster_backscatter(problem: FitInput, settings: WishartMethod, notes: list[str]) -> FitResult:
+    """Passes over powers, from k-means on the decibels."""
+    decibels, count = problem.features, problem.cluster_count(settings)
+    seeds = Nearest(quick_kmeans(_seed_pixels(problem, count), count, problem.rng).centres)
+    means, sizes = _calm_means(decibels, seeds.label(decibels), count)
+    partition, centres = Partition(powers_of(decibels), problem.workers), means[sizes > 0]
+    changes = []
+    for _ in range(settings.max_iterations):
+        changes.append(partition.assign_by(diagonal_map(centres)) / decibels.shape[1])
+        if changes[-1] < settings.switch_threshold:
+            break
+        means, sizes = _calm_means(decibels, partition.labels, len(centres))
+        centres = np.where(sizes[:, None] > 0, means, centres)
+    centres = centres[partition.counts > 0]
+    if len(centres) < count:
+        notes = [f"Only {len(centres)} of the {count} classes have pixels.", *notes]
+    diagnostics = _diagnostics(changes, settings, notes, method="cluster")
+    return FitResult(DiagonalWishart(centres, problem.looks), diagnostics)
+
+
+def _calm_means(
+    decibels: np.ndarray, labels: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean powers and pixel counts. Uncapped, a few buildings would outweigh a class's fields."""
+    caps = cluster_means(decibels, labels, count)[0].T.astype(np.float32) + _SPECKLE_REACH_DB
+    return cluster_means(powers_of(np.minimum(decibels, caps.take(labels, axis=1))), labels, count)

@@ -15,10 +15,17 @@ from rsclust.core.block import Block, physical_values
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.features import optional_steps
-from rsclust.features.indices import Index, Indices
 from rsclust.features.scattering import Despeckle, LogFeatures, SpeckleFilter
-from rsclust.features.step import Corner, OptionalStep, Step
-from rsclust.features.window import Edges, GreyWindow, WindowStatistics
+from rsclust.features.step import (
+    Corner,
+    Edges,
+    GreyWindow,
+    Index,
+    Indices,
+    OptionalStep,
+    Step,
+    WindowStatistics,
+)
 from rsclust.kernels.linear import LinearMap
 from rsclust.scenes.request import KeptOptions, Request
 from rsclust.scenes.timeline import Timeline

@@ -22,10 +22,9 @@ from rsclust.core.version import __version__
 from rsclust.core.wording import first_few
 from rsclust.core.workers import Workers
 from rsclust.features import optional_steps
-from rsclust.features.indices import indices_for
 from rsclust.features.recipe import Recipe
 from rsclust.features.scattering import SpeckleFilter
-from rsclust.features.window import EdgePixels
+from rsclust.features.step import EdgePixels, indices_for
 from rsclust.fitting.check_points import signatures_of
 from rsclust.fitting.opening import require_polsar
 from rsclust.fitting.poor_fit import require_same_units
@@ -37,7 +36,7 @@ from rsclust.formats.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.file import load_model
 from rsclust.model.model import Model, Provenance
-from rsclust.model.rule import Centres, Context
+from rsclust.model.rule import Context, Nearest
 from rsclust.report.run import FitRecord
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings, fields_of, flag_of, paths_of
@@ -51,11 +50,13 @@ _FEWEST_DRAWN = 32_768
 _OF_LABELS = ("class_field", "labels_crs", "encoding")
 # A method's function is `fit` in the module of its command's name, unless it shares a module.
 _FITS = {
+    "cs3fcm": "published:fit_cs3fcm",
     "fuzzy-kmeans": "kmeans:fit_fuzzy",
-    "gmm": "gaussian:fit_gmm",
-    "maxlik": "gaussian:fit_maxlik",
+    "gmm": "mixture:fit_gmm",
+    "maxlik": "mixture:fit_maxlik",
     "mean-shift": "peaks:fit_mean_shift",
     "npso": "peaks:fit_npso",
+    "ssfcm": "published:fit_ssfcm",
 }
 
 
@@ -274,7 +275,7 @@ def fit_model(
 def _saved_centres(path: str, recipe: Recipe, measured: np.ndarray) -> np.ndarray:
     """The centres of the `--start` model as features of this run."""
     saved = load_model(path)
-    if not isinstance(saved.rule, Centres):
+    if not isinstance(saved.rule, Nearest):
         raise InputError(f"{path} holds no centres; give --start a model that has them.")
     theirs, count = saved.recipe, len(recipe.bands)
     if _features_of(theirs) != _features_of(recipe):

@@ -8,7 +8,7 @@ from rsclust.core.objects import InMemory
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.urls import address
 from rsclust.features.recipe import Recipe
-from rsclust.features.window import EdgePixels, edge_threshold
+from rsclust.features.step import EdgePixels, edge_threshold
 from rsclust.formats.vector.digests import file_digest, files_of, fingerprint
 from rsclust.readers.source import Source
 from rsclust.scenes.fill.planned import GAP_REMEDY, list_bands

@@ -14,7 +14,7 @@ from rsclust.core.bands import Band
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
 from rsclust.core.tallies import missed_notes
 from rsclust.features.recipe import Recipe
-from rsclust.features.window import EdgePixels
+from rsclust.features.step import EdgePixels
 from rsclust.fitting.check_points import surveyed
 from rsclust.fitting.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
 from rsclust.fitting.opening import no_valid_pixels, open_for, open_to_fit

@@ -221,14 +221,13 @@ class Model(Part, frozen=True):
         measured = self.recipe.measure(block, bands, corner)
         features = self.recipe.scaling(measured, corner).pixels
         spatial = self.halo - self.recipe.halo
-        shares: np.ndarray | None
+        shares: np.ndarray | None = None
         if spatial:
             labels, shares = self.among_neighbours(features, measured.valid)
         else:
-            shares = (
-                self._class_memberships(features, measured.valid)[0] if with_memberships else None
-            )
             labels = self.rule.label(features.reshape(len(features), -1))
+            if with_memberships:
+                shares = self._class_memberships(features, measured.valid)[0]
         measured = Block(trim(measured.pixels, spatial), trim(measured.status, spatial))
         codes = np.empty(measured.status.shape, self.legend.dtype)
         encode(labels.ravel(), measured.status.ravel(), self._code_table, codes.ravel())

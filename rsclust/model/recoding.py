@@ -40,19 +40,8 @@ def recoded(
     targets: dict[int, int | None] = {}
     members: dict[int, list[Entry]] = defaultdict(list)
     for code, row in rows.items():
-        target = row.new_code
-        if target is None:
-            fellows = by_name[class_key(row.name)] if row.name else [row]
-            given = {fellow.new_code for fellow in fellows if fellow.new_code is not None}
-            if len(given) > 1:
-                raise InputError(
-                    f"{table} gives {row.name!r} several codes, so line {row.line} needs its own."
-                )
-            keepers = [fellow for fellow in fellows if not fellow.name]
-            if any(fellow.new_code is None for fellow in keepers) or not given:
-                target = min(fellow.code for fellow in keepers or fellows)
-            else:
-                target = given.pop()
+        fellows = by_name[class_key(row.name)] if row.name else [row]
+        target = _shared_code(row, fellows, table) if row.new_code is None else row.new_code
         unnamed_zero = target == 0 and not row.name and 0 not in old
         targets[code] = None if row.drops or unnamed_zero else target
         if targets[code] is not None:
@@ -61,6 +50,19 @@ def recoded(
         raise InputError(f"{table} sends every class to nodata; keep at least one.")
     classes = [_merged(code, group, old, legend.clusters, table) for code, group in members.items()]
     return Legend.of(coloured(sorted(classes, key=lambda entry: entry.code))), targets
+
+
+def _shared_code(row: Entry, fellows: list[Entry], table: str) -> int:
+    """For a row that gives no code, among the `fellows` that will have its name."""
+    given = {fellow.new_code for fellow in fellows if fellow.new_code is not None}
+    if len(given) > 1:
+        raise InputError(
+            f"{table} gives {row.name!r} several codes, so line {row.line} needs its own."
+        )
+    keepers = [fellow for fellow in fellows if not fellow.name]
+    if any(fellow.new_code is None for fellow in keepers) or not given:
+        return min(fellow.code for fellow in keepers or fellows)
+    return given.pop()
 
 
 def recoded_model(model: Model, legend: Legend, targets: Mapping[int, int | None]) -> Model:
@@ -91,9 +93,7 @@ def _changes(old: dict[int, MapClass], entries: Sequence[Entry], table: str) -> 
     return changes
 
 
-def _merged(
-    code: int, group: list[Entry], old: dict[int, MapClass], clusters: bool, table: str
-) -> MapClass:
+def _given_name(code: int, group: list[Entry], old: dict[int, MapClass], table: str) -> str | None:
     names = {class_key(row.name): row.name for row in reversed(group) if row.name}
     untouched = [row for row in group if row.new_code is None and not row.name]
     if len(names) > 1 or (names and untouched and class_key(old[code].name) not in names):
@@ -102,10 +102,17 @@ def _merged(
             f"{table} makes code {code} both {next(iter(names.values()))!r} and {other!r}; "
             "give each class its own new_code, or one name."
         )
+    return next(iter(names.values()), None)
+
+
+def _merged(
+    code: int, group: list[Entry], old: dict[int, MapClass], clusters: bool, table: str
+) -> MapClass:
+    given = _given_name(code, group, old, table)
     first = old[next((row.code for row in group if row.code == code), group[0].code)]
     alike = len({class_key(old[row.code].name) for row in group}) == 1
     keeps_name = first.name != str(first.code) and (first.code == code or (alike and not clusters))
-    name = next(iter(names.values()), first.name if keeps_name else str(code))
+    name = given or (first.name if keeps_name else str(code))
     colour = next((row.colour for row in group if row.colour), None)
-    inherited = "" if names and customary_colour(name) else first.colour
+    inherited = "" if given and customary_colour(name) else first.colour
     return MapClass(code, name, colour or inherited)

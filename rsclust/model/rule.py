@@ -115,7 +115,9 @@ class Centred(Rule, frozen=True):
         return self.centres.shape[0], self.centres.shape[1]
 
 
-class Centres(Centred, frozen=True):
+class Nearest(Centred, frozen=True, tag="nearest"):
+    """The nearest of `centres`. Memberships are Bezdek's with m = 2."""
+
     # Fuzzy memberships fall only with the square of the distance.
     decisive_ratio = 0.2
 
@@ -126,20 +128,11 @@ class Centres(Centred, frozen=True):
     def label(self, features: np.ndarray) -> np.ndarray:
         return self._scores.lowest(features)
 
-    def _memberships(self, features: np.ndarray, fuzzifier: float) -> np.ndarray:
-        if fuzzifier != 2:
-            return fuzzy_memberships(squared_distances(features, self.centres), fuzzifier)
+    def memberships(self, features: np.ndarray) -> np.ndarray:
         return inverse_square_shares(features, self.centres)
 
 
-class Nearest(Centres, frozen=True, tag="nearest"):
-    """The nearest of `centres` (clusters, features). Memberships are Bezdek's with m = 2."""
-
-    def memberships(self, features: np.ndarray) -> np.ndarray:
-        return self._memberships(features, 2)
-
-
-class Fuzzy(Centres, frozen=True, tag="fuzzy"):
+class Fuzzy(Nearest, frozen=True, tag="fuzzy"):
     """Fuzzy memberships around `centres`; the largest is the nearest centre's."""
 
     fuzzifier: float
@@ -149,7 +142,9 @@ class Fuzzy(Centres, frozen=True, tag="fuzzy"):
         require(1 < self.fuzzifier <= 100, "the fuzzifier must lie above 1")
 
     def memberships(self, features: np.ndarray) -> np.ndarray:
-        return self._memberships(features, self.fuzzifier)
+        if self.fuzzifier == 2:
+            return super().memberships(features)
+        return fuzzy_memberships(squared_distances(features, self.centres), self.fuzzifier)
 
 
 def posteriors(log_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -187,9 +182,8 @@ class Gaussian(Rule, frozen=True, tag="gaussian"):
 
     def log_densities(self, features: np.ndarray) -> np.ndarray:
         """ln(weight * density), float32 (components, pixels)."""
-        constants = (
-            np.log(self.weights) - self._quadratics.volumes - self.shape[1] / 2 * np.log(2 * np.pi)
-        )
+        weights = np.log(self.weights) - self._quadratics.volumes
+        constants = weights - self.shape[1] / 2 * np.log(2 * np.pi)
         return self._quadratics.squares(features, -0.5, constants)
 
     def memberships(self, features: np.ndarray) -> np.ndarray:

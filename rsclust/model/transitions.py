@@ -46,15 +46,7 @@ class Pairing:
         self.notes: list[str] = []
         self._titles = before[0].name, after[0].name
         maps = [*before, *after]
-        one_model = len({seen.model for seen in maps}) == 1 and maps[0].model is not None
-        if not one_model and (raw := next((seen for seen in maps if seen.clusters), None)):
-            other = next((seen for seen in maps if seen.model != raw.model), maps[-1])
-            raise InputError(
-                f"{raw.name} holds raw clusters, which mean nothing in {other.name}, a map of another "
-                "model; name the classes of both with `rsclust recode`, or make both with one model "
-                "and `rsclust apply`."
-            )
-        named = [any(seen.names for seen in date) for date in (before, after)]
+        one_model = _of_one_model(maps)
         # A map without any names borrows those of the others.
         lenders = [] if all(seen.names for seen in maps) else maps[::-1]
         self.lent = {code: name for seen in lenders for code, name in seen.names.items()}
@@ -66,15 +58,9 @@ class Pairing:
         self._codes = {code for seen in maps for code in seen.present}
         self._places = {key: place for place, key in enumerate(keys)}
         self.classes = _with_own_codes([(dates[1] | dates[0])[key] for key in keys])
-        bare = sorted({code for seen in maps for code in seen.present if code not in seen.names})
-        if bare and not one_model:
-            self.notes.append(
-                warning(
-                    f"Code {first_few(bare)} has no name on one date or both, and was taken to mean "
-                    "the same in each; if it does not, name the classes with `rsclust recode`."
-                )
-            )
-        if all(named):
+        if not one_model:
+            self._check_codes(maps)
+        if all(any(seen.names for seen in date) for date in (before, after)):
             self._check_names(dates, before, after)
 
     def _name(self, code: int, names: Mapping[int, str]) -> str:
@@ -92,6 +78,14 @@ class Pairing:
             listed.setdefault(class_key(entry.name), entry)
         return listed
 
+    def _check_codes(self, maps: Sequence[MapSeen]) -> None:
+        if bare := {code for seen in maps for code in seen.present if code not in seen.names}:
+            note = (
+                f"Code {first_few(sorted(bare))} has no name on one date or both, and was taken to "
+                "mean the same in each; if it does not, name the classes with `rsclust recode`."
+            )
+            self.notes.append(warning(note))
+
     def _check_names(self, dates: list[dict[str, MapClass]], *maps: Sequence[MapSeen]) -> None:
         if dates[0].keys().isdisjoint(dates[1]):
             held = [first_few(entry.name for entry in date.values()) for date in dates]
@@ -101,15 +95,13 @@ class Pairing:
             )
         for side, (when, effect) in enumerate([("earlier", "lost"), ("later", "gained")]):
             present = self._listed(maps[side], declared=False)
-            if alone := [
-                entry.name for key, entry in present.items() if key not in dates[1 - side]
-            ]:
-                self.notes.append(
-                    warning(
-                        f"Only the {when} date has the class {first_few(alone)}, so all of it counts "
-                        f"as {effect}; if the other has another name for it, use `rsclust recode`."
-                    )
+            alone = [entry.name for key, entry in present.items() if key not in dates[1 - side]]
+            if alone:
+                note = (
+                    f"Only the {when} date has the class {first_few(alone)}, so all of it counts "
+                    f"as {effect}; if the other has another name for it, use `rsclust recode`."
                 )
+                self.notes.append(warning(note))
 
     def places(self, names: Mapping[int, str]) -> dict[int, int]:
         """By code, the position in `classes` of each class of a map that has these names."""
@@ -125,6 +117,20 @@ class Pairing:
         colours = transition_colours([entry.colour for entry in self.classes])
         pairs = enumerate(zip(names, colours, strict=True), 1)
         return Legend.of([MapClass(code, *pair) for code, pair in pairs])
+
+
+def _of_one_model(maps: Sequence[MapSeen]) -> bool:
+    """Only then may they hold raw clusters."""
+    if len({seen.model for seen in maps}) == 1 and maps[0].model is not None:
+        return True
+    if raw := next((seen for seen in maps if seen.clusters), None):
+        other = next((seen for seen in maps if seen.model != raw.model), maps[-1])
+        raise InputError(
+            f"{raw.name} holds raw clusters, which mean nothing in {other.name}, a map of another "
+            "model; name the classes of both with `rsclust recode`, or make both with one model "
+            "and `rsclust apply`."
+        )
+    return False
 
 
 def _with_own_codes(classes: Sequence[MapClass]) -> list[MapClass]:

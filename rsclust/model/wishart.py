@@ -22,6 +22,18 @@ def wishart_terms(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return weights, np.linalg.slogdet(matrices)[1]
 
 
+def positive_definite(centres: np.ndarray, dates: int = 1) -> tuple[np.ndarray, list[str]]:
+    """The centres with eigenvalues of at least a millionth of their span, and a note if any rose."""
+    elements = centres.reshape(len(centres) * dates, -1)
+    values, vectors = np.linalg.eigh(as_matrices(elements))
+    floors = 1e-6 * values.sum(axis=1, keepdims=True)
+    singular = (values < floors).any(axis=1)
+    raised = (vectors * np.maximum(values, floors)[:, None]) @ vectors.conj().swapaxes(1, 2)
+    note = "A class mean was not positive definite, so its smallest eigenvalue was raised."
+    mended = np.where(singular[:, None], as_elements(raised), elements).reshape(centres.shape)
+    return mended, [note] if singular.any() else []
+
+
 def wishart_map(
     centres: np.ndarray, groups: np.ndarray | None = None, group_count: int = 0, dates: int = 1
 ) -> LinearMap:

@@ -13,7 +13,7 @@ from support.trials import motorway_as_forest, motorway_map, rsclust_map
 from support.vectors import cells, write_vector
 
 from rsclust.algorithms import forest
-from rsclust.algorithms.cross_validation import brier_score, credibility, favourites, spatial_folds
+from rsclust.algorithms.forest import brier_score, credibility, favourites, spatial_folds
 from rsclust.algorithms.problem import Training
 from rsclust.fitting import samples
 from rsclust.kernels.edge_aware import edge_aware_mean

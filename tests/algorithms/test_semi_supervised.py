@@ -7,10 +7,9 @@ import pytest
 from scipy.spatial.distance import cdist
 from support.rasters import assert_same, landscape, rows_of, write
 
-from rsclust.algorithms import cs3fcm
 from rsclust.algorithms.problem import FitInput, Training
+from rsclust.algorithms.published import fit_cs3fcm, halve_winners, neighbour_weights
 from rsclust.algorithms.semi_supervised import Pixels, with_prior
-from rsclust.algorithms.tssfc_published import halve_winners, neighbour_weights
 from rsclust.model.rule import fuzzy_memberships
 from rsclust.settings.methods import Cs3fcm
 
@@ -77,7 +76,7 @@ def test_cs3fcm_objective_never_rises(seed):
     weights, checked = np.ones(len(known)), np.zeros(len(known), bool)
     training = Training(features[:, known], labels[known] - 1, weights, known, checked, names)
     settings = Cs3fcm(prior_weight=rng.uniform(0, 5), graph_weight=rng.uniform(0, 50))
-    fit = cs3fcm.fit(FitInput(features, rng, training=training), settings)
+    fit = fit_cs3fcm(FitInput(features, rng, training=training), settings)
     objectives = fit.diagnostics.curves[0].y
     assert len(objectives) > 3
     assert all(later <= earlier * (1 + 1e-6) for earlier, later in pairwise(objectives))

@@ -8,8 +8,7 @@ from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score, recall
 from support.rasters import landscape, write
 from support.shapes import nine_blobs, two_classes
 
-from rsclust.algorithms.density import Density
-from rsclust.algorithms.peaks import faure, spherical_bic
+from rsclust.algorithms.peaks import Density, faure, spherical_bic
 
 GALSD = "galsd --population 30 --generations 10 --sample-size 600"
 SEARCHES = [GALSD + " -k 4", "npso --particles 100 -k 4", "mean-shift --starts 100"]

@@ -11,7 +11,7 @@ from support.rasters import assert_same, landscape, read, rows_of, write
 
 from rsclust.core.block import Block
 from rsclust.features.scattering import log_features
-from rsclust.features.window import WindowStatistics
+from rsclust.features.step import WindowStatistics
 from rsclust.kernels.centres import nearest_others
 from rsclust.kernels.edge_aware import dilations, edge_aware_mean, restore_thin
 from rsclust.settings.methods import METHODS
