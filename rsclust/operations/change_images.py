@@ -91,7 +91,7 @@ class ImageChange(TwoDates):
         begin = partial(_thresholding, self._fit or fit, layouts)
         identity = digest((name, window, settings.threshold))
         options = reading_state(reading, self.layers)
-        return self.prepared(begin, layouts[0], identity, options, halo=window // 2)
+        return self.prepared(begin, layouts[0], identity, options, halo=window // 2, reach=0)
 
     def _choose_method(self, pool: ScenePool) -> str:
         """By the first pair that opens and holds something."""

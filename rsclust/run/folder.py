@@ -158,7 +158,7 @@ def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) ->
     job, prepared, folder = update.operation.job, update.prepared, update.folder
     output, sources, tasks = job[Output], [ref.sources[0] for ref in pool], []
     near: dict[int, list[tuple[int, Window]]] = {}
-    if reach := max(prepared.halo, prepared.reach):
+    if reach := (prepared.halo if prepared.reach is None else prepared.reach):
         found = pool.visit("Surveying", prepared.open, _grid_of, dict.fromkeys(range(len(pool))))
         near = neighbours_of([g if isinstance(g, Grid) else None for _, g in found], reach)
     states = [source.fingerprint() for source in sources] if near else []

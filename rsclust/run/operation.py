@@ -53,7 +53,7 @@ Begin = Callable[[Scene, Scene, bool], Work]
 class Prepared(NamedTuple):
     """All that a worker needs, so it pickles.
 
-    `layout` is that of the main raster. A block needs a `halo`. A tile reads that, or any longer
+    `layout` is that of the main raster. A block needs a `halo`. A tile reads that, or any other
     `reach`, from those neighbours whose edges it `accepts`. Rasters of different `identity` never
     share a folder, while a change of `options` only redoes tiles.
     """
@@ -66,7 +66,7 @@ class Prepared(NamedTuple):
     identity: str
     options: str
     halo: int = 0
-    reach: int = 0
+    reach: int | None = None
     accepts: Callable[[Scene, Block], bool] | None = None
 
 

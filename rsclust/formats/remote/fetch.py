@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from rasterio.env import hasenv
 
-from rsclust.core.errors import InputError, RemoteError
+from rsclust.core.errors import InputError, Note, RemoteError, level_of
 from rsclust.core.limits import MAX_METADATA_BYTES, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
 from rsclust.core.urls import address, is_remote
@@ -133,7 +133,7 @@ def also_remote(
                 raise type(error)(str(error).replace(copy, name)) from None
         own = {"name": name, "files": [name]}
         if hasattr(result, "notes"):
-            own["notes"] = [type(note)(note.replace(copy, name)) for note in result.notes]
+            own["notes"] = [Note(level_of(n), n.replace(copy, name)) for n in result.notes]
         return result._replace(**{key: own[key] for key in own if key in result._fields})
 
     return read_anywhere
