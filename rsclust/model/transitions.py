@@ -50,11 +50,8 @@ class Pairing:
         # A map without any names borrows those of the others.
         lenders = [] if all(seen.names for seen in maps) else maps[::-1]
         self.lent = {code: name for seen in lenders for code, name in seen.names.items()}
-        dates = [self._listed(date, declared=True) for date in (before, after)]
-        if len(dates[0] | dates[1]) > MAX_PAIRED_CLASSES:
-            dates = [self._listed(date, declared=False) for date in (before, after)]
-        if len(keys := list(dates[0] | dates[1])) > MAX_PAIRED_CLASSES:
-            raise too_many_classes(" and ".join(self._titles))
+        dates = self._both_listed(before, after)
+        keys = list(dates[0] | dates[1])
         self._codes = {code for seen in maps for code in seen.present}
         self._places = {key: place for place, key in enumerate(keys)}
         self.classes = _with_own_codes([(dates[1] | dates[0])[key] for key in keys])
@@ -77,6 +74,13 @@ class Pairing:
         for entry in sorted(found, key=lambda entry: entry.code):
             listed.setdefault(class_key(entry.name), entry)
         return listed
+
+    def _both_listed(self, *maps: Sequence[MapSeen]) -> list[dict[str, MapClass]]:
+        for declared in (True, False):
+            dates = [self._listed(date, declared) for date in maps]
+            if len(dates[0] | dates[1]) <= MAX_PAIRED_CLASSES:
+                return dates
+        raise too_many_classes(" and ".join(self._titles))
 
     def _check_codes(self, maps: Sequence[MapSeen]) -> None:
         if bare := {code for seen in maps for code in seen.present if code not in seen.names}:
