@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.backscatter import CHANNEL_WORD, channels_in, scale_in
 from rsclust.core.bands import Band, Scale
+from rsclust.core.block import Status
 from rsclust.core.dates import date_in
 from rsclust.core.urls import address
 from rsclust.core.wording import first_few
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
 from rsclust.readers.rasters import RasterSource, are_bands, describe_raster
-from rsclust.readers.sensors import by_values
 from rsclust.readers.source import InputPath, Item, Quality, ReaderOptions, Source
 
 _OPERA = r"OPERA_L2_RTC-S1_T[\w-]+?_v\d+\.\d+"
@@ -24,8 +25,7 @@ _PRODUCT = re.compile(f"{_OPERA}|{_HYP3}")
 _HYP3_SCALES: dict[str, Scale] = {"p": "power", "d": "dB", "a": "amplitude"}
 _CHANNEL_ENDINGS = (".tif", ".tiff", ".img", ".vrt")
 _BURST = re.compile(r"OPERA_L2_RTC-S1_(T[\w-]+?)_\d{8}T")
-# Unlike in `--mask`, 0 is good.
-_OPERA_FLAGS = by_values(masked=range(1, 255), nodata=[255])
+_OPERA_FILL = 255
 
 
 class Backscatter(RasterSource, frozen=True):
@@ -70,13 +70,19 @@ class Backscatter(RasterSource, frozen=True):
         for given in (path for path in self.paths if path not in self.masks):
             for path in _channels_inside(given) or [given]:
                 item = describe_raster(path, options)
-                masks = [Quality(Member(m), _OPERA_FLAGS) for m in _opera_masks([path], self.masks)]
+                masks = [Quality(Member(m), _opera_flags) for m in _opera_masks([path], self.masks)]
                 masked = ["Layover and radar shadow are left out, by OPERA's mask."] * len(masks)
                 burst = _BURST.match(name := _name(path))
                 acquisition = f"{burst[1]} {date_in(name)} {channels_in(name)}" if burst else ""
                 told = [*item.notes, *masked, *notes]
                 items.append(item._replace(masks=masks, notes=told, acquisition=acquisition))
         return items
+
+
+def _opera_flags(codes: np.ndarray) -> dict[Status, np.ndarray]:
+    """Unlike in `--mask`, 0 is good."""
+    is_fill = codes == _OPERA_FILL
+    return {Status.NODATA: is_fill, Status.MASKED: (codes != 0) & ~is_fill}
 
 
 def _opera_masks(paths: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:

@@ -67,6 +67,7 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     """`variable` is the DataArray `data` itself, or a band of that Dataset."""
     dims = spatial_dims(data, name)
     about = _attributes(data, variable)
+    crs = _crs(about, data)
     stored, notes, steps = _stored_transform(about), list[str](), (1, 1)
     centres = {dim: np.asarray(data[dim]) for dim in dims if dim in data.coords}
     if len(centres) == 2:
@@ -74,12 +75,11 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
         corners = "spec" in about or "epsg" in data.coords
         if corners and not stored:
             stored, notes = _lost_transform(centres[dims[0]], centres[dims[1]], name)
-        stored, steps, centres = _placed(centres, stored, corners, bool(_crs(about)), name)
+        stored, steps, centres = _placed(centres, stored, corners, bool(crs), name)
     elif stored and {"xc", "yc"} <= set(data.coords):
         stored = _rotated(data, dims, stored)
     elif stored:
         notes.append(f"{name} has no coordinates, so its stored transform places it.")
-    crs = _crs(about) or (f"EPSG:{data.epsg.item()}" if "epsg" in data.coords else None)
     if not crs and stored and str(dims[0]).lower().startswith("lat"):
         crs = WGS84
         notes.append(f"{name} has no CRS, so its degrees were taken as WGS 84.")
@@ -131,9 +131,10 @@ def _lost_transform(
     return None, [warning(doubt)]
 
 
-def _crs(about: dict[str, Any]) -> str | None:
-    crs = next((about[k] for k in ("crs_wkt", "spatial_ref", "crs") if about.get(k)), None)
-    return None if crs is None else str(crs).removeprefix("+init=")
+def _crs(about: dict[str, Any], data: Any) -> str | None:
+    if stated := next((about[k] for k in ("crs_wkt", "spatial_ref", "crs") if about.get(k)), None):
+        return str(stated).removeprefix("+init=")
+    return f"EPSG:{data.epsg.item()}" if "epsg" in data.coords else None
 
 
 def _stored_transform(about: dict[str, Any]) -> Any:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -106,17 +107,12 @@ class Dimap:
         values = []
         for name in ("longitude", "latitude"):
             with closing(open_raster(str(folder / f"{name}.img"))) as file:
-                values.append(file.read([1], file.grid.window)[0].astype(float))
-        rows, columns = (
-            np.unique(np.linspace(0, side - 1, 21).astype(int)) for side in values[0].shape
-        )
-        x, y = (array.tolist() for array in values)
+                values.append(file.read([1], file.grid.window)[0])
+        x, y = values
+        lines = (np.unique(np.linspace(0, side - 1, 21).astype(int)).tolist() for side in x.shape)
         points = tuple(
-            ControlPoint(
-                top + row * down, left + column * across, x[row][column], y[row][column], 0.0
-            )
-            for row in rows.tolist()
-            for column in columns.tolist()
+            ControlPoint(top + r * down, left + c * across, float(x[r, c]), float(y[r, c]), 0.0)
+            for r, c in product(*lines)
         )
         return replace(grid, crs=user_crs(WGS84, ""), control_points=points)
 

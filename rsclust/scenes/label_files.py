@@ -75,12 +75,10 @@ def _open_file(
     labels.ids, labels.field, labels.checked = features.ids, field, checked
     labels.notes += features.notes
     if role == "reference" and is_map_answer(field_key(field)):
-        labels.notes.append(
-            warning(
-                f"The field {field} of {features.name} is named like a map's own answer; "
-                "if it is one, the accuracy says nothing about the ground."
-            )
+        doubt = (
+            f"The field {field} of {features.name} is named like a map's own answer; if it is one"
         )
+        labels.notes.append(warning(f"{doubt}, the accuracy says nothing about the ground."))
     if role == "reference" and is_sample(features) and path != settings.reference:
         doubt = f"Beside other labels, {features.name} is no longer a probability sample"
         labels.notes.append(warning(f"{doubt}; for areas and intervals, assess it alone."))
@@ -206,7 +204,6 @@ def _place(
         assert features.points is not None
         owners = owners[features.located[owners]]
         x, y = features.points if len(owners) == len(keys) else features.points[:, owners]
-        points = x, y
     else:
         from rsclust.formats.vector import polygons
 
@@ -217,9 +214,9 @@ def _place(
         if areal.any():
             labels = PolygonLabels(features.name, "polygons", classes)
         parts, owners = parts[areal | dotted], owners[origins[areal | dotted]]
-        points = polygons.coordinates(parts)
+        x, y = polygons.coordinates(parts)
     usable = len(_distinct(owners))
-    labels.extent = extent_text(*points, features.crs or grid.crs)
+    labels.extent = extent_text(x, y, features.crs or grid.crs)
     if not usable:
         raise InputError(f"{features.name} holds no labelled point or polygon; give one that does.")
     if isinstance(labels, PolygonLabels):
@@ -228,11 +225,11 @@ def _place(
         owners = owners[outlines.owners[outlines.touching(grid.window)]]
         outside = usable - len(_distinct(owners))
     else:
-        inside, rows, columns = _pixels_under(grid, *points, features.crs)
+        inside, rows, columns = _pixels_under(grid, x, y, features.crs)
         owners, outside = owners[inside], int((~inside).sum())
         labels.place(rows, columns, keys[owners], owners)
     if not len(owners):
-        x, y = (values[:: len(values) // 1000 + 1] for values in points)
+        x, y = (values[:: len(values) // 1000 + 1] for values in (x, y))
         labels.swapped = bool(_pixels_under(grid, y, x, features.crs)[0].any())
     unplaced = {
         f"{labels.kind} without a class": int((keys < 0).sum()),

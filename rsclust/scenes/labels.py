@@ -14,8 +14,9 @@ from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.tallies import DrawnStrata, Losses
 from rsclust.core.wording import first_few
-from rsclust.formats.crs import between_grids, grid_extent_text, outline
+from rsclust.formats.crs import grid_extent_text
 from rsclust.scenes.class_map import ClassMap, load_map
+from rsclust.scenes.grids import footprint
 from rsclust.scenes.resample import placed
 from rsclust.scenes.scene import Scene
 
@@ -166,10 +167,8 @@ class PolygonLabels(PlacedLabels):
             )
             holders = np.where(agreed, holders, inner)
             agreed = self._keys[inner] == self._keys[rivals]
-        holders = holders[agreed]
-        return Picked(
-            index[agreed], self._keys[holders], self._features[holders], int((~agreed).sum())
-        )
+        holders, conflicts = holders[agreed], int((~agreed).sum())
+        return Picked(index[agreed], self._keys[holders], self._features[holders], conflicts)
 
 
 class RasterLabels(PlacedLabels):
@@ -190,13 +189,8 @@ class RasterLabels(PlacedLabels):
                 "class, declare another value as nodata."
             )
         self.extent = grid_extent_text(raster.grid)
-        self._reach = scene.grid.window
-        if self._placed is not raster:
-            rows, columns = between_grids(raster.grid, scene.grid, *outline(raster.grid.window))
-            if np.isfinite(rows).all():
-                top, left = int(rows.min()), int(columns.min())
-                height, width = int(np.ptp(rows)), int(np.ptp(columns))
-                self._reach = Window(top, left, height, width).grown(2 + max(height, width) // 50)
+        covered = footprint(raster.grid, scene.grid)
+        self._reach = covered.grown(2 + max(covered.shape) // 50)
         if not (raster.grid.crs and scene.grid.crs):
             self.notes.append(no_crs_note(raster.name, raster.grid.crs, scene))
 
@@ -242,37 +236,28 @@ class JoinedLabels(PlacedLabels):
         kinds = {part.kind for part in parts}
         name = " + ".join(Path(part.name).name for part in parts)
         super().__init__(name, kinds.pop() if len(kinds) == 1 else "features", {})
-        self._parts = parts
-        listed = [(p.name, named_classes(*p.rasters) if p.rasters else p.classes) for p in parts]
-        self._known, positions = joined_classes(listed)
-        of_code = np.arange(MAX_CODE + 2) + len(self._known)
-        for position, entry in enumerate(self._known):
-            if entry.code is not None:
-                of_code[entry.code] = position
-        self._tables = [
-            of_code if part.kind == "raster" else np.array(list(own.values()))
-            for part, own in zip(parts, positions, strict=True)
-        ]
-        self.swapped = any(part.swapped for part in parts)
-        firsts = np.cumsum([0, *(len(part.ids) for part in parts)]).tolist()
-        self.files = [LabelFile(p.name, first) for p, first in zip(parts, firsts, strict=False)]
-        self.ids = [number for part in parts for number in part.ids]
+        self._parts, self.files = parts, []
+        self._known, self._tables = _joined_keys(parts)
         self.field = ", ".join(dict.fromkeys(part.field for part in parts if part.field)) or None
-        self.rasters = [raster for part in parts for raster in part.rasters]
-        self.notes = [note for part in parts for note in part.notes]
         self.extent = "; ".join(part.extent for part in parts)
         if any(part.checked is not None for part in parts):
-            self.checked = np.concatenate(
-                [np.zeros(len(p.ids), bool) if p.checked is None else p.checked for p in parts]
-            )
-        self.placing.unplaced = dict(sum((Counter(p.placing.unplaced) for p in parts), Counter()))
-        for part, file, table in zip(parts, self.files, self._tables, strict=True):
-            self.classes |= {int(table[key]): self._known[table[key]] for key in part.classes}
-            self.placing.outside += part.placing.outside
-            inside = [file.first + feature for feature in part.placing.inside]
-            self.placing.inside += inside
-            self.polygons += inside if part.kind == "polygons" else []
-            self.placing.missed += [] if part.touches(whole) else [part.name]
+            marks = [np.zeros(len(p.ids), bool) if p.checked is None else p.checked for p in parts]
+            self.checked = np.concatenate(marks)
+        for part, table in zip(parts, self._tables, strict=True):
+            self._add(part, table, whole)
+
+    def _add(self, part: PlacedLabels, table: np.ndarray, whole: Window) -> None:
+        first, placing = len(self.ids), self.placing
+        self.files.append(LabelFile(part.name, first))
+        self.ids, self.rasters = [*self.ids, *part.ids], [*self.rasters, *part.rasters]
+        self.notes += part.notes
+        self.swapped |= part.swapped
+        self.classes |= {int(table[key]): self._known[table[key]] for key in part.classes}
+        self.polygons += (first + feature for feature in part.polygons)
+        placing.inside += (first + feature for feature in part.placing.inside)
+        placing.outside += part.placing.outside
+        placing.unplaced = dict(Counter(placing.unplaced) + Counter(part.placing.unplaced))
+        placing.missed += [] if part.touches(whole) else [part.name]
 
     def describe(self, key: int) -> LabelClass:
         return self._known[key] if key < len(self._known) else LabelClass(key - len(self._known))
@@ -300,12 +285,35 @@ class JoinedLabels(PlacedLabels):
         return Picked(index, keys, features, conflicts)
 
 
+def _joined_keys(parts: Sequence[PlacedLabels]) -> tuple[list[LabelClass], list[np.ndarray]]:
+    """The listed classes, and for each part the table from its own keys to the joined ones."""
+    listed = [(p.name, named_classes(*p.rasters) if p.rasters else p.classes) for p in parts]
+    known, positions = joined_classes(listed)
+    of_code = np.arange(MAX_CODE + 2) + len(known)
+    for position, entry in enumerate(known):
+        if entry.code is not None:
+            of_code[entry.code] = position
+    pairs = zip(parts, positions, strict=True)
+    return known, [of_code if part.rasters else np.array(own) for part, own in pairs]
+
+
 def named_classes(raster: ClassMap) -> dict[int, LabelClass]:
     return {code: LabelClass(code, n, raster.colour(code)) for code, n in raster.titles.items()}
 
 
-def joined_classes(files: Sequence[_Listed]) -> tuple[list[LabelClass], list[dict[int, int]]]:
-    """The classes of all files, and for each file the positions of its keys among them."""
+def joined_classes(files: Sequence[_Listed]) -> tuple[list[LabelClass], list[list[int]]]:
+    """The classes of all files, and for each file the positions of its own among them."""
+    files = _completed(files)
+    _require_common_terms(files)
+    known: dict[int | str, LabelClass] = {}
+    for entry in (entry for _, classes in files for entry in classes.values()):
+        known.setdefault(_identity(entry), entry)
+    places = {identity: position for position, identity in enumerate(known)}
+    return [*known.values()], [[places[_identity(e)] for e in own.values()] for _, own in files]
+
+
+def _completed(files: Sequence[_Listed]) -> list[_Listed]:
+    """Each class with the code or the name that another file gives it."""
     name_of: dict[int, tuple[str, str]] = {}
     code_of: dict[str, tuple[int, str]] = {}
     for path, classes in files:
@@ -331,14 +339,7 @@ def joined_classes(files: Sequence[_Listed]) -> tuple[list[LabelClass], list[dic
             code = code_of.get(class_key(entry.name or ""), (None,))[0]
         return entry if code not in name_of else entry._replace(code=code, name=name_of[code][0])
 
-    files = [(path, {key: completed(e) for key, e in classes.items()}) for path, classes in files]
-    _require_common_terms(files)
-    positions: dict[int | str, int] = {}
-    known: list[LabelClass] = []
-    for entry in (entry for _, classes in files for entry in classes.values()):
-        if positions.setdefault(_identity(entry), len(known)) == len(known):
-            known.append(entry)
-    return known, [{k: positions[_identity(e)] for k, e in classes.items()} for _, classes in files]
+    return [(path, {key: completed(e) for key, e in classes.items()}) for path, classes in files]
 
 
 def _identity(entry: LabelClass) -> int | str:

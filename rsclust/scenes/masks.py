@@ -31,9 +31,9 @@ class _UnderMasks(View):
 
     def __init__(self, bands: Scene, masks: Sequence[Scene]) -> None:
         placed = [on_grid(mask, bands.grid, average=True) for mask in masks]
-        super().__init__(bands, masks=[Stack(bands.name, placed)])
-        heights, widths = zip(*(part.block_shape for part in self.parts), strict=True)
-        self.block_shape = max(heights), max(widths)
+        super().__init__(bands, masks=[flags := Stack(bands.name, placed)])
+        height, width = map(max, bands.block_shape, flags.block_shape)
+        self.block_shape = height, width
 
     def read_inside(self, window: Window) -> Block:
         bands, masks = self.parts

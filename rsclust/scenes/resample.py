@@ -83,19 +83,16 @@ class Resampled(SkipsMaskedTiles):
         beneath = Window(top, left, bottom - top, right - left)
         if beneath.size > _MOST_SOURCE_PIXELS:
             return self._read_in_halves(window, needed)
-        shown = (
-            partial(_shown, needed, window, rows, columns) if needed and self._separable else None
-        )
-        pixels, status = source.read_needed(beneath, shown)
+        shown = needed and partial(_shown, needed, window, rows, columns)
+        pixels, status = source.read_needed(beneath, shown if self._separable else None)
         rows = np.where(rows_in, rows - top, 0).astype(np.intp)
         columns = np.where(columns_in, columns - left, 0).astype(np.intp)
 
         def pick(array: np.ndarray) -> np.ndarray:
             if self._separable:
                 return array.take(columns[0], axis=-1).take(rows[:, 0], axis=-2)
-            return array.reshape(*array.shape[:-2], -1).take(
-                rows * beneath.width + columns, axis=-1
-            )
+            flat = array.reshape(*array.shape[:-2], -1)
+            return flat.take(rows * beneath.width + columns, axis=-1)
 
         status = pick(status)
         return Block(pick(pixels), status if inside.all() else np.where(inside, status, _OUTSIDE))
@@ -156,9 +153,8 @@ class Coarsened(SkipsMaskedTiles):
 
         def covering(fine: Window) -> Window:
             top, left = fine.top // rows, fine.left // columns
-            return Window(
-                top, left, -(-fine.bottom // rows) - top, -(-fine.right // columns) - left
-            )
+            bottom, right = -(-fine.bottom // rows), -(-fine.right // columns)
+            return Window(top, left, bottom - top, right - left)
 
         pixels, status = self.parts[0].read_needed(
             Window(*(np.array(window) * [rows, columns, rows, columns]).tolist()),

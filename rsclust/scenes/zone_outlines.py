@@ -113,7 +113,6 @@ def _sizes(polygons: np.ndarray, crs: str | None, grid: Grid, areas: CellAreas) 
     # Far from the map, its projection may no longer keep areas.
     if areas.nominal and (far := ~(np.min(margins, axis=0) >= 0)).any():
         true = ground_hectares(polygons[far], crs, fine=True)
-        sizes[far] = np.where(
-            np.abs(sizes[far] - true) <= NOMINAL_TOLERANCE * true, sizes[far], true
-        )
+        agree = np.abs(sizes[far] - true) <= NOMINAL_TOLERANCE * true
+        sizes[far] = np.where(agree, sizes[far], true)
     return sizes

@@ -142,6 +142,16 @@ def test_a_marker_between_the_patches_of_a_large_scene_is_found():
     assert left_out(pixels).sum() == 100
 
 
+def test_a_black_hole_between_the_patches_of_a_large_scene_is_found():
+    pixels = landscape((1100, 1300)).pixels
+    pixels[:, 100:110, 100:110] = 0
+    assert left_out(pixels).sum() == 100
+
+
+def test_one_band_may_have_a_collar_of_the_highest_value():
+    assert_same(left_out(filled(LAND.pixels, FRAME, 65535, bands=1)), FRAME)
+
+
 def test_bands_whose_collars_end_far_apart_lose_each_its_own():
     down, across = np.indices(SIDE.shape)
     collars = np.array([across < 4 + down // 8 % 2 * (3 + 5 * band) for band in range(4)])

@@ -83,6 +83,11 @@ def test_the_zeros_of_terrain_stay(name, collar, profile):
     assert_same(unmapped(write("stack.tif", pixels, **profile)), collar)
 
 
+def test_the_sea_of_an_elevation_file_beside_imagery_stays():
+    files = [write("image.tif", LAND.pixels), write("dem.tif", np.int16(TERRAIN["cliff"]))]
+    assert not unmapped(files).any()
+
+
 @pytest.mark.parametrize("inland", [ACROSS - 20, 30 - np.hypot(DOWN - 36, ACROSS - 48)])
 def test_the_sea_of_a_lone_elevation_model_stays(inland):
     assert not left_out((inland * HEIGHTS / 50).clip(0).astype("float32")[None]).any()

@@ -21,15 +21,12 @@ def missing_area(items: Sequence[Json], area: Area) -> list[bool]:
     """For each Item, whether it surely misses. In any doubt its rasters decide."""
     own_crs = [_crs_of(item) for item in items]
     areas = {crs: _in_degrees(area, crs) for crs in set(own_crs)}
-    pairs = ((_footprint(item), areas[crs]) for item, crs in zip(items, own_crs, strict=True))
-    return [
-        _is_plain(footprint) and _is_plain(shapes) and not _near(footprint, shapes)
-        for footprint, shapes in pairs
-    ]
+    return [_misses(_footprint(i), areas[crs]) for i, crs in zip(items, own_crs, strict=True)]
 
 
-def _near(footprint: np.ndarray, shapes: np.ndarray) -> bool:
-    return bool(shapely.dwithin(shapes, footprint[0], _MARGIN).any())
+def _misses(footprint: np.ndarray, shapes: np.ndarray) -> bool:
+    comparable = _is_plain(footprint) and _is_plain(shapes)
+    return comparable and not shapely.dwithin(shapes, footprint[0], _MARGIN).any()
 
 
 def _is_plain(shapes: np.ndarray) -> bool:

@@ -10,8 +10,6 @@ from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.scenes.fill.findings import Margin, in_every_band
 
-# The share of the outline that a collar takes if it surrounds the scene.
-AROUND = 0.9
 _LEAST_LINES = 8
 _STEP = 256
 # Left, right, top and bottom: whether the runs go down columns, and whether from the far end.
@@ -66,7 +64,16 @@ class Runs(NamedTuple):
         """Whether it tapers evenly to nothing, as at the edge of a swath."""
         deep = np.sort(self.deep - self.excess())
         tapers = 4 * deep[0] < deep[-1] < 4 * deep[len(deep) // 2]
-        return bool(tapers and self.is_cut and len(deep) >= 2 * _LEAST_LINES)
+        return bool(tapers and len(deep) >= 2 * _LEAST_LINES)
+
+
+class Rim(NamedTuple):
+    """How the long runs at a scene's corners mostly end. They are broad if they take a side or half
+    the outline, or form a wedge."""
+
+    is_cut: bool
+    is_abrupt: bool
+    is_broad: bool
 
 
 def follow(read: Read, whole: Window, value: float, bands: Sequence[int], side: Side) -> Runs:
@@ -98,9 +105,8 @@ def follow(read: Read, whole: Window, value: float, bands: Sequence[int], side: 
 
 def share_held(sides: Sequence[Runs]) -> float:
     """How much of the scene's outline the value takes."""
-    return float(
-        np.mean([runs.holds.sum() / max(1, (runs.holds | runs.ends).sum()) for runs in sides])
-    )
+    shares = [runs.holds.sum() / max(1, (runs.holds | runs.ends).sum()) for runs in sides]
+    return float(np.mean(shares))
 
 
 def long_corners(sides: Sequence[Runs]) -> list[Runs]:
@@ -108,42 +114,39 @@ def long_corners(sides: Sequence[Runs]) -> list[Runs]:
     return [runs for runs in found if len(runs.deep) >= _LEAST_LINES]
 
 
+def rim_of(sides: Sequence[Runs]) -> Rim:
+    rims = [runs for runs in long_corners(sides) if 2 * runs.ends.sum() > len(runs.ends)]
+    if not rims:
+        return Rim(False, False, False)
+    marks = [(runs.is_cut, runs.abruptness) for runs in rims]
+    is_cut, is_abrupt = np.average(marks, 0, [len(runs.ends) for runs in rims]) > 0.5
+    takes_side = any(side.holds[side.ends].all() for side in sides)
+    return Rim(is_cut, is_abrupt, share_held(sides) >= 0.5 or takes_side or rims[0].is_wedge)
+
+
 def margin_of(sides: Sequence[Runs], expected: bool) -> Margin:
-    """The runs that are collar. Unless it surrounds or is `expected`, it must reach a corner."""
-    depths, surrounds = [np.zeros_like(runs.deep) for runs in sides], share_held(sides) >= AROUND
+    """The runs that are collar. Unless it is `expected`, it must reach a corner."""
+    depths = [np.zeros_like(runs.deep) for runs in sides]
     for runs, deep in zip(sides, depths, strict=True):
         corners = runs.at_corners()
         for span in _stretches(runs.holds):
             own = runs.part(span)
-            is_long, is_abrupt = len(own.deep) >= _LEAST_LINES, own.abruptness > 0.5
-            if span in corners:
-                # The tip of a collar tapers, and a hole on a tile's seam need not.
-                is_tip = np.ptp(own.deep) > 0 or own.deep.sum() == 1
-                is_collar = (is_abrupt or own.is_cut) and (is_long or is_tip or expected)
-            else:
-                is_collar = is_abrupt and is_long and expected
-            if surrounds or is_collar:
+            is_abrupt = own.abruptness > 0.5
+            if (is_abrupt or own.is_cut) if span in corners else (is_abrupt and expected):
                 deep[span] = _without_ground(own)
     return Margin(*depths)
 
 
 def _without_ground(runs: Runs) -> np.ndarray:
     """Where water or cloud of the same value touches a straight collar, its edge is carried across."""
-    excess, straightness = runs.excess(), runs.straightness
+    excess, is_straight = runs.excess(), runs.straightness > 0.7
     rounding = False  # A slanting edge may be rounded either way.
     for span in _stretches(excess > 0):
-        bay, flank = runs.part(span), runs.deep[[span.start - 1, span.stop]].max()
-        rounding |= excess[span].max() == 1 and bay.deep.max() <= flank
-        if len(bay.deep) < _LEAST_LINES:
-            is_ground = straightness > 0.7
-        else:
-            is_ground = straightness > 0.3 and bay.abruptness < 0.7 and not _is_even(bay.deep)
-        excess[span] *= is_ground
+        bay, flank = runs.deep[span], runs.deep[[span.start - 1, span.stop]].max()
+        rounding |= excess[span].max() == 1 and bay.max() <= flank
+        bends = abs(np.diff(bay, 2)) > 1  # A shore has many, and a bay of the collar itself few.
+        excess[span] *= is_straight if len(bay) < _LEAST_LINES else bends.mean() >= 0.2
     return runs.deep - (excess - int(rounding)).clip(0)
-
-
-def _is_even(deep: np.ndarray) -> bool:
-    return bool(np.mean(abs(np.diff(deep, 2)) <= 1) > 0.8)
 
 
 def _stretches(marks: np.ndarray) -> list[slice]:

@@ -1,6 +1,6 @@
 """What a search for fill found, as plain values, and the flagging of blocks by it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,10 @@ class Margin(NamedTuple):
     right: np.ndarray
     top: np.ndarray
     bottom: np.ndarray
+
+    @classmethod
+    def nowhere(cls, height: int, width: int) -> "Margin":
+        return cls(*(np.zeros(count, np.int32) for count in (height, height, width, width)))
 
     def covers(self, window: Window) -> np.ndarray:
         rows, columns = np.arange(window.top, window.bottom), np.arange(window.left, window.right)
@@ -42,12 +46,17 @@ class Findings(NamedTuple):
     """`in_band` is fill wherever a band holds it, and `in_all` wherever every band does.
 
     Such fill is a hole unless it lies in the `border`. None says that all of it is a collar.
+    The survey has `seen` some of the values, a model keeps what is `learnt` of each band, and some
+    bands are `never_zero`.
     """
 
     in_band: Values = ()
     in_all: Sequence[float] = ()
     collars: Sequence[Collar] = ()
     border: Margin | None = None
+    seen: Collection[float] = ()
+    learnt: Values = ()
+    never_zero: Sequence[int] = ()
 
     def flag(self, block: Block, window: Window) -> Block:
         pixels, status = block

@@ -1,7 +1,8 @@
 """Searching the plain rasters of a plan for fill and empty bands, and writing the result into it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -14,7 +15,7 @@ from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
 from rsclust.formats.remote.overlap import overlapped
 from rsclust.readers.source import Asset, Item
-from rsclust.scenes.fill.findings import Findings, Margin, Values
+from rsclust.scenes.fill.findings import Findings, Margin
 from rsclust.scenes.fill.search import FillSearch, is_usual_fill
 from rsclust.scenes.fill.survey import jpeg_notes, survey
 from rsclust.scenes.plan import AssetKey, FillFound, Plan, key_of
@@ -41,15 +42,15 @@ def with_fill_found(plan: Plan) -> tuple[Plan, Mapping[AssetKey, Scene]]:
         images = _surveyed(plan)
     learnt = defaultdict[int, set[float]](set)
     for assets, image in images:
-        for asset, values in zip(assets, image.learnt, strict=True):
-            learnt[asset.band.number] |= values
+        for asset, values in zip(assets, image.findings.learnt, strict=True):
+            learnt[asset.band.number].update(values)
 
     def with_learnt(item: Item) -> Item:
         bands = (replace(band, fill=tuple(sorted(learnt[band.number]))) for band in item.bands)
         pairs = zip(item.assets, bands, strict=True)
         return item._replace(assets=[asset._replace(band=band) for asset, band in pairs])
 
-    seen = sorted({value for _, image in images for value in image.seen})
+    seen = sorted({value for _, image in images for value in image.findings.seen})
     if plan.series:
         found = _shared_by_dates(plan, images, learnt)
         notes = [f"Undeclared fill of {list_values(seen)} was taken as gaps."] if seen else []
@@ -68,22 +69,10 @@ def list_values(values: Sequence[float]) -> str:
 def _surveyed(plan: Plan) -> Images:
     """The dates of a series are surveyed together, as one band alone says little."""
     pools = [[asset for asset in item.assets if asset.is_plain] for item in plan.items]
-    beside_products = not all(pools)
-    reading, images = plan.request.reading, []
-    for pool in [list(chain(*pools))] if plan.series else pools:
-        for assets in (groups := images_of(pool)):
-            nodata = [missing_values(asset, reading) for asset in assets]
-            fitted = [plan.fitted.get(asset.band.number, Band("")).fill for asset in assets]
-            scene = read_assets(assets, reading)
-            has_masks = any(isinstance(part, RasterScene) and part.has_mask for part in scene.parts)
-            image = SurveyedImage(
-                scene,
-                nodata,
-                fitted if reading.searches_fill else None,
-                declares=any(nodata) or has_masks or assets[0].raster.declares_gaps,
-                beside=beside_products or len(groups) > 1,
-                overview=_overview(assets, reading),
-            )
+    images = []
+    for groups in map(images_of, [list(chain(*pools))] if plan.series else pools):
+        for assets in groups:
+            image = SurveyedImage(assets, plan, beside=len(groups) > 1 or not all(pools))
             if plan.series:
                 image.forget()
             images.append((assets, image))
@@ -105,20 +94,18 @@ def _overview(assets: Sequence[Asset], reading: Reading) -> Scene | None:
 def _empty_bands(plan: Plan, images: Images) -> list[Band]:
     """The bands that hold nothing on any date. Where all seem so, nothing is read to make sure."""
 
-    def holding(assets: Sequence[Asset], empty: Sequence[int]) -> set[int]:
-        own = (asset for position, asset in enumerate(assets) if position not in empty)
+    def holding(assets: Sequence[Asset], among: Iterable[int], empty: Sequence[int]) -> set[int]:
+        own = (assets[position] for position in among if position not in empty)
         return {a.band.number for a in own if not a.raster.is_wholly_masked(a.number)}
 
     if not images:
         return []
     used = {a.band.number for item in plan.items for a in item.assets if not a.is_plain}
-    used = used.union(*(holding(assets, image.seemingly_empty) for assets, image in images))
+    for assets, image in images:
+        used |= holding(assets, range(len(assets)), image.seemingly_empty)
     for assets, image in images if used else ():
         if doubted := [n for n in image.seemingly_empty if assets[n].band.number not in used]:
-            confirmed = image.wholly_empty(doubted)
-            used |= holding(
-                assets, [n for n in range(len(assets)) if n in confirmed or n not in doubted]
-            )
+            used |= holding(assets, doubted, image.wholly_empty(doubted))
     return [band for band in dict.fromkeys(plan.bands) if band.number not in used]
 
 
@@ -142,19 +129,7 @@ def _shared_by_dates(plan: Plan, images: Images, learnt: Mapping[int, set[float]
     findings = {}
     for assets in (own for item in plan.items for own in images_of(item.assets) if own[0].is_plain):
         image, positions = places[key_of(assets[:1])][0], [places[key_of([a])][1] for a in assets]
-        in_band, in_all, collars, _ = image.findings
-        # In one band alone, 0 may well be measured.
-        together = {*in_all} if len(assets) > 1 or positions[0] in image.seemingly_empty else set()
-        together |= {0} if len({*positions} & {*image.never_zero}) > 1 else set()
-        every = tuple(range(len(assets)))
-        findings[key_of(assets)] = Findings(
-            [
-                sorted({*in_band[n], *alone[a.band.number]})
-                for n, a in zip(positions, assets, strict=True)
-            ],
-            sorted(together),
-            [collar._replace(bands=every) for collar in collars if positions[0] in collar.bands],
-        )
+        findings[key_of(assets)] = image.share(positions, [alone[a.band.number] for a in assets])
     first = plan.dates[0].items[0].assets
     lone = len(first) == 1 and first[0].is_plain and not plan.backscatter
     return FillFound(findings, throughout=places[key_of(first)][0].findings.in_all if lone else ())
@@ -163,8 +138,8 @@ def _shared_by_dates(plan: Plan, images: Images, learnt: Mapping[int, set[float]
 def _image_notes(plan: Plan, images: Sequence["SurveyedImage"]) -> list[str]:
     notes = []
     for image in images:
-        if image.seen:
-            values = list_values(sorted(image.seen))
+        if image.findings.seen:
+            values = list_values(sorted(image.findings.seen))
             notes.append(f"{image.name} has undeclared fill of {values}, taken as nodata.")
         notes += image.notes
     if plan.request.bands or plan.dates or len(plan.bands) < 3 or not images:
@@ -206,51 +181,60 @@ class FillMasked(View):
 class SurveyedImage(View):
     """Bands of one image, which share any collar. A small one is served from its survey.
 
-    `nodata` is what `scene` itself leaves out of each band, and `known` is the fill of a model's
-    bands, or None to look for no fill. `FillSearch` explains `declares` and `beside`.
-
-    Where an `overview` of the scene shows no sign of fill, the scene itself is not surveyed.
+    `FillSearch` explains `beside`. Where an overview shows no sign of fill, the image itself is not
+    surveyed.
     """
 
-    def __init__(
-        self,
-        scene: Scene,
-        nodata: Values,
-        known: Values | None,
-        declares: bool,
-        beside: bool,
-        overview: Scene | None = None,
-    ) -> None:
-        super().__init__(scene)
-        self._nodata = nodata
-        self.findings = Findings([()] * len(nodata))
-        self.never_zero: Sequence[int] = ()
-        self.learnt: Sequence[set[float]] = [set() for _ in nodata]
-        self.seen = set[float]()
+    def __init__(self, assets: Sequence[Asset], plan: Plan, beside: bool) -> None:
+        reading = plan.request.reading
+        super().__init__(scene := read_assets(assets, reading))
+        self._nodata = [missing_values(asset, reading) for asset in assets]
+        self.findings = Findings([()] * len(assets), learnt=[()] * len(assets))
+        known = [plan.fitted.get(asset.band.number, Band("")).fill for asset in assets]
+        has_masks = any(isinstance(part, RasterScene) and part.has_mask for part in scene.parts)
+        declares = any(self._nodata) or has_masks or assets[0].raster.declares_gaps
+        search = partial(FillSearch, known=known, declares=declares, beside=beside)
+        if found := self._look(
+            _overview(assets, reading), search if reading.searches_fill else None
+        ):
+            declared = set.intersection(*map(set, self._nodata))
+            self.findings = found._replace(in_all=sorted({*found.in_all} - declared))
+        self.remote &= not self._in_memory
+        self.seemingly_empty = self._empty_in(self._block.pixels, range(len(assets)))
+
+    def _look(
+        self, small: Scene | None, search: Callable[..., FillSearch] | None
+    ) -> Findings | None:
+        scene = self.parts[0]
         looks = [(scene, _FIRST_LOOK), (scene, _CLOSER_LOOK)]
-        for subject, patches in [(overview, _FIRST_LOOK), *looks] if overview else looks:
+        for subject, patches in [(small, _FIRST_LOOK), *looks] if small else looks:
             seen = survey(subject, patches)
-            self._in_memory = seen.is_whole and subject is scene
-            is_last = self._in_memory or patches == _CLOSER_LOOK
-            found = None if known is None else FillSearch(seen, known, declares, beside, is_last)
-            doubt = found and (found.wants_closer_look or (subject is overview and found.seen))
+            self._block, self._in_memory = seen.block, seen.is_whole and subject is scene
+            if subject is small:
+                subject.close()
+            if not search:
+                return None
+            found = search(seen, is_last=self._in_memory or patches == _CLOSER_LOOK)
+            doubt = found.wants_closer_look or (subject is small and found.findings.seen)
             if self._in_memory or not doubt:
                 break
-        self._block = seen.block
-        self.remote &= not self._in_memory
-        if overview:
-            overview.close()
-        if found:
-            declared = set.intersection(*map(set, nodata))
-            in_all = tuple(value for value in found.findings.in_all if value not in declared)
-            self.findings = found.findings._replace(in_all=in_all)
-            if subject is overview:  # It shows no collar, so any fill in the scene is a hole.
-                height, width = self.grid.window.shape
-                nowhere = (np.zeros(count, np.int32) for count in (height, height, width, width))
-                self.findings = self.findings._replace(border=Margin(*nowhere))
-            self.never_zero, self.learnt, self.seen = found.never_zero, found.learnt, found.seen
-            self.notes += jpeg_notes(self.name, seen.block.pixels, found.valid)
-        self.seemingly_empty = self._empty_in(seen.block.pixels, range(len(self.bands)))
+        self.notes += jpeg_notes(self.name, self._block.pixels, found.valid)
+        if subject is small:  # It shows no collar, so any fill in the scene is a hole.
+            return found.findings._replace(border=Margin.nowhere(*self.grid.window.shape))
+        return found.findings
+
+    def share(self, positions: Sequence[int], more: Sequence[set[float]]) -> Findings:
+        """The findings for the bands of one date, with `more` fill in each."""
+        found, every = self.findings, tuple(range(len(positions)))
+        # In one band alone, 0 may well be measured.
+        is_telling = len(positions) > 1 or positions[0] in self.seemingly_empty
+        in_all = {*found.in_all} if is_telling else set()
+        in_all |= {0} if len({*positions} & {*found.never_zero}) > 1 else set()
+        in_band = [
+            sorted({*found.in_band[n], *own}) for n, own in zip(positions, more, strict=True)
+        ]
+        collars = [c._replace(bands=every) for c in found.collars if positions[0] in c.bands]
+        return Findings(in_band, sorted(in_all), collars)
 
     def read_inside(self, window: Window) -> Block:
         if not self._in_memory:
@@ -265,14 +249,16 @@ class SurveyedImage(View):
 
     def clear_shares(self) -> tuple[np.ndarray, list[float]]:
         """Where in the survey all bands hold data, and the share of it in which each does."""
-        pixels, shares = self._block.pixels, []
-        every = np.zeros(pixels.shape[1:], np.uint8)
-        for plane, nodata, fill in zip(pixels, self._nodata, self.findings.in_band, strict=True):
-            status = np.zeros_like(every)
-            flag_missing(plane[None], [[*nodata, *fill]], status)
-            shares.append(float(np.mean(status == 0)))
-            every |= status
-        return every == 0, shares
+        every, shares = np.ones(self._block.status.shape, bool), []
+        for band, plane in enumerate(self._block.pixels):
+            every &= (clear := self._holds_data(plane, band))
+            shares.append(float(clear.mean()))
+        return every, shares
+
+    def _holds_data(self, plane: np.ndarray, band: int) -> np.ndarray:
+        status = np.zeros(plane.shape, np.uint8)
+        flag_missing(plane[None], [[*self._nodata[band], *self.findings.in_band[band]]], status)
+        return status == 0
 
     def wholly_empty(self, positions: list[int]) -> list[int]:
         """Those of these bands that hold nothing anywhere."""
@@ -285,11 +271,7 @@ class SurveyedImage(View):
 
     def _empty_in(self, pixels: np.ndarray, positions: Sequence[int]) -> list[int]:
         def holds_nothing(values: np.ndarray, band: int) -> bool:
-            status = np.zeros(values.shape, np.uint8)
-            flag_missing(
-                values[None], [[*self._nodata[band], *self.findings.in_band[band]]], status
-            )
-            left = values[status == 0]
+            left = values[self._holds_data(values, band)]
             return not left.size or (is_usual_fill(float(left[0])) and (left == left[0]).all())
 
         # A few pixels clear nearly every band.

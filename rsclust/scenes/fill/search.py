@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from rsclust.core.block import Block, can_hold, equals_nodata
+from rsclust.core.block import Block, can_hold, dilated, equals_nodata
 from rsclust.core.grid import Window
 from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
 from rsclust.core.workers import on_own_threads
 from rsclust.scenes.fill import edges
-from rsclust.scenes.fill.edges import AROUND, Runs
+from rsclust.scenes.fill.edges import Runs
 from rsclust.scenes.fill.findings import Collar, Findings, Margin, Values, in_every_band
 from rsclust.scenes.fill.survey import Survey
 
@@ -32,12 +32,14 @@ _LEAST_PATCH = 16
 _LEAST_VARIETY = 16
 # By so many pixels the bands of one sensor may differ on where a gap ends.
 _FRINGE = 5
+# The share of the outline that a collar takes if it surrounds the scene.
+_AROUND = 0.9
 Bands = tuple[int, ...]
 
 
 class FillSearch:
-    """The `findings` of a survey, the fills that were `seen` in it, and what a model should keep as
-    `learnt` of each band. What a model has kept is `known`: it needs less evidence, but never none.
+    """The `findings` of a survey. What a model has learnt is `known`: it needs less evidence, but
+    never none.
 
     A scene that `declares` what is missing may mean its zeros, and so may a band that is `beside`
     others of another kind, as elevation does at sea. Only a survey that `is_last` leads to further reads.
@@ -55,25 +57,27 @@ class FillSearch:
         self._in_all: set[float] = set()
         self._collars: list[Collar] = []
         self._by_value = np.zeros_like(self.valid)
-        self.learnt = [set(values) for values in known]
-        self.seen: set[float] = set()
+        self._learnt = [set(values) for values in known]
+        self._seen: set[float] = set()
         self.wants_closer_look = False
-        for band in self._every:
-            self._find_impossible(band)
-        self.never_zero = self._apart(0, self._every) if len(self._every) > 1 else []
+        for band in self._every if self._pixels.dtype != np.uint8 else ():
+            self._find_sentinels(band)
+            self._find_markers(band)
+        self._never_zero = self._apart(0, self._every) if len(self._every) > 1 else []
         tried: set[tuple[float, Bands]] = {(0, (0,))} if beside and len(self._every) == 1 else set()
         while fresh := next((pair for pair in self._candidates() if pair not in tried), None):
             tried.add(fresh)
             self._judge(*fresh)
-        self.findings = self._so_far()._replace(border=self._border())
+        self.findings = self._so_far(self._border())
 
-    def _so_far(self) -> Findings:
-        in_band = tuple(tuple(sorted(values)) for values in self._in_band)
-        return Findings(in_band, tuple(sorted(self._in_all)), tuple(self._collars))
+    def _so_far(self, border: Margin | None = None) -> Findings:
+        in_band, learnt = ([*map(sorted, each)] for each in (self._in_band, self._learnt))
+        in_all, collars = sorted(self._in_all), [*self._collars]
+        return Findings(in_band, in_all, collars, border, self._seen, learnt, self._never_zero)
 
     def _drop(self, where: np.ndarray, value: float) -> None:
         if where.any():
-            self.seen.add(value)
+            self._seen.add(value)
             self.valid &= ~where
 
     def _take(self, band: int, value: float) -> None:
@@ -82,10 +86,8 @@ class FillSearch:
         self._drop(where, value)
         self._by_value |= where
 
-    def _find_impossible(self, band: int) -> None:
-        plane, known = self._pixels[band], self._known[band]
-        if plane.dtype == np.uint8:
-            return
+    def _find_sentinels(self, band: int) -> None:
+        plane = self._pixels[band]
         low, high = float(np.fmin.reduce(plane, None)), float(np.fmax.reduce(plane, None))
         for value in _SENTINELS:
             lower, upper = sorted((0.98 * value, 1.02 * value))
@@ -95,15 +97,16 @@ class FillSearch:
             near = plane[(plane > lower) & (plane < upper)]
             if 2 * np.isin(near, _SENTINELS).sum() >= len(near):
                 self._take(band, value)
-        suspect = low < 0 or high in _USUAL or plane.dtype.kind == "f" or known
-        if not suspect or not (values := plane[self.valid]).size:
+
+    def _find_markers(self, band: int) -> None:
+        if not (values := self._pixels[band][self.valid]).size:
             return
         ends = float(values.min()), float(values.max())
-        for value in dict.fromkeys([*ends, *known]):
+        for value in dict.fromkeys([*ends, *self._known[band]]):
             if value not in (0, 1) and _may_be_chosen(value) and self._is_impossible(band, value):
-                self.learnt[band].add(value)
+                self._learnt[band].add(value)
                 self._take(band, value)
-        if plane.dtype.kind == "f":  # These may lie between a survey's patches.
+        if values.dtype.kind == "f":  # These may lie between a survey's patches.
             size = 50 * max(map(abs, ends))
             self._in_band[band] |= {v for v in (*_MARKERS, *_CEILINGS[2:]) if 0 < size < abs(v)}
 
@@ -144,32 +147,33 @@ class FillSearch:
     def _judge(self, value: float, bands: Bands) -> None:
         where = in_every_band([self._pixels[band] for band in bands], value) & self.valid
         known = all(value in self._known[band] for band in bands)
-        in_all, several = bands == self._every, len(bands) > 1
+        in_all = bands == self._every
         if not where.any():
-            if value == 0 and in_all and len(self.never_zero) > 1 and not self._may_clip:
+            if value == 0 and in_all and len(self._never_zero) > 1 and not self._may_clip:
                 self._in_all.add(value)  # It may lie between the patches.
-        elif np.array_equal(where, self.valid):
-            if (known or is_usual_fill(value)) if in_all else (known and several):
-                self._take_together(value, bands, where, [])
-        else:
-            may_be_gap = in_all and several and value <= 0
-            ends = np.hstack([side[:, [0, -1]] for side in edges.outline(self._pixels, self.valid)])
-            may_be_collar = known or in_every_band(ends[list(bands)], value).any()
-            if not (may_be_gap or may_be_collar):
-                return
-            free = self._free_of(value, bands, where)
-            is_gap = len(free) > 1 and not self._may_clip if value == 0 else _forms_patches(where)
-            if not (may_be_gap and is_gap):
-                if may_be_collar:
-                    self._seek_collar(value, bands, where, free, known)
-                where = where & self.valid
-                is_gap = may_be_gap and value == 0 and self._is_punched_out(where, free)
-            if may_be_gap and is_gap:
-                self.wants_closer_look = True
-                self._learn(value, bands)
-                self._take_together(value, bands, where, free)
+        elif not np.array_equal(where, self.valid):
+            self._seek_gap(value, bands, where, known)
+        elif (known or is_usual_fill(value)) if in_all else (known and len(bands) > 1):
+            self._take_together(value, bands, where, [])
 
-    def _is_punched_out(self, black: np.ndarray, free: list[int]) -> bool:
+    def _seek_gap(self, value: float, bands: Bands, where: np.ndarray, known: bool) -> None:
+        """Holes and stripes, or else a collar."""
+        may_be_gap = value <= 0 and len(bands) == len(self._every) > 1
+        ends = np.hstack([side[:, [0, -1]] for side in edges.outline(self._pixels, self.valid)])
+        may_be_collar = known or in_every_band(ends[list(bands)], value).any()
+        if not (may_be_gap or may_be_collar):
+            return
+        free = self._free_of(value, bands, where)
+        is_gap = len(free) > 1 and not self._may_clip if value == 0 else _forms_patches(where)
+        if may_be_collar and not (may_be_gap and is_gap):
+            self._seek_collar(value, bands, where, free, known)
+            where = where & self.valid
+        if may_be_gap and (is_gap or (value == 0 and self._is_punched_out(where))):
+            self.wants_closer_look = True
+            self._learn(value, bands)
+            self._take_together(value, bands, where, free)
+
+    def _is_punched_out(self, black: np.ndarray) -> bool:
         """Whether black areas end abruptly, and with their fringe hold nearly all the zeros."""
         if self._declares or not _forms_patches(black):
             return False
@@ -177,12 +181,10 @@ class FillSearch:
         # Neighbours in a survey may lie in different patches.
         rim[:, 1:] = black[:, :-1] & rest[:, 1:] & (np.diff(self._survey.columns) == 1)
         rim[1:] |= black[:-1] & rest[1:] & (np.diff(self._survey.rows) == 1)[:, None]
-        zeros = np.count_nonzero(rest & ~self._pixels.all(axis=0) & ~_grown(black, _FRINGE))
-        if not (len(free) > 1 or 10 * zeros < np.count_nonzero(black)):
+        zeros = np.count_nonzero(rest & ~self._pixels.all(axis=0) & ~dilated(black, _FRINGE))
+        if 10 * zeros >= np.count_nonzero(black):
             return False
-        near, usual = (
-            abs(_sample(self._pixels, part).astype(float)).max(axis=0) for part in (rim, rest)
-        )
+        near, usual = (abs(_sample(self._pixels, p).astype(float)).max(axis=0) for p in (rim, rest))
         return bool(near.size and np.median(near) > 0.5 * np.median(usual))
 
     def _seek_collar(
@@ -190,23 +192,20 @@ class FillSearch:
     ) -> None:
         unreached = len(free) == len(bands) and self._is_unreached(value, bands, where)
         sides = _follow_in(Block(self._pixels, ~self.valid), value, bands)
-        seen_from_outside = Margin(*(side.deep for side in sides)).covers(
-            Window(0, 0, *where.shape)
-        )
-        is_alone = bool(50 * (where & ~seen_from_outside).sum() < where.sum())
-        expected = known and (bands == self._every or (unreached and len(bands) > 1))
+        expected = known and bands == self._every
         if not (expected or edges.long_corners(sides)):
             return
         self.wants_closer_look = True
+        is_alone = 50 * _beyond(Margin(*(side.deep for side in sides)), where) < where.sum()
         is_plain = unreached and (expected or edges.share_held(sides) > 0.5)
         if not (self._survey.is_whole or is_plain):
             if not self._is_last:
                 return
             sides = self._follow_in_scene(value, bands)
         # In a drawing or a simulation without noise, every field is flat.
-        if not expected and not (
-            _is_varied(_sample(self._pixels, self.valid & ~where))
-            and self._is_collar(sides, value, len(bands), unreached, is_alone)
+        is_real = _is_varied(_sample(self._pixels, self.valid & ~where))
+        if not (
+            expected or (is_real and self._is_collar(sides, value, bands, unreached, is_alone))
         ):
             return
         self._learn(value, bands)
@@ -218,32 +217,22 @@ class FillSearch:
             self._drop(where & margin.covers_lines(self._survey.rows, self._survey.columns), value)
 
     def _is_collar(
-        self, sides: list[Runs], value: float, bands: int, unreached: bool, is_alone: bool
+        self, sides: list[Runs], value: float, bands: Bands, unreached: bool, is_alone: bool
     ) -> bool:
-        corners, share = edges.long_corners(sides), edges.share_held(sides)
-        rims = [runs for runs in corners if 2 * runs.ends.sum() > len(runs.ends)]
-        if not rims:
-            return False
-        lengths = [len(runs.ends) for runs in rims]
-        is_cut = np.average([runs.is_cut for runs in rims], weights=lengths) > 0.5
-        is_abrupt = np.average([runs.abruptness for runs in rims], weights=lengths) > 0.5
-        if bands < len(self._every) and not (unreached and (bands > 1 or value)):
+        rim, share, count = edges.rim_of(sides), edges.share_held(sides), len(bands)
+        if bands != self._every and not (unreached and (count > 1 or value)):
             # Terrain is 0 at sea, so a few bands need the best of evidence.
-            is_most = 2 * bands >= len(self._every)
-            surrounds = share >= AROUND and (unreached or (is_most and bands > 1))
-            return bool(is_cut and (surrounds or (value == 0 and bands > 2 and is_most)))
-        if share >= AROUND:
-            return bool(is_cut or is_abrupt)
+            enough = count > 1 if share >= _AROUND else value == 0 and count > 2
+            return all((rim.is_cut, enough, 2 * count >= len(self._every)))
         if not _may_be_chosen(value) or (value == 0 and self._declares):
-            return bool(share >= 0.75 and is_cut)
-        takes_side = any(side.holds[side.ends].all() for side in sides)
-        if value in _CEILINGS and share < 0.5 and not (takes_side or rims[0].is_wedge):
+            return rim.is_cut and share >= 0.75
+        if value in _CEILINGS and not rim.is_broad:
             return False
-        return bool(is_cut or (is_abrupt and is_alone))
+        return rim.is_cut or (rim.is_abrupt and is_alone)
 
     def _learn(self, value: float, bands: Bands) -> None:
         for band in bands:
-            self.learnt[band].add(value)
+            self._learnt[band].add(value)
 
     def _take_together(
         self, value: float, bands: Bands, where: np.ndarray, free: list[int]
@@ -254,12 +243,8 @@ class FillSearch:
             self._in_all.add(value)
             self._drop(where, value)
             self._by_value |= where
-            ragged = (
-                n
-                for n in free
-                if equals_nodata(self._pixels[n], value)[self.valid].sum() >= _LEAST_PATCH
-            )
-            alone = [] if self._declares else list(ragged)
+            counts = {n: equals_nodata(self._pixels[n], value)[self.valid].sum() for n in free}
+            alone = [] if self._declares else [n for n in free if counts[n] >= _LEAST_PATCH]
         for band in alone:
             self._take(band, value)
 
@@ -269,7 +254,7 @@ class FillSearch:
             return False
         rest = self.valid & ~where
         others = (self._pixels[n][rest & ~equals_nodata(self._pixels[n], value)] for n in bands)
-        return all(_stands_apart(own, value, strictly=True) for own in others)
+        return all(_stands_apart(own, value) for own in others)
 
     def _apart(self, value: float, bands: Sequence[int]) -> list[int]:
         """The bands whose other values come nowhere near this one."""
@@ -279,7 +264,7 @@ class FillSearch:
     def _free_of(self, value: float, bands: Sequence[int], where: np.ndarray) -> list[int]:
         """The bands that do not measure the value: it stands apart, and lies only by `where`."""
         apart = self._apart(value, bands)
-        rest, far = self.valid & ~where, ~_grown(where, _FRINGE) if apart else where
+        rest, far = self.valid & ~where, ~dilated(where, _FRINGE) if apart else where
         free, ragged, anywhere = [], 0, np.zeros_like(where)
         for band in apart:
             own = equals_nodata(self._pixels[band], value) & rest
@@ -304,15 +289,18 @@ class FillSearch:
 
     def _border(self) -> Margin | None:
         """Where the fill that goes by its value alone is a collar."""
-        (height, width), found = self._survey.scene.grid.window.shape, self._by_value
-        nowhere = Margin(*(np.zeros(count, np.int32) for count in (height, height, width, width)))
+        found, nowhere = self._by_value, Margin.nowhere(*self._survey.scene.grid.window.shape)
         if not found.any():
             return nowhere
         sides = _follow_in(Block(found[None].view(np.uint8), ~self.valid & ~found), 1, (0,))
-        margin = edges.margin_of(sides, False)
-        if not (holes := np.count_nonzero(found & ~margin.covers(Window(0, 0, *found.shape)))):
+        if not (holes := _beyond(margin := edges.margin_of(sides, False), found)):
             return None
         return margin if self._survey.is_whole and 2 * holes < found.sum() else nowhere
+
+
+def _beyond(margin: Margin, where: np.ndarray) -> int:
+    """How many of the marked pixels lie outside the margin."""
+    return int(np.count_nonzero(where & ~margin.covers(Window(0, 0, *where.shape))))
 
 
 def _follow_in(block: Block, value: float, bands: Bands) -> list[Runs]:
@@ -340,12 +328,12 @@ def _is_varied(values: np.ndarray) -> bool:
     return len(np.unique(values.ravel()[:: values.size // 4096 | 1])) >= _LEAST_VARIETY
 
 
-def _stands_apart(others: np.ndarray, value: float, strictly: bool = False) -> bool:
-    """Whether the gap to all but a thousandth of the others is wide, for the steps between them."""
+def _stands_apart(others: np.ndarray, value: float) -> bool:
+    """Whether the gap to the nearest of the others is wide, for the steps between them."""
     away = np.sort(abs(others[:: len(others) // 4096 | 1].astype(float) - value))
     if not away.size:
         return False
-    gap = abs(others.astype(np.float32) - value).min() if strictly else away[len(away) // 1000]
+    gap = abs(others.astype(np.float32) - value).min()
     steps = len(np.unique(away[away <= 2 * gap]))
     return bool(20 * gap > away[len(away) // 2] and (steps > 8 or away[-1] <= 2 * gap))
 
@@ -353,11 +341,3 @@ def _stands_apart(others: np.ndarray, value: float, strictly: bool = False) -> b
 def _forms_patches(where: np.ndarray) -> bool:
     pairs = where[1:] & where[:-1]
     return bool(np.count_nonzero(pairs[:, 1:] & pairs[:, :-1]) >= _LEAST_PATCH)
-
-
-def _grown(where: np.ndarray, pixels: int) -> np.ndarray:
-    grown = where.copy()
-    for view in [grown, grown.T] * pixels:
-        view[1:] |= view[:-1]
-        view[:-1] |= view[1:]
-    return grown
