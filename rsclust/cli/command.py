@@ -10,8 +10,7 @@ import click
 from click.core import ParameterSource
 
 from rsclust import api
-from rsclust.cli.config import read_config
-from rsclust.cli.options import SettingOption, options_of
+from rsclust.cli.options import SettingOption, options_of, read_config
 from rsclust.core.errors import is_warning
 from rsclust.core.wording import without_secrets
 from rsclust.operations import COMMANDS, Command, Sections

@@ -17,8 +17,15 @@ from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from rsclust.core.errors import InputError, RsclustError, warning, write_failure
 from rsclust.core.wording import some_of
-from rsclust.formats.checksums import ChecksumList, checksum_of
-from rsclust.formats.ownership import Ownership, has_checksum, is_derived, not_ours, sidecars_of
+from rsclust.formats.ownership import (
+    ChecksumList,
+    Ownership,
+    checksum_of,
+    has_checksum,
+    is_derived,
+    not_ours,
+    sidecars_of,
+)
 
 Content = bytes | str | Iterator[str] | Callable[[Path, Path], None]
 """A file: whole, in pieces, or as a function that is given where to write it, and its target."""
@@ -201,11 +208,10 @@ def publishing(
     """
     targets = [*others, *named]
     files = [file for target in targets for file in (*sidecars_of(target), target)]
-    for shapefile in (
-        path for path in named if path.suffix == ".shp" and not os.path.lexists(path)
-    ):
-        if strays := list(filter(os.path.lexists, sidecars_of(shapefile))):
-            raise not_ours(strays[0])  # They are the parts of another.
+    for path in named:
+        if path.suffix == ".shp" and not os.path.lexists(path):
+            for stray in filter(os.path.lexists, sidecars_of(path)):
+                raise not_ours(stray)  # It is a part of another.
     check_clashes(files, inputs)
     with ExitStack() as claims:
         staging: dict[Path, Path] = {}

@@ -31,7 +31,7 @@ from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, TRAINING
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import fingerprint, labels_digest
-from rsclust.formats.vector.points import point_layer
+from rsclust.formats.vector.writer import point_layer
 from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.packing import paste_layers

@@ -12,7 +12,8 @@ from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
 from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
-from rsclust.formats.vector.points import PIXELS, REFERENCE, SQUARE_METRES, STRATUM, point_layer
+from rsclust.formats.vector.class_fields import PIXELS, REFERENCE, SQUARE_METRES, STRATUM
+from rsclust.formats.vector.writer import point_layer
 from rsclust.readers.source import Inputs
 from rsclust.report.text import csv_text
 from rsclust.run.operation import Files

@@ -15,8 +15,8 @@ from rsclust.core.dates import parse_date
 from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import CHUNK_BYTES, DECODED_DISK_BYTES
-from rsclust.formats.raster.bands import is_positional
 from rsclust.formats.raster.base import Raster
+from rsclust.formats.raster.file import is_positional
 from rsclust.formats.raster.tile_cache import TileReader
 from rsclust.readers.coordinates import Axes, axes_of, spatial_dims
 from rsclust.readers.rasters import QUALITY_NAME

@@ -14,9 +14,14 @@ from msgspec.structs import replace
 from rsclust.core.bands import meaning_of
 from rsclust.core.errors import InputError
 from rsclust.core.wording import first_few
-from rsclust.formats.raster.bands import describe_bands, true_alpha
 from rsclust.formats.raster.checks import ContainerError
-from rsclust.formats.raster.file import RasterFile, open_raster, raster_files
+from rsclust.formats.raster.file import (
+    RasterFile,
+    describe_bands,
+    open_raster,
+    raster_files,
+    true_alpha,
+)
 from rsclust.readers import snap
 from rsclust.readers.source import Asset, InputPath, Item, ReaderOptions, Source
 

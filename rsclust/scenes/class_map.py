@@ -15,7 +15,6 @@ from rsclust.core.grid import Window, WindowIndex, part_of
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES, MAX_SCENE_SIDE
 from rsclust.core.wording import first_few, joint_name
-from rsclust.formats.raster.bands import true_alpha
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.class_names import (
     CLUSTERS_TAG,
@@ -25,7 +24,7 @@ from rsclust.formats.raster.class_names import (
     holds_categories,
     map_names,
 )
-from rsclust.formats.raster.file import RasterFile, open_raster
+from rsclust.formats.raster.file import RasterFile, open_raster, true_alpha
 from rsclust.readers.arrays import raster_at
 from rsclust.scenes.grids import lattices
 from rsclust.scenes.rasters import RasterScene

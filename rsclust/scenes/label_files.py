@@ -12,8 +12,11 @@ from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import DrawnStrata, Losses
 from rsclust.formats.crs import extent_text, locate, user_crs
 from rsclust.formats.vector.class_fields import (
+    REFERENCE,
     Classes,
+    drawn_strata,
     is_map_answer,
+    is_sample,
     names_truth,
     read_checked,
     read_classes,
@@ -21,7 +24,6 @@ from rsclust.formats.vector.class_fields import (
 )
 from rsclust.formats.vector.digests import files_of, fingerprint
 from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
-from rsclust.formats.vector.points import REFERENCE, drawn_strata, is_sample
 from rsclust.formats.vector.tables import field_key, is_csv, suffix_of
 from rsclust.scenes.class_map import load_map
 from rsclust.scenes.labels import (

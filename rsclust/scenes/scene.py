@@ -9,7 +9,7 @@ from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import AHEAD_BYTES, MAX_REQUESTS
-from rsclust.formats.remote.overlap import overlapped
+from rsclust.formats.remote.fetch import overlapped
 from rsclust.scenes.plan import Plan
 from rsclust.scenes.timeline import Timeline
 

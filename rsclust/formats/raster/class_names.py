@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
 from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
@@ -69,18 +68,9 @@ def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> by
     is plain text, since building a tree would take a twentieth of a small tile's time.
     """
     kept = ElementTree.parse(existing).getroot() if existing.exists() else ()
-    start, rows = _sidecar_parts(legend)
-    lines = ["<PAMDataset>", *(ElementTree.tostring(child, "unicode") for child in kept), start]
-    lines += [f"{before}{counts.get(code, 0)}{after}" for code, before, after in rows]
-    lines += ["</GDALRasterAttributeTable>", "</PAMRasterBand>", "</PAMDataset>", ""]
-    return "\n".join(lines).encode(errors="replace")
-
-
-@lru_cache(2)
-def _sidecar_parts(legend: Legend) -> tuple[str, list[tuple[int, str, str]]]:
-    """What a batch's sidecars share: all up to the table's rows, and each row around its count."""
     names = [escape(name, quote=False) for name in _categories(legend)]
-    lines = ['<PAMRasterBand band="1">', "<CategoryNames>"]
+    lines = ["<PAMDataset>", *(ElementTree.tostring(child, "unicode") for child in kept)]
+    lines += ['<PAMRasterBand band="1">', "<CategoryNames>"]
     lines += [f"  <Category>{name}</Category>" for name in names]
     lines += ["</CategoryNames>", '<GDALRasterAttributeTable tableType="thematic">']
     lines += [
@@ -88,12 +78,12 @@ def _sidecar_parts(legend: Legend) -> tuple[str, list[tuple[int, str, str]]]:
         f"<Usage>{usage}</Usage></FieldDefn>"
         for index, (name, kind, usage) in enumerate(_COLUMNS + _COLOUR_COLUMNS)
     ]
-    rows = []
     for index, entry in enumerate(legend.classes):
-        cells = "".join(f"<F>{cell}</F>" for cell in (names[entry.code], *entry.rgb))
-        before = f'  <Row index="{index}"><F>{entry.code}</F><F>'
-        rows.append((entry.code, before, f"</F>{cells}</Row>"))
-    return "\n".join(lines), rows
+        cells = entry.code, counts.get(entry.code, 0), names[entry.code], *entry.rgb
+        row = "".join(f"<F>{cell}</F>" for cell in cells)
+        lines.append(f'  <Row index="{index}">{row}</Row>')
+    lines += ["</GDALRasterAttributeTable>", "</PAMRasterBand>", "</PAMDataset>", ""]
+    return "\n".join(lines).encode(errors="replace")
 
 
 def band_names(file: RasterFile, number: int) -> list[Names]:

@@ -1,4 +1,4 @@
-"""One raster file: its header, and handles to read it from several threads."""
+"""One raster file: its header, what that says of its bands, and handles for several threads."""
 
 import os
 import threading
@@ -14,12 +14,14 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio.enums import MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.env import hasenv
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.windows import Window as RasterioWindow
 
+from rsclust.core.bands import Band, meaning_of
 from rsclust.core.block import can_hold
+from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.core.limits import DECODED_DISK_BYTES, SLOW_DECODED_DISK_BYTES
@@ -32,7 +34,7 @@ from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
 from rsclust.formats.raster.tile_cache import TileReader
 from rsclust.formats.raster.vrt import Piece, plain_pieces, remote_sources, transparent
 from rsclust.formats.remote.dataset import RemoteDataset
-from rsclust.formats.remote.overlap import overlapped
+from rsclust.formats.remote.fetch import overlapped
 
 VAT_SIDECARS = (".vat.dbf", ".vat.cpg")
 RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk", *VAT_SIDECARS)
@@ -40,6 +42,7 @@ RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk", *VAT_SIDECARS)
 _MOST_IN_USE = 3
 _LEAST_OVERVIEW_SIDE = 64
 _SET_BY_READERS = ("name", "grid", "nodata", "variable", "described", "files")
+_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
 def gdal_window(window: Window) -> Any:
@@ -147,11 +150,6 @@ class RasterFile(Raster):
             raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
-        if self._deflated and self._tiles and self._tiles.again:
-            # Keeping a whole tile for later would cost more than decoding a few rows twice.
-            with self.handle() as dataset:
-                if (pixels := self._deflated.peek(dataset, numbers, window)) is not None:
-                    return pixels
         return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
 
     def masked_bands(self, numbers: Sequence[int]) -> list[int]:
@@ -329,3 +327,58 @@ class VirtualFile(RasterFile):
         for source in self._sources.values():
             source.close()
         super().close()
+
+
+def true_alpha(file: RasterFile, presumed: bool = True) -> int | None:
+    """The number of the band that is a mask, if there is one.
+
+    GDAL tags the fourth of four 8-bit bands as alpha unasked, so the values must agree:
+    nearly all that are not transparent are fully opaque. A collar, which is alike in the bands,
+    tells nothing, and in a file of nothing else the tag holds if it is `presumed` to.
+    """
+    with file.handle() as dataset:
+        if file.count == 1 or dataset.colorinterp[-1] != ColorInterp.alpha:
+            return None
+    tiles = list(file.grid.window.tiles(256, 256))
+    shown = opaque = probes = 0
+    for position in np.random.default_rng(0).permutation(len(tiles)):
+        pixels = file.read([1, file.count], tiles[position].overlap(file.grid.window))
+        values = pixels[1][pixels[1] != pixels[0]]
+        shown += int(np.count_nonzero(values))
+        opaque += int(np.count_nonzero(np.isin(values, (255, 32767, 65535))))
+        probes += bool(values.any())
+        if probes == 6:
+            break
+    return file.count if (opaque >= 0.8 * shown if shown else presumed) else None
+
+
+def describe_bands(file: RasterFile, alpha: int | None) -> list[Band]:
+    """The file's data bands. One without a description has an empty name."""
+    with file.handle() as dataset:
+        # Three 8-bit bands are tagged red, green and blue unasked, so that only guides display.
+        in_colour = tuple(dataset.colorinterp[:3]) == _COLOURS and file.count - bool(alpha) == 3
+        rows = zip(
+            dataset.descriptions, dataset.scales, dataset.offsets, dataset.units, strict=True
+        )
+        bands = []
+        for number, (description, scale, offset, unit) in enumerate(rows, 1):
+            if file.described:
+                own, unit = file.described[number - 1]
+                description = description or own
+            name = " ".join((description or "").split())
+            if not (np.isfinite([scale, offset]).all() and scale):
+                raise InputError(f"{file.name} has an unusable scale of {scale}; fix its metadata.")
+            shown = ColorInterp(2 + number).name if in_colour and number <= 3 else None
+            named = bool(name) and not is_positional(name)
+            bands.append(
+                Band(
+                    name, number, named, meaning_of(name), unit or None, scale, offset, shown=shown
+                )
+            )
+    return [band for band in bands if band.number != alpha]
+
+
+def is_positional(name: str) -> bool:
+    """Whether a name such as "Band 3" or "Layer_3" only counts the bands."""
+    stem = name.casefold().rstrip("0123456789 _-")
+    return stem in ("", "band", "layer", "channel") and not date_in(name)

@@ -21,9 +21,8 @@ from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.legend import Legend
 from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
 from rsclust.core.workers import Workers
-from rsclust.formats.checksums import checksum_of
 from rsclust.formats.crs import parse_crs, placement
-from rsclust.formats.ownership import SOFTWARE, beside
+from rsclust.formats.ownership import SOFTWARE, beside, checksum_of, checksum_text
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, add_categories, names_tag, sidecar_xml
 from rsclust.formats.raster.file import gdal_window
 from rsclust.formats.raster.gdal import GDAL_ERRORS
@@ -192,7 +191,7 @@ class RasterWriter:
                 self._optimise()
             if not self._decodes():
                 raise self._failure()
-            checksum = checksum_of(self._path) if self._cog else self._file.checksum
+            checksum = checksum_of(self._path) if self._cog else checksum_text(*self._file.summary)
             self._file_checksums[self._staged] = checksum
             if self._layout.legend:
                 sidecar = beside(self._staged, ".aux.xml")

@@ -17,7 +17,6 @@ import numpy as np
 
 from rsclust.core.grid import Window
 from rsclust.core.limits import MIB
-from rsclust.formats.checksums import checksum_text
 
 _TILE_OFFSETS, _TILE_BYTE_COUNTS = 324, 325
 _TIFF_INTEGERS = {3: np.uint16, 4: np.uint32, 16: np.uint64}
@@ -117,9 +116,9 @@ class TileFile:
         self._unchecked.clear()
 
     @property
-    def checksum(self) -> str:
-        """Of the sealed file."""
-        return checksum_text(self._end, len(self._header), self._crc)
+    def summary(self) -> tuple[int, int, int]:
+        """The sealed file's size, the size of its header, and its CRC."""
+        return self._end, len(self._header), self._crc
 
     def seal(self) -> bool:
         """List the tiles in the header and close. True if all are there and every byte reads back."""

@@ -1,10 +1,12 @@
-"""Fetching a remote file or a part of it, noticing that it has changed, and saying why that failed."""
+"""Fetching remote files, many at once, noticing that they have changed, and saying why that failed."""
 
 import functools
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
 from http import HTTPStatus
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -13,14 +15,21 @@ from urllib.parse import unquote
 from rasterio.env import hasenv
 
 from rsclust.core.errors import InputError, Note, RemoteError, level_of
-from rsclust.core.limits import MAX_METADATA_BYTES, MAX_TABLE_BYTES, MIB
+from rsclust.core.heap import share_heaps
+from rsclust.core.limits import MAX_METADATA_BYTES, MAX_REQUESTS, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import without_secrets
-from rsclust.formats.raster.gdal import cause_of, gdal_environment, user_option
+from rsclust.core.workers import available_cores
+from rsclust.formats.raster.gdal import (
+    adopt_options,
+    cause_of,
+    current_options,
+    gdal_environment,
+    user_option,
+)
 from rsclust.formats.remote import library
 from rsclust.formats.remote.access import signed
-from rsclust.formats.remote.overlap import overlapped
 
 # GDAL has no type or field for the status.
 _STATUS = re.compile(
@@ -28,6 +37,7 @@ _STATUS = re.compile(
     r"\D{0,3}([45]\d\d)\b"
 )
 Options = ParamSpec("Options")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg"), ".tab": (".dat", ".map", ".id")}
@@ -154,3 +164,44 @@ def _copy(url: str, folder: str) -> str:
             with open(local + ending, "wb") as file:
                 file.write(content)
     return local + suffix
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Threads that mostly wait for servers, so there are more of them than cores.
+
+    It outlives a run, as each thread keeps its connections. A forked process needs its own.
+    """
+    share_heaps(max(1, available_cores() // 2))
+    return ThreadPoolExecutor(MAX_REQUESTS, "remote")
+
+
+def overlapped(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = MAX_REQUESTS
+) -> Generator[Result, None, None]:
+    """Like `map`, with up to `ahead` calls under way. None outlives the generator's closing.
+
+    Calls may nest, because a caller does the work that no thread has taken up.
+    """
+    options = current_options()
+    waiting: deque[tuple[Item, Future[Result]]] = deque()
+
+    def work(item: Item) -> Result:
+        adopt_options(options)
+        return function(item)
+
+    def next_result() -> Result:
+        item, future = waiting[0]
+        result = function(item) if future.cancel() else future.result()
+        waiting.popleft()
+        return result
+
+    try:
+        for item in items:
+            waiting.append((item, _pool(os.getpid()).submit(work, item)))
+            if len(waiting) >= ahead:
+                yield next_result()
+        while waiting:
+            yield next_result()
+    finally:
+        wait([future for _, future in waiting if not future.cancel()])

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from queue import Full, Queue
@@ -20,6 +21,7 @@ from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, S
 from rsclust.core.errors import InputError, RsclustError, write_failure
 from rsclust.core.legend import Legend
 from rsclust.formats.ownership import MADE_WITH
+from rsclust.formats.publish import Content
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _STYLE_TABLE = """
@@ -275,3 +277,12 @@ def _add_style(path: Path, field: str, legend: Legend) -> None:
     with closing(sqlite3.connect(path)) as database, database:
         database.executescript(_STYLE_TABLE)
         database.execute(_STYLE_ROW, [_qml(field, legend)])
+
+
+def point_layer(
+    x: np.ndarray, y: np.ndarray, crs: str | None, fields: dict[str, np.ndarray]
+) -> Content:
+    import shapely
+
+    features = FeatureBatch(shapely.to_wkb(shapely.points(x, y)), fields)
+    return partial(write_vector, batches=[features], crs=crs, geometry_type="Point")

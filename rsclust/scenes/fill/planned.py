@@ -13,7 +13,7 @@ from rsclust.core.block import Block, Status, flag_missing
 from rsclust.core.errors import warning
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
-from rsclust.formats.remote.overlap import overlapped
+from rsclust.formats.remote.fetch import overlapped
 from rsclust.readers.source import Asset, Item
 from rsclust.scenes.fill.findings import Findings, Margin
 from rsclust.scenes.fill.search import FillSearch, is_usual_fill
