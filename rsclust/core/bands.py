@@ -161,14 +161,7 @@ def _named(item: str, bands: Sequence[Band]) -> list[int]:
 
 def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> list[int] | None:
     """Where a model's bands are in a scene, by meaning or name. None if names cannot tell."""
-    # A name that the scene leaves unexplained means what it meant in the fit.
-    fitted = {band.name: band for band in wanted if not band.alias}
-    offered = [
-        replace(b, meaning=own.meaning, date=own.date if own.radar else b.date)
-        if not b.meaning and (own := fitted.get(b.name))
-        else b
-        for b in offered
-    ]
+    offered = _explained(offered, wanted)
     # B2 is blue on Landsat 8 and green on Landsat 5, so a meaning goes before a name.
     by_meaning = all(any(band.meaning for band in side) for side in (wanted, offered))
     wanted_keys, offered_keys = (
@@ -194,6 +187,17 @@ def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> 
             f"add what is missing, or say which bands stand for {list_names(wanted)} with --bands."
         )
     return None
+
+
+def _explained(offered: Sequence[Band], wanted: Sequence[Band]) -> list[Band]:
+    """A name that the scene leaves unexplained means what it meant in the fit."""
+    fitted = {band.name: band for band in wanted if not band.alias}
+    return [
+        replace(b, meaning=own.meaning, date=own.date if own.radar else b.date)
+        if not b.meaning and (own := fitted.get(b.name))
+        else b
+        for b in offered
+    ]
 
 
 def display_bands(bands: Sequence[Band]) -> tuple[int, int, int]:

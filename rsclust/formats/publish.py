@@ -210,27 +210,39 @@ def publishing(
     files = [file for target in targets for file in (*sidecars_of(target), target)]
     for path in named:
         if path.suffix == ".shp" and not os.path.lexists(path):
-            for stray in filter(os.path.lexists, sidecars_of(path)):
-                raise not_ours(stray)  # It is a part of another.
+            _refuse_strays(path)
     check_clashes(files, inputs)
     with ExitStack() as claims:
         staging: dict[Path, Path] = {}
         for partial, target in {_partial(path): path for path in named}.items():
             staging[partial.parent] = claims.enter_context(staging_folder(partial, target))
-        ownership, sure = Ownership(lambda path: overwrite), (*named, *needed)
-        existing = [path for path in reversed(files) if os.path.lexists(path)]
-        for path in existing:
-            if path in sure and not ownership.is_ours(path):
-                raise not_ours(path)
-        for path in () if overwrite else existing:
-            if path not in targets or ownership.is_ours(path):
-                raise InputError(f"{path} already exists; add --overwrite to replace it.")
+        ownership = Ownership(lambda path: overwrite)
+        _refuse_existing(files, targets, [*named, *needed], ownership)
         folders = [staging[target.parent.resolve()] for target in targets]
         publication = Publication(ownership, [], folders[-1] if folders else Path())
         for target, folder in zip(targets, folders, strict=True):
             publication.include([target], folder)
         yield publication
         publication.commit()
+
+
+def _refuse_strays(shapefile: Path) -> None:
+    """Parts without their .shp are those of another."""
+    if strays := list(filter(os.path.lexists, sidecars_of(shapefile))):
+        raise not_ours(strays[0])
+
+
+def _refuse_existing(
+    files: list[Path], targets: list[Path], sure: list[Path], ownership: Ownership
+) -> None:
+    """`files` are the targets and their sidecars. Those that are `sure` will be written."""
+    existing = [path for path in reversed(files) if os.path.lexists(path)]
+    for path in existing:
+        if path in sure and not ownership.is_ours(path):
+            raise not_ours(path)
+    for path in existing:
+        if not ownership.claims(path) and (path not in targets or ownership.is_ours(path)):
+            raise InputError(f"{path} already exists; add --overwrite to replace it.")
 
 
 def _partial(target: Path) -> Path:

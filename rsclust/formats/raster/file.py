@@ -244,24 +244,12 @@ class VirtualFile(RasterFile):
         raw = root.find("VRTRasterBand[@subClass='VRTRawRasterBand']") is not None
         beneath = [piece.path for piece in self._pieces] or ([] if raw else self.files[2:])
         self._sources: dict[str, RasterFile] = {}
-        tags: list[set[tuple[str, str]]] = []
-        fetch_headers(name for name in dict.fromkeys(beneath) if not name.endswith(RASTER_SIDECARS))
-        for name in dict.fromkeys(beneath):
-            if not name.endswith(RASTER_SIDECARS):
-                self._sources[name] = source = open_raster(name, ancestors)
-                self.files += source.files
-                tags += [set(source.own_tags.items())] if self.count == 1 else []
-                source.release_handles()
+        self._open_sources(beneath, ancestors)
         # GDAL does not list a mask's source, which may be a VRT in its turn.
         opened = set(map(address, self._sources))
         for name in named:
             if address(name) not in opened:
                 open_raster(name, ancestors).close()
-        if any(source.remote for source in self._sources.values()):
-            self.remote = True
-            self.release_handles()
-        if tags and not self.own_tags:  # A mosaic of one model's maps is a map of that model.
-            self.own_tags = dict(set.intersection(*tags))
         fills = [float(fill.text or 0) for fill in root.iterfind("VRTRasterBand/NoDataValue")]
         if not (all(map(self._is_plain, self._pieces)) and all(map(self._holds, fills))):
             self._pieces = []
@@ -275,6 +263,21 @@ class VirtualFile(RasterFile):
         if self._pieces and self.block_shape[1] < self.grid.width:
             taken, placed = self._pieces[0].source, self._pieces[0].target
             self.block_origin = placed.top - taken.top, placed.left - taken.left
+
+    def _open_sources(self, paths: list[str], ancestors: tuple[str, ...]) -> None:
+        rasters = [path for path in dict.fromkeys(paths) if not path.endswith(RASTER_SIDECARS)]
+        tags: list[set[tuple[str, str]]] = []
+        fetch_headers(rasters)
+        for path in rasters:
+            self._sources[path] = source = open_raster(path, ancestors)
+            self.files += source.files
+            tags += [set(source.own_tags.items())] if self.count == 1 else []
+            source.release_handles()
+        if any(source.remote for source in self._sources.values()):
+            self.remote = True
+            self.release_handles()
+        if tags and not self.own_tags:  # A mosaic of one model's maps is a map of that model.
+            self.own_tags = dict(set.intersection(*tags))
 
     def _is_plain(self, piece: Piece) -> bool:
         file = self._sources[piece.path]

@@ -208,17 +208,7 @@ def _guessed(
                 f"The field {answers[0].title} of {features.name} is named like a map's own answer; "
                 f"add a field of true classes, or name the one that holds them with {flag}."
             )
-    # The true classes may be unfilled or mistyped, which makes no other field the class.
-    spoilt = [
-        field
-        for field in fields
-        if (
-            not field.values
-            or (field.fault and (_USUAL.fullmatch(field.key) or _PLAIN.fullmatch(field.key)))
-        )
-        and (names_truth(field.key) or not plain)
-        and not (_RECORD_KEEPING.fullmatch(field.key) or _ID_LIKE.fullmatch(field.key))
-    ]
+    spoilt = [f for f in fields if _is_spoilt(f) and (names_truth(f.key) or not plain)]
     if likely and not spoilt and not any(_is_rival(other, likely[0]) for other in likely[1:]):
         return likely[0]
     likely = [*likely, *spoilt]
@@ -229,6 +219,14 @@ def _guessed(
         f"It is not plain which field of {features.name} holds the class ({listed}); "
         f"name it with {flag}."
     )
+
+
+def _is_spoilt(field: _Field) -> bool:
+    """The true classes may be unfilled or mistyped, which makes no other field the class."""
+    if _RECORD_KEEPING.fullmatch(field.key) or _ID_LIKE.fullmatch(field.key):
+        return False
+    named_so = _USUAL.fullmatch(field.key) or _PLAIN.fullmatch(field.key)
+    return not field.values or bool(field.fault and named_so)
 
 
 def _is_rival(other: _Field, field: _Field) -> bool:

@@ -11,7 +11,7 @@ import tempfile
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,6 +96,10 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
             files = [path]
             if path.lower().endswith(".zip") and os.path.isfile(path):
                 files = _unzipped(path, stack.enter_context(tempfile.TemporaryDirectory()), name)
+            if not files:
+                raise InputError(
+                    f"{name} holds no vector file; unpack it, and give the file itself."
+                )
             layers = {}
             for file in files:
                 _refuse_truncated(file, name)
@@ -107,16 +111,7 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
                     # Folders of one zip may hold files of the same name.
                     unique = f"{Path(file).parent.name}/{title}" if title in layers else title
                     layers[unique] = source, title
-            if not files:
-                raise InputError(
-                    f"{name} holds no vector file; unpack it, and give the file itself."
-                )
-            if layer not in layers and (layer or len(layers) != 1):
-                raise InputError(
-                    f"{name} has the layers {', '.join(layers) or 'none'}; "
-                    f"choose one with geometries as {name}::LAYER."
-                )
-            source, title = layers[layer or next(iter(layers))]
+            source, title = layers[_chosen_layer(layers, layer, name)]
             if source.lower().endswith(_KML):
                 return _read_folders(source, [title], name)
             if source.lower().endswith(".shp") and os.path.isfile(source):
@@ -132,6 +127,15 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
             f"{name} cannot be read as a vector file ({cause}); check the path and that "
             "all its parts are there."
         ) from None
+
+
+def _chosen_layer(layers: Collection[str], layer: str | None, name: str) -> str:
+    if layer not in layers and (layer or len(layers) != 1):
+        raise InputError(
+            f"{name} has the layers {', '.join(layers) or 'none'}; "
+            f"choose one with geometries as {name}::LAYER."
+        )
+    return layer or next(iter(layers))
 
 
 def _read_layer(source: str | bytes, layer: str, encoding: str | None = None) -> Dataset:
