@@ -44,6 +44,18 @@ def test_water_and_cloud_of_a_collars_own_value_stay(value, shape, bands):
     assert_same(left_out(filled(CLIPPED[:bands], SHAPES[shape], value)), SHAPES[shape])
 
 
+def test_a_pond_too_small_to_be_sampled_stays_beside_a_black_collar():
+    collar = shapes(600, 600)["side"]
+    pixels = filled(landscape(collar.shape).pixels, collar, 0)[:1]
+    pixels[:, 300:302, 300:303] = [0, 0, 3]
+    assert_same(left_out(pixels), collar)
+
+
+def test_a_ragged_shore_stays_where_lakes_inland_hold_its_value():
+    water = (ACROSS < 20 + DOWN * 7 % 4) | (np.hypot(DOWN - 36, ACROSS - 60) < 9)
+    assert not left_out(filled(BYTES, water, 255)).any()
+
+
 def test_a_lake_that_touches_a_straight_collar_stays():
     collar = ACROSS < 47
     assert_same(left_out(filled(CLIPPED, collar, 0)), collar)

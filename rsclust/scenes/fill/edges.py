@@ -139,13 +139,15 @@ def margin_of(sides: Sequence[Runs], expected: bool) -> Margin:
 
 def _without_ground(runs: Runs) -> np.ndarray:
     """Where water or cloud of the same value touches a straight collar, its edge is carried across."""
-    excess, is_straight = runs.excess(), runs.straightness > 0.7
-    rounding = False  # A slanting edge may be rounded either way.
-    for span in _stretches(excess > 0):
-        bay, flank = runs.deep[span], runs.deep[[span.start - 1, span.stop]].max()
-        rounding |= excess[span].max() == 1 and bay.max() <= flank
-        bends = abs(np.diff(bay, 2)) > 1  # A shore has many, and a bay of the collar itself few.
-        excess[span] *= is_straight if len(bay) < _LEAST_LINES else bends.mean() >= 0.2
+    if runs.straightness <= 0.7:
+        return runs.deep
+    excess = runs.excess()
+    # A slanting edge may be rounded either way.
+    rounding = any(
+        excess[bay].max() == 1
+        and runs.deep[bay].max() <= runs.deep[[bay.start - 1, bay.stop]].max()
+        for bay in _stretches(excess > 0)
+    )
     return runs.deep - (excess - int(rounding)).clip(0)
 
 
