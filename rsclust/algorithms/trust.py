@@ -68,8 +68,8 @@ def trust_labels(training: Training, majorities: np.ndarray) -> Trust:
 def _support(training: Training, judged: np.ndarray) -> np.ndarray:
     """Own-class votes over top-class votes among the nearest other labels."""
     neighbours = int(np.clip(np.bincount(training.classes).min() - 1, 3, _NEIGHBOURS))
-    asked, places = training.take(judged), np.arange(len(judged))
-    found, _ = nearest_others(asked.features, places[judged], training.features, places, neighbours)
+    asked, slots = training.take(judged), np.arange(len(judged))
+    found, _ = nearest_others(asked.features, slots[judged], training.features, slots, neighbours)
     ballots = np.where(found >= 0, training.classes[found], -1)
     top = ((ballots[:, :, None] == ballots[:, None]).sum(axis=2) * (ballots >= 0)).max(axis=1)
     own = (ballots == asked.classes[:, None]).sum(axis=1)
@@ -81,8 +81,8 @@ def _misfits(training: Training, judged: np.ndarray) -> tuple[np.ndarray, np.nda
     of its own, and whether it is unusually far from that."""
     asked = training.take(judged)
     gaps = np.full((2, len(asked.classes)), np.inf)
-    for place in range(len(training.names)):
-        members, own = training.take(training.classes == place), asked.classes == place
+    for slot in range(len(training.names)):
+        members, own = training.take(training.classes == slot), asked.classes == slot
         to_members = nearest_others(
             asked.features, asked.groups, members.features, members.groups, _MISFIT_RANK
         )[1][:, -1]
@@ -92,8 +92,8 @@ def _misfits(training: Training, judged: np.ndarray) -> tuple[np.ndarray, np.nda
     logs = np.log(gaps.clip(1e-9, 1e30))
     to_own, to_other = (np.bincount(groups, row) / np.bincount(groups) for row in logs)
     classes, usual = asked.classes[first], np.zeros(len(training.names))
-    for place in np.unique(classes[names >= 0]):
-        usual[place] = np.median(to_own[(classes == place) & (names >= 0)])
+    for slot in np.unique(classes[names >= 0]):
+        usual[slot] = np.median(to_own[(classes == slot) & (names >= 0)])
     misfit = to_own - to_other > np.log(_MISFIT)
     return misfit[groups], (to_own - usual[classes] > np.log(_UNUSUAL))[groups]
 

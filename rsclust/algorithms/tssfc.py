@@ -96,9 +96,9 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     def shares_of(span: slice) -> np.ndarray:
         shares = pixel.memberships(everything.features[:, span], count)
         inside = (chosen >= span.start) & (chosen < span.stop)
-        places = chosen[inside] - span.start
-        shares[:, places] *= weight
-        shares[:, places] += (1 - weight) * smooth.memberships(smooth_features[:, inside], count)
+        slots = chosen[inside] - span.start
+        shares[:, slots] *= weight
+        shares[:, slots] += (1 - weight) * smooth.memberships(smooth_features[:, inside], count)
         return shares
 
     rejected = pixels.groups[trust.in_polygon & ~trust.trusted]
@@ -110,9 +110,9 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     pixel, smooth = (_reweighted(each, factors) for each in (pixel, smooth))
     diagnostics.figures = {"pixel_weight": weight, "context_window": context.window}
     diagnostics.notes = [
-        f"Labels elsewhere do not bear out class {everything.names[place]}, so its own "
+        f"Labels elsewhere do not bear out class {everything.names[slot]}, so its own "
         "were taken as given; label it in more places to have it checked."
-        for place in trust.unconfirmed
+        for slot in trust.unconfirmed
     ]
     # A covariance has about features^2 numbers to learn from each prototype's labels.
     error = len(pixels.features) ** 2 * len(pixel.classes) / int(trust.trusted.sum())
@@ -205,8 +205,8 @@ def _starting_prototypes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each trusted pixel's prototype, from k-means within its class, and each prototype's class."""
     owners, classes = np.full(len(samples), -1), list[int]()
-    for place in range(len(training.names)):
-        members = np.flatnonzero((training.classes == place) & trust.trusted)
+    for slot in range(len(training.names)):
+        members = np.flatnonzero((training.classes == slot) & trust.trusted)
         # Outvoted points start no prototype, or a few wrong ones could keep one for themselves.
         seeds = members[trust.elected[members] | trust.in_polygon[members]]
         count = max(
@@ -219,7 +219,7 @@ def _starting_prototypes(
             nearest = Nearest(centres).label(training.take(members).features)
         for centre in np.unique(nearest):
             owners[members[nearest == centre]] = len(classes)
-            classes.append(place)
+            classes.append(slot)
     return owners, np.array(classes)
 
 

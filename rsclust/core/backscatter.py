@@ -84,7 +84,7 @@ def with_channels(bands: Sequence[Band]) -> list[Band]:
 def backscatter_dates(bands: Sequence[Band]) -> list[list[int]]:
     """The positions of the backscatter bands, date by date."""
     dates = defaultdict(list)
-    for place, band in enumerate(bands):
+    for slot, band in enumerate(bands):
         if band.radar:
-            dates[band.date].append(place)
+            dates[band.date].append(slot)
     return list(dates.values())

@@ -141,12 +141,12 @@ def _numbered(item: str, bands: Sequence[Band]) -> list[int]:
     if not match:
         return []
     first, last = int(match[1]), int(match[2] or match[1])
-    places: dict[int | None, int] = {}
-    for place, band in enumerate(bands):
-        places.setdefault(listed_number(band) if band.alias else place + 1, place)
-    if first > last or first not in places or last not in places:
+    slots: dict[int | None, int] = {}
+    for slot, band in enumerate(bands):
+        slots.setdefault(listed_number(band) if band.alias else slot + 1, slot)
+    if first > last or first not in slots or last not in slots:
         return []
-    return [places[number] for number in range(first, last + 1) if number in places]
+    return [slots[number] for number in range(first, last + 1) if number in slots]
 
 
 def _named(item: str, bands: Sequence[Band]) -> list[int]:

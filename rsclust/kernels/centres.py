@@ -157,10 +157,10 @@ def _keep_nearest(
         row, worst = distances[query], gaps[query, last]
         for point in range(len(row)):
             if row[point] < worst and groups[point] != own[query]:
-                place = last
-                while place and gaps[query, place - 1] > row[point]:
-                    gaps[query, place] = gaps[query, place - 1]
-                    found[query, place] = found[query, place - 1]
-                    place -= 1
-                gaps[query, place], found[query, place] = row[point], point
+                slot = last
+                while slot and gaps[query, slot - 1] > row[point]:
+                    gaps[query, slot] = gaps[query, slot - 1]
+                    found[query, slot] = found[query, slot - 1]
+                    slot -= 1
+                gaps[query, slot], found[query, slot] = row[point], point
                 worst = gaps[query, last]

@@ -49,19 +49,19 @@ def _run_ends(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _in_order(columns: np.ndarray, count: int, crossed: np.ndarray) -> None:
     """Sort the first `count` columns, which are those flagged as `crossed`."""
     if count > _FEW_COLUMNS:
-        place, low, high = 0, len(crossed), 0
+        slot, low, high = 0, len(crossed), 0
         for column in columns[:count]:
             low, high = min(low, column), max(high, column)
         for column in range(low, high + 1):
-            columns[place] = column
-            place += crossed[column]
+            columns[slot] = column
+            slot += crossed[column]
         return
     for end in range(1, count):
-        column, place = columns[end], end
-        while place and columns[place - 1] > column:
-            columns[place] = columns[place - 1]
-            place -= 1
-        columns[place] = column
+        column, slot = columns[end], end
+        while slot and columns[slot - 1] > column:
+            columns[slot] = columns[slot - 1]
+            slot -= 1
+        columns[slot] = column
 
 
 @kernel
@@ -109,8 +109,8 @@ def _sweep(
             active[live], edge = edge, links[edge]
             live += 1
         cover, touched, kept = 0.0, 0, 0
-        for place in range(live):
-            edge = active[place]
+        for slot in range(live):
+            edge = active[slot]
             x0, y0, y1 = edges[edge, 0], edges[edge, 1], edges[edge, 2]
             slope, sign = edges[edge, 3], edges[edge, 4]
             upper, lower = max(y0, top + row), min(y1, top + row + 1)
@@ -135,8 +135,8 @@ def _sweep(
         _in_order(columns, touched, crossed)
         columns[touched] = width
         start, run = 0, firsts[row]
-        for place in range(touched + 1):
-            column = columns[place]
+        for slot in range(touched + 1):
+            column = columns[slot]
             if cover != 0 and start < column:
                 beyond = firsts[row + 1] - 1
                 while run < beyond:

@@ -94,8 +94,8 @@ def add_triangles(
             count += weights[component, pixel] > _NEGLIGIBLE_WEIGHT
         for owner in range(count):
             triangle, weight = triangles[owners[owner]], weights[owners[owner], pixel]
-            for place in range(len(products)):
-                triangle[place] += weight * products[place]
+            for slot in range(len(products)):
+                triangle[slot] += weight * products[slot]
 
 
 @kernel
@@ -135,8 +135,8 @@ def class_posteriors(
                     power *= power
                 summed[pixel] += power
                 total[pixel] += power
-        for place in range(len(shares)):
-            target, summed = shares[place, first + start :], sums[place]
+        for slot in range(len(shares)):
+            target, summed = shares[slot, first + start :], sums[slot]
             for pixel in range(count):
                 target[pixel] = summed[pixel] / total[pixel]
 

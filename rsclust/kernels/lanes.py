@@ -43,9 +43,9 @@ def operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(generate: Callable[..., Any]) -> Any:
         def lowered(context: Any, builder: Any, called: Any, values: Any) -> Any:
             plain = list(values)
-            for place, kind in enumerate(called.args):
+            for slot, kind in enumerate(called.args):
                 if isinstance(kind, types.Array):
-                    plain[place] = context.make_array(kind)(context, builder, values[place]).data
+                    plain[slot] = context.make_array(kind)(context, builder, values[slot]).data
             return generate(builder, *plain)
 
         @functools.wraps(generate)

@@ -16,9 +16,9 @@ _VECTOR = ir.VectorType(_WORD, WORDS)
 _MASK = Vector("mask", _VECTOR)
 
 
-def _nth(builder: Any, array: Any, place: Any, vector: Any) -> Any:
+def _nth(builder: Any, array: Any, slot: Any, vector: Any) -> Any:
     """Where an array's `place`-th vector starts."""
-    return address(builder, array, builder.mul(place, _WORD(vector.count)), vector)
+    return address(builder, array, builder.mul(slot, _WORD(vector.count)), vector)
 
 
 _pairwise = operation(_MASK(_MASK, _MASK))
@@ -57,10 +57,10 @@ def lacking(builder: Any, numbers: Any, word: Any, bit: Any) -> Any:
 
 
 @operation(types.void(ARRAY, types.int64, types.uint32, types.float32))
-def add_where(builder: Any, sums: Any, place: Any, bits: Any, amount: Any) -> None:
+def add_where(builder: Any, sums: Any, slot: Any, bits: Any, amount: Any) -> None:
     """Add to those whose bit is set among the `place`-th 32 values of a float32 array."""
     vector = ir.VectorType(ir.FloatType(), 32)
-    target = _nth(builder, sums, place, vector)
+    target = _nth(builder, sums, slot, vector)
     chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 32))
     added = builder.select(chosen, repeated(builder, amount, 32), ir.Constant(vector, None))
     builder.store(builder.fadd(builder.load(target, align=4), added), target, align=4)

@@ -41,11 +41,11 @@ def encode(labels: np.ndarray, status: np.ndarray, table: np.ndarray, codes: np.
 def count_bytes(values: np.ndarray, counts: np.ndarray) -> None:
     """Add to `counts` (4, 256). With one row, a run of one value would wait on each addition."""
     whole = len(values) // 4 * 4
-    for place in range(0, whole, 4):
+    for slot in range(0, whole, 4):
         for lane in range(4):
-            counts[lane, values[np.uint64(place + lane)]] += 1
-    for place in range(whole, len(values)):
-        counts[0, values[place]] += 1
+            counts[lane, values[np.uint64(slot + lane)]] += 1
+    for slot in range(whole, len(values)):
+        counts[0, values[slot]] += 1
 
 
 def paste_layers(
@@ -61,14 +61,14 @@ def paste_layers(
     `shares` takes as many classes as it has planes, and the plane of `margins`, if it has one, the
     largest membership less the second largest.
     """
-    place = np.s_[:, top : top + len(valid), left : left + valid.shape[1]]
+    slot = np.s_[:, top : top + len(valid), left : left + valid.shape[1]]
     if len(shares):
-        shares[place] = found[: len(shares)]
+        shares[slot] = found[: len(shares)]
     if len(margins):
         first, second = np.zeros((2, *valid.shape), np.float32)
         for share in found:
             np.maximum(second, np.minimum(share, first), out=second)
             np.maximum(first, share, out=first)
-        margins[place] = first - second
+        margins[slot] = first - second
     for layers in filter(len, (shares, margins)):
-        np.copyto(layers[place], np.nan, where=~valid)
+        np.copyto(layers[slot], np.nan, where=~valid)

@@ -128,11 +128,11 @@ def descend(
                     same |= (lanes.at_most(old, new) & lanes.at_most(new, old)) << bit
                 moved = ~same
                 while moved:
-                    place = start + lanes.lowest_bit(moved)
+                    slot = start + lanes.lowest_bit(moved)
                     moved &= moved - 1
-                    pixel = first + place
-                    source, target = np.uint32(labels[pixel]), np.uint32(winners[place])
-                    labels[pixel], weight = winners[place], np.float64(weights[pixel])
+                    pixel = first + slot
+                    source, target = np.uint32(labels[pixel]), np.uint32(winners[slot])
+                    labels[pixel], weight = winners[slot], np.float64(weights[pixel])
                     members[source] -= weight > 0
                     members[target] += weight > 0
                     masses[source] -= weight

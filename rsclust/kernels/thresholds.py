@@ -42,11 +42,11 @@ def index_splits(features: np.ndarray, thresholds: np.ndarray) -> tuple[Columns,
     for splits in np.split(order, np.flatnonzero(np.diff(features[order])) + 1):
         for start in range(0, len(splits), _MOST_A_COLUMN):
             members = splits[start : start + _MOST_A_COLUMN]
-            values, places = np.unique(thresholds[members], return_inverse=True)
+            values, slots = np.unique(thresholds[members], return_inverse=True)
             if step := _even_step(values):
                 scale, stride = np.float32(1 / step), 0
-                places = ((values - values[0]) * scale).astype(np.int64)[places]
-                last_cell = top = int(places.max()) + 1
+                slots = ((values - values[0]) * scale).astype(np.int64)[slots]
+                last_cell = top = int(slots.max()) + 1
                 counts = np.zeros(0, np.int64)
             else:
                 last_cell, top = _CELLS_A_THRESHOLD * len(values), len(values)
@@ -56,8 +56,8 @@ def index_splits(features: np.ndarray, thresholds: np.ndarray) -> tuple[Columns,
                 stride = 1 << (int(counts.max()).bit_length() - 1)
             low = top.bit_length() // 2
             high = top.bit_length() - low
-            rows[members, 0] = first_row + (1 << low) + ((places + 1) >> low)
-            rows[members, 1] = first_row + (places + 1) % (1 << low)
+            rows[members, 0] = first_row + (1 << low) + ((slots + 1) >> low)
+            rows[members, 1] = first_row + (slots + 1) % (1 << low)
             feature = features[members[0]]
             layout.append(
                 (feature, first_threshold, first_cell, last_cell, stride, first_row, low, high)

@@ -158,14 +158,14 @@ def _descend(
             tail += 1
         bits = occupied & leaves
         while bits:
-            place = base + lanes.lowest_bit(bits)
+            slot = base + lanes.lowest_bit(bits)
             bits &= bits - 1
-            leaf = ~reached[np.uint64(place)]
+            leaf = ~reached[np.uint64(slot)]
             if leaf < classes:
-                pixels = masks.either(masks.load(counters, leaf), masks.load(queue, place))
+                pixels = masks.either(masks.load(counters, leaf), masks.load(queue, slot))
                 masks.store(counters, leaf, pixels)
             else:
-                _add_mixed(nodes, leaf - classes, nodes.weights[tree], queue, place, sums)
+                _add_mixed(nodes, leaf - classes, nodes.weights[tree], queue, slot, sums)
         base += 64
         if first == end:
             if tail == level:
@@ -174,14 +174,14 @@ def _descend(
             level = base = tail = _LEVEL - level
         count, occupied, leaves = min(32, end - first), 0, 0
         for offset in range(count - 1, -1, -1):
-            parent, place = live[np.uint64(first + offset)], base + 2 * offset
+            parent, slot = live[np.uint64(first + offset)], base + 2 * offset
             node, pixels = np.uint32(reached[parent]), masks.load(queue, parent)
             left = masks.both(pixels, at_most(table, splits[node, 0], splits[node, 1]))
             right = masks.just_one(pixels, left)
             low, high = splits[node, 2], splits[node, 3]
-            masks.store(queue, place, left)
-            masks.store(queue, place + 1, right)
-            reached[np.uint64(place)], reached[np.uint64(place + 1)] = low, high
+            masks.store(queue, slot, left)
+            masks.store(queue, slot + 1, right)
+            reached[np.uint64(slot)], reached[np.uint64(slot + 1)] = low, high
             occupied = 4 * occupied + 2 * masks.occupied(right) + masks.occupied(left)
             leaves = 4 * leaves + 2 * (high < 0) + (low < 0)
         first += count
@@ -189,18 +189,18 @@ def _descend(
 
 @kernel
 def _add_mixed(
-    nodes: Nodes, leaf: int, weight: float, queue: np.ndarray, place: int, sums: np.ndarray
+    nodes: Nodes, leaf: int, weight: float, queue: np.ndarray, slot: int, sums: np.ndarray
 ) -> None:
     filled = 0
     for half in range(2 * WORDS):
-        filled |= int(_half_word(queue, place, half) != 0) << half
+        filled |= int(_half_word(queue, slot, half) != 0) << half
     for entry in range(nodes.starts[leaf], nodes.starts[leaf + 1]):
         first, amount = 2 * WORDS * np.int64(nodes.classes[entry]), weight * nodes.shares[entry]
         halves = filled
         while halves:
             half = lanes.lowest_bit(halves)
             halves &= halves - 1
-            masks.add_where(sums, first + half, _half_word(queue, place, half), amount)
+            masks.add_where(sums, first + half, _half_word(queue, slot, half), amount)
 
 
 @kernel
@@ -211,12 +211,12 @@ def _half_word(array: np.ndarray, row: int, half: int) -> np.uint32:
 @kernel
 def _count(counters: np.ndarray, classes: int) -> None:
     """Add each class's mask of one tree to its binary counter, which has a mask a bit."""
-    for place in range(classes):
-        carry = masks.load(counters, place)
+    for slot in range(classes):
+        carry = masks.load(counters, slot)
         if masks.occupied(carry):
-            masks.store(counters, place, masks.empty())
+            masks.store(counters, slot, masks.empty())
             for bit in range(_COUNTER_BITS):
-                row = classes + place * _COUNTER_BITS + bit
+                row = classes + slot * _COUNTER_BITS + bit
                 held = masks.load(counters, row)
                 masks.store(counters, row, masks.just_one(held, carry))
                 carry = masks.both(held, carry)
@@ -224,13 +224,13 @@ def _count(counters: np.ndarray, classes: int) -> None:
 
 @kernel
 def _empty_counters(counters: np.ndarray, weight: float, sums: np.ndarray) -> None:
-    for place in range(len(sums)):
+    for slot in range(len(sums)):
         for bit in range(_COUNTER_BITS):
-            row = len(sums) + place * _COUNTER_BITS + bit
+            row = len(sums) + slot * _COUNTER_BITS + bit
             if masks.occupied(masks.load(counters, row)):
                 amount = weight * np.float32(1 << bit)
                 for word in range(WORDS):
-                    bits, at = counters[row, word], 2 * (place * WORDS + word)
+                    bits, at = counters[row, word], 2 * (slot * WORDS + word)
                     masks.add_where(sums, at, np.uint32(bits), amount)
                     masks.add_where(sums, at + 1, np.uint32(bits >> np.uint64(32)), amount)
                 masks.store(counters, row, masks.empty())
@@ -262,8 +262,8 @@ def _vote(
             if last or counted == 2**_COUNTER_BITS - 1:
                 _empty_counters(counters, weight, sums)
                 counted = 0
-        for place in range(classes):
-            source, target = sums[place], votes[place, start : start + PIXELS]
+        for slot in range(classes):
+            source, target = sums[slot], votes[slot, start : start + PIXELS]
             for pixel in range(len(target)):
                 target[pixel] = source[pixel]
             for pixel in range(PIXELS):

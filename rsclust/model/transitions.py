@@ -53,7 +53,7 @@ class Pairing:
         dates = self._both_listed(before, after)
         keys = list(dates[0] | dates[1])
         self._codes = {code for seen in maps for code in seen.present}
-        self._places = {key: place for place, key in enumerate(keys)}
+        self._slots = {key: slot for slot, key in enumerate(keys)}
         self.classes = _with_own_codes([(dates[1] | dates[0])[key] for key in keys])
         if not one_model:
             self._check_codes(maps)
@@ -107,10 +107,10 @@ class Pairing:
                 )
                 self.notes.append(warning(note))
 
-    def places(self, names: Mapping[int, str]) -> dict[int, int]:
+    def slots(self, names: Mapping[int, str]) -> dict[int, int]:
         """By code, the position in `classes` of each class of a map that has these names."""
         keys = {code: class_key(self._name(code, names)) for code in self._codes}
-        return {code: self._places[key] for code, key in keys.items() if key in self._places}
+        return {code: self._slots[key] for code, key in keys.items() if key in self._slots}
 
     @property
     def unchanged(self) -> range:

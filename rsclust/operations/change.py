@@ -78,7 +78,9 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
             "give two images, or two maps without --method."
         )
     if method == "maps" or all(maps):
-        return run(MapChange(job), dates)
+        with suppress(_UnlistedCodeError):
+            return run(MapChange(job, trusts_legends=True), dates)
+        return run(MapChange(job, trusts_legends=False), dates)
     from rsclust.operations.change_images import ImageChange
 
     return run(ImageChange(job), dates)
@@ -188,16 +190,16 @@ def _by_legends(pair: Scene) -> list[MapSeen]:
     return []
 
 
+class _UnlistedCodeError(Exception):
+    """A map of ours was edited in a GIS, so its codes must be surveyed after all."""
+
+
 def _require_listed(raster: ClassMap, codes: np.ndarray) -> None:
-    """Even a map of ours may have been edited in a GIS."""
     listed = {*raster.names, raster.missing}
     if listed.issuperset(range(int(codes.min()), (highest := int(codes.max())) + 1)):
         return
-    if strays := {*np.flatnonzero(count_values(codes, highest + 1)).tolist()} - listed:
-        raise InputError(
-            f"{raster.name} holds code {min(strays)}, which its legend lacks; name it with "
-            "`rsclust recode`, or leave it out with --nodata."
-        )
+    if {*np.flatnonzero(count_values(codes, highest + 1)).tolist()} - listed:
+        raise _UnlistedCodeError
 
 
 class MapChange(TwoDates):
@@ -207,8 +209,9 @@ class MapChange(TwoDates):
     reads_imagery = False
     records = (*TwoDates.records, TRANSITIONS)
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, trusts_legends: bool) -> None:
         super().__init__(job)
+        self._trusts_legends = trusts_legends and not job[Output].out_dir
         job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
         job[Reading].refuse(
             "is for imagery, not class maps", *{*Reading.__struct_fields__} - _FOR_MAPS
@@ -222,7 +225,7 @@ class MapChange(TwoDates):
 
     def prepare(self, pool: ScenePool) -> Prepared:
         listed = []
-        if pool[0].held:
+        if self._trusts_legends:
             with pool[0].open(self.open) as pair:
                 listed = _by_legends(pair)
         maps, faults = (listed, {}) if listed else survey_maps(pool, self.open)
@@ -315,7 +318,7 @@ def _transitions(
     maps, cells, dtype = maps_in(own), CellAreas(own.grid), np.dtype(layout.dtype)
     # A transition's code is the sum of a part from each date.
     parts = [
-        _lookup(pairing.places(raster.titles), step, first, np.iinfo(own.dtype).max + 1, dtype)
+        _lookup(pairing.slots(raster.titles), step, first, np.iinfo(own.dtype).max + 1, dtype)
         for raster, step, first in zip(maps, (len(pairing.classes), 1), (0, 1), strict=True)
     ]
 

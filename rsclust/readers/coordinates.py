@@ -83,8 +83,10 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     if not crs and stored and str(dims[0]).lower().startswith("lat"):
         crs = WGS84
         notes.append(f"{name} has no CRS, so its degrees were taken as WGS 84.")
-    place = () if stored in (None, _IDENTITY) else (stored, user_crs(crs, f"{name}'s CRS"))
-    return Axes(dims, steps, Grid(data.sizes[dims[0]], data.sizes[dims[1]], *place), centres, notes)
+    position = () if stored in (None, _IDENTITY) else (stored, user_crs(crs, f"{name}'s CRS"))
+    return Axes(
+        dims, steps, Grid(data.sizes[dims[0]], data.sizes[dims[1]], *position), centres, notes
+    )
 
 
 def _attributes(data: Any, variable: Any) -> dict[str, Any]:
@@ -118,8 +120,8 @@ def _lost_transform(
     """stackstac puts the edges of pixels on multiples of their size, which tells corners from centres."""
     if min(len(ys), len(xs)) > 1:
         height, width = (float(line[-1] - line[0]) / (len(line) - 1) for line in (ys, xs))
-        places = np.array([ys[0] / height, xs[0] / width])
-        if (np.abs(places - places.round()) < _SLACK).all():
+        positions = np.array([ys[0] / height, xs[0] / width])
+        if (np.abs(positions - positions.round()) < _SLACK).all():
             note = (
                 f"{name} has lost stackstac's transform, and its coordinates were taken as corners."
             )
@@ -159,12 +161,12 @@ def _line(
     way = 1 if step * (size or usual) > 0 else -1
     first, step = values[::way][0], step * way
     if size:
-        place = (first - edge) / size
-        if corners and abs(place - round(place)) < _SLACK:
-            first, place = first + size / 2, place + 0.5
-        on_lattice = abs(place - 0.5 - round(place - 0.5)) * abs(size) <= slack / 10
+        position = (first - edge) / size
+        if corners and abs(position - round(position)) < _SLACK:
+            first, position = first + size / 2, position + 0.5
+        on_lattice = abs(position - 0.5 - round(position - 0.5)) * abs(size) <= slack / 10
         if on_lattice and abs(step - size) * count <= slack:
-            return edge + size * round(place - 0.5), size, way
+            return edge + size * round(position - 0.5), size, way
     return float(first - step / 2), float(step), way
 
 

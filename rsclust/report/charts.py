@@ -91,7 +91,7 @@ class Chart:
     def up(self, value: float) -> float:
         return round(self._up[0] + (value - self._up[1]) * self._up[2], 1)
 
-    def place(self, x: float, y: float) -> str:
+    def point(self, x: float, y: float) -> str:
         return f"{self.across(x)} {self.up(y)}"
 
 
@@ -112,7 +112,7 @@ def line_chart(
         return None
     chart = Chart(title, x, values, labels, size, names)
     for entry, line in zip(series, lines, strict=True):
-        points = [chart.place(*point) for point in line]
+        points = [chart.point(*point) for point in line]
         marks = [("line", "M" + "L".join(points))] if len(points) > 1 else []
         if len(points) <= _MOST_DOTS:
             marks.append(("dots", "".join(f"M{point}h0" for point in points)))
@@ -134,13 +134,13 @@ def scatter_chart(scatter: Scatter, classes: Sequence[ClassRecord]) -> Chart:
     chart = Chart(scatter.title, x, y, (scatter.x_label, scatter.y_label), (560, 420))
     for entry in classes:
         points = scatter.points.T[scatter.clusters == entry.code].tolist()
-        if dots := "".join(f"M{chart.place(*point)}h0" for point in points):
+        if dots := "".join(f"M{chart.point(*point)}h0" for point in points):
             chart.paths.append(("dots fine", entry.colour, dots, entry.name))
-    drawn = "".join(f"M{chart.place(*line[:2])}L{chart.place(*line[2:])}" for line in scatter.lines)
+    drawn = "".join(f"M{chart.point(*line[:2])}L{chart.point(*line[2:])}" for line in scatter.lines)
     for a, b, radius in scatter.circles:
         wide, high = chart.across(a + radius) - chart.across(a), chart.up(b) - chart.up(b + radius)
         arcs = (f"a{wide:.1f} {high:.1f} 0 0 0 {side * wide:.1f} 0" for side in (2, -2))
-        drawn += f"M{chart.place(a - radius, b)}{''.join(arcs)}"
+        drawn += f"M{chart.point(a - radius, b)}{''.join(arcs)}"
     chart.paths.append(("rule", "#222b33", drawn, ""))
     return chart
 

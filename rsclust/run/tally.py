@@ -339,7 +339,7 @@ class Assessment:
             labels: PlacedLabels = PointLabels("", self.use.kind, self.use.classes)
             assert isinstance(labels, PointLabels)
             labels.field = self.use.field
-            labels.place(*np.divmod(positions, scene.grid.width), keys, np.full(len(keys), -1))
+            labels.lay(*np.divmod(positions, scene.grid.width), keys, np.full(len(keys), -1))
         else:  # The fit never saw this ground, so all of its labels were withheld.
             labels = open_labels(scene, self.settings, "training")
         labels.name, labels.notes = f"the withheld part of {_named(self._training)}", []

@@ -223,13 +223,13 @@ def _place(
         raise InputError(f"{features.name} holds no labelled point or polygon; give one that does.")
     if isinstance(labels, PolygonLabels):
         outlines = polygons.PixelPolygons(parts, features.crs, grid)
-        labels.place(outlines, keys[owners[outlines.owners]], owners[outlines.owners])
+        labels.lay(outlines, keys[owners[outlines.owners]], owners[outlines.owners])
         owners = owners[outlines.owners[outlines.touching(grid.window)]]
         outside = usable - len(_distinct(owners))
     else:
         inside, rows, columns = _pixels_under(grid, x, y, features.crs)
         owners, outside = owners[inside], int((~inside).sum())
-        labels.place(rows, columns, keys[owners], owners)
+        labels.lay(rows, columns, keys[owners], owners)
     if not len(owners):
         x, y = (values[:: len(values) // 1000 + 1] for values in (x, y))
         labels.swapped = bool(_pixels_under(grid, y, x, features.crs)[0].any())

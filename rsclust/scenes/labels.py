@@ -113,7 +113,7 @@ class PlacedLabels:
 class PointLabels(PlacedLabels):
     """Labelled pixel positions. Each counts once, even where two share a pixel."""
 
-    def place(
+    def lay(
         self, rows: np.ndarray, columns: np.ndarray, keys: np.ndarray, features: np.ndarray
     ) -> None:
         order = np.argsort(rows, kind="stable")
@@ -139,7 +139,7 @@ class PolygonLabels(PlacedLabels):
     """Polygons label the pixels whose centres they hold. One that two classes claim is dropped,
     unless one polygon lies inside the other and so wins."""
 
-    def place(self, polygons: "PixelPolygons", keys: np.ndarray, features: np.ndarray) -> None:
+    def lay(self, polygons: "PixelPolygons", keys: np.ndarray, features: np.ndarray) -> None:
         self._polygons, self._keys, self._features = polygons, keys, features
 
     def touches(self, window: Window) -> bool:
@@ -308,8 +308,8 @@ def joined_classes(files: Sequence[_Listed]) -> tuple[list[LabelClass], list[lis
     known: dict[int | str, LabelClass] = {}
     for entry in (entry for _, classes in files for entry in classes.values()):
         known.setdefault(_identity(entry), entry)
-    places = {identity: position for position, identity in enumerate(known)}
-    return [*known.values()], [[places[_identity(e)] for e in own.values()] for _, own in files]
+    slots = {identity: position for position, identity in enumerate(known)}
+    return [*known.values()], [[slots[_identity(e)] for e in own.values()] for _, own in files]
 
 
 def _completed(files: Sequence[_Listed]) -> list[_Listed]:

@@ -197,10 +197,10 @@ class Stack(SkipsMaskedTiles):
             parts,
         )
         origins = [(n, plane) for n, part in enumerate(parts) for plane in range(len(part.bands))]
-        self._places: list[list[tuple[int, int]]] = [[] for _ in parts]
-        for place, position in enumerate(self._order or range(len(bands))):
+        self._slots: list[list[tuple[int, int]]] = [[] for _ in parts]
+        for slot, position in enumerate(self._order or range(len(bands))):
             number, plane = origins[position]
-            self._places[number].append((plane, place))
+            self._slots[number].append((plane, slot))
 
     def read_sparing(self, window: Window, needed: Needed | None) -> Block:
         if len(self.parts) == 1:
@@ -211,7 +211,7 @@ class Stack(SkipsMaskedTiles):
 
         def paste(number: int) -> np.ndarray:
             block = self.parts[number].read_needed(window, needed)
-            for plane, position in self._places[number]:
+            for plane, position in self._slots[number]:
                 pixels[position] = block.pixels[plane]
             return block.status
 

@@ -94,7 +94,7 @@ def test_a_code_that_no_legend_lists_is_a_class(cli, maps):
     cli.fails(*CHANGE, "--overwrite", saying="b.tif has no class")
 
 
-def test_our_own_maps_are_read_once_and_a_code_painted_into_one_is_refused(cli, maps, monkeypatch):
+def test_our_own_maps_are_read_once_and_a_code_painted_into_one_is_a_class(cli, maps, monkeypatch):
     for name in "ab":
         cli.ok("smooth", f"{name}.tif", "--majority", 3, "-o", f"{name}2.tif")
     change = "change", "a2.tif", "b2.tif", "-o", "change.tif", "--overwrite", "--json"
@@ -104,11 +104,7 @@ def test_our_own_maps_are_read_once_and_a_code_painted_into_one_is_refused(cli, 
     assert found.hectares == pytest.approx(crosstab(read("a2.tif"), read("b2.tif")))
     with rasterio.open("b2.tif", "r+") as file:
         file.write(np.full((1, 5), 9, "uint8"), 1, window=((89, 90), (0, 5)))
-    cli.fails(*change, saying="b2.tif holds code 9, which its legend lacks")
-    cli.ok(*change, "--nodata", 9)
-    Path("t.csv").write_text("code,new_name\n9,burnt\n")
-    cli.ok("recode", "b2.tif", "--table", "t.csv", "-o", "b3.tif")
-    result = cli.ok(*change[:2], "b3.tif", *change[3:])
+    result = cli.ok(*change)
     assert result.json["transitions"]["gain_ha"][-1] == pytest.approx(5 * 0.09)
 
 

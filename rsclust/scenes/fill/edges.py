@@ -10,6 +10,8 @@ from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.scenes.fill.findings import Margin, in_every_band
 
+# The share of the outline that a collar takes if it surrounds the scene.
+_AROUND = 0.9
 _LEAST_LINES = 8
 _STEP = 256
 # Left, right, top and bottom: whether the runs go down columns, and whether from the far end.
@@ -125,14 +127,20 @@ def rim_of(sides: Sequence[Runs]) -> Rim:
 
 
 def margin_of(sides: Sequence[Runs], expected: bool) -> Margin:
-    """The runs that are collar. Unless it is `expected`, it must reach a corner."""
-    depths = [np.zeros_like(runs.deep) for runs in sides]
+    """The runs that are collar. Unless it surrounds or is `expected`, it must reach a corner."""
+    depths, surrounds = [np.zeros_like(runs.deep) for runs in sides], share_held(sides) >= _AROUND
     for runs, deep in zip(sides, depths, strict=True):
         corners = runs.at_corners()
         for span in _stretches(runs.holds):
             own = runs.part(span)
-            is_abrupt = own.abruptness > 0.5
-            if (is_abrupt or own.is_cut) if span in corners else (is_abrupt and expected):
+            is_long, is_abrupt = len(own.deep) >= _LEAST_LINES, own.abruptness > 0.5
+            if span in corners:
+                # The tip of a collar tapers, and a hole on a tile's seam need not.
+                is_tip = np.ptp(own.deep) > 0 or own.deep.sum() == 1
+                is_collar = (is_abrupt or own.is_cut) and (is_long or is_tip or expected)
+            else:
+                is_collar = is_abrupt and is_long and expected
+            if surrounds or is_collar:
                 deep[span] = _without_ground(own)
     return Margin(*depths)
 

@@ -120,15 +120,15 @@ def _arrange(name: str, assets: Sequence[Asset], days: Days, chosen: Sequence[in
         raise UnevenDatesError(f"No band that is used from {name} has a date; check --dates.")
     found = _images(by_day, _recurring_words(assets, by_day))
     first = found[0][1]
-    meanings = {key: assets[place].band.meaning for key, place in first.items()}
+    meanings = {key: assets[slot].band.meaning for key, slot in first.items()}
     for day, positions in found:
-        if {key: assets[place].band.meaning for key, place in positions.items()} != meanings:
+        if {key: assets[slot].band.meaning for key, slot in positions.items()} != meanings:
             both = [some_of([assets[n].band.name for n in by_day[d]]) for d in (found[0][0], day)]
             raise UnevenDatesError(
                 f"{name} has {both[0]} on {found[0][0]} but {both[1]} on {day}; give every date the "
                 "same bands, or check --dates."
             )
-    bands = _named([assets[place].band for place in first.values()], list(first))
+    bands = _named([assets[slot].band for slot in first.values()], list(first))
     table = [[image[key] for key in first] for _, image in found]
     return Arrangement([day for day, _ in found], bands, table, [n for n in chosen if not days[n]])
 
