@@ -269,15 +269,15 @@ def spatial_folds(training: Training, squares: np.ndarray, rng: np.random.Genera
     Each class's places are dealt out in turn, so that no fold takes all of them.
     """
     groups = _numbered(training.groups)
-    slots = _numbered(np.where(polygon_classes(training) >= 0, -1 - groups, squares))
+    places = _numbered(np.where(polygon_classes(training) >= 0, -1 - groups, squares))
     # The rarest class of a place is the one that must not be bunched.
     sizes = np.bincount(training.classes)
     rarity = sizes * len(sizes) + np.arange(len(sizes))
-    kinds = np.full(slots.max() + 1, rarity.max())
-    np.minimum.at(kinds, slots, rarity[training.classes])
+    kinds = np.full(places.max() + 1, rarity.max())
+    np.minimum.at(kinds, places, rarity[training.classes])
     folds = np.empty(len(kinds), int)
     folds[np.lexsort((rng.random(len(kinds)), kinds))] = np.arange(len(kinds)) % _FOLDS
-    return folds[slots]
+    return folds[places]
 
 
 def credibility(training: Training, votes: Votes) -> tuple[np.ndarray, np.ndarray]:

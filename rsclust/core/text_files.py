@@ -101,7 +101,7 @@ def parse_degrees(text: str, hemispheres: str) -> float | None:
         return None
     if parts[0] > 360 or max(parts[1:], default=0) > 60 or not all(map(str.isdigit, written[:-1])):
         return None
-    size = sum(part / 60.0**slot for slot, part in enumerate(parts))
+    size = sum(part / 60.0**power for power, part in enumerate(parts))
     return -size if negative or side in ("S", "W") else size
 
 

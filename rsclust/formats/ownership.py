@@ -61,8 +61,8 @@ def _crc_of(path: Path, start: int, end: int) -> int:
     crc = 0
     with open(path, "rb") as file:
         file.seek(start)
-        for slot in range(start, end, MIB):
-            crc = deflate.crc32(file.read(min(MIB, end - slot)), crc)
+        for offset in range(start, end, MIB):
+            crc = deflate.crc32(file.read(min(MIB, end - offset)), crc)
     return crc
 
 

@@ -41,7 +41,7 @@ class SeriesRecord(Struct):
 
     steps: list[str]
     days: list[int]
-    slots: dict[str, list[int]]
+    places: dict[str, list[int]]
 
 
 class SceneRecord(Struct, kw_only=True, omit_defaults=True):
@@ -220,9 +220,9 @@ class RunReport(ModelReport, kw_only=True):
 def _curves(record: SeriesRecord, classes: Sequence[Line]) -> list[Chart]:
     """A chart for each band. Indices come last among the bands, and are shown first."""
     charts = []
-    for name, slots in list(record.slots.items())[::-1][:_MOST_CURVE_CHARTS]:
-        if len(slots) == len(record.days):
-            lines = [Line(c.name, c.colour, [c.y[slot] for slot in slots]) for c in classes]
+    for name, places in list(record.places.items())[::-1][:_MOST_CURVE_CHARTS]:
+        if len(places) == len(record.days):
+            lines = [Line(c.name, c.colour, [c.y[n] for n in places]) for c in classes]
             labels = "date", f"mean {shortened(name, 24)}"
             charts.append(
                 line_chart(name, record.days, lines, labels, names=record.steps, size=(880, 280))
