@@ -19,6 +19,7 @@ from rsclust.algorithms.problem import (
 from rsclust.algorithms.trees import grow
 from rsclust.algorithms.trust import polygon_classes
 from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
 from rsclust.model.forest import HALO, Described, Multiscale, MultiscaleForest, PixelForest, Trees
 from rsclust.model.rule import Context
@@ -68,6 +69,7 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
 
     squares = problem.label_squares(_SQUARE)[chosen]
     labelled = np.bincount(everything.classes, everything.weights)
+    release_freed_memory()  # Or scikit-learn would come on top of it.
     trust, suspect, rivals, pixel_weight, agreed = _cross_check(
         wide, narrow, squares, labelled, problem
     )
@@ -177,6 +179,7 @@ def _grow_by_trust(
     counts = [len(part) for part in np.array_split(range(count), levels)]
     parts = []
     for level, size in enumerate(counts):
+        release_freed_memory()  # Each thread's heap would keep the room of its last tree.
         grown = grow(
             training,
             size,

@@ -16,6 +16,7 @@ import click
 
 from rsclust.cli.command import ListedCommand
 from rsclust.core.errors import RsclustError
+from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
 from rsclust.core.version import __version__
 from rsclust.operations import COMMANDS, JOBS
@@ -87,6 +88,7 @@ def main() -> None:
     os.environ.update(ONE_BLAS_THREAD)
     gc.set_threshold(COLLECTION_THRESHOLD)
     sys.meta_path.insert(0, _WithoutExtras())
+    reuse_freed_blocks()
     _set_up_streams()
     stop = Stop()
     status = stop.run(run)

@@ -13,6 +13,7 @@ from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
 from rsclust.core.errors import InputError, is_warning, reminder, warning
 from rsclust.core.grid import Window
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.tallies import pooled_losses
@@ -144,6 +145,7 @@ class Classify(Operation):
         load_linker_in_background()
         if self._fitting:
             self._fitted = fitted = fit_scenes(pool, self._fitting)
+            release_freed_memory()  # Or the map's blocks would come on top of the fit's arrays.
             self._adopt(fitted.model, None)
             self._training = _training_record(fitted)
             if fitted.training:
@@ -339,6 +341,7 @@ def _suspects_of(fitted: FittedModel) -> Files:
     fields = {"feature": features, "label": names[given], "suggested": names[favoured]}
     doubted = {name: values[distrusted] for name, values in fields.items()}
     doubted |= {"file": files[distrusted]} if several else {}
+    release_freed_memory()  # Writing points loads a second GDAL.
     yield SUSPECTS, point_layer(x[distrusted], y[distrusted], crs, doubted)
 
     sizes, counts = np.bincount(groups), np.bincount(groups, distrusted)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
 from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
 from rsclust.core.wording import first_few
@@ -72,6 +73,7 @@ def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
     _check_tolerance(settings.simplify, scene)
     # Reading is quick beside tracing, and refuses what is no class map before much is written.
     legend = _chosen(tiles.legend(*codes_in(scene, engine)), settings.classes, scene.name)
+    release_freed_memory()
     areas, size = CellAreas(scene.grid), legend.codes[-1] + 1
     counts, sizes = np.zeros(size, int), np.zeros(size)
 

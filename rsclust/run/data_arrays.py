@@ -11,6 +11,7 @@ import numpy as np
 
 from rsclust.core.errors import RsclustWarning, is_warning
 from rsclust.core.grid import Grid, Window
+from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend
 from rsclust.formats.crs import pixel_offset
 from rsclust.formats.raster.class_names import colours_tag
@@ -52,6 +53,7 @@ class _Chunks:
         planes = [] if pixels is None else self.planes
         with self.source.cube.holding(held, planes, np.empty(0) if pixels is None else pixels):
             rasters, counts = self.work.compute(window, self.scene.read(grown))
+        release_freed_memory()
         if self.counted:
             self.counted(window, counts)
         return rasters[self._position]
@@ -89,6 +91,7 @@ def run_lazily(
         else:
             chunks.counted = count
     source.cube.close()
+    release_freed_memory()
     layout = work.layouts[position]
     about = layout.legend, layout.written_tags, layout.names
     result = data_array(_as_dask(chunks, prepared.halo, layout), scene.grid, axes_for(data), *about)

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 from rasterio.env import hasenv
 
 from rsclust.core.errors import InputError, Note, RemoteError, level_of
+from rsclust.core.heap import share_heaps
 from rsclust.core.limits import MAX_METADATA_BYTES, MAX_REQUESTS, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
 from rsclust.core.urls import address, is_remote
@@ -171,7 +172,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
     It outlives a run, as each thread keeps its connections. A forked process needs its own.
     """
-    library.share_heaps(max(1, available_cores() // 2))
+    share_heaps(max(1, available_cores() // 2))
     return ThreadPoolExecutor(MAX_REQUESTS, "remote")
 
 

@@ -1,4 +1,4 @@
-"""The few calls into GDAL and the libraries beneath it for which rasterio has none.
+"""The few calls into GDAL for which rasterio has none.
 
 Fetching with GDAL makes one set of the user's logins, proxies and certificates serve every request.
 """
@@ -6,7 +6,6 @@ Fetching with GDAL makes one set of the user's logins, proxies and certificates 
 import ctypes
 import functools
 import os
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +19,6 @@ from rasterio.env import GDALVersion
 
 # curl's codes for a write that GDAL refused, and for a file that is too large.
 _CURL_TOO_LONG = (23, 63)
-_M_ARENA_MAX = -8
 _Handler = ctypes.CFUNCTYPE(None, c_int, c_int, c_char_p)
 
 
@@ -176,9 +174,3 @@ def limit_netcdf_cache(size: int) -> None:
     # On Windows, GDAL's library does not offer netCDF's functions.
     if limit := getattr(_gdal(), "nc_set_chunk_cache", None):
         limit(c_size_t(size), c_size_t(1000), ctypes.c_float(0.75))  # The last two are defaults.
-
-
-def share_heaps(most: int) -> None:
-    """glibc would give each thread a heap of its own, and keep what it has freed there."""
-    if "MALLOC_ARENA_MAX" not in os.environ and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, most)
