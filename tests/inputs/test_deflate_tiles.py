@@ -73,13 +73,15 @@ def test_other_storage_is_left_to_gdal(unpacked, pixels, options):
 
 
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
-def test_a_first_look_at_tiles_gives_their_pixels(interleave):
+def test_a_first_look_at_the_top_of_tiles_keeps_none(monkeypatch, interleave):
     pixels, windows = noise("int16"), [Window(16, 0, 2, 70), Window(33, 30, 1, 9)]
     path = write("a.tif", pixels, **TILES, interleave=interleave, predictor=2)
     with closing(RasterFile(str(path))) as file:
         file.keep_decoded(True)
-        for window in windows:
-            assert_same(file.read([3, 1], window), pixels[::-2][window.within(WINDOWS[0])])
+        with monkeypatch.context() as patch:
+            patch.delattr("rsclust.formats.raster.tile_cache.TileReader.read")
+            for window in windows:
+                assert_same(file.read([3, 1], window), pixels[::-2][window.within(WINDOWS[0])])
         assert_same(file.read([1, 2, 3], Window(31, 0, 2, 70)), pixels[:, 31:33])
 
 

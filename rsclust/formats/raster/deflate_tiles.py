@@ -6,7 +6,7 @@ GDAL says where each tile lies, and reads any that is missing or unusual.
 import os
 import zlib
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import deflate
 import numpy as np
@@ -19,6 +19,8 @@ from rsclust.kernels.packing import unpack_samples
 # Until this many have been met, in one file or a batch, loading the kernel would cost more than it saves.
 _LEAST_VALUES = 1 << 24
 _LEAST_TILE_BYTES = 1 << 17
+# zlib can stop early, but takes over twice as long for a row.
+_DEEPEST_PEEK = 0.15
 _PLAIN = {
     "COMPRESSION": ["DEFLATE"],
     "INTERLEAVE": ["PIXEL", "BAND"],
@@ -60,8 +62,23 @@ class DeflateTiles:
         gains = tiles._bytes >= _LEAST_TILE_BYTES and (tiles._differenced or tiles._samples > 1)
         return tiles if little_endian and gains else None
 
-    def read(self, dataset: Any, numbers: Sequence[int], window: Window) -> np.ndarray | None:
-        """Bands by their numbers from 1. None leaves the window to GDAL."""
+    def peek(self, dataset: Any, numbers: Sequence[int], window: Window) -> np.ndarray | None:
+        """A window near the top of its tiles, from their first rows alone. None if it lies deeper.
+
+        No checksum covers those rows, so the tiles must be read whole later.
+        """
+        height, width = self._shape
+        corner = Window(window.top // height * height, window.left // width * width, 1, 1)
+        if (start := window.union(corner)).height > height * _DEEPEST_PEEK:
+            return None
+        pixels = self.read(dataset, numbers, start, start.height)
+        return None if pixels is None else pixels[window.within(start)]
+
+    def read(
+        self, dataset: Any, numbers: Sequence[int], window: Window, rows: int | None = None
+    ) -> np.ndarray | None:
+        """Bands by their numbers from 1, from whole tiles or their first `rows`. None leaves the
+        window to GDAL."""
         height, width = self._shape
         if window.top % height or window.left % width:
             return None
@@ -74,7 +91,7 @@ class DeflateTiles:
             else:
                 layers = [(n, np.zeros(1, int), part[at : at + 1]) for at, n in enumerate(numbers)]
             for number, bands, target in layers:
-                if (content := self._inflated(dataset, number, tile)) is None:
+                if (content := self._inflated(dataset, number, tile, rows)) is None:
                     return None
                 samples = np.frombuffer(content, pixels.dtype).reshape(-1, width, self._samples)
                 whole = target if target.flags.c_contiguous else np.empty_like(target, order="C")
@@ -83,7 +100,9 @@ class DeflateTiles:
                     target[...] = whole
         return pixels.view(self._dtype)
 
-    def _inflated(self, dataset: Any, number: int, tile: Window) -> bytearray | None:
+    def _inflated(
+        self, dataset: Any, number: int, tile: Window, rows: int | None
+    ) -> bytearray | None:
         position = f"{tile.left // tile.width}_{tile.top // tile.height}"
         offset, size = (
             int(dataset.get_tag_item(f"BLOCK_{item}_{position}", "TIFF", number) or 0)
@@ -93,6 +112,8 @@ class DeflateTiles:
             return None
         with open(self._path, "rb", 0) as file:
             file.seek(offset)
+            if rows:
+                return _start_of(file, self._bytes // tile.height * rows)
             packed = file.read(size)
         try:
             content = deflate.zlib_decompress(packed, self._bytes)
@@ -101,3 +122,9 @@ class DeflateTiles:
             zlib.decompressobj().decompress(packed, 4 * self._bytes)
             return None
         return content if len(content) == self._bytes else None
+
+
+def _start_of(stream: BinaryIO, length: int) -> bytearray | None:
+    # DEFLATE seldom lengthens anything by more than an eighth.
+    content = zlib.decompressobj().decompress(stream.read(length * 9 // 8 + 1024), length)
+    return bytearray(content) if len(content) == length else None

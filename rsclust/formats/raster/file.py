@@ -150,6 +150,11 @@ class RasterFile(Raster):
             raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
+        if self._deflated and self._tiles and self._tiles.again:
+            # Keeping a whole tile for later would cost more than decoding a few rows twice.
+            with self.handle() as dataset:
+                if (pixels := self._deflated.peek(dataset, numbers, window)) is not None:
+                    return pixels
         return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
 
     def masked_bands(self, numbers: Sequence[int]) -> list[int]:
