@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -132,6 +133,7 @@ def equals_nodata(plane: np.ndarray, value: float) -> np.ndarray:
     return plane == (int(value) if float(value).is_integer() else value)
 
 
+@lru_cache(256)
 def can_hold(dtype: np.dtype, value: float) -> bool:
     if dtype.kind == "f":
         return True

@@ -91,6 +91,8 @@ def _drop_copied_descriptions(root: ElementTree.Element, raster: Path) -> None:
 
 def _statement(element: ElementTree.Element) -> str:
     tag, text, attributes = element.tag, (element.text or "").strip(), element.attrib
+    if tag == "F" and not (attributes or len(element)):  # Most elements are cells of a table.
+        return f"<F >{text}"
     if tag in _ADDED_BY_VIEWING or attributes.get("key", "").startswith("STATISTICS_"):
         return ""
     if tag == "GeoTransform":

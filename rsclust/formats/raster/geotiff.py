@@ -15,6 +15,8 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio.dtypes import dtype_rev, typename_fwd
+from rasterio.env import hasenv
+from rasterio.io import DatasetReader
 
 from rsclust.core.errors import RsclustError, write_failure
 from rsclust.core.grid import Grid, Window, part_of
@@ -221,7 +223,8 @@ class RasterWriter:
         shares = min(self._workers.threads, 1 + len(tiles) // 8)
 
         def matches(share: int) -> bool:
-            with rasterio.open(self._path, georef_sources="NONE") as dataset:
+            opener = DatasetReader if hasenv() else rasterio.open  # That sets up an environment.
+            with opener(str(self._path), georef_sources="NONE") as dataset:
                 return all(
                     deflate.crc32(dataset.read(window=gdal_window(tile))) == self._checksums[tile]
                     for tile in tiles[share::shares]

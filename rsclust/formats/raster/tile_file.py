@@ -53,7 +53,6 @@ class Packed(NamedTuple):
     tile: Window
     content: bytes
     lengths: Sequence[int]
-    checksum: int
 
 
 class TileFile:
@@ -71,9 +70,9 @@ class TileFile:
         self._file = open(path, "r+b")  # noqa: SIM115
         self._header = bytearray(self._file.read())
         self._end = self._flushed = len(self._header)
-        # The start, length and checksum of each part that is yet to be read back.
-        self._unchecked: list[tuple[int, int, int]] = []
-        self._sound, self._crc = True, 0
+        # The start and length of each part that is yet to be read back.
+        self._unchecked: list[tuple[int, int]] = []
+        self._crc = self._crc_read_back = 0
 
     def pack(self, tile: Window, values: np.ndarray) -> Packed:
         """Compress a tile's contiguous (bands, rows, columns). Any thread may ask."""
@@ -81,8 +80,7 @@ class TileFile:
             inside, values = values, np.zeros((len(values), *self._tile_shape), values.dtype)
             values[:, : tile.height, : tile.width] = inside
         planes = [self._compress(plane) for plane in values]
-        content = b"".join(planes)
-        return Packed(tile, content, [*map(len, planes)], deflate.crc32(content))
+        return Packed(tile, b"".join(planes), [*map(len, planes)])
 
     def append(self, packed: Packed) -> None:
         height, width = self._tile_shape
@@ -90,7 +88,7 @@ class TileFile:
         self._lengths[position] = packed.lengths
         self._offsets[position] = np.cumsum([self._end, *packed.lengths[:-1]])
         self._file.write(packed.content)
-        self._unchecked.append((self._end, len(packed.content), packed.checksum))
+        self._expect(self._end, packed.content)
         self._end += len(packed.content)
         if self._end - self._unchecked[0][0] > _CHECK_BYTES:
             # In instalments, a large file need not fill the system's cache or be fetched again.
@@ -107,12 +105,15 @@ class TileFile:
                 os.posix_fadvise(self._file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
         self._flushed = self._end
 
+    def _expect(self, start: int, content: bytes | bytearray) -> None:
+        self._unchecked.append((start, len(content)))
+        self._crc = deflate.crc32(content, self._crc)
+
     def _check(self) -> None:
         with open(self._path, "rb") as file:
-            for start, length, checksum in self._unchecked:
+            for start, length in self._unchecked:
                 file.seek(start)
-                self._sound &= deflate.crc32(content := file.read(length)) == checksum
-                self._crc = deflate.crc32(content, self._crc)
+                self._crc_read_back = deflate.crc32(file.read(length), self._crc_read_back)
         self._unchecked.clear()
 
     @property
@@ -131,10 +132,10 @@ class TileFile:
         self._file.seek(0)
         self._file.write(self._header)
         self._file.close()
-        self._unchecked.append((0, len(self._header), deflate.crc32(self._header)))
+        self._expect(0, self._header)
         self._check()
         whole = not tables and self._lengths.all() and self._path.stat().st_size == self._end
-        return self._sound and bool(whole)
+        return self._crc == self._crc_read_back and bool(whole)
 
     def close(self) -> None:
         with suppress(OSError):

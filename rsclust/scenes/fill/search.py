@@ -63,7 +63,8 @@ class FillSearch:
         for band in self._every if self._pixels.dtype != np.uint8 else ():
             self._find_sentinels(band)
             self._find_markers(band)
-        self._never_zero = self._apart(0, self._every) if len(self._every) > 1 else []
+        may_hold_zero = len(self._every) > 1 and not (survey.is_whole and self._pixels.all())
+        self._never_zero = self._apart(0, self._every) if may_hold_zero else []
         tried: set[tuple[float, Bands]] = {(0, (0,))} if beside and len(self._every) == 1 else set()
         while fresh := next((pair for pair in self._candidates() if pair not in tried), None):
             tried.add(fresh)
@@ -99,7 +100,8 @@ class FillSearch:
                 self._take(band, value)
 
     def _find_markers(self, band: int) -> None:
-        if not (values := self._pixels[band][self.valid]).size:
+        plane = self._pixels[band]
+        if not (values := plane if self.valid.all() else plane[self.valid]).size:
             return
         ends = float(values.min()), float(values.max())
         for value in dict.fromkeys([*ends, *self._known[band]]):
