@@ -48,6 +48,7 @@ def count_bytes(values: np.ndarray, counts: np.ndarray) -> None:
         counts[0, values[slot]] += 1
 
 
+@kernel
 def paste_layers(
     found: np.ndarray,
     valid: np.ndarray,
@@ -56,19 +57,31 @@ def paste_layers(
     shares: np.ndarray,
     margins: np.ndarray,
 ) -> None:
-    """Put `found` (classes, rows, columns) at a place in two blocks, with NaN where not `valid`.
+    """Put `found` (classes, rows, columns) at a slot in two blocks, with NaN where not `valid`.
 
     `shares` takes as many classes as it has planes, and the plane of `margins`, if it has one, the
     largest membership less the second largest.
     """
-    slot = np.s_[:, top : top + len(valid), left : left + valid.shape[1]]
-    if len(shares):
-        shares[slot] = found[: len(shares)]
-    if len(margins):
-        first, second = np.zeros((2, *valid.shape), np.float32)
-        for share in found:
-            np.maximum(second, np.minimum(share, first), out=second)
-            np.maximum(first, share, out=first)
-        margins[slot] = first - second
-    for layers in filter(len, (shares, margins)):
-        np.copyto(layers[slot], np.nan, where=~valid)
+    width, missing = found.shape[2], np.float32(np.nan)
+    first, second = np.empty(width, np.float32), np.empty(width, np.float32)
+    for row in range(found.shape[1]):
+        known = valid[row]
+        for plane in range(len(shares)):
+            source, target = found[plane, row], shares[plane, top + row, left : left + width]
+            for column in range(width):
+                share = source[column]
+                target[column] = share if known[column] else missing
+        if len(margins):
+            for column in range(width):
+                first[column] = second[column] = 0
+            for plane in range(len(found)):
+                source = found[plane, row]
+                for column in range(width):
+                    share, best, next_best = source[column], first[column], second[column]
+                    loser = share if share < best else best
+                    second[column] = loser if loser > next_best else next_best
+                    first[column] = best if share < best else share
+            target = margins[0, top + row, left : left + width]
+            for column in range(width):
+                margin = first[column] - second[column]
+                target[column] = margin if known[column] else missing
