@@ -76,7 +76,7 @@ def _delivered(result: Any, job: Job, imagery: Any = None, stacklevel: int = 3) 
             warnings.warn(message, RsclustWarning, stacklevel=stacklevel)
     if not (is_xarray(imagery) and hasattr(result, "grid")):
         return result
-    from rsclust.readers.cube import axes_for
+    from rsclust.readers.array_raster import axes_for
     from rsclust.run.data_arrays import from_result
 
     return from_result(result, axes_for(imagery))

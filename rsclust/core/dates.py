@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from pathlib import PurePath
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR = r"(?:19[7-9]\d|20\d\d)"
@@ -11,7 +12,7 @@ _DATE = re.compile(
     rf"(?<!\d)(?P<year>{_YEAR})(?P<mark>[-_./]?)(?P<month>[01]\d|(?<=-)\d)(?P=mark)"
     r"(?P<day>[0-3]\d|(?<=-)\d)"
     r"(?:T?\d{4}(?:\d\d)?Z?|T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?(?!\d)"
-    rf"|(?:(?<!\d)|(?<=L[CTEOM]\d{{7}}))(?P<its_year>{_YEAR})(?:_?doy)?(?P<count>[0-3]\d\d)"
+    rf"|(?:(?<!\d)|(?<=L[CTEOM]\d{{7}}))(?P<its_year>{_YEAR})(?:_?doy|_)?(?P<count>[0-3]\d\d)"
     r"(?:T?\d{6})?(?!\d)"
     rf"|(?<!\d)(?P<first>[0-3]\d|(?<![a-z])\d)(?P<gap>[- ]?)(?P<word>{'|'.join(_MONTHS)})"
     rf"(?P=gap)(?P<last>{_YEAR})(?!\d)",
@@ -57,8 +58,19 @@ def date_in(name: str) -> date | None:
     return None
 
 
+def date_in_folders(path: str) -> date | None:
+    """The date of the nearest folders around a file, such as 2020-06-01/ or 2020/06/01/."""
+    folders = PurePath(path).parts[:-1]
+    return next(filter(None, (date_in("/".join(folders[-n:])) for n in (1, 2, 3, 4))), None)
+
+
 def without_dates(name: str) -> str:
     return _DATE.sub(" ", name)
+
+
+def name_words(text: str, numbers: bool = True) -> list[str]:
+    words = re.findall(r"[^\W_]+", without_dates(text))
+    return [word for word in words if numbers or not word.isdigit()]
 
 
 def layer_words(name: str) -> list[str]:

@@ -5,11 +5,12 @@ import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from itertools import product
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,7 +53,7 @@ def on_own_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
     Opening a scene is handed none. Inside a task there is none either, so pools never nest.
     """
     pool = getattr(_entered, "pool", None)
-    if not isinstance(pool, ThreadPoolExecutor):
+    if pool is None:
         return [function(item) for item in items]
     futures = [pool.submit(function, item) for item in items]
     try:
@@ -61,21 +62,30 @@ def on_own_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
         wait([future for future in futures if not future.cancel()])
 
 
+class Cluster(Protocol):
+    """Other machines, which have so many `threads` in all."""
+
+    threads: int
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]: ...
+
+
 class Workers:
     """Runs functions on threads and yields results in order, so no result depends on timing."""
+
+    cluster: Cluster | None = None
 
     def __init__(
         self,
         threads: int = 1,
         progress: Progress = no_progress,
         initializer: Callable[[], object] | None = None,
-        executor: Executor | None = None,
     ) -> None:
         self.threads = threads
         self.progress = progress
-        self._pool = executor
-        if executor is None and threads > 1:
-            self._pool = ThreadPoolExecutor(threads, initializer=initializer)
+        self._pool = ThreadPoolExecutor(threads, initializer=initializer) if threads > 1 else None
         self._waiting: set[Future[Any]] = set()
 
     def __enter__(self) -> Self:
@@ -92,7 +102,7 @@ class Workers:
     ) -> Iterator[Result]:
         """Like `map`, with `spare` results waiting besides the threads'. Not for use inside a task."""
         alone = isinstance(items, Sequence) and len(items) == 1
-        if self._pool is None or (alone and isinstance(self._pool, ThreadPoolExecutor)):
+        if self._pool is None or alone:
             yield from map(function, items)
             return
         waiting: deque[Future[Result]] = deque()
@@ -105,6 +115,13 @@ class Workers:
         while waiting:
             yield waiting.popleft().result()
 
+    def spread(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Like `map` on the cluster, for many small items and a `function` that pickles."""
+        assert self.cluster
+        size = 1 + len(items) // (2 * self.cluster.threads)
+        groups = [items[start : start + size] for start in range(0, len(items), size)]
+        return chain.from_iterable(self.cluster.map(partial(_each, function), groups))
+
     def drain(self) -> None:
         """After a failure: drop the tasks that wait, and let those that run end."""
         futures = self._waiting.copy()
@@ -116,3 +133,7 @@ class Workers:
         for done, item in enumerate(items, 1):
             yield item
             self.progress(stage, done, total)
+
+
+def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [*map(function, items)]

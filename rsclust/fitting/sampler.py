@@ -6,6 +6,7 @@ and keeps the valid pixels whose positions hash lowest.
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -121,31 +122,15 @@ def _follow(
 ) -> tuple[Samples, int]:
     """The plan's sample, and how many valid pixels it was chosen from."""
     halo, reservoir = recipe.halo, _Reservoir(len(recipe.names), size)
-
-    def visit(spot: _Visit) -> tuple[int, np.ndarray, np.ndarray]:
-        top, left = int(spot.rows[0]), int(spot.columns[0])
-        window = Window(top, left, int(spot.rows[-1]) + 1 - top, int(spot.columns[-1]) + 1 - left)
-        lines = spot.rows - top
-        if halo or len(lines) == window.height:
-            block = scene.read(window.grown(halo))
-        else:
-            block, lines = scene.read_rows(window, lines), np.arange(len(lines))
-        status = trim(block.status, halo)[lines].take(spot.columns - left, axis=1)
-        positions = spot.rows[:, None] * scene.grid.width + spot.columns
-        positions = positions[status == 0]
-        keys = position_keys(positions, seed)
-        kept = reservoir.contenders(keys)
-        rows, columns = np.divmod(positions[kept], scene.grid.width)
-        rows = lines[np.searchsorted(spot.rows, rows)]
-        measured = measure_at(scene, recipe, block, (top - halo, left - halo), rows, columns - left)
-        return len(keys), keys[kept], measured
-
+    visit = partial(_visit, scene, recipe, reservoir, seed)
     visits = list(_visits(plan, scene, halo, seed))
     # Clouded cells take no time, so with a short queue all threads would wait for one clear cell.
     largest = max((len(rows) * len(columns) for rows, columns in visits), default=1)
     found, spare = 0, max(2, min(24, 2 * BLOCK_BYTES // (4 * len(recipe.names) * largest)))
     with closing(scene.ahead(visit, visits, _CELL**2)) as fetched:
         results = fetched if scene.remote else workers.map(visit, visits, spare)
+        if workers.cluster and scene.reopen:
+            results = workers.spread(visit, visits)
         for count, keys, measured in workers.track("Sampling", results, len(visits)):
             found += count
             reservoir.add(keys, measured)
@@ -154,6 +139,28 @@ def _follow(
     population = found * scene.grid.window.size / max(looked_at, 1)
     scenes, positions = np.zeros(len(keys), np.uint8), _positions_of(keys, seed)
     return Samples(measured, population, scenes, positions, {0: scene.grid}), found
+
+
+def _visit(
+    scene: Scene, recipe: Measure, reservoir: "_Reservoir", seed: int, spot: _Visit
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """How many valid pixels were seen, and the keys and values of those that may be kept."""
+    halo, top, left = recipe.halo, int(spot.rows[0]), int(spot.columns[0])
+    window = Window(top, left, int(spot.rows[-1]) + 1 - top, int(spot.columns[-1]) + 1 - left)
+    lines = spot.rows - top
+    if halo or len(lines) == window.height:
+        block = scene.read(window.grown(halo))
+    else:
+        block, lines = scene.read_rows(window, lines), np.arange(len(lines))
+    status = trim(block.status, halo)[lines].take(spot.columns - left, axis=1)
+    positions = spot.rows[:, None] * scene.grid.width + spot.columns
+    positions = positions[status == 0]
+    keys = position_keys(positions, seed)
+    kept = reservoir.contenders(keys)
+    rows, columns = np.divmod(positions[kept], scene.grid.width)
+    rows = lines[np.searchsorted(spot.rows, rows)]
+    measured = measure_at(scene, recipe, block, (top - halo, left - halo), rows, columns - left)
+    return len(keys), keys[kept], measured
 
 
 def position_keys(positions: np.ndarray, seed: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import load_model
 from rsclust.model.model import Model
 from rsclust.operations.classify import Classify
-from rsclust.readers.cube import cube_of
+from rsclust.readers.array_raster import raster_of
 from rsclust.readers.source import Inputs
 from rsclust.run.runner import run
 from rsclust.settings.job import Job
@@ -23,7 +23,7 @@ def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
 def predict(model: Model, imagery: Inputs, memberships: bool, job: Job) -> Any:
     layered = job.adding(Layers(membership="shares" if memberships else None))
     operation = Classify(layered, model)
-    if is_xarray(imagery) and cube_of(imagery).chunks:
+    if is_xarray(imagery) and raster_of(imagery).chunks:
         from rsclust.run.data_arrays import run_lazily
 
         load_linker_in_background()

@@ -24,8 +24,8 @@ from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing
 from rsclust.operations.pairing import TwoDates, open_pair
+from rsclust.readers.array_raster import raster_of
 from rsclust.readers.arrays import class_tags
-from rsclust.readers.cube import cube_of
 from rsclust.readers.find import find_sources, paths_of
 from rsclust.readers.rasters import RasterSource
 from rsclust.readers.source import Inputs, Source
@@ -108,7 +108,7 @@ def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
     """Whether a date has class names or colours or, if one may `guess`, looks like a map.
     Tiles go by the first few."""
     if is_array(date):
-        pixels: Any = cube_of(date).pixels if is_xarray(date) else date
+        pixels: Any = raster_of(date).pixels if is_xarray(date) else date
         pixels = pixels[0] if pixels.ndim == 3 and len(pixels) == 1 else pixels
         if pixels.ndim != 2 or not pixels.size:
             return False

@@ -17,6 +17,7 @@ from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.tallies import pooled_losses
+from rsclust.core.wording import some_of
 from rsclust.core.workers import Workers
 from rsclust.features.recipe import Recipe
 from rsclust.fitting.model import FitOptions, FittedModel
@@ -39,6 +40,7 @@ from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
+from rsclust.readers.tiles import Tile
 from rsclust.report.batch import LabelUse, Summary, TileRecord
 from rsclust.report.run import (
     RunReport,
@@ -56,6 +58,7 @@ from rsclust.run.records import MODEL, SUSPECTS, Records, report_files
 from rsclust.run.runner import one_scene, run
 from rsclust.scenes.blocks import slabs
 from rsclust.scenes.pool import ScenePool
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Labels
 from rsclust.settings.job import Job
@@ -121,6 +124,10 @@ class Classify(Operation):
         self.open = partial(open_for, model.recipe, request_of(model, self.job[Reading]))
         self.open = self._normalizer.open if self._normalizer else self.open
 
+    @property
+    def request(self) -> Request:
+        return super().request if self._fitting else request_of(self.model, self.job[Reading])
+
     def resume(self, records: Records, state: FolderState) -> None:
         if not (path := records.path(MODEL)).exists():
             return
@@ -140,6 +147,15 @@ class Classify(Operation):
                 "the tiles of its first run; --overwrite assesses them all."
             )
             self.notes.append(warning(doubt))
+
+    def unused_dates(self, tiles: Sequence[Tile]) -> list[str]:
+        if self._fitting or self.name == "apply" or not (series := self.model.recipe.series):
+            return []
+        days = next((cube.days for source, _ in tiles if (cube := source.in_cube)), ())
+        if not (unused := [str(day) for day in days if not series.has_step_for(day)]):
+            return []
+        doubt = f"The folder's model has no step for {some_of(unused)}, so the maps do not use that"
+        return [warning(f"{doubt}; --overwrite fits on all dates.")]
 
     def prepare(self, pool: ScenePool) -> Prepared:
         load_linker_in_background()

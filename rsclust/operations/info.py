@@ -1,6 +1,7 @@
 """`info`: how a scene, a class map or a model is understood, without classifying."""
 
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, list_names, listed_number
 from rsclust.core.block import count_reasons
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.objects import is_array
 from rsclust.core.polarimetry import matrix_of
@@ -21,10 +23,13 @@ from rsclust.formats.raster.class_names import NAMES_TAG
 from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.model.file import FORMAT_VERSION, load_model, model_id
 from rsclust.model.model import Model
+from rsclust.operations.cube_info import describe_cube
 from rsclust.readers.arrays import class_tags
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import InputPath, Inputs
 from rsclust.readers.stac.items import StacItem
+from rsclust.readers.tiles import Search
+from rsclust.run.ledger import finished_rasters
 from rsclust.run.maps import map_paths, possible_tiles
 from rsclust.run.operation import Operation
 from rsclust.run.runner import run_on_scene, sources_of
@@ -32,11 +37,12 @@ from rsclust.run.summary import class_records, masking_notes
 from rsclust.run.tally import count_classes
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import ClassMap, is_class_map, load_map
+from rsclust.scenes.cubes import cube_of
 from rsclust.scenes.fill.planned import list_values
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.masks import clipped
 from rsclust.scenes.plan import Plan
-from rsclust.scenes.request import Request
+from rsclust.scenes.request import Request, refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Features
 from rsclust.settings.job import Job
@@ -45,24 +51,47 @@ from rsclust.settings.reading import Area, MapReading, Reading
 
 Description = dict[str, Any]
 _SAMPLE_SIZE = 8192
+_MOST_OPENED = 500
 
 
 def info(inputs: Inputs, job: Job) -> Description:
     paths, reading = [] if is_array(inputs) else paths_of(inputs), job[Reading]
-    one_file = len(paths) == 1 and not StacItem.find([InputPath(paths[0])], batch=False)
-    name = address(paths[0]).upper() if one_file else ""
-    if name.endswith(".JSON") and not name.endswith("_MTL.JSON"):
+    name = address(paths[0]).upper() if len(paths) == 1 else ""
+    is_json = name.endswith(".JSON") and not name.endswith("_MTL.JSON")
+    if is_json and not StacItem.find([InputPath(paths[0])], batch=False):
         reading.refuse("does not apply to a model", *Reading.__struct_fields__)
         return describe_model(load_model(paths[0]))
     with gdal_environment():
         maps = _class_map(inputs)
     if not maps:
-        find = partial(sources_of, Operation(job), inputs)
-        return run_on_scene(_describe_scene, lambda: open_scene(find(), Request(reading)), job)
+        return _describe_imagery(inputs, job)
     used = {*Area.__struct_fields__, *MapReading.__struct_fields__}
     reading.refuse("does not apply to a class map", *{*Reading.__struct_fields__} - used)
     own = MapReading(**{name: reading.as_dict()[name] for name in MapReading.__struct_fields__})
     return run_on_scene(_describe_map, lambda: load_map(maps, own), job)
+
+
+def _describe_imagery(inputs: Inputs, job: Job) -> Description:
+    """A cube of several tiles is also described as one scene, if it is small and makes one."""
+    request, cube = Request(job[Reading]), Description()
+    with gdal_environment(), suppress(InputError):  # Opening the scene says what is wrong.
+        paths = [] if is_array(inputs) else paths_of(inputs)
+        found = cube_of(Search(True, (), finished_rasters).everything(paths))
+        if len(found.tiles) > 1 and max(map(len, found.tiles)) > 1:
+            cube = describe_cube(found, request)
+    if cube and sum(map(len, found.tiles)) > _MOST_OPENED:
+        refuse_unused(
+            job[Reading], [g.tile.source for own in found.tiles for g in own], batch=False
+        )
+        return cube
+    try:
+        find = partial(sources_of, Operation(job), inputs)
+        scene = run_on_scene(_describe_scene, lambda: open_scene(find(), request), job)
+    except InputError as error:
+        if not cube:
+            raise
+        return cube | {"notes": [*cube["notes"]] or [warning(str(error))]}
+    return scene | {key: cube[key] for key in ("tile_count", "gaps", "tiles") if cube}
 
 
 def _class_map(inputs: Inputs) -> list[str]:

@@ -14,7 +14,7 @@ from rsclust.core.objects import InMemory, html_of, is_array, is_frame, is_xarra
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.class_names import colours_tag, names_tag
 from rsclust.formats.raster.file import open_raster
-from rsclust.readers.cube import Cube, cube_of, name_of, variables_of
+from rsclust.readers.array_raster import ArrayRaster, name_of, raster_of, variables_of
 from rsclust.readers.source import Asset, FilePath, Item, Labelled, ReaderOptions, Source
 from rsclust.settings.job import Job
 from rsclust.settings.output import Output
@@ -62,32 +62,41 @@ def _steps(array: np.ndarray) -> tuple[int, ...]:
 class ArraySource(Source, frozen=True):
     """A NumPy array, read as a raster without metadata is, or an xarray object, read as its file is."""
 
-    cube: Cube
+    raster: ArrayRaster
 
     title = "an array"
-    options = ("bands", "band_names", "resolution", "radar", "dates", "period", "no_fill_search")
+    options = (
+        "bands",
+        "band_names",
+        "resolution",
+        "radar",
+        "dates",
+        "period",
+        "no_fill_search",
+        "mask_band",
+    )
 
     def describe(self, options: ReaderOptions) -> list[Item]:
-        cube, items = self.cube, []
-        for step, day in enumerate(cube.days or [None]):
+        raster, items = self.raster, []
+        for step, day in enumerate(raster.days or [None]):
             assets = []
-            for band in cube.bands:
+            for band in raster.bands:
                 refusal = (
-                    f"{cube.name}'s {band.name} is named as quality flags, which are not "
-                    "measurements; mask by it with `where`, and leave it out."
+                    f"{raster.name}'s {band.name} is named as quality flags, which are not "
+                    "measurements; name it with --mask-band, or leave it out."
                 )
                 asset = Asset(
-                    band, cube, number=step * len(cube.bands) + band.number, is_plain=True
+                    band, raster, number=step * len(raster.bands) + band.number, is_plain=True
                 )
-                assets.append(asset._replace(refusal=refusal * (band.name in cube.quality)))
-            items.append(Item(cube.name, assets, notes=cube.notes, day=day))
+                assets.append(asset._replace(refusal=refusal * (band.name in raster.quality)))
+            items.append(Item(raster.name, assets, notes=raster.notes, day=day))
         return items
 
 
 def array_source(array: Any) -> ArraySource:
     """A NumPy array is (bands, rows, columns) or (rows, columns)."""
     if is_xarray(array):
-        return ArraySource(name_of(array), (), cube_of(array))
+        return ArraySource(name_of(array), (), raster_of(array))
     array = array[None] if array.ndim == 2 else array
     if array.ndim != 3 or not array.size or array.dtype.kind not in "uif":
         raise InputError(
@@ -97,7 +106,7 @@ def array_source(array: Any) -> ArraySource:
         raise InputError(
             f"{_NAME} {array.shape} seems to have its bands last; use np.moveaxis(a, 2, 0)."
         )
-    return ArraySource(_NAME, (), Cube(_NAME, array))
+    return ArraySource(_NAME, (), ArrayRaster(_NAME, array))
 
 
 def class_tags(array: Any) -> dict[str, str]:
@@ -115,15 +124,15 @@ def class_tags(array: Any) -> dict[str, str]:
 def class_array(
     array: Any, role: str, nodata: float | None = None, like: Grid | None = None
 ) -> InMemory:
-    """An array of codes as a `Cube` that stands for a path, on its own grid or one `like` it.
+    """An array of codes as a `ArrayRaster` that stands for a path, on its own grid or one `like` it.
 
     In a NumPy array, masked and negative codes are missing, and where there are none, `nodata` is.
     """
     if is_xarray(array):
-        cube = cube_of(array, f"The {role}")
-        if cube.count > 1:
-            raise InputError(f"The {role} has {cube.count} bands; give one band of class codes.")
-        values, nodata, grid = np.asarray(cube.pixels[0]), cube.nodata[0], cube.grid
+        raster = raster_of(array, f"The {role}")
+        if raster.count > 1:
+            raise InputError(f"The {role} has {raster.count} bands; give one band of class codes.")
+        values, nodata, grid = np.asarray(raster.pixels[0]), raster.nodata[0], raster.grid
         if nodata is None and values.dtype.kind == "f":  # `masked=True` has put NaN for it.
             nodata = np.nan
         if nodata is not None and not can_hold(values.dtype, nodata):
@@ -135,7 +144,7 @@ def class_array(
         grid = like
     held = InMemory(f"the {role} {type(array).__name__ if is_xarray(array) else 'array'}")
     # Reports name it as the file that it would be saved as.
-    held.value = Cube(f"{role}.tif", values[None], grid, nodata=[nodata])
+    held.value = ArrayRaster(f"{role}.tif", values[None], grid, nodata=[nodata])
     held.value.own_tags = class_tags(array)
     return held
 

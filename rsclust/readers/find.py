@@ -24,6 +24,10 @@ READERS: tuple[type[Source], ...] = (
 )  # fmt: skip
 
 
+class SeveralProducts(Unreadable, frozen=True):
+    """A folder that only a command which takes a cube can read."""
+
+
 def paths_of(inputs: Inputs) -> list[str]:
     if is_array(inputs):
         raise TypeError(f"expected a path or a list of paths, not a {type(inputs).__name__}")
@@ -49,8 +53,9 @@ def find_sources(inputs: Inputs, imagery: bool = True) -> list[Source]:
     paths = paths_of(inputs)
     found, left = recognise([InputPath(path) for path in paths], False, imagery)
     found += RasterSource.find(left, False)
+    order = {path: position for position, path in reversed([*enumerate(paths)])}
     # A folder of band files is given by its place.
-    return sorted(found, key=lambda s: paths.index(s.paths[0] if s.paths[0] in paths else s.place))
+    return sorted(found, key=lambda s: order[s.paths[0] if s.paths[0] in order else s.place])
 
 
 def recognise(
@@ -86,10 +91,15 @@ def _in_bundle(entry: InputPath, batch: bool) -> list[Source]:
         found = [source for source in found if not isinstance(source, Backscatter)] or found
         if len(found) > 1:
             names = first_few(Path(getattr(source, "key", source.place)).name for source in found)
-            raise InputError(
+            error = (
                 f"{entry.path} holds {len(found)} products ({names}); say which by giving its "
                 "folder or metadata file, or map each with --out-dir."
             )
+            return [
+                (SeveralProducts if entry.is_folder else Unreadable)(
+                    entry.path, (entry.path,), error
+                )
+            ]
         return found
-    except (InputError, OSError) as error:
-        return [Unreadable(entry.path, (entry.path,), str(error))]
+    except (InputError, OSError) as fault:
+        return [Unreadable(entry.path, (entry.path,), str(fault))]

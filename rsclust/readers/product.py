@@ -4,6 +4,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from datetime import date
 from http import HTTPStatus
 from itertools import chain, islice
 from pathlib import Path
@@ -11,7 +13,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from rsclust.core.errors import RemoteError
+from rsclust.core.dates import date_in
+from rsclust.core.errors import InputError, RemoteError
 from rsclust.core.urls import absolute, is_remote
 from rsclust.formats.listing import Member, folder_members
 from rsclust.formats.raster.base import Raster
@@ -55,6 +58,7 @@ class ProductSource(Source, frozen=True):
 
     options: ClassVar[Collection[str]] = (
         "bands", "resolution", "composite", "keep", "mask_snow", "cloud_buffer", "dates", "period",
+        "mask_band",
     )  # fmt: skip
     metadata_file: ClassVar[re.Pattern[str]] = re.compile("(?!)")  # Some products have none.
     band_file: ClassVar[re.Pattern[str]]
@@ -137,6 +141,14 @@ class ProductSource(Source, frozen=True):
         bands = tuple(path for path in own if _named(path, cls.band_file))
         plain = bands if all(is_remote(p) or cls.may_be_plain(p, batch) for p in bands) else ()
         return cls(str(place), tuple(e.path for e in entries), key, tuple(members), listed, plain)
+
+    @property
+    def day(self) -> date | None:
+        if day := date_in(os.path.basename(self.key)):
+            return day
+        with suppress(InputError):
+            return self.describe(ReaderOptions())[0].day
+        return None
 
     def describe(self, options: ReaderOptions) -> list[Item]:
         def band_of(path: str) -> str:

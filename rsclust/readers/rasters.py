@@ -12,7 +12,9 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from rsclust.core.bands import meaning_of
+from rsclust.core.dates import without_dates
 from rsclust.core.errors import InputError
+from rsclust.core.grid import Grid
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.checks import ContainerError
 from rsclust.formats.raster.file import (
@@ -23,7 +25,7 @@ from rsclust.formats.raster.file import (
     true_alpha,
 )
 from rsclust.readers import snap
-from rsclust.readers.source import Asset, InputPath, Item, ReaderOptions, Source
+from rsclust.readers.source import Asset, InputPath, Item, ReaderOptions, Source, first_header
 
 QUALITY_NAME = re.compile(r"(?i)(^|[_.])(SCL|BQA|QA_PIXEL|QA_RADSAT|PIXEL_QA|FMASK)([_.]|$)")
 _QUALITY_STACK = re.compile(r"(?i)(^|_)(udm2?|CLASSI_B00)[_.]")
@@ -45,12 +47,11 @@ class RasterSource(Source, frozen=True):
     title = "plain rasters"
     options: ClassVar[Collection[str]] = (
         "bands", "band_names", "resolution", "composite", "matrix", "looks", "radar", "dates",
-        "period", "no_fill_search",
+        "period", "no_fill_search", "mask_band",
     )  # fmt: skip
 
     @classmethod
     def find(cls, entries: Sequence[InputPath], batch: bool) -> list[Source]:
-        entries = [entry for entry in entries if not (batch and is_quality_layer(entry))]
         sets: dict[str, list[tuple[int, str]]] = defaultdict(list)
         for entry in entries if batch else ():
             name = entry.address
@@ -59,14 +60,20 @@ class RasterSource(Source, frozen=True):
             elif match := _BARE_BAND.fullmatch(os.path.basename(name)):
                 sets[os.path.dirname(name)].append((int(match[1]), entry.path))
         found: list[Source] = []
+        verdicts: dict[str, bool] = {}  # The files of one date speak for all dates.
         for stem, members in sets.items():
-            if len(files := tuple(path for _, path in sorted(members))) > 1 and are_bands(files):
-                found.append(cls(stem, files))
+            if len(files := tuple(path for _, path in sorted(members))) > 1:
+                if (key := without_dates(stem)) not in verdicts:
+                    verdicts[key] = are_bands(files)
+                found += [cls(stem, files)] * verdicts[key]
         taken = {path for source in found for path in source.paths}
         return found + [cls(e.address, _paths_of(e)) for e in entries if e.path not in taken]
 
     def describe(self, options: ReaderOptions) -> list[Item]:
         return [describe_raster(path, options) for path in self.paths]
+
+    def header(self) -> tuple[Grid, bool]:
+        return first_header([describe_raster(self.paths[0], ReaderOptions())])
 
     def files(self) -> list[str]:
         beneath = (raster_files(path) for path in self.paths if path.lower().endswith(".vrt"))
@@ -75,15 +82,15 @@ class RasterSource(Source, frozen=True):
 
 def describe_raster(path: str, options: ReaderOptions) -> Item:
     """A band without a description has an empty name, since only its neighbours can name it."""
-    files, notes = open_images(path)
+    files, notes = open_images(path, options.mask_band)
     assets = []
     for file in files:
         alpha = true_alpha(file, presumed=options.band_count != file.count)
         bands, days = describe_bands(file, alpha), time_axis(file)
         is_flags = file.count == 1 and QUALITY_NAME.search(PurePath(file.name).name)
         refusal = (
-            f"{file.name} is named as quality flags, which are not measurements; leave it out, or "
-            "give the product's folder to have them applied."
+            f"{file.name} is named as quality flags, which are not measurements; leave it out, "
+            "name it with --mask-band, or give the product's folder to have them applied."
         )
         for band in bands:
             if file.variable:
@@ -101,11 +108,11 @@ def _paths_of(entry: InputPath) -> tuple[str, ...]:
     return files if len(files) > 1 and are_bands(files) else (entry.path,)
 
 
-def is_quality_layer(entry: InputPath) -> bool:
+def is_quality_source(source: Source) -> bool:
     """Its name says so, and it is no image that was merely named after its mask."""
-    name = PurePath(entry.address).name
-    if QUALITY_NAME.search(name) or _QUALITY_STACK.search(name):
-        with suppress(InputError), closing(open_raster(entry.path)) as file:
+    name = os.path.basename(source.place) if type(source) is RasterSource else ""
+    if len(source.paths) == 1 and (QUALITY_NAME.search(name) or _QUALITY_STACK.search(name)):
+        with suppress(InputError), closing(open_raster(source.paths[0])) as file:
             return file.count == 1 or (
                 file.dtypes[0] == "uint8" and bool(_QUALITY_STACK.search(name))
             )
@@ -122,7 +129,7 @@ def are_bands(paths: Sequence[str]) -> bool:
         return True
 
 
-def open_images(path: str) -> tuple[list[RasterFile], list[str]]:
+def open_images(path: str, mask_band: str | None = None) -> tuple[list[RasterFile], list[str]]:
     """The raster itself, or each of its variables that holds measurements, and notes."""
     if dim := snap.dim_of(Path(path)):
         return snap.open_product_bands(dim)
@@ -133,10 +140,16 @@ def open_images(path: str) -> tuple[list[RasterFile], list[str]]:
     except ContainerError as error:
         variables = [_open_variable(name) for name in error.variables]
         variables = [file for file in variables if not _COORDINATES.fullmatch(file.variable)]
-        flags = [file for file in variables if _holds_flags(file)]
+        flags = [file for file in variables if _holds_flags(file) and file.variable != mask_band]
         measured = [file for file in variables if file not in flags]
         if not measured:
             raise
+    return _on_usual_grid(path, measured, flags)
+
+
+def _on_usual_grid(
+    path: str, measured: list[RasterFile], flags: list[RasterFile]
+) -> tuple[list[RasterFile], list[str]]:
     counts = Counter(file.grid for file in measured)
     grid = max(
         counts, key=lambda grid: (min(grid.window.shape) > 2, counts[grid], grid.window.size)
@@ -146,7 +159,7 @@ def open_images(path: str) -> tuple[list[RasterFile], list[str]]:
     if flags:
         notes.append(
             f"Quality flags in {path} were left out and not applied ({_names(flags)}); to apply "
-            f"some, give --mask '{flags[0].path}' with --mask-keep."
+            f"some, give --mask-band {flags[0].variable} with --mask-keep."
         )
     if others := [file for file in measured if file not in files]:
         notes.append(

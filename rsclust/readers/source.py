@@ -11,11 +11,13 @@ from msgspec import Struct
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
+from rsclust.core.dates import date_in, date_in_folders
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
 from rsclust.formats.raster.base import Raster
+from rsclust.formats.raster.file import open_raster
 from rsclust.formats.vector.digests import fingerprint
 
 Flags = Callable[[np.ndarray], dict[Status, np.ndarray]]
@@ -35,15 +37,20 @@ class ReaderOptions(NamedTuple):
     phase_correction: float | None = None
     powers_only: bool = False
     band_count: int = 0
+    mask_band: str | None = None
 
 
 class Quality(NamedTuple):
-    """A band of quality flags. `band_bits` are the bits that concern one band, by its meaning."""
+    """A band of quality flags. `band_bits` are the bits that concern one band, by its meaning.
+
+    A user's own mask has no `flags`: all values but those to `keep` count as cloud.
+    """
 
     file: Raster | Member
-    flags: Flags
+    flags: Flags | None
     band: int = 1
     band_bits: Mapping[str, int] = {}
+    keep: Sequence[float] = ()
 
 
 class Asset(NamedTuple):
@@ -147,6 +154,15 @@ class InputPath:
         return folder_members(self.path, True) if self.is_folder else archive_members(self.path)
 
 
+class InCube(NamedTuple):
+    """Says that inputs were gathered from a cube. A tile of a batch has all the cube's `days`, the
+    `words` by which its names differ from other tiles', and the `grid` of its first date."""
+
+    days: tuple[date, ...] = ()
+    words: frozenset[str] = frozenset()
+    grid: Grid | None = None
+
+
 class Source(Struct, frozen=True):
     """It holds no open file, and pickles. `place` stands for it, and `paths` are the entries it took.
 
@@ -169,6 +185,27 @@ class Source(Struct, frozen=True):
         raise NotImplementedError
 
     @property
+    def day(self) -> date | None:
+        """The date, as far as names tell it."""
+        return date_in(os.path.basename(self.place)) or date_in_folders(self.place)
+
+    def header(self) -> tuple[Grid, bool]:
+        """Where it lies, and whether it is loose files of one band."""
+        return first_header(self.describe(ReaderOptions()))
+
+    @property
+    def parts(self) -> Sequence["Source"]:
+        return [self]
+
+    @property
+    def in_cube(self) -> InCube | None:
+        return None
+
+    @property
+    def is_remote(self) -> bool:
+        return any(map(is_remote, self.paths[:1]))
+
+    @property
     def claimed(self) -> Sequence[str]:
         """The paths that no other reader may take."""
         return self.paths
@@ -184,6 +221,49 @@ class Source(Struct, frozen=True):
     @property
     def size(self) -> int:
         return sum(map(os.path.getsize, filter(os.path.isfile, self.paths)))
+
+
+def first_header(items: Sequence[Item]) -> tuple[Grid, bool]:
+    """The items' files are closed."""
+    first = items[0].assets[0]
+    file = open_raster(first.file.gdal_path) if isinstance(first.file, Member) else first.file
+    for each in {file, *(asset.file for item in items for asset in item.assets)}:
+        if isinstance(each, Raster):
+            each.close()
+    return file.grid, first.is_plain and len(items[0].assets) == 1
+
+
+class Gathered(Source, frozen=True):
+    """The sources of a cube, or of one of its tiles, with `notes` on how they were chosen."""
+
+    gathered: Sequence[Source]
+    within: InCube
+    notes: Sequence[str]
+
+    @classmethod
+    def of(
+        cls, place: str, parts: Sequence[Source], within: InCube, notes: Sequence[str] = ()
+    ) -> "Gathered":
+        paths = dict.fromkeys(path for part in parts for path in part.paths)
+        return cls(place, tuple(paths), parts, within, notes)
+
+    @property
+    def parts(self) -> Sequence[Source]:
+        return self.gathered
+
+    @property
+    def in_cube(self) -> InCube:
+        return self.within
+
+    def files(self) -> list[str]:
+        return [file for part in self.parts for file in part.files()]
+
+    def fingerprint(self, salt: str = "", more: Sequence[str] = ()) -> str:
+        return fingerprint(more, f"{salt} {[part.fingerprint() for part in self.parts]}")
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
 
 
 class Unreadable(Source, frozen=True):

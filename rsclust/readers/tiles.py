@@ -12,14 +12,14 @@ from urllib.parse import urljoin
 from msgspec.structs import replace
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_TABLE_BYTES
+from rsclust.core.limits import MAX_BATCH_INPUTS, MAX_TABLE_BYTES
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.formats.listing import ARCHIVE_SUFFIXES
 from rsclust.formats.raster.file import open_raster
 from rsclust.formats.remote.fetch import small_text
 from rsclust.formats.vector.layer import holds_features
 from rsclust.readers.find import recognise
-from rsclust.readers.rasters import PICTURES, RASTERS, RasterSource
+from rsclust.readers.rasters import PICTURES, RASTERS, RasterSource, is_quality_source
 from rsclust.readers.source import InputPath, Source, Unreadable
 from rsclust.readers.stac.items import redundant
 
@@ -45,17 +45,13 @@ class Search(NamedTuple):
 
     def tiles(self, inputs: Sequence[str]) -> list[Tile]:
         """Every scene once."""
-        by_parent: dict[str, list[InputPath]] = defaultdict(list)
-        given: dict[str, str] = {}
-        for entry in map(InputPath, map(absolute, _with_lists(inputs))):
-            if given.setdefault(entry.address, entry.path) != entry.path:
-                raise InputError(
-                    f"{entry.address} is given with two queries, and a batch tells its tiles apart "
-                    "without them; map each on its own."
-                )
-            by_parent[_home(entry)].append(entry)
+        found = self.everything(inputs)
+        return [tile for tile in found if not (self.imagery and is_quality_source(tile.source))]
+
+    def everything(self, inputs: Sequence[str]) -> list[Tile]:
+        """The scenes, and any quality layers that belong to no product."""
         tiles, folders = [], []
-        for parent, entries in by_parent.items():
+        for parent, entries in _by_home(inputs).items():
             found, left = recognise(entries, True, self.imagery)
             found += RasterSource.find([e for e in left if not e.is_folder], self.imagery)
             tiles += [_tile(source, Path(parent)) for source in found]
@@ -67,6 +63,10 @@ class Search(NamedTuple):
             else:
                 found = RasterSource.find([InputPath(str(folder / name)) for name in listed], False)
             tiles += [_tile(source, root) for source in found]
+        _require_few_enough(len(tiles))
+        return self._distinct(tiles)
+
+    def _distinct(self, tiles: Sequence[Tile]) -> list[Tile]:
         spare = redundant([tile.source for tile in tiles])
         tiles = [tile for tile in tiles if tile.source.place not in spare]
         distinct = {os.path.realpath(tile.source.place): tile for tile in reversed(tiles)}
@@ -80,24 +80,47 @@ class Search(NamedTuple):
         except OSError as error:
             yield Unreadable(str(folder), (str(folder),), str(error))
             return
+        _require_few_enough(len(names))
         entries = [InputPath(str(folder / name), named=False) for name in names]
         entries = [e for e in entries if not (e.is_folder and self._passes_over(e.path, seen))]
         found, left = recognise(entries, True, self.imagery)
         for entry in left:
             yield from self._in_folder(Path(entry.path), seen) if entry.is_folder else ()
-        files = [entry for entry in left if not (entry.is_folder or entry.is_archive)]
-        if all(source.place != str(folder) for source in found):
-            # Beside other rasters, pictures are previews.
-            rasters = [entry for entry in files if _is_raster(entry.path)]
-            pictures = [entry for entry in files if entry.path.lower().endswith(PICTURES)]
-            loose = any(not os.path.isdir(source.place) for source in found)
-            found += RasterSource.find(rasters if rasters or loose else pictures, self.imagery)
         yield from found
+        if all(source.place != str(folder) for source in found):
+            yield from RasterSource.find(_images_among(left, found), self.imagery)
 
     def _passes_over(self, folder: str, seen: set[str]) -> bool:
         real, path = os.path.realpath(folder), Path(folder)
         snap = path.suffix == ".data" and path.with_suffix(".dim").exists()
         return real in self.ignored or real in seen or snap or self.own_outputs(path) is not None
+
+
+def _images_among(entries: Sequence[InputPath], products: Sequence[Source]) -> list[InputPath]:
+    """Beside other rasters, pictures are previews."""
+    files = [entry for entry in entries if not (entry.is_folder or entry.is_archive)]
+    rasters = [entry for entry in files if _is_raster(entry.path)]
+    if rasters or any(not os.path.isdir(source.place) for source in products):
+        return rasters
+    return [entry for entry in files if entry.path.lower().endswith(PICTURES)]
+
+
+def _by_home(inputs: Sequence[str]) -> dict[str, list[InputPath]]:
+    by_parent: dict[str, list[InputPath]] = defaultdict(list)
+    given: dict[str, str] = {}
+    for entry in map(InputPath, map(absolute, _with_lists(inputs))):
+        if given.setdefault(entry.address, entry.path) != entry.path:
+            raise InputError(
+                f"{entry.address} is given with two queries, and a batch tells its tiles apart "
+                "without them; map each on its own."
+            )
+        by_parent[_home(entry)].append(entry)
+    return by_parent
+
+
+def _require_few_enough(count: int) -> None:
+    if count > MAX_BATCH_INPUTS:
+        raise InputError(f"There are over {MAX_BATCH_INPUTS:,} inputs; map one region at a time.")
 
 
 def _home(entry: InputPath) -> str:
@@ -126,12 +149,17 @@ def _is_raster(path: str) -> bool:
     return True
 
 
+def is_list(path: str) -> bool:
+    name = address(path)
+    return name.lower().endswith(_LISTS) and not re.search(r"(?i)(_MTL|config)\.txt$", name)
+
+
 def _with_lists(inputs: Sequence[str]) -> Iterator[str]:
     for path in inputs:
         name, remote = address(path), is_remote(path)
         if not remote and ("://" in path or path.startswith("/vsi")):
             raise InputError(f"A batch reads files, folders and URLs; give {path} as one of them.")
-        if not name.lower().endswith(_LISTS) or re.search(r"(?i)(_MTL|config)\.txt$", name):
+        if not is_list(path):
             yield path
             continue
         for line in small_text(path, MAX_TABLE_BYTES).splitlines():

@@ -16,9 +16,9 @@ from rsclust.core.legend import Legend
 from rsclust.formats.crs import pixel_offset
 from rsclust.formats.raster.class_names import colours_tag
 from rsclust.formats.raster.geotiff import OutputLayout
+from rsclust.readers.array_raster import axes_for
 from rsclust.readers.arrays import ArraySource, RasterArray, array_source
 from rsclust.readers.coordinates import Axes
-from rsclust.readers.cube import axes_for
 from rsclust.report.batch import TileRecord
 from rsclust.run.operation import Counts, Operation, Prepared, add_counts
 from rsclust.run.runner import summary_of
@@ -38,7 +38,7 @@ class _Chunks:
         self.scene = scene = prepared.open([source])
         self.work = prepared.begin(scene, scene, False)
         self.planes = sorted({a.number - 1 for item in scene.plan.items for a in item.assets})
-        self.offset = pixel_offset(source.cube.grid, scene.grid)
+        self.offset = pixel_offset(source.raster.grid, scene.grid)
         self.counted: Callable[[Window, Counts], None] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,7 +51,7 @@ class _Chunks:
         grown = window.grown(self._prepared.halo)
         held = grown.overlap(self.scene.grid.window).moved(*self.offset or (0, 0))
         planes = [] if pixels is None else self.planes
-        with self.source.cube.holding(held, planes, np.empty(0) if pixels is None else pixels):
+        with self.source.raster.holding(held, planes, np.empty(0) if pixels is None else pixels):
             rasters, counts = self.work.compute(window, self.scene.read(grown))
         release_freed_memory()
         if self.counted:
@@ -90,7 +90,7 @@ def run_lazily(
             notes = summary_of(operation, prepared, scene, record).notes
         else:
             chunks.counted = count
-    source.cube.close()
+    source.raster.close()
     release_freed_memory()
     layout = work.layouts[position]
     about = layout.legend, layout.written_tags, layout.names
@@ -103,9 +103,9 @@ def _as_dask(chunks: _Chunks, halo: int, layout: OutputLayout) -> Any:
     import dask.array
     from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-    cube, whole, given = chunks.source.cube, chunks.scene.grid.window, []
-    if cube.chunks_fit and chunks.offset and 2 * halo <= min(whole.shape):
-        pixels = cube.pixels[whole.moved(*chunks.offset).within(cube.grid.window)]
+    raster, whole, given = chunks.source.raster, chunks.scene.grid.window, []
+    if raster.chunks_fit and chunks.offset and 2 * halo <= min(whole.shape):
+        pixels = raster.pixels[whole.moved(*chunks.offset).within(raster.grid.window)]
         pixels = pixels if len(chunks.planes) == len(pixels) else pixels[chunks.planes]
         wanted = pixels.chunks[1:]
         sizes = [ensure_minimum_chunksize(2 * halo, own) for own in wanted]
@@ -114,7 +114,7 @@ def _as_dask(chunks: _Chunks, halo: int, layout: OutputLayout) -> Any:
         given = [overlap(pixels, dict.fromkeys((1, 2), (0, 2 * halo)), "none") if halo else pixels]
         sizes = [(s[0] + halo, *s[1:-1], s[-1] - halo) if len(s) > 1 else s for s in sizes]
     else:  # Each window fetches its own part of a huge chunk, or of a scene that is resampled.
-        wanted = sizes = dask.array.core.normalize_chunks(cube.block_shape, whole.shape)
+        wanted = sizes = dask.array.core.normalize_chunks(raster.block_shape, whole.shape)
     bands, name = () if layout.legend else (len(layout.names),), f"rsclust-{uuid.uuid4().hex}"
     return dask.array.map_blocks(
         _chunk,

@@ -31,6 +31,7 @@ from rsclust.run.processes import Processes, processes_for
 from rsclust.run.records import MODEL, REPORT
 from rsclust.run.tasks import Task, TileWork
 from rsclust.scenes.blocks import Engine
+from rsclust.scenes.cubes import batch_tiles
 from rsclust.scenes.neighbours import neighbours_of
 from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused
@@ -51,13 +52,19 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
         if output.resume:
             return report
         raise InputError(report.notes[0])
-    refuse_unused(job[Reading], sources := [tile.source for tile in tiles], batch=True)
-    count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
+    refuse_unused(job[Reading], [tile.source for tile in tiles], batch=True)
     with claim_folder(report.folder) as folder:
-        earlier = {} if output.overwrite else folder.names_by_input(sources)
-        names = [_raster_names(operation, name) for name in output_names(tiles, earlier)]
         if output.resume:
             operation.resume(folder.records, folder.memo)
+        if operation.reads_imagery:
+            grids = {t.input: t.grid for t in folder.tiles.values() if not output.overwrite}
+            named = {*map(os.path.realpath, paths)}
+            tiles, notes = batch_tiles(tiles, operation.request, named, grids)
+            operation.notes += [*notes, *operation.unused_dates(tiles)]
+        sources = [tile.source for tile in tiles]
+        count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
+        earlier = {} if output.overwrite else folder.names_by_input(sources)
+        names = [_raster_names(operation, name) for name in output_names(tiles, earlier)]
         if folder.recorded:
             read += (file for source in sources for file in source.files())
         _check_folder(folder, operation, [name for own in names for name in own], read, output)
@@ -164,7 +171,10 @@ def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) ->
     states = [source.fingerprint() for source in sources] if near else []
     named = _named(job[Reading], job[Normalizing])
     # A STAC Item stands for itself, while the search that holds it differs each time.
-    paths = [() if isinstance(source, StacItem) else source.paths for source in sources]
+    paths = [
+        [path for part in source.parts if not isinstance(part, StacItem) for path in part.paths]
+        for source in sources
+    ]
     earlier = [folder.tiles[own[0]] for own in names if output.resume and own[0] in folder.tiles]
     versions = versions_of(chain(*(tile.versions for tile in earlier), named, *paths))
     if unknown := sorted({url for tile in earlier for url in tile.versions if not versions[url]}):

@@ -316,7 +316,7 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
         )
         if len(days := {date_in(name) for name in shared} - {None}) > 1:
             report.notes[-1] += (
-                f" They are of {len(days):,} dates, each mapped alone; a series takes its files with -o."
+                f" They are of {len(days):,} dates, each mapped alone; --period makes a series of them."
             )
     if not (update.written or update.recounted):  # Cron has mailed the warnings before.
         for notes in (report.notes, report.accuracy.notes if report.accuracy else []):

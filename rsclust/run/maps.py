@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,18 +73,27 @@ def codes_in(scene: Scene, engine: Engine) -> list[list[int]]:
     """The codes that occur in each of a scene's maps. Even ours may have been edited in a GIS."""
     maps = maps_in(scene)
     seen = np.zeros((len(maps), np.iinfo(scene.dtype).max + 1), bool)
-
-    def look(window: Window, block: Block) -> None:
-        planes = block.pixels if len(maps) > 1 else maps[0].codes(block)[None]
-        if len(maps) > 1 and block.status.max() >= Status.MASKED:
-            planes = planes[:, block.status < Status.MASKED]
-        for flags, codes in zip(seen, planes, strict=True):
-            # After the first few blocks, the range alone shows that most hold nothing new.
-            if codes.size and not flags[int(codes.min()) : int(codes.max()) + 1].all():
-                flags[count_values(codes, len(flags)) > 0] = True
-
-    list(engine.map_blocks("Reading", scene, look))
+    look = partial(_new_codes, scene, seen.copy())
+    for _, found in engine.spread_blocks("Reading", scene, look, lambda _, found: found):
+        for number, codes in found.items():
+            seen[number, codes] = True
     return [class_map.present(flags) for class_map, flags in zip(maps, seen, strict=True)]
+
+
+def _new_codes(
+    scene: Scene, known: np.ndarray, window: Window, block: Block
+) -> dict[int, np.ndarray]:
+    """By map, the block's codes, unless all are `known` to have been given for other blocks."""
+    maps, found = maps_in(scene), {}
+    planes = block.pixels if len(maps) > 1 else maps[0].codes(block)[None]
+    if len(maps) > 1 and block.status.max() >= Status.MASKED:
+        planes = planes[:, block.status < Status.MASKED]
+    for number, (flags, codes) in enumerate(zip(known, planes, strict=True)):
+        # After the first few blocks, the range alone shows that most hold nothing new.
+        if codes.size and not flags[int(codes.min()) : int(codes.max()) + 1].all():
+            found[number] = np.flatnonzero(count_values(codes, len(flags)))
+            flags[found[number]] = True
+    return found
 
 
 class MapSurvey(NamedTuple):

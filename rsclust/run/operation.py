@@ -4,6 +4,7 @@ An `Operation` stays with the run. It prepares a `Prepared`, which is frozen and
 There, that begins the `Work` on a scene, whose windows can be computed in any order, and twice.
 """
 
+import os
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,19 +15,22 @@ from rsclust.core.block import Block
 from rsclust.core.grid import Window
 from rsclust.formats.publish import Content
 from rsclust.formats.raster.geotiff import OutputLayout
-from rsclust.readers.find import find_sources
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.batch import Summary, TileRecord
-from rsclust.run.ledger import FolderState
+from rsclust.run.ledger import FolderState, finished_rasters
 from rsclust.run.maps import map_sources
+from rsclust.run.pictures import files_read
 from rsclust.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, Records
 from rsclust.run.tally import Assessment
 from rsclust.scenes.blocks import Engine
+from rsclust.scenes.cubes import scene_sources
 from rsclust.scenes.pool import Opener, ScenePool
+from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Job
+from rsclust.settings.reading import Reading
 
 Counts = dict[str, Any]
 """What a window tells besides its rasters. The values of all windows are added with `+=`."""
@@ -99,14 +103,26 @@ class Operation:
 
     def find(self, inputs: Any) -> list[Source]:
         """The sources of the one scene."""
-        return find_sources(inputs) if self.reads_imagery else map_sources(inputs)
+        if not self.reads_imagery:
+            return map_sources(inputs)
+        ignored = {*map(os.path.realpath, files_read(self.job))}
+        return scene_sources(inputs, self.request, Search(True, ignored, finished_rasters))
 
     def find_tiles(self, search: Search, paths: list[str]) -> list[Tile]:
-        """The scenes of a batch."""
-        return search.tiles(paths)
+        """The inputs of a batch."""
+        return search.everything(paths)
+
+    @property
+    def request(self) -> Request:
+        """What it asks of imagery, which decides how a cube is gathered."""
+        return Request(self.job[Reading])
 
     def resume(self, records: Records, state: FolderState) -> None:
         """Take over what a folder's earlier runs have settled."""
+
+    def unused_dates(self, tiles: Sequence[Tile]) -> list[str]:
+        """A warning if a cube has outgrown what was resumed."""
+        return []
 
     def prepare(self, pool: ScenePool) -> Prepared:
         """Fit a model or read a table, before any raster is begun."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,11 +49,23 @@ def run(operation: Operation, inputs: Any) -> Any:
 
 @contextmanager
 def one_scene(operation: Operation, inputs: Any) -> Iterator[ScenePool]:
-    with (
-        engine_for(operation.job) as engine,
-        ScenePool([SceneRef(sources_of(operation, inputs))], engine) as pool,
-    ):
-        yield pool
+    job, scheduler = operation.job, operation.job[Output].scheduler
+    with engine_for(job) as engine, ExitStack() as stack:
+        sources = sources_of(operation, _absolute(inputs) if scheduler else inputs)
+        if scheduler:
+            from rsclust.run.cluster import cluster_at
+
+            local = (Path(path) for path in sources[0].paths if os.path.exists(path))
+            engine.cluster = stack.enter_context(cluster_at(scheduler, next(local, None)))
+        yield stack.enter_context(ScenePool([SceneRef(sources)], engine))
+
+
+def _absolute(inputs: Any) -> Any:
+    """A cluster's workers have other current folders."""
+    if isinstance(inputs, list | tuple):
+        return [*map(_absolute, inputs)]
+    is_path = isinstance(inputs, str | os.PathLike) and os.path.exists(os.path.expanduser(inputs))
+    return os.path.abspath(os.path.expanduser(inputs)) if is_path else inputs
 
 
 def sources_of(operation: Operation, inputs: Any) -> list[Source]:

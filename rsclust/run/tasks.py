@@ -54,6 +54,24 @@ class Sink(Protocol):
 
 
 OpenSink = Callable[[int, OutputLayout], AbstractContextManager[Sink]]
+Computed = tuple[list[np.ndarray], Counts]
+
+
+class _Begun:
+    """The work on a scene, which a cluster's worker begins anew."""
+
+    def __init__(self, prepared: Prepared, scene: Scene, own: Scene, detailed: bool) -> None:
+        self._prepared, self._given = prepared, (prepared, scene, own, detailed)
+        self.work = prepared.begin(scene, own, detailed)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return _Begun, self._given
+
+    def __call__(self, window: Window, block: Block) -> Computed:
+        prepared = self._prepared
+        reasons = prepared.reads_imagery and count_reasons(trim(block.status, prepared.halo))
+        rasters, counts = self.work.compute(window, block)
+        return rasters, counts | {"left out": reasons or Counter()}
 
 
 def process(
@@ -67,7 +85,8 @@ def process(
 ) -> Counts:
     """Make one scene's rasters, each into the sink for its position, and fill in its record."""
     own.keep_decoded(False)
-    work, grid, halo = prepared.begin(scene, own, detailed), own.grid, prepared.halo
+    begun = _Begun(prepared, scene, own, detailed)
+    work, grid, halo = begun.work, own.grid, prepared.halo
     legend = work.layouts[0].legend
     with ExitStack() as stack:
         crosstab = stack.enter_context(prepared.assessment.crosstab(own))
@@ -75,17 +94,15 @@ def process(
         total: Counts = {"left out": Counter(), "tally": tally}
         sinks = [stack.enter_context(open_sink(*p)) for p in enumerate(work.layouts) if open_sink]
 
-        def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
-            reasons = prepared.reads_imagery and count_reasons(trim(block.status, halo))
-            rasters, counts = work.compute(window, block)
-            counts["left out"] = reasons or Counter()
+        def count(window: Window, computed: Computed) -> Computed:
+            rasters, counts = computed
             if tally:
                 counts["tally"] = tally.count(window, rasters[0])
             if legend and detailed:
                 counts["map"] = Thumbnail.of_map(grid, legend.nodata, window, rasters[0])
             return rasters, counts
 
-        blocks = engine.map_blocks("Writing", scene, compute, halo, work.pixel_bytes)
+        blocks = engine.spread_blocks("Writing", scene, begun, count, halo, work.pixel_bytes)
         for window, (rasters, counts) in blocks:
             for sink, values in zip(sinks, rasters, strict=False):
                 sink.write(window, values)

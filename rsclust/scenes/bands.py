@@ -47,16 +47,19 @@ def named_assets(assets: Sequence[Asset], request: Request, earlier: int = 0) ->
         described, name = [asset.band for asset in own], PurePath(own[0].raster.name).name
         if request.reads_backscatter and not request.reading.band_names:
             described = named_by_file(described, name, channels)
+        is_band_file = len(own) == 1 and len(by_file) + earlier > 1
         for band in described:
-            number = earlier + len(bands) + 1
-            if not band.named and stem and len(own) == 1 and len(by_file) + earlier > 1:
-                band = replace(band, name=stem, meaning=meaning_of(stem) or _meaning_in_name(name))
-            elif not band.named:
-                band = replace(band, name=str(number))
-            bands.append(replace(band, number=number))
+            bands.append(_with_name(band, earlier + len(bands) + 1, stem * is_band_file, name))
     bands = renamed(bands, request.reading)
     bands = with_channels(bands) if request.reads_backscatter else bands
     return [asset._replace(band=band) for asset, band in zip(assets, bands, strict=True)]
+
+
+def _with_name(band: Band, number: int, stem: str, file_name: str) -> Band:
+    if band.named:
+        return replace(band, number=number)
+    meaning = meaning_of(stem) or _meaning_in_name(file_name) if stem else band.meaning
+    return replace(band, name=stem or str(number), number=number, meaning=meaning)
 
 
 def _meaning_in_name(name: str) -> str | None:
@@ -191,8 +194,14 @@ def band_notes(scene: Scene, request: Request) -> list[str]:
         if band.meaning in MEANINGS and not (band.alias or meaning_of(band.name))
     )
     notes = [f"By the names, {first_few(coded, 13)}; --band-names overrides."] if coded else []
-    if not request.bands or request.reading.bands:
-        return notes
+    return (
+        notes + _position_notes(scene, request)
+        if request.bands and not request.reading.bands
+        else notes
+    )
+
+
+def _position_notes(scene: Scene, request: Request) -> list[str]:
     pairs = [pair for pair in zip(scene.bands, request.bands, strict=False) if _by_position(*pair)]
     for have, want in pairs:
         if any(_seems(have, other) for _, other in pairs) and not _seems(have, want):
@@ -200,10 +209,9 @@ def band_notes(scene: Scene, request: Request) -> list[str]:
                 f"Band {have.name} of {scene.name} does not seem to be the model's {want.name}; say "
                 f"which bands stand for {list_names(request.bands)} with --bands."
             )
-    if pairs:
-        taken = first_few(dict.fromkeys(f"{a.name} as {b.name}" for a, b in pairs), 8)
-        notes.append(f"Bands were matched to the model's by position: {taken}; --bands overrides.")
-    return notes
+    taken = first_few(dict.fromkeys(f"{a.name} as {b.name}" for a, b in pairs), 8)
+    note = f"Bands were matched to the model's by position: {taken}; --bands overrides."
+    return [note] if pairs else []
 
 
 def _by_position(have: Band, want: Band) -> bool:

@@ -1,22 +1,35 @@
 """The one block loop: it reads a scene once, on all threads, and hands out blocks with a halo."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rsclust.core.block import Block, Status
 from rsclust.core.grid import Window
-from rsclust.core.limits import BLOCK_BYTES, HALO_BLOCK_BYTES, HALO_SLAB_BYTES, SLAB_BYTES
-from rsclust.core.workers import Progress, Workers, available_cores, no_progress
+from rsclust.core.limits import (
+    BLOCK_BYTES,
+    HALO_BLOCK_BYTES,
+    HALO_SLAB_BYTES,
+    PART_BYTES,
+    SLAB_BYTES,
+)
+from rsclust.core.workers import Cluster, Progress, Workers, available_cores, no_progress
 from rsclust.formats.raster.gdal import configure_thread, current_options, gdal_environment
+from rsclust.formats.remote.logins import forget_refusals
+from rsclust.scenes.resample import cropped
 from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.output import Execution
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LOWEST_TILE = 16
+# Several parts for each of a cluster's threads, so that none waits long for the last.
+_PARTS_A_THREAD = 6
 
 
 class Engine(Workers):
@@ -70,9 +83,69 @@ class Engine(Workers):
             self.drain()  # No task may outlive the files that it reads.
             fetched.close()
 
+    def spread_blocks(
+        self,
+        stage: str,
+        scene: Scene,
+        function: Callable[[Window, Block], Item],
+        then: Callable[[Window, Item], Result],
+        halo: int = 0,
+        result_bytes: int = 1,
+    ) -> Iterator[tuple[Window, Result]]:
+        """Like `map_blocks`, for a `function` that pickles and may run anywhere, and twice.
+
+        Its results are `then` worked on here. Their windows come in a fixed order.
+        """
+        if not (self.cluster and scene.reopen):
+            here = self.map_blocks
+            return here(stage, scene, lambda w, b: then(w, function(w, b)), halo, result_bytes)
+        parts = _parts(
+            scene, self.windows(scene, halo, result_bytes)[0], self.cluster, result_bytes
+        )
+        work = partial(_work_on_part, self.execution, scene, function, halo, result_bytes)
+
+        def gathered(answers: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Window, Item]]:
+            for results, shown in answers:
+                for witness, own in zip(scene.witnesses, shown, strict=True):
+                    witness.take_over(own)
+                yield from results
+
+        results = gathered(self.track(stage, self.cluster.map(work, parts), len(parts)))
+        return self.map(lambda pair: (pair[0], then(*pair)), results)
+
+
+def _parts(scene: Scene, block: Window, cluster: Cluster, result_bytes: int) -> list[Window]:
+    """Rectangles of whole blocks, nearly square so that few tiles are decoded for two halos."""
+    whole, (height, width) = scene.grid.window, np.maximum(block.shape, scene.block_shape).tolist()
+    pixels = min(PART_BYTES / result_bytes, whole.size / (_PARTS_A_THREAD * cluster.threads))
+    width *= max(1, round(pixels**0.5 / width))
+    height *= max(1, int(pixels / min(width, whole.width) / height))
+    top, left = scene.block_origin
+    return [
+        t.moved(top, left).overlap(whole) for t in whole.moved(-top, -left).tiles(height, width)
+    ]
+
+
+def _work_on_part(
+    execution: Execution,
+    scene: Scene,
+    function: Callable[[Window, Block], Result],
+    halo: int,
+    result_bytes: int,
+    part: Window,
+) -> tuple[list[tuple[Window, Result]], Any]:
+    def in_place(window: Window, block: Block) -> Result:
+        return function(window.moved(part.top, part.left), block)
+
+    engine, piece = Engine(execution.changed(threads=1)), cropped(scene, part)
+    results = engine.map_blocks("", piece, in_place, halo, result_bytes)
+    placed = [(window.moved(part.top, part.left), result) for window, result in results]
+    return placed, [witness.hand_over() for witness in scene.witnesses]
+
 
 @contextmanager
 def engine_for(job: Job) -> Iterator[Engine]:
+    forget_refusals()
     with gdal_environment(), Engine(job[Execution], job.progress) as engine:
         yield engine
 

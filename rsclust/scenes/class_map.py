@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
@@ -28,7 +28,7 @@ from rsclust.formats.raster.file import RasterFile, open_raster, true_alpha
 from rsclust.readers.arrays import raster_at
 from rsclust.scenes.grids import lattices
 from rsclust.scenes.rasters import RasterScene
-from rsclust.scenes.scene import Scene
+from rsclust.scenes.scene import Scene, Witness
 from rsclust.settings.reading import MapReading, Reading
 
 COLLAR = 255
@@ -94,21 +94,15 @@ class ClassMap(Scene):
 
     def __init__(self, tiles: Sequence["_Tile"], as_declared: bool) -> None:
         self._tiles, first = tiles, tiles[0]
-        name, windows = joint_name([tile.name for tile in tiles]), _windows(tiles)
-        require_one_model({t.file.own_tags.get(MODEL_TAG) for t in tiles}, f"The maps ({name})")
-        whole, covered = reduce(Window.union, windows), sum(window.size for window in windows)
-        if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 1000 * covered:
-            raise InputError(f"The maps ({name}) lie far apart; give each on its own.")
-        self._windows = [window.moved(-whole.top, -whole.left) for window in windows]
+        name = joint_name([tile.name for tile in tiles])
+        whole, self._windows = _laid_out(name, tiles)
+        covered = sum(window.size for window in self._windows)
         self._index = WindowIndex(self._windows)
         self.has_gaps = any(tile.has_mask for tile in tiles) or covered != whole.size
         self.has_gaps |= any(len(self._index.touching(window)) > 1 for window in self._windows)
         self.declares_nodata = first.file.nodata[0] is not None
         self._zero_in_doubt = as_declared and not self.declares_nodata
-        self.left_out = [v for v in first.left_out if all(v in t.left_out for t in tiles[1:])]
-        self.stored_dtype, self.nodata = np.result_type(*(t.dtype for t in tiles)), first.nodata
-        if len({str(tile.nodata) for tile in tiles}) > 1:  # One's nodata may be another's class.
-            self.stored_dtype, self.nodata = np.dtype(np.uint16), MAX_CODE + 1
+        self.left_out, self.stored_dtype, self.nodata = _shared_nodata(tiles)
         self.missing = int(self.nodata or 0) if _is_code(self.nodata) else MAX_CODE + 1
         dtype = np.uint8 if self.stored_dtype == np.uint8 and self.missing < 256 else np.uint16
         grid = part_of(first.grid, whole) if len(tiles) > 1 else first.grid
@@ -261,11 +255,39 @@ class _Tile(RasterScene):
             codes[wrong] = 0
         return Block(codes, status)
 
+    @cached_property
+    def witnesses(self) -> list[Witness]:
+        return [self]
+
+    def hand_over(self) -> set[float]:
+        return set(self.fills)
+
+    def take_over(self, shown: set[float]) -> None:
+        self.fills |= shown
+
     def closing_notes(self) -> list[str]:
         return [
             f"In {self.name}, {value:.0f} can be no class code and was taken as nodata."
             for value in sorted(self.fills - {COLLAR})
         ]
+
+
+def _laid_out(name: str, tiles: Sequence[_Tile]) -> tuple[Window, list[Window]]:
+    """The window in the first tile that covers all, and each tile's within that."""
+    windows = _windows(tiles)
+    require_one_model({t.file.own_tags.get(MODEL_TAG) for t in tiles}, f"The maps ({name})")
+    whole, covered = reduce(Window.union, windows), sum(window.size for window in windows)
+    if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 1000 * covered:
+        raise InputError(f"The maps ({name}) lie far apart; give each on its own.")
+    return whole, [window.moved(-whole.top, -whole.left) for window in windows]
+
+
+def _shared_nodata(tiles: Sequence[_Tile]) -> tuple[list[float], np.dtype, float | None]:
+    """The values that all tiles leave out, and the type and nodata that suit them all."""
+    left_out = [v for v in tiles[0].left_out if all(v in tile.left_out for tile in tiles[1:])]
+    if len({str(tile.nodata) for tile in tiles}) > 1:  # One's nodata may be another's class.
+        return left_out, np.dtype(np.uint16), MAX_CODE + 1
+    return left_out, np.result_type(*(tile.dtype for tile in tiles)), tiles[0].nodata
 
 
 def _is_code(value: float | None) -> bool:

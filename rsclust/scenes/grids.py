@@ -11,7 +11,17 @@ from rsclust.core.bands import name_key
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.limits import MAX_SCENE_SIDE
-from rsclust.formats.crs import between_grids, grid_extent_text, outline, parse_crs, subdivided
+from rsclust.formats.crs import (
+    WGS84,
+    between_grids,
+    grid_extent_text,
+    outline,
+    parse_crs,
+    reproject,
+    subdivided,
+    to_ground,
+    wrapped,
+)
 from rsclust.readers.source import Asset
 from rsclust.scenes.request import Request
 
@@ -45,12 +55,12 @@ def covering_grid(inputs: Sequence[Placed]) -> Grid:
     grid = inputs[0].grid
     if all(other.grid == grid for other in inputs):
         return grid
-    whole = grid.window
-    for other in inputs[1:]:
+    whole, covered = grid.window, 0
+    for other in {other.grid: other for other in inputs}.values():
         if not (other.grid.is_placed and grid.is_placed) and other.grid.window != grid.window:
             raise InputError(f"{other.name} and {inputs[0].name} need coordinates to be combined.")
-        whole = whole.union(footprint(other.grid, grid))
-    covered = sum(footprint(other.grid, grid).size for other in inputs)
+        whole = whole.union(own := footprint(other.grid, grid))
+        covered += own.size
     if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 50 * covered:
         raise InputError(
             f"{inputs[0].name} and the other inputs lie far apart; map each on its own with "
@@ -115,6 +125,41 @@ def require_overlap(other: Placed, targets: Sequence[Placed]) -> None:
         f"({grid_extent_text(targets[0].grid)}) by {shares[0]:.0%}, too little to stack them as "
         "bands; join tiles with --composite, or map each with --out-dir."
     )
+
+
+def by_ground(grids: Sequence[Grid], share: float) -> list[int]:
+    """A tile's number for each grid. The largest start tiles, and take in those that lie within
+    them by this `share`. Grids without coordinates count as one."""
+    distinct = [grid for grid in dict.fromkeys(grids) if grid.transform]
+    if len(distinct) < 2:
+        return [0] * len(grids)
+    import shapely
+
+    outlines = shapely.polygons(_corners(distinct))
+    areas, index = np.nan_to_num(shapely.area(outlines)), shapely.STRtree(outlines)
+    seeds = np.full(len(distinct), -1)
+    for seed in np.argsort(-areas, kind="stable"):
+        if seeds[seed] < 0:
+            near = index.query(outlines[seed])
+            near = near[seeds[near] < 0]
+            inside = shapely.area(shapely.intersection(outlines[near], outlines[seed]))
+            seeds[near[inside >= share * areas[near]]] = seeds[seed] = seed
+    numbers: dict[int, int] = {}
+    tiles = {g: numbers.setdefault(s, len(numbers)) for g, s in zip(distinct, seeds, strict=True)}
+    return [tiles.get(grid, 0) for grid in grids]
+
+
+def _corners(grids: Sequence[Grid]) -> np.ndarray:
+    """(grids, 4, 2), in degrees unless all share a CRS."""
+    corners = np.array([to_ground(grid, *outline(grid.window, 1)) for grid in grids])
+    by_crs = defaultdict(list)
+    for position, grid in enumerate(grids):
+        by_crs[grid.crs].append(position)
+    for crs, own in by_crs.items() if len(by_crs) > 1 and None not in by_crs else ():
+        moved = reproject(corners[own, 0].ravel(), corners[own, 1].ravel(), crs, WGS84)
+        x, y = np.nan_to_num(moved).reshape(2, -1, 4)
+        corners[own, 0], corners[own, 1] = wrapped(x, x[:, :1]), y
+    return corners.transpose(0, 2, 1)
 
 
 _PHASES = 20

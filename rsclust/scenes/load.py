@@ -14,6 +14,8 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
+from rsclust.core.dates import without_dates
+from rsclust.core.errors import Note, level_of
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import RasterFile
 from rsclust.readers.product import holds_reflectance
@@ -33,10 +35,12 @@ from rsclust.scenes.scene import Scene
 from rsclust.scenes.series.scene import StackFile
 from rsclust.scenes.series.steps import as_one_series
 
+_MOST_ALIKE = 2
+
 
 def open_scene(sources: Sequence[Source], request: Request) -> Scene:
     """Describe, plan and load."""
-    items = describe(sources, request)
+    items = describe(sources, request := request.within(sources[0].in_cube))
     # A traceback would keep files open, and GDAL serves a NetCDF file's name from such a handle.
     with ExitStack() as on_failure:
         for file in {asset.file for item in items for asset in item.assets}:
@@ -59,7 +63,20 @@ def load(plan: Plan) -> Scene:
     notes = [*loader.notes, *plan.notes, *band_notes(scene, request)]
     scene.own_files = [file for item in plan.items for file in item.files]
     scene = restricted(scene, request.reading)
-    return scene.loaded(plan, [*notes, *scene.notes])
+    return scene.loaded(plan, _said_once([*notes, *scene.notes], plan))
+
+
+def _said_once(notes: Sequence[str], plan: Plan) -> list[str]:
+    """Of many notes that differ only in a product's name and date, the first stands for all."""
+    names, alike = {item.name for item in plan.items}, defaultdict(list)
+    for note in dict.fromkeys(notes):
+        name, _, rest = note.partition(" ")
+        alike[without_dates(rest) if name.removesuffix(":") in names else note].append(note)
+    said: list[str] = []
+    for first, *others in alike.values():
+        more = f"{first} The same holds for {len(others):,} more."
+        said += [Note(level_of(first), more)] if len(others) > _MOST_ALIKE else [first, *others]
+    return said
 
 
 class _Loader:
@@ -90,8 +107,10 @@ class _Loader:
         tiles = [
             self._matrix(i, number) if i.matrix else self._item(i, self._stacks) for i in date.items
         ]
-        scene = Mosaic(self._plan.name, tiles, covering_grid(tiles)) if len(tiles) > 1 else tiles[0]
-        if (looks := self._request.reading.looks) and looks != (1, 1):
+        looks = self._request.reading.looks
+        grid = covering_grid(tiles) if looks else self._plan.grid
+        scene = Mosaic(self._plan.name, tiles, grid) if len(tiles) > 1 else tiles[0]
+        if looks and looks != (1, 1):
             scene = Coarsened(scene, date.grid, *looks)
         return on_grid(scene, self._plan.grid, average=True)
 

@@ -107,7 +107,9 @@ class QualityFlags(RasterScene):
         self._buffer = int(np.ceil(buffer - 1e-6))
         meanings, bits = {band.meaning for band in scene.bands}, quality.band_bits
         idle = sum({*bits.values()} - {bit for meaning, bit in bits.items() if meaning in meanings})
-        flags = quality.flags(np.arange(1 << 16, dtype=np.uint16) & np.uint16(0xFFFF - idle))
+        codes, self._keep = np.arange(1 << 16, dtype=np.uint16), quality.keep
+        codes &= np.uint16(0xFFFF - idle)
+        flags = quality.flags(codes) if quality.flags else {Status.CLOUD: codes == 0}
         self.reasons = flags.keys() - request.ignored_flags
         self._table = np.zeros(1 << 16, np.uint8)
         for reason in sorted(self.reasons):
@@ -116,6 +118,8 @@ class QualityFlags(RasterScene):
     def read_inside(self, window: Window) -> Block:
         reach = window.grown(self._buffer).overlap(self.grid.window)
         values = self.file.read(self._numbers, reach)[0]
+        if self._keep:
+            values = np.any([equals_nodata(values, v) for v in self._keep], axis=0).view(np.uint8)
         if values.dtype.kind == "f":
             values = np.nan_to_num(values).clip(-(1 << 15), 0xFFFF)
         if values.dtype.kind != "u" or values.itemsize > 2:
@@ -148,8 +152,8 @@ class Masked(View):
 
 
 def restricted(scene: Scene, reading: Reading) -> Scene:
-    scene = masked(scene, reading.mask, reading.mask_keep) if reading.mask else scene
-    return clipped(scene, reading)
+    kept = reading.mask_keep if reading.mask_band in (None, "none") else None
+    return clipped(masked(scene, reading.mask, kept) if reading.mask else scene, reading)
 
 
 def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:

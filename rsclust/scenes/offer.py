@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import PurePath
 
-from rsclust.core.bands import Band, choose_bands
+from rsclust.core.bands import Band, choose_bands, list_names
 from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError
 from rsclust.core.polarimetry import ELEMENTS, matrix_of
@@ -23,8 +23,9 @@ from rsclust.readers.polsar import (
 from rsclust.readers.snap import embedded_dimap
 from rsclust.readers.source import Asset, Item, Matrix
 from rsclust.scenes.bands import named_assets
+from rsclust.scenes.mask_bands import with_mask_band
 from rsclust.scenes.request import Request
-from rsclust.scenes.series.arranging import ONE_SERIES, Offer, as_series
+from rsclust.scenes.series.arranging import Offer, by_tile_and_date
 from rsclust.settings.reading import Reading
 
 # The passes of one solar day lie within a few hours of each other.
@@ -40,7 +41,17 @@ def offer_of(name: str, items: Sequence[Item], request: Request) -> Offer:
         offer = offer._replace(undated=named_assets(_assets(plain), request, earlier))
     else:
         offer = _of_plain(name, plain, request)
-    return offer._replace(notes=[*notes, *offer.notes])
+    if request.reading.composite and len(days := _days_of(items)) > 1:
+        notes.append(
+            f"--composite joined {len(days):,} dates ({some_of(days)}) into one image, in which the "
+            "first with a clear pixel shows; without it, each date has its own bands."
+        )
+    return with_mask_band(name, offer._replace(notes=[*notes, *offer.notes]), request)
+
+
+def _days_of(items: Sequence[Item]) -> list[str]:
+    days = {item.day or date_in(PurePath(item.name).name) for item in items}
+    return sorted(map(str, days - {None}))
 
 
 def _assets(items: Sequence[Item]) -> list[Asset]:
@@ -48,13 +59,14 @@ def _assets(items: Sequence[Item]) -> list[Asset]:
 
 
 def _of_plain(name: str, items: Sequence[Item], request: Request) -> Offer:
-    if request.reading.composite and len(groups := _acquisitions(items, request)) > 1:
-        return Offer([[_as_one(own, request) for own in groups]])
-    if any(item.matrix for item in items):
-        return Offer([[item] for item in items])
-    offer = as_series(name, _assets(items), request)
+    has_matrix = any(item.matrix for item in items)
+    offer = Offer([]) if has_matrix else by_tile_and_date(name, _assets(items), request)
     if offer.dates:
         return offer
+    if request.reading.composite and len(groups := _acquisitions(items, request)) > 1:
+        return Offer([[_as_one(own, request) for own in groups]])
+    if has_matrix:
+        return Offer([[item] for item in items])
     one = _as_one(items, request)
     if one.matrix or (len(items) == 1 and items[0].kind):  # These may be multilooked.
         return Offer([[one._replace(kind=items[0].kind)]])
@@ -63,25 +75,39 @@ def _of_plain(name: str, items: Sequence[Item], request: Request) -> Offer:
 
 def _by_date(items: Sequence[Item], request: Request) -> Offer:
     """Products and the dates of an array. A composite is one mosaic in which the earliest shows."""
-    dates: list[list[Item]] = []
-    for item in sorted(items, key=lambda item: item.day or date.min):
-        if not item.title:
-            item = item._replace(assets=named_assets(item.assets, request))
-        if dates and (request.reading.composite or _is_same_pass(dates[-1][0], item)):
-            dates[-1].append(item)
-        else:
-            dates.append([item])
+    dates = _passes(items, request)
+    first = dates[0][0]
     if not request.wants_series(len(dates)):
         return Offer(dates)
-    first = dates[0][0]
     request.reading.refuse(f"is for plain rasters, and {first.name} has its own", "dates")
-    if len(dates) == 1 and not request.bands:
+    if len(dates) == 1 and not (request.bands or request.cube_days):
         raise InputError(
-            f"--period needs several dates, and {first.name} is one date; {ONE_SERIES}."
+            f"--period needs several dates, and {first.name} is one; give the others too."
         )
     # A pass across midnight UTC is far to the east, where the later day has begun.
     days = [day for own in dates if (day := own[-1].day)]
     return Offer(dates, days=days if len(days) == len(dates) else ())
+
+
+def _passes(items: Sequence[Item], request: Request) -> list[list[Item]]:
+    dates: list[list[Item]] = []
+    for item in sorted(items, key=lambda item: item.day or date.min):
+        if not item.title:
+            item = item._replace(assets=named_assets(item.assets, request))
+            _require_same_names(item, dates[0][0] if dates else item)
+        if dates and (request.reading.composite or _is_same_pass(dates[-1][0], item)):
+            dates[-1].append(item)
+        else:
+            dates.append([item])
+    return dates
+
+
+def _require_same_names(item: Item, first: Item) -> None:
+    if [band.name for band in item.bands] != [band.name for band in first.bands]:
+        raise InputError(
+            f"{item.name} has {list_names(item.bands)} but {first.name} has "
+            f"{list_names(first.bands)}; search for Items that have the same assets."
+        )
 
 
 def _is_same_pass(first: Item, other: Item) -> bool:

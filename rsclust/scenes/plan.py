@@ -22,7 +22,8 @@ def key_of(assets: Sequence[Asset]) -> AssetKey:
 
 
 class Date(NamedTuple):
-    """The items that are mosaicked on `grid`, of which the first with a valid pixel shows."""
+    """The items that are mosaicked, of which the first with a valid pixel shows. Outside a series,
+    `grid` covers them."""
 
     day: date | None
     items: Sequence[Item]
@@ -128,5 +129,6 @@ class Plan(Struct, frozen=True):
         kept = KeptOptions(
             reading.resolution, reading.keep or (), reading.mask_snow, reading.cloud_buffer or 0,
             reading.offset, None if reading.offset is None else stated,
+            self.request.mask_band, self.request.mask_keep,
         )  # fmt: skip
         return kept if astuple(kept) != astuple(KeptOptions()) else None

@@ -1,7 +1,7 @@
 """From items to a plan. Bands, the order of dates and the grid are decided here, from headers alone."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from rsclust.formats.raster.file import fetch_headers, open_raster
 from rsclust.readers.source import Item
 from rsclust.scenes.bands import angle_bands, pick_bands, require_measurements
 from rsclust.scenes.grids import Placed, covering_grid, grid_for, require_overlap
+from rsclust.scenes.mask_bands import without_flags
 from rsclust.scenes.offer import offer_of
 from rsclust.scenes.plan import Date, Plan
 from rsclust.scenes.request import Request, refuse_dates
@@ -71,6 +72,7 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
     one_date = _for_one_date(name, offer, request)
     chosen = [assets[n] for n in pick_bands(assets, one_date, name, offer.listed)]
     require_measurements(chosen)
+    chosen, flag_notes = without_flags(name, chosen, request, len(offer.dates))
     bands = [asset.band for asset in chosen]
     dated = [band for band in bands if band.number <= len(first)]
     undated = [asset for asset in chosen if asset.band.number > len(first)]
@@ -82,11 +84,11 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
         bands,
         len(assets),
         _dates(offer, dated, request) if dated else (),
-        Item(name, undated) if undated else None,
+        Item(name, undated, offer.masks) if undated else None,
         fitted,
         _backscatter(name, bands, fitted, request.reading),
         _series(name, offer, bands, len(first), request),
-        () if request.reading.bands else _angle_notes([a.band for a in assets], bands),
+        () if request.reading.bands else flag_notes + _angle_notes([a.band for a in assets], bands),
     )
 
 
@@ -111,14 +113,17 @@ def _for_one_date(name: str, offer: Offer, request: Request) -> Request:
         return replace(request, bands=())
     # Channels of plain files are all on offer at once, whatever their dates.
     dated = [band for band in request.bands if len(offer.dates) > 1 or not band.radar]
-    fitted, found = max([1, *(band.date for band in dated)]), max(1, len(offer.dates))
+    _require_as_many(name, max([1, *(band.date for band in dated)]), max(1, len(offer.dates)))
+    kept = (b for b in request.bands if b.date <= 1 or b not in dated)
+    return replace(request, bands=tuple(replace(b, date=0) if b in dated else b for b in kept))
+
+
+def _require_as_many(name: str, fitted: int, found: int) -> None:
     if fitted != found:
         raise InputError(
             f"The model was fitted on {fitted} stacked {'date' if fitted == 1 else 'dates'} and "
             f"{name} makes {found}; give as many, or see --composite."
         )
-    kept = (b for b in request.bands if b.date <= 1 or b not in dated)
-    return replace(request, bands=tuple(replace(b, date=0) if b in dated else b for b in kept))
 
 
 def _dates(offer: Offer, wanted: Sequence[Band], request: Request) -> list[Date]:
@@ -143,7 +148,7 @@ def _with_bands(
                 "has with --bands."
             )
         positions = [offered[band.meaning] for band in wanted]
-    elif request.reading.composite and item is not first:
+    elif request.reading.composite and item.bands != first.bands:
         like_first = Request(request.reading, tuple(wanted), len(first.assets))
         positions = pick_bands(item.assets, like_first, item.name)
     assets = [
@@ -178,8 +183,9 @@ def _series(
     dated = tuple(band for band in bands if band.number <= per_date)
     if not dated or (request.timeline and tuple(bands[: len(request.timeline.bands)]) != dated):
         raise InputError(f"{name} does not have the wanted bands on every date; check --bands.")
+    days = sorted([*offer.days, *{*request.cube_days} - {*offer.days}])
     return Timeline(
-        tuple(offer.days), dated, per_date + len(offer.undated), period=request.reading.period,
+        tuple(days), dated, per_date + len(offer.undated), period=request.reading.period,
         choice=offer.choice, offered=offer.offered,
     )  # fmt: skip
 
@@ -206,31 +212,39 @@ def _with_masks(plan: Plan, given: Sequence[Item]) -> Plan:
 
 def _on_one_grid(plan: Plan) -> tuple[Plan, list[str]]:
     """A series covers the ground of every date. A stack needs all its bands, so the first decides."""
-    dates = [_with_grids(each, plan.request) for each in plan.dates]
-    named = [each.items[0]._replace(grid=each.grid) for each in dates]
+    dates = [_with_grids(each, plan) for each in plan.dates]
+    tiles = [item for each in dates for item in each.items]
+    named = tiles if plan.series else [each.items[0]._replace(grid=each.grid) for each in dates]
     undated = plan.undated.assets if plan.undated else ()
-    first = dates[0].grid if dates else grid_for(undated, plan.request)
-    grid = _series_grid(named) if plan.series else first
+    first = named[0].grid if dates else grid_for(undated, plan.request)
+    is_tiled = bool(plan.series and (plan.request.cube or len(tiles) > len(dates)))
+    grid = _series_grid(named, is_tiled) if plan.series else first
     inputs: list[Placed] = [*named, *dict.fromkeys(asset.raster for asset in undated)]
-    target = Item(inputs[0].name, (), grid=grid)
-    for placed in inputs:
-        require_overlap(placed, [target])
-    notes = _moved(inputs, first)
-    for item in (item for each in dates for item in each.items if item.assets[0].is_plain):
-        notes += _moved([asset.raster for asset in item.assets], item.grid)
+    _require_on(grid, inputs)
+    notes = _moved(inputs, first, is_tiled) + _moved_bands(tiles)
     beside = plan.undated and plan.undated._replace(grid=grid)
     return replace(plan, grid=grid, dates=dates, undated=beside), notes
 
 
-def _series_grid(dates: Sequence[Placed]) -> Grid:
-    """A date that shares no ground with any other is more likely a tile, or misplaced."""
-    for position, each in enumerate(dates if len(dates) > 1 else ()):
+def _require_on(grid: Grid, inputs: Sequence[Placed]) -> None:
+    for placed in {each.grid: each for each in reversed(inputs)}.values():
+        require_overlap(placed, [Item(inputs[0].name, (), grid=grid)])
+
+
+def _moved_bands(items: Sequence[Item]) -> list[str]:
+    plain = (item for item in items if item.assets[0].is_plain)
+    return [note for item in plain for note in _moved([a.raster for a in item.assets], item.grid)]
+
+
+def _series_grid(dates: Sequence[Placed], is_tiled: bool) -> Grid:
+    """Outside a cube, a date that shares no ground with any other is more likely misplaced."""
+    for position, each in enumerate(dates if len(dates) > 1 and not is_tiled else ()):
         require_overlap(each, [*dates[:position], *dates[position + 1 :]])
     return covering_grid(dates)
 
 
-def _with_grids(date: Date, request: Request) -> Date:
-    items = []
+def _with_grids(date: Date, plan: Plan) -> Date:
+    items, request = [], plan.request
     for item in date.items:
         if not item.matrix:
             item = item._replace(grid=grid_for(item.assets, request))
@@ -238,31 +252,35 @@ def _with_grids(date: Date, request: Request) -> Date:
                 require_overlap(asset.raster, [item])
         items.append(item)
     rows, columns = request.reading.looks or (1, 1)
-    grid = covering_grid(items)
+    grid = items[0].grid if plan.series else covering_grid(items)
     if rows * columns > 1 and not (grid := subdivided(grid, 1 / rows, 1 / columns)).window.size:
         raise InputError(f"--looks {rows}x{columns} is larger than {items[0].name}; use fewer.")
     return date._replace(items=items, grid=grid)
 
 
-def _moved(inputs: Sequence[Placed], grid: Grid) -> list[str]:
-    """A note on the inputs that lie on other grids than the rest."""
-    offsets = {each.name: pixel_offset(grid, each.grid) for each in inputs if each.grid != grid}
-    same = [each.name for each in inputs if each.grid.window == grid.window]
+def _moved(inputs: Sequence[Placed], grid: Grid, are_tiles: bool = False) -> list[str]:
+    """A note on the inputs that lie on other grids than the rest, which tiles may do unresampled."""
+    offset_of = cache(partial(pixel_offset, grid))
+    offsets = {each.name: offset_of(each.grid) for each in inputs if each.grid != grid}
+    same = {each.name for each in inputs if each.grid.window == grid.window}
     moved = [
         name + " (resampled)" * (offset is None)
         for name, offset in offsets.items()
-        if offset != (0, 0) or name not in same
+        if offset is None or not (are_tiles or (offset == (0, 0) and name in same))
     ]
     if not moved or len({each.grid for each in inputs}) == 1:
         return []
-    return [f"{some_of(moved)} had another grid and was aligned by its coordinates."]
+    return [f"{some_of(moved, 3)} had another grid and was aligned by its coordinates."]
 
 
 def _kept_notes(request: Request, plan: Plan) -> list[str]:
     reading, kept, options = request.reading, request.kept, []
     if kept.resolution and not reading.resolution and plan.grid.transform:
         options.append(f"--resolution {kept.resolution:g}")
-    if any(item.title for item in plan.items):
+    if kept.mask_band and not reading.mask_band:
+        values = ",".join(f"{value:g}" for value in kept.mask_keep)
+        options.append(f"--mask-band {kept.mask_band} --mask-keep {values}")
+    if request.mask_band or any(item.title for item in plan.items):
         options += [f"--keep {','.join(kept.keep)}"] * bool(kept.keep and not reading.keep)
         options += ["--mask-snow"] * (kept.mask_snow and Status.SNOW not in request.ignored_flags)
         if kept.cloud_buffer and reading.cloud_buffer is None:

@@ -1,6 +1,7 @@
 """The scenes of a run, and working through them on threads, processes or a cluster."""
 
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext
@@ -9,7 +10,7 @@ from pathlib import PurePath
 from typing import Any, Protocol, Self, TypeVar
 
 from rsclust.core.errors import InputError, LabelsError
-from rsclust.core.workers import Workers
+from rsclust.core.workers import Cluster
 from rsclust.formats.raster.gdal import configure_thread
 from rsclust.readers.source import Source
 from rsclust.scenes.blocks import Engine
@@ -20,6 +21,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Opener = Callable[[Sequence[Source]], Scene]
 _MOST_SCENES_A_JOB = 16
+_MOST_COPIES = 4
+_copies: dict[str, Scene] = {}
+_opening = threading.Lock()
 
 
 class Lender(Protocol):
@@ -45,11 +49,29 @@ class SceneRef:
         if self._scene is None:
             self._scene = opener(self.sources)
             self._scene.keep_decoded(True)
+            self._scene.reopen = partial(opened_once, uuid.uuid4().hex, opener, self.sources)
         return nullcontext(self._scene)
 
     def close(self) -> None:
         if self._scene:
             self._scene.close()
+
+
+def opened_once(key: str, opener: Opener, sources: Sequence[Source]) -> Scene:
+    """A worker's copy of a run's scene. It keeps those of the last few runs."""
+    with _opening:
+        if key not in _copies:
+            _copies[key] = opener(sources)
+            if len(_copies) > _MOST_COPIES:
+                _copies.pop(next(iter(_copies))).close()
+        return _copies[key]
+
+
+def close_copies() -> None:
+    """A run that still needs one opens its files again."""
+    with _opening:
+        while _copies:
+            _copies.popitem()[1].close()
 
 
 class ScenePool(list[SceneRef]):
@@ -59,7 +81,7 @@ class ScenePool(list[SceneRef]):
         self,
         refs: Sequence[SceneRef],
         engine: Engine,
-        cluster: Workers | None = None,
+        cluster: Cluster | None = None,
         processes: Lender | None = None,
     ) -> None:
         super().__init__(refs)
@@ -83,7 +105,7 @@ class ScenePool(list[SceneRef]):
         self, stage: str, function: Callable[[Item, Engine], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
         """Results in order. For a cluster or processes, `function` and the items must pickle."""
-        workers = self._cluster or self.engine
+        workers: Cluster = self._cluster or self.engine
         if self._cluster is None and len(items) < max(2, workers.threads):
             return (function(item, self.engine) for item in items)
         size = min(_MOST_SCENES_A_JOB, 1 + len(items) // (16 * workers.threads))

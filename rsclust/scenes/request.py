@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import date
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -10,15 +11,15 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
-from rsclust.core.errors import warning
-from rsclust.core.limits import MAX_WINDOW
+from rsclust.core.errors import InputError, warning
+from rsclust.core.limits import MAX_SCENE_INPUTS, MAX_WINDOW
 from rsclust.core.parts import Part
 from rsclust.formats.raster.file import fetch_headers, open_raster
 from rsclust.readers.backscatter import Backscatter
 from rsclust.readers.find import READERS
 from rsclust.readers.product import ProductSource
 from rsclust.readers.rasters import RasterSource
-from rsclust.readers.source import Item, ReaderOptions, Source, StatedOffset
+from rsclust.readers.source import Gathered, InCube, Item, ReaderOptions, Source, StatedOffset
 from rsclust.readers.stac.items import within_area
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.fields import Names, Positive
@@ -41,6 +42,8 @@ class KeptOptions(Part, frozen=True):
     cloud_buffer: Annotated[int, Meta(ge=0, le=MAX_WINDOW)] = 0
     offset: Annotated[float, Meta(ge=-65535, le=65535)] | None = None
     stated_offset: StatedOffset | None = None
+    mask_band: str | None = None
+    mask_keep: tuple[float, ...] = ()
 
 
 class Request(Struct, frozen=True):
@@ -59,6 +62,7 @@ class Request(Struct, frozen=True):
     kept: KeptOptions = KeptOptions()
     phase_correction: float | None = None
     by_name: bool = False
+    cube: InCube | None = None
 
     @property
     def reads_backscatter(self) -> bool:
@@ -75,11 +79,29 @@ class Request(Struct, frozen=True):
         return self.kept.cloud_buffer if given is None else given
 
     @property
+    def mask_band(self) -> str | None:
+        name = self.reading.mask_band or self.kept.mask_band
+        return None if name == "none" else name
+
+    @property
+    def mask_keep(self) -> tuple[float, ...]:
+        """The values of the `mask_band` that are clear."""
+        return (self.reading.mask_band and self.reading.mask_keep) or self.kept.mask_keep
+
+    @property
+    def cube_days(self) -> tuple[date, ...]:
+        """All dates of the cube that this is a tile of."""
+        return self.cube.days if self.cube else ()
+
+    @property
     def ignored_flags(self) -> set[Status]:
         words = self.reading.keep or self.kept.keep
         names = {*words, *(FLAGS if "all" in words else ())} - {"all", "none"}
         names |= set() if self.reading.mask_snow or self.kept.mask_snow else {"snow"}
         return {Status[name.upper()] for name in names}
+
+    def within(self, cube: InCube | None) -> "Request":
+        return replace(self, cube=cube)
 
     def changed(self, **options: Any) -> "Request":
         return replace(self, reading=self.reading.changed(**options))
@@ -88,7 +110,7 @@ class Request(Struct, frozen=True):
         """Whether so many dates are to be a series, and not a plain stack."""
         reading = self.reading
         if not self.bands:
-            asked = reading.period or reading.dates
+            asked = reading.period or reading.dates or self.cube_days
             return not (reading.composite or reading.undated) and bool(
                 asked or dates >= FEWEST_DATES
             )
@@ -109,49 +131,66 @@ def refuse_dates(reading: Reading, reason: str) -> None:
 
 def refuse_unused(reading: Reading, sources: Sequence[Source], batch: bool) -> None:
     """Refuse the reading options that none of the sources would use."""
-    every = Reading.__struct_fields__
-    own = (every if source.options is None else source.options for source in sources)
-    used = {*_COMMON_OPTIONS, *(name for names in own for name in names)}
-    if any(isinstance(source, ProductSource) and source.plain_files for source in sources):
-        used |= {"band_names", "no_fill_search"} if reading.band_names else {"band_names"}
+    sources = _parts(sources)
     kinds: list[type[Source]] = [*READERS, RasterSource]
-    for name in (name for name in every if name not in used):
+    for name in _unused_options(reading, sources):
         users = dict.fromkeys(kind.title for kind in kinds if name in (kind.options or ()))
         reading.refuse(f"is for {' or '.join(users)}, not {sources[0].title}", name)
     if batch or (len(sources) == 1 and isinstance(sources[0], RasterSource)):
         reading.refuse("joins several inputs into one map, and here each stands alone", "composite")
 
 
+def _parts(sources: Sequence[Source]) -> list[Source]:
+    return [part for source in sources for part in source.parts]
+
+
+def _unused_options(reading: Reading, sources: Sequence[Source]) -> list[str]:
+    every = Reading.__struct_fields__
+    used = set(_COMMON_OPTIONS).union(*{every if s.options is None else s.options for s in sources})
+    if any(isinstance(source, ProductSource) and source.plain_files for source in sources):
+        used |= {"band_names", "no_fill_search"} if reading.band_names else {"band_names"}
+    used |= {"cloud_buffer"} if reading.mask_band else set()
+    return [name for name in every if name not in used]
+
+
 def describe(sources: Sequence[Source], request: Request) -> list[Item]:
     """What each source's reader says of it."""
-    reading, kept = request.reading, request.kept
-    sources, notes = within_area(sources, reading)
-    degrees = (
-        request.phase_correction if reading.phase_correction is None else reading.phase_correction
-    )
+    gathering = [note for s in sources if isinstance(s, Gathered) for note in s.notes]
+    sources, notes = within_area(_parts(sources), request.reading)
+    if sum(len(source.paths) for source in sources) > MAX_SCENE_INPUTS:
+        raise InputError(
+            f"One map takes at most {MAX_SCENE_INPUTS:,} files or Items; make a map for each tile "
+            "with --out-dir."
+        )
+    fetch_headers(path for s in sources if isinstance(s, RasterSource) for path in s.paths)
+    first, *rest = (item for s in sources for item in _described(s, sources, request, notes))
+    return [first._replace(notes=[*first.notes, *gathering, *notes]), *rest]
+
+
+def _described(
+    source: Source, among: Sequence[Source], request: Request, notes: list[str]
+) -> list[Item]:
+    reading, kept, degrees = request.reading, request.kept, request.reading.phase_correction
     options = ReaderOptions(
         request.resolution,
         reading.offset,
         reading.matrix,
-        degrees,
+        request.phase_correction if degrees is None else degrees,
         powers_only=bool(reading.bands) or any(band.radar for band in request.bands),
         band_count=request.band_count,
+        mask_band=request.mask_band,
     )
-    fetch_headers(path for s in sources if isinstance(s, RasterSource) for path in s.paths)
-    items: list[Item] = []
-    for source in sources:
-        if isinstance(source, ProductSource) and (why := _why_plain(source, sources, request)):
-            name = PurePath(source.key).name
-            notes.append(warning(f"{name} was read without its product's scale and mask, {why}."))
-            source = RasterSource(source.place, source.plain_files)
-        elif isinstance(source, Backscatter) and not request.reads_backscatter:
-            source = RasterSource(source.place, source.paths)
-        own = source.describe(options)
-        if reading.offset is None and kept.stated_offset == own[0].stated_offset is not None:
-            own = source.describe(options._replace(offset=kept.offset))
-            notes.append(f"--offset {kept.offset:g} was applied, as in the fit.")
-        items += own
-    return [items[0]._replace(notes=[*items[0].notes, *notes]), *items[1:]]
+    if isinstance(source, ProductSource) and (why := _why_plain(source, among, request)):
+        name = PurePath(source.key).name
+        notes.append(warning(f"{name} was read without its product's scale and mask, {why}."))
+        source = RasterSource(source.place, source.plain_files)
+    elif isinstance(source, Backscatter) and not request.reads_backscatter:
+        source = RasterSource(source.place, source.paths)
+    items = source.describe(options)
+    if reading.offset is None and kept.stated_offset == items[0].stated_offset is not None:
+        notes.append(f"--offset {kept.offset:g} was applied, as in the fit.")
+        return source.describe(options._replace(offset=kept.offset))
+    return items
 
 
 def _why_plain(source: ProductSource, sources: Sequence[Source], request: Request) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.block import Block, Status, physical_values
-from rsclust.core.grid import Grid, Window, part_of
+from rsclust.core.grid import Grid, Window, WindowIndex, part_of
 from rsclust.formats.crs import Coordinates, between_grids, pixel_offset, same_crs, subdivided
 from rsclust.scenes.bands import require_same_quantities
 from rsclust.scenes.grids import footprint, require_placeable
@@ -198,17 +198,17 @@ class Mosaic(Scene):
     def __init__(self, name: str, scenes: Sequence[Scene], grid: Grid) -> None:
         scenes = in_same_units(scenes)
         self._footprints = [footprint(scene.grid, grid).grown(2) for scene in scenes]
+        self._index = WindowIndex(self._footprints)
         parts = [on_grid(scene, grid, average=True) for scene in scenes]
         dtype = np.result_type(*(part.dtype for part in parts))
         super().__init__(name, grid, parts[0].bands, dtype, parts[0].block_shape, parts)
 
     def read_inside(self, window: Window) -> Block:
         block = self.blank(window, Status.OUTSIDE)
-        for part, covered in zip(self.parts, self._footprints, strict=True):
-            shared = covered.overlap(window)
-            own = block.cut(shared, window)
-            if shared.size and own.status.any():
-                own.fill(part.read(shared), own.status > 0)
+        for number in self._index.touching(window):
+            own = block.cut(shared := self._footprints[number].overlap(window), window)
+            if own.status.any():
+                own.fill(self.parts[number].read(shared), own.status > 0)
         return block
 
 

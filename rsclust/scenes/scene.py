@@ -1,7 +1,8 @@
 """The scene: bands on a grid, read a window at a time from any thread."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Self, TypeVar
+from functools import cached_property
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -20,13 +21,22 @@ Needed = Callable[[Window], bool]
 """Whether any pixel of a part of the window that is being read will be used."""
 
 
+class Witness(Protocol):
+    """It records what reads show, for the closing notes. A worker's copy hands that to the run's."""
+
+    def hand_over(self) -> Any: ...
+
+    def take_over(self, shown: Any) -> None: ...
+
+
 class Scene:
     """A file, a stack, a product or a mosaic. Scenes made of others list them in `parts`.
 
     `block_shape` is the piece that the storage decodes at once, and one such piece starts at
     `block_origin`. It is `compressed` if reading a pixel twice is costly, and `remote` if reads wait
     for a server. `area_ha` is the size of the area polygon that it was clipped to, and `own_files`
-    are read for it but by none of its parts. Imagery has the `plan` that it was loaded from.
+    are read for it but by none of its parts. Imagery has the `plan` that it was loaded from. A
+    scene that can `reopen` pickles, and is then opened once in each process.
     """
 
     def __init__(
@@ -49,8 +59,13 @@ class Scene:
         self.compressed: bool = any(part.compressed for part in parts)
         self.remote: bool = any(part.remote for part in parts)
         self.own_files: Sequence[str] = ()
+        self.reopen: Callable[[], Scene] | None = None
         self._plan: Plan | None = parts[0]._plan if parts else None
         self.notes: list[str] = [note for part in parts for note in part.notes]
+
+    def __reduce__(self) -> tuple[Callable[[], "Scene"], tuple[()]]:
+        assert self.reopen, f"{self.name} cannot be sent to another process"
+        return self.reopen, ()
 
     @property
     def plan(self) -> Plan:
@@ -123,6 +138,10 @@ class Scene:
     def closing_notes(self) -> list[str]:
         """What can be told only once all of the scene has been read."""
         return [note for part in self.parts for note in part.closing_notes()]
+
+    @cached_property
+    def witnesses(self) -> list[Witness]:
+        return [witness for part in self.parts for witness in part.witnesses]
 
     def all_notes(self) -> list[str]:
         return list(dict.fromkeys([*self.notes, *self.closing_notes()]))

@@ -64,6 +64,11 @@ class Timeline(Part, frozen=True):
         repeats = [days[:position].count(day) for position, day in enumerate(days)]
         return [f"{day} ({n + 1})" if n else str(day) for day, n in zip(days, repeats, strict=True)]
 
+    def has_step_for(self, day: date) -> bool:
+        if not self.period:
+            return day in self.dates
+        return self.period == "all" or self.bounds[0] <= day < self.bounds[-1]
+
     @property
     def fewest_clear(self) -> int:
         """At how many steps a pixel must have been seen."""

@@ -15,20 +15,20 @@ class Output(Settings):
     overwrite: bool = OVERWRITE
     cog: bool = switch("Write cloud-optimised GeoTIFFs, with overviews.")
     out_dir: str | None = target(
-        "Instead of -o: each input is its own scene, written into this folder.",
+        "Instead of -o: write a map for each scene, or each tile of a cube, into this folder.",
         metavar="DIR",
         holds=Holds.FOLDER,
     )
     resume: bool = switch("Keep the model in --out-dir, and do only new and changed tiles.")
-    scheduler: str | None = option("Run --out-dir's tiles on this Dask cluster.", metavar="ADDRESS")
+    scheduler: str | None = option("Spread the work over this Dask cluster.", metavar="ADDRESS")
 
     def check(self) -> None:
         if self.output and self.out_dir:
             raise InputError(
                 "-o writes one map and --out-dir one for each scene; keep one of them."
             )
-        if (self.resume or self.scheduler) and not self.out_dir:
-            raise InputError("--resume and --scheduler are for batches; add --out-dir DIR.")
+        if self.resume and not self.out_dir:
+            raise InputError("--resume is for batches; add --out-dir DIR.")
         if self.resume and self.overwrite:
             raise InputError(
                 "--resume keeps the folder's work and --overwrite replaces it; keep one."

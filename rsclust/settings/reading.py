@@ -114,8 +114,12 @@ class Area(Settings):
 
 class Reading(Area):
     mask: str | None = source("Raster that is non-zero where to classify.", holds=Holds.RASTER)
+    mask_band: str | None = option(
+        "The band or file of each date that is its mask, or 'none'.  [default: the model's]",
+        metavar="NAME",
+    )
     mask_keep: tuple[float, ...] | None = option(
-        "The values of --mask to classify at.  [default: all but 0]",
+        "The values of --mask-band, or else of --mask, to classify at.  [default: all but 0 of --mask]",
         metavar="LIST",
         parse=mask_values,
     )
@@ -184,8 +188,10 @@ class Reading(Area):
 
     def check(self) -> None:
         super().check()
-        if self.mask is None:
-            self.refuse("needs --mask", "mask_keep")
+        if self.mask_band in (None, "none"):
+            self.refuse("needs --mask or --mask-band", *["mask_keep"] * (self.mask is None))
+        elif self.mask_keep is None:
+            self.refuse("needs --mask-keep, such as 0 if that value means clear", "mask_band")
         if self.keeps_nodata:
             self.refuse(_NONE_SEARCHED, "no_fill_search")
         if self.composite:

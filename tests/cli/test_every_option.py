@@ -151,6 +151,7 @@ SHOWN_OTHERWISE = {
     "--no-fill-search",  # In test_fill_option.py.
     "--phase-correction",  # In test_nisar.py.
     "--dates", "--period",  # In test_series.py.
+    "--mask-band",  # In test_mask_bands.py.
     "--imagery",  # In test_map_page.py.
     "--checked-field",  # In test_checked_labels.py.
 }  # fmt: skip
@@ -361,10 +362,9 @@ def test_threads_and_block_size_reach_the_work_from_a_config_file(cli, monkeypat
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if "--resume" in options_of(name)])
-def test_batch_options_need_a_folder_and_resume_keeps_its_work(cli, name):
+def test_resume_needs_a_folder_and_keeps_its_work(cli, name):
     words = Driver(cli, name).words()
     cli.fails(*words, "--resume", saying="--resume")
-    cli.fails(*words, "--scheduler", "unused", saying="--scheduler")
     batch = [*words[:-2], "--out-dir", "maps", "--resume", "--json"]
     assert [cli.ok(*batch).json["written"] for _ in range(2)] == [1, 0]
 

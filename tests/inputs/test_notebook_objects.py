@@ -253,7 +253,7 @@ def test_chunks_are_computed_once_and_on_demand(large):
 
 
 def test_huge_chunks_are_mapped_in_parts(large, monkeypatch):
-    monkeypatch.setattr("rsclust.readers.cube.CHUNK_BYTES", 1 << 21)
+    monkeypatch.setattr("rsclust.readers.array_raster.CHUNK_BYTES", 1 << 21)
     data, pixels, _ = large
     model = rsclust.fit(pixels, rsclust.KMeans(classes=4), rsclust.Features(context=5))
     result = rsclust.predict(model, data.chunk(-1))

@@ -37,7 +37,7 @@ def test_a_county_on_two_tiles_and_two_dates(cli):
     assert_same(again.codes, stack.codes)
     assert_covers(four(cli, *june, *july, "--composite").codes)
     cli.fails("apply", stack.model_path, *june, *OUT, saying="2 stacked dates")
-    cli.fails("kmeans", ".", *OUT, saying=["4 products", "say which"])
+    assert_same(four(cli, ".", "--aoi", "county.gpkg", "--index", "ndvi").codes, stack.codes)
 
 
 def test_tiles_in_two_utm_zones(cli):

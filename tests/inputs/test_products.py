@@ -340,9 +340,9 @@ def test_real_products(cli, real_data, pattern, band):
     assert 0.02 < means(cli, folder)["red"] < 0.15
 
 
-def test_real_missions_agree_and_their_folder_asks_which(cli, real_data):
+def test_real_missions_agree_and_their_folder_is_two_dates(cli, real_data):
     parent = real_data / "product-landsat-c1l1"
-    cli.fails("kmeans", parent, *OUT, saying=["LC08", "LE07"])
+    assert_same(four(cli, parent).codes, four(cli, *parent.iterdir()).codes)
     oli, etm = (means(cli, folder) for folder in sorted(parent.iterdir()))
     assert oli == pytest.approx(etm, abs=0.05)
     # Without reflectance factors, radiance and the sun's irradiance must come to much the same.

@@ -248,7 +248,7 @@ def test_cloud_flags_of_products_are_gaps(cli):
         found = four(cli, *products, *options)
         assert_covers(found.codes)
         assert_same(cli.map("apply", found.model_path, *products[::-1]).codes, found.codes)
-    cli.fails("kmeans", *products, "--period", "month", "--out-dir", "out", saying="one date")
+    cli.fails("kmeans", products[0], "--period", "month", "--out-dir", "out", saying="is one")
     with serving(".") as host:
         items = [landsat_item(product, host) for product in products]
         for month, item in enumerate(items, 6):
@@ -263,7 +263,9 @@ def test_tiles_of_one_date_are_not_its_bands(cli, left):
     for day, image in zip(DAYS, WHOLE, strict=True):
         write(f"in/west_{day}.tif", image[..., :32])
         write(f"in/east_{day}.tif", image[..., left:], transform=cut_at(0, left))
-    cli.fails("kmeans", *Path("in").iterdir(), *OUT, saying="different tiles of 2022-11-05")
+    assert_same(
+        four(cli, *Path("in").iterdir()).codes, four(cli, *dated_files(WHOLE, DAYS, "all")).codes
+    )
 
 
 def test_files_that_do_not_join_the_series_are_named(cli):
@@ -283,7 +285,7 @@ def test_files_that_do_not_join_the_series_are_named(cli):
 def test_a_batch_of_dates_points_to_the_series(cli):
     dated_files(WHOLE[:3], DAYS[:3])
     assert "3 dates, each mapped alone" in cli.ok("kmeans", "in", "-k", 3, "--out-dir", "a").stderr
-    cli.fails("kmeans", "in", "--period", "month", "--out-dir", "b", saying="with -o")
+    assert "A cube of 1 tile" in cli.ok("kmeans", "in", "--period", "all", "--out-dir", "b").stderr
 
 
 def test_a_series_is_normalized_and_compared_by_its_median(cli):

@@ -178,14 +178,14 @@ def test_info_and_python_tell_items_from_models(cli):
     assert_covers(np.asarray(rsclust.predict(model, Path("item.json"))))
 
 
-def test_a_next_link_warns_and_is_not_followed(cli):
+def test_no_link_but_the_next_is_followed(cli):
     content = landsat_item(landsat(BANDS))
     with serving(".") as host:
         links = [{"rel": rel, "href": f"http://{host}/{rel}"} for rel in ("next", "root", "parent")]
         content |= {"links": links[1:], "stac_extensions": [f"http://{host}/schema.json"]}
         save("page.json", content, links=links)
-        assert "Warning: page.json is one page" in four(cli, "page.json", "--quiet").notes
-        assert not host.requests()
+        assert "Warning: page.json may be only the start" in four(cli, "page.json", "--quiet").notes
+        assert [request.path for request in host.requests()] == ["/next"]
 
 
 def test_a_nightly_search_redoes_only_new_and_changed_items(cli):
@@ -256,7 +256,7 @@ def test_a_download_with_its_item_is_one_tile(cli, remote):
 
 def test_what_is_no_usable_item_gets_one_sentence(cli):
     like = write("photo.tif", TRUTH)
-    aerial = save("aerial.json", item("naip", {"image": {"href": href(like)}}, like))
+    aerial = save("aerial.json", item("naip", {"points": {"href": "./cloud.laz"}}, like))
     cli.fails("kmeans", aerial, *OUT, saying=["naip", "plain rasters"])
     Path("cut.json").write_text(aerial.read_text()[:-9])
     cli.fails("kmeans", "cut.json", *OUT, saying="truncated")

@@ -1,4 +1,4 @@
-"""Batches on a real Dask cluster, which these tests start on loopback."""
+"""Batches and single scenes on a real Dask cluster, which these tests start on loopback."""
 
 import os
 import signal
@@ -6,10 +6,14 @@ import socket
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support.rasters import assert_same, landscape, write
+from support.cubes import season, slovenia_cube
+from support.rasters import TRANSFORM, assert_same, landscape, read, write
 from support.server import serving
 from support.tiles import count_maps, cut, hidden, mosaic, report, start, statuses, wait_until
+
+from rsclust.formats.raster.file import RasterFile
 
 pytest.importorskip("distributed")
 
@@ -97,3 +101,64 @@ def test_workers_fetch_their_tiles_and_retry(cli, cluster, noisy):
         cli.ok("kmeans", *urls, "-k", 4, "--context", 3, "--out-dir", "maps", *there)
         assert 404 not in {request.status for request in host.requests()}
     assert_same(mosaic()[0], cli.map("apply", "maps/model.json", "scene.tif").codes)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "kmeans scene.tif -k 4 --context 5 --confidence {out}.sure.tif",
+        "forest scene.tif --training truth.tif --holdout 0.3 --trees 10",
+        "kmeans cube -k 4 --period month --mask-band CLOUD --mask-keep 0 --aoi {box}",
+        "smooth map.tif --majority 5 --sieve 6",
+        "change map.tif other.tif",
+    ],
+)
+def test_one_scene_on_a_cluster_equals_the_local_run(cli, cluster, noisy, line):
+    season().cut(mask="CLOUD")
+    write("map.tif", np.where(noisy.pixels[0] % 9, noisy.truth, -9999).astype("int16"))
+    write("other.tif", np.roll(noisy.truth, 5), nodata=0)
+    box = ",".join(map(str, [*TRANSFORM * (5, 40), *TRANSFORM * (70, 3)]))
+
+    def outcome(out, *more):
+        words = line.format(out=out, box=box).split()
+        maps = ["--method", "maps"] * (words[0] == "change")
+        said = cli.ok(*words, *maps, "-o", f"{out}.tif", "--block-size", 16, *more).stderr
+        tables = [path.read_bytes() for path in sorted(Path().glob(f"{out}.*.csv"))]
+        return said.replace(f"{Path.cwd()}{os.sep}", ""), tables
+
+    assert outcome("there", "--scheduler", cluster.scheduler_address) == outcome("here")
+    for path in Path().glob("here*.tif"):
+        assert_same(read(path.name.replace("here", "there")), read(path))
+
+
+def test_the_workers_read_the_sample_and_the_scene(cli, cluster, noisy, monkeypatch):
+    read_here, decode = [], RasterFile._decode
+    monkeypatch.setattr(RasterFile, "_decode", lambda *a: read_here.append(a) or decode(*a))
+    words = "kmeans", "scene.tif", "-k", 4, "--no-fill-search"
+    # The survey of a small scene would hold all of it in memory.
+    monkeypatch.setattr("rsclust.scenes.fill.planned._surveyed", lambda plan: [])
+    monkeypatch.setattr("rsclust.scenes.fill.planned._empty_bands", lambda *_: [])
+    cli.map(*words, "--scheduler", cluster.scheduler_address)
+    assert not read_here
+    cli.map(*words)
+    assert read_here
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.parametrize("output", [("-o", "map.tif"), ("--out-dir", "maps")])
+def test_a_real_cube_on_a_cluster_that_loses_a_worker(cli, cluster, real_data, output):
+    from distributed import Client
+
+    whole = cli.map(
+        "kmeans", slovenia_cube(real_data), "-k", 4, "--period", "month", "--context", 3
+    )
+    words = "apply", whole.model_path, "cube", *output, "--block-size", 16, "--quiet"
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        with start(*words, "--scheduler", cluster.scheduler_address) as run:
+            wait_until(lambda: any(client.processing().values()), run)
+            busy = next(at for at, tasks in client.processing().items() if tasks)
+            os.kill(client.run(os.getpid, workers=[busy])[busy], signal.SIGKILL)
+            assert run.stderr.read() == ""
+    assert run.returncode == 0
+    assert_same(read("map.tif" if "-o" in output else "maps/mosaic.vrt")[0], whole.codes)

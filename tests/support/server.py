@@ -49,7 +49,8 @@ def serving(folder, delay=0.0, fail_every=0, failure=503, needs="", only=""):
     Each answer takes `delay` seconds. Every `fail_every`-th request whose first line or headers
     match `only` gets the status `failure`, or with "drop" no answer and with "cut" half of one.
     A request whose first line and headers do not hold the text `needs` gets a 403. One whose URL
-    holds `etag` gets an ETag.
+    holds `etag` gets an ETag. With the `failure` "login" it is sent to /login, a web page. A POST is
+    answered with the file that its body's `token` names.
     """
     with tempfile.TemporaryDirectory() as scratch:
         (log := Path(scratch, "log")).touch()
@@ -82,7 +83,13 @@ class _Ranges(SimpleHTTPRequestHandler):
         asked, path = f"{self.requestline}\n{self.headers}", Path(self.translate_path(self.path))
         fails = fail_every and re.search(only, asked) and next(self.server.count) % fail_every == 0
         status, first, length, headers = 200, 0, 0, {"Accept-Ranges": "bytes"}
-        if fails and failure != "cut":
+        if self.command == "POST":
+            path = Path(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["token"])
+        if failure == "login":
+            fails, path = False, Path(__file__).with_name("login.html")
+        if failure == "login" and self.path != "/login":
+            status, headers = 302, {"Location": "/login"}
+        elif fails and failure != "cut":
             status = 0 if failure == "drop" else failure
         elif needs not in asked:
             status = 403
@@ -110,7 +117,7 @@ class _Ranges(SimpleHTTPRequestHandler):
             with open(path, "rb") as file:
                 self.connection.sendfile(file, first, size)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def log_message(self, *_):
         """The log would put the requests' queries on the stderr that tests read."""

@@ -72,9 +72,9 @@ def why_unreadable(path: str, error: Exception) -> str:
         if "mosaic.vrt" in inside:
             return "is a batch; give its mosaic.vrt"
         return (
-            "is not itself a Landsat, Sentinel-2 or PolSAR product (it holds "
-            f"{first_few(inside) or 'nothing'}); give one scene's folder, list the files of "
-            "its bands or dates (FOLDER/*.tif), or map each scene with --out-dir"
+            "is neither a product nor a cube of dated files (it holds "
+            f"{first_few(inside) or 'nothing'}); list the files of its bands (FOLDER/*.tif), "
+            "join its tiles with --composite, or map each scene with --out-dir"
         )
     if is_remote(path) and address(path).lower().endswith(ARCHIVE_SUFFIXES):
         return "is an archive on a server; download it, or give the URLs of its bands"

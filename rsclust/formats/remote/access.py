@@ -24,6 +24,12 @@ PLANETARY_COMPUTER = re.compile(
     r"https://(sentinel2l2a01|landsateuwest|hls2euwest)\.blob\.core\.windows\.net/"
 )
 _PAYER, _ENDPOINT = "AWS_REQUEST_PAYER", "AWS_S3_ENDPOINT"
+# Its downloads cannot be read in parts.
+_WHOLE_FILES_ONLY = re.compile(r"https://(zipper|download)\.dataspace\.copernicus\.eu/odata/")
+_COPERNICUS = (
+    f"give its S3 keys, and set {_ENDPOINT}=eodata.dataspace.copernicus.eu and "
+    "AWS_VIRTUAL_HOSTING=FALSE"
+)
 _signing = threading.Lock()  # Else every thread would fetch a token of its own.
 
 
@@ -33,7 +39,7 @@ def from_extra(module: str, needed_by: str) -> Any:
     except ImportError:
         raise InputError(
             f"{address(needed_by)} needs the extra rsclust[stac]; add it with: pip install pystac "
-            "planetary-computer."
+            "pystac-client planetary-computer."
         ) from None
 
 
@@ -50,7 +56,9 @@ def choose_href(asset: Json, properties: Json, settings: Collection[str], name: 
     others = (other for other in asset.get("alternate", {}).values() if _URL.match(other["href"]))
     for option in (asset, *others):
         href = option["href"]
-        if not href.lower().startswith("s3://"):
+        if _WHOLE_FILES_ONLY.match(href):
+            refusals.append(f"{name} is in the Copernicus Data Space; {_COPERNICUS}.")
+        elif not href.lower().startswith("s3://"):
             usable.append((2 if option.get("auth:refs") or _LOGIN.match(href) else 0, href))
         elif (pays := _requester_pays(option, properties)) and _PAYER not in settings:
             refusals.append(
@@ -58,9 +66,7 @@ def choose_href(asset: Json, properties: Json, settings: Collection[str], name: 
                 f"keys and set {_PAYER}=requester."
             )
         elif (own := bool(_OWN_ENDPOINT.match(href))) and _ENDPOINT not in settings:
-            refusals.append(
-                f"{name} is in the Copernicus Data Space; give its S3 keys and set {_ENDPOINT}."
-            )
+            refusals.append(f"{name} is in the Copernicus Data Space; {_COPERNICUS}.")
         else:
             usable.append((1 if pays or own else 3, href))
     if not usable:
@@ -69,10 +75,12 @@ def choose_href(asset: Json, properties: Json, settings: Collection[str], name: 
 
 
 def _requester_pays(option: Json, properties: Json) -> bool:
+    """An asset that lies in several stores is free if one of them is."""
     schemes = properties.get("storage:schemes", {})
+    stores = [schemes.get(ref, {}).get("requester_pays") for ref in option.get("storage:refs", ())]
     return bool(
         option.get("storage:requester_pays", properties.get("storage:requester_pays"))
-        or any(schemes.get(ref, {}).get("requester_pays") for ref in option.get("storage:refs", ()))
+        or (stores and all(stores))
         or _REQUESTER_PAYS.match(option["href"])
     )
 

@@ -19,6 +19,7 @@ from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, user_option
 from rsclust.formats.remote import library
 from rsclust.formats.remote.access import signed
 from rsclust.formats.remote.fetch import failure, fetch_part, status_in, with_second_try
+from rsclust.formats.remote.logins import one_login, require_no_login_page
 
 # These keep their header or their place on the map in a second file.
 _WITH_SIDECARS = (
@@ -59,7 +60,8 @@ class RemoteDataset:
         self._unsigned, self._path, self._options = path, path, options
         self.plain: Any = None
         self._stopped_at: tuple[int, int] | None = None
-        self._header, self._offset = self._attempt(lambda: envi_header(self.plain))
+        with one_login(path):
+            self._header, self._offset = self._attempt(lambda: envi_header(self.plain))
         unusual = (
             self._header.get("file_compression", "0") != "0"
             or "major_frame_offsets" in self._header
@@ -128,8 +130,14 @@ class RemoteDataset:
         if self.plain is None or self.plain.closed:
             alone = is_remote(path) and not address(path).lower().endswith(_WITH_SIDECARS)
             options = {_LISTING: "EMPTY_DIR"} if alone and user_option(_LISTING) is None else {}
-            with library.on_this_thread(**options):
-                self.plain = rasterio.open(library.vsi_name(path), **self._options)
+            try:
+                with library.on_this_thread(**options):
+                    self.plain = rasterio.open(library.vsi_name(path), **self._options)
+            except GDAL_ERRORS as error:
+                if is_remote(path) and not (status_in(cause_of(error)) or _heard.complaint):
+                    library.forget(path)
+                    require_no_login_page(path)
+                raise
         try:
             return action()
         except GDAL_ERRORS:

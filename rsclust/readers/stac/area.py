@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 import shapely.geometry
 
-from rsclust.core.errors import InputError
-from rsclust.formats.crs import WGS84, user_crs
+from rsclust.formats.crs import WGS84
 from rsclust.formats.remote.access import Json
 from rsclust.formats.vector.polygons import area_outline, reprojected
+from rsclust.readers.stac.product import crs_of
 from rsclust.settings.reading import Area
 
 # Catalogues simplify footprints, so an area within this many degrees of one may still have pixels.
@@ -19,7 +19,7 @@ _MARGIN = 0.02
 
 def missing_area(items: Sequence[Json], area: Area) -> list[bool]:
     """For each Item, whether it surely misses. In any doubt its rasters decide."""
-    own_crs = [_crs_of(item) for item in items]
+    own_crs = [crs_of(item) for item in items]
     areas = {crs: _in_degrees(area, crs) for crs in set(own_crs)}
     return [_misses(_footprint(i), areas[crs]) for i, crs in zip(items, own_crs, strict=True)]
 
@@ -42,14 +42,6 @@ def _footprint(item: Json) -> np.ndarray:
     with suppress(AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError):
         return np.array([shapely.geometry.shape(item["geometry"])])
     return np.empty(0, object)
-
-
-def _crs_of(item: Json) -> str | None:
-    with suppress(AttributeError, LookupError, InputError):
-        for fields in (item["properties"], *item["assets"].values()):
-            if code := fields.get("proj:code") or fields.get("proj:epsg"):
-                return user_crs(code if isinstance(code, str) else f"EPSG:{code}", "")
-    return None
 
 
 def _in_degrees(area: Area, imagery_crs: str | None) -> np.ndarray:

@@ -1,15 +1,19 @@
-"""STAC Items as inputs: one Item or a saved search, in a file or at a URL."""
+"""STAC Items as inputs: one Item or a search, in a file or at a URL."""
 
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from rsclust.core.errors import EmptySceneError, InputError, warning
+from rsclust.core.errors import EmptySceneError, InputError, RemoteError, warning
+from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_TABLE_BYTES, MIB
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.core.wording import some_of, without_secrets
@@ -17,8 +21,11 @@ from rsclust.formats.remote.access import Json, from_extra, resolve
 from rsclust.formats.remote.fetch import small_text
 from rsclust.formats.vector.digests import fingerprint
 from rsclust.readers.product import ProductSource
+from rsclust.readers.rasters import RasterSource
 from rsclust.readers.source import InputPath, Item, ReaderOptions, Source, Unreadable
-from rsclust.readers.stac.product import describe_item, sensor_of
+from rsclust.readers.stac.pages import pages_of
+from rsclust.readers.stac.plain import describe_plain
+from rsclust.readers.stac.product import crs_of, describe_item, is_product, sensor_of, time_of
 from rsclust.settings.reading import Area
 
 _SUFFIXES = (".json", ".geojson")
@@ -33,8 +40,8 @@ class NoItems(Unreadable, frozen=True):
 
 
 class StacItem(ProductSource, frozen=True):
-    """`key` is the Item's id and `content` its JSON, which is judged only when it is opened, so that
-    in a batch a bad Item costs only its own tile. Relative hrefs count from `base`.
+    """`key` is the Item's id and `content` its compressed JSON. That is judged only when it is opened,
+    so in a batch a bad Item costs only its own tile. Relative hrefs count from `base`.
 
     Its `place` is its id in the folder of the document, so a new search leaves it where it was.
     """
@@ -57,17 +64,39 @@ class StacItem(ProductSource, frozen=True):
                 if entry.named and batch:  # It stands for any number of tiles.
                     raise
                 found.append(Unreadable(entry.address, (entry.path,), str(error)))
-        return found
+        return _with_temperatures(found)
 
     @property
     def item(self) -> Json:
-        item: Json = msgspec.json.decode(self.content)
+        item: Json = msgspec.json.decode(zlib.decompress(self.content))
         return item
+
+    @property
+    def day(self) -> date | None:
+        with suppress(*_MALFORMED):
+            return time_of(self.item).date()
+        return None
+
+    def header(self) -> tuple[Grid, bool]:
+        """Its files are opened only if the Item does not say where they lie."""
+        with suppress(*_MALFORMED):
+            crs = crs_of(item := self.item)
+            for own in (item["properties"] | asset for asset in item["assets"].values()):
+                if crs and (shape := own.get("proj:shape")) and "proj:transform" in own:
+                    return Grid(shape[0], shape[1], tuple(own["proj:transform"][:6]), crs), False
+        return super().header()[0], False
+
+    @property
+    def is_remote(self) -> bool:
+        return True
+
+    def described(self, item: Json, options: ReaderOptions) -> Item:
+        return describe_item(item, self.base, options)
 
     def describe(self, options: ReaderOptions) -> list[Item]:
         pystac = from_extra("pystac", self.paths[0])
         try:
-            product = describe_item(_migrated(pystac, self.item), self.base, options)
+            product = self.described(_migrated(pystac, self.item), options)
         except (*_MALFORMED, pystac.STACError, pystac.STACTypeError) as error:
             raise InputError(
                 f"{self.key} in {address(self.paths[0])} is not a valid STAC Item "
@@ -92,6 +121,34 @@ class StacItem(ProductSource, frozen=True):
     @property
     def size(self) -> int:
         return sum(map(os.path.getsize, filter(os.path.isfile, self.local_assets())))
+
+
+class PlainItem(StacItem, frozen=True):
+    title = "a STAC Item of plain rasters"
+    options = (*{*RasterSource.options} - {"dates", "matrix", "looks"},)
+
+    def described(self, item: Json, options: ReaderOptions) -> Item:
+        return describe_plain(item, self.base, options)
+
+
+def _with_temperatures(sources: Sequence[Source]) -> list[Source]:
+    """USGS gives a scene's reflectance and its temperature as two Items, which are joined."""
+    items = {source.key: source for source in sources if type(source) is StacItem}
+    pairs = {k: items[t] for k in items if k.endswith("_SR") and (t := f"{k[:-2]}ST") in items}
+    joined, spare = [], {id(source) for source in pairs.values()}
+    for source in (source for source in sources if id(source) not in spare):
+        if isinstance(source, StacItem) and (other := pairs.get(source.key)):
+            with suppress(*_MALFORMED):
+                more = other.item["assets"].items()
+                assets = {key: a | {"href": resolve(a["href"], other.base)} for key, a in more}
+                item = {**source.item, "assets": assets | source.item["assets"]}
+                source = replace(source, content=_packed(item), paths=(*source.paths, *other.paths))
+        joined.append(source)
+    return joined
+
+
+def _packed(item: Json) -> bytes:
+    return zlib.compress(msgspec.json.encode(item), 1)
 
 
 def may_be_stac(entry: InputPath) -> bool:
@@ -131,33 +188,41 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
             f"{name} is a STAC catalogue or collection; search it with stac-client, and give the "
             "Items that it saves."
         )
-    if not (items := [document] if alone else document["features"]):
+    if alone:
+        is_spare = not entry.named and _is_sidecar(document, absolute(entry.path))
+        return [] if is_spare else [*_as_sources([document], entry, alone)]
+    if not document["features"]:
         return [NoItems(name, (entry.path,), f"{name} holds no STAC Item; widen the search.")]
+    found: dict[str, StacItem] = {}
+    try:
+        for page in pages_of(document, entry.path.removeprefix("/vsicurl/")):
+            for source in _as_sources(page["features"], entry, alone):
+                found.setdefault(source.key, source)
+    except RemoteError as error:
+        if entry.is_remote:
+            raise
+        # The links of a saved search expire, while its Items stay good.
+        doubt = warning(f"{name} may be only the start of a longer search, since {error}")
+        return [replace(source, notes=(doubt,)) for source in found.values()]
+    return [*found.values()]
+
+
+def _as_sources(items: Any, entry: InputPath, alone: bool) -> Iterator[StacItem]:
     if not isinstance(items, list) or not all(isinstance(i, dict) and i.get("id") for i in items):
-        raise InputError(f"{name} holds something that is no STAC Item; save the search again.")
-    if alone and not entry.named and _is_sidecar(document, absolute(entry.path)):
-        return []
-    return _as_sources(items, entry, alone, not alone and bool(_link(document, "next")))
-
-
-def _as_sources(items: list[Json], entry: InputPath, alone: bool, paged: bool) -> list[Source]:
+        raise InputError(
+            f"{entry.address} holds something that is no STAC Item; save the search again."
+        )
     from_extra("pystac", path := absolute(entry.path))
-    more = warning(
-        f"{entry.address} is one page of a longer search, and the other pages were not read; save them "
-        "all with stac-client search."
-    )
-    notes = (more,) * paged
-    found: dict[str, Source] = {}
     for item in items:
         # A search copies Items from their homes, from which their relative hrefs still count.
-        home = "" if alone else _link(item, "self")
+        home, kind = "" if alone else _link(item, "self"), StacItem
         base = home if is_remote(home) else path.removeprefix("/vsicurl/")
+        with suppress(*_MALFORMED):
+            kind = StacItem if is_product(item) else PlainItem
         # An id is free text, and here it names a file.
-        key, content = str(item["id"]), msgspec.json.encode(item)
-        place = os.path.join(os.path.dirname(address(path)), re.sub(r"^\.|[^\w.+-]", "_", key))
-        source = StacItem(place, (entry.path,), key, (), content=content, base=base, notes=notes)
-        found.setdefault(key, source)
-    return list(found.values())
+        name = re.sub(r"^\.|[^\w.+-]", "_", key := str(item["id"]))
+        place = os.path.join(os.path.dirname(address(path)), name)
+        yield kind(place, (entry.path,), key, (), content=_packed(item), base=base)
 
 
 def _link(document: Json, relation: str) -> str:
@@ -207,7 +272,8 @@ def within_area(sources: Sequence[Source], area: Area) -> tuple[list[Source], li
         raise EmptySceneError(
             f"--aoi misses the footprint of {names}; check its coordinates, or set --aoi-crs."
         )
-    kept = [source for source in sources if source not in missed]
+    gone = {*map(id, missed)}
+    kept = [source for source in sources if id(source) not in gone]
     return kept, [f"--aoi misses the footprint of {names}, so nothing was read of that."]
 
 

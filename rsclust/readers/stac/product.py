@@ -3,12 +3,16 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from rsclust.core.bands import meaning_of
 from rsclust.core.errors import InputError, warning
 from rsclust.core.urls import address
+from rsclust.formats.crs import user_crs
 from rsclust.formats.listing import Member
 from rsclust.formats.remote.access import Json, choose_href, resolve, signed, user_settings
 from rsclust.readers import sensors
@@ -23,6 +27,7 @@ _CODE = re.compile(r"(?:(?:S[RT]|OLI|TIRS|E?TM|MSS)_)?B0?(\d\d?|8A)(?:_VCID_1)?"
 # Where STAC's common names mean something else than rsclust's.
 _LANDSAT_NAMES = {"NIR08": "nir", "LWIR": "thermal", "LWIR11": "thermal", "LWIR12": "thermal2"}
 _MSS_NAMES = {"NIR08": "rededge2", "NIR09": "nir"}
+_as_wkt = lru_cache(user_crs)
 _LANDSAT = sensors.OLI, TM, MSS
 _MTL_FORMS = ("MTL.TXT", "MTL.XML", "MTL.JSON", "MTL")
 
@@ -44,15 +49,33 @@ def sensor_of(item: Json) -> Sensor | None:
     return None
 
 
+def is_product(item: Json) -> bool:
+    """Whether it has a band of a sensor whose scales and masks are known."""
+    sensor = sensor_of(item)
+    return bool(
+        sensor and _by_code(item["assets"], sensor, None)[0].keys() & sensor.meanings.keys()
+    )
+
+
+def time_of(item: Json) -> datetime:
+    properties = item["properties"]
+    time = datetime.fromisoformat(properties.get("datetime") or properties["start_datetime"])
+    return time.replace(tzinfo=time.tzinfo or UTC)
+
+
+def crs_of(item: Json) -> str | None:
+    with suppress(AttributeError, LookupError, InputError):
+        for fields in (item["properties"], *item["assets"].values()):
+            if code := fields.get("proj:code") or fields.get("proj:epsg"):
+                return _as_wkt(str(code), "")
+    return None
+
+
 def describe_item(item: Json, base: str, options: ReaderOptions) -> Item:
     name, properties, settings = item["id"], item["properties"], user_settings()
     sensor = sensor_of(item)
-    assets, copies = _by_code(item["assets"], sensor, options.resolution) if sensor else ({}, {})
-    if sensor is None or not assets.keys() & sensor.meanings.keys():
-        raise InputError(
-            f"The STAC Item {name} has no band of Sentinel-2, Landsat or HLS; give its assets' "
-            "addresses as plain rasters."
-        )
+    assert sensor
+    assets, copies = _by_code(item["assets"], sensor, options.resolution)
 
     def member(asset: Json) -> Member:
         return Member(resolve(choose_href(asset, properties, settings, name), base))
@@ -62,13 +85,11 @@ def describe_item(item: Json, base: str, options: ReaderOptions) -> Item:
     files = {
         code: member(assets[code]) for code in (*sensor.meanings, *sensor.quality) if code in assets
     }
-    time = datetime.fromisoformat(properties["datetime"])
-    time = time.replace(tzinfo=time.tzinfo or UTC)
     if sensor in _LANDSAT and _level(item).startswith("L1"):
         product = _level1(name, files, assets, member)
     else:
         product = _as_stated(item, sensor, assets, files, copies, options.offset)
-    return product._replace(day=time.date(), time=time)
+    return product._replace(day=time_of(item).date(), time=time_of(item))
 
 
 def _as_stated(
@@ -85,13 +106,17 @@ def _as_stated(
     codes, scales, declared = [c for c in files if c in sensor.meanings], {}, baseline is not None
     for code in codes:
         usual, asset = sensor.scale(code), assets[code]
-        own = 0.0 if _offset_removed(item["properties"], files[code]) else _number(asset, "offset")
+        own = (
+            0.0
+            if _offset_removed(item["properties"], files[code])
+            else stated_number(asset, "offset")
+        )
         declared |= own is not None
         offset = next(value for value in (own, baseline, usual.offset) if value is not None)
-        scale = Scale(unit, _number(asset, "scale") or usual.scale, offset)
+        scale = Scale(unit, stated_number(asset, "scale") or usual.scale, offset)
         # Catalogues give HLS's temperatures in degrees Celsius, and rsclust in kelvin.
         scales[code] = usual if usual.unit == "kelvin" else scale
-    fill = _field(assets[codes[0]], "nodata")
+    fill = stated(assets[codes[0]], "nodata")
     fill = int(fill) if isinstance(fill, int | float) and math.isfinite(fill) else sensor.fill
     product = sensor._replace(title=title, fill=fill).item(item["id"], files, scales, copies)
     product = product._replace(files=[file.container for file in files.values()])
@@ -157,17 +182,18 @@ def _code_of(name: str, sensor: Sensor) -> str | None:
     return next((code for code, own in sensor.meanings.items() if own == meaning), None)
 
 
-def _field(asset: Json, name: str) -> Any:
+def stated(asset: Json, name: str, position: int = 0, extension: str = "raster") -> Any:
     """STAC 1.0 has it in `raster:bands`, 1.1 in `bands`, and some catalogues on the asset."""
-    for fields in (*asset.get("raster:bands", ())[:1], *asset.get("bands", ())[:1], asset):
-        for key in (f"raster:{name}", name):
+    lists = (asset.get(key, ())[position : position + 1] for key in (f"{extension}:bands", "bands"))
+    for fields in (*chain(*lists), asset):
+        for key in (f"{extension}:{name}", name):
             if fields.get(key) is not None:
                 return fields[key]
     return None
 
 
-def _number(asset: Json, name: str) -> float | None:
-    if (value := _field(asset, name)) is not None and not abs(float(value)) < 1e6:
+def stated_number(asset: Json, name: str, position: int = 0) -> float | None:
+    if (value := stated(asset, name, position)) is not None and not abs(float(value)) < 1e6:
         raise ValueError(f"its {name} is {value}")
     return None if value is None else float(value)
 

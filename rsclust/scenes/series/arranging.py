@@ -1,11 +1,10 @@
-"""Plain rasters as a series: a file a date, a file a band, one stack, or any mixture."""
+"""Plain rasters by tile and date: a file a date, a file a band, one stack, or any mixture."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
-from itertools import combinations
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -13,20 +12,17 @@ from msgspec.structs import replace
 
 from rsclust.core.backscatter import CHANNELS, with_channels
 from rsclust.core.bands import Band, choose_bands, meaning_of, with_sentinel2_meanings
-from rsclust.core.dates import date_in, layer_words, without_dates
+from rsclust.core.dates import layer_words, name_words
 from rsclust.core.errors import InputError, warning
 from rsclust.core.polarimetry import matrix_of
-from rsclust.core.wording import first_few, some_of
+from rsclust.core.wording import some_of
 from rsclust.formats.raster.base import Raster
-from rsclust.formats.remote.fetch import small_text
-from rsclust.readers.source import Asset, Item
+from rsclust.readers.source import Asset, Item, Quality
 from rsclust.scenes.bands import named_assets, renamed
-from rsclust.scenes.grids import footprint
+from rsclust.scenes.grids import by_ground
 from rsclust.scenes.request import Request
-from rsclust.scenes.timeline import Timeline
-from rsclust.settings.reading import Reading, date_list
+from rsclust.scenes.series.dating import Days, dates_of, stated_dates
 
-Days = list[date | None]
 Words = tuple[str, ...]
 # The recurring words of a name, and which of the bands with them.
 Key = tuple[Words, int]
@@ -34,7 +30,19 @@ Key = tuple[Words, int]
 _SAME_TILE = 0.9
 # What software calls the one band of any file.
 _ANY_BAND = {"band1", "band", "data", "value", "gray", "grey", "z"}
-ONE_SERIES = "a series takes all its dates with -o, as --out-dir maps each input alone"
+# Inputs that share less than this cannot be bands of each other.
+_NO_STACK = 0.2
+
+
+class Image(NamedTuple):
+    """One tile on one date. The `repeat` counts further images of the same."""
+
+    day: date
+    tile: int = 0
+    repeat: int = 0
+
+
+Images = list[Image | None]
 
 
 class UnevenDatesError(InputError):
@@ -45,7 +53,7 @@ class Offer(NamedTuple):
     """Each of the `dates` is the items to mosaic, and they are a series if they have `days`.
 
     `choice` is the `--bands` that has picked the `listed` positions among the `offered` bands of
-    plain files.
+    plain files. `masks` are those of the undated bands.
     """
 
     dates: Sequence[Sequence[Item]]
@@ -55,35 +63,93 @@ class Offer(NamedTuple):
     listed: list[int] | None = None
     choice: tuple[str, ...] = ()
     offered: int = 0
+    masks: Sequence[Quality] = ()
 
 
-def as_series(name: str, plain: Sequence[Asset], request: Request) -> Offer:
+def by_tile_and_date(name: str, plain: Sequence[Asset], request: Request) -> Offer:
     """The assets by date. A plain stack gets no dates, but may get a note on why it is one."""
-    if not request.wants_series():
+    reading, may_be_series = request.reading, request.wants_series()
+    if reading.undated or not (may_be_series or any(stated_dates(plain)[0])):
         return Offer([])
-    reading, fitted = request.reading, request.timeline
     for_all = len(reading.band_names or ()) == len(plain)
     assets = named_assets(plain, request if for_all else request.changed(band_names=None))
-    days, note = dates_of(name, assets, reading, fitted)
-    choice = reading.bands or (fitted.choice if fitted and fitted.offered == len(assets) else ())
-    try:
-        found, chosen = _chosen(name, assets, days, choice, reading, for_all)
-    except UnevenDatesError as error:
-        if any((fitted, reading.period, reading.dates)):
-            raise
-        expected = not choice and request.wants_series(len(set(days) - {None}))
-        return Offer(
-            [], notes=[f"The dates are a plain stack, with no gaps filled: {error}"] * expected
-        )
-    if matrix_of(found.bands) or not request.wants_series(len(set(found.days))):
+    days, note = dates_of(name, assets, request)
+    is_series = request.wants_series(len(set(days) - {None}))
+    images, choice = _pieces(assets, days, request, is_series), _choice(assets, request)
+    if not ((is_cube := _is_cube(assets, images, request)) or is_series):
         return Offer([])
-    offer = _offer(assets, found, chosen, request)
-    offered = len(assets) if choice or reading.dates else 0
-    return offer._replace(notes=[*offer.notes, note], choice=tuple(choice), offered=offered)
+    try:
+        found, chosen = _chosen(name, assets, images, choice, request, for_all)
+    except UnevenDatesError as error:
+        if _must_be_dates(images, request):
+            raise
+        note = f"The dates are a plain stack, with no gaps filled: {error}"
+        return Offer([], notes=[note] * is_series * (not choice))
+    is_series = request.wants_series(len({image.day for image in found.images}))
+    if matrix_of(found.bands) or not (is_series or is_cube):
+        return Offer([])
+    offer = _offer(assets, found, chosen, request, is_series)
+    offered, notes = (
+        len(assets) * any((choice, reading.dates)),
+        [*offer.notes, *filter(None, [note])],
+    )
+    return offer._replace(notes=notes, choice=tuple(choice), offered=offered)
+
+
+def _choice(assets: Sequence[Asset], request: Request) -> Sequence[str]:
+    """`--bands`, or that of the model if the files are laid out as its were."""
+    fitted = request.timeline
+    return request.reading.bands or (
+        fitted.choice if fitted and fitted.offered == len(assets) else ()
+    )
+
+
+def _must_be_dates(images: Images, request: Request) -> bool:
+    reading, is_tiled = request.reading, any(image and image.tile for image in images)
+    is_cube = any((request.cube, request.mask_band, is_tiled)) and not reading.composite
+    return any((is_cube, request.timeline, reading.period, reading.dates))
+
+
+def _pieces(assets: Sequence[Asset], days: Days, request: Request, is_series: bool) -> Images:
+    """The date and tile of each asset. Files are tiles only if there is a sign of it."""
+    dated = [position for position, day in enumerate(days) if day]
+    grids = [assets[position].raster.grid for position in dated]
+    tiles = dict(zip(dated, by_ground(grids, _SAME_TILE), strict=True))
+    if any(tiles.values()) and not request.reading.composite:
+        told = is_series or request.cube or all(assets[n].band.meaning for n in dated)
+        if not ((told or any(by_ground(grids, _NO_STACK))) and _are_tiles(assets, days, tiles)):
+            tiles = {}
+    return [Image(day, tiles.get(n, 0)) if day else None for n, day in enumerate(days)]
+
+
+def _are_tiles(assets: Sequence[Asset], days: Days, tiles: Mapping[int, int]) -> bool:
+    """Whether files of one date hold the same on other ground, or each ground has several dates."""
+    of_day, of_tile = defaultdict(set), defaultdict(set)
+    firsts = {assets[position].raster: position for position in reversed(tiles)}
+    for file, held in _contents(assets, list(tiles)).items():
+        of_day[days[firsts[file]], repr(held)].add(tiles[firsts[file]])
+    for position, tile in tiles.items():
+        of_tile[tile].add(days[position])
+    return any(len(own) > 1 for own in of_day.values()) or min(map(len, of_tile.values())) > 1
+
+
+def _is_cube(assets: Sequence[Asset], images: Images, request: Request) -> bool:
+    """Whether assets that make no series must still be sorted by date and tile."""
+    files = Counter(image for image in images if image)
+    if not request.reading.composite:
+        is_masked = request.mask_band and len(files) > 1
+        return bool(files and (request.cube or is_masked or any(image.tile for image in files)))
+    # Otherwise each input is an image, or the channels of an acquisition are.
+    loose = all(a.raster.count == 1 and a.band.meaning not in CHANNELS for a in assets)
+    return loose and len(files) > 1 and min(files.values()) > 1
 
 
 def _offer(
-    assets: Sequence[Asset], found: "Arrangement", chosen: list[int], request: Request
+    assets: Sequence[Asset],
+    found: "Arrangement",
+    chosen: list[int],
+    request: Request,
+    is_series: bool,
 ) -> Offer:
     """Each date's assets go by the names that their bands have on every date."""
 
@@ -91,51 +157,86 @@ def _offer(
         own = asset.band
         return asset._replace(band=replace(band, scale=own.scale, offset=own.offset, unit=own.unit))
 
-    _require_one_tile(assets, found)
     used = [found.undated[n - len(found.bands)] for n in chosen if n >= len(found.bands)]
+    _require_no_tiles(assets, used)
     notes = [] if request.reading.dates else _undated_notes(assets, found, used)
+    if (tiles := len({image.tile for image in found.images})) > 1:
+        notes.append(f"The files lie on {tiles:,} tiles, and those of one date were joined.")
     bands = with_channels(found.bands) if request.reads_backscatter else found.bands
-    rows = [[assets[n] for n in row] for row in found.table]
-    dates = [[Item(row[0].raster.name, [*map(as_band, row, bands)])] for row in rows]
-    return Offer(dates, [assets[n] for n in found.undated], found.days, notes, chosen)
+    dates = defaultdict(list)
+    for image, positions in zip(found.images, found.table, strict=True):
+        row = [assets[position] for position in positions]
+        dates[image.day, image.repeat].append(Item(row[0].raster.name, [*map(as_band, row, bands)]))
+    days, mosaics = [day for day, _ in sorted(dates)], [dates[key] for key in sorted(dates)]
+    if request.reading.composite:
+        mosaics = [[item for items in mosaics for item in items]]
+    return Offer(mosaics, [assets[n] for n in found.undated], days * is_series, notes, chosen)
+
+
+def _require_no_tiles(assets: Sequence[Asset], undated: Sequence[int]) -> None:
+    if any(by_ground([assets[position].raster.grid for position in undated], _NO_STACK)):
+        names = some_of([file.name for file in _contents(assets, undated)])
+        raise InputError(f"The undated {names} are tiles; join them first, as gdalbuildvrt does.")
 
 
 class Arrangement(NamedTuple):
-    """`table[date][band]` is a position among the assets, as are the `undated`."""
+    """`table[image][band]` is a position among the assets, as are the `undated`."""
 
-    days: list[date]
+    images: list[Image]
     bands: list[Band]
     table: list[list[int]]
     undated: list[int]
 
 
-def _arrange(name: str, assets: Sequence[Asset], days: Days, chosen: Sequence[int]) -> Arrangement:
-    """The chosen bands by date."""
-    by_day = defaultdict(list)
+def _arrange(
+    name: str, assets: Sequence[Asset], images: Images, chosen: Sequence[int], request: Request
+) -> Arrangement:
+    """The chosen bands by image."""
+    by_image = defaultdict(list)
     # The order of the inputs must not matter.
     for position in sorted(chosen, key=lambda n: (PurePath(assets[n].raster.name).name, n)):
-        if day := days[position]:
-            by_day[day].append(position)
-    if not by_day:
+        if image := images[position]:
+            by_image[image].append(position)
+    if not by_image:
         raise UnevenDatesError(f"No band that is used from {name} has a date; check --dates.")
-    found = _images(by_day, _recurring_words(assets, by_day))
-    first = found[0][1]
-    meanings = {key: assets[slot].band.meaning for key, slot in first.items()}
-    for day, positions in found:
-        if {key: assets[slot].band.meaning for key, slot in positions.items()} != meanings:
-            both = [some_of([assets[n].band.name for n in by_day[d]]) for d in (found[0][0], day)]
-            raise UnevenDatesError(
-                f"{name} has {both[0]} on {found[0][0]} but {both[1]} on {day}; give every date the "
-                "same bands, or check --dates."
-            )
-    bands = _named([assets[slot].band for slot in first.values()], list(first))
-    table = [[image[key] for key in first] for _, image in found]
-    return Arrangement([day for day, _ in found], bands, table, [n for n in chosen if not days[n]])
+    of_tile = request.cube.words if request.cube else ()
+    found = _with_repeats(by_image, _recurring_words(assets, by_image, of_tile))
+    _require_same_bands(name, assets, found)
+    first = next(iter(found.values()))
+    bands = _named([assets[position].band for position in first.values()], list(first))
+    table = [[positions[key] for key in first] for positions in found.values()]
+    return Arrangement([*found], bands, table, [n for n in chosen if not images[n]])
 
 
-def _recurring_words(assets: Sequence[Asset], by_day: dict[date, list[int]]) -> dict[int, Words]:
-    """What tells a date's bands apart is the words of their names that recur on all dates."""
-    own_days = Counter(file for own in by_day.values() for file in {assets[n].raster for n in own})
+def _require_same_bands(
+    name: str, assets: Sequence[Asset], found: Mapping[Image, dict[Key, int]]
+) -> None:
+    held = {i: {key: assets[n].band.meaning for key, n in own.items()} for i, own in found.items()}
+    usual = next(iter(held))
+    if odd := next((image for image in held if held[image] != held[usual]), None):
+        pair = (
+            [
+                assets[n].band.name
+                for other, own in found.items()
+                if other[:2] == image[:2]
+                for n in own.values()
+            ]
+            for image in (usual, odd)
+        )
+        first, second = map(some_of, pair)
+        raise UnevenDatesError(
+            f"{name} has {first} on {usual.day} but {second} on {odd.day}; give every date the same "
+            "bands, or check --dates."
+        )
+
+
+def _recurring_words(
+    assets: Sequence[Asset], by_image: Mapping[Image, list[int]], of_tile: Collection[str]
+) -> dict[int, Words]:
+    """What tells an image's bands apart is the words of their names that recur in all images."""
+    own_days = Counter(
+        file for own in by_image.values() for file in {assets[n].raster for n in own}
+    )
 
     def words_of(asset: Asset) -> list[str]:
         file = asset.raster
@@ -143,26 +244,28 @@ def _recurring_words(assets: Sequence[Asset], by_day: dict[date, list[int]]) -> 
             return name_words(file.variable or asset.band.name)
         return name_words(file.stem) + [f"{asset.number:04}"] * (file.count > 1 == own_days[file])
 
-    words = {n: words_of(assets[n]) for own in by_day.values() for n in own}
-    recurring = set.intersection(*({w for n in own for w in words[n]} for own in by_day.values()))
+    words = {n: words_of(assets[n]) for own in by_image.values() for n in own}
+    recurring = set.intersection(*({w for n in own for w in words[n]} for own in by_image.values()))
+    if any(image.tile for image in by_image):  # The tile 0_0 has a word twice, and 0_1 once.
+        words = {position: [*dict.fromkeys(own)] for position, own in words.items()}
+    recurring.difference_update(of_tile)
     return {n: tuple(word for word in own if word in recurring) for n, own in words.items()}
 
 
-def _images(
-    by_day: dict[date, list[int]], keys: dict[int, Words]
-) -> list[tuple[date, dict[Key, int]]]:
-    """A day with a multiple of the usual bands has several images."""
+def _with_repeats(
+    by_image: Mapping[Image, list[int]], keys: dict[int, Words]
+) -> dict[Image, dict[Key, int]]:
+    """A tile with a multiple of the usual bands on one day has several images."""
     fewest = min(
-        (Counter(keys[n] for n in by_day[day]) for day in sorted(by_day)), key=Counter.total
+        (Counter(keys[n] for n in by_image[image]) for image in sorted(by_image)), key=Counter.total
     )
-    found = []
-    for day, positions in sorted(by_day.items()):
-        seen, images = Counter[Words](), defaultdict[int, dict[Key, int]](dict)
+    found = defaultdict[Image, dict[Key, int]](dict)
+    for image, positions in sorted(by_image.items()):
+        seen = Counter[Words]()
         for position in positions:
-            image, repeat = divmod(seen[keys[position]], fewest[keys[position]] or 1)
-            images[image][keys[position], repeat] = position
+            repeat, which = divmod(seen[keys[position]], fewest[keys[position]] or 1)
+            found[image._replace(repeat=repeat)][keys[position], which] = position
             seen[keys[position]] += 1
-        found += [(day, image) for image in images.values()]
     return found
 
 
@@ -177,12 +280,14 @@ def _layer(asset: Asset) -> set[str]:
 
 def _require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
     """Elevation and NDVI have dates too, but neither can fill the other's gaps."""
-    for day, positions in zip(found.days, found.table, strict=True):
-        for one, other in zip(found.table[0], positions, strict=True):
+    firsts: dict[int, tuple[date, list[int]]] = {}
+    for image, positions in zip(found.images, found.table, strict=True):
+        day, first = firsts.setdefault(image.tile, (image.day, positions))
+        for one, other in zip(first, positions, strict=True):
             if _layer(assets[one]) != _layer(assets[other]):
                 names = [" ".join(sorted(_layer(assets[n]))) or "no name" for n in (one, other)]
                 raise UnevenDatesError(
-                    f"By their names, the inputs of {found.days[0]} ({names[0]}) and {day} "
+                    f"By their names, the inputs of {day} ({names[0]}) and {image.day} "
                     f"({names[1]}) are different layers; if they are one, list the dates with --dates."
                 )
 
@@ -196,20 +301,6 @@ def _contents(assets: Sequence[Asset], positions: Sequence[int]) -> dict[Raster,
             (words, asset.band.meaning, asset.raster.dtypes[asset.number - 1])
         )
     return held
-
-
-def _require_one_tile(assets: Sequence[Asset], found: Arrangement) -> None:
-    """Neighbouring tiles of one date would pass for that date's bands."""
-    held = _contents(assets, found.table[0])
-    for one, other in combinations((file for file in held if file.grid.is_placed), 2):
-        if held[one] == held[other] and one.grid != other.grid:
-            own, its = one.grid.window, footprint(other.grid, one.grid)
-            if own.overlap(its).size < _SAME_TILE * min(own.size, its.size):
-                raise InputError(
-                    f"{one.name} and {other.name} seem to be different tiles of {found.days[0]}; "
-                    "join each date's tiles first, as gdalbuildvrt does, or map each tile's dates "
-                    "on their own."
-                )
 
 
 def _undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[int]) -> list[str]:
@@ -252,18 +343,19 @@ def _named(bands: Sequence[Band], keys: Sequence[Key]) -> list[Band]:
 def _chosen(
     name: str,
     assets: Sequence[Asset],
-    days: Days,
+    images: Images,
     choice: Sequence[str],
-    reading: Reading,
+    request: Request,
     named: bool,
 ) -> tuple[Arrangement, list[int]]:
     """The bands by date, and which of a date's and the undated ones `choice` picks.
 
     A name picks its band on every date. Numbers count through all the files, as in any stack.
     """
+    reading = request.reading
 
     def arranged(positions: Sequence[int]) -> Arrangement:
-        found = _arrange(name, assets, days, positions)
+        found = _arrange(name, assets, images, positions, request)
         if not reading.dates and (named or not reading.band_names):
             _require_same_layers(assets, found)
         return found if named else found._replace(bands=renamed(found.bands, reading))
@@ -281,96 +373,8 @@ def _chosen(
         except InputError as error:
             raise UnevenDatesError(str(error)) from None
     found = arranged(positions)
-    if choice and len(found.days) == 1 < len(set(days) - {None}):
+    if choice and len(found.images) == 1 < len(set(images) - {None}):
         raise UnevenDatesError(
             f"--bands leaves {name} one date, since numbers count through all dates; give names."
         )
     return found, list(range(len(found.bands) + len(found.undated)))
-
-
-def listed_dates(reading: Reading) -> Days:
-    """What `--dates` lists, or the file that it names."""
-    words = reading.dates or ()
-    if isinstance(words, str):
-        words = date_list(re.sub(r"(?m)#.*", "", small_text(words)), words)
-    return [None if word == "none" else date.fromisoformat(word) for word in words]
-
-
-def stated_dates(assets: Sequence[Asset]) -> tuple[Days, str]:
-    """The dates that the files tell, and where they do."""
-    days: Days = []
-    origins = []
-    for asset in assets:
-        told = {
-            "the time axis": asset.day,
-            "band names": date_in(asset.band.name) if asset.band.named else None,
-            "file names": date_in(PurePath(asset.raster.name).name),
-        }
-        origin = next((origin for origin, day in told.items() if day), None)
-        days.append(told[origin] if origin else None)
-        origins.append(origin)
-    return days, " and ".join(filter(None, dict.fromkeys(origins)))
-
-
-def spread_dates(name: str, listed: Days, assets: Sequence[Asset]) -> Days:
-    """A date for each band, from one a band, one an input, or one for each layer of every file."""
-    if len(listed) == len(assets):
-        return listed
-    files = defaultdict[Raster, list[Band]](list)
-    for asset in assets:
-        files[asset.raster].append(asset.band)
-    names = [[band.name for band in bands if band.named] for bands in files.values()]
-    as_layers = all(len(bands) % len(listed) == 0 for bands in files.values())
-    if len(listed) == len(files) and not assets[0].raster.variable:
-        if {len(bands) for bands in files.values()} == {len(listed)} and not (
-            names[0] and names[0] == names[1]
-        ):
-            raise InputError(
-                f"{name} has as many files as bands in each, so --dates may mean either; give a "
-                f"date for each of the {len(assets)} bands."
-            )
-        return [day for day, bands in zip(listed, files.values(), strict=True) for _ in bands]
-    if not as_layers:
-        raise InputError(
-            f"--dates has {len(listed)} dates, and {name} has {len(assets)} bands in {len(files)} "
-            f"{'files' if len(files) > 1 else 'file'}; give one a file, one a band, or one for "
-            "each equal share of a stack's bands."
-        )
-    return [day for bands in files.values() for day in layer_dates(listed, bands)]
-
-
-def layer_dates(listed: Days, bands: Sequence[Band]) -> Days:
-    """The dates of a stack: date after date, unless its names run red_1, red_2, nir_1, nir_2."""
-    stems = [tuple(name_words(band.name, numbers=False)) for band in bands]
-    runs = [set(stems[start : start + len(listed)]) for start in range(0, len(bands), len(listed))]
-    if all(len(run) == 1 for run in runs) and len(set(stems)) == len(runs):
-        return listed * len(runs)
-    return [day for day in listed for _ in runs]
-
-
-def name_words(text: str, numbers: bool = True) -> list[str]:
-    words = re.findall(r"[^\W_]+", without_dates(text))
-    return [word for word in words if numbers or not word.isdigit()]
-
-
-def dates_of(
-    name: str, assets: Sequence[Asset], reading: Reading, fitted: Timeline | None
-) -> tuple[Days, str]:
-    """Each band's date, and a note of where they come from."""
-    if reading.dates:
-        days = spread_dates(name, listed_dates(reading), assets)
-        pairs = (
-            f"{asset.band.name} {day or 'none'}" for asset, day in zip(assets, days, strict=True)
-        )
-        return days, f"--dates was read as: band {first_few(pairs, 8)}."
-    days, origin = stated_dates(assets)
-    if len(set(days) - {None}) > 1 or (any(days) and fitted and fitted.period):
-        return days, f"Dates were read from {origin}; --dates overrides."
-    if fitted and len(assets) == len(fitted.dates) * fitted.band_count:
-        doubt = f"{name} states no dates, so it was taken to have the model's; give others with --dates."
-        return spread_dates(name, list(fitted.dates), assets), warning(doubt)
-    if fitted or reading.period:
-        wish = "The model is for a series" if fitted else "--period is for a series"
-        remedy = "give them with --dates" + f" ({ONE_SERIES})" * any(days)
-        raise InputError(f"{wish}, and {name} does not show several dates; {remedy}.")
-    return days, ""

@@ -147,22 +147,14 @@ class Series(Scene):
         self._planes[spare] = len(bands) + np.arange(len(spare) * len(own)).reshape(-1, len(own))
         self._plane_count = len(bands) + len(spare) * len(own)
 
-        height, width = dates.block_shape
-        at_once = self._plane_count + len(own) * max(map(len, schedule.members)) * bool(
-            timeline.period
-        )
-        while height * width * at_once * dtype.itemsize > SERIES_BLOCK_BYTES:
-            if width >= dates.grid.width and height > 1:
-                height = (height + 1) // 2
-            elif _NARROWEST < width < dates.grid.width:
-                width //= 2
-            else:
-                break
+        at_once = len(own) * max(map(len, schedule.members)) * bool(timeline.period)
+        shape = _affordable_block(dates, (self._plane_count + at_once) * dtype.itemsize)
         numbered = [replace(band, number=number, fill=()) for number, band in enumerate(bands, 1)]
-        super().__init__(dates.name, dates.grid, numbered, dtype, (height, width), parts)
+        super().__init__(dates.name, dates.grid, numbered, dtype, shape, parts)
         self.fill_throughout = fill_throughout
         self._dates, self._undated, self._schedule = dates, undated, schedule
         self._gaps, self._reading = _GapCounts(dates), reading
+        self.witnesses = [self._gaps]
         self._steps, self._fewest = steps, timeline.fewest_clear
         self._noun = "periods" if timeline.period else "dates"
 
@@ -254,6 +246,18 @@ class Series(Scene):
         return notes
 
 
+def _affordable_block(dates: Dates, pixel_bytes: int) -> tuple[int, int]:
+    height, width = dates.block_shape
+    while height * width * pixel_bytes > SERIES_BLOCK_BYTES:
+        if width >= dates.grid.width and height > 1:
+            height = (height + 1) // 2
+        elif _NARROWEST < width < dates.grid.width:
+            width //= 2
+        else:
+            break
+    return height, width
+
+
 def _mildest(statuses: np.ndarray) -> np.ndarray:
     """Each pixel's lowest reason for a gap. Less one, the 0 of a clear date is the highest uint8."""
     return (statuses - np.uint8(1)).min(axis=0) + np.uint8(1)
@@ -272,6 +276,7 @@ class _GapCounts(Scene):
         self.is_exact = self._step == 1
         shape = -(-grid.height // self._step), -(-grid.width // self._step)
         self._kept = np.zeros((2, *shape), np.uint16)
+        self._fresh: list[tuple[slice, slice]] = []
 
     def add(self, window: Window, gaps: np.ndarray, valid: np.ndarray) -> None:
         step = self._step
@@ -279,6 +284,15 @@ class _GapCounts(Scene):
         rows = slice(-(-window.top // step), -(-window.bottom // step))
         columns = slice(-(-window.left // step), -(-window.right // step))
         self._kept[0, rows, columns], self._kept[1, rows, columns] = gaps[taken], valid[taken]
+        self._fresh.append((rows, columns))
+
+    def hand_over(self) -> list[tuple[slice, slice, np.ndarray]]:
+        fresh, self._fresh = self._fresh, []
+        return [(rows, columns, self._kept[:, rows, columns].copy()) for rows, columns in fresh]
+
+    def take_over(self, shown: list[tuple[slice, slice, np.ndarray]]) -> None:
+        for rows, columns, counts in shown:
+            self._kept[:, rows, columns] = counts
 
     def read_inside(self, window: Window) -> Block:
         rows = np.arange(window.top, window.bottom) // self._step

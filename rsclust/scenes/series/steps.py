@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 from msgspec.structs import replace
@@ -37,15 +37,30 @@ def as_one_series(
     dates, days = Dates(name, scenes, stacks), plan.series.dates
     span = f"{len(days)} dates from {days[0]} to {days[-1]}"
     notes = [f"A series of {span}, each with {list_names(scenes[0].bands)}."]
-    if not (timeline := plan.facts.timeline or request.timeline):
-        left_out = () if plan.series.period else _clouded(dates, request.reading)
-        bands = scenes[0].bands, undated.bands if undated else ()
-        timeline = replace(plan.series, bands=bands[0], undated=bands[1], left_out=left_out)
+    # A tile may lack some of its cube's dates.
+    at = {day: position for position, day in enumerate(_numbered(days))}
+    own = [at[day] for day in _numbered([each.day or days[0] for each in plan.dates])]
+    timeline = plan.facts.timeline or request.timeline or _found(plan, dates, undated, own)
     if len(timeline.step_days) * len(timeline.bands) > MAX_BANDS:
         raise InputError(f"{name} makes over {MAX_BANDS:,} bands; give a longer --period.")
     plan.facts.timeline = timeline
     schedule = (_periods if timeline.period else _dates)(name, days, timeline, notes)
+    numbers = {position: number for number, position in enumerate(own)}
+    members = [[numbers[n] for n in group if n in numbers] for group in schedule.members]
+    schedule = schedule._replace(members=members)
     return Series(dates, undated, timeline, schedule, request.reading, plan.fill.throughout), notes
+
+
+def _found(plan: Plan, dates: Dates, undated: Scene | None, own: Sequence[int]) -> Timeline:
+    """The timeline of a fit. `own` are the positions in it of the dates that there are."""
+    assert plan.series
+    planned = replace(
+        plan.series, bands=dates.parts[0].bands, undated=undated.bands if undated else ()
+    )
+    if planned.period:
+        return planned
+    clear = {*own} - {own[number] for number in _clouded(dates, plan.request.reading)}
+    return replace(planned, left_out=tuple(sorted({*range(len(planned.dates))} - clear)))
 
 
 class _Borrowed(View):
@@ -75,6 +90,21 @@ def _clouded(dates: Dates, reading: Reading) -> tuple[int, ...]:
 
 def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
     """The model's dates among `days`. Those that it left out still help to fill gaps."""
+    fitted = _paired(name, days, timeline, notes)
+    used = [position for position in fitted if position is not None]
+    if others := [day for position, day in enumerate(days) if position not in used]:
+        notes.append(f"Left out as no dates of the model: {_listed(others)}.")
+    if clouded := [timeline.dates[position] for position in timeline.left_out]:
+        named = ", ".join(map(str, clouded))
+        notes.append(f"Left out for almost no clear ground at the fit: {named}.")
+    steps = [used.index(position) for n in timeline.kept if (position := fitted[n]) is not None]
+    return Schedule([days[position].toordinal() for position in used], [[n] for n in used], steps)
+
+
+def _paired(
+    name: str, days: Sequence[date], timeline: Timeline, notes: list[str]
+) -> list[int | None]:
+    """The position among `days` of each of the model's dates."""
     positions = dict(zip(_numbered(days), range(len(days)), strict=True))
     fitted = [positions.get(day) for day in _numbered(timeline.dates)]
     if missing := [timeline.dates[n] for n in timeline.kept if fitted[n] is None]:
@@ -91,19 +121,12 @@ def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]
             )
         )
         fitted = list(range(len(days)))
-    used = [position for position in fitted if position is not None]
-    if others := [day for position, day in enumerate(days) if position not in used]:
-        notes.append(f"Left out as no dates of the model: {_listed(others)}.")
-    if clouded := [timeline.dates[position] for position in timeline.left_out]:
-        named = ", ".join(map(str, clouded))
-        notes.append(f"Left out for almost no clear ground at the fit: {named}.")
-    steps = [used.index(position) for n in timeline.kept if (position := fitted[n]) is not None]
-    return Schedule([days[position].toordinal() for position in used], [[n] for n in used], steps)
+    return fitted
 
 
 def _numbered(days: Sequence[date]) -> list[tuple[date, int]]:
     """Each day with how often it came before, since two images may share one."""
-    return [(day, days[:position].count(day)) for position, day in enumerate(days)]
+    return [(day, n) for day, same in groupby(days) for n, _ in enumerate(same)]
 
 
 def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
@@ -114,16 +137,7 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
     fitted = {bisect_right(timeline.bounds, day) - 1 for day in timeline.dates}
     names, by_shift = timeline.step_names, _members_by_shift(days, timeline)
     span = f"{timeline.bounds[0]} to {timeline.bounds[-1] - timedelta(1)}"
-    covered = {years: sum(map(bool, groups)) for years, groups in by_shift.items()}
-    best = [years for years, count in covered.items() if count == max(covered.values())]
-    years = 0 if 0 in best else best[0]
-    if 2 * covered[years] <= len(fitted):
-        raise InputError(
-            f"{name} has dates in {covered[years]} of the model's {len(names)} periods "
-            f"({span}, in any year); give imagery of the same seasons."
-        )
-    if years and len(best) > 1:
-        raise InputError(f"{name} covers the model's periods in several years; give one of them.")
+    years = _best_shift(name, by_shift, len(fitted), f"{len(names)} periods ({span}, in any year)")
     groups = by_shift[years]
     moved = f", moved by {years:+} {'year' if abs(years) == 1 else 'years'}" if years else ""
     notes.append(
@@ -139,6 +153,20 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
     notes += _outside_notes(days, groups, by_shift.values(), len(fitted))
     middles = [(a.toordinal() + b.toordinal()) / 2 for a, b in pairwise(timeline.bounds)]
     return Schedule(middles, groups, list(range(len(groups))))
+
+
+def _best_shift(name: str, by_shift: dict[int, Members], fitted: int, periods: str) -> int:
+    covered = {years: sum(map(bool, groups)) for years, groups in by_shift.items()}
+    best = [years for years, count in covered.items() if count == max(covered.values())]
+    years = 0 if 0 in best else best[0]
+    if 2 * covered[years] <= fitted:
+        raise InputError(
+            f"{name} has dates in {covered[years]} of the model's {periods}; give imagery of the "
+            "same seasons."
+        )
+    if years and len(best) > 1:
+        raise InputError(f"{name} covers the model's periods in several years; give one of them.")
+    return years
 
 
 def _members_by_shift(days: Sequence[date], timeline: Timeline) -> dict[int, Members]:

@@ -2,9 +2,9 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import date
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
@@ -22,10 +22,19 @@ from rsclust.readers.coordinates import Axes, axes_of, spatial_dims
 from rsclust.readers.rasters import QUALITY_NAME
 
 _BAND = "rsclust_band"
+# What `groupby("time.month")` and its like give, with a day that stands for each group.
+_GROUPS: dict[str, Callable[[Any], date]] = {
+    "year": lambda year: date(year, 7, 1),
+    "season": lambda name: date(2000, {"DJF": 1, "MAM": 4, "JJA": 7, "SON": 10}[name], 15),
+    "quarter": lambda quarter: date(2000, 3 * quarter - 1, 15),
+    "month": lambda month: date(2000, month, 15),
+    "week": lambda week: date.fromisocalendar(2004, week, 4),
+    "dayofyear": lambda day: date(1999, 12, 31) + timedelta(day),
+}
 _NODATA_KEYS = ("_FillValue", "nodata", "missing_value")
 
 
-class Cube(Raster):
+class ArrayRaster(Raster):
     """`pixels` is (planes, rows, columns), with the `bands` of each of any `days` in turn.
 
     `nodata` has each band's declared value, and `quality` names the bands that are flags.
@@ -147,7 +156,7 @@ def axes_for(data: Any, name: str | None = None) -> Axes:
     return axes_of(data, variables_of(data, name)[0], name)
 
 
-def cube_of(data: Any, name: str | None = None) -> Cube:
+def raster_of(data: Any, name: str | None = None) -> ArrayRaster:
     import xarray
 
     name = name or name_of(data)
@@ -165,12 +174,14 @@ def cube_of(data: Any, name: str | None = None) -> Cube:
     pixels = (xarray.Variable.concat(parts, _BAND) if len(parts) > 1 else parts[0]).data
     pixels = pixels.reshape(-1, *pixels.shape[-2:])
     pixels = axes.turned(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
-    cube = Cube(name, pixels, axes.grid, bands, nodata, _days(data[time], name) if time else ())
-    cube.declares_gaps = any(nodata_of(variable.encoding) is not None for variable in variables)
-    cube.notes += [*axes.notes, *_notes(cube)]
+    raster = ArrayRaster(
+        name, pixels, axes.grid, bands, nodata, _days(data[time], name) if time else ()
+    )
+    raster.declares_gaps = any(nodata_of(variable.encoding) is not None for variable in variables)
+    raster.notes += [*axes.notes, *_notes(raster)]
     if len(variables) > 1 or "long_name" not in variables[0].attrs:  # Each came from a file.
-        cube.quality = [band.name for band in bands if QUALITY_NAME.search(band.name)]
-    return cube
+        raster.quality = [band.name for band in bands if QUALITY_NAME.search(band.name)]
+    return raster
 
 
 def _with_one_band_dim(variable: Any, known: Sequence[str | None], name: str) -> tuple[Any, Any]:
@@ -180,19 +191,19 @@ def _with_one_band_dim(variable: Any, known: Sequence[str | None], name: str) ->
     if len(long) > 1 or not variable.size or variable.dtype.kind not in "buif":
         raise InputError(
             f"{name} is {variable.dtype} {dict(variable.sizes)}; give numbers along y, x and "
-            "at most one dimension of bands and one of dates."
+            "at most one dimension of bands and one of dates, which is named time."
         )
     return variable.squeeze([dim for dim in others if dim not in long]), next(iter(long), None)
 
 
-def _notes(cube: Cube) -> Iterator[str]:
-    if cube.chunks and not cube.chunks_fit:
+def _notes(raster: ArrayRaster) -> Iterator[str]:
+    if raster.chunks and not raster.chunks_fit:
         yield (
-            f"{cube.name}'s chunks are too large to hold and are computed again for each part, which "
+            f"{raster.name}'s chunks are too large to hold and are computed again for each part, which "
             "is slow; open it in chunks of about 1,024 pixels a side."
         )
-    if cube.pixels.dtype.kind == "f" and any((b.scale, b.offset) != (1, 0) for b in cube.bands):
-        doubt = f"{cube.name} holds floats, which were scaled as its attributes say"
+    if raster.pixels.dtype.kind == "f" and any((b.scale, b.offset) != (1, 0) for b in raster.bands):
+        doubt = f"{raster.name} holds floats, which were scaled as its attributes say"
         yield warning(f"{doubt}; if they are scaled already, remove scale_factor and add_offset.")
 
 
@@ -204,7 +215,11 @@ def nodata_of(about: Mapping[str, Any]) -> float | None:
 def _time_dim(variables: Sequence[Any]) -> str | None:
     def own(variable: Any) -> str | None:
         dated = (d for d in variable.dims if d in ("time", "date") or variable[d].dtype.kind == "M")
-        return next(dated, None)
+        # Without a dimension of bands, the groups themselves serve as bands.
+        has_bands = sum(size > 1 for size in variable.shape) > 3
+        return next(dated, None) or next(
+            (d for d in variable.dims if has_bands and d in _GROUPS), None
+        )
 
     if len(times := set(map(own, variables))) > 1:
         raise InputError("Only some variables of the Dataset have dates; leave out the others.")
@@ -213,6 +228,9 @@ def _time_dim(variables: Sequence[Any]) -> str | None:
 
 def _days(times: Any, name: str) -> list[date]:
     values = np.asarray(times)
+    if day_of := _GROUPS.get(times.name):
+        with suppress(LookupError, TypeError, ValueError):
+            return [*map(day_of, values.tolist())]
     days = [parse_date(str(value)[:10]) if values.dtype.kind in "MOU" else None for value in values]
     if None in days:
         raise InputError(f"{name} has no dates along {times.name}; give them with assign_coords.")

@@ -1,0 +1,113 @@
+"""`--mask-band`, and quality layers that are never taken for measurements."""
+
+import numpy as np
+import pytest
+from support import products
+from support.cubes import BANDS, CLEAR, CLOUD, season
+from support.rasters import assert_same, read, write
+from support.tiles import agreement, mosaic
+
+MASK = "--mask-band", "cloud", "--mask-keep", CLEAR
+FLAGS = "CLOUD CMASK cloud_mask pixel_reliability SummaryQA QA60 MSK_CLDPRB dataMask CLM SCL Fmask"
+LOOK_ALIKES = "cloud_free_ndvi aqua masked_nir water_quality_index sclerophyll"
+
+
+@pytest.fixture
+def year():
+    return season()
+
+
+def stacks(year):
+    flags = np.where(year.clouds, CLOUD, CLEAR).astype("uint16")[:, None]
+    dates = zip(year.days, np.concatenate([flags, year.pixels], axis=1), strict=True)
+    return [write(f"stacks/{day}.tif", pixels, names=["CLOUD", *BANDS]) for day, pixels in dates]
+
+
+def test_each_date_is_masked_by_its_file_and_the_model_remembers(cli, year):
+    whole = cli.map("kmeans", *year.whole(), "-k", 4)
+    year.cut(mask="CLOUD")
+    masked = cli.map("kmeans", "cube", "-k", 4, *MASK)
+    assert_same(masked.codes, whole.codes)
+    said = cli.ok("apply", masked.model_path, "cube", "--out-dir", "maps").stderr
+    assert "As in the fit: --mask-band cloud --mask-keep 0" in said
+    assert_same(mosaic()[0], whole.codes)
+    cli.fails("apply", masked.model_path, "whole", "-o", "x.tif", saying="the model's mask")
+    assert_same(
+        cli.map("apply", masked.model_path, "whole", "--mask-band", "none").codes, whole.codes
+    )
+
+
+@pytest.mark.parametrize("dates", [1, 2, 8])
+def test_each_date_is_masked_by_its_band(cli, year, dates):
+    whole = cli.map("kmeans", *year.whole()[:dates], "-k", 4)
+    assert_same(cli.map("kmeans", *stacks(year)[:dates], "-k", 4, *MASK).codes, whole.codes)
+
+
+def test_a_mask_of_fractions_keeps_only_the_values_given(cli, year):
+    image = write("image.tif", year.pixels[0])
+    mask = write("cloud.tif", year.clouds[0] * np.float32(0.7))
+    assert_same(cli.map("kmeans", image, mask, "-k", 4, *MASK).codes == 0, year.clouds[0])
+
+
+def test_the_mask_grows_by_the_cloud_buffer(cli, year):
+    from scipy.ndimage import maximum_filter
+
+    found = cli.map("kmeans", stacks(year)[0], "-k", 4, *MASK, "--cloud-buffer", 2)
+    assert_same(found.codes == 0, maximum_filter(year.clouds[0], 5))
+
+
+def test_a_products_own_layer_is_read_by_the_values_given(cli):
+    classes = np.kron([[4, 5, 6]], np.ones((24, 12), "uint8"))
+    safe = products.sentinel2(products.ground()[0], scl=classes)
+    found = cli.map("kmeans", safe, "-k", 3, "--mask-band", "SCL", "--mask-keep", "4,5")
+    assert found.codes[:, :48].all() and not found.codes[:, 48:].any()
+
+
+@pytest.mark.parametrize("name", FLAGS.split())
+def test_a_series_with_flags_is_refused_with_the_remedy(cli, year, name):
+    year.cut(mask=name, side=(48, 72), only=lambda tile, n: n < 3)
+    for output in (["-o", "map.tif"], ["--out-dir", "maps"]):
+        cli.fails("kmeans", "cube", *output, saying="--mask-band")
+    found = cli.map("kmeans", "cube", "-k", 4, "--mask-band", name, "--mask-keep", CLEAR)
+    assert [band["name"] for band in found.model["recipe"]["series"]["bands"]] == [*BANDS]
+
+
+@pytest.mark.parametrize("name", LOOK_ALIKES.split())
+def test_measurements_with_such_words_in_their_names_are_used(cli, year, name):
+    year.cut(mask=name, side=(48, 72), only=lambda tile, n: n < 3)
+    assert len(cli.map("kmeans", "cube", "-k", 4).model["recipe"]["series"]["bands"]) == 3
+
+
+def test_flags_in_one_image_are_left_out_unless_they_are_asked_for(cli, year):
+    found = cli.map("kmeans", (image := stacks(year)[0]), "-k", 4, "--quiet")
+    assert "Left out as quality flags, and not applied: CLOUD" in found.notes
+    assert_same(found.codes, cli.map("kmeans", image, "-k", 4, "--bands", "2,3").codes)
+    assert len(cli.map("kmeans", image, "--bands", "1-3").model["recipe"]["bands"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "saying"),
+    [
+        ("--mask-band CLOUD", "needs --mask-keep"),
+        ("--mask-band haze --mask-keep 0", "no band 'haze'"),
+        ("--mask-band CLOUD --mask-keep 0 --bands CLOUD,EVI", "leave it out of --bands"),
+    ],
+)
+def test_a_mask_that_cannot_be_used_is_refused(cli, year, line, saying):
+    cli.fails("kmeans", *stacks(year), *line.split(), "-o", "map.tif", saying=saying)
+
+
+def test_a_modis_cube_with_its_cloud_band(cli, real_data):
+    folder = real_data / "failing-inputs/cloud-band-in-series"
+    found = cli.map(
+        "kmeans", folder / "cube", "-k", 3, "--mask-band", "CLOUD", "--mask-keep", "0,1"
+    )
+    assert_same(found.codes, cli.map("kmeans", folder / "masked", "-k", 3).codes)
+    assert agreement(found.codes, read(folder / "truth.tif")[0]) > 0.98
+
+
+def test_a_cbers_cube_with_its_cloud_mask(cli, real_data):
+    words = "kmeans", real_data / "cubes/cbers", "-k", 3
+    cli.fails(*words, "-o", "map.tif", saying="--mask-band CMASK")
+    found = cli.map(*words, "--mask-band", "CMASK", "--mask-keep", 0)
+    assert len(found.model["recipe"]["bands"]) == 4 * 14
