@@ -34,12 +34,12 @@ def band_cogs(work: Path, scene: Path) -> list[Path]:
 
 
 @functools.cache
-def served(folder: Path) -> str:
+def served(folder: Path, delay: float = DELAY_SECONDS) -> str:
     """The server lasts as long as the benchmarks."""
     from tests.support.server import serving
 
     atexit.register((stack := ExitStack()).close)
-    return stack.enter_context(serving(folder, delay=DELAY_SECONDS))
+    return stack.enter_context(serving(folder, delay=delay))
 
 
 def write_item(path: Path, scene: Path, urls: list[str]) -> Path:
