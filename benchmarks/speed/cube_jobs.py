@@ -157,7 +157,7 @@ def scheduler(workers: int) -> str:
     """The cluster lasts as long as the benchmarks."""
     from distributed import LocalCluster
 
-    cluster = LocalCluster(n_workers=workers, threads_per_worker=1, dashboard_address=None)
+    cluster = LocalCluster(n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0")
     atexit.register(cluster.close)
     return cluster.scheduler_address
 

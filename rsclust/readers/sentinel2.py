@@ -49,6 +49,7 @@ _IMPOSSIBLY_DARK = 700
 # Atmospheric correction leaves dark water a little below zero, but not this far.
 _PLAINLY_NEGATIVE = -0.01
 _TELLING_SHARE = 0.05
+_SAMPLED_BLOCKS = 2
 
 
 class _Factors(NamedTuple):
@@ -333,6 +334,11 @@ def _undeclared(name: str, dark: float) -> str:
 def _sample(member: Member) -> np.ndarray:
     # Overviews, which JPEG 2000 and COGs have, make a look at the whole tile cheap.
     with closing(open_raster(member.gdal_path)) as file, file.handle() as dataset:
+        blocks = [window for _, window in dataset.block_windows(1)] if file.remote else []
+        if len(blocks) > _SAMPLED_BLOCKS and file.block_shape[0] > 7 and not dataset.overviews(1):
+            spread = np.linspace(0, len(blocks) - 1, _SAMPLED_BLOCKS + 2)[1:-1].round()
+            values = np.hstack([dataset.read(1, window=blocks[int(n)]).ravel() for n in spread])
+            return values[values > 0]
         values = dataset.read(1, out_shape=tuple(min(side, 343) for side in dataset.shape))
     # They also blend fill into the pixels beside it.
     inland = sliding_window_view(np.pad(values > 0, 3, "edge"), (7, 7)).all(axis=(2, 3))

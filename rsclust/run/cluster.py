@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rsclust.core.errors import InputError, RsclustError
+from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.version import __version__
 from rsclust.formats.raster.gdal import configure_thread
 from rsclust.scenes.pool import close_copies
@@ -100,6 +101,7 @@ def _call(key: str, packed: bytes, sealed: _Sealed) -> Any:
     configure_thread()
     with _unpacking:
         if (function := _unpacked.get(key)) is None:
+            reuse_freed_blocks()  # Dask's own setting makes a forest take over twice as long.
             _unpacked.clear()
             function = _unpacked[key] = pickle.loads(packed)
     return function(sealed.item)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import date
+from functools import partial
+from itertools import chain
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -15,6 +17,7 @@ from rsclust.core.errors import InputError, warning
 from rsclust.core.limits import MAX_SCENE_INPUTS, MAX_WINDOW
 from rsclust.core.parts import Part
 from rsclust.formats.raster.file import fetch_headers, open_raster
+from rsclust.formats.remote.fetch import overlapped
 from rsclust.readers.backscatter import Backscatter
 from rsclust.readers.find import READERS
 from rsclust.readers.product import ProductSource
@@ -163,13 +166,14 @@ def describe(sources: Sequence[Source], request: Request) -> list[Item]:
             "with --out-dir."
         )
     fetch_headers(path for s in sources if isinstance(s, RasterSource) for path in s.paths)
-    first, *rest = (item for s in sources for item in _described(s, sources, request, notes))
+    # More at once would push each other's tiles out of GDAL's cache.
+    each = partial(overlapped, ahead=6) if sources[0].is_remote else map
+    first, *rest = chain.from_iterable(each(partial(_described, sources, request), sources))
     return [first._replace(notes=[*first.notes, *gathering, *notes]), *rest]
 
 
-def _described(
-    source: Source, among: Sequence[Source], request: Request, notes: list[str]
-) -> list[Item]:
+def _described(among: Sequence[Source], request: Request, source: Source) -> list[Item]:
+    notes: list[str] = []
     reading, kept, degrees = request.reading, request.kept, request.reading.phase_correction
     options = ReaderOptions(
         request.resolution,
@@ -189,8 +193,8 @@ def _described(
     items = source.describe(options)
     if reading.offset is None and kept.stated_offset == items[0].stated_offset is not None:
         notes.append(f"--offset {kept.offset:g} was applied, as in the fit.")
-        return source.describe(options._replace(offset=kept.offset))
-    return items
+        items = source.describe(options._replace(offset=kept.offset))
+    return [items[0]._replace(notes=[*items[0].notes, *notes]), *items[1:]]
 
 
 def _why_plain(source: ProductSource, sources: Sequence[Source], request: Request) -> str | None:

@@ -204,8 +204,11 @@ class Mosaic(Scene):
         super().__init__(name, grid, parts[0].bands, dtype, parts[0].block_shape, parts)
 
     def read_inside(self, window: Window) -> Block:
+        if len(numbers := self._index.touching(window)) == 1:
+            pixels, status = self.parts[numbers[0]].read(window)
+            return Block(pixels.astype(self.dtype, copy=False), status)
         block = self.blank(window, Status.OUTSIDE)
-        for number in self._index.touching(window):
+        for number in numbers:
             own = block.cut(shared := self._footprints[number].overlap(window), window)
             if own.status.any():
                 own.fill(self.parts[number].read(shared), own.status > 0)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import FileIO
@@ -20,14 +20,19 @@ class _Spilled(NamedTuple):
     nbytes: int
     shape: tuple[int, ...]
     dtype: np.dtype
+    limit: int
 
 
 class _Shelf:
-    """Room for waiting tiles, shared by all files: memory, then an unnamed temporary file."""
+    """Room for waiting tiles, shared by all files: memory, then an unnamed temporary file.
+
+    Tiles that are put with one limit share that much of the file.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._in_memory = self._on_disk = self._file_end = 0
+        self._in_memory = self._file_end = 0
+        self._on_disk = Counter[int]()
         self._file: FileIO | None = None
         self._gaps: dict[int, list[int]] = defaultdict(list)
 
@@ -40,16 +45,16 @@ class _Shelf:
             if self._in_memory + size <= memory_limit:
                 self._in_memory += size
                 return pixels
-            if self._on_disk + size > disk_limit or not hasattr(os, "preadv"):
+            if self._on_disk[disk_limit] + size > disk_limit or not hasattr(os, "preadv"):
                 return None
             try:
                 self._file = file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             except OSError:
                 return None
             offset = self._gaps[size].pop() if self._gaps[size] else self._file_end
-            self._on_disk += size
+            self._on_disk[disk_limit] += size
             self._file_end = max(self._file_end, offset + size)
-        spilled = _Spilled(offset, size, pixels.shape, pixels.dtype)
+        spilled = _Spilled(offset, size, pixels.shape, pixels.dtype, disk_limit)
         with suppress(OSError):  # No room for temporary files costs only time.
             if os.pwrite(file.fileno(), pixels.data, offset) == size:
                 return spilled
@@ -69,9 +74,9 @@ class _Shelf:
             if isinstance(kept, np.ndarray):
                 self._in_memory -= kept.nbytes
                 return
-            self._on_disk -= kept.nbytes
+            self._on_disk[kept.limit] -= kept.nbytes
             self._gaps[kept.nbytes].append(kept.offset)
-            if self._file and not self._on_disk:
+            if self._file and not self._on_disk.total():
                 self._file.close()
                 self._file, self._file_end = None, 0
                 self._gaps.clear()

@@ -18,6 +18,7 @@ from rsclust.scenes.masks import restricted
 from rsclust.scenes.plan import Plan
 from rsclust.scenes.resample import in_same_units
 from rsclust.scenes.scene import Scene, View
+from rsclust.scenes.series.kept import KeptTiles
 from rsclust.scenes.series.scene import Dates, Schedule, Series, StackFile
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.reading import Reading
@@ -30,7 +31,7 @@ Members = list[list[int]]
 
 def as_one_series(
     plan: Plan, scenes: Sequence[Scene], undated: Scene | None, stacks: Sequence[StackFile]
-) -> tuple[Series, list[str]]:
+) -> tuple[Scene, list[str]]:
     """The series of a plan's dates, which are `scenes` on its grid, and notes."""
     assert plan.series
     name, request, scenes = plan.name, plan.request, in_same_units(scenes)
@@ -48,7 +49,8 @@ def as_one_series(
     numbers = {position: number for number, position in enumerate(own)}
     members = [[numbers[n] for n in group if n in numbers] for group in schedule.members]
     schedule = schedule._replace(members=members)
-    return Series(dates, undated, timeline, schedule, request.reading, plan.fill.throughout), notes
+    series = Series(dates, undated, timeline, schedule, request.reading, plan.fill.throughout)
+    return KeptTiles(series) if timeline.period else series, notes
 
 
 def _found(plan: Plan, dates: Dates, undated: Scene | None, own: Sequence[int]) -> Timeline:
