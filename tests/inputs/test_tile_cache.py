@@ -36,7 +36,7 @@ def decodings(monkeypatch):
         for reader.again, side in ((True, 23), (False, 11)):
             for window in (tile.overlap(WHOLE) for tile in WHOLE.tiles(side, side)):
                 assert_same(reader.read([1, 2], window), PIXELS[window.within(WHOLE)])
-        assert (shelf._in_memory, shelf._on_disk, shelf._file) == (0, 0, None)
+        assert (shelf._in_memory, shelf._on_disk.total(), shelf._file) == (0, 0, None)
         return max(decoded.values())
 
     return count
