@@ -39,7 +39,9 @@ class KeptTiles(View):
         return Block(np.ascontiguousarray(planes[:-1]), planes[-1].astype(np.uint8))
 
     def read_rows(self, window: Window, rows: np.ndarray) -> Block:
-        return (super() if self._tiles else self.parts[0]).read_rows(window, rows)
+        if self._tiles:
+            return super().read_rows(window, rows)
+        return self.parts[0].read_rows(window, rows)
 
     def close(self) -> None:
         if self._tiles:
