@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rsclust.algorithms.problem import (
     FitInput,
     FitResult,
+    HeldOut,
     Suspects,
     Training,
     prefix,
@@ -70,9 +71,13 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     squares = problem.label_squares(_SQUARE)[chosen]
     labelled = np.bincount(everything.classes, everything.weights)
     release_freed_memory()  # Or scikit-learn would come on top of it.
-    trust, suspect, rivals, pixel_weight, agreed = _cross_check(
-        wide, narrow, squares, labelled, problem
-    )
+    splits = [spatial_folds(wide, squares, problem.rng) for _ in range(_REPEATS)]
+    votes, trust, suspect, pixel_weight = _cross_check(wide, narrow, splits, problem)
+    agreed, rivals = agreement(wide, votes, splits[0], labelled), favourites(votes, wide.classes)
+    held_out = None
+    if settings.pretrained:
+        held_out = HeldOut(chosen, wide.classes, wide.weights, trust, votes, np.array(splits))
+    del votes
 
     total = settings.trees or MULTISCALE_TREES
     few = max(1, total // 3)
@@ -99,6 +104,7 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
         ),
         suspects=Suspects(distrusted, favoured),
         pixels=len(chosen),
+        held_out=held_out,
     )
 
 
@@ -134,11 +140,9 @@ def _sampling_notes(used: int, training: Training, opening: str) -> list[str]:
 
 
 def _cross_check(
-    wide: Training, narrow: Training, squares: np.ndarray, labelled: np.ndarray, problem: FitInput
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, CrossValidation | None]:
-    """Each label's trust, whether it is suspect and the best other class for it, then the pixel
-    trees' say and the agreement with all labels."""
-    splits = [spatial_folds(wide, squares, problem.rng) for _ in range(_REPEATS)]
+    wide: Training, narrow: Training, splits: list[np.ndarray], problem: FitInput
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Each label's held-out votes, its trust and whether it is suspect, then the pixel trees' say."""
     votes, narrow_votes = (_held_out_votes(each, splits, problem) for each in (wide, narrow))
     trust, suspect = credibility(wide, map(np.add, votes, narrow_votes))
     errors = [brier_score(each, wide, ~suspect) for each in (narrow_votes, votes)]
@@ -146,8 +150,7 @@ def _cross_check(
     votes *= 1 - pixel_weight
     narrow_votes *= pixel_weight
     votes += narrow_votes
-    agreed = agreement(wide, votes, splits[0], labelled)
-    return trust, suspect, favourites(votes, wide.classes), pixel_weight, agreed
+    return votes, trust, suspect, pixel_weight
 
 
 def _held_out_votes(training: Training, splits: list[np.ndarray], problem: FitInput) -> np.ndarray:

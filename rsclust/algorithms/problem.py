@@ -121,6 +121,21 @@ class Suspects(NamedTuple):
     favoured: np.ndarray
 
 
+class HeldOut(NamedTuple):
+    """The `votes` (classes, labels) that the `chosen` training pixels got from trees of other folds,
+    their folds in each of the `splits` (splits, labels), and how far each label is trusted."""
+
+    chosen: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+    trust: np.ndarray
+    votes: np.ndarray
+    splits: np.ndarray
+
+    def take(self, positions: np.ndarray) -> "HeldOut":
+        return HeldOut(*(column[..., positions] for column in self))
+
+
 class FitResult(NamedTuple):
     """A supervised method gives each cluster's training class in `classes`. A method that names
     its own clusters gives one entry for each in `named`. `context` is the method's own default.
@@ -134,6 +149,7 @@ class FitResult(NamedTuple):
     context: Context | None = None
     suspects: Suspects | None = None
     pixels: int | None = None
+    held_out: HeldOut | None = None
 
     @classmethod
     def of_labels(cls, rule: AnyRule, diagnostics: Diagnostics, training: Training) -> "FitResult":

@@ -101,7 +101,8 @@ class Pairs(NamedTuple):
 
 def surveyed(model: Model, samples: Samples, classes: np.ndarray, workers: Workers) -> Model:
     """The model with a survey of its samples, whose own positions in the legend are `classes`."""
-    halo, scenes = model.halo - model.recipe.halo, samples.scenes
+    # With a head, the ground around every point would have to pass through the network.
+    halo, scenes = 0 if model.head else model.halo - model.recipe.halo, samples.scenes
     members = {n: np.flatnonzero(scenes == n) for n in np.flatnonzero(np.bincount(scenes)).tolist()}
     points = {
         number: own[: max(_POINTS_A_SCENE, int(np.searchsorted(own, _POINTS)))]

@@ -26,6 +26,7 @@ from rsclust.features.recipe import Recipe
 from rsclust.features.scattering import SpeckleFilter
 from rsclust.features.step import EdgePixels, indices_for
 from rsclust.fitting.check_points import signatures_of
+from rsclust.fitting.head import fit_head, is_aerial, pixel_metres
 from rsclust.fitting.opening import require_polsar
 from rsclust.fitting.poor_fit import require_same_units
 from rsclust.fitting.samples import Samples
@@ -35,12 +36,13 @@ from rsclust.formats.vector.digests import content_digest
 from rsclust.formats.vector.layer import holds_features
 from rsclust.kernels.centres import cluster_means
 from rsclust.model.file import load_model
+from rsclust.model.forest import MultiscaleForest
 from rsclust.model.model import Model, Provenance
 from rsclust.model.rule import Context, Nearest
 from rsclust.report.run import FitRecord
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings, fields_of, flag_of, paths_of
-from rsclust.settings.fitting import Features, Labels, Sampling
+from rsclust.settings.fitting import Features, Labels, NetworkWeights, Sampling
 from rsclust.settings.job import Job
 from rsclust.settings.methods import Method
 from rsclust.settings.reading import Reading
@@ -69,6 +71,7 @@ class FitOptions(NamedTuple):
     sampling: Sampling = Sampling()
     labels: Labels = Labels()
     steps: tuple[Settings, ...] = ()
+    weights: str | None = None
 
     @classmethod
     def of(cls, job: Job) -> "FitOptions":
@@ -84,12 +87,15 @@ class FitOptions(NamedTuple):
             reason = f"does nothing, as this run of {method.command} learns from its labels alone"
             job[Sampling].refuse(reason, "sample_size")
         steps = tuple(job[kind.options] for kind in optional_steps())
-        return cls(method, job[Reading], job[Features], job[Sampling], labels, steps)
+        if not getattr(method, "pretrained", False):
+            job[NetworkWeights].refuse("needs --pretrained", "weights")
+        groups = job[Reading], job[Features], job[Sampling], labels
+        return cls(method, *groups, steps, job[NetworkWeights].weights)
 
     def decisive(self) -> dict[str, object]:
         """The settings that a model cannot be kept without, with files by their contents."""
         found: dict[str, object] = {"command": self.method.command}
-        for group in (*self[:-1], *self.steps):
+        for group in (*self[:-2], *self.steps):
             whole = not isinstance(group, Reading | Labels)
             values, files = group.as_dict(), group.files(Role.INPUT)
             for name, _, _, about in fields_of(type(group)):
@@ -104,6 +110,7 @@ class FitOptions(NamedTuple):
         told: dict[str, object] = {
             "window": self.features.window and window,
             "context": self.features.context and context,
+            "pretrained": False,
         }
         if recorded:  # A record from before the option lacks it.
             told["checked_field"] = None
@@ -261,9 +268,15 @@ def fit_model(
         context = Context.of(window, problem.neighbour_gap()) if window > 1 else None
         if context and fit.context:
             context = replace(context, line_contrast=fit.context.line_contrast)
-    model = Model(
-        recipe, fit.rule, codes, legend, signatures_of(spectra, means), provenance, context
-    )
+    head, signatures = None, signatures_of(spectra, means)
+    if fit.held_out:
+        head, choice = fit_head(recipe, spectra, at_labels, fit.held_out, options.weights, workers)
+        fit.diagnostics.notes.append(choice)
+    elif isinstance(fit.rule, MultiscaleForest) and is_aerial(pixel_metres(samples)):
+        fit.diagnostics.notes.append(
+            "On imagery this fine, --pretrained often gains several points."
+        )
+    model = Model(recipe, fit.rule, codes, legend, signatures, provenance, context, head=head)
     fit.diagnostics.notes[:0] = notes
     classes = model.cluster_classes[labels]
     record = FitRecord(**asdict(fit.diagnostics), sample_size=fitted_on, scaling=scaling)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from rsclust.core.bands import Band
 from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
 from rsclust.core.tallies import missed_notes
+from rsclust.features.network import network_in
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import EdgePixels
 from rsclust.fitting.check_points import surveyed
@@ -44,6 +45,8 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 def fit_scenes(scenes: ScenePool, options: FitOptions) -> FittedModel:
     """Among many, bad scenes are passed over here, and fail by name when their turn comes."""
     load_linker_in_background()
+    if getattr(options.method, "pretrained", False):
+        network_in(options.weights)  # So that a missing network is told at once.
     recipe, labels = _common_recipe(scenes, options), options.labels
     size = sample_sizes(recipe, options)[0]
     opener = partial(open_for, recipe, recipe.request(options.reading))

@@ -43,8 +43,9 @@ def model_id(model: Model) -> str:
     """A hash of everything that affects a map; the provenance is left out."""
     parts = msgspec.structs.asdict(model)
     del parts["provenance"]
-    if model.recoded is None:  # As in the file, an absent part is left out.
-        del parts["recoded"]
+    for name in ("recoded", "head"):
+        if parts[name] is None:  # As in the file, an absent part is left out.
+            del parts[name]
     # 5 and 5.0 are one number, and reading a file turns the first into the second.
     text = re.sub(rb"\.0(?=[,\]}])", b"", msgspec.json.encode(parts, enc_hook=_plain))
     return hashlib.sha256(text).hexdigest()[:16]

@@ -9,15 +9,17 @@ from msgspec import Meta, Struct
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
-from rsclust.core.grid import Transform
+from rsclust.core.grid import Transform, Window
 from rsclust.core.legend import Legend
 from rsclust.core.objects import html_of
 from rsclust.core.parts import Part, require, require_shape
+from rsclust.features.pretrained import Scores
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner
 from rsclust.kernels.packing import encode
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.forest import MultiscaleForest, PixelForest
+from rsclust.model.head import Head, fused
 from rsclust.model.rule import Context, Fuzzy, Gaussian, Nearest, best_classes, strongest_by_class
 from rsclust.model.symmetry import Symmetry
 from rsclust.model.wishart import DiagonalWishart, GatedWishart, Wishart
@@ -134,6 +136,7 @@ class Model(Part, frozen=True):
     provenance: Provenance
     context: Context | None = None
     recoded: Recoded | None = None
+    head: Head | None = None
 
     def __post_init__(self) -> None:
         clusters, features = self.rule.shape
@@ -153,12 +156,22 @@ class Model(Part, frozen=True):
         require_shape("leeway", self.signatures.leeway, len(self.signatures.means))
         require(self.signatures.leeway.min() >= 1, "every leeway must be at least 1")
         require(self.signatures.spreads.min() > 1e-35, "every spread must be positive")
+        if head := self.head:
+            require(
+                self.rule.halo and len(head.intercepts) == clusters, "the head fits no such rule"
+            )
+            require_shape("the picture", head.picture.weights, 3, len(self.recipe.bands))
         if survey := self.provenance.survey:
             require({*map(len, survey.examples)} == {bands}, "an example does not fit the bands")
 
     @property
     def halo(self) -> int:
         return self.recipe.halo + self.rule.halo + (self.context.halo if self.context else 0)
+
+    @property
+    def reach(self) -> int:
+        """How far from a pixel another may have a say. A head reads what it needs by itself."""
+        return self.halo + (self.head.picture.reach if self.head else 0)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -215,15 +228,23 @@ class Model(Part, frozen=True):
         return planes + clusters // (1 if self.halo else 2) * with_memberships
 
     def classify(
-        self, block: Block, bands: Sequence[Band], with_memberships: bool, corner: Corner
+        self,
+        block: Block,
+        bands: Sequence[Band],
+        with_memberships: bool,
+        corner: Corner,
+        scores: Scores | None = None,
     ) -> Classified:
-        """Label a block that carries this model's halo. `bands` are those of its own scene."""
+        """Label a block that carries this model's halo. `bands` are those of its own scene, and so
+        are the `scores` of any head."""
         measured = self.recipe.measure(block, bands, corner)
         features = self.recipe.scaling(measured, corner).pixels
         spatial = self.halo - self.recipe.halo
         shares: np.ndarray | None = None
         if spatial:
-            labels, shares = self.among_neighbours(features, measured.valid)
+            window = Window(*corner, *block.status.shape).grown(-self.recipe.halo - self.rule.halo)
+            found = scores.over(window) if scores else None
+            labels, shares = self.among_neighbours(features, measured.valid, found)
         else:
             labels = self.rule.label(features.reshape(len(features), -1))
             if with_memberships:
@@ -239,10 +260,10 @@ class Model(Part, frozen=True):
         return Classified(codes, measured, shares)
 
     def among_neighbours(
-        self, features: np.ndarray, valid: np.ndarray
+        self, features: np.ndarray, valid: np.ndarray, scores: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Positions among the fitted classes and memberships, inside the rule's and context's halo."""
-        shares, own = self._class_memberships(features, valid)
+        shares, own = self._class_memberships(features, valid, scores)
         if not self.context:
             return best_classes(shares), shares
         around = trim(features, self.rule.halo), trim(valid, self.rule.halo)
@@ -251,9 +272,11 @@ class Model(Part, frozen=True):
         return self.context(shares, own, *around, decisive)
 
     def _class_memberships(
-        self, features: np.ndarray, valid: np.ndarray
+        self, features: np.ndarray, valid: np.ndarray, scores: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         shares, own = self.rule.memberships_with_neighbours(features, valid)
+        if scores is not None:  # Lines are then restored only where the head does not deny them.
+            shares, own = fused(shares, scores), fused(own, scores)
         classes, count = self.cluster_classes.tolist(), len(self.fitted_codes)
         merged = strongest_by_class(shares, classes, count)
         return merged, merged if own is shares else strongest_by_class(own, classes, count)

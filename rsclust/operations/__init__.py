@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from rsclust.features import optional_steps
 from rsclust.settings import fitting, maps
 from rsclust.settings.fields import Settings
-from rsclust.settings.fitting import Features, Labels, Neighbourhood, Sampling
+from rsclust.settings.fitting import Features, Labels, Neighbourhood, NetworkWeights, Sampling
 from rsclust.settings.methods import METHODS, MethodList
 from rsclust.settings.output import Comparing, Layers, Output
 from rsclust.settings.reading import Area, MapReading, Normalizing, Reading, Suitability
@@ -68,7 +68,7 @@ class Command(NamedTuple):
 def _method(name: str) -> Command:
     method = METHODS[name]
     sections: Sections = {
-        "Method": [method, Sampling],
+        "Method": [method, Sampling, *[NetworkWeights] * (name == "forest")],
         "Input": [Reading],
         "Features": [Neighbourhood if method.polarimetric else Features],
         "Labels": [Labels],
@@ -102,7 +102,7 @@ JOBS = {
                 "maps/model.json june/ --out-dir maps_june/ --resume",
             ],
             {
-                "Input": [Reading, Normalizing],
+                "Input": [Reading, Normalizing, NetworkWeights],
                 "Labels": [fitting.Reference],
                 "Output": [Output, Layers, Suitability],
             },

@@ -19,6 +19,7 @@ from rsclust.core.polarimetry import matrix_of
 from rsclust.core.tallies import pooled_losses
 from rsclust.core.wording import some_of
 from rsclust.core.workers import Workers
+from rsclust.features.network import network_in
 from rsclust.features.recipe import Recipe
 from rsclust.fitting.model import FitOptions, FittedModel
 from rsclust.fitting.normalizing import Normalizer
@@ -60,7 +61,7 @@ from rsclust.scenes.blocks import slabs
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
-from rsclust.settings.fitting import Labels
+from rsclust.settings.fitting import Labels, NetworkWeights
 from rsclust.settings.job import Job
 from rsclust.settings.methods import METHODS
 from rsclust.settings.output import Layers, Output
@@ -174,8 +175,15 @@ class Classify(Operation):
         tags = {MODEL_TAG: self._identity} | ({TRAINING_TAG: self._use.digest} if self._use else {})
         layout = OutputLayout.of_map(model.legend, tags)
         judge = self.judge if not self._fitted or len(pool) > 1 else None
-        begin = partial(_labelling, model, layout, self._layers, judge)
-        near = {"halo": model.halo, "accepts": partial(_in_same_units, model)}
+        weights = self.job[NetworkWeights].weights
+        if model.head:
+            network_in(
+                weights, model.head.checksum
+            )  # Or every tile of a batch would fail by itself.
+        elif not model.provenance.settings.get("pretrained"):
+            self.job[NetworkWeights].refuse("is for a model fitted with --pretrained", "weights")
+        begin = partial(_labelling, model, layout, self._layers, judge, weights)
+        near = {"halo": model.halo, "reach": model.reach, "accepts": partial(_in_same_units, model)}
         return self.prepared(begin, layout, self._identity, self._options, **near)
 
     def models(self, records: Records, state: FolderState) -> Files:
@@ -249,6 +257,7 @@ def _labelling(
     layout: OutputLayout,
     layers: tuple[str | None, str | None],
     judge: Judge | None,
+    weights: str | None,
     scene: Scene,
     own: Scene,
     detailed: bool,
@@ -257,6 +266,7 @@ def _labelling(
     unless the model was fitted on it alone."""
     legend, spectrum, halo, soft = model.legend, model.recipe.spectrum, model.halo, any(layers)
     revisit = judge.points.on(scene.grid) if judge else None
+    scores = model.head.on(scene, model.recipe, weights) if model.head else None
     names, every = [entry.name for entry in legend.classes], range(len(spectrum))
     depths = len(names) * bool(layers[0]), int(bool(layers[1]))
     copies: dict[str, tuple[int, Sequence[int]]] = {"judged": (_JUDGED_PIXELS, every)}
@@ -274,7 +284,8 @@ def _labelling(
             if trim(part.status, halo).min() > 0:
                 shares[slab.within(window)] = margins[slab.within(window)] = np.nan
                 continue
-            found = model.classify(part, scene.bands, soft, (slab.top - halo, slab.left - halo))
+            first = slab.top - halo, slab.left - halo
+            found = model.classify(part, scene.bands, soft, first, scores)
             codes[slab.within(window)] = judged = found.codes
             if soft and found.memberships is not None:
                 corner = slab.top - window.top, slab.left - window.left

@@ -133,6 +133,7 @@ def describe_model(model: Model) -> Description:
         "clusters": model.rule.shape[0],
         "features": recipe.feature_count,
         **({"steps": [str(step) for step in recipe.optional]} if recipe.optional else {}),
+        **({"network": model.head.network} if model.head else {}),
         "scaling": "standard" if recipe.projection else "none",
         "sample_size": provenance.sample_size,
         "seed": provenance.seed,

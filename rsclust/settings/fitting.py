@@ -149,3 +149,11 @@ class Assessing(Reference):
     csv: str | None = target("Also write the matrix as CSV.", holds=Holds.TABLE)
     html: str | None = target("Also write a page to read.", basic=True, holds=Holds.PAGE)
     overwrite: bool = OVERWRITE
+
+
+class NetworkWeights(Settings):
+    weights: str | None = source(
+        "Folder with the pretrained network's model.safetensors, in place of the download.",
+        "FOLDER",
+        holds=Holds.FOLDER,
+    )

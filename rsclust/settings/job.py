@@ -36,9 +36,8 @@ class Job:
             raise TypeError("each kind of settings can be given once")
         self.progress, self.command, self._config = self.caller or Caller()
         self.groups = [self.given.get(kind) or kind() for kind in kinds]
-        if (
-            self[Output].out_dir or self[Output].scheduler
-        ):  # A cluster's workers run in other folders.
+        # A cluster's workers run in other folders.
+        if self[Output].out_dir or self[Output].scheduler:
             self.groups = [_with_absolute_paths(group) for group in self.groups]
 
     def __getitem__(self, kind: type[Group]) -> Group:

@@ -282,8 +282,14 @@ class Forest(Method):
     features: Literal["multiscale", "pixel"] = option(
         "pixel is a plain random forest on each pixel's own bands.", default="multiscale"
     )
+    pretrained: bool = switch(
+        "Add a pretrained network, for aerial and drone imagery. Its 88 MB are downloaded once.",
+        basic=True,
+    )
 
     def check(self) -> None:
+        if self.features == "pixel":
+            self.refuse("joins the default forest, and not that of --features pixel", "pretrained")
         if self.trees == 1 and self.features != "pixel":
             raise InputError("The default forest has two kinds of tree; give --trees 2 or more.")
 

@@ -152,6 +152,7 @@ SHOWN_OTHERWISE = {
     "--phase-correction",  # In test_nisar.py.
     "--dates", "--period",  # In test_series.py.
     "--mask-band",  # In test_mask_bands.py.
+    "--pretrained", "--weights",  # In test_pretrained.py.
     "--imagery",  # In test_map_page.py.
     "--checked-field",  # In test_checked_labels.py.
 }  # fmt: skip
