@@ -140,7 +140,8 @@ def open_images(path: str, mask_band: str | None = None) -> tuple[list[RasterFil
     except ContainerError as error:
         variables = [_open_variable(name) for name in error.variables]
         variables = [file for file in variables if not _COORDINATES.fullmatch(file.variable)]
-        flags = [file for file in variables if _holds_flags(file) and file.variable != mask_band]
+        mask = (mask_band or "").casefold()
+        flags = [f for f in variables if _holds_flags(f) and f.variable.casefold() != mask]
         measured = [file for file in variables if file not in flags]
         if not measured:
             raise

@@ -12,18 +12,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rsclust.core.dates import name_words, without_dates
-from rsclust.core.errors import InputError
+from rsclust.core.dates import date_in, name_words, without_dates
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.objects import InMemory, is_array
 from rsclust.core.wording import some_of
 from rsclust.formats.remote.fetch import overlapped
 from rsclust.readers.find import SeveralProducts, find_sources
-from rsclust.readers.rasters import RasterSource, is_quality_source
+from rsclust.readers.rasters import QUALITY_NAME, RasterSource, is_quality_source
 from rsclust.readers.source import Gathered, InCube, Inputs, Source
 from rsclust.readers.tiles import Search, Tile, is_list
+from rsclust.scenes.class_map import is_class_map
 from rsclust.scenes.grids import by_ground
+from rsclust.scenes.mask_bands import unapplied
 from rsclust.scenes.request import FEWEST_DATES, Request
 
 # Footprints of one Landsat path and row differ by a few percent, and neighbours share up to 60%.
@@ -41,10 +43,14 @@ class Granule(NamedTuple):
 
 
 class Cube(NamedTuple):
-    """The granules of each tile in the order of their dates, and the inputs that are none."""
+    """The granules of each tile in the order of their dates, and the `others` that are none.
+
+    Of these, the `undated` are plain files without a date.
+    """
 
     tiles: list[list[Granule]]
     others: list[Tile]
+    undated: list[Tile]
 
     @property
     def days(self) -> tuple[date, ...]:
@@ -85,9 +91,26 @@ def _held_by(source: Source, search: Search) -> list[Source]:
 def _usable(found: Sequence[Source], request: Request) -> list[Source]:
     """A folder's products, or else its dated files. Others may as well be labels or earlier maps."""
     products = [source for source in found if type(source) is not RasterSource]
-    dated = [source for source in found if source.day]
+    dated = [source for source, day in zip(found, _days(found), strict=True) if day]
     joins = request.reading.composite or request.reading.period or request.timeline
     return products or dated or [*found] * bool(joins)
+
+
+def _days(sources: Sequence[Source]) -> list[date | None]:
+    """An earlier map has no date, and a folder of dated files gives its own to no other."""
+    named = {s.place: date_in(os.path.basename(s.place)) for s in sources}
+    homes = {os.path.dirname(place) for place, day in named.items() if day}
+    homes |= {str(parent) for home in homes for parent in PurePath(home).parents}
+
+    def day_of(source: Source) -> date | None:
+        if type(source) is not RasterSource:
+            return source.day
+        stem, _ = os.path.splitext(place := source.place)
+        if os.path.exists(f"{stem}.model.json") and is_class_map(place):
+            return None
+        return named[place] or (None if os.path.dirname(place) in homes else source.day)
+
+    return [*map(day_of, sources)]
 
 
 def _left_out_notes(sources: Iterable[Source]) -> list[str]:
@@ -97,14 +120,17 @@ def _left_out_notes(sources: Iterable[Source]) -> list[str]:
 
 
 def cube_of(tiles: Sequence[Tile]) -> Cube:
-    dated = sorted((day, number) for number, tile in enumerate(tiles) if (day := tile.source.day))
+    days = _days([tile.source for tile in tiles])
+    dated = sorted((day, number) for number, day in enumerate(days) if day)
     headers = _shared_headers(tiles, [number for _, number in dated])
     granules = [Granule(tiles[n], day, *header) for day, n in dated if (header := headers[n])]
     grouped = defaultdict(list)
     grounds = by_ground([granule.grid for granule in granules], _ONE_TILE)
     for granule, ground in zip(granules, grounds, strict=True):
         grouped[ground].append(granule)
-    return Cube([*grouped.values()], [t for n, t in enumerate(tiles) if not headers.get(n)])
+    others = {n: tile for n, tile in enumerate(tiles) if not headers.get(n)}
+    undated = [t for n, t in others.items() if type(t.source) is RasterSource and not days[n]]
+    return Cube([*grouped.values()], [*others.values()], undated)
 
 
 def _shared_headers(tiles: Sequence[Tile], numbers: Sequence[int]) -> dict[int, Header | None]:
@@ -138,12 +164,12 @@ def batch_tiles(
 
     `named` are the real paths that the user gave, and `earlier` the grids of a folder's tiles by input.
     """
-    asked = bool(request.timeline or request.reading.period)
+    asked = bool(request.timeline or request.reading.period) or _stacks_dates(found, request)
     if request.reading.dates or not (asked or _has_loose_bands(found, request)):
-        return _without_quality_layers(found), []
+        return _each_alone(found, request)
     cube = cube_of(found)
     if len(cube.days) < 2 and all(len(own) == 1 for own in cube.tiles):
-        return _without_quality_layers(found), []
+        return _each_alone(found, request)
     if not asked and (request.bands or len(cube.days) < FEWEST_DATES):
         note = "Band files were gathered by tile and date; --dates none maps each alone."
         return _sorted([*_by_date(cube), *cube.others]), [note]
@@ -153,6 +179,21 @@ def batch_tiles(
     size = f"{len(cube.tiles):,} {'tiles' if len(cube.tiles) > 1 else 'tile'}"
     note = f"A cube of {size} on {len(cube.days):,} dates, with a map for each tile."
     return _sorted(_under_earlier_names(tiles, earlier)), [note, *notes]
+
+
+def _stacks_dates(tiles: Sequence[Tile], request: Request) -> bool:
+    """Whether the model is of two dates that were stacked, and the inputs are of just as many."""
+    fitted = max((band.date for band in request.bands), default=0)
+    return fitted > 1 and fitted == len({*_days([tile.source for tile in tiles])} - {None})
+
+
+def _each_alone(found: Sequence[Tile], request: Request) -> tuple[list[Tile], list[str]]:
+    tiles = _without_quality_layers(found)
+    names = sorted(PurePath(tile.source.place).name for tile in {*found} - {*tiles})
+    words = [match[2] for name in names if date_in(name) and (match := QUALITY_NAME.search(name))]
+    if not words or request.reading.mask_band or request.reading.dates:
+        return tiles, []
+    return tiles, [warning(unapplied(some_of(names, 3), words[0]))]
 
 
 def _without_quality_layers(tiles: Iterable[Tile]) -> list[Tile]:
@@ -195,7 +236,7 @@ def _series(cube: Cube, named: Collection[str]) -> tuple[list[Tile], list[str]]:
     """A scene for each tile. An undated file that the user has named joins those that it overlaps."""
     names, days, tiles = tile_names(cube), cube.days, []
     shared = set.intersection(*map(set, names))
-    undated = [t for t in cube.others if type(t.source) is RasterSource and not t.source.day]
+    undated = cube.undated
     beside = [t for t in undated if os.path.realpath(t.source.place) in named]
     grids = [tile.source.header()[0] for tile in beside]
     for own, words in zip(cube.tiles, names, strict=True):

@@ -1,6 +1,7 @@
 """Bands that are no measurements: the mask that `--mask-band` names, and quality flags."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -17,7 +18,7 @@ from rsclust.scenes.series.arranging import Offer
 # The whole of a band's name, so that `cloud_free_ndvi` is none.
 _FLAGS = re.compile(
     r"(?i)((cloud|clouds|shadow|data|valid|c|f|qa|quality)_?)?(mask|flags?)"
-    r"|clouds?(_?(prob\w*|score|cover))?|(pixel_|vi_|summary_?|detailed_?|state_|b)?(qa\d*|qc|quality)"
+    r"|clouds?(_?(prob\w*|score|cover))?|(pixel_|vi_|summary_?|detailed_?|state_|b)?(qa\d*|qai|qc|quality)"
     r"|(qa|qc|msk|quality)_\w+|(pixel_)?reliability|scl|cl[mp]|udm2?"
 )
 
@@ -49,6 +50,7 @@ def _masked(item: Item, request: Request, shared: Sequence[Quality] = ()) -> Ite
     product's own quality layers, which is then read by the user's values."""
     wanted, keep = str(request.mask_band), request.mask_keep
     found = [n for n, band in enumerate(item.bands) if _mentions(band.name, wanted)]
+    found = found or [n for n, asset in enumerate(item.assets) if _is_file_of(asset, wanted)]
     with suppress(InputError):
         found = choose_bands([wanted], item.bands, item.name)
     masks = [
@@ -65,6 +67,12 @@ def _masked(item: Item, request: Request, shared: Sequence[Quality] = ()) -> Ite
     return item._replace(assets=assets, masks=[*masks, *shared])
 
 
+def _is_file_of(asset: Asset, wanted: str) -> bool:
+    """FORCE's `_QAI.tif` describes its one band in other words."""
+    is_alone = asset.is_plain and asset.raster.count == 1 and not asset.raster.variable
+    return is_alone and _mentions(asset.raster.stem, wanted)
+
+
 def _name_of(mask: Quality) -> str:
     return PurePath(mask.file.place if isinstance(mask.file, Member) else mask.file.name).stem
 
@@ -75,28 +83,56 @@ def _mentions(name: str, wanted: str) -> bool:
 
 
 def without_flags(
-    name: str, chosen: list[Asset], request: Request, dates: int
+    name: str, offered: Sequence[Asset], chosen: list[Asset], request: Request, dates: int
 ) -> tuple[list[Asset], list[str]]:
     """The bands less any that are named as flags, unless they were asked for. Among several dates
     they cannot just be left out, as the clouds that they mark would spoil the map."""
+    if request.bands:
+        return chosen, _unused_flag_notes(offered, chosen, request)
     flags = _flags_among(chosen)
-    if request.bands or request.reading.bands or len(flags) in (0, len(chosen)):
+    if request.reading.bands or len(flags) in (0, len(chosen)):
         return chosen, []
     names, first = list_names([asset.band for asset in flags]), _plain_name(flags[0])
-    remedy = f"--mask-band {first} and its clear values, such as --mask-keep 0"
     if (dates > 1 or request.cube_days) and not request.mask_band:
         raise InputError(
             f"{name} has quality flags ({names}), which are not measurements; mask each date with "
-            f"{remedy}, or choose the other bands with --bands."
+            f"{_remedy(first)}, or choose the other bands with --bands."
         )
-    note = f"Left out as quality flags, and not applied: {names}"
-    return [asset for asset in chosen if asset not in flags], [
-        f"{note}." if request.mask_band else warning(f"{note}; to apply them, give {remedy}.")
-    ]
+    note = unapplied(names) if request.mask_band else warning(unapplied(names, first))
+    return [asset for asset in chosen if asset not in flags], [note]
+
+
+def _unused_flag_notes(
+    offered: Sequence[Asset], chosen: Sequence[Asset], request: Request
+) -> list[str]:
+    """A model takes only its own bands, and the clouds would be mapped without a word."""
+    if request.mask_band or request.reading.mask_band or request.reading.bands:
+        return []
+    if not (flags := [asset for asset in _flags_among(offered) if asset not in chosen]):
+        return []
+    return [warning(unapplied(list_names([asset.band for asset in flags]), _plain_name(flags[0])))]
+
+
+def unapplied(names: str, mask_band: str = "") -> str:
+    advice = f"; to apply them, give {_remedy(mask_band)}" if mask_band else ""
+    return f"Left out as quality flags, and not applied: {names}{advice}."
+
+
+def _remedy(mask_band: str) -> str:
+    return f"--mask-band {mask_band} and its clear values, such as --mask-keep 0"
 
 
 def _flags_among(assets: Sequence[Asset]) -> list[Asset]:
-    return [asset for asset in assets if asset.is_plain and _FLAGS.fullmatch(_plain_name(asset))]
+    """A band that is named after its file counts without the words that other files have too."""
+    plain = [asset for asset in assets if asset.is_plain]
+    stems = {asset.raster.stem for asset in plain}
+    files = Counter(word for stem in stems for word in set(name_words(stem)))
+
+    def is_flags(asset: Asset) -> bool:
+        own = [word for word in name_words(asset.band.name) if asset.band.named or files[word] < 2]
+        return bool(_FLAGS.fullmatch(_plain_name(asset)) or _FLAGS.fullmatch("_".join(own)))
+
+    return [*filter(is_flags, plain)]
 
 
 def _plain_name(asset: Asset) -> str:

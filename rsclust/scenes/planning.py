@@ -21,7 +21,7 @@ from rsclust.scenes.grids import Placed, covering_grid, grid_for, require_overla
 from rsclust.scenes.mask_bands import without_flags
 from rsclust.scenes.offer import offer_of
 from rsclust.scenes.plan import Date, Plan
-from rsclust.scenes.request import Request, refuse_dates
+from rsclust.scenes.request import FEWEST_DATES, Request, refuse_dates
 from rsclust.scenes.series.arranging import Offer
 from rsclust.scenes.timeline import Timeline
 from rsclust.settings.reading import Reading
@@ -72,7 +72,7 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
     one_date = _for_one_date(name, offer, request)
     chosen = [assets[n] for n in pick_bands(assets, one_date, name, offer.listed)]
     require_measurements(chosen)
-    chosen, flag_notes = without_flags(name, chosen, request, len(offer.dates))
+    chosen, flag_notes = without_flags(name, assets, chosen, request, len(offer.dates))
     bands = [asset.band for asset in chosen]
     dated = [band for band in bands if band.number <= len(first)]
     undated = [asset for asset in chosen if asset.band.number > len(first)]
@@ -233,7 +233,11 @@ def _require_on(grid: Grid, inputs: Sequence[Placed]) -> None:
 
 def _moved_bands(items: Sequence[Item]) -> list[str]:
     plain = (item for item in items if item.assets[0].is_plain)
-    return [note for item in plain for note in _moved([a.raster for a in item.assets], item.grid)]
+    notes = [note for item in plain for note in _moved([a.raster for a in item.assets], item.grid)]
+    notes = [*dict.fromkeys(notes)]
+    if len(notes) < FEWEST_DATES:
+        return notes
+    return [f"{notes[0]} The same holds for bands of {len(notes) - 1:,} more images."]
 
 
 def _series_grid(dates: Sequence[Placed], is_tiled: bool) -> Grid:

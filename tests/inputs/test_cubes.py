@@ -270,3 +270,46 @@ def test_three_landsat_paths_and_rows_make_one_map(cli, real_data):
     pixels = [sum(tile["pixels"].values()) for tile in records().values()]
     assert 2 * max(pixels) < np.count_nonzero(one.codes) < sum(pixels)
     assert one.notes.count("has no MTL file") == 1
+
+
+def test_a_tile_with_another_band_is_not_joined(cli, year):
+    for path in year.cut():
+        path.rename(str(path).replace("r1c1_EVI", "r1c1_SAVI"))
+    cli.fails("kmeans", "cube", "-o", "map.tif", saying=["evi", "savi", "the same bands"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("cube", "map_2023-09-01.tif"), ("run_2024-01-05", "map.tif")]
+)
+def test_a_map_in_the_cubes_folder_is_no_date(cli, year, folder, name):
+    year.cut(folder)
+    words = "kmeans", folder, "-k", 4
+    cli.ok(*words, "-o", (path := Path(folder, name)))
+    first = read(path)
+    assert f"no date of the cube: {name}" in cli.ok(*words, "-o", path, "--overwrite").stderr
+    assert_same(read(path), first)
+    cli.ok(*words, "--out-dir", "maps")
+    assert list(records()) == TILES
+
+
+def test_labels_do_not_take_the_date_of_the_cubes_folder(cli, year):
+    year.cut("run_2024-01-05")
+    write("run_2024-01-05/labels.tif", year.truth.astype("uint8"))
+    assert len(cli.map("kmeans", "run_2024-01-05", "-k", 4).model["recipe"]["bands"]) == 16
+
+
+def test_a_model_of_two_stacked_dates_maps_each_tile(cli, year):
+    year.cut(only=lambda tile, n: n < 2)
+    one = cli.map("kmeans", "cube", "-k", 4)
+    cli.ok("apply", one.model_path, "cube", "--out-dir", "maps")
+    assert list(records()) == TILES
+    assert_same(mosaic()[0], one.codes)
+
+
+def test_coarser_bands_are_noted_once(cli, year):
+    for path in year.cut():
+        if "NDVI" in path.name:
+            with rasterio.open(path) as file:
+                pixels, coarse = file.read(1)[::2, ::2], file.transform * rasterio.Affine.scale(2)
+            write(path, pixels, transform=coarse, nodata=0)
+    assert cli.map("kmeans", "cube", "-k", 4).notes.count("had another grid") == 1

@@ -111,3 +111,49 @@ def test_a_cbers_cube_with_its_cloud_mask(cli, real_data):
     cli.fails(*words, "-o", "map.tif", saying="--mask-band CMASK")
     found = cli.map(*words, "--mask-band", "CMASK", "--mask-keep", 0)
     assert len(found.model["recipe"]["bands"]) == 4 * 14
+
+
+@pytest.mark.parametrize("name", ["{band}/{tile}_{day}.tif", "{tile}/{band}/{day}.tif"])
+def test_bands_may_be_named_by_their_folders(cli, year, name):
+    year.cut(name=name, mask="CLOUD")
+    cli.fails("kmeans", "cube", "-o", "map.tif", saying="--mask-band CLOUD")
+    whole = cli.map("kmeans", *year.whole(), "-k", 4)
+    assert_same(cli.map("kmeans", "cube", "-k", 4, *MASK).codes, whole.codes)
+    cli.ok("apply", whole.model_path, "cube", *MASK, "--out-dir", "maps")
+    assert_same(mosaic()[0], whole.codes)
+
+
+@pytest.mark.parametrize("names", [["Quality assurance information"], None])
+def test_a_mask_may_be_named_by_its_file(cli, year, names):
+    for day, pixels, clouds in zip(year.days, year.pixels, year.clouds, strict=True):
+        write(f"cube/{day:%Y%m%d}_LEVEL2_SEN2A_BOA.tif", pixels, names=BANDS)
+        write(f"cube/{day:%Y%m%d}_LEVEL2_SEN2A_QAI.tif", clouds * np.int16(4), names=names)
+    cli.fails("kmeans", "cube", "-o", "map.tif", saying="--mask-band")
+    found = cli.map("kmeans", "cube", "-k", 4, "--mask-band", "QAI", "--mask-keep", 0)
+    assert_same(found.codes, cli.map("kmeans", *year.whole(), "-k", 4).codes)
+
+
+@pytest.mark.parametrize("mask", ["SCL", "CLOUD"])
+def test_a_batch_of_single_dates_warns_of_masks_that_it_does_not_apply(cli, year, mask):
+    for path in year.cut(name="{tile}_{day}_{band}.tif", mask=mask, only=lambda tile, n: n < 2):
+        path.rename(str(path).replace("NDVI", "B08").replace("EVI", "B04"))
+    words = "kmeans", "cube", "-k", 4, "--quiet", "--out-dir"
+    assert f"--mask-band {mask}" in cli.ok(*words, "cloudy").stderr
+    assert "not applied" not in cli.ok(*words, "maps", "--mask-band", mask, "--mask-keep", 0).stderr
+
+
+def test_a_model_without_a_mask_warns_of_the_cubes(cli, year):
+    whole = cli.map("kmeans", *year.whole(), "-k", 4)
+    year.cut(mask="CLOUD")
+    words = "apply", whole.model_path, "cube", "--allow-poor-fit"
+    assert "--mask-band CLOUD" in cli.map(*words).notes
+    assert "not applied" not in cli.map(*words, "--mask-band", "none").notes
+
+
+def test_a_netcdf_variable_is_the_mask_in_either_case(cli, year):
+    xarray = pytest.importorskip("xarray")
+    layers = {"EVI": year.pixels[0, 0], "NDVI": year.pixels[0, 1], "SCL": year.clouds[0]}
+    variables = {name: (("y", "x"), plane.astype("int16")) for name, plane in layers.items()}
+    xarray.Dataset(variables).to_netcdf("scene.nc")
+    found = cli.map("kmeans", "scene.nc", "-k", 4, "--mask-band", "scl", "--mask-keep", 0)
+    assert np.count_nonzero(found.codes == 0) == year.clouds[0].sum()

@@ -238,11 +238,14 @@ def _recurring_words(
         file for own in by_image.values() for file in {assets[n].raster for n in own}
     )
 
+    folders = _folder_words(assets, by_image)
+
     def words_of(asset: Asset) -> list[str]:
         file = asset.raster
         if file.variable or asset.band.named:
             return name_words(file.variable or asset.band.name)
-        return name_words(file.stem) + [f"{asset.number:04}"] * (file.count > 1 == own_days[file])
+        number = [f"{asset.number:04}"] * (file.count > 1 == own_days[file])
+        return [*folders.get(file.name, ()), *name_words(file.stem), *number]
 
     words = {n: words_of(assets[n]) for own in by_image.values() for n in own}
     recurring = set.intersection(*({w for n in own for w in words[n]} for own in by_image.values()))
@@ -250,6 +253,20 @@ def _recurring_words(
         words = {position: [*dict.fromkeys(own)] for position, own in words.items()}
     recurring.difference_update(of_tile)
     return {n: tuple(word for word in own if word in recurring) for n, own in words.items()}
+
+
+def _folder_words(
+    assets: Sequence[Asset], by_image: Mapping[Image, list[int]]
+) -> dict[str, list[str]]:
+    """Where the files of an image have one name, as in NDVI/ and CLOUD/, their folders tell them."""
+    words = {}
+    for own in by_image.values():
+        paths = {name: PurePath(name) for name in (assets[n].raster.name for n in own)}
+        if len({path.name for path in paths.values()}) < len(paths):
+            shared = set.intersection(*(set(path.parts) for path in paths.values()))
+            for name, path in paths.items():
+                words[name] = name_words("/".join(p for p in path.parts[:-1] if p not in shared))
+    return words
 
 
 def _with_repeats(
@@ -290,6 +307,24 @@ def _require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
                     f"By their names, the inputs of {day} ({names[0]}) and {image.day} "
                     f"({names[1]}) are different layers; if they are one, list the dates with --dates."
                 )
+
+
+def _require_tiles_alike(assets: Sequence[Asset], found: Arrangement) -> None:
+    """A band's word that one tile lacks does not recur, and so cannot keep the bands apart."""
+    rows = {image.tile: row for image, row in zip(found.images, found.table, strict=True)}
+    first, *others = ([assets[n] for n in row] for row in rows.values())
+    for row in others:
+        for one, other, asset in zip(_own_layers(first), _own_layers(row), row, strict=True):
+            if one and other and one.isdisjoint(other):
+                raise UnevenDatesError(
+                    f"By its name, {asset.raster.name} holds {' '.join(sorted(other))} where other "
+                    f"tiles have {' '.join(sorted(one))}; give every tile the same bands."
+                )
+
+
+def _own_layers(row: Sequence[Asset]) -> list[set[str]]:
+    of_tile = set.intersection(*(set(layer_words(PurePath(a.raster.name).stem)) for a in row))
+    return [_layer(asset) - of_tile for asset in row] if len(row) > 1 else [set()]
 
 
 def _contents(assets: Sequence[Asset], positions: Sequence[int]) -> dict[Raster, list[object]]:
@@ -358,6 +393,7 @@ def _chosen(
         found = _arrange(name, assets, images, positions, request)
         if not reading.dates and (named or not reading.band_names):
             _require_same_layers(assets, found)
+            _require_tiles_alike(assets, found)
         return found if named else found._replace(bands=renamed(found.bands, reading))
 
     positions: Sequence[int] = range(len(assets))
