@@ -27,6 +27,7 @@ from rsclust.scenes.class_map import is_class_map
 from rsclust.scenes.grids import by_ground
 from rsclust.scenes.mask_bands import unapplied
 from rsclust.scenes.request import FEWEST_DATES, Request
+from rsclust.scenes.series.dating import recurring_dates
 
 # Footprints of one Landsat path and row differ by a few percent, and neighbours share up to 60%.
 _ONE_TILE = 0.8
@@ -97,10 +98,11 @@ def _usable(found: Sequence[Source], request: Request) -> list[Source]:
 
 
 def _days(sources: Sequence[Source]) -> list[date | None]:
-    """An earlier map has no date, and a folder of dated files gives its own to no other."""
+    """An earlier map has no date, and a folder of dated files gives none to a stray file."""
     named = {s.place: date_in(os.path.basename(s.place)) for s in sources}
     homes = {os.path.dirname(place) for place, day in named.items() if day}
     homes |= {str(parent) for home in homes for parent in PurePath(home).parents}
+    recurring = recurring_dates(place for place, day in named.items() if not day)
 
     def day_of(source: Source) -> date | None:
         if type(source) is not RasterSource:
@@ -108,7 +110,8 @@ def _days(sources: Sequence[Source]) -> list[date | None]:
         stem, _ = os.path.splitext(place := source.place)
         if os.path.exists(f"{stem}.model.json") and is_class_map(place):
             return None
-        return named[place] or (None if os.path.dirname(place) in homes else source.day)
+        day = named[place] or recurring.get(place)
+        return day or (None if os.path.dirname(place) in homes else source.day)
 
     return [*map(day_of, sources)]
 
@@ -189,7 +192,8 @@ def _stacks_dates(tiles: Sequence[Tile], request: Request) -> bool:
 
 def _each_alone(found: Sequence[Tile], request: Request) -> tuple[list[Tile], list[str]]:
     tiles = _without_quality_layers(found)
-    names = sorted(PurePath(tile.source.place).name for tile in {*found} - {*tiles})
+    dropped = {tile.source.place for tile in found} - {tile.source.place for tile in tiles}
+    names = sorted(map(os.path.basename, dropped))
     words = [match[2] for name in names if date_in(name) and (match := QUALITY_NAME.search(name))]
     if not words or request.reading.mask_band or request.reading.dates:
         return tiles, []

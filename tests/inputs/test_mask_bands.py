@@ -126,8 +126,9 @@ def test_bands_may_be_named_by_their_folders(cli, year, name):
 @pytest.mark.parametrize("names", [["Quality assurance information"], None])
 def test_a_mask_may_be_named_by_its_file(cli, year, names):
     for day, pixels, clouds in zip(year.days, year.pixels, year.clouds, strict=True):
-        write(f"cube/{day:%Y%m%d}_LEVEL2_SEN2A_BOA.tif", pixels, names=BANDS)
-        write(f"cube/{day:%Y%m%d}_LEVEL2_SEN2A_QAI.tif", clouds * np.int16(4), names=names)
+        stem = f"cube/{day:%Y%m%d}_LEVEL2_{('SEN2A', 'SEN2B', 'LND08')[day.month % 3]}"
+        write(f"{stem}_BOA.tif", pixels, names=BANDS)
+        write(f"{stem}_QAI.tif", clouds * np.int16(4), names=names)
     cli.fails("kmeans", "cube", "-o", "map.tif", saying="--mask-band")
     found = cli.map("kmeans", "cube", "-k", 4, "--mask-band", "QAI", "--mask-keep", 0)
     assert_same(found.codes, cli.map("kmeans", *year.whole(), "-k", 4).codes)
@@ -157,3 +158,23 @@ def test_a_netcdf_variable_is_the_mask_in_either_case(cli, year):
     xarray.Dataset(variables).to_netcdf("scene.nc")
     found = cli.map("kmeans", "scene.nc", "-k", 4, "--mask-band", "scl", "--mask-keep", 0)
     assert np.count_nonzero(found.codes == 0) == year.clouds[0].sum()
+
+
+def test_a_mask_may_have_its_date_from_its_folder_alone(cli, year):
+    for path in year.cut(name="{day}/{day}_{band}.tif", mask="CLOUD", side=(48, 72)):
+        if "CLOUD" in path.name:
+            path.rename(path.with_name("cloud.tif"))
+    cli.fails("kmeans", "cube", "-o", "map.tif", saying="--mask-band cloud")
+    whole = cli.map("kmeans", *year.whole(), "-k", 4)
+    assert_same(cli.map("kmeans", "cube", "-k", 4, *MASK).codes, whole.codes)
+
+
+def test_a_stack_of_dates_for_each_band_is_named_by_its_file(cli, year):
+    layers = {"EVI": year.pixels[:, 0], "NDVI": year.pixels[:, 1], "CLOUD": year.clouds}
+    files = [
+        write(f"farm_{name}.tif", pixels.astype("uint16"), names=[*map(str, year.days)])
+        for name, pixels in layers.items()
+    ]
+    cli.fails("kmeans", *files, "-o", "map.tif", saying="--mask-band CLOUD")
+    whole = cli.map("kmeans", *year.whole(), "-k", 4)
+    assert_same(cli.map("kmeans", *files, "-k", 4, *MASK).codes, whole.codes)

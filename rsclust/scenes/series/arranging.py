@@ -30,6 +30,8 @@ Key = tuple[Words, int]
 _SAME_TILE = 0.9
 # What software calls the one band of any file.
 _ANY_BAND = {"band1", "band", "data", "value", "gray", "grey", "z"}
+# FORCE names the files of one layer by each date's satellite.
+_SATELLITE = re.compile(r"(?i)SEN2[A-D]|LND0\d")
 # Inputs that share less than this cannot be bands of each other.
 _NO_STACK = 0.2
 
@@ -239,11 +241,13 @@ def _recurring_words(
     )
 
     folders = _folder_words(assets, by_image)
+    several = own_days.total() > len(by_image)  # Some image has several files.
 
     def words_of(asset: Asset) -> list[str]:
         file = asset.raster
         if file.variable or asset.band.named:
-            return name_words(file.variable or asset.band.name)
+            # Stacks whose bands are named by their dates alone differ only in their files' names.
+            return name_words(file.variable or asset.band.name) or name_words(file.stem) * several
         number = [f"{asset.number:04}"] * (file.count > 1 == own_days[file])
         return [*folders.get(file.name, ()), *name_words(file.stem), *number]
 
@@ -292,7 +296,7 @@ def _layer(asset: Asset) -> set[str]:
     own = set(layer_words(asset.raster.variable or band.name * band.named)) - _ANY_BAND
     if band.meaning:
         return {band.meaning}
-    return own or set(layer_words(path.stem) or layer_words(path.parent.name))
+    return own or set(layer_words(_SATELLITE.sub("", path.stem)) or layer_words(path.parent.name))
 
 
 def _require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
@@ -368,7 +372,7 @@ def _named(bands: Sequence[Band], keys: Sequence[Key]) -> list[Band]:
             own = [word for word in words if word not in shared or band.meaning in CHANNELS]
             name = "_".join(own) if own and not "".join(own).isdigit() else str(number)
         meaning = band.meaning or meaning_of(name)
-        is_named = band.named and not name.isdigit()
+        is_named = band.named and bool(name_words(band.name)) and not name.isdigit()
         named.append(
             replace(band, name=name, number=number, named=is_named, meaning=meaning, date=0)
         )

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import PurePath
 
@@ -45,7 +45,21 @@ def stated_dates(assets: Sequence[Asset]) -> tuple[Days, str]:
         return [None] * len(days), ""
     if not any(days):
         return [date_in_folders(asset.raster.name) for asset in assets], "folder names"
+    names = [asset.raster.name for asset in assets]
+    of_folder = recurring_dates(name for name, day in zip(names, days, strict=True) if not day)
+    days = [day or of_folder.get(name) for name, day in zip(names, days, strict=True)]
+    origins += ["folder names"] * bool(of_folder)
     return days, " and ".join(filter(None, dict.fromkeys(origins)))
+
+
+def recurring_dates(paths: Iterable[str]) -> dict[str, date]:
+    """A name that recurs in the folders of several dates, as cloud.tif may, takes theirs."""
+    namesakes = defaultdict[str, dict[str, date]](dict)
+    for path in set(paths):
+        if day := date_in_folders(path):
+            namesakes[PurePath(path).name][path] = day
+    several = (own for own in namesakes.values() if len(set(own.values())) > 1)
+    return {path: day for own in several for path, day in own.items()}
 
 
 def _are_serial_numbers(days: Days, assets: Sequence[Asset]) -> bool:
