@@ -21,7 +21,7 @@ from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Caller, Job
-from rsclust.settings.maps import Polygonizing, Recoding, SampleDesign, Smoothing, Zonal
+from rsclust.settings.maps import Correcting, Polygonizing, Recoding, SampleDesign, Smoothing, Zonal
 from rsclust.settings.methods import Method
 from rsclust.settings.output import Layers, Output
 from rsclust.settings.reading import Suitability
@@ -177,6 +177,13 @@ def edit(
     return run_command(name, [maps], [change, *settings])
 
 
+def correct(
+    maps: Inputs, corrections: Correcting, *settings: Given
+) -> EditReport | BatchReport | RasterArray:
+    """Paint polygons or another map into class maps. Takes Output, Backdrop and MapReading."""
+    return run_command("correct", [maps], [corrections, *settings])
+
+
 def decompose(inputs: Inputs, *settings: Given) -> dict[str, Any] | BatchReport | RasterArray:
     """Write a PolSAR decomposition. Takes Output, Decomposition and Reading."""
     return run_command("decompose", [inputs], settings)
@@ -209,9 +216,9 @@ def sample(class_map: Inputs, design: SampleDesign, *settings: Given) -> dict[st
     return run_command("sample", [class_map], [design, *settings])
 
 
-def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport:
+def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport | EditReport:
     """The hectares of every class in every zone. Takes MapReading. Without an output, the report
-    holds the table as `rows`."""
+    holds the table as `rows`, and `DataFrame(report)` is that table."""
     return run_command("zonal", [maps], [zones, *settings])
 
 

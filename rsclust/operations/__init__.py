@@ -131,6 +131,14 @@ JOBS = {
             {"Smoothing": [maps.Smoothing], **_EDITING},
         ),
         Command(
+            "correct MAP...",
+            "Paint polygons, or another map, into a class map.\n\n"
+            "Classes are matched by name, so the same file corrects any later map. A polygon with "
+            "a class\nin its field `from` replaces only that class.",
+            ["map.tif --with fixes.gpkg -o final.tif", "map.tif --with split.tif -o final.tif"],
+            {"Corrections": [maps.Correcting], **_EDITING},
+        ),
+        Command(
             "polygonize MAP...",
             "Write a polygon for each region of a class map.\n\n"
             "Several tiles, or a batch's folder, give one layer without seams.",
@@ -145,6 +153,7 @@ JOBS = {
             [
                 "map.tif --zones districts.gpkg --zone-field name -o areas.csv",
                 "crops.tif --zones fields.shp -o fields_with_crop.gpkg",
+                "crops.tif --zones fields.shp -o parcels.tif",
             ],
             {"Zones": [maps.Zonal], "Input": [MapReading]},
         ),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from rsclust.core.legend import Legend
+from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.formats.vector.digests import digest
 from rsclust.report.results import EditReport
 from rsclust.run.maps import open_map, survey_maps
@@ -18,6 +18,8 @@ from rsclust.settings.job import Job
 from rsclust.settings.maps import Backdrop
 from rsclust.settings.output import Output
 from rsclust.settings.reading import MapReading
+
+NODATA_WORDS = ("nodata", "no data")
 
 Editor = Callable[[ClassMap, Scene, Legend], Work]
 """Takes a map, the scene that shows it with any neighbours, and the classes of all the maps."""
@@ -68,6 +70,13 @@ class Edit(Operation):
         pictures = pictures_with(job[Backdrop].imagery, written.counts["map"], written.engine)
         yield PAGE, report.html(pictures, self.name, job.command)
         return report
+
+
+def legend_like(raster: ClassMap, classes: Sequence[MapClass]) -> Legend:
+    """These classes, with the map's own nodata if it has one that is none of them."""
+    new = Legend.of(classes, raster.holds_clusters)
+    keeps = raster.missing <= MAX_CODE and raster.missing not in new.codes
+    return Legend(new.classes, raster.missing, new.clusters) if keeps else new
 
 
 def _editing(editor: Editor, legend: Legend, scene: Scene, own: Any, detailed: bool) -> Work:

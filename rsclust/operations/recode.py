@@ -22,7 +22,7 @@ from rsclust.formats.vector.tables import Table, is_csv, read_table
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.model.recoding import Entry, recoded, recoded_model
-from rsclust.operations.editing import Edit, Editor
+from rsclust.operations.editing import NODATA_WORDS, Edit, Editor
 from rsclust.readers.source import Inputs
 from rsclust.run.ledger import FolderState
 from rsclust.run.operation import Files, Prepared, Work
@@ -42,7 +42,6 @@ _CODE = ("oldcode", "old", "from", "cluster", "oldvalue", "oldclass", *_OLD_OR_N
 _NEW_CODE = ("newcode", "new", "to", "newvalue", "newclass", *_OLD_OR_NEW)
 _NAME = ("newname", "name", "classname", "label")
 _COLOUR = ("newcolour", "newcolor", "colour", "color")
-_NODATA_WORDS = ("nodata", "no data")
 
 
 def recode(maps: Inputs, job: Job) -> Any:
@@ -230,7 +229,7 @@ def _entry(path: str, table: Table, row: int, code_key: str) -> Entry:
     ]
     names = [*cells(_NAME[:1]), *worded, *cells(_NAME[1:])]
     targets = [cell for cell in targets if cell not in worded]
-    drops = any(cell.casefold() in _NODATA_WORDS for cell in (*targets[:1], *names[:1]))
+    drops = any(cell.casefold() in NODATA_WORDS for cell in (*targets[:1], *names[:1]))
     new_code = as_code(targets[0]) if targets and not drops else None
     colour = next(iter(cells(_COLOUR)), None)
     if colour and not (parsed := _as_colour(colour)):

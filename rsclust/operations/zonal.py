@@ -1,62 +1,48 @@
 """`zonal`: the hectares of every class in every zone."""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from rsclust.core.block import Block, Status
 from rsclust.core.errors import InputError, warning
-from rsclust.core.grid import Window
-from rsclust.core.legend import MAX_CODE
 from rsclust.core.limits import MAX_PRINTED_ROWS, ZONE_SIZES_MEMORY_BYTES
 from rsclust.formats.crs import extent_text, grid_extent_text
+from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.polygons import coordinates
 from rsclust.formats.vector.writer import VECTOR_FORMATS
-from rsclust.formats.vector.zones import Zones, read_zones, zones_with
-from rsclust.kernels.coverage import GRAIN, covered_classes
+from rsclust.formats.vector.zones import Zones, painting_order, read_zones, zones_with
 from rsclust.kernels.jit import load_linker_in_background
+from rsclust.operations.editing import Edit, legend_like
 from rsclust.readers.source import Inputs
 from rsclust.report import html
-from rsclust.report.results import Report
+from rsclust.report.results import EditReport, Report
 from rsclust.report.text import MOST_ROWS, counted, csv_text, hectares, percent, printable, table
-from rsclust.run.operation import Files
-from rsclust.run.runner import run_on_map
+from rsclust.run.maps import map_paths
+from rsclust.run.operation import Files, Prepared, Work
+from rsclust.run.runner import run, run_on_scene
 from rsclust.scenes.blocks import Engine
-from rsclust.scenes.cell_area import CellAreas
-from rsclust.scenes.class_map import ClassMap
+from rsclust.scenes.class_map import ClassMap, load_map
+from rsclust.scenes.confidence import confidence_files, open_confidence
 from rsclust.scenes.labels import no_crs_note
+from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.scene import Scene
-from rsclust.scenes.zone_outlines import ZoneOutlines
+from rsclust.scenes.zone_tally import UNMAPPED, ZoneAreas, ZoneTally, rounded
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Zonal
-
-UNMAPPED = MAX_CODE + 1
-_VALUES = UNMAPPED + 1
-_ZONES_AT_ONCE = 128
-_MOST_UNSUMMED = 1 << 20
-_RESULT_BYTES = 8
-_RECORD = np.dtype([("key", np.int64), ("size", np.float64)])
-
-
-class ZoneAreas(NamedTuple):
-    """Rows in order of zone and code, as columns. `zones` are positions among all zones."""
-
-    zones: np.ndarray
-    codes: np.ndarray
-    sizes: np.ndarray
-    shares: np.ndarray
-
-    def rows(self) -> Iterator[tuple[int, int, float, float]]:
-        return zip(*(column.tolist() for column in self), strict=True)
+from rsclust.settings.output import Output
+from rsclust.settings.reading import MapReading
 
 
 class ClassArea(Struct, kw_only=True, omit_defaults=True):
-    """`code` is None for the unmapped rest. `pixels` stands in where hectares are unknown."""
+    """`code` is None for the unmapped rest. `pixels` stands in where hectares are unknown.
+    `mean_conf` is that of the whole zone."""
 
     zone: str | None = None
     code: int | None
@@ -64,6 +50,7 @@ class ClassArea(Struct, kw_only=True, omit_defaults=True):
     area_ha: float | None
     share: float | None
     pixels: float | None = None
+    mean_conf: float | None = None
 
     @classmethod
     def of(
@@ -90,6 +77,14 @@ class ZonalReport(Report, kw_only=True):
     rows: list[ClassArea] | None
     notes: list[str]
 
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """The rows, from which pandas makes a frame."""
+        if self.rows is None:
+            raise TypeError(f"the table is in {self.output}; leave out the output to get its rows")
+        spare = ("pixels", "mean_conf")
+        idle = {name for name in spare if all(getattr(row, name) is None for row in self.rows)}
+        return ({k: v for k, v in asdict(row).items() if k not in idle} for row in self.rows)
+
     def text(self) -> str:
         if self.rows is not None:
             return table(self._table(), 3)
@@ -112,13 +107,22 @@ class ZonalReport(Report, kw_only=True):
             return [code, entry.name, percent(entry.share), hectares(size)]
 
         heading: list[object] = ["Code", "Class", "Share", unit]
-        if self.rows is not None:
-            return [["Zone", *heading], *([row.zone, *cells(row)] for row in self.rows)]
-        return [heading, *map(cells, self.classes)]
+        if self.rows is None:
+            return [heading, *map(cells, self.classes)]
+        lines = [["Zone", *heading], *([row.zone, *cells(row)] for row in self.rows)]
+        if any(row.mean_conf is not None for row in self.rows):
+            means = ("" if row.mean_conf is None else f"{row.mean_conf:.2f}" for row in self.rows)
+            for line, mean in zip(lines, ["Zone's confidence", *means], strict=True):
+                line.append(mean)
+        return lines
 
 
 def _csv(
-    tables: Iterable[ZoneAreas], zones: Sequence[str], names: Mapping[int, str], in_hectares: bool
+    tables: Iterable[ZoneAreas],
+    zones: Sequence[str],
+    names: Mapping[int, str],
+    in_hectares: bool,
+    means: np.ndarray | None,
 ) -> Iterator[str]:
     """The table in pieces. There may be millions of rows, so each name is made safe only once."""
 
@@ -130,21 +134,24 @@ def _csv(
     }
     zones = list(map(cells, zones))
     mark = "" if all(map(str.isascii, [*zones, *classes.values()])) else "\ufeff"
-    yield f"{mark}zone,code,name,area_ha,share{'' if in_hectares else ',pixels'}\n"
-    line = "{0},{1},{2},{3}\n" if in_hectares else "{0},{1},,{3},{2}\n"
+    more = ",pixels" * (not in_hectares) + ",mean_conf" * (means is not None)
+    yield f"{mark}zone,code,name,area_ha,share{more}\n"
+    line = "{0},{1},{2},{3}{4}\n" if in_hectares else "{0},{1},,{3},{2}{4}\n"
+    ends = [""] * len(zones) if means is None else [f",{m}" if m == m else "," for m in means]
     for part in tables:
         yield "".join(
-            line.format(zones[zone], classes[code], size, share if size else "")
+            line.format(zones[zone], classes[code], size, share if size else "", ends[zone])
             for zone, code, size, share in part.rows()
         )
 
 
 class _Digest:
-    """What is kept of the rows as they pass: sums by class, and each zone's majority."""
+    """What is kept of the rows as they pass: sums by class, and each zone's two largest classes."""
 
     def __init__(self, zones: int) -> None:
         self.by_class = np.zeros(UNMAPPED + 1)
         self.majority, self.share = np.full(zones, UNMAPPED), np.full(zones, np.nan)
+        self.second, self.second_share = self.majority.copy(), self.share.copy()
         self.unmapped = np.zeros(zones)
 
     def add(self, part: ZoneAreas) -> ZoneAreas:
@@ -152,52 +159,105 @@ class _Digest:
         np.add.at(self.by_class, codes, sizes)
         rest = codes == UNMAPPED
         self.unmapped[zones[rest]] = shares[rest]
-        zones, codes, shares = zones[~rest], codes[~rest], shares[~rest]
-        np.fmax.at(self.share, zones, shares)
-        leads = shares == self.share[zones]
-        np.minimum.at(self.majority, zones[leads], codes[leads])
+        for winners, largest in (self.majority, self.share), (self.second, self.second_share):
+            zones, codes, shares = zones[~rest], codes[~rest], shares[~rest]
+            np.fmax.at(largest, zones, shares)
+            leads = shares == largest[zones]
+            np.minimum.at(winners, zones[leads], codes[leads])
+            rest = codes == winners[zones]
         return part
 
     def fields(self, names: dict[int, str]) -> dict[str, np.ndarray]:
-        named = [None if code == UNMAPPED else names[code] for code in self.majority.tolist()]
+        def named(codes: np.ndarray) -> np.ndarray:
+            return np.array([None if c == UNMAPPED else names[c] for c in codes.tolist()], object)
+
         return {
-            "majority": np.array(named, object),
+            "majority": named(self.majority),
             "maj_code": np.ma.masked_equal(self.majority.astype(np.int32), UNMAPPED),
             "maj_share": self.share,
             "unmapped": self.unmapped,
+            "runner_up": named(self.second),
+            "run_code": np.ma.masked_equal(self.second.astype(np.int32), UNMAPPED),
+            "run_share": self.second_share,
         }
 
     def classes(self, names: dict[int, str], in_hectares: bool) -> list[ClassArea]:
         codes = np.flatnonzero(self.by_class)
         sizes = self.by_class[codes]
-        columns = codes.tolist(), _rounded(sizes).tolist(), _rounded(sizes / sizes.sum()).tolist()
+        columns = codes.tolist(), rounded(sizes).tolist(), rounded(sizes / sizes.sum()).tolist()
         return [
             ClassArea.of(None, code, names[code], size, share, in_hectares)
             for code, size, share in zip(*columns, strict=True)
         ]
 
 
-def zonal(maps: Inputs, job: Job) -> ZonalReport:
-    target = job[Zonal].output
-    if target and Path(target).suffix.lower() not in (".csv", *VECTOR_FORMATS):
+def zonal(maps: Inputs, job: Job) -> ZonalReport | EditReport:
+    settings = job[Zonal]
+    suffix = Path(target := settings.output or "").suffix.lower()
+    if target and suffix not in (".csv", ".tif", ".tiff", *VECTOR_FORMATS):
         raise InputError(
-            f"{target} is neither a table nor a vector file; end it in one of "
-            f".csv, {', '.join(VECTOR_FORMATS)}."
+            f"{target} is no table, map or vector file; end it in one of "
+            f".csv, .tif, {', '.join(VECTOR_FORMATS)}."
         )
     load_linker_in_background()
-    return run_on_map(_zonal, maps, job)
+    if suffix in (".tif", ".tiff"):
+        settings.refuse("has no place in a map of parcels, only in a table or layer", "confidence")
+        return run(Parcels(job.adding(Output(output=target, overwrite=settings.overwrite))), maps)
+    paths = map_paths(maps)
+    layers = confidence_files(settings.confidence, paths) if settings.confidence else []
+
+    def opened() -> ClassMap:
+        scene = load_map(paths, job[MapReading])
+        scene.own_files = layers  # No output may replace them.
+        return scene
+
+    return run_on_scene(partial(_zonal, layers), opened, job)
 
 
-def _zonal(scene: ClassMap, job: Job, engine: Engine) -> Files:
+class Parcels(Edit):
+    """A map in which each zone has its majority class. All tiles of a batch are read as one."""
+
+    name = "zonal"
+
+    def prepare(self, pool: ScenePool) -> Prepared:
+        zones = read_zones(self.job[Zonal], by_feature=True)
+        order = painting_order(zones.shapes)
+        zones = zones._replace(names=[zones.names[n] for n in order], shapes=zones.shapes[order])
+        with (
+            pool[0].open(self.open) as scene,
+            tempfile.SpooledTemporaryFile(ZONE_SIZES_MEMORY_BYTES) as spill,
+        ):
+            assert isinstance(scene, ClassMap)
+            tally, digest = ZoneTally(scene, zones, spill), _Digest(len(order))
+            tally.count(pool.engine)
+            if not tally.present[:UNMAPPED].any():
+                raise _miss(zones, scene)
+            for part in tally.tables():
+                digest.add(part)
+            present = np.flatnonzero(tally.present[:UNMAPPED]).tolist()
+            legend = legend_like(scene, scene.legend(present).classes)
+            self.notes += [*zones.notes, *_notes(scene, zones, digest, in_hectares=True)]
+        codes = np.append(UNMAPPED, digest.majority)
+        values = np.where(codes == UNMAPPED, legend.nodata or 0, codes).astype(legend.dtype)
+        layout, mapped = OutputLayout.of_map(legend, scene.tags), digest.majority != UNMAPPED
+        work = Work([layout], lambda w, _: ([tally.outlines.painted(w, values, mapped)], {}))
+        # `zonal` has no --out-dir or --scheduler, so this never has to pickle.
+        return self.prepared(lambda *_: work, layout, self.name)
+
+
+def _zonal(layers: list[str], scene: ClassMap, job: Job, engine: Engine) -> Files:
     settings = job[Zonal]
     target = Path(settings.output) if settings.output else None
     to_vector = target is not None and target.suffix.lower() != ".csv"
     zones = read_zones(settings, by_feature=to_vector)
     with tempfile.SpooledTemporaryFile(ZONE_SIZES_MEMORY_BYTES) as spill:
-        tally = _ZoneTally(scene, zones, spill)
-        tally.count(engine)
+        tally = ZoneTally(scene, zones, spill)
+        with open_confidence(layers, scene) if layers else nullcontext() as confidence:
+            means = tally.count(engine, confidence)
         if not tally.present.any():
             raise _miss(zones, scene)
+        if means is not None and tally.present[:UNMAPPED].any() and np.isnan(means).all():
+            raise InputError(f"{layers[0]} has no value in any zone; give this map's --confidence.")
         codes = np.flatnonzero(tally.present[:UNMAPPED]).tolist()
         scene.listed(codes)  # Refuses more values than a class map has.
         names = {code: scene.names.get(code, str(code)) for code in codes} | {UNMAPPED: "unmapped"}
@@ -210,15 +270,16 @@ def _zonal(scene: ClassMap, job: Job, engine: Engine) -> Files:
             )
             notes.append(warning(f"{doubt}: {zones.listing(unplaced)}."))
         if not target:
-            rows = _rows(tables, zones, names, in_hectares)
+            rows = _rows(tables, zones, names, in_hectares, means)
         elif to_vector:
             for _ in tables:
                 pass
-            layer, said = zones_with(target, zones.layer, digest.fields(names))
+            fields = digest.fields(names) | ({} if means is None else {"mean_conf": means})
+            layer, said = zones_with(target, zones.layer, fields)
             notes += said
             yield target, layer
         else:
-            yield target, _csv(tables, zones.names, names, in_hectares)
+            yield target, _csv(tables, zones.names, names, in_hectares, means)
     return ZonalReport(
         map=scene.name,
         zones=len(zones.names),
@@ -239,14 +300,20 @@ def _miss(zones: Zones, scene: Scene) -> InputError:
 
 
 def _rows(
-    tables: Iterator[ZoneAreas], zones: Zones, names: dict[int, str], in_hectares: bool
+    tables: Iterator[ZoneAreas],
+    zones: Zones,
+    names: dict[int, str],
+    in_hectares: bool,
+    means: np.ndarray | None,
 ) -> list[ClassArea]:
     rows: list[ClassArea] = []
     for part in tables:
-        rows += (
-            ClassArea.of(zones.names[zone], code, names[code], size, share, in_hectares)
-            for zone, code, size, share in part.rows()
-        )
+        for zone, code, size, share in part.rows():
+            rows.append(
+                ClassArea.of(zones.names[zone], code, names[code], size, share, in_hectares)
+            )
+            if means is not None and not np.isnan(means[zone]):
+                rows[-1].mean_conf = float(means[zone])
         if len(rows) > MAX_PRINTED_ROWS:
             raise InputError(
                 f"The table has over {MAX_PRINTED_ROWS:,} rows; write it with -o areas.csv."
@@ -263,109 +330,3 @@ def _notes(scene: ClassMap, zones: Zones, digest: _Digest, in_hectares: bool) ->
     if (bare := digest.unmapped == 1).any():
         yield f"Wholly unmapped, as they lie outside the map or on nodata: {zones.listing(bare)}."
     yield from scene.zero_notes(digest.by_class[0] > 0)
-
-
-class _UnderZones(Scene):
-    """A scene whose blocks are not decoded where no zone lies."""
-
-    def __init__(self, scene: Scene, outlines: ZoneOutlines) -> None:
-        super().__init__(
-            scene.name, scene.grid, scene.bands, scene.dtype, scene.block_shape, [scene]
-        )
-        self._outlines = outlines
-
-    def read_inside(self, window: Window) -> Block:
-        if len(self._outlines.near(window)[0]):
-            return self.parts[0].read(window)
-        return self.blank(window, Status.OUTSIDE)
-
-
-class _ZoneTally:
-    """Sizes by zone and class, in hectares or, where those are unknown, in pixels.
-
-    Zones times classes can outgrow memory, so each block's sizes wait in the file `spill`.
-    `present` flags the codes that were met.
-    """
-
-    def __init__(self, scene: Scene, zones: Zones, spill: IO[bytes]) -> None:
-        self._scene, self._spill = scene, spill
-        self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        self.areas = CellAreas(scene.grid)
-        self.outlines = ZoneOutlines(zones, scene.grid, self.areas)
-        self.present = np.zeros(_VALUES, bool)
-
-    def count(self, engine: Engine) -> None:
-        scene = _UnderZones(self._scene, self.outlines)
-        for _, records in engine.map_blocks(
-            "Measuring", scene, self._measure, result_bytes=_RESULT_BYTES
-        ):
-            groups, codes = np.divmod(records["key"], _VALUES)
-            groups //= _ZONES_AT_ONCE
-            self.present[codes] = True
-            breaks = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
-            offsets = (self._spill.tell() + breaks * _RECORD.itemsize).tolist()
-            for group, start, end in zip(
-                groups[breaks[:-1]].tolist(), offsets, offsets[1:], strict=False
-            ):
-                self._pieces[group].append((start, end - start))
-            self._spill.write(records.tobytes())
-
-    def _measure(self, window: Window, block: Block) -> np.ndarray:
-        zones, chains, breaks = self.outlines.near(window)
-        if not len(zones):
-            return np.empty(0, _RECORD)
-        codes = block.pixels[0].astype(np.uint16)
-        np.copyto(codes, UNMAPPED, where=block.status > 0)
-        running, smallest = np.empty((0, 0)), 1.0
-        if (cells := self.areas.varying(window)) is not None:
-            running, smallest = np.zeros((window.height, window.width + 1)), cells.min()
-            np.cumsum(cells, axis=1, out=running[:, 1:])
-        counts, found, sizes = covered_classes(
-            codes, _VALUES, running, window.top, window.left, self.outlines.points, chains, breaks
-        )
-        records = np.empty(len(found), _RECORD)
-        records["key"], records["size"] = np.repeat(zones, counts) * _VALUES + found, sizes
-        # A class that an outline only touches is left with no more than rounding errors.
-        return records[sizes > 4 * GRAIN * smallest]
-
-    def tables(self) -> Iterator[ZoneAreas]:
-        """The rows of all zones in order, some zones at a time. Every zone has a row."""
-        wholes = self.outlines.overhanging
-        for first in range(0, len(wholes), _ZONES_AT_ONCE):
-            whole = wholes[first : first + _ZONES_AT_ONCE]
-            rests = np.zeros(len(whole), _RECORD)
-            rests["key"] = (first + np.arange(len(whole))) * _VALUES + UNMAPPED
-            records = self._gathered(first // _ZONES_AT_ONCE, rests)
-            zones, codes = np.divmod(records["key"], _VALUES)
-            sizes, rest = records["size"] * (self.areas.nominal or 1), codes == UNMAPPED
-            outside = whole - np.bincount(zones - first, sizes)
-            sizes[rest] += np.where(outside > 1e-7 * whole, outside, 0)
-            totals = np.bincount(zones - first, sizes)[zones - first]
-            kept = (sizes > 0) | (totals == 0)
-            with np.errstate(invalid="ignore"):
-                shares = sizes[kept] / totals[kept]
-            yield ZoneAreas(zones[kept], codes[kept], _rounded(sizes[kept]), _rounded(shares))
-
-    def _gathered(self, group: int, start: np.ndarray) -> np.ndarray:
-        waiting, count = [start], 0
-        for offset, length in self._pieces[group]:
-            self._spill.seek(offset)
-            waiting.append(np.frombuffer(self._spill.read(length), _RECORD))
-            if (count := count + len(waiting[-1])) > _MOST_UNSUMMED:
-                waiting, count = [_summed(waiting)], 0
-        return _summed(waiting)
-
-
-def _summed(parts: list[np.ndarray]) -> np.ndarray:
-    records = np.concatenate(parts)
-    keys, positions = np.unique(records["key"], return_inverse=True)
-    summed = np.empty(len(keys), _RECORD)
-    summed["key"], summed["size"] = keys, np.bincount(positions, records["size"])
-    return summed
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """To ten significant digits, which hides the order in which blocks were added."""
-    digits = np.floor(np.log10(np.where(values > 0, values, 1)))
-    scale = 10 ** np.clip(9 - digits, 0, 22)
-    return np.rint(values * scale) / scale

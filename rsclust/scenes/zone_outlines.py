@@ -27,9 +27,9 @@ _VERTICES_AT_ONCE = 50_000
 class ZoneOutlines:
     """`points` and chains are as `covered_classes` takes them. `overhanging` is the whole size, in
     hectares or else pixels, of each zone that reaches past the grid, and 0 for the others. Zones are
-    `unplaced` if their coordinates are no place in their CRS."""
+    `unplaced` if their coordinates are no place in their CRS. Both need the `areas`."""
 
-    def __init__(self, zones: Zones, grid: Grid, areas: CellAreas) -> None:
+    def __init__(self, zones: Zones, grid: Grid, areas: CellAreas | None = None) -> None:
         self.overhanging = np.zeros(len(zones.names))
         self.unplaced = np.zeros(len(zones.names), bool)
         crs, pieces, start = zones.layer.crs, [], 0
@@ -41,7 +41,7 @@ class ZoneOutlines:
                 continue
             owners, placed = batch[owners], PixelPolygons(polygons, crs, grid, fine=True)
             chosen = np.isin(owners, owners[_reach_past(placed, len(polygons), grid)])
-            if chosen.any():
+            if areas and chosen.any():
                 sizes = _sizes(polygons[chosen], crs or grid.crs, grid, areas)
                 possible = (sizes > 0) & (sizes < _EARTH_HA) if areas.known else sizes >= 0
                 self.unplaced[owners[chosen][~possible]] = True
@@ -66,6 +66,52 @@ class ZoneOutlines:
         owners = self._owners[found]
         breaks = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
         return owners[breaks[:-1]], self._chains[found], breaks
+
+    def painted(
+        self, window: Window, values: np.ndarray, chosen: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For each pixel `values[1 + zone]`, of the last `chosen` zone that holds its centre, or
+        else `values[0]`. The work is by run of pixels, and not by pixel or by zone."""
+        zones, chains, breaks = self.near(window)
+        owners = np.repeat(zones, np.diff(breaks))
+        if chosen is not None:
+            chains, owners = chains[chosen[owners]], owners[chosen[owners]]
+        starts, ends, owners = _runs(self.points, chains, owners, window)
+        cuts, places = np.unique(np.r_[starts, ends, 0, window.size], return_inverse=True)
+        pieces, runs = _ranges(places[: len(starts)], places[len(starts) : -2])
+        last = np.zeros(len(cuts) - 1, np.int64)
+        np.maximum.at(last, pieces, owners[runs] + 1)
+        return np.repeat(values[last], np.diff(cuts)).reshape(window.shape)
+
+
+def _ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The whole numbers of all these ranges, and the range of each."""
+    counts = ends - starts
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return np.arange(len(owners)) + (ends - np.cumsum(counts))[owners], owners
+
+
+def _runs(
+    points: np.ndarray, chains: np.ndarray, owners: np.ndarray, window: Window
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The flat start and end of each run of pixel centres in a zone, and its zone."""
+    firsts, chain = _ranges(chains[:, 0], chains[:, 1])
+    # Every edge is followed downwards, so zones that share one agree on each pixel along it.
+    rises = points[firsts, 1] > points[firsts + 1, 1]
+    (x0, y0), (x1, y1) = points[firsts + rises].T, points[firsts + ~rises].T
+    top, bottom = np.ceil([y0 - 0.5, y1 - 0.5]).clip(window.top, window.bottom).astype(np.int64)
+    rows, edge = _ranges(top, bottom)
+    slopes = (x1 - x0) / np.where(y1 > y0, y1 - y0, 1)
+    x = x0[edge] + (rows + 0.5 - y0[edge]) * slopes[edge]
+    columns = (np.ceil(x - 0.5) - window.left).clip(0, window.width).astype(np.int64)
+    lines = owners[chain][edge] * window.height + rows - window.top
+    lines, columns = np.divmod(np.sort(lines * (window.width + 1) + columns), window.width + 1)
+    # Crossings enter and leave in turn. Edges to the right of the window may be absent.
+    numbers, begins = np.arange(len(lines)), np.diff(lines, prepend=-1, append=-1) != 0
+    enters = np.flatnonzero((numbers - np.maximum.accumulate(numbers * begins[:-1])) % 2 == 0)
+    ends = np.where(begins[enters + 1], window.width, columns.take(enters + 1, mode="clip"))
+    zones, rows = np.divmod(lines[enters], window.height)
+    return rows * window.width + columns[enters], rows * window.width + ends, zones
 
 
 def _chains(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -91,7 +91,7 @@ class Field(NamedTuple):
 
 
 def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]

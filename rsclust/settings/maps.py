@@ -40,6 +40,23 @@ class Recoding(TextEncoding):
     )
 
 
+class Correcting(TextEncoding):
+    with_: str = source(
+        "Polygons with the right class, and any `from` class to replace; or a map to lay on top.",
+        "FILE",
+        default=REQUIRED,
+        holds=Holds.VECTOR | Holds.RASTER,
+    )
+    class_field: str | None = option(
+        "Field that holds the right class.  [default: the one plain candidate]",
+        metavar="NAME",
+        field_of=("with_",),
+    )
+    with_crs: str | None = option(
+        "CRS of the polygons.  [default: the file's, or else the map's]", metavar="CRS"
+    )
+
+
 class Smoothing(Settings):
     majority: OddWindow | None = window_side("Take the most frequent class in N x N.", basic=True)
     sieve: Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None = option(
@@ -138,9 +155,12 @@ class Zonal(TextEncoding):
     zones_crs: str | None = option(
         "CRS of the zones.  [default: the file's, or else the map's]", metavar="CRS"
     )
+    confidence: str | None = source(
+        "The map's confidence layer, to average over each zone.", holds=Holds.RASTER
+    )
     output: str | None = target(
-        "A .csv for the table, or a vector file such as .gpkg for the zones with their "
-        "majority class.  [default: print the table]",
+        "A .csv for the table, a vector file such as .gpkg for the zones with their majority "
+        "class, or a .tif for a map of that class.  [default: print the table]",
         "-o",
         basic=True,
         holds=Holds.VECTOR,

@@ -73,6 +73,9 @@ EXTRAS = {
     "few_labels": lambda cli: few_labels(),
     "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
     "zones": lambda cli: zone_file("zones.gpkg"),
+    "fixes": lambda cli: write_vector(
+        "fixes.gpkg", [cells(5.2, 3.1, 40, 50)], **{"class": [2], "other": [3]}
+    ),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
 }
 CLUSTERING = Use("{input} -k 5 --sample-size 3000")
@@ -98,6 +101,7 @@ USES = {
     "polygonize": Use("{input}", ".gpkg", class_map),
     "recode": Use("{input} --table {table}", source=class_map),
     "smooth": Use("{input} --majority 3 --sieve 200", source=class_map),
+    "correct": Use("{input} --with {fixes}", source=class_map),
     "change": Use("{earlier} {input}", source=named_class_map),
     "zonal": Use("{input} --zones {zones}", ".csv", class_map),
     "compare": Use("{input} --methods kmeans,gmm -k 4 --sample-size 3000", ".html"),

@@ -51,7 +51,7 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
     layer = read_features(settings.zones, crs, settings.encoding, stored=by_feature)
     if not layer.takes_encoding:
         settings.refuse(f"does not apply to {layer.name}, which has its own encoding", "encoding")
-    geometries, notes = _areal(layer), list(layer.notes)
+    (geometries, repaired), notes = valid_polygons(layer, "zones"), list(layer.notes)
     named = settings.zone_field
     key = layer.required_key(named, "--zone-field") if named else _plain_field(layer)
     field = None if key is None else layer.titles[key]
@@ -62,7 +62,6 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
     if blank := names.count(""):
         names = [name or f"feature {number}" for name, number in zip(names, layer.ids, strict=True)]
         notes.append(f"Features without a {field} ({blank:,}) are named by their feature IDs.")
-    geometries, repaired = _valid(geometries, layer.crs)
     if repaired.any():
         listed = some_of([names[feature] for feature in np.flatnonzero(repaired)], 3)
         notes.append(f"Invalid outlines in {layer.name} were repaired for measuring: {listed}.")
@@ -82,11 +81,11 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
     return zones
 
 
-def _areal(layer: VectorLayer) -> np.ndarray:
-    """The geometries, if all that have any are or hold polygons."""
+def valid_polygons(layer: VectorLayer, role: str) -> tuple[np.ndarray, np.ndarray]:
+    """The geometries, if all that have any are or hold polygons, and which had to be repaired."""
     geometries = layer.geometries
     if geometries is None:
-        raise InputError(f"{layer.name} holds points, which have no area; give polygons as zones.")
+        raise InputError(f"{layer.name} holds points, which have no area; give polygons as {role}.")
     kinds = shapely.GeometryType
     plain = np.isin(shapely.get_type_id(geometries), [kinds.POLYGON, kinds.MULTIPOLYGON])
     others = np.flatnonzero(~plain & layer.located)
@@ -94,11 +93,23 @@ def _areal(layer: VectorLayer) -> np.ndarray:
     if len(flat := np.setdiff1d(others, others[owners[is_polygon(parts)]])):
         raise InputError(
             f"Feature {layer.ids[flat[0]]} of {layer.name} is a {geometries[flat[0]].geom_type}, "
-            "which has no area; give only polygons as zones, or buffer the points and lines."
+            f"which has no area; give only polygons as {role}, or buffer the points and lines."
         )
     if not np.isfinite(shapely.get_coordinates(geometries)).all():
         raise InputError(f"{layer.name} has coordinates that are not numbers; export it again.")
-    return geometries
+    return _valid(geometries, layer.crs)
+
+
+def painting_order(shapes: np.ndarray) -> np.ndarray:
+    """The file's order, except that a polygon follows any larger one that holds all of it."""
+    inner, outer = shapely.STRtree(shapes).query(shapes)
+    boxes, areas = shapely.bounds(shapes) * [1, 1, -1, -1], shapely.area(shapes)
+    possible = (boxes[inner] >= boxes[outer]).all(axis=1) & (areas[outer] > 1.001 * areas[inner])
+    inner, outer = inner[possible], outer[possible]
+    held = shapely.within(shapes[inner], shapes[outer])
+    inner, outer, turns = inner[held], outer[held], np.arange(len(shapes))
+    np.maximum.at(turns, inner, outer)
+    return np.lexsort((np.bincount(inner, minlength=len(shapes)), turns))
 
 
 def _plain_field(layer: VectorLayer) -> str | None:
