@@ -1,4 +1,4 @@
-"""The jobs of `zonal`: zones that tile a smoothed map of seven classes."""
+"""The jobs of `zonal` and `correct`: zones that tile a smoothed map of seven classes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -48,7 +48,38 @@ def zonal_job(bench: Bench, count: int) -> dict[str, Command]:
     }
 
 
+def corrections(mapped: Path, count: int) -> Path:
+    """Every district shrunk a little, with a class. Every other one replaces only one class."""
+    if not (path := mapped.with_name(f"corrections-{count}.gpkg")).exists():
+        about, _, wkb, _ = pyogrio.raw.read(districts(mapped, count))
+        cells = shapely.from_wkb(wkb)
+        wkb = shapely.to_wkb(shapely.buffer(cells, -np.sqrt(shapely.area(cells)) / 10))
+        classes, sources = np.random.default_rng(0).integers(1, 8, (2, count))
+        fields = [classes, np.where(np.arange(count) % 2, sources.astype(str), "").astype(object)]
+        pyogrio.raw.write(
+            str(path), wkb, fields, ["class", "from"], crs=about["crs"], geometry_type="Polygon"
+        )
+    return path
+
+
+def painting_job(bench: Bench, count: int) -> dict[str, Command]:
+    """`recode` is the yardstick: it reads and writes the same map, and does little else."""
+    mapped, table = smoothed_map(bench), bench.work / "reversed.csv"
+    table.write_text("code,new_code\n" + "".join(f"{code},{8 - code}\n" for code in range(1, 8)))
+    fixes, zones = corrections(mapped, count), districts(mapped, count)
+    return {
+        "rsclust recode": bench.product("recode", mapped, "--table", table),
+        f"rsclust correct, {count:,} polygons": bench.product("correct", mapped, "--with", fixes),
+        "rsclust correct, a map": bench.product(
+            "correct", mapped, "--with", mapped.with_name("seven-classes.tif")
+        ),
+        f"rsclust zonal, {count:,} parcels": bench.product("zonal", mapped, "--zones", zones),
+    }
+
+
 JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "zonal": partial(zonal_job, count=2_000),
     "zonal-many": partial(zonal_job, count=20_000),
+    "painting": partial(painting_job, count=2_000),
+    "painting-many": partial(painting_job, count=20_000),
 }
