@@ -21,7 +21,7 @@ from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Caller, Job
-from rsclust.settings.maps import Correcting, Polygonizing, Recoding, SampleDesign, Smoothing, Zonal
+from rsclust.settings.maps import Correcting, Recoding, SampleDesign, Smoothing, Zonal
 from rsclust.settings.methods import Method
 from rsclust.settings.output import Layers, Output
 from rsclust.settings.reading import Suitability
@@ -196,9 +196,10 @@ def change(
     return run_command("change", [before, after], settings)
 
 
-def polygonize(maps: Inputs, polygons: Polygonizing, *settings: Given) -> PolygonReport:
-    """Write the regions of a map, or of its tiles, as polygons, and count them. Takes MapReading."""
-    return run_command("polygonize", [maps], [polygons, *settings])
+def polygonize(maps: Inputs, *settings: Given) -> PolygonReport | Any:
+    """The regions of a map, or of its tiles, as a GeoDataFrame of polygons. Takes Polygonizing and
+    MapReading. With an output, they are written there and counted."""
+    return run_command("polygonize", [maps], settings)
 
 
 def assess(
@@ -211,8 +212,9 @@ def assess(
     return run_command("assess", [class_map], settings, reference=reference)
 
 
-def sample(class_map: Inputs, design: SampleDesign, *settings: Given) -> dict[str, Any]:
-    """Write a stratified random sample of a map's pixels, and describe it. Takes MapReading."""
+def sample(class_map: Inputs, design: SampleDesign, *settings: Given) -> dict[str, Any] | Any:
+    """A stratified random sample of a map's pixels, as a GeoDataFrame. Takes MapReading. With an
+    output, it is written there and described."""
     return run_command("sample", [class_map], [design, *settings])
 
 

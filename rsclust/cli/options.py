@@ -39,7 +39,7 @@ def options_of(group: type[Settings], section: str) -> Iterator[SettingOption]:
             # Left to itself, click keeps the last value of a repeated option and drops the rest.
             gather = _several if about.several else _joined if about.metavar == "LIST" else only
             arguments.update(type=_click_type(kinds, about), multiple=True, callback=gather)
-            if default is msgspec.NODEFAULT:
+            if default is msgspec.NODEFAULT or about.needed:
                 arguments["required"] = True
             elif default is not None:
                 arguments.update(default=[default], show_default=True)

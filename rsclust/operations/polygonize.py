@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +15,7 @@ from rsclust.core.legend import Legend, class_key
 from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
 from rsclust.core.wording import first_few
 from rsclust.formats.crs import parse_crs, to_ground
+from rsclust.formats.vector.frames import geo_frame, noted
 from rsclust.formats.vector.writer import FeatureBatch, split_wkb, vector_format, write_vector
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.outlines import OUTSIDE, Outlines, Tracer, polygons_wkb
@@ -61,14 +63,15 @@ class PolygonReport(Report, kw_only=True):
         return [("Code", "Class", "Polygons", "Hectares"), *rows]
 
 
-def polygonize(maps: Inputs, job: Job) -> PolygonReport:
-    vector_format(Path(job[Polygonizing].output))
+def polygonize(maps: Inputs, job: Job) -> Any:
+    if (output := job[Polygonizing].output) is not None:
+        vector_format(Path(output))
     load_linker_in_background()
     return run_on_map(_polygonize, maps, job)
 
 
 def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
-    settings, target = job[Polygonizing], Path(job[Polygonizing].output)
+    settings, frame = job[Polygonizing], None
     scene = clipped(tiles, settings)
     _check_tolerance(settings.simplify, scene)
     # Reading is quick beside tracing, and refuses what is no class map before much is written.
@@ -87,14 +90,21 @@ def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
         traced = map(tallied, strips)
         batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
         style, crs = ("code", legend), scene.grid.crs
-        yield target, lambda *paths: write_vector(paths[0], target, batches, crs, "Polygon", style)
+        if settings.output is None:
+            frame = geo_frame(batches, crs)
+        else:
+            target = Path(settings.output)
+            yield target, lambda path, _: write_vector(path, target, batches, crs, "Polygon", style)
     notes = scene.all_notes()
     if not areas.known:
         notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
     if not counts.any():
-        notes.append(warning(f"No pixel of {scene.name} is of those classes; {target} is empty."))
+        result = settings.output or "the frame"
+        notes.append(warning(f"No pixel of {scene.name} is of those classes; {result} is empty."))
     if settings.simplify:
         notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
+    if frame is not None:
+        return noted(frame, notes)
     found, known = counts.tolist(), sizes.tolist() if areas.known else [None] * size
     classes = [ClassPolygons(c.code, c.name, found[c.code], known[c.code]) for c in legend.classes]
     return PolygonReport(output=str(target), polygons=sum(found), classes=classes, notes=notes)

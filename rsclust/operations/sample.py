@@ -13,7 +13,8 @@ from rsclust.core.grid import Window
 from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
 from rsclust.formats.vector.class_fields import PIXELS, REFERENCE, SQUARE_METRES, STRATUM
-from rsclust.formats.vector.writer import point_layer
+from rsclust.formats.vector.frames import geo_frame, noted
+from rsclust.formats.vector.writer import point_batch, point_layer
 from rsclust.readers.source import Inputs
 from rsclust.report.text import csv_text
 from rsclust.run.operation import Files
@@ -27,14 +28,15 @@ from rsclust.settings.job import Job
 from rsclust.settings.maps import SampleDesign
 
 
-def sample(class_map: Inputs, job: Job) -> dict[str, Any]:
-    if (target := Path(job[SampleDesign].output)).suffix.lower() not in (".gpkg", ".csv"):
+def sample(class_map: Inputs, job: Job) -> Any:
+    target = job[SampleDesign].output
+    if target is not None and Path(target).suffix.lower() not in (".gpkg", ".csv"):
         raise InputError(f"{target} is neither a GeoPackage nor a CSV; end it in .gpkg or .csv.")
     return run_on_map(_sample, class_map, job)
 
 
 def _sample(raster: ClassMap, job: Job, engine: Engine) -> Files:
-    settings, target = job[SampleDesign], Path(job[SampleDesign].output)
+    settings = job[SampleDesign]
     scene = clipped(raster, settings)
     classes = count_classes(raster, scene, engine)
     codes = np.array([code for code in classes.names if classes.pixels[code]])
@@ -50,7 +52,10 @@ def _sample(raster: ClassMap, job: Job, engine: Engine) -> Files:
     fields |= {STRATUM: codes[strata], PIXELS: pixels[strata]}
     if hectares is not None:
         fields[SQUARE_METRES] = np.rint(hectares[strata] * 1e4).astype(np.int64)
-    if target.suffix.lower() == ".csv":
+    notes = [*scene.all_notes(), *notes]
+    if settings.output is None:
+        return noted(geo_frame([point_batch(x, y, fields)], scene.grid.crs), notes)
+    if (target := Path(settings.output)).suffix.lower() == ".csv":
         table = {"id": fields.pop("id"), "x": x, "y": y, **fields}
         cells = zip(*(column.tolist() for column in table.values()), strict=True)
         yield target, csv_text([list(table), *cells])
@@ -61,7 +66,7 @@ def _sample(raster: ClassMap, job: Job, engine: Engine) -> Files:
         "sample": str(target),
         "points": len(positions),
         "seed": settings.seed,
-        "notes": [*scene.all_notes(), *notes],
+        "notes": notes,
         "strata": [
             {"code": code, "name": classes.names[code], "pixels": size, "points": count}
             for code, size, count in sizes

@@ -10,7 +10,7 @@ from msgspec import Struct
 from rsclust.accuracy.statement import Statement
 from rsclust.core.errors import Level, level_of
 from rsclust.core.limits import MIB
-from rsclust.core.objects import Displayed, is_xarray
+from rsclust.core.objects import Displayed, is_frame, is_xarray
 from rsclust.core.version import __version__
 from rsclust.report import html
 from rsclust.report.html import Section
@@ -109,6 +109,8 @@ def notes_of(result: Any) -> list[str]:
         return result.get("notes", [])
     if is_xarray(result):
         return result.encoding["notes"]
+    if is_frame(result):
+        return result.attrs["notes"]
     accuracy = getattr(result, "accuracy", None)
     return [*result.notes, *(accuracy.notes if accuracy else [])]
 

@@ -44,7 +44,7 @@ class Option(NamedTuple):
 
     A dialog puts an option under "Advanced" unless it is `basic` or required. `field_of` names the
     options whose layer has the field that this one names. With `several`, a field holds one path or
-    a tuple of them.
+    a tuple of them. One that is `needed` may be left out only in Python.
     """
 
     help: str
@@ -59,6 +59,7 @@ class Option(NamedTuple):
     field_of: tuple[str, ...] = ()
     several: bool = False
     odd: bool = False
+    needed: bool = False
 
     @property
     def is_path(self) -> bool:

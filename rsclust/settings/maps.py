@@ -88,8 +88,8 @@ class SampleDesign(Area):
         "Fewest points a class.  [default: 50, or what half the sample allows]"
     )
     seed: Seed = SEED
-    output: str = target(
-        "The GeoPackage (.gpkg) or CSV file to write.", "-o", default=REQUIRED, holds=Holds.VECTOR
+    output: str | None = target(
+        "The GeoPackage (.gpkg) or CSV file to write.", "-o", needed=True, holds=Holds.VECTOR
     )
     overwrite: bool = switch(
         "Replace an existing sample; one that is filled in is moved aside.", basic=True
@@ -97,6 +97,8 @@ class SampleDesign(Area):
 
     def check(self) -> None:
         super().check()
+        if self.output is None:
+            self.refuse("is for -o", "overwrite")
         if (self.points is None) == (self.target_se is None):
             raise InputError("Size the sample with either -n POINTS or --target-se ERROR.")
         if self.points:
@@ -129,13 +131,18 @@ class Polygonizing(Area):
         metavar="TOLERANCE",
         basic=True,
     )
-    output: str = target(
+    output: str | None = target(
         "The file to write: .gpkg, .shp, .fgb, .geojson or .kml.",
         "-o",
-        default=REQUIRED,
+        needed=True,
         holds=Holds.VECTOR,
     )
     overwrite: bool = OVERWRITE
+
+    def check(self) -> None:
+        super().check()
+        if self.output is None:
+            self.refuse("is for -o", "overwrite")
 
 
 class Zonal(TextEncoding):

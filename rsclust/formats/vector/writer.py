@@ -279,10 +279,14 @@ def _add_style(path: Path, field: str, legend: Legend) -> None:
         database.execute(_STYLE_ROW, [_qml(field, legend)])
 
 
+def point_batch(x: np.ndarray, y: np.ndarray, fields: dict[str, np.ndarray]) -> FeatureBatch:
+    import shapely
+
+    return FeatureBatch(shapely.to_wkb(shapely.points(x, y)), fields)
+
+
 def point_layer(
     x: np.ndarray, y: np.ndarray, crs: str | None, fields: dict[str, np.ndarray]
 ) -> Content:
-    import shapely
-
-    features = FeatureBatch(shapely.to_wkb(shapely.points(x, y)), fields)
+    features = point_batch(x, y, fields)
     return partial(write_vector, batches=[features], crs=crs, geometry_type="Point")
