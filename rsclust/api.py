@@ -23,7 +23,7 @@ from rsclust.settings.fitting import Reference
 from rsclust.settings.job import Caller, Job
 from rsclust.settings.maps import Correcting, Recoding, SampleDesign, Smoothing, Zonal
 from rsclust.settings.methods import Method
-from rsclust.settings.output import Layers, Output
+from rsclust.settings.output import Layers, Output, Suggesting
 from rsclust.settings.reading import Suitability
 
 if TYPE_CHECKING:
@@ -105,13 +105,15 @@ def fit(
     *settings: Given,
     training: RasterLike | Sequence[RasterLike] | None = None,
 ) -> Model:
-    """Fit a model, and write nothing. Takes Reading, Features, Sampling and Labels.
+    """Fit a model, and write nothing. Takes Reading, Features, Sampling, Labels and Abstaining.
 
     In a `training` array, masked and negative values are unlabelled or, if there are none, 0 is.
     """
     from rsclust.operations.classify import fit
 
-    job = _job(_command_of(method), method, *settings, without=(Output, Layers, Suitability))
+    job = _job(
+        _command_of(method), method, *settings, without=(Output, Layers, Suitability, Suggesting)
+    )
     return _delivered(fit(imagery, training, job), job)
 
 
@@ -121,7 +123,8 @@ def predict(
     """The class map as an array, with `model.legend.nodata` at missing pixels.
 
     An xarray object gives a DataArray, which is lazy if the object is chunked.
-    Takes Reading, Normalizing, and Suitability, without which imagery unlike the fit is refused.
+    Takes Reading, Normalizing, Abstaining, and Suitability, without which imagery unlike the fit is
+    refused.
     With `memberships`, float32 (classes, rows, columns) in the legend's order, NaN where missing.
     """
     from rsclust.model.model import Model
@@ -152,7 +155,8 @@ def classify(
 ) -> RunReport | BatchReport | RasterArray:
     """Fit, and write the map or batch with its records, as a method's command does.
 
-    Takes Output, Layers, Reading, Features, Sampling, Labels and, for a batch, Suitability.
+    Takes Output, Layers, Reading, Features, Sampling, Labels, Abstaining, Suggesting and, for a
+    batch, Suitability.
     """
     return run_command(_command_of(method), [inputs], [method, *settings])
 
@@ -162,7 +166,7 @@ def apply(
 ) -> RunReport | BatchReport | RasterArray:
     """Write a map or batch with a saved model.
 
-    Takes Output, Layers, Reading, Normalizing, Reference and Suitability.
+    Takes Output, Layers, Reading, Normalizing, Reference, Abstaining and Suitability.
     """
     if not isinstance(model_path, str | os.PathLike):
         raise TypeError("apply takes a model file; write one with save_model, or use predict")

@@ -130,7 +130,8 @@ class FitOptions(NamedTuple):
 
 
 class FittedModel(NamedTuple):
-    """A model with the evidence of its fit: the sample's spectra and their classes."""
+    """A model with the evidence of its fit: the sample's spectra and their classes, and where it
+    was `sampled`."""
 
     model: Model
     record: FitRecord
@@ -140,6 +141,7 @@ class FittedModel(NamedTuple):
     scatter: Scatter | None
     suspects: Suspects | None
     taught: Training | None
+    sampled: Samples | None = None
 
 
 def _require_suitable(scene: Scene, options: FitOptions) -> None:

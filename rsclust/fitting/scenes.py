@@ -61,6 +61,7 @@ def fit_scenes(scenes: ScenePool, options: FitOptions) -> FittedModel:
     if training:
         training.notes.extend(missed_notes(list(training.losses.values())))
     fitted = fit_model(recipe, samples, training, options, scenes.engine)
+    fitted = fitted._replace(sampled=samples._replace(measured=np.empty((0, 0), np.float32)))
     return fitted._replace(model=surveyed(fitted.model, samples, fitted.classes, scenes.engine))
 
 

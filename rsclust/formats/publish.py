@@ -72,7 +72,7 @@ class Publication:
         except OSError as error:
             raise write_failure(target, error) from None
 
-    def add(self, target: Path, content: bytes) -> None:
+    def add(self, target: Path, content: Content) -> None:
         """Write a further file, which the run did not claim at its start."""
         self._folders = {target: self._staging} | self._folders
         self._added.append(target)

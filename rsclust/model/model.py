@@ -16,7 +16,7 @@ from rsclust.core.parts import Part, require, require_shape
 from rsclust.features.pretrained import Scores
 from rsclust.features.recipe import Recipe
 from rsclust.features.step import Corner
-from rsclust.kernels.packing import encode
+from rsclust.kernels.packing import encode, paste_layers
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.forest import MultiscaleForest, PixelForest
 from rsclust.model.head import Head, fused
@@ -111,15 +111,34 @@ class Recoded(Part, frozen=True):
     new_codes: tuple[int, ...]
 
 
+class Doubt(Part, frozen=True):
+    """Pixels of less than `min_confidence` get the fitted class of this `code`. Fitted classes that
+    share a value in `merged` were one class when it was set, and are no rivals."""
+
+    min_confidence: Annotated[float, Meta(ge=0, le=1)]
+    code: int
+    merged: tuple[int, ...]
+
+
+def confidence_of(shares: np.ndarray) -> np.ndarray:
+    """The largest of the memberships (classes, rows, columns) less the second largest."""
+    nothing, leads = (np.empty((depth, *shares.shape[1:]), np.float32) for depth in (0, 1))
+    everywhere = np.ones(shares.shape[1:], bool)
+    paste_layers(np.ascontiguousarray(shares, np.float32), everywhere, 0, 0, nothing, leads)
+    return leads[0]
+
+
 class Classified(NamedTuple):
     """A classified block: map values, its measured planes and, if asked, (classes, rows, columns).
 
-    Where a model `drops` classes, they follow the legend's as one more.
+    Where a model `drops` classes, they follow the legend's as one more. The `likeliest` values
+    are the map's without a least confidence.
     """
 
     codes: np.ndarray
     measured: Block
     memberships: np.ndarray | None
+    likeliest: np.ndarray
 
 
 class Model(Part, frozen=True):
@@ -137,6 +156,7 @@ class Model(Part, frozen=True):
     context: Context | None = None
     recoded: Recoded | None = None
     head: Head | None = None
+    doubt: Doubt | None = None
 
     def __post_init__(self) -> None:
         clusters, features = self.rule.shape
@@ -156,6 +176,9 @@ class Model(Part, frozen=True):
         require_shape("leeway", self.signatures.leeway, len(self.signatures.means))
         require(self.signatures.leeway.min() >= 1, "every leeway must be at least 1")
         require(self.signatures.spreads.min() > 1e-35, "every spread must be positive")
+        if doubt := self.doubt:
+            require(doubt.code in fitted, "the code of doubtful pixels is not in the legend")
+            require(len(doubt.merged) == len(fitted), "the merged classes are not the fitted ones")
         if head := self.head:
             require(
                 self.rule.halo and len(head.intercepts) == clusters, "the head fits no such rule"
@@ -225,7 +248,7 @@ class Model(Part, frozen=True):
         if self.halo > self.recipe.halo:
             return (planes + 2 * clusters) * self.rule.slab_divisor
         # These memberships are read only once, so fewer and larger slabs cost less.
-        return planes + clusters // (1 if self.halo else 2) * with_memberships
+        return planes + clusters // (1 if self.halo else 2) * bool(with_memberships or self.doubt)
 
     def classify(
         self,
@@ -247,17 +270,23 @@ class Model(Part, frozen=True):
             labels, shares = self.among_neighbours(features, measured.valid, found)
         else:
             labels = self.rule.label(features.reshape(len(features), -1))
-            if with_memberships:
+            if with_memberships or self.doubt:
                 shares = self._class_memberships(features, measured.valid)[0]
         measured = Block(trim(measured.pixels, spatial), trim(measured.status, spatial))
         codes = np.empty(measured.status.shape, self.legend.dtype)
         encode(labels.ravel(), measured.status.ravel(), self._code_table, codes.ravel())
+        likeliest = codes
+        if self.doubt and shares is not None:
+            merged, classes = np.unique(self.doubt.merged, return_inverse=True)
+            confidence = confidence_of(strongest_by_class(shares, classes.tolist(), len(merged)))
+            codes, doubtful = codes.copy(), confidence < self.doubt.min_confidence
+            codes[doubtful & measured.valid] = self.as_mapped([self.doubt.code])[0]
         if self.recoded and with_memberships and shares is not None:
             # Merging any earlier would change what neighbours vote for, and so the map.
             values = [*self.legend.codes, *[self.legend.nodata] * self.drops]
             rows = {value: row for row, value in enumerate(values)}
             shares = strongest_by_class(shares, [rows[c] for c in self.map_codes], len(values))
-        return Classified(codes, measured, shares)
+        return Classified(codes, measured, shares, likeliest)
 
     def among_neighbours(
         self, features: np.ndarray, valid: np.ndarray, scores: np.ndarray | None = None

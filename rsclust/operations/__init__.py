@@ -13,7 +13,7 @@ from rsclust.settings import fitting, maps
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Features, Labels, Neighbourhood, NetworkWeights, Sampling
 from rsclust.settings.methods import METHODS, MethodList
-from rsclust.settings.output import Comparing, Layers, Output
+from rsclust.settings.output import Abstaining, Comparing, Layers, Output, Suggesting
 from rsclust.settings.reading import Area, MapReading, Normalizing, Reading, Suitability
 
 Sections = Mapping[str, Sequence[type[Settings]]]
@@ -71,8 +71,8 @@ def _method(name: str) -> Command:
         "Method": [method, Sampling, *[NetworkWeights] * (name == "forest")],
         "Input": [Reading],
         "Features": [Neighbourhood if method.polarimetric else Features],
-        "Labels": [Labels],
-        "Output": [Output, Layers, Suitability],
+        "Labels": [Labels, Suggesting],
+        "Output": [Output, Layers, Abstaining, Suitability],
     }
     return Command(f"{name} INPUT...", cleandoc(method.__doc__ or ""), method.examples, sections)
 
@@ -104,7 +104,7 @@ JOBS = {
             {
                 "Input": [Reading, Normalizing, NetworkWeights],
                 "Labels": [fitting.Reference],
-                "Output": [Output, Layers, Suitability],
+                "Output": [Output, Layers, Abstaining, Suitability],
             },
         ),
         Command(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from rsclust.fitting.opening import open_for, open_to_fit, reading_state
 from rsclust.fitting.poor_fit import Judge, in_other_units, magnitudes_of
 from rsclust.fitting.sampler import draw_sample
 from rsclust.fitting.scenes import fit_scenes
+from rsclust.fitting.suggestions import Suggestions, suggest
 from rsclust.fitting.training import label_use
 from rsclust.formats.crs import crs_name, reproject, to_ground
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, TRAINING_TAG
@@ -37,6 +39,7 @@ from rsclust.formats.vector.writer import point_layer
 from rsclust.kernels.centres import cluster_means, residuals
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.kernels.packing import paste_layers
+from rsclust.model.doubt import with_min_confidence
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.readers.arrays import RasterLike, held_labels
@@ -52,10 +55,11 @@ from rsclust.report.run import (
 )
 from rsclust.report.starter_table import starter_table
 from rsclust.report.statement import in_other_words
+from rsclust.report.text import counted
 from rsclust.run.ledger import FitState, FolderState
 from rsclust.run.operation import Counts, Files, Operation, Prepared, Work, Written
 from rsclust.run.pictures import IMAGERY_PIXELS, Thumbnail
-from rsclust.run.records import MODEL, SUSPECTS, Records, report_files
+from rsclust.run.records import MODEL, SUGGESTED, SUSPECTS, Records, report_files
 from rsclust.run.runner import one_scene, run
 from rsclust.scenes.blocks import slabs
 from rsclust.scenes.pool import ScenePool
@@ -64,7 +68,7 @@ from rsclust.scenes.scene import Scene
 from rsclust.settings.fitting import Labels, NetworkWeights
 from rsclust.settings.job import Job
 from rsclust.settings.methods import METHODS
-from rsclust.settings.output import Layers, Output
+from rsclust.settings.output import Abstaining, Layers, Output, Suggesting
 from rsclust.settings.reading import Normalizing, Reading, Suitability
 from rsclust.upgrade.models import request_of
 
@@ -78,6 +82,10 @@ def classify(inputs: Inputs, job: Job) -> Any:
         job[Suitability].refuse(
             "is for `apply` and batches, since one scene fits its own model", "allow_poor_fit"
         )
+    if not job[Labels].training:
+        job[Suggesting].refuse("adds to the labels of --training", "suggest")
+    if Output not in job.given:
+        job[Suggesting].refuse("writes beside a map's file, which needs Output", "suggest")
     return run(Classify(job), inputs)
 
 
@@ -107,6 +115,7 @@ class Classify(Operation):
         self._options = reading_state(reading, self._layers)
         self._fitted: FittedModel | None = None
         self._use: LabelUse | None = None
+        self._suggested: Suggestions | None = None
         self._fitting, self._normalizer = None if model else FitOptions.of(job), None
         if self._fitting:
             self.name = self._fitting.method.command
@@ -121,7 +130,8 @@ class Classify(Operation):
             self._adopt(model, path)
 
     def _adopt(self, model: Model, path: str | None) -> None:
-        self.model, self.model_path = model, path
+        self.model = with_min_confidence(model, self.job[Abstaining].min_confidence)
+        self.model_path = path
         self.open = partial(open_for, model.recipe, request_of(model, self.job[Reading]))
         self.open = self._normalizer.open if self._normalizer else self.open
 
@@ -135,6 +145,11 @@ class Classify(Operation):
         known = state.fits.get(identity := model_id(kept := load_model(str(path))), FitState())
         if self._fitting:
             self._fitting.require_same(kept, known.settings, path)
+            _require_same_confidence(kept, self.job[Abstaining].min_confidence, path)
+            if self.job[Suggesting].suggest:
+                said = "--resume keeps the model, so no new places are suggested; --overwrite fits"
+                level = str if records.path(SUGGESTED).exists() else warning
+                self.notes.append(level(f"{said} again."))
         elif model_id(self.model) != identity:
             raise InputError(
                 f"{path.parent} was made by another model; choose another folder, or --overwrite it."
@@ -162,6 +177,8 @@ class Classify(Operation):
         load_linker_in_background()
         if self._fitting:
             self._fitted = fitted = fit_scenes(pool, self._fitting)
+            if count := self.job[Suggesting].suggest:
+                self._suggested = suggest(fitted, count, self._fitting.weights, pool.engine)
             release_freed_memory()  # Or the map's blocks would come on top of the fit's arrays.
             self._adopt(fitted.model, None)
             self._training = _training_record(fitted)
@@ -193,6 +210,21 @@ class Classify(Operation):
             state.fits[self._identity] = FitState(self._fitting.decisive(), self._use, doubts)
             if self._training:
                 self._training.suspects = yield from _suspects_of(self._fitted)
+        if self._suggested:
+            yield from self._suggestions(self._suggested, records)
+
+    def _suggestions(self, found: Suggestions, records: Records) -> Files:
+        count, asked = len(found.x), self.job[Suggesting].suggest or 0
+        if count < asked:
+            doubt = f"Only {count:,} of the {asked:,} places to suggest were found"
+            self.notes.append(warning(f"{doubt}, since each needs 5 x 5 valid, unlabelled pixels."))
+        if count:
+            self.notes.append(
+                f"{records.place_for_suggestions()} has {counted(count, 'place')} to label next; "
+                "fill in its field class, and add it as a further --training."
+            )
+            fields = {"class": np.full(count, None), "note": found.reasons}
+            yield SUGGESTED, point_layer(found.x, found.y, found.crs, fields)
 
     def describe(self, summary: Summary) -> None:
         if fitted := self._fitted:
@@ -237,6 +269,14 @@ class Classify(Operation):
             seconds=round(time.perf_counter() - self._started, 3),
         )
         return report_files(report.take(summary), self.pictures)
+
+
+def _require_same_confidence(kept: Model, least: float | None, path: Path) -> None:
+    if (was := kept.doubt.min_confidence if kept.doubt else 0) != (least or 0):
+        raise InputError(
+            f"--resume keeps {path}, but --min-confidence was {was or 'not given'} and is now "
+            f"{least or 'not given'}; repeat that model's options, or --overwrite to fit again."
+        )
 
 
 def _in_same_units(model: Model, neighbour: Scene, edge: Block) -> bool:
@@ -296,7 +336,7 @@ def _labelling(
             for name, copy in small.items():
                 copy.add(slab, judged if name == "judged" else found.codes, found.measured.pixels)
             if revisit:
-                points += revisit.found_in(slab, found.measured, found.codes)
+                points += revisit.found_in(slab, found.measured, found.likeliest)
             del found  # Or the next slab's planes would come on top of these.
         return [codes, *compress([shares, margins], layers)], {**small, "points": points}
 

@@ -1,5 +1,6 @@
 """The files that go beside a map: its model, its reports and its starter table."""
 
+import itertools
 import os
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rsclust.core.errors import InputError
-from rsclust.formats.ownership import Ownership
+from rsclust.formats.ownership import Ownership, is_derived, sidecars_of
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.class_names import MODEL_TAG
 from rsclust.formats.raster.file import RasterFile
@@ -18,7 +19,7 @@ from rsclust.report.statement import confusion_csv
 
 MODEL, TABLE, SUSPECTS = "model.json", "classes.csv", "suspects.gpkg"
 MATRIX, PAGE, REPORT = "confusion.csv", "report.html", "report.json"
-TRANSITIONS = "transitions.csv"
+TRANSITIONS, SUGGESTED = "transitions.csv", "suggested.gpkg"
 
 
 class Records(NamedTuple):
@@ -73,7 +74,21 @@ class Records(NamedTuple):
                     name, content = next(files)
                 except StopIteration as end:
                     return end.value
-                publication.write(self.path(name) if isinstance(name, str) else name, content)
+                if name == SUGGESTED:
+                    publication.add(self.place_for_suggestions(), content)
+                else:
+                    publication.write(self.path(name) if isinstance(name, str) else name, content)
+
+    def place_for_suggestions(self) -> Path:
+        """A file that has been filled in holds labels, so it keeps its name and is passed over."""
+        ownership = Ownership(lambda path: False)
+        for number in itertools.count(1):
+            path = self.path(SUGGESTED.replace(".", f"-{number}.") if number > 1 else SUGGESTED)
+            # A GIS that has the file open keeps its edits in a log, beside an index of that.
+            files = (file for file in (path, *sidecars_of(path)) if not is_derived(file))
+            if all(map(ownership.is_as_written, filter(os.path.lexists, files))):
+                break
+        return path
 
     def write_table(
         self, publication: Publication, content: bytes | None, identity: str

@@ -133,6 +133,7 @@ class Labels(Reference):
         "Withhold this share of the training polygons, and assess on it.",
         metavar="SHARE",
         role=Role.FIT,
+        basic=True,
     )
 
     def check(self) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from rsclust.core.errors import InputError
-from rsclust.settings.fields import Holds, Settings, option, switch, target
+from rsclust.settings.fields import Holds, Settings, Share, option, switch, target
 
 OVERWRITE = switch("Replace existing outputs that rsclust wrote.", basic=True)
 
@@ -48,7 +48,19 @@ class Comparing(Settings):
 class Layers(Settings):
     membership: str | None = target("Also write one membership band a class.", holds=Holds.RASTER)
     confidence: str | None = target(
-        "Also write the winning membership's lead over the next.", holds=Holds.RASTER
+        "Also write the winning membership's lead over the next.", basic=True, holds=Holds.RASTER
+    )
+
+
+class Abstaining(Settings):
+    min_confidence: Share | None = option(
+        "Give pixels of less confidence than this the class unclassified.", metavar="X"
+    )
+
+
+class Suggesting(Settings):
+    suggest: Annotated[int, Meta(ge=1, le=1000)] | None = option(
+        "Write this many places to label next to MAP.suggested.gpkg.", metavar="N", basic=True
     )
 
 

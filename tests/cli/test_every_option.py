@@ -76,6 +76,8 @@ GIVEN = {
     "--cog": "",
     "--membership": "out/shares.tif",
     "--confidence": "out/lead.tif",
+    "--min-confidence": "1",
+    "--suggest": ("5", "--training few_labels.tif"),
     "--classes": "3",
     "--start": "start.model.json",
     "--max-iterations": "1",
