@@ -52,6 +52,7 @@ def described_options(group):
             "default": about.text(default) if about.parse and default else default,
             "required": option.required,
             "basic": about.basic or option.required,
+            "repeats": about.several,
             "holds": [member.name.lower() for member in about.holds],
             "field_of": list(about.field_of),
             "choices": kind == "choice" and list(map(str, option.kinds)),
@@ -64,7 +65,12 @@ def records_of(name):
     """The files beside a map that the algorithm offers as results."""
     groups = COMMANDS[name].groups
     offered = {"REPORT": records.PAGE} if Layers in groups or Change in groups else {}
-    return offered | ({"MODEL": records.MODEL} if name in METHODS else {})
+    if Layers in groups:
+        offered["CLASS_TABLE"] = records.TABLE
+    if name in METHODS:
+        offered |= {"MODEL": records.MODEL, "SUSPECTS": records.SUSPECTS}
+        offered["SUGGESTIONS"] = records.SUGGESTED
+    return offered
 
 
 def table():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import html
 import os
 
@@ -10,10 +11,12 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsProcessing,
     QgsProcessingAlgorithm,
+    QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingOutputFile,
     QgsProcessingOutputHtml,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingOutputVectorLayer,
     QgsProperty,
 )
 
@@ -21,7 +24,10 @@ from . import program
 from .commands import Command, Option
 from .layers import Layers
 from .parameters import parameters_of
-from .styles import Styler
+from .styles import ClassPicker, Styler, names_in
+
+# Any other record is a layer.
+_FILE_RECORDS = {"REPORT": QgsProcessingOutputHtml, "MODEL": QgsProcessingOutputFile}
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -63,9 +69,9 @@ class Algorithm(QgsProcessingAlgorithm):
             self._forms[option.key] = [parameter.name() for parameter in parameters]
             for parameter in parameters:
                 self.addParameter(parameter)
-        for key, ending in self._command.records.items():
-            kind = QgsProcessingOutputHtml if ending.endswith(".html") else QgsProcessingOutputFile
-            self.addOutput(kind(key, key.capitalize()))
+        for key in self._command.records:
+            kind = _FILE_RECORDS.get(key, QgsProcessingOutputVectorLayer)
+            self.addOutput(kind(key, key.capitalize().replace("_", " ")))
 
     def checkParameterValues(self, parameters, context):
         """The program says better what is wrong, and opens products that QGIS cannot."""
@@ -81,15 +87,17 @@ class Algorithm(QgsProcessingAlgorithm):
         self._layers = Layers(context, feedback)
         self._outputs, self._arguments = {}, {}
         for option in self._command.options:
-            key = self._given_form(option, parameters)
-            if key is None or option.kind == "output":
-                continue
-            if not option.flag:
-                self._add_argument(option, parameters[key], context)
-            elif key.endswith("_EXTENT"):
-                self._add_extent(option, key, parameters, context)
-            else:
-                self._add_option(option, key, parameters, context)
+            given = self._given_forms(option, parameters)
+            for key in given if option.kind != "output" else ():
+                if not option.flag:
+                    self._add_argument(option, parameters[key], context)
+                elif key.endswith("_EXTENT"):
+                    self._add_extent(option, key, parameters, context)
+                elif key.endswith("_MORE"):
+                    paths = map(self._layers.path_of, _listed(parameters[key], context))
+                    self._words += [f"{option.flag}={path}" for path in paths]
+                else:
+                    self._add_option(option, key, parameters, context)
         return True
 
     def processAlgorithm(self, parameters, context, feedback):
@@ -102,28 +110,52 @@ class Algorithm(QgsProcessingAlgorithm):
                 self._add_output(option, parameters, context)
         arguments = [path for paths in self._arguments.values() for path in paths]
         program.run([*self._words, "--", *arguments], feedback)
-        results = dict(self._outputs)
+        records = dict(self._records())
+        self._style_outputs(context)
+        self._load_records(records, context)
+        return {**self._outputs, **records}
+
+    def _records(self):
+        """The names and paths of the files that the run has left beside its map."""
         for key, ending in self._command.records.items():
             if "OUT_DIR" in self._outputs:
                 path = os.path.join(self._outputs["OUT_DIR"], ending)
             else:
                 path = f"{os.path.splitext(self._outputs['OUTPUT'])[0]}.{ending}"
+            if key == "SUGGESTIONS":  # Beside files that were filled in, the new one has a number.
+                asked = any(word.startswith("--suggest=") for word in self._words)
+                found = glob.glob(glob.escape(os.path.splitext(path)[0]) + "*.gpkg") * asked
+                path = max(found, key=os.path.getmtime, default="")
             if os.path.isfile(path):
-                results[key] = path
-        self._style_outputs(context)
-        return results
+                yield key, path
 
-    def _given_form(self, option: Option, parameters) -> str | None:
+    def _load_records(self, records: dict[str, str], context) -> None:
+        """Layers among them load with the map."""
+        map_path = self._outputs.get("OUTPUT", "")
+        if not context.willLoadLayerOnCompletion(map_path):
+            return
+        of_map = context.layerToLoadOnCompletionDetails(map_path)
+        name, project = of_map.name, of_map.project
+        for key in (key for key in records if key not in _FILE_RECORDS):
+            title = f"{name} {key.lower().replace('_', ' ')}"
+            context.addLayerToLoadOnCompletion(
+                records[key], QgsProcessingContext.LayerDetails(title, project, key)
+            )
+            if key == "SUGGESTIONS":
+                details = context.layerToLoadOnCompletionDetails(records[key])
+                details.setPostProcessor(ClassPicker("class", names_in([map_path])))
+
+    def _given_forms(self, option: Option, parameters) -> list[str]:
+        """One form, and then any further layers."""
         given = [key for key in self._forms[option.key] if not _is_empty(parameters.get(key))]
-        if len(given) > 1:
-            raise QgsProcessingException(f"{' and '.join(given)} are both set; keep one.")
+        if len(rivals := [key for key in given if not key.endswith("_MORE")]) > 1:
+            raise QgsProcessingException(f"{' and '.join(rivals)} are both set; keep one.")
         if not given and option.required:
             raise QgsProcessingException(f"{option.key} is not set ({option.help.rstrip('.')}).")
-        return given[0] if given else None
+        return given
 
     def _add_argument(self, option: Option, value, context) -> None:
-        values = value if isinstance(value, (list, tuple)) else [value]
-        values = [_evaluated(one, context) for one in values]
+        values = _listed(value, context)
         # With two arguments, --nodata would hold for the other too.
         if sum(not other.flag and other.key != "MODEL" for other in self._command.options) > 1:
             self._arguments[option.key] = [self._layers.path_of(one) for one in values]
@@ -170,6 +202,9 @@ class Algorithm(QgsProcessingAlgorithm):
             details = context.layerToLoadOnCompletionDetails(path)
             if details.name == self.parameterDefinition(key).description():
                 details.name = self.name() if key == "OUTPUT" else f"{self.name()} {key.lower()}"
+            if self.name() == "sample":
+                details.setPostProcessor(ClassPicker("reference", names_in(self._arguments["MAP"])))
+                continue
             # Polygons take the colours of the maps that they come from.
             is_vector = self.parameterDefinition(key).type() == "vectorDestination"
             details.setPostProcessor(Styler(self._arguments["MAP"] if is_vector else [path]))
@@ -185,6 +220,11 @@ def _is_empty(value) -> bool:
 
 def _evaluated(value, context):
     return value.value(context.expressionContext())[0] if isinstance(value, QgsProperty) else value
+
+
+def _listed(value, context) -> list:
+    values = value if isinstance(value, (list, tuple)) else [value]
+    return [_evaluated(one, context) for one in values]
 
 
 def _crs_text(crs) -> str:

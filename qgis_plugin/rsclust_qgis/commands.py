@@ -18,7 +18,10 @@ _ARGUMENTS = {
 
 
 class Option(NamedTuple):
-    """An option of a command or, without a `flag`, an argument."""
+    """An option of a command or, without a `flag`, an argument.
+
+    An argument may take `several` paths, and an option that `repeats` is given once for each.
+    """
 
     name: str
     help: str
@@ -28,6 +31,7 @@ class Option(NamedTuple):
     required: bool = False
     basic: bool = False
     several: bool = False
+    repeats: bool = False
     holds: Sequence[str] = ()
     field_of: Sequence[str] = ()
     choices: Sequence[str] = ()

@@ -26,6 +26,7 @@ from .commands import Option
 
 _Flag = QgsProcessingParameterDefinition.Flag
 _Source = QgsProcessing.SourceType
+_BASIC_FORMS = ("INPUT_FOLDER", "TRAINING_MORE")
 _LARGEST_IN_A_SPIN_BOX = 2**31 - 1
 
 
@@ -38,7 +39,7 @@ def parameters_of(option: Option) -> list:
         flags = parameter.flags()
         if others or not (option.required or option.kind == "flag"):
             flags |= _Flag.FlagOptional
-        if not (option.basic and (parameter is main or parameter.name() == "INPUT_FOLDER")):
+        if not (option.basic and (parameter is main or parameter.name() in _BASIC_FORMS)):
             flags |= _Flag.FlagAdvanced
         parameter.setFlags(flags)
     return [main, *others]
@@ -56,7 +57,8 @@ def _parameter(option: Option):
         return _input(option, named)
     if option.kind == "output":
         destination = _destination(option, named)
-        destination.setCreateByDefault(option.basic)
+        # The confidence layer is in view, but written only when asked for.
+        destination.setCreateByDefault(option.basic and option.name != "confidence")
         return destination
     if option.kind == "flag":
         return QgsProcessingParameterBoolean(*named, defaultValue=False)
@@ -116,6 +118,10 @@ def _other_forms(option: Option):
     key, holds, name = option.key, set(option.holds), option.flag or option.name.capitalize()
     if {"vector", "raster"} <= holds:
         yield QgsProcessingParameterRasterLayer(f"{key}_RASTER", f"{name} as a raster")
+    if option.repeats:
+        yield QgsProcessingParameterMultipleLayers(
+            f"{key}_MORE", f"Further layers for {name}", layerType=_Source.TypeVector
+        )
     if "extent" in holds:
         yield QgsProcessingParameterExtent(f"{key}_EXTENT", f"{name} as an extent")
     if holds & {"product", "folder"}:

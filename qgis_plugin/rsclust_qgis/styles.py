@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from xml.etree import ElementTree
 
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
+    QgsEditorWidgetSetup,
     QgsFillSymbol,
     QgsPalettedRasterRenderer,
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
     QgsRendererCategory,
+    QgsValueMapFieldFormatter,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtGui import QColor
@@ -35,6 +38,27 @@ def _classes_of(map_path: str) -> list[tuple[int, QColor, str]]:
         ]
     except (OSError, ElementTree.ParseError, KeyError, TypeError, ValueError):
         return []  # Not a class map of rsclust's, so QGIS's own style stays.
+
+
+def names_in(maps: list[str]) -> list[str]:
+    """The names of the maps' classes that a person could see on the ground."""
+    names = dict.fromkeys(name for path in maps for _, _, name in _classes_of(path))
+    return [name for name in names if name and not re.fullmatch(r"unclassified|cluster \d+", name)]
+
+
+class ClassPicker(QgsProcessingLayerPostProcessorInterface):
+    """Gives the field that the user is to fill in a list of `names` to pick from."""
+
+    def __init__(self, field: str, names: list[str]):
+        super().__init__()
+        self._field, self._names = field, names
+        _kept.append(self)
+
+    def postProcessLayer(self, layer, context, feedback):
+        index = layer.fields().indexOf(self._field)
+        if index >= 0 and self._names:
+            choices = [{"": QgsValueMapFieldFormatter.NULL_VALUE}, *({n: n} for n in self._names)]
+            layer.setEditorWidgetSetup(index, QgsEditorWidgetSetup("ValueMap", {"map": choices}))
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):

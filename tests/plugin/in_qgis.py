@@ -51,6 +51,15 @@ def legend_of(layer):
     return [[int(one.value()), one.label(), one.symbol().color().name()] for one in categories]
 
 
+def class_lists_of(layer):
+    setups = {field.name(): field.editorWidgetSetup().config() for field in layer.fields()}
+    return {
+        name: [text for entry in setup["map"] for text in entry]
+        for name, setup in setups.items()
+        if "map" in setup
+    }
+
+
 def run(case, command, cancel_at=None, **parameters):
     context, log = core.QgsProcessingContext(), Log(cancel_at)
     context.setProject(project)
@@ -66,8 +75,12 @@ def run(case, command, cancel_at=None, **parameters):
         loop.exec()
     for path, details in context.layersToLoadOnCompletion().items():
         layer = core.QgsProcessingUtils.mapLayerFromString(path, context)
-        details.postProcessor().postProcessLayer(layer, context, log)
-        seen[case].update(legend=legend_of(layer), name=details.name)
+        if details.postProcessor():
+            details.postProcessor().postProcessLayer(layer, context, log)
+        if isinstance(layer, core.QgsRasterLayer) or command in ("polygonize", "zonal"):
+            seen[case].update(legend=legend_of(layer), name=details.name)
+        else:
+            seen[case].setdefault("lists", {})[details.name] = class_lists_of(layer)
     return seen[case]
 
 
@@ -109,6 +122,21 @@ values.update(INPUT=[scene.id()], TRAINING=fields.id(), OUTPUT=loaded())
 class_map = run("dialog", "maxlik", **values)["OUTPUT"]
 run("polygons", "polygonize", MAP=[class_map], OUTPUT=loaded())
 run("zones", "zonal", MAP=[class_map], ZONES=fields, ZONE_FIELD="class", OUTPUT=loaded())
+
+seen["basic"] = [
+    parameter.name()
+    for parameter in plugin.provider.algorithm("forest").parameterDefinitions()
+    if not parameter.flags() & parameter.FlagAdvanced
+]
+run("sample", "sample", MAP=[class_map], POINTS=40, OUTPUT=loaded())
+values = {"INPUT": [scene.id()], "TRAINING": fields.id(), "SUGGEST": 6, "OVERWRITE": True}
+values["OUTPUT"] = core.QgsProcessingOutputLayerDefinition(os.path.abspath("round.tif"), project)
+suggested = added(core.QgsVectorLayer(run("first", "forest", **values)["SUGGESTIONS"], "next"))
+with core.edit(suggested):
+    suggested.changeAttributeValue(1, suggested.fields().indexOf("class"), "reeds")
+second = run("second", "forest", TRAINING_MORE=[suggested.id()], **values)
+added(core.QgsVectorLayer(second["CLASS_TABLE"], "classes"))
+run("chained", "recode", MAP=[second["OUTPUT"]], TABLE=second["CLASS_TABLE"], OUTPUT="chained.tif")
 
 points.selectByExpression("\"class\" = 'water'")
 points_used("selected", core.QgsProcessingFeatureSourceDefinition(points.id(), True))

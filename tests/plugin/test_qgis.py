@@ -157,6 +157,18 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
     assert dialog["name"] == "maxlik" and "100%" in dialog["log"]
     assert Path(dialog["REPORT"]).is_file() and Path(dialog["MODEL"]).is_file()
 
+    names = ["", *(name for _, name, _ in legend)]
+    assert seen["sample"]["lists"] == {"sample": {"reference": names}}
+    assert seen["first"]["lists"] == {
+        "forest class table": {},
+        "forest suspects": {},
+        "forest suggestions": {"class": names},
+    }
+    assert seen["second"]["SUGGESTIONS"].endswith("round.suggested-2.gpkg")
+    assert "reeds" in seen["second"]["lists"]["forest suggestions"]["class"]
+    assert seen["chained"]["ok"], seen["chained"]["log"]
+    assert {"CONFIDENCE", "HOLDOUT", "SUGGEST"} <= set(seen["basic"]) and len(seen["basic"]) < 16
+
     for case, expected in {
         "selected": [row for row in rows if row["class"] == "water"],
         "filtered": [row for row in rows if row["class"] == "forest"],
