@@ -114,7 +114,7 @@ def choose_bands(items: Sequence[str], bands: Sequence[Band], scene: str) -> lis
     """The positions that a list such as `1,3-5,nir` picks. A name picks its band on every date."""
     chosen: list[int] = []
     for item in filter(None, items):
-        found = _numbered(item, bands) or _named(item, bands)
+        found = _numbered(item, bands) or named_bands(item, bands)
         if not found and len(words := item.split()) > 1:
             found = choose_bands(words, bands, scene)
         if not found:
@@ -149,7 +149,7 @@ def _numbered(item: str, bands: Sequence[Band]) -> list[int]:
     return [slots[number] for number in range(first, last + 1) if number in slots]
 
 
-def _named(item: str, bands: Sequence[Band]) -> list[int]:
+def named_bands(item: str, bands: Sequence[Band]) -> list[int]:
     key, meaning = name_key(item), meaning_of(item)
     return [
         position

@@ -15,13 +15,12 @@ from rsclust.core.block import Block, physical_values
 from rsclust.core.parts import Part, require, require_shape
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.features import optional_steps
+from rsclust.features.indices import Index, Indices
 from rsclust.features.scattering import Despeckle, LogFeatures, SpeckleFilter
 from rsclust.features.step import (
     Corner,
     Edges,
     GreyWindow,
-    Index,
-    Indices,
     OptionalStep,
     Step,
     WindowStatistics,

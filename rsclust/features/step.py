@@ -1,5 +1,4 @@
-"""What every feature step offers, and the plain ones: spectral indices, window statistics, grey
-values and Sobel edges."""
+"""What every feature step offers, and the plain ones: window statistics, greys and Sobel edges."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -9,30 +8,14 @@ import numpy as np
 from rsclust.core.bands import POSITION_BANDS, Band
 from rsclust.core.block import Block, Status, flag, physical_values, trim
 from rsclust.core.counting import otsu_threshold
-from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
-from rsclust.core.parts import Part, require
+from rsclust.core.parts import Part
 from rsclust.kernels.box import box_moments
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Settings
 
 Corner = tuple[int, int]
 """The row and column, on the scene's grid, of a block's first pixel."""
-# Each index is (first - second) / (first + second), except the last two, which need reflectance.
-_NEEDS = {
-    "ndvi": ("nir", "red"),
-    "gndvi": ("nir", "green"),
-    "ndre": ("nir", "rededge1"),
-    "ndwi": ("green", "nir"),
-    "mndwi": ("green", "swir1"),
-    "ndsi": ("green", "swir1"),
-    "ndmi": ("nir", "swir1"),
-    "ndbi": ("swir1", "nir"),
-    "nbr": ("nir", "swir2"),
-    "nbr2": ("swir1", "swir2"),
-    "savi": ("nir", "red"),
-    "evi": ("nir", "red", "blue"),
-}
 _PROBE_TILES = 64
 
 
@@ -78,69 +61,6 @@ class OptionalStep(Step, frozen=True, tag_field="step"):
     def of(cls, options: Settings, scene: Scene) -> Self:
         """The step for this scene's bands. It is asked for only if one of its options is set."""
         raise NotImplementedError
-
-
-class Index(Part, frozen=True):
-    """`bands` are positions among the recipe's."""
-
-    name: str
-    bands: tuple[int, ...]
-
-    def __post_init__(self) -> None:
-        require(len(_NEEDS.get(self.name, ())) == len(self.bands) > 0, "the index is not known")
-
-    def __call__(self, planes: np.ndarray) -> np.ndarray:
-        """Values from -1 to 1, and 0 where both bands are."""
-        first, second = planes[self.bands[0]], planes[self.bands[1]]
-        # Slightly negative reflectance is legal, and must not turn the sign or blow up the ratio.
-        gain, below = 1.0, np.abs(first) + np.abs(second)
-        if self.name == "savi":
-            gain, below = 1.5, below + 0.5
-        elif self.name == "evi":
-            gain, below = 2.5, first + 6 * second - 7.5 * planes[self.bands[2]] + 1
-        with np.errstate(over="ignore"):
-            return np.clip(gain * (first - second) / np.maximum(below, 1e-20), -1, 1)
-
-
-class Indices(Step, frozen=True):
-    """Adds the `indices` of the recipe's `bands`."""
-
-    indices: tuple[Index, ...]
-    bands: tuple[Band, ...]
-
-    @property
-    def added_bands(self) -> list[Band]:
-        firsts = [(index.name, self.bands[index.bands[0]]) for index in self.indices]
-        return [Band(name, date=band.date, when=band.when) for name, band in firsts]
-
-    def __call__(self, block: Block, corner: Corner) -> Block:
-        added = (index(block.pixels)[None] for index in self.indices)
-        return Block(np.concatenate([block.pixels, *added]), block.status)
-
-
-def indices_for(names: Sequence[str], bands: Sequence[Band], scene: str) -> tuple[Index, ...]:
-    """Each named index for each date of the bands."""
-    positions = {(band.meaning, band.date): n for n, band in reversed(list(enumerate(bands)))}
-
-    def index_of(name: str, date: int) -> Index:
-        if name not in _NEEDS:
-            raise InputError(f"--index {name} is not known; choose from {', '.join(_NEEDS)}.")
-        if missing := [meaning for meaning in _NEEDS[name] if (meaning, date) not in positions]:
-            raise InputError(
-                f"--index {name} needs {' and '.join(missing)}, and no band used from {scene} "
-                "is known as that; add it to --bands, or name the bands with --band-names."
-            )
-        used = tuple(positions[meaning, date] for meaning in _NEEDS[name])
-        first = bands[used[0]]
-        scaled = "reflectance" in (first.unit or "") or (first.scale != 1 and not first.alias)
-        if name in ("savi", "evi") and not scaled:
-            raise InputError(
-                f"--index {name} needs reflectance, and {scene} declares none; use ndvi."
-            )
-        return Index(name, used)
-
-    dates = sorted({band.date for band in bands if not band.radar} - {0}) or [0]
-    return tuple(index_of(name, date) for date in dates for name in dict.fromkeys(names))
 
 
 class _Window(Step, frozen=True):

@@ -22,9 +22,10 @@ from rsclust.core.version import __version__
 from rsclust.core.wording import first_few
 from rsclust.core.workers import Workers
 from rsclust.features import optional_steps
+from rsclust.features.indices import indices_for
 from rsclust.features.recipe import Recipe
 from rsclust.features.scattering import SpeckleFilter
-from rsclust.features.step import EdgePixels, indices_for
+from rsclust.features.step import EdgePixels
 from rsclust.fitting.check_points import signatures_of
 from rsclust.fitting.head import fit_head, is_aerial, pixel_metres
 from rsclust.fitting.opening import require_polsar
@@ -317,7 +318,7 @@ def _features_of(recipe: Recipe) -> tuple[object, ...]:
         recipe.window,
         recipe.logarithmic,
         sum(bool(band.radar) for band in recipe.bands),
-        [index.name for index in recipe.indices],
+        [(index.name, index.formula) for index in recipe.indices],
         [type(step) for step in recipe.optional],
     )
 

@@ -84,6 +84,8 @@ def _choose(
         return "standard", "{} measures something other than {}".format(*_contrast(bands, kinds))
     if kinds[0]:
         return "standard", f"so that every {kinds[0]} band has the same say"
+    if recipe.indices:
+        return "standard", f"{recipe.indices[0].name} has a scale of its own"
     if len({band.unit for band in bands}) == 1 and bands[0].unit:
         return "none", "the bands share one unit"
     for groups in _unit_groups(bands, measured[: len(bands), :_PROBE]):

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.features.step import Index
+from rsclust.features.indices import Index
 from rsclust.model.file import model_id
 from rsclust.model.model import Model
 from rsclust.report.maps import ClassRecord

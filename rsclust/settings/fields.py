@@ -66,6 +66,8 @@ class Option(NamedTuple):
         return bool(self.role & (Role.INPUT | Role.OUTPUT))
 
     def text(self, value: Any) -> str:
+        if isinstance(value, dict):
+            value = [f"{name}={item}" for name, item in value.items()]
         if not isinstance(value, str) and hasattr(value, "__len__"):
             return self.separator.join(map(self.text, value))
         return f"{value:.17g}" if isinstance(value, float) and value % 1 == 0 else str(value)
@@ -193,6 +195,20 @@ def words_of(text: str) -> Names:
 def names_of(text: str) -> Names:
     """Items that keep their case and may hold spaces."""
     return tuple(name.strip() for name in re.split("[,;]", text))
+
+
+def indices_of(text: str) -> Names:
+    """Names, and items of NAME=FORMULA, which keep the commas in their brackets and quotes."""
+    items, depth = [""], 0
+    for piece in re.findall(r""""[^"]*"|'[^']*'|[^"'(),;]+|.""", " ".join(text.split())):
+        depth += (piece == "(") - (piece == ")")
+        if piece in (",", ";") and not depth:
+            items.append("")
+        else:
+            items[-1] += piece
+    return tuple(
+        word for item in items for word in ([item.strip()] if "=" in item else words_of(item))
+    )
 
 
 def source(text: str, metavar: str = "PATH", role: Role = Role.NONE, **details: Any) -> Any:

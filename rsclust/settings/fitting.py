@@ -16,6 +16,7 @@ from rsclust.settings.fields import (
     Role,
     Seed,
     Settings,
+    indices_of,
     listing,
     option,
     source,
@@ -73,7 +74,8 @@ class Features(Neighbourhood):
         default="auto",
     )
     index: Names | None = listing(
-        "Spectral indices to add: ndvi, ndwi, mndwi, nbr, ndbi and others."
+        "Indices to add: ndvi, ndwi, nbr, exg and others, or NAME=FORMULA, as in height=dsm-dtm.",
+        indices_of,
     )
     pca: Annotated[int, Meta(ge=1, le=MAX_BANDS)] | None = option(
         "Use this many principal components of the scaled features.", metavar="N"

@@ -363,7 +363,7 @@ def true_alpha(file: RasterFile, presumed: bool = True) -> int | None:
 def describe_bands(file: RasterFile, alpha: int | None) -> list[Band]:
     """The file's data bands. One without a description has an empty name."""
     with file.handle() as dataset:
-        # Three 8-bit bands are tagged red, green and blue unasked, so that only guides display.
+        # Three 8-bit bands are tagged red, green and blue unasked, so the tags give no meaning.
         in_colour = tuple(dataset.colorinterp[:3]) == _COLOURS and file.count - bool(alpha) == 3
         rows = zip(
             dataset.descriptions, dataset.scales, dataset.offsets, dataset.units, strict=True
