@@ -40,6 +40,7 @@ from rsclust.scenes.scene import Scene
 from rsclust.scenes.zone_outlines import ZoneOutlines
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Correcting
+from rsclust.settings.output import Output
 
 _NODATA = -1
 
@@ -61,7 +62,7 @@ class Correct(Edit):
             else _read_patch(settings, pool.engine, self.notes)
         )
         prepared = super().prepare(pool)
-        if len(pool) > 1:
+        if not self.job[Output].output:  # One map's report tells what changed.
             tiles = dict.fromkeys(range(len(pool)), self._fixes)
             if not any(hit is True for _, hit in pool.visit("Placing", self.open, _meets, tiles)):
                 self.notes.append(warning(f"{self._fixes.name} lies on none of the maps."))
@@ -169,11 +170,15 @@ class _Classes:
             return _NODATA
         if name and key in self._codes:
             code = self._codes[key][0]
-        elif code is None or (name and self._raster.titles):
+        elif code is None or (name and (self._raster.titles or code in self._raster.left_out)):
             code = 1 + max(*self._names, 0)
             code += code == self._raster.missing
         elif code in self._raster.left_out:
-            return _NODATA
+            # A GIS may put 0 in a field that was left empty.
+            raise InputError(
+                f"Code {code} is nodata in {self._raster.name}; give that class of the corrections "
+                "a name, which is nodata if it is to erase."
+            )
         if all(known.code != code for known in self.all):
             if code > MAX_CODE or len(self.all) >= MAX_CLASSES:
                 raise InputError(f"{self._raster.name} has no room for more classes; recode it.")

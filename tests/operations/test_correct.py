@@ -105,7 +105,10 @@ def test_doubtful_corrections_are_told_and_bad_ones_refused(cli):
     far = fixes([shapely.box(1, 1, 2, 2)], ["water"], crs="EPSG:4326")
     assert "changed no pixel" in cli.map(*start, far).notes
     assert "none of the" in cli.ok("correct", tiles(), "--with", far, "--out-dir", "out").stderr
+    with pytest.warns(rsclust.RsclustWarning, match="none of the"):
+        rsclust.correct("in.tif", rsclust.Correcting(with_=far))
     cli.fails(*start, fixes([box[0].centroid], ["water"]), "-o", "a.tif", saying="no area")
+    cli.fails(*start, fixes(box, [0]), "-o", "a.tif", saying="0 is nodata")
     cli.fails(*start, write("bare.tif", CODES), "-o", "a.tif", saying="declares no nodata")
     cli.fails(*start, "in.tif", "--class-field", "a", "-o", "a.tif", saying="--class-field")
 
