@@ -16,10 +16,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rsclust.core.errors import InputError, RsclustWarning, is_warning
-from rsclust.core.objects import is_xarray, renderers
+from rsclust.core.objects import is_array, is_xarray, renderers
 from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
-from rsclust.settings.fitting import Reference
+from rsclust.settings.fitting import Labels, Reference
 from rsclust.settings.job import Caller, Job
 from rsclust.settings.maps import Correcting, Recoding, SampleDesign, Smoothing, Zonal
 from rsclust.settings.methods import Method
@@ -151,14 +151,32 @@ def load_model(path: FilePath) -> Model:
 
 
 def classify(
-    inputs: Inputs, method: Method, *settings: Given
+    inputs: Inputs,
+    method: Method,
+    *settings: Given,
+    training: RasterLike | Sequence[RasterLike] | None = None,
 ) -> RunReport | BatchReport | RasterArray:
     """Fit, and write the map or batch with its records, as a method's command does.
 
     Takes Output, Layers, Reading, Features, Sampling, Labels, Abstaining, Suggesting and, for a
-    batch, Suitability.
+    batch, Suitability. `training` is as in `fit`.
     """
-    return run_command(_command_of(method), [inputs], [method, *settings])
+    given = settings if training is None else _with_training(settings, training)
+    return run_command(_command_of(method), [inputs], [method, *given])
+
+
+def _with_training(
+    settings: Sequence[Given], training: RasterLike | Sequence[RasterLike]
+) -> list[Given]:
+    from rsclust.readers.arrays import held_labels
+
+    labels = next((group for group in settings if isinstance(group, Labels)), Labels())
+    labels.refuse("is given twice", "training")
+    files = training if isinstance(training, list | tuple) else [training]
+    if any(map(is_array, files)) and any(getattr(group, "out_dir", None) for group in settings):
+        raise InputError("A batch needs the training array as a file; save it as a GeoTIFF.")
+    others = [group for group in settings if group is not labels]
+    return [*others, labels.changed(training=held_labels(training, "training"))]
 
 
 def apply(

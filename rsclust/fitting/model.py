@@ -50,7 +50,7 @@ from rsclust.settings.reading import Reading
 
 # Even where a method fits on few pixels, scaling, colours and mean spectra rest on this many.
 _FEWEST_DRAWN = 32_768
-_OF_LABELS = ("class_field", "labels_crs", "encoding")
+_OF_LABELS = ("class_field", "labels_crs", "encoding", "where")
 # A method's function is `fit` in the module of its command's name, unless it shares a module.
 _FITS = {
     "cs3fcm": "published:fit_cs3fcm",
@@ -77,6 +77,8 @@ class FitOptions(NamedTuple):
     @classmethod
     def of(cls, job: Job) -> "FitOptions":
         method, labels = job[Method], job[Labels]
+        if labels.holdout and not labels.training:
+            raise InputError("--holdout withholds training labels; add --training.")
         if not labels.training:
             labels.refuse("is for --training", "checked_field")
         elif not any(map(holds_features, paths_of(labels.training))):
@@ -114,7 +116,7 @@ class FitOptions(NamedTuple):
             "pretrained": False,
         }
         if recorded:  # A record from before the option lacks it.
-            told["checked_field"] = None
+            told["checked_field"] = told["where"] = None
             told |= {k: v for group in self.steps for k, v in type(group)().as_dict().items()}
         known = told | recorded | provenance.settings
         known |= {"command": provenance.method, "seed": provenance.seed}
@@ -353,8 +355,10 @@ def _prepare_training(
     colours = [entry.colour for entry in given if entry.colour is not None]
     if len(set(colours)) < len(given):
         colours = class_colours(recipe.spectrum, spectra, means, names)
+    on_nodata = any(own.dropped.get(f"{own.unit} on nodata") for own in labelled.losses.values())
+    lack = "on valid data" if on_nodata else "of its own in the imagery"
     notes += [
-        warning(f"Class {names[n]} has no training pixel on valid data, so the map has none.")
+        warning(f"Class {names[n]} has no training pixel {lack}, so the map has none.")
         for n in np.flatnonzero(counts == 0)
     ]
     present = sorted(np.flatnonzero(counts), key=codes.__getitem__)

@@ -68,7 +68,8 @@ def _assess(raster: ClassMap, job: Job, engine: Engine) -> Files:
     statement.notes[:0] = [*scene.all_notes(), *classes.edge_notes]
     learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
     if learnt and learnt.intersection(labels_digest(settings.reference).split()):
-        statement.notes.append(warning(f"The map was trained on this reference, {BIASED}."))
+        verb = "may have been" if settings.where else "was"
+        statement.notes.append(warning(f"The map {verb} trained on this reference, {BIASED}."))
     statement.notes += raster.zero_notes(classes.pixels[0] > 0)
     if settings.csv:
         yield Path(settings.csv), confusion_csv(statement)

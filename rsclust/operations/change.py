@@ -51,7 +51,7 @@ from rsclust.settings.output import Output
 from rsclust.settings.reading import Reading
 
 _PATCH = 128
-_FOR_MAPS = {"aoi", "aoi_crs", "mask", "mask_keep", "nodata", "no_fill_search"}
+_FOR_MAPS = {"aoi", "aoi_crs", "exclude", "mask", "mask_keep", "nodata", "no_fill_search"}
 _ONE_DATE = "with a class only before", "with a class only after"
 
 

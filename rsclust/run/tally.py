@@ -297,6 +297,7 @@ class Assessment:
             names = "reference_field", "class_field", "labels_crs", "encoding"
             layers = [path.partition("::")[2] for path in paths]
             values = [*layers, *(getattr(settings, name) for name in names)]
+            values += filter(None, [settings.where])
             self.state = fingerprint([f for path in paths for f in files_of(path)], repr(values))
 
     def learn(self, use: LabelUse | None) -> None:

@@ -24,6 +24,7 @@ from rsclust.formats.vector.class_fields import (
 )
 from rsclust.formats.vector.digests import files_of, fingerprint
 from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
+from rsclust.formats.vector.selection import fields_in, selected
 from rsclust.formats.vector.tables import field_key, is_csv, suffix_of
 from rsclust.scenes.class_map import load_map
 from rsclust.scenes.labels import (
@@ -95,13 +96,14 @@ def refuse_unread(settings: Reference) -> None:
     if not reference:
         settings.refuse("is for --reference", "reference_field")
     if not (reference or training):
-        settings.refuse("needs labels to read", "class_field", "labels_crs", "encoding")
+        settings.refuse("needs labels to read", "class_field", "labels_crs", "encoding", "where")
     if not any(map(holds_features, reference)):
         settings.refuse("is for a --reference of points or polygons", "reference_field")
     if not any(map(holds_features, training)) and settings.reference_field:
         settings.refuse("has no labels to read besides those of --reference-field", "class_field")
     if not any(map(holds_features, reference + training)):
-        settings.refuse("is for points or polygons, not raster labels", "class_field", "encoding")
+        reason = "is for points or polygons, not raster labels"
+        settings.refuse(reason, "class_field", "encoding", "where")
         if settings.labels_crs and all(map(_has_crs, reference + training)):
             settings.refuse("does not override a raster's own CRS", "labels_crs")
 
@@ -145,7 +147,7 @@ def _read_once(
     path: str, settings: Reference, role: str, with_checked: bool, state: object
 ) -> tuple[VectorLayer, Classes, np.ndarray | None]:
     """Every tile of a batch asks for the same files. `state` tells when one has changed."""
-    features = _features(path, settings)
+    features = _picked(_features(path, settings), path, settings, role)
 
     def unless_for_others(name: str | None) -> str | None:
         """A named field need not be in every one of several files."""
@@ -181,6 +183,27 @@ def _features(path: str, settings: Reference) -> VectorLayer:
     return features._replace(notes=[*features.notes, f"--encoding {reason}."])
 
 
+def _picked(features: VectorLayer, path: str, settings: Reference, role: str) -> VectorLayer:
+    """Those that match --where. A file with none of its fields is whole, if another has some."""
+    if settings.where is None:
+        return features
+    where, name = settings.where, features.name
+    paths = {*paths_for(settings, "reference"), *paths_for(settings, "training")} - {path}
+    others = (_features(other, settings) for other in paths if holds_features(other))
+    if not fields_in(where, features) and any(fields_in(where, other) for other in others):
+        note = f"{name} has none of the fields of --where, so all of its labels are used."
+        return features._replace(notes=[*features.notes, note])
+    kept = selected(features, where)
+    if not kept.ids:
+        raise InputError(f"No feature of {name} matches --where {where!r}; check its values.")
+    if role == "reference" and is_sample(features) and len(kept.ids) < len(features.ids):
+        raise InputError(
+            f"--where would drop points of the random sample {name}, and so bias its estimates; "
+            "assess the whole sample."
+        )
+    return kept
+
+
 def _follows_training(settings: Reference, role: str) -> bool:
     """Whether these are reference labels, and --class-field was meant for the training's."""
     return role == "reference" and any(map(holds_features, paths_for(settings, "training")))
@@ -213,14 +236,18 @@ def _place(
         areal, dotted = polygons.is_polygon(parts), polygons.is_point(parts)
         if areal.any() and dotted.any():
             raise InputError(f"{features.name} mixes points and polygons; save them as two files.")
-        if areal.any():
+        lines = polygons.is_line(parts)
+        if lines.any() and dotted.any():
+            doubt = f"Beside its points, the lines of {features.name} are not used"
+            labels.notes.append(warning(f"{doubt}; save them as a file of their own."))
+        elif (areal := areal | lines).any():
             labels = PolygonLabels(features.name, "polygons", classes)
         parts, owners = parts[areal | dotted], owners[origins[areal | dotted]]
         x, y = polygons.coordinates(parts)
     usable = len(_distinct(owners))
     labels.extent = extent_text(x, y, features.crs or grid.crs)
     if not usable:
-        raise InputError(f"{features.name} holds no labelled point or polygon; give one that does.")
+        raise InputError(f"{features.name} holds no labelled point, line or polygon; add some.")
     if isinstance(labels, PolygonLabels):
         outlines = polygons.PixelPolygons(parts, features.crs, grid)
         labels.lay(outlines, keys[owners[outlines.owners]], owners[outlines.owners])

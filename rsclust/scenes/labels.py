@@ -137,7 +137,7 @@ class PointLabels(PlacedLabels):
 
 class PolygonLabels(PlacedLabels):
     """Polygons label the pixels whose centres they hold. One that two classes claim is dropped,
-    unless one polygon lies inside the other and so wins."""
+    unless one polygon lies inside the other, or else is the only checked one, and so wins."""
 
     def lay(self, polygons: "PixelPolygons", keys: np.ndarray, features: np.ndarray) -> None:
         self._polygons, self._keys, self._features = polygons, keys, features
@@ -161,14 +161,18 @@ class PolygonLabels(PlacedLabels):
 
         if self._keys[near[0]] != self._keys[near[-1]]:
             agreed = self._keys[last_of(near[::-1])] == self._keys[holders]
-        if not agreed.all() and (depths := self._polygons.depths(near)).any():
+        if not agreed.all() and (ranks := self._ranks(near)).any():
             inner, rivals = (
-                last_of(near[::step][np.argsort(depths[::step], kind="stable")]) for step in (1, -1)
+                last_of(near[::step][np.argsort(ranks[::step], kind="stable")]) for step in (1, -1)
             )
             holders = np.where(agreed, holders, inner)
             agreed = self._keys[inner] == self._keys[rivals]
         holders, conflicts = holders[agreed], int((~agreed).sum())
         return Picked(index[agreed], self._keys[holders], self._features[holders], conflicts)
+
+    def _ranks(self, near: np.ndarray) -> np.ndarray:
+        ranks = 2 * self._polygons.depths(near)
+        return ranks if self.checked is None else ranks + self.checked[self._features[near]]
 
 
 class RasterLabels(PlacedLabels):

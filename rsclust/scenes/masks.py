@@ -1,4 +1,4 @@
-"""Leaving ground out: by an item's quality layers, by a mask and by an area of interest."""
+"""Leaving ground out: by an item's quality layers, by a mask, by polygons and by an area of interest."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,6 +10,7 @@ from rsclust.core.errors import EmptySceneError, InputError, warning
 from rsclust.core.grid import Window
 from rsclust.formats.crs import extent_text, grid_extent_text
 from rsclust.formats.raster.base import Raster
+from rsclust.formats.vector.digests import files_of
 from rsclust.formats.vector.layer import holds_features
 from rsclust.readers.arrays import raster_at
 from rsclust.readers.sensors import CLOUD_MARKS
@@ -159,7 +160,9 @@ def restricted(scene: Scene, reading: Reading) -> Scene:
 def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
     """The scene where the mask holds a `kept` value, by default any but 0 and its nodata."""
     if holds_features(path):
-        raise InputError(f"--mask takes a raster; give the polygons of {path} to --aoi.")
+        raise InputError(
+            f"--mask takes a raster; give the polygons of {path} to --aoi or --exclude."
+        )
     file = raster_at(path)
     if file.count != 1:
         raise InputError(f"{file.name} has {file.count} bands; give --mask a one-band raster.")
@@ -175,8 +178,26 @@ def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
     return Masked(scene, keeps, mask)
 
 
+def _without_polygons(scene: Scene, path: str) -> Scene:
+    if not holds_features(path):
+        raise InputError("--exclude takes a file of polygons; give a raster to --mask.")
+    from rsclust.formats.vector import polygons
+
+    shapes, crs, notes = polygons.excluded_polygons(path)
+    outlines = polygons.PixelPolygons(shapes, crs, scene.grid)
+    result = Masked(scene, lambda window: ~outlines.covers(window))
+    result.own_files = files_of(path)
+    result.notes += notes
+    if not len(outlines.touching(scene.grid.window)):
+        result.notes.append(f"No polygon of --exclude touches {scene.name}.")
+    return result
+
+
 def clipped(scene: Scene, area: Area) -> Scene:
-    """The scene cropped to the area's box and masked outside its polygons."""
+    """The scene cropped to the area's box, and masked outside its polygons and inside those that
+    it excludes."""
+    if area.exclude:
+        scene = _without_polygons(scene, area.exclude)
     if area.aoi is None:
         return scene
     from rsclust.formats.vector import polygons

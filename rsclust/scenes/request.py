@@ -30,7 +30,7 @@ from rsclust.settings.reading import FLAGS, Reading
 
 # Two dates are a before and an after, and copying one over the other would hide the change.
 FEWEST_DATES = 3
-_COMMON_OPTIONS = ("aoi", "aoi_crs", "mask", "mask_keep", "nodata")
+_COMMON_OPTIONS = ("aoi", "aoi_crs", "exclude", "mask", "mask_keep", "nodata")
 
 
 class KeptOptions(Part, frozen=True):

@@ -106,6 +106,9 @@ class Reference(TextEncoding):
     reference_field: str | None = option(
         "The reference's class field, if it is another.", metavar="NAME", field_of=("reference",)
     )
+    where: str | None = option(
+        'Use only the labels that match, such as "year = 2023".', metavar="SQL"
+    )
     labels_crs: str | None = option(
         "CRS of the labels.  [default: the file's; the raster's for x,y]", metavar="CRS"
     )
@@ -125,7 +128,7 @@ class Labels(Reference):
         holds=_LABELS,
     )
     checked_field: str | None = option(
-        "Field that marks training labels as checked, so that they are never set aside.  "
+        "Field that marks training labels as checked: never set aside, and followed by forest.  "
         "[default: one named checked]",
         field_of=("training",),
         metavar="NAME",
@@ -139,8 +142,6 @@ class Labels(Reference):
     )
 
     def check(self) -> None:
-        if self.holdout and not self.training:
-            raise InputError("--holdout withholds training labels; add --training.")
         if self.holdout and self.reference:
             raise InputError("--holdout and --reference each name what to assess on; keep one.")
 

@@ -106,6 +106,7 @@ class Area(Settings):
     aoi_crs: str | None = option(
         "CRS of --aoi.  [default: the file's, or the raster's]", metavar="CRS"
     )
+    exclude: str | None = source("Polygons to leave out.", "FILE", holds=Holds.VECTOR)
 
     def check(self) -> None:
         if self.aoi is None:

@@ -55,7 +55,8 @@ def is_released_and_unchanged(
 def _reading_options(job: Job) -> str | None:
     """What stood for the options of a command that reads imagery."""
     reading, reference, kinds = job[Reading], job[Reference], set(map(type, job.groups))
-    if Reading not in kinds or job[Normalizing].normalize_to or reading.no_fill_search:
+    newer = job[Normalizing].normalize_to or reading.no_fill_search or reading.exclude
+    if Reading not in kinds or newer:
         return None
     values = reading.as_dict() | reference.as_dict() | {"match": None}
     values |= {"nodata": reading.stored_nodata, "cloud_buffer": reading.cloud_buffer or 0}

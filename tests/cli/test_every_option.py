@@ -33,6 +33,7 @@ POINTS = "--reference points.csv"
 GIVEN = {
     "--aoi": BOX,
     "--aoi-crs": (SHIFTED, f"--aoi {BOX}"),
+    "--exclude": "other_zones.gpkg",
     "--mask": "mask.tif",
     "--mask-keep": ("0", "--mask mask.tif"),
     "--bands": "1-3",
@@ -68,6 +69,7 @@ GIVEN = {
     "--reference": "other_labels.tif",
     "--class-field": ("other", POINTS),
     "--reference-field": ("other", POINTS),
+    "--where": ("'other = 1'", POINTS),
     "--labels-crs": (SHIFTED, POINTS),
     "--encoding": ("cp1252", "--reference accents.csv"),
     "--match": ("one-to-one", "--reference other_labels.tif"),
@@ -173,6 +175,7 @@ REFUSED = {
     "polsar": {*OF_PRODUCTS, "--composite", "--band-names", "--resolution", "--index", "--radar"},
     "map": {field.flag for field in fields_of(Reading)} - {"--aoi", "--aoi-crs", "--nodata"},
 }
+REFUSED["map"] -= {"--exclude"}
 REFUSED["map"] |= {"--threshold", "--window", "--magnitude"}
 # Without what they need, these are limits that are not reached, or the same as their absence: a table
 # of plain ASCII, a composite of one date, the matrix that the band names tell.

@@ -1,5 +1,7 @@
 """Polygons in a grid's pixel coordinates, and the pixels whose centres they hold."""
 
+import functools
+import os
 import threading
 from collections.abc import Iterable
 
@@ -8,7 +10,7 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.crs import (
     WGS84,
@@ -22,10 +24,12 @@ from rsclust.formats.crs import (
     user_crs,
     wrapped,
 )
+from rsclust.formats.vector.digests import files_of, fingerprint
 from rsclust.formats.vector.layer import read_features
 from rsclust.settings.reading import Area
 
 _EQUAL_AREA = "+proj=cea +lat_ts=30 +datum=WGS84 +over"  # Runs on past 180 degrees.
+_HALF_A_PIXEL = 0.501  # A line that runs between two rows of pixels holds both.
 _rasterize_lock = threading.Lock()  # rasterize changes the process's warning filters.
 
 
@@ -39,6 +43,10 @@ def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def is_polygon(parts: np.ndarray) -> np.ndarray:
     return shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
+
+
+def is_line(parts: np.ndarray) -> np.ndarray:
+    return shapely.get_dimensions(parts) == 1
 
 
 def is_point(parts: np.ndarray) -> np.ndarray:
@@ -97,12 +105,15 @@ def _turned_to(polygons: np.ndarray, longitudes: np.ndarray) -> tuple[np.ndarray
 
 
 class PixelPolygons:
-    """`owners` maps each polygon that lies near the grid to its position among those given."""
+    """`owners` maps each polygon that lies near the grid to its position among those given.
+
+    A line becomes a polygon one pixel wide.
+    """
 
     def __init__(
         self, polygons: np.ndarray, crs: str | None, grid: Grid, fine: bool = False
     ) -> None:
-        self.owners = np.arange(len(polygons))
+        self.owners, lines = np.arange(len(polygons)), is_line(polygons)
         if crs and grid.crs and not same_crs(crs, grid.crs):
             # Far from its home a projection folds over, so only the neighbourhood is projected.
             around = outline(grid.window.grown(max(grid.window.shape) // 4 + 256))
@@ -116,8 +127,10 @@ class PixelPolygons:
                 polygons, beyond = polygons.copy(), ~shapely.within(polygons, near)
                 polygons[beyond] = shapely.intersection(shapely.make_valid(polygons[beyond]), near)
                 polygons, owners = single_parts(polygons)
-                areal = is_polygon(polygons)
-                polygons, self.owners = polygons[areal], self.owners[owners[areal]]
+                alike = np.where(
+                    lines[self.owners[owners]], is_line(polygons), is_polygon(polygons)
+                )
+                polygons, self.owners = polygons[alike], self.owners[owners[alike]]
         self.shapes = reprojected(polygons, crs, grid.crs, fine)
         if len(polygons) and in_degrees(grid.crs):
             self.shapes, owners = _turned_to(self.shapes, to_ground(grid, *outline(grid.window))[0])
@@ -126,6 +139,8 @@ class PixelPolygons:
             self.shapes = shapely.transform(
                 self.shapes, lambda xy: _finite(to_pixels(grid, *xy.T)[::-1])
             )
+            thin = lines[self.owners]
+            self.shapes[thin] = shapely.buffer(self.shapes[thin], _HALF_A_PIXEL, quad_segs=2)
         self._tree = shapely.STRtree(self.shapes)
         self._drawn: dict[int, object] = {}
 
@@ -205,6 +220,25 @@ def area_outline(
         if not len(shapes):
             raise InputError(f"{features.name} holds no polygon; give --aoi polygons or a box.")
     return shapes, crs, notes, files
+
+
+def excluded_polygons(path: str) -> tuple[np.ndarray, str | None, list[str]]:
+    """The polygons of --exclude, their CRS unless it is the imagery's, and notes."""
+    return _excluded_once(path, fingerprint(files_of(path), os.getcwd()))
+
+
+@functools.lru_cache(2)
+def _excluded_once(path: str, state: str) -> tuple[np.ndarray, str | None, list[str]]:
+    """Every tile of a batch asks for the same file. `state` tells when it has changed."""
+    features = read_features(path, None, "latin-1")
+    parts = np.empty(0, object) if features.geometries is None else features.geometries
+    parts = single_parts(parts)[0]
+    if not (areal := is_polygon(parts)).any():
+        raise InputError(f"{features.name} holds no polygon; give --exclude polygons.")
+    doubt = (
+        f"The points and lines of {features.name} cover no ground, so --exclude passes them over."
+    )
+    return parts[areal], features.crs, [] if areal.all() else [warning(doubt)]
 
 
 def simplified(batches: Iterable[Iterable[bytes]], tolerance: float) -> np.ndarray:
