@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from rsclust.algorithms.exceptions import fit_exceptions, teaching_shares
 from rsclust.algorithms.problem import (
     FitInput,
     FitResult,
@@ -19,6 +20,7 @@ from rsclust.algorithms.problem import (
 )
 from rsclust.algorithms.trees import grow
 from rsclust.algorithms.trust import polygon_classes
+from rsclust.core.counting import ranks_in_class
 from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
@@ -62,10 +64,12 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
         return _fit_plain(problem, settings.trees or PIXEL_FOREST_TREES)
     everything, multiscale = problem.labelled, fit_multiscale(problem)
     affordable = min(_LABEL_BYTES // multiscale.count, _VOTE_BYTES // len(everything.names)) // 4
-    chosen = everything.spread_over_classes(min(_MOST_LABELS, affordable))
+    chosen = _choose(everything, min(_MOST_LABELS, affordable))
     # Pixel by pixel in memory, as each tree takes them.
     features = np.asfortranarray(problem.around_labels(chosen, HALO, multiscale))
     wide = _weighted(everything, chosen)._replace(features=features)
+    shares = teaching_shares(wide, problem)
+    wide = _weighted(everything, chosen, shares)._replace(features=features)
     narrow = wide._replace(features=features[: multiscale.own_count])
 
     squares = problem.label_squares(_SQUARE)[chosen]
@@ -73,6 +77,7 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     release_freed_memory()  # Or scikit-learn would come on top of it.
     splits = [spatial_folds(wide, squares, problem.rng) for _ in range(_REPEATS)]
     votes, trust, suspect, pixel_weight = _cross_check(wide, narrow, splits, problem)
+    trust *= shares
     agreed, rivals = agreement(wide, votes, splits[0], labelled), favourites(votes, wide.classes)
     held_out = None
     if settings.pretrained:
@@ -85,6 +90,8 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     pixel_trees, _ = _grow_by_trust(narrow, trust, few, total, problem)
     mapped = pixel_trees.label(multiscale.own(prefix(problem.features, _SCENE_PIXELS)))
     class_weights = _class_weights(wide, mapped)
+    rule = MultiscaleForest(multiscale, trees, pixel_trees, pixel_weight, class_weights)
+    rule = replace(rule, exceptions=fit_exceptions(rule, wide))
     described = list(multiscale.described(_told_apart(problem.feature_names)))
     diagnostics = Diagnostics(
         figures={"trees": total, "features": len(described), "pixel_weight": pixel_weight},
@@ -96,7 +103,7 @@ def fit(problem: FitInput, settings: Forest) -> FitResult:
     distrusted[chosen], favoured[chosen] = suspect, rivals
     gap = problem.neighbour_gap()
     return FitResult(
-        MultiscaleForest(multiscale, trees, pixel_trees, pixel_weight, class_weights),
+        rule,
         diagnostics,
         classes=np.arange(len(wide.names)),
         context=replace(
@@ -120,11 +127,21 @@ def _fit_plain(problem: FitInput, count: int) -> FitResult:
     return FitResult.of_labels(PixelForest(grown.trees), diagnostics, training)
 
 
-def _weighted(everything: Training, chosen: np.ndarray) -> Training:
+def _choose(everything: Training, most: int) -> np.ndarray:
+    """About `most` pixels to learn from. Checked ones go first, for up to half of them."""
+    checked = np.flatnonzero(everything.checked)
+    # Each feature in turn gives a pixel, so a small correction keeps all of its own.
+    turns = ranks_in_class(_numbered(everything.groups[checked]))
+    first = checked[np.argsort(turns, kind="stable")[: most // 2]]
+    fits = len(everything.classes) <= most
+    return np.union1d(first, everything.spread_over_classes(most if fits else most - len(first)))
+
+
+def _weighted(everything: Training, chosen: np.ndarray, shares: np.ndarray | int = 1) -> Training:
     """A polygon weighs the root of its pixels, which repeat each other, and a class the root of that."""
     training = everything._replace(features=everything.features[:0]).take(chosen)
     _, groups, sizes = np.unique(training.groups, return_inverse=True, return_counts=True)
-    weights, classes = 1 / np.sqrt(sizes[groups]), training.classes
+    weights, classes = shares / np.sqrt(sizes[groups]), training.classes
     thinning = np.bincount(everything.classes, everything.weights) / np.bincount(classes)
     sampled = np.bincount(classes, weights)
     balanced = weights * (np.sqrt(sampled * np.sqrt(thinning)) / sampled)[classes]

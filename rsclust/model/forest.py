@@ -16,6 +16,7 @@ from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.kernels.gaussian import highest
 from rsclust.kernels.linear import LinearMap, normalised_differences
 from rsclust.kernels.trees import Voter
+from rsclust.model.exceptions import Exceptions
 from rsclust.model.rule import Rule
 from rsclust.settings.fields import NonNegative, Share
 
@@ -293,13 +294,15 @@ class PixelForest(Rule, frozen=True, tag="trees"):
 
 class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
     """The votes of `trees` on all of `features`, blended with those of `pixel_trees`, which see no
-    neighbours. Each class's votes are then multiplied by its entry in `class_weights`."""
+    neighbours. Each class's votes are then multiplied by its entry in `class_weights`, and the
+    `exceptions` have the last word."""
 
     features: Multiscale
     trees: Trees
     pixel_trees: Trees
     pixel_weight: Share
     class_weights: np.ndarray
+    exceptions: Exceptions | None = None
 
     halo = HALO
 
@@ -312,6 +315,9 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         require(self.pixel_trees.shape == (classes, features.own_count), "the pixel trees differ")
         require_shape("class_weights", self.class_weights, classes)
         require(self.class_weights.min() > 1e-12, "every class weight must be positive")
+        if boxes := self.exceptions:
+            require_shape("lows", boxes.lows, None, features.count)
+            require(max(boxes.classes) < classes, "an exception's class does not exist")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -334,15 +340,22 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         for top in range(0, height, _STRIP_ROWS):
             rows = np.s_[..., top : top + _STRIP_ROWS + 2 * HALO, :]
             stack = self.features(features[rows], valid[rows])
-            pixels, strip = stack.reshape(len(stack), -1), np.s_[:, top : top + _STRIP_ROWS]
-            alone = self.pixel_trees.memberships(pixels[: self.features.own_count])
-            votes = self.trees.memberships(pixels)
-            del stack, pixels  # Or the next strip's would come on top of them.
-            votes *= np.float32(1 - self.pixel_weight)
-            votes += np.float32(self.pixel_weight) * alone
+            votes, alone = self.votes(stack.reshape(len(stack), -1))
+            del stack  # Or the next strip's would come on top of it.
             for target, source in (shares, votes), (own, alone):
-                target[strip] = self._weighted(source).reshape(len(source), -1, width)
+                target[:, top : top + _STRIP_ROWS] = source.reshape(len(source), -1, width)
         return shares, own
+
+    def votes(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From all of `features` (features, pixels): the memberships, and the pixel trees' own."""
+        alone = self.pixel_trees.memberships(pixels[: self.features.own_count])
+        votes = self.trees.memberships(pixels)
+        votes *= np.float32(1 - self.pixel_weight)
+        votes += np.float32(self.pixel_weight) * alone
+        votes, alone = self._weighted(votes), self._weighted(alone)
+        if self.exceptions:
+            self.exceptions.impose(pixels, votes, alone)
+        return votes, alone
 
     def _weighted(self, votes: np.ndarray) -> np.ndarray:
         votes *= self.class_weights.astype(np.float32)[:, None]

@@ -42,6 +42,7 @@ from rsclust.kernels.packing import paste_layers
 from rsclust.model.doubt import with_min_confidence
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
+from rsclust.operations.overruled import watched_labels, watching
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
 from rsclust.readers.tiles import Tile
@@ -200,6 +201,7 @@ class Classify(Operation):
         elif not model.provenance.settings.get("pretrained"):
             self.job[NetworkWeights].refuse("is for a model fitted with --pretrained", "weights")
         begin = partial(_labelling, model, layout, self._layers, judge, weights)
+        begin = partial(watching, begin, watched_labels(self._fitted, model))
         near = {"halo": model.halo, "reach": model.reach, "accepts": partial(_in_same_units, model)}
         return self.prepared(begin, layout, self._identity, self._options, **near)
 
