@@ -135,15 +135,10 @@ def clump(
 
     Small regions join their largest neighbour in passes, on a graph of runs that shrinks with each.
     """
-    codes = np.ascontiguousarray(codes)
-    begins = np.ones(codes.shape, bool)
-    begins[:, 1:] = codes[:, 1:] != codes[:, :-1]
-    starts = np.append(np.flatnonzero(begins), codes.size).astype(np.int32)
-    classes, lengths = codes.ravel()[starts[:-1]].astype(np.uint16), np.diff(starts)
-    rows = np.searchsorted(starts, np.arange(len(codes) + 1) * codes.shape[1])
+    starts, rows, classes, edges = touching_runs(codes, missing, connectivity)
+    lengths = np.diff(starts)
     states = np.zeros(len(classes), np.uint8)
     states[: rows[1]] = states[rows[-2] :] = states[rows[:-1]] = states[rows[1:] - 1] = _OPEN
-    edges = _touching(starts, rows, classes, missing, codes.shape[1], connectivity // 8)
     _join(edges, classes, lengths * (classes != missing), states, smallest)
     return (
         np.repeat(classes.astype(codes.dtype), lengths).reshape(codes.shape),
@@ -151,12 +146,31 @@ def clump(
     )
 
 
+def touching_runs(codes: np.ndarray, missing: int, connectivity: int) -> tuple[np.ndarray, ...]:
+    """Each run's first pixel, each row's first run, the runs' classes, and the pairs that touch."""
+    codes, slack = np.ascontiguousarray(codes), connectivity // 8
+    begins = np.ones(codes.shape, bool)
+    begins[:, 1:] = codes[:, 1:] != codes[:, :-1]
+    starts = np.append(np.flatnonzero(begins), codes.size).astype(np.int32)
+    classes = codes.ravel()[starts[:-1]].astype(np.uint16)
+    rows = np.searchsorted(starts, np.arange(len(codes) + 1) * codes.shape[1])
+    edges = np.empty(((3 + 2 * slack) * len(classes), 2), np.uint32)
+    count = _touching(starts, rows, classes, missing, codes.shape[1], slack, edges)
+    return starts, rows, classes, edges[:count]
+
+
 @kernel
 def _touching(
-    starts: np.ndarray, rows: np.ndarray, classes: np.ndarray, missing: int, width: int, slack: int
-) -> np.ndarray:
-    """The pairs of runs that touch. With a `slack` of 1, a corner is enough."""
-    edges, count = np.empty(((3 + 2 * slack) * len(classes), 2), np.uint32), 0
+    starts: np.ndarray,
+    rows: np.ndarray,
+    classes: np.ndarray,
+    missing: int,
+    width: int,
+    slack: int,
+    edges: np.ndarray,
+) -> int:
+    """Fill `edges` and count them. With a `slack` of 1, a corner is enough."""
+    count = 0
     for row in range(len(rows) - 1):
         above = rows[max(row - 1, 0)]
         for run in range(rows[row], rows[row + 1]):
@@ -171,7 +185,7 @@ def _touching(
                 edges[count, 0], edges[count, 1] = run, other
                 count += classes[other] != missing
                 other += 1
-    return edges[:count]
+    return count
 
 
 @kernel

@@ -1,30 +1,21 @@
-"""`smooth`: a majority filter, then a sieve.
+"""`smooth`: a majority filter, then a sieve."""
 
-The sieve works in stages that each make a cell when it is first read.
-A stage needs a margin of the one before it. Keeping the cells in a temporary file stops those
-margins from adding up, and memory from growing with the scene.
-"""
-
-import threading
-import weakref
-from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
-from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
 
-from rsclust.core.block import Block, can_hold, trim
+from rsclust.core.block import Block, can_hold
 from rsclust.core.grid import Window
 from rsclust.core.legend import Legend
-from rsclust.core.limits import MIB
 from rsclust.formats.raster.class_names import MODEL_TAG, SMOOTHED_TAG
 from rsclust.formats.raster.geotiff import OutputLayout
+from rsclust.formats.vector.digests import digest
 from rsclust.kernels.box import majority
 from rsclust.kernels.jit import load_linker_in_background
-from rsclust.kernels.sieve import UNREACHED, clump, sieve
 from rsclust.operations.editing import Edit, Editor
+from rsclust.operations.sieve_large import LargeSieve
+from rsclust.operations.sieve_small import MOST_PIXELS, sieved
 from rsclust.readers.source import Inputs
 from rsclust.run.operation import Prepared, Work
 from rsclust.run.runner import run
@@ -35,14 +26,8 @@ from rsclust.scenes.scene import Scene
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Smoothing
 
-# How far a sieve may look into neighbouring tiles; it goes only as far as it must.
+# How far a small sieve may look into neighbouring tiles; it goes only as far as it must.
 _SIEVE_REACH = 2048
-Read = Callable[[Window], np.ndarray]
-Step = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-# Specks join up first, so that a larger region's class is not decided by a chain of them.
-SPECK = 32
-_CELL, _OUTER_CELL, _RETRY_CELL = 1536, 256, 256
 
 
 def smooth(maps: Inputs, job: Job) -> Any:
@@ -55,42 +40,68 @@ class Smooth(Edit):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         load_linker_in_background()
-        self.change = job[Smoothing]
+        self.change = settings = job[Smoothing]
+        self._radius = (settings.majority or 1) // 2
+        self._sieve: int | LargeSieve = 0
 
     def prepare(self, pool: ScenePool) -> Prepared:
-        smallest, radius = self.job[Smoothing].sieve, (self.job[Smoothing].majority or 1) // 2
-        # A folder's fingerprints list the tiles in reach, so changing this would redo them.
-        beyond = _SIEVE_REACH + min(48, 2 * smallest + 2) if smallest else 0
+        settings, radius = self.job[Smoothing], self._radius
+        if not isinstance(settings.sieve, str) and (settings.sieve or 0) <= MOST_PIXELS:
+            self._sieve = settings.sieve or 0
+        else:
+            self._sieve = LargeSieve(settings, pool, self.open)
+            self._sieve = self._sieve.small_size() or self._sieve
+        prepared = super().prepare(pool)
         # A sieve reads what it needs by itself.
-        return super().prepare(pool)._replace(halo=0 if smallest else radius, reach=radius + beyond)
+        if isinstance(self._sieve, LargeSieve):
+            self.notes += self._sieve.warnings
+            state = self._sieve.solve(self.open, partial(_read, radius, self._legend), pool.engine)
+            return prepared._replace(options=digest((prepared.options, state)))
+        if isinstance(settings.sieve, str):
+            prepared = prepared._replace(options=digest((prepared.options, self._sieve)))
+        # A folder's fingerprints list the tiles in reach, so changing this would redo them.
+        beyond = _SIEVE_REACH + min(48, 2 * self._sieve + 2) if self._sieve else 0
+        return prepared._replace(halo=0 if self._sieve else radius, reach=radius + beyond)
 
     def editor(self, first: ClassMap, legend: Legend, fills: list[float]) -> Editor:
-        return partial(_smoothing, self.job[Smoothing], fills)
+        self._legend = legend
+        connectivity = self.job[Smoothing].connectivity
+        return partial(_smoothing, self._radius, self._sieve, connectivity, fills)
 
 
 def _smoothing(
-    settings: Smoothing, fills: list[float], raster: ClassMap, scene: Scene, legend: Legend
+    radius: int,
+    sieve: int | LargeSieve,
+    connectivity: int,
+    fills: list[float],
+    raster: ClassMap,
+    scene: Scene,
+    legend: Legend,
 ) -> Work:
-    radius, layouts = (settings.majority or 1) // 2, [_layout(raster, legend, fills)]
-
-    def filtered(block: Block) -> np.ndarray:
-        codes = raster.codes(block)
-        if not radius:
-            return codes
-        classes = np.array(legend.codes)
-        if len(classes) > 24:
-            classes = classes[count_values(codes, np.iinfo(codes.dtype).max + 1)[classes] > 0]
-        return majority(codes, classes, 2 * radius + 1, raster.missing)
-
-    if not settings.sieve:
-        return Work(layouts, lambda _, block: ([filtered(block)], {}))
-
-    def read(window: Window) -> np.ndarray:
-        return filtered(scene.read(window.grown(radius)))
-
-    whole, limit = scene.grid.window, settings.sieve
-    result = sieved(read, whole, raster.dtype, raster.missing, limit, settings.connectivity)
+    layouts = [_layout(raster, legend, fills)]
+    if isinstance(sieve, LargeSieve):
+        return Work(layouts, lambda window, block: ([sieve.codes(raster, window, block)], {}))
+    if not sieve:
+        return Work(layouts, lambda _, block: ([_filtered(radius, legend, raster, block)], {}))
+    read = partial(_read, radius, legend, raster, scene)
+    result = sieved(read, scene.grid.window, raster.dtype, raster.missing, sieve, connectivity)
     return Work(layouts, lambda window, _: ([result(window)], {}))
+
+
+def _read(
+    radius: int, legend: Legend, raster: ClassMap, scene: Scene, window: Window
+) -> np.ndarray:
+    return _filtered(radius, legend, raster, scene.read(window.grown(radius)))
+
+
+def _filtered(radius: int, legend: Legend, raster: ClassMap, block: Block) -> np.ndarray:
+    codes = raster.codes(block)
+    if not radius:
+        return codes
+    classes = np.array(legend.codes)
+    if len(classes) > 24:
+        classes = classes[count_values(codes, np.iinfo(codes.dtype).max + 1)[classes] > 0]
+    return majority(codes, classes, 2 * radius + 1, raster.missing)
 
 
 def _layout(raster: ClassMap, legend: Legend, fills: list[float]) -> OutputLayout:
@@ -102,137 +113,3 @@ def _layout(raster: ClassMap, legend: Legend, fills: list[float]) -> OutputLayou
         nodata, dtype = raster.missing, raster.dtype
     tags = raster.tags | ({SMOOTHED_TAG: "yes"} if MODEL_TAG in raster.tags else {})
     return OutputLayout(["class"], str(dtype), nodata, tags, legend)
-
-
-class _Cells:
-    """Codes anywhere in or around a scene. Any thread may read, and each cell is made once."""
-
-    def __init__(self, whole: Window, dtype: np.dtype, make: Read) -> None:
-        self._whole, self._dtype, self._make = whole, dtype, make
-        self._file = SpooledTemporaryFile(MIB)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._file_lock = threading.Lock()
-        self._locks: dict[Window, threading.Lock] = {}
-        self._offsets: dict[Window, int] = {}
-        self._ahead = iter(self._cells(whole))
-
-    def _cells(self, window: Window) -> list[Window]:
-        rows = _spans(window.top, window.bottom, self._whole.height)
-        columns = _spans(window.left, window.right, self._whole.width)
-        return [Window(top, left, h, w) for (top, h), (left, w) in product(rows, columns)]
-
-    def read(self, window: Window) -> np.ndarray:
-        cells = self._cells(window)
-        pending = [cell for cell in cells if not self._prepare(cell, False)]
-        # While another thread makes a cell, this one makes those that will be needed later.
-        for cell in pending:
-            while cell not in self._offsets and (later := next(self._ahead, None)):
-                self._prepare(later, False)
-            self._prepare(cell, True)
-        codes = np.empty(window.shape, self._dtype)
-        for cell in cells:
-            part, row_bytes = cell.overlap(window), cell.width * self._dtype.itemsize
-            with self._file_lock:
-                self._file.seek(self._offsets[cell] + (part.top - cell.top) * row_bytes)
-                data = self._file.read(part.height * row_bytes)
-            strip = np.frombuffer(data, self._dtype).reshape(-1, cell.width)
-            codes[part.within(window)] = strip[:, part.within(cell)[2]]
-        return codes
-
-    def _prepare(self, cell: Window, wait: bool) -> bool:
-        lock = self._locks.setdefault(cell, threading.Lock())
-        if not lock.acquire(wait):
-            return False
-        try:
-            if cell not in self._offsets:
-                data = self._make(cell).tobytes()
-                with self._file_lock:
-                    offset = self._file.seek(0, 2)
-                    self._file.write(data)
-                self._offsets[cell] = offset
-        finally:
-            lock.release()
-        return True
-
-
-def _spans(start: int, end: int, length: int) -> Iterator[tuple[int, int]]:
-    """The starts and sizes of cells along one axis. Those in neighbouring tiles are narrow."""
-    while start < end:
-        if 0 <= start < length:
-            # The last cell takes in a narrow rest, which alone would be mostly margin.
-            last = max(length - _OUTER_CELL, 0) // _CELL * _CELL
-            first = min(start - start % _CELL, last)
-            size = _CELL if first < last else length - first
-        else:
-            first, size = start - (start - length * (start > 0)) % _OUTER_CELL, _OUTER_CELL
-        yield first, size
-        start = first + size
-
-
-class _Stage:
-    """Applies a step to a window with as wide a margin as leaves no pixel of it in doubt."""
-
-    def __init__(self, read: Read, step: Step, margin: int) -> None:
-        self._read, self._step, self._margin = read, step, margin
-
-    def __call__(self, cell: Window) -> np.ndarray:
-        """Where margins are narrow, quarters cost little more work and far less memory."""
-        if self._margin > _CELL // 24 or min(cell.shape) <= _CELL // 2:
-            return self._solve(cell)
-        own = Window(0, 0, *cell.shape)
-        quarters = own.tiles(-(-cell.height // 2), -(-cell.width // 2))
-        parts = [self._solve(q.overlap(own).moved(cell.top, cell.left)) for q in quarters]
-        return np.block([parts[:2], parts[2:]])
-
-    def _solve(self, window: Window, margin: int = 0) -> np.ndarray:
-        first, margin = not margin, margin or self._margin
-        codes, doubt = (trim(a, margin) for a in self._step(self._read(window.grown(margin))))
-        share = np.count_nonzero(doubt) / doubt.size
-        if first and share > 0.01 and margin < _RETRY_CELL:
-            self._margin = margin * 5 // 4 + 1  # Further cells are likely to need more too.
-        own = Window(0, 0, *window.shape)
-        side = _RETRY_CELL if share < 0.1 else _CELL
-        for tile in own.tiles(side, side) if share else ():
-            rows, columns = (np.flatnonzero(doubt[tile.within(own)].any(axis)) for axis in (1, 0))
-            if rows.size:
-                height, width = int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1
-                part = Window(tile.top + int(rows[0]), tile.left + int(columns[0]), height, width)
-                codes[part.within(own)] = self._solve(
-                    part.moved(window.top, window.left), margin * 4 // 3 + 1
-                )
-        return codes
-
-
-def _first_margin(smallest: int) -> int:
-    """About as far as doubt reaches in cluster maps. It decides only how often work is repeated."""
-    return min(2 * smallest + 2, round(6 * smallest**0.5), 168)
-
-
-def sieved(
-    read: Read, whole: Window, dtype: np.dtype, missing: int, smallest: int, connectivity: int
-) -> Read:
-    """A reader of the sieved map. `read` gives the codes of any window, in or around `whole`."""
-    source = _Cells(whole, dtype, read).read
-    step = partial(sieve, missing=missing, smallest=smallest, connectivity=connectivity)
-    absorb, unfinished = _Stage(source, step, _first_margin(smallest)), set[Window]()
-
-    def absorbed(cell: Window) -> np.ndarray:
-        before = source(cell)
-        if (before == missing).all():
-            return before
-        codes = absorb(cell)
-        if codes.max() >= UNREACHED:
-            unfinished.add(cell)
-        return codes.astype(dtype)  # This drops the flag.
-
-    def clumped(before: Read, stage: _Stage, cell: Window) -> np.ndarray:
-        before(cell._replace(height=1))  # Making the cell shows whether it is finished.
-        return stage(cell) if cell in unfinished else before(cell)
-
-    result = _Cells(whole, dtype, absorbed).read
-    for limit in sorted({min(SPECK, smallest), smallest}):
-        step = partial(clump, missing=missing, smallest=limit, connectivity=connectivity)
-        result = _Cells(
-            whole, dtype, partial(clumped, result, _Stage(result, step, _first_margin(limit)))
-        ).read
-    return result

@@ -44,6 +44,12 @@ class CellAreas:
         """The mean hectares of a pixel, or 0 where they are unknown."""
         return self.nominal or (0.0 if self._lattice is None else float(self._lattice.mean()))
 
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The hectares of the smallest and the largest pixel."""
+        areas = np.array(self.typical) if self._lattice is None else self._lattice
+        return float(areas.min()), float(areas.max())
+
     def _nodes(self) -> list[np.ndarray]:
         return [np.linspace(0, side - 1, min(side, _LATTICE)) for side in self._grid.window.shape]
 

@@ -1,11 +1,12 @@
 """Settings of the commands that work on finished maps."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from rsclust.core.errors import InputError
-from rsclust.core.limits import MAX_SIEVE
 from rsclust.settings.fields import (
     REQUIRED,
     SEED,
@@ -59,18 +60,39 @@ class Correcting(TextEncoding):
 
 class Smoothing(Settings):
     majority: OddWindow | None = window_side("Take the most frequent class in N x N.", basic=True)
-    sieve: Annotated[int, Meta(ge=1, le=MAX_SIEVE)] | None = option(
-        "Then merge regions of fewer pixels into a neighbour.", metavar="PIXELS", basic=True
+    sieve: int | str | None = option(
+        "Then merge smaller regions into a neighbour: pixels, or an area such as 0.1ha or 50m2.",
+        metavar="SIZE",
+        basic=True,
     )
     connectivity: Literal[4, 8] = option(
         "Whether pixels that share only a corner form one region (8).", default=4
     )
 
     def check(self) -> None:
+        if self.sieve is not None:
+            force_setattr(self, "sieve", _sieve_size(str(self.sieve)))
         if not (self.majority or self.sieve):
-            raise InputError("There is nothing to do; add --majority N, --sieve PIXELS or both.")
+            raise InputError("There is nothing to do; add --majority N, --sieve SIZE or both.")
         if not self.sieve:
             self.refuse("is for --sieve", "connectivity")
+
+    @property
+    def sieve_hectares(self) -> float | None:
+        if not isinstance(self.sieve, str):
+            return None
+        return float(self.sieve[:-2]) / (10_000 if self.sieve.endswith("m2") else 1)
+
+
+def _sieve_size(text: str) -> int | str:
+    """A number of pixels, or an area that ends in ha or m2."""
+    size = re.fullmatch(r"(\d{1,15})|(\d{0,15}\.?\d{1,15}) *(ha|m2|m²)", text.strip().lower())
+    if not (size and float(size[1] or size[2])):
+        raise InputError(
+            f"--sieve cannot be {text!r}; give a whole number of pixels, such as 25, or an area, "
+            "such as 0.1ha or 50m2."
+        )
+    return int(size[1]) if size[1] else size[2] + size[3].replace("²", "2")
 
 
 class SampleDesign(Area):

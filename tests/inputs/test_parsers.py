@@ -137,11 +137,10 @@ def test_models(cli, method):
         ("--cloud-buffer", limits.MAX_WINDOW),
         ("--sample-size", limits.MAX_SAMPLE_SIZE),
         ("--majority", limits.MAX_WINDOW),
-        ("--sieve", limits.MAX_SIEVE),
     ],
 )
 def test_an_option_past_its_limit_is_refused_before_any_file_is_opened(cli, flag, limit):
-    command = "smooth" if flag in ("--majority", "--sieve") else "fuzzy-kmeans"
+    command = "smooth" if flag == "--majority" else "fuzzy-kmeans"
     cli.fails(command, "absent.tif", flag, limit + 2, *OUT, saying=[flag, str(limit)])
 
 

@@ -9,7 +9,7 @@ from support.rasters import assert_same, class_names, cut_at, placement, read, t
 import rsclust
 from rsclust.kernels.box import majority
 from rsclust.kernels.sieve import clump, rounds_for, sieve
-from rsclust.operations import smooth as smoothing
+from rsclust.operations import sieve_small
 
 
 def speckled(shape=(90, 130), classes=5, speckle=0.25, seed=0):
@@ -77,7 +77,7 @@ def plain_clump(codes, smallest, connectivity):
 
 def plain_sieve(codes, smallest, connectivity):
     codes = plain_rounds(codes, smallest, connectivity)
-    codes = plain_clump(codes, min(smallest, smoothing.SPECK), connectivity)
+    codes = plain_clump(codes, min(smallest, sieve_small.SPECK), connectivity)
     return plain_clump(codes, smallest, connectivity)
 
 
@@ -164,7 +164,7 @@ def test_speckle_is_sieved_alike_in_any_cells_and_tiles(cli, monkeypatch, patter
         "_RETRY_CELL": 16,
         "_first_margin": lambda _: 2,
     }.items():
-        monkeypatch.setattr(smoothing, name, side)
+        monkeypatch.setattr(sieve_small, name, side)
     running = ["--block-size", 37, "--threads", 3]
     assert_same(cli.map("smooth", "in.tif", *options, *running).codes, whole)
 
@@ -190,11 +190,12 @@ def test_blocks_and_threads_leave_no_seams(cli, side, smallest, layout):
         assert_same(cli.map("smooth", "in.tif", *options, *running).codes, expected)
 
 
-def test_a_thin_region_longer_than_any_halo_is_measured_whole(cli):
+@pytest.mark.parametrize("length", [500, 600])
+def test_a_thin_region_longer_than_any_halo_is_measured_whole(cli, length):
     codes = np.ones((9, 700), "uint8")
-    codes[2, 50:650], codes[6, 50:649] = 2, 3
+    codes[2, 50 : 50 + length], codes[6, 50 : 49 + length] = 2, 3
     write("in.tif", codes, nodata=0)
-    found = cli.map("smooth", "in.tif", "--sieve", 600, "--block-size", 16).codes
+    found = cli.map("smooth", "in.tif", "--sieve", length, "--block-size", 16).codes
     assert_same(found, np.where(codes == 3, 1, codes))
 
 
