@@ -76,7 +76,7 @@ def test_a_map_its_array_and_its_tiles_are_sieved_alike(cli, small_cells, overla
     cut(codes, 31, 47, overlap)
     result = cli.ok("smooth", "tiles", "--sieve", "63ha", "--out-dir", "out")
     assert_same(read("out/mosaic.vrt")[0], expected)
-    assert ("Some maps overlap" in result.output) == bool(overlap)
+    assert ("Some maps overlap" in result.stdout + result.stderr) == bool(overlap)
 
 
 def test_a_worker_paints_from_what_pickles(cli, small_cells, monkeypatch):

@@ -50,7 +50,13 @@ def test_layers_of_tiles_equal_those_of_the_whole_scene(cli, noisy):
 
 
 @pytest.mark.parametrize(
-    "edit", ["smooth --majority 5", "smooth --majority 3 --sieve 30", "recode --table table.csv"]
+    "edit",
+    [
+        "smooth --majority 5",
+        "smooth --majority 3 --sieve 30",
+        "smooth --sieve 50ha",
+        "recode --table table.csv",
+    ],
 )
 def test_edited_tiles_equal_the_edited_whole(cli, noisy, edit):
     Path("table.csv").write_text("code,new_code\n1,1\n2,1\n3,7\n4,7\n")

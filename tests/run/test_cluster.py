@@ -110,6 +110,7 @@ def test_workers_fetch_their_tiles_and_retry(cli, cluster, noisy):
         "forest scene.tif --training truth.tif --holdout 0.3 --trees 10",
         "kmeans cube -k 4 --period month --mask-band CLOUD --mask-keep 0 --aoi {box}",
         "smooth map.tif --majority 5 --sieve 6",
+        "smooth map.tif --sieve 50ha",
         "change map.tif other.tif",
     ],
 )
