@@ -47,6 +47,7 @@ class Edit(Operation):
 
     def prepare(self, pool: ScenePool) -> Prepared:
         (maps, faults), reading = survey_maps(pool, self.open), self.job[MapReading]
+        self.unreadable = set(faults)
         require_one_model(models := {seen.model for seen in maps}, "The maps")
         fills = sorted({fill for seen in maps for fill in seen.fills})
         codes, nodata = {code for seen in maps for code in seen.present}, reading.nodata

@@ -50,13 +50,17 @@ class _Group(NamedTuple):
 class LargeSieve:
     """It pickles without its open map, which a worker opens again."""
 
-    def __init__(self, settings: Smoothing, pool: ScenePool, opener: Opener) -> None:
+    def __init__(
+        self, settings: Smoothing, pool: ScenePool, opener: Opener, unreadable: set[int]
+    ) -> None:
+        self._opener = opener
         self._connectivity, self._lock = settings.connectivity, threading.Lock()
         self._groups: list[_Group] = []
         self._places: dict[Key, tuple[int, Window]] = {}
         self._last: tuple[int, _OpenGroup] | None = None
         self.warnings: list[str] = []
-        found = pool.visit("Surveying", opener, _described, dict.fromkeys(range(len(pool))))
+        readable = dict.fromkeys(n for n in range(len(pool)) if n not in unreadable)
+        found = pool.visit("Surveying", opener, _described, readable)
         tiles = {number: tile for number, tile in found if isinstance(tile, tuple)}
         grids = [tiles[n][1] if n in tiles else None for n in range(len(pool))]
         overlap = False
@@ -85,17 +89,19 @@ class LargeSieve:
         sizes = {g.first if g.smallest == g.first and not g.by_area else None for g in self._groups}
         return sizes.pop() if len(sizes) == 1 else None
 
-    def solve(self, opener: Opener, read: ReadMap, engine: Engine) -> str:
+    def solve(self, read: ReadMap, engine: Engine) -> str:
         """The first pass. Returns a digest that changes when any tile's result may."""
-        self._opener, self._read, states = opener, read, list[object]()
+        self._read, states = read, list[object]()
         for number, group in enumerate(self._groups):
             group.node_classes.update(self._opened(number).solve(engine))
             states += (source.fingerprint() for source in group.sources)
-            states += map(zlib.crc32, group.node_classes.values())
+            states += (zlib.crc32(classes.data) for classes in group.node_classes.values())
         return digest(states)
 
     def codes(self, raster: ClassMap, window: Window, block: Block) -> np.ndarray:
-        number, place = self._places[_key(raster)]
+        if (key := _key(raster)) not in self._places:
+            raise InputError(f"{raster.name} could not be read through; check the file.")
+        number, place = self._places[key]
         codes = self._opened(number).painted.read(window.moved(place.top, place.left))
         return np.where(block.valid, codes, raster.dtype.type(raster.missing)).astype(raster.dtype)
 
@@ -113,8 +119,8 @@ class _OpenGroup:
     def __init__(self, group: _Group, whole: ClassMap, read: ReadMap, connectivity: int) -> None:
         weakref.finalize(self, whole.close)
         window, areas = whole.grid.window, CellAreas(whole.grid)
-        codes = partial(read, whole, whole)
-        codes = sieved(codes, window, whole.dtype, whole.missing, group.first, connectivity)
+        source = partial(read, whole, whole)
+        codes = sieved(source, window, whole.dtype, whole.missing, group.first, connectivity)
 
         def sieved_cell(cell: Window) -> SievedCell:
             sizes = areas.varying(cell) if group.by_area else None

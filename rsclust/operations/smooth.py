@@ -45,17 +45,12 @@ class Smooth(Edit):
         self._sieve: int | LargeSieve = 0
 
     def prepare(self, pool: ScenePool) -> Prepared:
-        settings, radius = self.job[Smoothing], self._radius
-        if not isinstance(settings.sieve, str) and (settings.sieve or 0) <= MOST_PIXELS:
-            self._sieve = settings.sieve or 0
-        else:
-            self._sieve = LargeSieve(settings, pool, self.open)
-            self._sieve = self._sieve.small_size() or self._sieve
+        self._pool, settings, radius = pool, self.job[Smoothing], self._radius
         prepared = super().prepare(pool)
         # A sieve reads what it needs by itself.
         if isinstance(self._sieve, LargeSieve):
             self.notes += self._sieve.warnings
-            state = self._sieve.solve(self.open, partial(_read, radius, self._legend), pool.engine)
+            state = self._sieve.solve(partial(_read, radius, self._legend), pool.engine)
             return prepared._replace(options=digest((prepared.options, state)))
         if isinstance(settings.sieve, str):
             prepared = prepared._replace(options=digest((prepared.options, self._sieve)))
@@ -64,9 +59,13 @@ class Smooth(Edit):
         return prepared._replace(halo=0 if self._sieve else radius, reach=radius + beyond)
 
     def editor(self, first: ClassMap, legend: Legend, fills: list[float]) -> Editor:
-        self._legend = legend
-        connectivity = self.job[Smoothing].connectivity
-        return partial(_smoothing, self._radius, self._sieve, connectivity, fills)
+        self._legend, settings = legend, self.job[Smoothing]
+        if isinstance(settings.sieve, str) or (settings.sieve or 0) > MOST_PIXELS:
+            large = LargeSieve(settings, self._pool, self.open, self.unreadable)
+            self._sieve = large.small_size() or large
+        else:
+            self._sieve = settings.sieve or 0
+        return partial(_smoothing, self._radius, self._sieve, settings.connectivity, fills)
 
 
 def _smoothing(

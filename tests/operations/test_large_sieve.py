@@ -101,6 +101,13 @@ def test_far_tiles_and_other_dates_keep_their_own_classes(cli):
         assert_same(read(f"out/{name}.tif")[0], plain_large_sieve(codes, 501))
 
 
+def test_a_bad_tile_fails_alone(cli):
+    write("tiles/good.tif", codes := speckled((40, 50)), nodata=0)
+    write("tiles/bad.tif", codes + np.float32(0.5), transform=cut_at(0, 50))
+    assert cli("smooth", "tiles", "--sieve", 501, "--out-dir", "out").status
+    assert_same(read("out/good.tif")[0], plain_large_sieve(codes, 501))
+
+
 def test_resuming_follows_a_change_many_tiles_away(cli):
     codes = np.ones((3, 9000), "uint8")
     codes[0] = 2
