@@ -5,6 +5,7 @@ They are kept apart by their distance in OKLab (Ottosson 2020), where black to w
 
 import colorsys
 import re
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 # Hues in degrees: blues for surface, greens for volume and reds for dihedral scattering.
 _MECHANISM_HUES = ((218, 198, 258), (120, 66, 158), (0, 322, 30))
 _MOST_SHADES = 16
+_BUILT, _PAVED = "#c8453b", "#70737a"
 _CUSTOMARY = (
     ("(river|lake) ?bed|dry (river|lake)", "#b08d62"),
     ("water|river|lake|sea$|ocean", "#2f6fc4"),
@@ -24,9 +26,13 @@ _CUSTOMARY = (
     ("shrub|scrub", "#8a9a45"),
     ("grass|pasture|meadow|herb", "#8fca5c"),
     ("crop|agri|arable|farm", "#e3c94f"),
-    ("urban|built|develop|town|village|settle|city", "#c8453b"),
-    ("bare|soil|sand|sediment|landslide", "#b08d62"),
+    ("urban|built|develop|town|village|settle|city", _BUILT),
+    ("bare|barren|soil|sand|sediment|landslide", "#b08d62"),
     ("snow|ice$|glacier|cloud", "#e8eef2"),
+    ("building|roof|house|residential", _BUILT),
+    ("road|street|highway|pave|asphalt|impervious", _PAVED),
+    ("vegetation|lawn", "#8fca5c"),
+    ("shadow", "#2b2d3a"),
 )
 _CONES = np.array([
     [0.4122214708, 0.5363325363, 0.0514459929],
@@ -60,12 +66,11 @@ def class_colours(
     bands: Sequence[Band],
     spectra: np.ndarray,
     means: np.ndarray,
-    names: Sequence[str] = (),
     sizes: np.ndarray | None = None,
 ) -> list[str]:
-    """Colours for mean spectra (classes, bands): the imagery's own, or one that a name calls for.
+    """Colours for mean spectra (classes, bands): the imagery's own.
 
-    Such names, and then the classes of the largest `sizes`, get first choice.
+    The classes of the largest `sizes` get first choice.
     """
     shown = list(display_bands(bands))
     infrared = infrared_band(bands)
@@ -79,9 +84,6 @@ def class_colours(
         hue, lightness, saturation = colorsys.rgb_to_hls(*rgb)
         wanted.append(colorsys.hls_to_rgb(hue, 0.1 + 0.8 * lightness, min(0.55, 1.2 * saturation)))
     claims = np.zeros(len(means)) if sizes is None else sizes.astype(float)
-    for position, name in enumerate(names):
-        if colour := customary_colour(name):
-            wanted[position], claims[position] = tuple(_rgb([colour])[0]), np.inf
     order = np.argsort(-claims, kind="stable")
     colours = distinct_colours(np.array(wanted)[order])
     return [colours[turn] for turn in order.argsort()]
@@ -106,6 +108,47 @@ def coloured(classes: Sequence[MapClass]) -> list[MapClass]:
     order = np.lexsort(([not colour for colour in customary], lacking))
     colours = _hex_codes(kept_apart(wanted[order], lacking.count(False))[order.argsort()])
     return [MapClass(c.code, c.name, colour) for c, colour in zip(classes, colours, strict=True)]
+
+
+def steadily_coloured(classes: Sequence[MapClass]) -> list[MapClass]:
+    """The classes, of which those with an empty colour get one by their name. It gives way only to
+    chosen colours and to earlier classes, so that adding a class changes no other."""
+    spare = _spare_colours(28)
+    free, room = _oklab(spare), np.ones(len(spare))
+    taken, found = np.empty((3, 0)), list(classes)
+    for position in np.argsort([not entry.colour for entry in classes], kind="stable"):
+        entry, least = classes[position], least_distance(taken.shape[1] + 1) ** 2
+        colour = entry.colour or customary_colour(entry.name) or _colour_by_lot(entry.name)
+        own = _oklab(_rgb([colour]))[:, 0]
+        if not entry.colour and _gaps(taken, own).min(initial=1) < least:
+            clear = np.flatnonzero(room >= min(least, room.max()))
+            best = clear[_unlikeness(free[:, clear], own).argmin()]
+            colour, own = _hex_codes(spare[[best]])[0], free[:, best]
+        taken, room = np.column_stack([taken, own]), np.minimum(room, _gaps(free, own))
+        found[position] = MapClass(entry.code, entry.name, colour)
+    return found
+
+
+def _colour_by_lot(name: str) -> str:
+    """No blue or green, which read as water and plants, nor one like those of buildings and roads."""
+    hues, tones = np.linspace(0.78, 1.16, 32) % 1, np.linspace(0.4, 0.75, 8)
+    rgb = np.array([colorsys.hls_to_rgb(hue, tone, 0.55) for hue in hues for tone in tones])
+    seen, wanted = _oklab(rgb), _oklab(_rgb([_BUILT, _PAVED]))
+    room = np.min([_gaps(seen, colour) for colour in wanted.T], axis=0)
+    free = rgb[room > (1.05 * least_distance(1)) ** 2]
+    return _hex_codes(free[[zlib.crc32(class_key(name).encode(errors="replace")) % len(free)]])[0]
+
+
+def parse_colour(text: str) -> str | None:
+    """From a name, a hex code or three numbers."""
+    from PIL import ImageColor
+
+    text = re.sub(r"^(\d+)[ ,;]+(\d+)[ ,;]+(\d+)(?:[ ,;]+\d+)?$", r"rgb(\1,\2,\3)", text)
+    text = re.sub(r"^([0-9a-fA-F]{6})$", r"#\1", text).replace(" ", "")
+    try:
+        return "#" + bytes(ImageColor.getrgb(text)[:3]).hex()
+    except ValueError:
+        return None
 
 
 def palette(count: int) -> list[str]:
@@ -175,10 +218,7 @@ def kept_apart(wanted: np.ndarray, fixed: int = 0) -> np.ndarray:
     """For each sRGB colour (classes, 3) from 0 to 1 in turn, itself or the most alike that is
     `least_distance` from all before it. The first `fixed` stay as they are."""
     wanted = np.rint(wanted * 255) / 255
-    steps = np.rint(np.linspace(8, 247, 18 if len(wanted) <= 100 else 28)) / 255
-    spare = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
-    lightness = _oklab(spare)[0]
-    spare = spare[(lightness > _DARKEST) & (lightness < _LIGHTEST)]
+    spare = _spare_colours(18 if len(wanted) <= 100 else 28)
     free, seen, least = _oklab(spare), _oklab(wanted), least_distance(len(wanted)) ** 2
     for position in range(len(wanted)):
         own = seen[:, position]
@@ -189,6 +229,13 @@ def kept_apart(wanted: np.ndarray, fixed: int = 0) -> np.ndarray:
         clear = _gaps(free, seen[:, position]) >= least
         spare, free = spare.compress(clear, axis=0), free.compress(clear, axis=1)
     return wanted
+
+
+def _spare_colours(levels: int) -> np.ndarray:
+    steps = np.rint(np.linspace(8, 247, levels)) / 255
+    spare = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
+    lightness = _oklab(spare)[0]
+    return spare[(lightness > _DARKEST) & (lightness < _LIGHTEST)]
 
 
 def _oklab(colours: np.ndarray) -> np.ndarray:

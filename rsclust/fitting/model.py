@@ -28,6 +28,7 @@ from rsclust.features.scattering import SpeckleFilter
 from rsclust.features.step import EdgePixels
 from rsclust.fitting.check_points import signatures_of
 from rsclust.fitting.head import fit_head, is_aerial, pixel_metres
+from rsclust.fitting.legend import GivenLegend, in_legend, legend_of
 from rsclust.fitting.opening import require_polsar
 from rsclust.fitting.poor_fit import require_same_units
 from rsclust.fitting.samples import Samples
@@ -80,12 +81,13 @@ class FitOptions(NamedTuple):
         if labels.holdout and not labels.training:
             raise InputError("--holdout withholds training labels; add --training.")
         if not labels.training:
-            labels.refuse("is for --training", "checked_field")
+            labels.refuse("is for --training", "checked_field", "legend")
         elif not any(map(holds_features, paths_of(labels.training))):
             labels.refuse("is for points or polygons, not raster labels", "checked_field")
         elif not method.sets_labels_aside:
             reason = f"does nothing, as this run of {method.command} sets no label aside"
             labels.refuse(reason, "checked_field")
+        GivenLegend.of(labels)  # A bad one is refused before any imagery is read.
         if not method.uses_sample:
             reason = f"does nothing, as this run of {method.command} learns from its labels alone"
             job[Sampling].refuse(reason, "sample_size")
@@ -120,6 +122,12 @@ class FitOptions(NamedTuple):
             told |= {k: v for group in self.steps for k, v in type(group)().as_dict().items()}
         known = told | recorded | provenance.settings
         known |= {"command": provenance.method, "seed": provenance.seed}
+        # The legend may be this very model, so it is judged by its classes and not as a file.
+        if (legend := GivenLegend.of(self.labels)) and not legend.holds_in(model.legend):
+            raise InputError(
+                f"--resume keeps {path}, but --legend differs from its classes; leave that out, or "
+                "--overwrite to fit again."
+            )
         for name, value in self.decisive().items():
             if known.get(name, value) != value:
                 was, now = ("not given" if v is None else v for v in (known[name], value))
@@ -230,10 +238,12 @@ def fit_model(
     spectra = measured[: len(bands)]
     notes = recipe.speckle.notes if recipe.speckle else redundant_band_notes(bands, spectra)
     training, at_labels = None, Samples(measured[:, :0])
+    given = GivenLegend.of(options.labels)
+    labelled = labelled and in_legend(labelled, given, notes)
     if labelled and options.labels.holdout and labelled.measured.size:
         labelled = withhold(labelled, options.labels.holdout, seed)
     if labelled:
-        training, trained, legend = _prepare_training(labelled, recipe, spectra, notes)
+        training, trained, legend = _prepare_training(labelled, recipe, spectra, notes, given)
         located = labelled.scenes, labelled.pixels.positions, labelled.grids, samples.open
         at_labels = Samples(labelled.measured, labelled.pixels.weights.sum(), *located)
     rotated = projection and projection.components is not None
@@ -336,10 +346,14 @@ def _by_brightness(
 
 
 def _prepare_training(
-    labelled: TrainingSet, recipe: Recipe, spectra: np.ndarray, notes: list[str]
+    labelled: TrainingSet,
+    recipe: Recipe,
+    spectra: np.ndarray,
+    notes: list[str],
+    listed: GivenLegend | None,
 ) -> tuple[Training, list[int], Legend]:
-    """Training pixels as a method sees them, the codes of their classes, and all of the user's
-    classes, in their own colours or those of their mean spectra."""
+    """Training pixels as a method sees them, the codes of their classes, and the legend of all
+    the user's classes."""
     if not labelled.measured.size:
         raise InputError(
             f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
@@ -352,9 +366,6 @@ def _prepare_training(
     means, counts = cluster_means(labelled.measured[: len(spectra)], numbers, len(given))
     means[counts == 0] = means[counts > 0].mean(axis=0)
     codes, names = zip(*((c, name or str(c)) for c, name in coded_classes(given)), strict=True)
-    colours = [entry.colour for entry in given if entry.colour is not None]
-    if len(set(colours)) < len(given):
-        colours = class_colours(recipe.spectrum, spectra, means, names)
     on_nodata = any(own.dropped.get(f"{own.unit} on nodata") for own in labelled.losses.values())
     lack = "on valid data" if on_nodata else "of its own in the imagery"
     notes += [
@@ -366,7 +377,7 @@ def _prepare_training(
     renumbered[present] = np.arange(len(present))
     columns = renumbered[numbers], pixels.weights, pixels.groups, labelled.checked
     training = Training(recipe.project(labelled.measured), *columns, [names[n] for n in present])
-    legend = Legend.of(list(map(MapClass, codes, names, colours)))
+    legend = legend_of(given, listed, partial(class_colours, recipe.spectrum, spectra, means))
     return training, [codes[n] for n in present], legend
 
 

@@ -24,7 +24,8 @@ from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.corrections import Corrections, read_corrections
 from rsclust.formats.vector.digests import content_digest, digest
 from rsclust.formats.vector.layer import holds_features
-from rsclust.operations.editing import NODATA_WORDS, Edit, Editor, legend_like
+from rsclust.model.class_table import NODATA_WORDS
+from rsclust.operations.editing import Edit, Editor, legend_like
 from rsclust.readers.source import Inputs
 from rsclust.report.text import counted
 from rsclust.run.maps import codes_in, map_paths

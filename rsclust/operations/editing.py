@@ -19,8 +19,6 @@ from rsclust.settings.maps import Backdrop
 from rsclust.settings.output import Output
 from rsclust.settings.reading import MapReading
 
-NODATA_WORDS = ("nodata", "no data")
-
 Editor = Callable[[ClassMap, Scene, Legend], Work]
 """Takes a map, the scene that shows it with any neighbours, and the classes of all the maps."""
 

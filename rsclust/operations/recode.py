@@ -1,7 +1,7 @@
 """`recode`: merging, naming and colouring classes from a table."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.errors import InputError, warning
-from rsclust.core.legend import MAX_CODE, Legend, unchanged_codes, unchanged_tag
-from rsclust.core.text_files import parse_whole
+from rsclust.core.legend import Legend, unchanged_codes, unchanged_tag
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG
 from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
-from rsclust.formats.vector.tables import Table, is_csv, read_table
+from rsclust.model.class_table import read_recoding
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
 from rsclust.model.recoding import Entry, recoded, recoded_model
-from rsclust.operations.editing import NODATA_WORDS, Edit, Editor
+from rsclust.operations.editing import Edit, Editor
 from rsclust.readers.source import Inputs
 from rsclust.run.ledger import FolderState
 from rsclust.run.operation import Files, Prepared, Work
@@ -36,12 +35,6 @@ from rsclust.settings.maps import Recoding
 from rsclust.upgrade.models import released_table
 
 _HEADER_BYTES = 256
-# Headings in order of preference. A cell of a later one serves where the earlier ones are empty.
-_OLD_OR_NEW = ("code", "value", "class")
-_CODE = ("oldcode", "old", "from", "cluster", "oldvalue", "oldclass", *_OLD_OR_NEW, "id")
-_NEW_CODE = ("newcode", "new", "to", "newvalue", "newclass", *_OLD_OR_NEW)
-_NAME = ("newname", "name", "classname", "label")
-_COLOUR = ("newcolour", "newcolor", "colour", "color")
 
 
 def recode(maps: Inputs, job: Job) -> Any:
@@ -57,7 +50,7 @@ class Recode(Edit):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._path = address(job[Recoding].table)
-        self._entries, self._models, self._colours = _read_rows(
+        self._entries, self._models, self._colours = read_recoding(
             job[Recoding].table, job[Recoding].encoding
         )
         self.change = self._entries, self._models
@@ -184,66 +177,3 @@ def _claims(path: Path, identity: str) -> bool:
     """A folder may hold many large models, and the id stands at the top of each."""
     with open(path, "rb") as file:
         return identity.encode() in re.findall(rb'"id": ?"(\w+)"', file.read(_HEADER_BYTES))
-
-
-def _read_rows(path: str, encoding: str) -> tuple[list[Entry], set[str], dict[int, str]]:
-    """The rows, the ids of the models that the table says it was made for, and their colours."""
-
-    def is_header(keys: Collection[str]) -> bool:
-        known = set(keys) & {*_CODE, *_NEW_CODE, *_NAME, *_COLOUR}
-        return len(known) > 1 and not known.isdisjoint(_CODE)
-
-    wanted = "code and any of new_code, new_name and new_colour"
-    table = read_table(path, encoding, is_header, wanted)
-    if encoding != "utf-8" and not is_csv(path):
-        raise InputError("--encoding is for CSV tables, not workbooks; leave it out.")
-    code_key = next(key for key in _CODE if key in table.columns)
-    entries = [_entry(path, table, row, code_key) for row in range(len(table.lines))]
-    if not entries:
-        raise InputError(f"{path} has no rows below its header; list the classes to change.")
-    models = {cell.casefold().removeprefix("model-") for cell in table.columns.get("model", [])}
-    colours = zip((entry.code for entry in entries), table.columns.get("colour", []), strict=False)
-    return entries, models - {""}, dict(colours)
-
-
-def _entry(path: str, table: Table, row: int, code_key: str) -> Entry:
-    def cells(keys: Collection[str]) -> list[str]:
-        found = (
-            table.columns[key][row] for key in keys if key in table.columns and key != code_key
-        )
-        return [cell for cell in found if cell]
-
-    def fault(cell: str, expected: str) -> InputError:
-        return InputError(f"Line {table.lines[row]} of {path} has {cell!r}; give {expected} there.")
-
-    def as_code(cell: str) -> int:
-        code = parse_whole(cell)
-        if code is None or not 0 <= code <= MAX_CODE:
-            raise fault(cell, f"a class code from 0 to {MAX_CODE}")
-        return code
-
-    code, targets = as_code(table.columns[code_key][row]), cells(_NEW_CODE)
-    # A column such as "class" may hold either a code or a name.
-    worded = [
-        cell for cell in cells(("new", "to", "newclass", "class")) if parse_whole(cell) is None
-    ]
-    names = [*cells(_NAME[:1]), *worded, *cells(_NAME[1:])]
-    targets = [cell for cell in targets if cell not in worded]
-    drops = any(cell.casefold() in NODATA_WORDS for cell in (*targets[:1], *names[:1]))
-    new_code = as_code(targets[0]) if targets and not drops else None
-    colour = next(iter(cells(_COLOUR)), None)
-    if colour and not (parsed := _as_colour(colour)):
-        raise fault(colour, "a colour such as #228b22 or forestgreen")
-    name = names[0] if names else None
-    return Entry(table.lines[row], code, new_code, name, parsed if colour else None, drops)
-
-
-def _as_colour(text: str) -> str | None:
-    from PIL import ImageColor
-
-    text = re.sub(r"^(\d+)[ ,;]+(\d+)[ ,;]+(\d+)$", r"rgb(\1,\2,\3)", text)
-    text = re.sub(r"^([0-9a-fA-F]{6})$", r"#\1", text).replace(" ", "")
-    try:
-        return "#" + bytes(ImageColor.getrgb(text)[:3]).hex()
-    except ValueError:
-        return None

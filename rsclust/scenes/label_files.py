@@ -22,6 +22,7 @@ from rsclust.formats.vector.class_fields import (
     read_classes,
     without_marks,
 )
+from rsclust.formats.vector.colour_field import with_colours
 from rsclust.formats.vector.digests import files_of, fingerprint
 from rsclust.formats.vector.layer import VectorLayer, holds_features, read_features
 from rsclust.formats.vector.selection import fields_in, selected
@@ -103,7 +104,9 @@ def refuse_unread(settings: Reference) -> None:
         settings.refuse("has no labels to read besides those of --reference-field", "class_field")
     if not any(map(holds_features, reference + training)):
         reason = "is for points or polygons, not raster labels"
-        settings.refuse(reason, "class_field", "encoding", "where")
+        settings.refuse(reason, "class_field", "where")
+        if not any(map(is_csv, paths_for(settings, "legend"))):
+            settings.refuse(reason, "encoding")
         if settings.labels_crs and all(map(_has_crs, reference + training)):
             settings.refuse("does not override a raster's own CRS", "labels_crs")
 
@@ -166,6 +169,9 @@ def _read_once(
         checked, notes = read_checked(features, unless_for_others(marks), field)
         features = features._replace(notes=[*features.notes, *notes])
     classes = read_classes(without_marks(features, marks, field, role), field, flag)
+    if role == "training":
+        classes, notes = with_colours(features, classes)
+        features = features._replace(notes=[*features.notes, *notes])
     # Only a sample's strata are read later, and the text of a long table is large.
     return features if is_sample(features) else features._replace(fields={}), classes, checked
 
@@ -173,6 +179,7 @@ def _read_once(
 def _features(path: str, settings: Reference) -> VectorLayer:
     """An encoding that this file does not take is refused, unless the other labels may need it."""
     others = {*paths_for(settings, "reference"), *paths_for(settings, "training")} - {path}
+    others.update(filter(is_csv, paths_for(settings, "legend")))
     crs = user_crs(settings.labels_crs, "--labels-crs")
     features = read_features(path, crs, settings.encoding, any(map(is_csv, others)))
     if settings.encoding == "utf-8" or features.takes_encoding:

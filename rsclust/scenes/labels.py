@@ -311,7 +311,8 @@ def joined_classes(files: Sequence[_Listed]) -> tuple[list[LabelClass], list[lis
     _require_common_terms(files)
     known: dict[int | str, LabelClass] = {}
     for entry in (entry for _, classes in files for entry in classes.values()):
-        known.setdefault(_identity(entry), entry)
+        first = known.setdefault(_identity(entry), entry)
+        known[_identity(entry)] = first._replace(colour=first.colour or entry.colour)
     slots = {identity: position for position, identity in enumerate(known)}
     return [*known.values()], [[slots[_identity(e)] for e in own.values()] for _, own in files]
 

@@ -141,6 +141,10 @@ class Labels(Reference):
         basic=True,
     )
 
+    legend: str | None = source(
+        "Take the classes' codes, names and colours from a CSV, or an earlier map or model.", "FILE"
+    )
+
     def check(self) -> None:
         if self.holdout and self.reference:
             raise InputError("--holdout and --reference each name what to assess on; keep one.")

@@ -71,9 +71,17 @@ class Job:
     @property
     def inputs(self) -> list[str]:
         """The files that the settings name, which no output may replace."""
-        named = (paths for group in self.groups for paths in group.files(Role.INPUT).values())
-        paths = [path for paths in named for path in paths]
+        named = (pair for group in self.groups for pair in group.files(Role.INPUT).items())
+        paths = [p for name, own in named for p in own if not (name == "legend" and self._makes(p))]
         return [*paths, self._config] if self._config else paths
+
+    def _makes(self, path: str) -> bool:
+        """Whether a file goes by the name of this job's map, or lies in its folder. A legend may."""
+        output, real = self[Output], os.path.realpath
+        if output.out_dir:
+            return (real(path) + os.sep).startswith(real(output.out_dir) + os.sep)
+        stem = os.path.splitext(real(output.output or ""))[0]
+        return bool(output.output) and real(path).startswith(stem + ".")
 
 
 def _with_absolute_paths(group: Settings) -> Settings:

@@ -66,6 +66,7 @@ GIVEN = {
     "--seed": "1",
     "--training": "other_labels.tif",
     "--holdout": ("0.3", "--training few_labels.tif"),
+    "--legend": ("legend.csv", "--training few_labels.tif"),
     "--reference": "other_labels.tif",
     "--class-field": ("other", POINTS),
     "--reference-field": ("other", POINTS),
@@ -228,6 +229,7 @@ def write_files():
     write_csv("points.csv", x=x, y=y, **{"class": truth, "other": truth % 2 + 1})
     write_csv("accents.csv", x=x, y=y, **{"class": truth, "name": [f"é{n}" for n in truth]})
     write_csv("other_table.csv", code=[1, 2], new_name=["one", "one"])
+    write_csv("legend.csv", code=[1, 2], name=["one", "two"])
     write_csv("accents_table.csv", code=[1], new_name=["é"])
     write_csv("accent_zones.csv", wkt=[cells(1, 1, 9, 9).wkt], name=["é"])
     zone_file("other_zones.gpkg", "north")

@@ -7,7 +7,8 @@ from scipy.spatial.distance import pdist
 from support.rasters import read, write
 from support.vectors import name_classes, write_csv
 
-from rsclust.core.colours import distinct_colours
+from rsclust.core.colours import distinct_colours, steadily_coloured
+from rsclust.core.legend import MapClass
 
 # Ottosson's route through CIE XYZ, which the product does not take.
 XYZ = [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
@@ -35,6 +36,13 @@ def legend_colours(made):
 def test_any_wishes_are_kept_apart(count, spread):
     wanted = 0.4 + spread * (np.random.default_rng(count).random((count, 3)) - 0.4)
     assert_apart(distinct_colours(wanted))
+
+
+@pytest.mark.parametrize("count", [8, 40, 300])
+@pytest.mark.parametrize("kind", ["forest", "type"])
+def test_colours_by_name_are_kept_apart(count, kind):
+    classes = [MapClass(code, f"{kind} {code}", "") for code in range(count)]
+    assert_apart([entry.colour for entry in steadily_coloured(classes)])
 
 
 @pytest.mark.parametrize("count", [5, 16, 40])

@@ -47,6 +47,7 @@ _CODE_OR_NAME = re.compile(r"code|name|nom|desc|value|id$|^(cover|type|tipo)$")
 _FEW_FEATURES = 30
 _CELLS_AT_ONCE = 50_000
 _CHECKED = "checked"
+COLOUR_FIELDS = ("colour", "color")
 # A dBASE table stores T and F, and QGIS and ArcGIS copy a null as a word.
 _YES = ("yes", "y", "x", "true", "t")
 _NO = ("no", "n", "false", "f", "", "null", "<null>")
@@ -120,6 +121,7 @@ def read_classes(features: VectorLayer, chosen: str | None, flag: str) -> Classe
     likely = [
         f for f in fields if f.values and not (f.fault or f.looks_like_ids or is_map_answer(f.key))
     ]
+    likely = [f for f in likely if f.key not in COLOUR_FIELDS] or likely
     likely.sort(key=lambda f: [not named.fullmatch(f.key) for named in (_PLAIN, _TRUTH, _USUAL)])
     if chosen:
         field = _named(features, chosen, fields, likely)
