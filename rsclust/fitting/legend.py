@@ -66,7 +66,7 @@ class GivenLegend(NamedTuple):
                 )
             own = self.classes.get(codes[key] or 0, entry)  # Every class has a code by now.
             found[key] = LabelClass(codes[key], own.name or entry.name, own.colour or entry.colour)
-        if added := [_title(entry) for entry in found.values() if entry.code not in self.classes]:
+        if added := [_title(e) for e in sorted(found.values()) if e.code not in self.classes]:
             note = f"Added to the legend of {self.name}: {first_few(added, 12)}"
             unrelated = warning(f"{note}. It has none of the labels' classes; check the file.")
             notes.append(unrelated if len(added) == len(found) else f"{note}.")
