@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rsclust.accuracy.change import ChangeEstimates, Vocabulary, change_estimates
 from rsclust.accuracy.matching import StatementClass, match_classes, nodata_notes
+from rsclust.accuracy.polygons import PolygonFigures, polygon_figures
 from rsclust.accuracy.stratified import (
     AreaWeighted,
     Observations,
@@ -42,7 +43,8 @@ class Statement(Displayed, Struct, kw_only=True):
     Figures outside `area_weighted` are plain counts. `dropped` counts labels that were not used,
     by reason, and `notes` says where a figure flatters or is missing. `unmapped_ha` is the part
     of an area polygon that has no class. `basis` says what the reference is: a drawn sample, other
-    points, a census of the map, or patches, which support no estimate.
+    points, a census of the map, or patches, which support no estimate of area. Where those are
+    `polygons`, each counts as one observation in an interval.
     """
 
     map: str = ""
@@ -68,6 +70,7 @@ class Statement(Displayed, Struct, kw_only=True):
     shift: float
     area_weighted: AreaWeighted
     change: ChangeEstimates | None = None
+    polygons: PolygonFigures | None = None
     mapped_pixels: list[int] = []
     mapped_ha: list[float] = []
     unmapped_ha: float | None = None
@@ -219,6 +222,11 @@ def pooled_statement(
     statement.unmapped_ha = classes.unmapped_ha
     statement.basis = _basis(parts, statement.samples / pixels.sum(), drawn)
     _limit_estimates(statement, design)
+    if statement.basis == "patches" and (shares := _by_polygon(parts, classes.missing)) is not None:
+        features, codes, keys, counts = shares
+        mapped = of_map[np.searchsorted(map_codes, codes)]
+        actual = matching.of_reference[np.searchsorted(reference_keys, keys)]
+        statement.polygons = polygon_figures(features, mapped, actual, counts, size)
     statement.dropped = dict(+dropped)
     if match != "none":
         partners = (matching.classes[n].code for n in of_map)
@@ -233,6 +241,14 @@ def pooled_statement(
     if vocabulary and statement.basis != "patches":
         _add_change(statement, vocabulary, seen, design, mapped_ha)
     return statement
+
+
+def _by_polygon(parts: Sequence[Compared], missing: int) -> np.ndarray | None:
+    """The columns of the polygons' cells on the map, unless some scene was counted without them."""
+    if not all(part.by_polygon for part in parts if part.cells):
+        return None
+    cells = np.array([cell for part in parts for cell in part.by_polygon])
+    return cells[cells[:, 1] != missing].T
 
 
 def _limit_estimates(statement: Statement, design: Strata) -> None:
@@ -300,7 +316,13 @@ def _caveats(
         )
         notes += [warning(doubt)] if statement.samples >= _TOO_MANY_RIGHT else []
     mapped = sum(statement.mapped_pixels)
-    if statement.basis == "patches":
+    if statement.polygons:
+        notes.append(
+            "Polygons are no probability sample, so their counts may be biased and give no area "
+            "estimate, and their interval holds only for ground like theirs; for the whole map, "
+            f"{_DRAW_A_SAMPLE}."
+        )
+    elif statement.basis == "patches":
         notes.append(
             "Polygons and patches are no probability sample, so their counts may be biased and give "
             f"no area estimate or interval; for those, {_DRAW_A_SAMPLE}."

@@ -362,4 +362,11 @@ def agreement(
     winners = favourites(votes, np.full(len(classes), -1))
     rates = np.bincount(classes, winners == classes) / np.bincount(classes)
     by_class = dict(zip(training.names, np.where(tested, rates, np.array(None)), strict=True))
-    return CrossValidation(_FOLDS, float(np.average(rates, weights=labelled * tested)), by_class)
+    taken_for = {}
+    for position in np.flatnonzero(tested & (rates < 1)):
+        given = winners[classes == position]
+        rivals = np.bincount(given[given != position])
+        rival = training.names[rivals.argmax()], float(rivals.max() / len(given))
+        taken_for[training.names[position]] = rival
+    accuracy = float(np.average(rates, weights=labelled * tested))
+    return CrossValidation(_FOLDS, accuracy, by_class, taken_for)

@@ -27,11 +27,13 @@ class Curve(Struct, frozen=True):
 
 class CrossValidation(Struct, frozen=True):
     """The share of held-out labels that were matched, overall and by class name. A class that is
-    labelled in one place has None, and no part in `accuracy`."""
+    labelled in one place has None, and no part in `accuracy`. `taken_for` has the class that a
+    class's other labels most often got, and its share of them all."""
 
     folds: int
     accuracy: float
     by_class: dict[str, float | None]
+    taken_for: dict[str, tuple[str, float]] = {}
 
 
 class Importance(Struct, frozen=True):

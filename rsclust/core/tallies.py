@@ -46,6 +46,7 @@ class Compared(Losses, kw_only=True):
     """A scene's share of a confusion matrix: (stratum, map code, label key, count) cells.
 
     `scattered` counts the pixels of a label raster that have no labelled one above or to the left.
+    `by_polygon` has the same pixels as (feature, map code, label key, count), if they are polygons'.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Compared(Losses, kw_only=True):
     cells: list[tuple[int, int, int, int]]
     trained_on: int = 0
     scattered: int = 0
+    by_polygon: list[tuple[int, int, int, int]] = []
     notes: list[str] = []
 
 

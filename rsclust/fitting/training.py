@@ -339,8 +339,9 @@ def label_use(training: TrainingSet, digest: str) -> LabelUse:
         trained = np.unique(training.pixels.positions[np.isin(training.scenes, shared)])
         parts = [training.withheld[number] for number in shared if number in training.withheld]
         found = [[p.positions << 16 | p.keys, p.groups * (p.groups < count)] for p in parts]
-        withheld = np.unique(np.hstack([np.empty((2, 0), np.int64), *found]), axis=1)[0]
-        scenes.append(SceneLabels(grid, _packed(trained), _packed(withheld)))
+        withheld, groups = np.unique(np.hstack([np.empty((2, 0), np.int64), *found]), axis=1)
+        polygons = _packed(groups) if training.kind == "polygons" else b""
+        scenes.append(SceneLabels(grid, _packed(trained), _packed(withheld), polygons))
     features = np.unique(training.pixels.groups[training.pixels.groups < count]).tolist()
     return LabelUse(digest, training.classes, training.kind, features, scenes, training.field)
 

@@ -76,11 +76,15 @@ class TileRecord(Sizes, kw_only=True):
 
 
 class SceneLabels(Struct):
-    """Packed flat positions in a grid: those trained on, and those withheld with their keys."""
+    """Packed flat positions in a grid: those trained on, and those withheld with their keys.
+
+    `polygons` numbers the polygon of each withheld pixel, where the labels are polygons.
+    """
 
     grid: Grid
     trained: bytes
     withheld: bytes
+    polygons: bytes = b""
 
 
 class LabelUse(Struct):

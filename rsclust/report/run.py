@@ -14,6 +14,7 @@ from rsclust.report import html
 from rsclust.report.charts import Chart, Line, curve_chart, line_chart, scatter_chart
 from rsclust.report.html import Element, Section
 from rsclust.report.maps import Pictures, class_table, map_headline, map_section
+from rsclust.report.progress import Replaced, held_out_lines, held_out_rows
 from rsclust.report.results import MapReport, notes_of
 from rsclust.report.statement import accuracy_headline, accuracy_sections, statement_text
 from rsclust.report.text import (
@@ -120,13 +121,18 @@ class ModelReport(MapReport, kw_only=True):
     class_shares: list[ClassShare] = []
     separability: list[PairSeparability] = []
     accuracy: Statement | None = None
+    replaced: Replaced | None = None
 
     def _text(self, heading: str, left_out: Mapping[str, int], own: list[str]) -> str:
         """The `own` lines of a kind of report follow those of the fit."""
         lines = [heading, *left_out_lines(left_out), *_fit_lines(self.fit, self.training), *own]
         if shares := self.class_shares[:MOST_ROWS]:
             lines += ["", _SHARES_TITLE, table(_share_rows(shares), left=2)]
-        return "\n".join(lines + (["", statement_text(self.accuracy)] if self.accuracy else []))
+        if self.accuracy:
+            lines += ["", statement_text(self.accuracy)]
+        elif self.fit and self.fit.cross_validation:
+            lines += held_out_lines(self.fit.cross_validation)
+        return "\n".join(lines + (["", self.replaced.sentence()] if self.replaced else []))
 
     def _sections(self, model_fit: ModelFit | None, *own: Section) -> list[Section]:
         shares: list[Element] = [
@@ -134,6 +140,7 @@ class ModelReport(MapReport, kw_only=True):
             html.table(_share_rows(self.class_shares)),
         ]
         return [
+            ("What changed", [("text", self.replaced.sentence())] if self.replaced else []),
             *(accuracy_sections(self.accuracy) if self.accuracy else []),
             ("Model fit", [("facts", _model_fit_rows(model_fit)), *shares]),
             ("Training", _training_blocks(self.training) if self.training else []),
@@ -331,11 +338,9 @@ def _fit_blocks(fit: FitRecord) -> list[Element]:
     ]
     blocks: list[Element] = [("facts", facts)]
     if scores := fit.cross_validation:
-        rows = [[name, percent(rate)] for name, rate in scores.by_class.items()]
-        heads = ["Class", "Held-out labels matched"]
         blocks += [
             ("text", f"{_cross_validation_line(scores)}."),
-            html.table([heads, *rows], left=1),
+            html.table(held_out_rows(scores), left=2),
         ]
     if fit.importance:
         for kind, shares in ("Band", fit.importance.bands), ("Feature", fit.importance.features):

@@ -16,6 +16,7 @@ from rsclust.report.text import (
     MOST_ROWS,
     WIDEST_MATRIX,
     Rows,
+    counted,
     csv_text,
     decimal,
     field_used,
@@ -68,9 +69,40 @@ def _interval(share: float, half_width: float) -> str:
     return "-" if math.isnan(share) else f"{percent(share)} {_margin(half_width, percent)}"
 
 
+def _polygon_interval(statement: Statement) -> Rows:
+    if (found := statement.polygons) is None:
+        return []
+    return [["95% interval, by polygon", f"{percent(found.low)} to {percent(found.high)}"]]
+
+
+def _samples(statement: Statement) -> str:
+    if statement.polygons:
+        polygons = counted(statement.polygons.count, "polygon")
+        return f"{counted(statement.samples, 'pixel')} in {polygons}"
+    return f"{statement.samples:,} samples"
+
+
+def weakest_class(statement: Statement) -> str:
+    """A sentence on the labelled class of the lowest F1 and its largest confusion, if it has any."""
+    counts, names = np.array(statement.matrix), [printable(c.name) for c in statement.classes]
+    mapped, actual = counts.sum(axis=1), counts.sum(axis=0)
+    worst = int(np.where(actual > 0, statement.f1, np.inf).argmin())
+    np.fill_diagonal(counts, 0)
+    missed, false, name = counts[:, worst], counts[worst], names[worst]
+    if missed.max() >= max(1, false.max()):
+        how = f"{percent(missed.max() / actual[worst])} of it is mapped as {names[missed.argmax()]}"
+    elif false.any():
+        share = percent(false.max() / mapped[worst])
+        how = f"{share} of what is mapped as {name} is {names[false.argmax()]}"
+    else:
+        return ""
+    return f"Weakest class: {name}; {how}."
+
+
 def _count_figures(statement: Statement) -> Rows:
     return [
         ["Overall accuracy", percent(statement.overall_accuracy)],
+        *_polygon_interval(statement),
         ["Average accuracy", percent(statement.average_accuracy)],
         ["Kappa", decimal(statement.kappa)],
         ["Variance of kappa", decimal(statement.kappa_variance, ".3g")],
@@ -105,6 +137,8 @@ def _count_rows(statement: Statement) -> Rows:
         "F1": [*map(decimal, statement.f1)],
         "IoU": [*map(decimal, statement.iou)],
     }
+    if statement.polygons:
+        columns["Polygons"] = [f"{count:,}" for count in statement.polygons.by_class]
     return _by_class(statement, columns)
 
 
@@ -174,7 +208,7 @@ def in_other_words(statement: Statement, word: str) -> str:
 def statement_text(statement: Statement) -> str:
     names = f"{statement.map or 'Map'} against {statement.reference or 'the reference'}"
     opening = [
-        printable(f"{names}{field_used(statement.reference_field)}: {statement.samples:,} samples"),
+        printable(f"{names}{field_used(statement.reference_field)}: {_samples(statement)}"),
         textwrap.fill(printable(_matching_sentence(statement)), _WIDTH),
     ]
     if dropped := reasons(statement.dropped):
@@ -185,6 +219,7 @@ def statement_text(statement: Statement) -> str:
         _matrix(statement),
         "Count-based figures\n" + table(_count_figures(statement)),
         _class_table(_count_rows(statement), classes),
+        *filter(None, [weakest_class(statement)]),
     ]
     if statement.basis != "patches":
         reach = "from a census" if statement.basis == "census" else "with 95% intervals"
@@ -250,19 +285,20 @@ def accuracy_headline(statement: Statement | None) -> Rows:
         return []
     weighted = statement.area_weighted
     overall = _interval(weighted.overall_accuracy, weighted.overall_accuracy_ci95)
-    counted = [["Accuracy, count-based", percent(statement.overall_accuracy)]]
-    return counted + [["Accuracy, area-weighted", overall]] * (statement.basis != "patches")
+    rows = [["Accuracy, count-based", percent(statement.overall_accuracy)]]
+    rows += _polygon_interval(statement)
+    return rows + [["Accuracy, area-weighted", overall]] * (statement.basis != "patches")
 
 
 def accuracy_sections(statement: Statement) -> list[Section]:
     source = f" from {Path(statement.reference).name}" if statement.reference else ""
     source += field_used(statement.reference_field)
     matrix: list[Element] = [
-        ("text", f"{statement.samples:,} samples{source}. {_matching_sentence(statement)}"),
+        ("text", f"{_samples(statement)}{source}. {_matching_sentence(statement)}"),
         html.reasons_text("Dropped labels", statement.dropped),
         *_heat_map(statement),
     ]
-    counted: list[Element] = [
+    plain: list[Element] = [
         (
             "text",
             "Every sample counts once. User's accuracy is the share of a mapped class that is "
@@ -270,6 +306,7 @@ def accuracy_sections(statement: Statement) -> list[Section]:
         ),
         ("facts", _count_figures(statement)),
         html.table(_count_rows(statement)),
+        ("text", weakest_class(statement)),
     ]
     weighted: list[Element] = [
         (
@@ -287,7 +324,7 @@ def accuracy_sections(statement: Statement) -> list[Section]:
         ("Area of change", change if statement.change else []),
         ("Area estimates" if estimated else "Mapped areas", [areas]),
         ("Area-weighted accuracy", weighted if estimated else []),
-        ("Count-based accuracy", counted),
+        ("Count-based accuracy", plain),
         ("Confusion matrix", matrix),
     ]
 
@@ -369,6 +406,10 @@ def confusion_csv(statement: Statement) -> str:
         "unassessed hectares": weighted.unassessed_ha,
         "unmapped hectares": statement.unmapped_ha,
     }
+    if found := statement.polygons:
+        overall["polygons"] = found.count
+        overall["overall accuracy (count-based) 95% from"] = found.low
+        overall["overall accuracy (count-based) 95% to"] = found.high
     right = {title: values for title, values in right.items() if values}
     corner = f"{statement.rows} (rows) / {statement.columns} (columns)"
     rows: list[list[object]] = [[corner, *names, "total", *right]]

@@ -22,6 +22,7 @@ from rsclust.run.maps import map_paths
 from rsclust.run.operation import Operation, Prepared, Written
 from rsclust.run.pictures import files_read
 from rsclust.run.records import Records
+from rsclust.run.replaced import compare_with_replaced
 from rsclust.run.summary import summarise
 from rsclust.run.tasks import process
 from rsclust.scenes.blocks import Engine, engine_for
@@ -133,6 +134,7 @@ def _to_file(operation: Operation, pool: ScenePool) -> Any:
                 raise no_valid_pixels(scene)
             records.write(publication, operation.models(records, FolderState()))
             summary = summary_of(operation, prepared, scene, record)
+            compare_with_replaced(summary, rasters[0], publication.staged(rasters[0]), engine)
             table = operation.starter_table(summary, pooled=False)
             summary.notes += records.write_table(publication, table, prepared.identity)
             written = Written(scene, prepared, counts, record, summary, engine)

@@ -38,12 +38,14 @@ from rsclust.settings.fitting import Labels, Reference
 
 _Share = tuple[np.ndarray, np.ndarray | None, "Cells | None"]
 _PACKED = (1 << 20,) * 3
+_OF_POLYGON = (1 << 30, 1 << 16, 1 << 16)
 _NONE = np.empty(0, np.int64)
 
 
 class Cells(NamedTuple):
     """What a block adds. `cells` pack a stratum, a map code and a label key into one number, as
-    there may be a million. Strata are a sample's."""
+    there may be a million. Strata are a sample's. `by_polygon` holds such cells and their counts
+    with a feature in place of the stratum."""
 
     cells: np.ndarray
     counts: np.ndarray
@@ -51,6 +53,7 @@ class Cells(NamedTuple):
     conflicts: int = 0
     trained_on: int = 0
     scattered: int = 0
+    by_polygon: tuple[np.ndarray, ...] = ()
 
 
 def count_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -80,6 +83,20 @@ def _scattered(labelled: np.ndarray) -> int:
     alone[1:] &= ~labelled[:-1]
     alone[:, 1:] &= ~labelled[:, :-1]
     return int(np.count_nonzero(alone))
+
+
+def _summed(cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Rows of the distinct cells and of their counts."""
+    cells, positions = np.unique(cells, return_inverse=True)
+    return np.array([cells, np.bincount(positions, counts).astype(np.int64)])
+
+
+def _polygon_cells(features: np.ndarray, mapped: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Neighbours are mostly alike, so only the first pixel of each run is sorted."""
+    differs = (features[1:] != features[:-1]) | (mapped[1:] != mapped[:-1])
+    starts = np.flatnonzero(np.append(True, differs))
+    cells = np.ravel_multi_index((features[starts], mapped[starts], keys[starts]), _OF_POLYGON)
+    return _summed(cells, np.diff(starts, append=len(features)))
 
 
 def _shared_numbers(values: np.ndarray) -> np.ndarray:
@@ -146,7 +163,10 @@ class Crosstab:
             labelled = np.zeros(codes.size, bool)
             labelled[slice(None) if index is None else index] = keys != labels.missing
             scattered = _scattered(labelled.reshape(window.shape))
-        return Cells(cells, counts, seen, conflicts, trained_on, scattered)
+        by_polygon: tuple[np.ndarray, ...] = ()
+        if labels.kind == "polygons" and features is not None and len(keys) and features[0] >= 0:
+            by_polygon = (_polygon_cells(features, mapped, keys),)
+        return Cells(cells, counts, seen, conflicts, trained_on, scattered, by_polygon)
 
     def _trained_in(self, window: Window) -> np.ndarray:
         width = self._scene.grid.width
@@ -158,18 +178,17 @@ class Crosstab:
     def add(self, block: Cells) -> None:
         cells, counts, features, *sums = self._total
         if len(block.cells):
-            cells, positions = np.unique(np.append(cells, block.cells), return_inverse=True)
-            counts = np.bincount(positions, np.append(counts, block.counts)).astype(np.int64)
+            cells, counts = _summed(np.append(cells, block.cells), np.append(counts, block.counts))
         features |= block.features
         self._total = Cells(cells, counts, features, *map(operator.add, sums, block[3:]))
         if len(counts) > MAX_CLASSES**2 // 4:
             raise too_many_values(self.labels.name, self._scene.name)
 
     def compared(self) -> Compared:
-        labels, (cells, counts, features, conflicts, trained_on, scattered) = (
-            self.labels,
-            self._total,
-        )
+        labels = self.labels
+        cells, counts, features, conflicts, trained_on, scattered, parts = self._total
+        polygons, sizes = _summed(*np.hstack([np.empty((2, 0), np.int64), *parts]))
+        by_polygon = np.array([*np.unravel_index(polygons, _OF_POLYGON), sizes])
         columns = np.unravel_index(cells, _PACKED)
         keys = sorted({*labels.classes, *np.unique(columns[2]).tolist()})
         return Compared(
@@ -180,6 +199,7 @@ class Crosstab:
             cells=list(zip(*map(_shared_numbers, (*columns, counts)), strict=True)),
             trained_on=trained_on,
             scattered=scattered,
+            by_polygon=list(zip(*map(_shared_numbers, by_polygon), strict=True)),
             notes=labels.all_notes(),
         )
 
@@ -340,7 +360,8 @@ class Assessment:
             labels: PlacedLabels = PointLabels("", self.use.kind, self.use.classes)
             assert isinstance(labels, PointLabels)
             labels.field = self.use.field
-            labels.lay(*np.divmod(positions, scene.grid.width), keys, np.full(len(keys), -1))
+            features = unpacked(seen.polygons) if seen.polygons else np.full(len(keys), -1)
+            labels.lay(*np.divmod(positions, scene.grid.width), keys, features)
         else:  # The fit never saw this ground, so all of its labels were withheld.
             labels = open_labels(scene, self.settings, "training")
         labels.name, labels.notes = f"the withheld part of {_named(self._training)}", []
