@@ -112,16 +112,21 @@ def coloured(classes: Sequence[MapClass]) -> list[MapClass]:
 
 def steadily_coloured(classes: Sequence[MapClass]) -> list[MapClass]:
     """The classes, of which those with an empty colour get one by their name. It gives way only to
-    chosen colours and to earlier classes, so that adding a class changes no other."""
-    spare = _spare_colours(28)
+    chosen colours and to earlier classes, so that adding a class changes no other. A name without
+    a customary colour leaves those of buildings and roads free."""
+    spare, reserved = _spare_colours(28), _oklab(_rgb([_BUILT, _PAVED]))
     free, room = _oklab(spare), np.ones(len(spare))
+    unreserved = np.minimum(*(_gaps(free, colour) for colour in reserved.T))
     taken, found = np.empty((3, 0)), list(classes)
     for position in np.argsort([not entry.colour for entry in classes], kind="stable"):
         entry, least = classes[position], least_distance(taken.shape[1] + 1) ** 2
-        colour = entry.colour or customary_colour(entry.name) or _colour_by_lot(entry.name)
+        colour, others, gaps = entry.colour or customary_colour(entry.name), taken, room
+        if not colour:
+            colour = _colour_by_lot(entry.name)
+            others, gaps = np.hstack([taken, reserved]), np.minimum(room, unreserved)
         own = _oklab(_rgb([colour]))[:, 0]
-        if not entry.colour and _gaps(taken, own).min(initial=1) < least:
-            clear = np.flatnonzero(room >= min(least, room.max()))
+        if not entry.colour and _gaps(others, own).min(initial=1) < least:
+            clear = np.flatnonzero(gaps >= min(least, gaps.max()))
             best = clear[_unlikeness(free[:, clear], own).argmin()]
             colour, own = _hex_codes(spare[[best]])[0], free[:, best]
         taken, room = np.column_stack([taken, own]), np.minimum(room, _gaps(free, own))
@@ -130,13 +135,10 @@ def steadily_coloured(classes: Sequence[MapClass]) -> list[MapClass]:
 
 
 def _colour_by_lot(name: str) -> str:
-    """No blue or green, which read as water and plants, nor one like those of buildings and roads."""
-    hues, tones = np.linspace(0.78, 1.16, 32) % 1, np.linspace(0.4, 0.75, 8)
-    rgb = np.array([colorsys.hls_to_rgb(hue, tone, 0.55) for hue in hues for tone in tones])
-    seen, wanted = _oklab(rgb), _oklab(_rgb([_BUILT, _PAVED]))
-    room = np.min([_gaps(seen, colour) for colour in wanted.T], axis=0)
-    free = rgb[room > (1.05 * least_distance(1)) ** 2]
-    return _hex_codes(free[[zlib.crc32(class_key(name).encode(errors="replace")) % len(free)]])[0]
+    """From purple through red to yellow, since blue and green read as water and plants."""
+    hue, lightness = zlib.crc32(class_key(name).encode(errors="replace")).to_bytes(4)[:2]
+    rgb = colorsys.hls_to_rgb((0.78 + 0.38 * hue / 255) % 1, 0.4 + 0.35 * lightness / 255, 0.55)
+    return _hex_codes(np.array([rgb]))[0]
 
 
 def parse_colour(text: str) -> str | None:

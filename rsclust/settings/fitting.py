@@ -140,9 +140,10 @@ class Labels(Reference):
         role=Role.FIT,
         basic=True,
     )
-
     legend: str | None = source(
-        "Take the classes' codes, names and colours from a CSV, or an earlier map or model.", "FILE"
+        "Take the classes' codes, names and colours from a CSV, or an earlier map or model.",
+        "FILE",
+        basic=True,
     )
 
     def check(self) -> None:
