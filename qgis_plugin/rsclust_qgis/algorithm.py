@@ -106,8 +106,8 @@ class Algorithm(QgsProcessingAlgorithm):
             raise QgsProcessingException("Cancelled.")
         # Only this context's layers to load outlive a background task.
         for option in self._command.options:
-            if option.kind == "output" and not _is_empty(parameters.get(option.key)):
-                self._add_output(option, parameters, context)
+            for key in self._given_forms(option, parameters) if option.kind == "output" else ():
+                self._add_output(option, key, parameters, context)
         arguments = [path for paths in self._arguments.values() for path in paths]
         program.run([*self._words, "--", *arguments], feedback)
         records = dict(self._records())
@@ -184,16 +184,16 @@ class Algorithm(QgsProcessingAlgorithm):
             crs = _crs_text(self.parameterAsExtentCrs(parameters, key, context))
             self._words += [f"{option.flag}-crs={crs}"] * bool(crs)
 
-    def _add_output(self, option: Option, parameters, context) -> None:
-        value = parameters[option.key]
+    def _add_output(self, option: Option, key: str, parameters, context) -> None:
+        value = parameters[key]
         sink = value.sink if isinstance(value, QgsProcessingOutputLayerDefinition) else value
         is_temporary = _evaluated(sink, context) == QgsProcessing.TEMPORARY_OUTPUT
         if option.key == "OUTPUT" and is_temporary and not _is_empty(parameters.get("OUT_DIR")):
             return  # The dialog offers a temporary output unasked.
         is_layer = {"raster", "vector"} & set(option.holds)
         resolve = self.parameterAsOutputLayer if is_layer else self.parameterAsFileOutput
-        self._outputs[option.key] = resolve(parameters, option.key, context)
-        self._words.append(f"{option.flag}={self._outputs[option.key]}")
+        self._outputs[key] = resolve(parameters, key, context)
+        self._words.append(f"{option.flag}={self._outputs[key]}")
 
     def _style_outputs(self, context) -> None:
         for key, path in self._outputs.items():

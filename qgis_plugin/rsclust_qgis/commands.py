@@ -39,7 +39,7 @@ class Option(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.name.upper()
+        return self.name.rstrip("_").upper()
 
 
 class Command(NamedTuple):

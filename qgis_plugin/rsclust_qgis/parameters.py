@@ -66,7 +66,7 @@ def _parameter(option: Option):
         return QgsProcessingParameterCrs(*named)
     if option.kind == "field":
         return QgsProcessingParameterField(
-            *named, parentLayerParameterName=option.field_of[0].upper()
+            *named, parentLayerParameterName=option.field_of[0].rstrip("_").upper()
         )
     if option.kind == "choice":
         default = None if option.default is None else str(option.default)
@@ -102,10 +102,10 @@ def _input(option: Option, named):
 
 
 def _destination(option: Option, named):
-    if "raster" in option.holds:
-        return QgsProcessingParameterRasterDestination(*named)
     if "vector" in option.holds:
         return QgsProcessingParameterVectorDestination(*named)
+    if "raster" in option.holds:
+        return QgsProcessingParameterRasterDestination(*named)
     if "folder" in option.holds:
         return QgsProcessingParameterFolderDestination(*named)
     files = "HTML files (*.html)" if "page" in option.holds else "CSV files (*.csv)"
@@ -113,9 +113,12 @@ def _destination(option: Option, named):
 
 
 def _other_forms(option: Option):
+    key, holds, name = option.key, set(option.holds), option.flag or option.name.capitalize()
+    if option.kind == "output" and {"vector", "raster"} <= holds:
+        label = f"{name} as a raster; skip the other output"
+        yield QgsProcessingParameterRasterDestination(f"{key}_RASTER", label, createByDefault=False)
     if option.kind != "input":
         return
-    key, holds, name = option.key, set(option.holds), option.flag or option.name.capitalize()
     if {"vector", "raster"} <= holds:
         yield QgsProcessingParameterRasterLayer(f"{key}_RASTER", f"{name} as a raster")
     if option.repeats:

@@ -192,7 +192,7 @@ class Zonal(TextEncoding):
         "class, or a .tif for a map of that class.  [default: print the table]",
         "-o",
         basic=True,
-        holds=Holds.VECTOR,
+        holds=Holds.VECTOR | Holds.RASTER,
     )
     overwrite: bool = OVERWRITE
 

@@ -122,6 +122,8 @@ values.update(INPUT=[scene.id()], TRAINING=fields.id(), OUTPUT=loaded())
 class_map = run("dialog", "maxlik", **values)["OUTPUT"]
 run("polygons", "polygonize", MAP=[class_map], OUTPUT=loaded())
 run("zones", "zonal", MAP=[class_map], ZONES=fields, ZONE_FIELD="class", OUTPUT=loaded())
+run("parcels", "zonal", MAP=[class_map], ZONES=fields, OUTPUT_RASTER=loaded())
+run("corrected", "correct", MAP=[class_map], WITH=fields, CLASS_FIELD="class", OUTPUT=loaded())
 
 seen["basic"] = [
     parameter.name()

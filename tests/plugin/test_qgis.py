@@ -145,15 +145,21 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
 
     for name, command in COMMANDS.items():
         options = [f for groups in command.sections.values() for g in groups for f in fields_of(g)]
-        assert {option.name.upper() for option in options} <= set(seen["parameters"][name])
+        assert {f.name.rstrip("_").upper() for f in options} <= set(seen["parameters"][name])
         passed = set(re.findall(r" --([\w-]+)", " ".join(seen[f"untouched {name}"]["log"])))
         assert "progress" in passed
-        assert passed <= {"progress", "output", "html", "training", "table", "zones"}, name
+        assert passed <= {"progress", "output", "html", "training", "table", "zones", "with"}, name
 
     dialog, own = seen["dialog"], cli.map("maxlik", SCENE, "--training", TRAINING)
     assert np.array_equal(read(dialog["OUTPUT"])[0], own.codes)
     legend = [[c["code"], c["name"], c["colour"]] for c in own.report["classes"]]
     assert dialog["legend"] == seen["polygons"]["legend"] == seen["zones"]["legend"] == legend
+    for case, key, words in [
+        ("parcels", "OUTPUT_RASTER", ["zonal", own.path, "--zones"]),
+        ("corrected", "OUTPUT", ["correct", own.path, "--with"]),
+    ]:
+        assert np.array_equal(read(seen[case][key])[0], cli.map(*words, TRAINING).codes)
+        assert seen[case]["legend"] == legend
     assert dialog["name"] == "maxlik" and "100%" in dialog["log"]
     assert Path(dialog["REPORT"]).is_file() and Path(dialog["MODEL"]).is_file()
 
