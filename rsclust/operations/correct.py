@@ -5,6 +5,7 @@ Classes are matched by name, so the same corrections suit a later map whose code
 
 import difflib
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import PurePath
@@ -27,13 +28,13 @@ from rsclust.formats.vector.layer import holds_features
 from rsclust.model.class_table import NODATA_WORDS
 from rsclust.operations.editing import Edit, Editor, legend_like
 from rsclust.readers.source import Inputs
+from rsclust.report.batch import TileRecord
 from rsclust.report.text import counted
 from rsclust.run.maps import codes_in, map_paths
-from rsclust.run.operation import Counts, Files, Prepared, Work, Written
+from rsclust.run.operation import Counts, Prepared, Work
 from rsclust.run.runner import run
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import ClassMap, load_map
-from rsclust.scenes.grids import footprint
 from rsclust.scenes.labels import no_crs_note
 from rsclust.scenes.pool import ScenePool
 from rsclust.scenes.resample import placed
@@ -41,7 +42,6 @@ from rsclust.scenes.scene import Scene
 from rsclust.scenes.zone_outlines import ZoneOutlines
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Correcting
-from rsclust.settings.output import Output
 
 _NODATA = -1
 
@@ -63,10 +63,6 @@ class Correct(Edit):
             else _read_patch(settings, pool.engine, self.notes)
         )
         prepared = super().prepare(pool)
-        if not self.job[Output].output:  # One map's report tells what changed.
-            tiles = dict.fromkeys(range(len(pool)), self._fixes)
-            if not any(hit is True for _, hit in pool.visit("Placing", self.open, _meets, tiles)):
-                self.notes.append(warning(f"{self._fixes.name} lies on none of the maps."))
         return prepared._replace(options=digest((prepared.options, self._fixes.state)))
 
     def editor(self, first: ClassMap, legend: Legend, fills: list[float]) -> Editor:
@@ -88,18 +84,21 @@ class Correct(Edit):
             self.notes.append(warning(f"{doubt} with that in their field `from` change nothing."))
         return partial(_painting, fixes, targets, sources, new)
 
-    def report(self, written: Written) -> Files:
-        name, notes = self._fixes.name, written.summary.notes
-        if changed := written.counts.get("changed"):
-            notes.append(f"{name} changed {counted(changed, 'pixel')}.")
-        else:
-            notes.append(warning(f"{name} changed no pixel; check its place and its classes."))
-        if gaps := written.counts.get("gaps"):
+    def notes_on(self, tiles: Sequence[TileRecord]) -> list[str]:
+        notes: list[str] = []
+        counts = sum((Counter(tile.corrected) for tile in tiles), Counter[str]())
+        if changed := counts["changed"]:
+            notes.append(f"The corrections changed {counted(changed, 'pixel')}.")
+        elif all(tile.corrected for tile in tiles):
+            notes.append(
+                warning("The corrections changed no pixel; check their place and classes.")
+            )
+        if gaps := counts["gaps"]:
             notes.append(
                 f"Nodata under the polygons ({counted(gaps, 'pixel')}) was left as it is; to fill "
                 "it, write nodata in a polygon's field `from`."
             )
-        return super().report(written)
+        return notes
 
 
 class _Patch(NamedTuple):
@@ -140,11 +139,8 @@ def _read_patch(settings: Correcting, engine: Engine, notes: list[str]) -> _Patc
         return _Patch(patch.name, state, paths, legend, patch.model)
 
 
-def _meets(scene: Scene, fixes: Corrections | _Patch, engine: Engine) -> bool:
-    if isinstance(fixes, Corrections):
-        return len(ZoneOutlines(fixes.zones, scene.grid).near(scene.grid.window)[0]) > 0
-    with load_map(fixes.paths) as patch:
-        return footprint(patch.grid, scene.grid).overlap(scene.grid.window).size > 0
+def _record_counts(counts: Counts, record: TileRecord) -> None:
+    record.corrected = {name: int(counts.get(name, 0)) for name in ("changed", "gaps")}
 
 
 class _Classes:
@@ -246,7 +242,7 @@ def _painting(
         left = 0 if gaps is None else np.count_nonzero(gaps & (winners == 0))
         return [after], {"changed": np.count_nonzero(after != before), "gaps": left}
 
-    return Work([OutputLayout.of_map(new, raster.tags)], compute)
+    return Work([OutputLayout.of_map(new, raster.tags)], compute, finish=_record_counts)
 
 
 def _patching(
@@ -265,4 +261,4 @@ def _patching(
         return [after], {"changed": np.count_nonzero(after != before)}
 
     weakref.finalize(compute, patch.close)
-    return Work([OutputLayout.of_map(new, raster.tags)], compute)
+    return Work([OutputLayout.of_map(new, raster.tags)], compute, finish=_record_counts)

@@ -35,7 +35,8 @@ class TileRecord(Sizes, kw_only=True):
     `stamp` is the state of `input`, and `fingerprint` adds its other `files` and the options.
     `versions` are those of the remote files that it rests on, by address. `shown` holds
     the sizes of what other tiles leave uncovered, and `counted` stands for those tiles and the
-    reference. `earlier` describes the raster that a failed tile still has.
+    reference. `earlier` describes the raster that a failed tile still has. `corrected` counts the
+    pixels that `correct` changed, and the gaps that it left.
     """
 
     input: str
@@ -57,6 +58,7 @@ class TileRecord(Sizes, kw_only=True):
     transform: Transform | None = None
     shown: Sizes | None = None
     counted: str = ""
+    corrected: dict[str, int] = {}
     area_ha: float | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}

@@ -139,6 +139,10 @@ class Operation:
         `state` for a later run."""
         yield from ()
 
+    def notes_on(self, tiles: Sequence[TileRecord]) -> list[str]:
+        """What the records of all scenes say together."""
+        return []
+
     def describe(self, summary: Summary) -> None:
         """Add what only this operation knows."""
 

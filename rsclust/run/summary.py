@@ -34,6 +34,7 @@ def summarise(
         *_tile_notes(tiles),
         *masking_notes([(t.grid, t.left_out) for t in tiles]),
         *operation.notes,
+        *operation.notes_on(tiles),
     ]
     if legend:
         area_ha = next((tile.area_ha for tile in tiles if tile.area_ha is not None), None)

@@ -51,7 +51,8 @@ def test_polygons_are_painted_as_numpy_paints_them(cli, seed):
         done = cli.map("correct", named_map("in.tif", CODES), *given, "--block-size", size)
         np.testing.assert_array_equal(done.codes, expected)
     assert f"changed {(expected != CODES).sum():,} pixels" in done.notes
-    cli.ok("correct", tiles(), *given, "--out-dir", "out")
+    batch = cli.ok("correct", tiles(), *given, "--out-dir", "out")
+    assert f"changed {(expected != CODES).sum():,} pixels" in batch.stderr
     np.testing.assert_array_equal(read("out/mosaic.vrt")[0], expected)
 
 
@@ -104,8 +105,10 @@ def test_doubtful_corrections_are_told_and_bad_ones_refused(cli):
     assert "was left out" in cli.map(*start, fixes(box * 2, ["water", ""])).notes
     far = fixes([shapely.box(1, 1, 2, 2)], ["water"], crs="EPSG:4326")
     assert "changed no pixel" in cli.map(*start, far).notes
-    assert "none of the" in cli.ok("correct", tiles(), "--with", far, "--out-dir", "out").stderr
-    with pytest.warns(rsclust.RsclustWarning, match="none of the"):
+    assert (
+        "changed no pixel" in cli.ok("correct", tiles(), "--with", far, "--out-dir", "out").stderr
+    )
+    with pytest.warns(rsclust.RsclustWarning, match="changed no pixel"):
         rsclust.correct("in.tif", rsclust.Correcting(with_=far))
     cli.fails(*start, fixes([box[0].centroid], ["water"]), "-o", "a.tif", saying="no area")
     cli.fails(*start, fixes(box, [0]), "-o", "a.tif", saying="0 is nodata")

@@ -191,12 +191,15 @@ def test_a_vector_output_keeps_the_zones_and_adds_their_majority(cli):
         "maj_code_2",
         "maj_shar_2",
         "unmapped_2",
+        "runner_u_2",
+        "run_code_2",
+        "run_shar_2",
     ]
     assert list(after["dtypes"][:5]) == list(before["dtypes"]) and list(kept) == list(wkb)
     assert (after["crs"], after["geometry_type"]) == ("EPSG:3857", "Polygon Z")
     np.testing.assert_equal(list(values[:5]), list(own))
     assert list(values[5]) == ["cropland", None]
-    np.testing.assert_allclose(values[6:], [[2, np.nan], [0.5, np.nan], [0.25, 1]], atol=1e-5)
+    np.testing.assert_allclose(values[6:9], [[2, np.nan], [0.5, np.nan], [0.25, 1]], atol=1e-5)
 
 
 @pytest.mark.parametrize("suffix", [".shp", ".fgb", ".geojson", ".kml"])
@@ -261,7 +264,7 @@ def test_a_table_that_the_user_added_to_is_kept(cli):
         (cells(900, 9, 5, 5), [], "--zones-crs"),
         (cells(9, 9, 5, 5), ["--zone-field", "absent"], "it has name"),
         (cells(9, 9, 5, 5), ["--encoding", "cp1252"], "--encoding"),
-        (cells(9, 9, 5, 5), ["-o", "areas.tif"], ".csv, .gpkg"),
+        (cells(9, 9, 5, 5), ["-o", "areas.png"], ".csv, .tif, .gpkg"),
         (cells(9, 9, 5, 5), ["-o", "zones.gpkg", "--overwrite"], "is an input"),
     ],
 )

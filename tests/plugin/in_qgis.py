@@ -197,7 +197,8 @@ run("named", "info", PATH=scene)
 ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", "/bin/echo")
 for algorithm in plugin.provider.algorithms():
     values = untouched_dialog(algorithm)
-    paths = {"INPUT", "MAP", "BEFORE", "AFTER", "PATH", "MODEL", "TABLE", "TRAINING", "ZONES"}
+    paths = {"INPUT", "MAP", "BEFORE", "AFTER", "PATH", "MODEL", "TABLE", "TRAINING"}
+    paths |= {"ZONES", "WITH"}
     values.update(dict.fromkeys(paths & set(values), "scene.tif"), OUTPUT="TEMPORARY_OUTPUT")
     run(f"untouched {algorithm.name()}", algorithm.name(), **values)
 
