@@ -99,6 +99,8 @@ class LargeSieve:
         return digest(states)
 
     def codes(self, raster: ClassMap, window: Window, block: Block) -> np.ndarray:
+        if not block.valid.any():
+            return raster.codes(block)
         if (key := _key(raster)) not in self._places:
             raise InputError(f"{raster.name} could not be read through; check the file.")
         number, place = self._places[key]

@@ -108,6 +108,14 @@ def test_a_bad_tile_fails_alone(cli):
     assert_same(read("out/good.tif")[0], plain_large_sieve(codes, 501))
 
 
+def test_an_empty_tile_is_no_failure(cli):
+    codes = speckled((40, 90))
+    codes[:, 30:60] = 0
+    cut(codes, 40, 30)
+    cli.ok("smooth", "tiles", "--sieve", 501, "--out-dir", "out")
+    assert_same(read("out/mosaic.vrt")[0], plain_large_sieve(codes, 501))
+
+
 def test_resuming_follows_a_change_many_tiles_away(cli):
     codes = np.ones((3, 9000), "uint8")
     codes[0] = 2
