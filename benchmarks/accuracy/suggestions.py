@@ -26,7 +26,7 @@ TITLES = SCENES | AERIAL
 FOUR_AERIAL = [*AERIAL, "potsdam"]
 FIRST, ROUNDS, A_ROUND = 5, 5, 20
 RANDOM = (100, 400)
-COLUMNS = ["At first", "100 random", "400 random", "100 suggested", "Lead", "Near an edge (%)"]
+COLUMNS = ["At first", "100 random", "400 random", "Suggested", "Lead", "Places", "Near an edge"]
 
 
 def first_labels(few: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,7 +56,9 @@ def suggested(trial: Trial, first: np.ndarray, ground: np.ndarray) -> np.ndarray
                 rsclust.Output(output=Path(work, f"{number}.tif")),
                 rsclust.Execution(threads=1),
             )
-            about, _, points, _ = pyogrio.raw.read(path := Path(work, f"{number}.suggested.gpkg"))
+            if not (path := Path(work, f"{number}.suggested.gpkg")).exists():
+                break  # A small scene has run out of unlabelled ground.
+            about, _, points, _ = pyogrio.raw.read(path)
             x, y = shapely.get_coordinates(shapely.from_wkb(points)).T
             columns, rows = np.array(~grid["transform"] * (x, y)).astype(int)
             answers = np.array([str(code) if code else None for code in truth[rows, columns]], "O")
@@ -66,7 +68,7 @@ def suggested(trial: Trial, first: np.ndarray, ground: np.ndarray) -> np.ndarray
             )
             files.append(path)
             positions += list(rows * truth.shape[1] + columns)
-    return np.array(positions)
+    return np.array(positions, int)
 
 
 def scores(few: Trial, many: Trial, split: int, draws: int, sparse: bool) -> list[float]:
@@ -90,7 +92,7 @@ def scores(few: Trial, many: Trial, split: int, draws: int, sparse: bool) -> lis
     reached = accuracy(places := suggested(few, first, ground))
     edges = ndimage.maximum_filter(truth, 5) != ndimage.minimum_filter(truth, 5)
     near = 100 * edges.flat[places].mean()
-    return [accuracy(places[:0]), *random, reached, reached - random[0], near]
+    return [accuracy(places[:0]), *random, reached, reached - random[0], len(places), near]
 
 
 def main() -> None:
