@@ -92,10 +92,10 @@ def test_a_worker_paints_from_what_pickles(cli, small_cells, monkeypatch):
 
 
 def test_far_tiles_and_other_dates_keep_their_own_classes(cli):
-    maps = {name: speckled((40, 50), seed=seed) for seed, name in enumerate(["a", "b", "far"])}
+    places = {"june": (0, 0), "may": (0, 0), "beside": (0, 50), "far": (90_000, 90_000)}
+    maps = {name: speckled((40, 50), seed=seed) for seed, name in enumerate(places)}
     for name, codes in maps.items():
-        at = 90_000 * (name == "far")
-        write(f"tiles/{name}.tif", codes, nodata=0, transform=cut_at(at, at))
+        write(f"tiles/{name}.tif", codes, nodata=0, transform=cut_at(*places[name]))
     cli.ok("smooth", "tiles", "--sieve", 501, "--out-dir", "out")
     for name, codes in maps.items():
         assert_same(read(f"out/{name}.tif")[0], plain_large_sieve(codes, 501))
