@@ -212,7 +212,7 @@ def pooled_statement(
     else:
         seen = seen._replace(strata=seen.mapped)
         design = Strata(mapped_pixels, mapped_ha, np.bincount(seen.mapped, seen.counts, size))
-        titles = [f"class {entry.name}" for entry in matching.classes]
+        titles = [f"mapped class {entry.name}" for entry in matching.classes]
 
     statement = make_statement(matching.classes, seen, design)
     statement.map, statement.reference, statement.match = classes.name, labels.name, match

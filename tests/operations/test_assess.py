@@ -133,7 +133,8 @@ def test_thin_strata_get_no_interval(cli):
     found = assess(cli, write_points("p.csv", ROWS[kept], COLUMNS[kept], code=codes[kept]))
     assert found["area_weighted"]["area_ha_ci95"] == [None] * 4
     assert found["area_weighted"]["unassessed_ha"] == approx(0.09 * (TRUTH == 4).sum())
-    assert "no label in class town" in notes(found) and "one label in class crop" in notes(found)
+    assert "no label in mapped class town" in notes(found)
+    assert "one label in mapped class crop" in notes(found)
 
 
 @pytest.mark.parametrize(
