@@ -74,7 +74,7 @@ EXTRAS = {
     "table": lambda cli: write_csv("table.csv", code=[1, 2, 3], new_name=["wet", "dry", "dry"]),
     "zones": lambda cli: zone_file("zones.gpkg"),
     "fixes": lambda cli: write_vector(
-        "fixes.gpkg", [cells(5.2, 3.1, 40, 50)], **{"class": [2], "other": [3]}
+        "fixes.gpkg", [cells(5.2, 3.1, 40, 50)], **{"class": [1], "other": [3]}
     ),
     "model": lambda cli: cli.map("kmeans", imagery("fitted"), "-k", 5).model_path,
 }
