@@ -43,7 +43,7 @@ def model_id(model: Model) -> str:
     """A hash of everything that affects a map; the provenance is left out."""
     parts = msgspec.structs.asdict(model)
     del parts["provenance"]
-    for name in ("recoded", "head"):
+    for name in ("recoded", "head", "doubt"):
         if parts[name] is None:  # As in the file, an absent part is left out.
             del parts[name]
     # 5 and 5.0 are one number, and reading a file turns the first into the second.
