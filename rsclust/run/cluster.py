@@ -101,7 +101,7 @@ def _call(key: str, packed: bytes, sealed: _Sealed) -> Any:
     configure_thread()
     with _unpacking:
         if (function := _unpacked.get(key)) is None:
-            reuse_freed_blocks()  # Dask's own setting makes a forest take over twice as long.
+            reuse_freed_blocks()  # Dask's own setting can double the time of a block.
             _unpacked.clear()
             function = _unpacked[key] = pickle.loads(packed)
     return function(sealed.item)
