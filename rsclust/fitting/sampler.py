@@ -4,7 +4,7 @@ It looks at short runs of rows in a lattice of cells, so that few tiles and few 
 and keeps the valid pixels whose positions hash lowest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -251,8 +251,15 @@ class _Reservoir:
         return keys[order], values.take(order, axis=1)
 
 
-def sample_of_pair(pair: Scene, workers: Workers, measure: Measure | None = None) -> Samples:
-    """Pixels that are clear in both scenes: their physical values, or what `measure` makes of them."""
-    count = len(pair.bands)
-    size = min(_PAIR_SAMPLE_SIZE, SAMPLE_BYTES // (8 * count))
-    return draw_sample(pair, measure or Recipe((Band("value"),) * count, count), size, 0, workers)
+def values_of(bands: Sequence[Band]) -> Recipe:
+    """It measures physical values, and backscatter as power."""
+    return Recipe((Band("value"),) * len(bands), len(bands))
+
+
+def pair_sample_size(bands: Sequence[Band]) -> int:
+    return min(_PAIR_SAMPLE_SIZE, SAMPLE_BYTES // (8 * len(bands)))
+
+
+def sample_of_pair(pair: Scene, workers: Workers) -> Samples:
+    """The physical values of pixels that are clear in both scenes."""
+    return draw_sample(pair, values_of(pair.bands), pair_sample_size(pair.bands), 0, workers)

@@ -20,7 +20,7 @@ from rsclust.fitting.check_points import surveyed
 from rsclust.fitting.model import FitOptions, FittedModel, fit_model, make_recipe, sample_sizes
 from rsclust.fitting.opening import no_valid_pixels, open_for, open_to_fit
 from rsclust.fitting.poor_fit import in_other_units, magnitudes_of
-from rsclust.fitting.sampler import draw_sample
+from rsclust.fitting.sampler import Measure, draw_sample
 from rsclust.fitting.samples import Samples
 from rsclust.fitting.training import (
     TrainingPool,
@@ -36,7 +36,7 @@ from rsclust.scenes.pool import Opener, ScenePool
 from rsclust.scenes.scene import Scene
 from rsclust.scenes.timeline import Timeline
 
-_VOTING_SCENES = 15
+VOTING_SCENES = 15
 # A cover that fills 1% of the scenes is then met about four times.
 _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -54,9 +54,7 @@ def fit_scenes(scenes: ScenePool, options: FitOptions) -> FittedModel:
         check_labels(labels, "training", options.method.sets_labels_aside)
     elif options.method.needs_training:
         raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
-    drawn, usual = _samples(scenes, opener, recipe, options, size)
-    samples = _merged(drawn, size, options.sampling.seed)
-    samples = samples._replace(open=lambda number: scenes[number].open(opener))
+    samples, usual = pooled_sample(scenes, opener, recipe, size, options.sampling.seed, recipe)
     training = _training(scenes, opener, recipe, options, usual) if labels.training else None
     if training:
         training.notes.extend(missed_notes(list(training.losses.values())))
@@ -79,7 +77,7 @@ def _common_recipe(scenes: ScenePool, options: FitOptions) -> Recipe:
                 (blanks if scene.plan.is_blank else recipes)[number] = make_recipe(scene, options)
         except (InputError, OSError) as error:
             errors.append(error)
-        if len(recipes) == _VOTING_SCENES:
+        if len(recipes) == VOTING_SCENES:
             break
     if not (recipes := recipes or blanks):
         raise errors[0]
@@ -124,11 +122,26 @@ def _kind(recipe: Recipe) -> tuple[str, ...]:
     return tuple((band.meaning or band.name) + (band.radar or "") for band in bands)
 
 
+def pooled_sample(
+    scenes: ScenePool,
+    opener: Opener,
+    measure: Measure,
+    size: int,
+    seed: int,
+    recipe: Recipe | None = None,
+) -> tuple[Samples, np.ndarray | None]:
+    """A sample that is fair to all scenes. If it is of a `recipe`'s features, scenes in other units
+    are passed over, and the usual magnitudes of the bands come with it."""
+    drawn, usual = _samples(scenes, opener, measure, size, seed, recipe)
+    samples = _merged(drawn, size, seed)
+    return samples._replace(open=lambda number: scenes[number].open(opener)), usual
+
+
 def _samples(
-    scenes: ScenePool, opener: Opener, recipe: Recipe, options: FitOptions, size: int
+    scenes: ScenePool, opener: Opener, measure: Measure, size: int, seed: int, recipe: Recipe | None
 ) -> tuple[dict[int, Samples], np.ndarray | None]:
     """Samples by scene, each at least its share of `size`, and the usual magnitudes of the bands."""
-    chances = _sampling_chances(scenes, options.sampling.seed)
+    chances = _sampling_chances(scenes, seed)
     first_share = min(size, max(32, -(-2 * size // len(chances))))
     samples: dict[int, Samples] = {}
     errors: list[Exception] = []
@@ -136,11 +149,11 @@ def _samples(
     def seed_of(number: int) -> int:
         """Each of several scenes has a seed of its own, or all would be sampled at the same spots."""
         name = os.fsencode(scenes[number].relative.as_posix())
-        return options.sampling.seed + (zlib.crc32(name) if len(scenes) > 1 else 0)
+        return seed + (zlib.crc32(name) if len(scenes) > 1 else 0)
 
     def draw(shares: dict[int, int]) -> None:
         requests = {number: (share, seed_of(number)) for number, share in shares.items()}
-        for number, answer in scenes.visit("Sampling", opener, partial(_draw, recipe), requests):
+        for number, answer in scenes.visit("Sampling", opener, partial(_draw, measure), requests):
             if isinstance(answer, Exception):
                 errors.append(answer)
             else:
@@ -157,11 +170,13 @@ def _samples(
     if len(scenes) == 1:
         return samples, None
 
-    magnitudes = {n: magnitudes_of(sample.measured, recipe) for n, sample in samples.items()}
-    usual = sorted(magnitudes.values(), key=np.sum)[len(samples) // 2]
-    for number, found in magnitudes.items():
-        if in_other_units(found, usual, recipe) is not None:
-            del samples[number]
+    usual = None
+    if recipe:
+        magnitudes = {n: magnitudes_of(sample.measured, recipe) for n, sample in samples.items()}
+        usual = sorted(magnitudes.values(), key=np.sum)[len(samples) // 2]
+        for number, found in magnitudes.items():
+            if in_other_units(found, usual, recipe) is not None:
+                del samples[number]
 
     total = sum(sample.population for sample in samples.values())
     due = {n: int(np.ceil(size * sample.population / total)) for n, sample in samples.items()}
@@ -183,8 +198,8 @@ def _sampling_chances(scenes: ScenePool, seed: int) -> dict[int, float]:
     return {number: float(chances[number]) for number in np.flatnonzero(turns < chances).tolist()}
 
 
-def _draw(recipe: Recipe, scene: Scene, request: tuple[int, int], engine: Engine) -> Samples:
-    sample = draw_sample(scene, recipe, *request, engine)
+def _draw(measure: Measure, scene: Scene, request: tuple[int, int], engine: Engine) -> Samples:
+    sample = draw_sample(scene, measure, *request, engine)
     if not sample.measured.size and isinstance(scene, EdgePixels):
         raise EmptySceneError(
             f"{scene.name} has no edge above {scene.threshold:g}; lower --edge-threshold."

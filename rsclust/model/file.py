@@ -4,13 +4,14 @@ import hashlib
 import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from rsclust.core.errors import InputError, RsclustWarning
 from rsclust.core.limits import MAX_MODEL_BYTES
+from rsclust.core.parts import Part
 from rsclust.core.urls import address
 from rsclust.formats.publish import publishing
 from rsclust.formats.remote.fetch import small_text
@@ -18,6 +19,7 @@ from rsclust.model.model import Model
 
 FORMAT = "rsclust-model"
 FORMAT_VERSION = 1
+Stored = TypeVar("Stored", bound=Part)
 
 
 class _Header(msgspec.Struct):
@@ -37,6 +39,19 @@ def _array(kind: type, value: Any) -> np.ndarray:
         return np.array(value, np.float64)
     except (OverflowError, TypeError, ValueError):
         raise ValueError("expected a regular array of numbers") from None
+
+
+def encoded_part(part: Part) -> dict[str, Any]:
+    """As plain values, for a record other than a model file."""
+    plain: dict[str, Any] = msgspec.to_builtins(part, enc_hook=np.ndarray.tolist)
+    return plain
+
+
+def decoded_part(plain: dict[str, Any], kind: type[Stored]) -> Stored:
+    try:
+        return msgspec.convert(plain, kind, dec_hook=_array)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The stored fit is damaged ({error}); --overwrite fits again.") from None
 
 
 def model_id(model: Model) -> str:

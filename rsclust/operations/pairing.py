@@ -38,14 +38,12 @@ class TwoDates(Operation):
             refuse_unused(self.job[Reading], sources, batch=True)
         return paired_tiles(before, after, paths)
 
-    def reported(self, written: Written, pictures: Pictures, **figures: Any) -> Files:
-        """`figures` are what the method found on the pair, such as its threshold."""
+    def reported(self, written: Written, pictures: Pictures) -> Files:
         report = ChangeReport(
             command=self.job.command,
             method=self.name,
             map=written.record.output,
             dates=written.scene.name,
-            figures=figures,
             change=changed_area(written.summary.classes, written.prepared.layout.tags),
         )
         return report_files(report.take(written.summary), pictures)

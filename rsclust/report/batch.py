@@ -10,7 +10,7 @@ from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import Compared
 from rsclust.report import html
-from rsclust.report.change import Transitions, listed_classes
+from rsclust.report.change import Grades, Transitions, figure_rows, listed_classes
 from rsclust.report.html import Element, Section
 from rsclust.report.maps import Pictures, class_table, map_headline, map_section
 from rsclust.report.results import notes_of
@@ -59,6 +59,7 @@ class TileRecord(Sizes, kw_only=True):
     shown: Sizes | None = None
     counted: str = ""
     corrected: dict[str, int] = {}
+    grades: Sizes | None = None
     area_ha: float | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}
@@ -103,7 +104,9 @@ class LabelUse(Struct):
 class Summary(ModelReport, kw_only=True):
     """What the tiles of any run add up to. `error` says why accuracy could not be stated."""
 
+    figures: dict[str, Any] = {}
     transitions: Transitions | None = None
+    grades: Grades | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}
     error: str | None = None
@@ -141,9 +144,10 @@ class BatchReport(Summary, kw_only=True):
             f"{self.written:,} written in {self.seconds:.1f} s"
         )
         lines = [f"Mosaic: {name}" for name in self.mosaics]
+        lines += [f"{name}: {value}" for name, value in figure_rows(self.figures)]
         if classes := listed_classes(self.classes, self.transitions):
             lines += ["", class_table(classes, self.unmapped_ha)]
-        lines += self.transitions.lines() if self.transitions else []
+        lines += more.lines() if (more := self.transitions or self.grades) else []
         return self._text(heading, self.left_out, lines)
 
     def html(self, pictures: Pictures | None = None) -> str:
@@ -155,7 +159,8 @@ class BatchReport(Summary, kw_only=True):
         sections: list[Section] = [
             ("Failures", [("notes", failures)]),
             map_section(classes, pictures, self.unmapped_ha, self.left_out),
-            *(self.transitions.sections() if self.transitions else []),
+            *(more.sections() if (more := self.transitions or self.grades) else []),
+            *[("Method", [("facts", figure_rows(self.figures))])] * bool(self.figures),
             ("Notes", [("notes", ([self.error] if self.error else []) + notes_of(self))]),
             *self._sections(None, ("Tiles", _tiles(self.tiles))),
             ("Repeat this run", [("command", self.command)]),

@@ -36,6 +36,19 @@ class ChangedArea(Struct):
     area_ha: float | None
 
 
+class Grades(Struct):
+    """A further table of areas, such as a burn's by severity."""
+
+    title: str
+    classes: list[ClassRecord]
+
+    def lines(self) -> list[str]:
+        return ["", self.title, class_table(self.classes)]
+
+    def sections(self) -> list[Section]:
+        return [(self.title, map_section(self.classes, None)[1])]
+
+
 class Transitions(Struct, kw_only=True):
     """Lists follow `classes`. Matrices have a row for each class before and a column for each
     after; `codes` are those of the change map. Hectares are None without georeferencing."""
@@ -103,6 +116,7 @@ class ChangeReport(MapReport, kw_only=True):
     figures: dict[str, Any] = {}
     change: ChangedArea
     transitions: Transitions | None = None
+    grades: Grades | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}
 
@@ -110,20 +124,21 @@ class ChangeReport(MapReport, kw_only=True):
         lines = [
             printable(f"{self.map}: change from {self.dates} by {self.method}"),
             f"Changed: {self._changed()}",
-            *(f"{name}: {value}" for name, value in self._figure_rows()),
+            *(f"{name}: {value}" for name, value in figure_rows(self.figures)),
             *left_out_lines(self.left_out),
             "",
             class_table(listed_classes(self.classes, self.transitions), self.unmapped_ha),
         ]
-        return "\n".join(lines + (self.transitions.lines() if self.transitions else []))
+        more = self.transitions or self.grades
+        return "\n".join(lines + (more.lines() if more else []))
 
     def html(self, pictures: Pictures | None = None) -> str:
         classes = listed_classes(self.classes, self.transitions)
         sections: list[Section] = [
             map_section(classes, pictures, self.unmapped_ha, self.left_out),
-            *(self.transitions.sections() if self.transitions else []),
+            *(more.sections() if (more := self.transitions or self.grades) else []),
             ("Notes", [("notes", list(dict.fromkeys(self.notes)))]),
-            ("Method", [("facts", self._figure_rows())]),
+            ("Method", [("facts", figure_rows(self.figures))]),
             ("Repeat this run", [("command", self.command)]),
         ]
         headline = [["Mapped as changed", self._changed()]]
@@ -135,8 +150,9 @@ class ChangeReport(MapReport, kw_only=True):
         size = f"{pixels:,} pixels" if area is None else f"{hectares(area)} ha"
         return f"{size} ({percent(self.change.share)})"
 
-    def _figure_rows(self) -> Rows:
-        return [[key.replace("_", " ").capitalize(), _figure(x)] for key, x in self.figures.items()]
+
+def figure_rows(figures: Mapping[str, Any]) -> Rows:
+    return [[key.replace("_", " ").capitalize(), _figure(x)] for key, x in figures.items()]
 
 
 def changed_area(classes: Sequence[ClassRecord], tags: Mapping[str, str]) -> ChangedArea:

@@ -20,12 +20,21 @@ from rsclust.run.records import REPORT, TABLE, Records
 from rsclust.upgrade.folders import released_files, released_fit
 
 
+class SurveyFit(Struct):
+    """What `change` found on two dates of imagery, and the kinds of band that it holds for."""
+
+    detector: dict[str, Any]
+    bands: list[str]
+    figures: dict[str, Any]
+
+
 class FitState(Struct):
     """The settings that a model was fitted with, its labels, and the warnings of its fit."""
 
     settings: dict[str, Any] = {}
     labels: LabelUse | None = None
     warnings: list[str] = []
+    survey: SurveyFit | None = None
 
 
 class FolderState(Struct):

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from rsclust.core.bands import Band, list_names, match_bands
 from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError, warning
@@ -87,6 +89,14 @@ class Pair(Stack):
         if first and last and last < first:
             doubt = f"By their names, {before.name} is later than {after.name}, so all change is"
             self.notes.append(warning(f"{doubt} reversed; give the earlier first."))
+
+    @property
+    def steps(self) -> np.ndarray:
+        """What each band's physical values are rounded to."""
+        dates = self.parts
+        return np.array(
+            [abs(b.scale) * (date.dtype.kind != "f") for date in dates for b in date.bands]
+        )
 
 
 def _meets(grid: Grid, other: Grid) -> bool:

@@ -1,4 +1,4 @@
-"""Reading the batch folders of 0.1.0, whose reports have no memo and other fingerprints."""
+"""Reading older batch folders. Those of 0.1.0 have reports without a memo, and other fingerprints."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rsclust.core.urls import is_remote
-from rsclust.formats.vector.digests import content_digest, fingerprint
+from rsclust.formats.vector.digests import content_digest, digest, fingerprint
 from rsclust.formats.vector.tables import split_layer
 from rsclust.readers.source import Source
 from rsclust.report.batch import TileRecord
@@ -72,3 +72,8 @@ def _paths(source: Source) -> Sequence[str]:
     """A product stood as its folder or its metadata."""
     metadata = [path for path in source.paths if "_MTL." in path.upper()]
     return [source.place] if os.path.isdir(source.place) else metadata[:1] or source.paths
+
+
+def unpooled_identity(settings: dict[str, Any]) -> str:
+    """That of a batch of `change` by 0.2.0, which fitted each pair alone and read no neighbours."""
+    return digest((settings["method"], settings["window"], settings["threshold"]))

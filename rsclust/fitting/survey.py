@@ -1,0 +1,102 @@
+"""All the pairs of a run of `change` as one population, which a method samples."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from rsclust.core.bands import Band, list_names
+from rsclust.core.errors import EmptySceneError, InputError
+from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, Measure, pair_sample_size, values_of
+from rsclust.fitting.samples import Samples
+from rsclust.fitting.scenes import VOTING_SCENES, pooled_sample
+from rsclust.readers.source import Source
+from rsclust.scenes.pairs import Pair
+from rsclust.scenes.pool import Opener, ScenePool
+from rsclust.scenes.scene import Scene
+
+_PIXELS_A_BAND = 10
+
+
+class Survey:
+    """`bands` and `steps` are those of the most usual kind of pair, so one odd tile cannot set them.
+
+    Pairs of another `kind` are not sampled. `before`, `after` and `name` are for messages.
+    """
+
+    def __init__(self, pool: ScenePool, opener: Opener) -> None:
+        self._pool, self._opener = pool, opener
+        self._usual, self.kind = _usual_pair(pool, opener)
+        with self.example() as pair:
+            self.bands, self.steps = pair.bands, pair.steps
+            names = pair.before.name, pair.after.name
+        self.before, self.after = ("the earlier tiles", "the later tiles") if pool[1:] else names
+        self.name = f"{self.before} to {self.after}"
+
+    def example(self) -> AbstractContextManager[Pair]:
+        return cast("AbstractContextManager[Pair]", self._pool[self._usual].open(self._opener))
+
+    def sample(self, measure: Measure) -> Samples:
+        """What `measure` makes of pixels that are clear on both dates, in random order."""
+        opener = partial(open_alike, self._opener, self.kind)
+        try:
+            return pooled_sample(self._pool, opener, measure, pair_sample_size(self.bands), 0)[0]
+        except EmptySceneError:
+            raise EmptySceneError(
+                f"No pixel of {self.name} is clear on both dates; check --nodata and the masks."
+            ) from None
+
+    def values(self) -> np.ndarray:
+        """A sample of physical values (bands before and then after, pixels)."""
+        values = self.sample(values_of(self.bands)).measured
+        if (count := values.shape[1]) < max(
+            FEWEST_SHARED_PIXELS, _PIXELS_A_BAND * len(values) // 2
+        ):
+            raise InputError(
+                f"The {count:,} clear pixels of {self.name} are too few to tell change from noise; "
+                "take in more ground, or fewer --bands."
+            )
+        return values
+
+
+def _kind(bands: Sequence[Band]) -> list[str]:
+    """Names that are made of a file's differ from tile to tile."""
+    names = (band.meaning or (band.name if band.named else "unnamed") for band in bands)
+    return [f"{name} {band.radar or ''}".strip() for name, band in zip(names, bands, strict=True)]
+
+
+def _usual_pair(pool: ScenePool, opener: Opener) -> tuple[int, list[str]]:
+    """The number and the kind of one that holds something, if any does."""
+    full: dict[int, tuple[str, ...]] = {}
+    blank: dict[int, tuple[str, ...]] = {}
+    errors = []
+    for number in np.random.default_rng(0).permutation(len(pool)).tolist():
+        try:
+            with pool[number].open(opener) as pair:
+                assert isinstance(pair, Pair)
+                is_blank = pair.before.plan.is_blank or pair.after.plan.is_blank
+                (blank if is_blank else full)[number] = tuple(_kind(pair.bands))
+        except (InputError, OSError) as error:
+            errors.append(error)
+        if len(full) == VOTING_SCENES:
+            break
+    if not (kinds := full or blank):
+        raise errors[0]
+    votes = Counter(kinds.values())
+    usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
+    return min(number for number, kind in kinds.items() if kind == usual), list(usual)
+
+
+def open_alike(opener: Opener, kind: list[str], sources: Sequence[Source]) -> Scene:
+    """A pair, unless its bands are not of the `kind` that the fit is for."""
+    pair = opener(sources)
+    if _kind(pair.bands) != kind:
+        pair.close()
+        raise InputError(
+            f"{pair.name} has other bands ({list_names(pair.bands)}) than the batch was fitted on; "
+            "pick the same with --bands, or map it by itself."
+        )
+    return pair

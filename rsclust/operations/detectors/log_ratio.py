@@ -1,0 +1,117 @@
+"""Change in radar images, by the ratio of their backscatter."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from rsclust.algorithms.change import find_threshold, unchanged_level
+from rsclust.core.bands import Band
+from rsclust.core.block import Block, physical_values, trim
+from rsclust.core.errors import InputError, warning
+from rsclust.core.legend import Legend, MapClass
+from rsclust.fitting.survey import Survey
+from rsclust.kernels.box import tapered_mean
+from rsclust.model.change import LogRatio
+from rsclust.operations.detectors.base import UNCHANGED, Detected, Detector, Fit
+from rsclust.scenes.fill.survey import survey as glance_at
+from rsclust.scenes.pairs import Pair, is_radar
+from rsclust.settings.maps import Change
+from rsclust.settings.reading import Reading
+
+# Optical sensors' noise is a few percent of a bright pixel; speckle of 50 looks is 7% in amplitude.
+_LEAST_SPECKLE, _SPECKLE_WINDOW = 0.07, 9
+# With this, dates that are nearly identical do not have their rounding mapped.
+_LEAST_DECIBELS = 0.25
+_WIDEST_CALIBRATION_DB, _MOST_NOISE_DB = 2, 3
+
+
+class RadarRatio(Detector, frozen=True):
+    magnitude: LogRatio
+    threshold: float
+
+    name: ClassVar[str] = "log-ratio"
+    legend: ClassVar[Legend] = Legend(
+        (UNCHANGED, MapClass(2, "darker", "#2166ac"), MapClass(3, "brighter", "#e66101"))
+    )
+    default_window: ClassVar[int] = 5
+    magnitude_name: ClassVar[str] = "log-ratio (dB)"
+
+    @classmethod
+    def fit(cls, survey: Survey, settings: Change, reading: Reading) -> Fit:
+        """Bands that are not `known` as power already may have the `scale` of amplitudes."""
+        window, scale, known = settings.window, reading.radar, is_radar(survey.bands[0])
+        assert window
+        if not (scale or known) and any(band.meaning for band in survey.bands):
+            raise InputError(
+                f"The log-ratio is for radar, unlike {survey.name}; use --method irmad."
+            )
+        values = survey.values()
+        if not known and np.quantile(values, 0.25, axis=1).min() < 0:
+            raise InputError(
+                f"The log-ratio needs positive values, unlike those of {survey.name}; add --radar db "
+                "if they are decibels, or use --method irmad."
+            )
+        decade = 20 if scale == "amplitude" and not known else 10
+        magnitude = LogRatio(window, pedestals(survey.bands, survey.steps, values), decade)
+        ratios = survey.sample(magnitude).measured[0]
+        level = unchanged_level(ratios)
+        found = find_threshold(np.abs(ratios - level), 1, _LEAST_DECIBELS)
+        threshold = settings.threshold or found.value
+        figures = {
+            "threshold": threshold,
+            "window": window,
+            "unchanged_level_db": round(level, 3),
+            "noise_db": round(found.noise, 3),
+        }
+        notes: list[str] = []
+        if abs(level) > _WIDEST_CALIBRATION_DB:
+            doubt = (
+                f"Most of {survey.after} is {abs(level):.1f} dB {'brighter' if level > 0 else 'darker'} "
+                f"than {survey.before}, which was taken for calibration and not mapped; if it is "
+                "change, take in more unchanged ground."
+            )
+            notes.append(warning(doubt))
+        if found.noise > _MOST_NOISE_DB:
+            doubt = (
+                f"The ratio of {survey.name} varies by {found.noise:.1f} dB, in which even a flood can "
+                f"be lost; try --window {2 * window + 1}."
+            )
+            notes.append(warning(doubt))
+        if not (scale or known):
+            notes.append("The decibels are for power; --radar amplitude doubles them.")
+        return Fit(cls(replace(magnitude, level=level), threshold), figures, notes)
+
+    @property
+    def halo(self) -> int:
+        return self.magnitude.halo
+
+    def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
+        ratio = self.magnitude.measure(block, bands).pixels[0]
+        codes = (ratio > self.threshold) * np.uint8(2) + (ratio < -self.threshold) + np.uint8(1)
+        return Detected(codes, ratio)
+
+
+def has_speckle(pair: Pair) -> bool:
+    """Whether the ratio of one band's two dates varies from pixel to pixel as radar's does."""
+    block = glance_at(pair, 3).block
+    values, valid = physical_values(block, pair.bands), block.valid
+    inner = trim(valid, _SPECKLE_WINDOW // 2)
+    if not inner.any() or values.min() < 0:
+        return False
+    lifted = pedestals(pair.bands, pair.steps, values[:, valid])
+    ratio = LogRatio(1, lifted, np.log(10)).of_pixels(block, pair.bands)
+    grain = trim(ratio, _SPECKLE_WINDOW // 2) - tapered_mean(ratio, valid, _SPECKLE_WINDOW)
+    # In dark ground any noise is a large share of the signal.
+    brightness = tapered_mean(np.sqrt(values[0] * values[1]), valid, _SPECKLE_WINDOW)[inner]
+    bright = grain[inner][brightness >= np.quantile(brightness, 0.75)]
+    return bool(1.48 * np.median(np.abs(bright)) / np.sqrt(2) > _LEAST_SPECKLE)
+
+
+def pedestals(bands: Sequence[Band], steps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Backscatter is read with a floor. Other bands get one count, or 1% of their usual value."""
+    if bands[0].radar:
+        return np.full(len(values), 1e-30)
+    usual = [np.median(own[own > 0]) if own.max() > 0 else 1 for own in values]
+    return np.maximum(steps, 0.01 * np.array(usual))
