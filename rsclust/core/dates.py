@@ -26,7 +26,10 @@ _WHEN = (
     r"|spring|summer|autumn|fall|winter|dry|wet|before|after|pre|post|early|late"
     r"|(mst|slv|date|day|doy|week|month|scene|image|img|[tvx])\d*"
 )
-_SATELLITE = r"s[12][a-d]?|l[cteom]?0?\d|[ls]30|(landsat|sentinel)\d?[a-d]?|terra|aqua|m[oy]d\d\w+"
+_SATELLITE = (
+    r"s[12][a-d]?|l[cteom]?0?\d|[ls]30|(landsat|sentinel)\d?[a-d]?|terra|aqua|m[oy]d\d\w+"
+    r"|sen2[a-d]|lnd0\d"  # As FORCE names them.
+)
 _ORBIT_OR_TIER = r"(a|de)sc(ending)?|rt|l1(tp|gt|gs)|l2s[pr]|t?\d\d[a-z]{3}|lgn\d\d"
 _SERIAL = r"\d+|[a-z]{0,2}\d{3}\w*|(?=.*\d)[\da-f]{4,}"
 _INCIDENTAL = re.compile(f"{_WHEN}|{_SATELLITE}|{_ORBIT_OR_TIER}|{_SERIAL}")

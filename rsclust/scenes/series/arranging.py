@@ -30,8 +30,6 @@ Key = tuple[Words, int]
 _SAME_TILE = 0.9
 # What software calls the one band of any file.
 _ANY_BAND = {"band1", "band", "data", "value", "gray", "grey", "z"}
-# FORCE names the files of one layer by each date's satellite.
-_SATELLITE = re.compile(r"(?i)SEN2[A-D]|LND0\d")
 # Inputs that share less than this cannot be bands of each other.
 _NO_STACK = 0.2
 
@@ -296,7 +294,7 @@ def _layer(asset: Asset) -> set[str]:
     own = set(layer_words(asset.raster.variable or band.name * band.named)) - _ANY_BAND
     if band.meaning:
         return {band.meaning}
-    return own or set(layer_words(_SATELLITE.sub("", path.stem)) or layer_words(path.parent.name))
+    return own or set(layer_words(path.stem) or layer_words(path.parent.name))
 
 
 def _require_same_layers(assets: Sequence[Asset], found: Arrangement) -> None:
