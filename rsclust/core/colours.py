@@ -33,6 +33,7 @@ _CUSTOMARY = (
     ("road|street|highway|pave|asphalt|impervious", _PAVED),
     ("vegetation|lawn", "#8fca5c"),
     ("shadow", "#2b2d3a"),
+    ("land$|ground$", "#b08d62"),
 )
 _CONES = np.array([
     [0.4122214708, 0.5363325363, 0.0514459929],

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.colours import coloured
+from rsclust.core.colours import steadily_coloured
 from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, Legend, MapClass, class_key
@@ -69,7 +69,7 @@ class Correct(Edit):
         fixes, classes = self._fixes, _Classes(first, legend)
         given = fixes.classes_for(first) if isinstance(fixes, _Patch) else fixes.classes
         targets = np.array([classes.code_for(entry) for entry in given])
-        new = legend_like(first, coloured(classes.all))
+        new = legend_like(first, steadily_coloured(classes.all))
         self.notes += classes.notes(fixes.name)
         targets = np.where(targets == _NODATA, new.nodata or 0, targets).astype(new.dtype)
         if isinstance(fixes, _Patch):

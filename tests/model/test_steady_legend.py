@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 from support.rasters import class_names, read
-from support.vectors import write_csv, write_points
+from support.vectors import cells, write_csv, write_points, write_vector
 
 NAMES = ["road", "tree", "building", "allotment"]
 LISTED = [(10, "Tree", "#006400"), (20, "Road", "#808080"), (30, "Building", "#ff0000")]
@@ -170,3 +170,17 @@ def test_without_a_legend_a_new_class_changes_no_colour(cli, land, names):
 def test_buildings_are_red_and_roads_grey_whatever_was_labelled_first(cli, land):
     found = colours(fit(cli, labels(land, names=["car", "yard", "building", "road"])))
     assert (found["building"], found["road"]) == ("#c8453b", "#70737a")
+
+
+def test_plain_land_is_brown_and_other_land_keeps_its_own_colour(cli, land):
+    found = colours(fit(cli, labels(land, names=["land", "residential land", "water", "road"])))
+    assert (found["land"], found["residential land"]) == ("#b08d62", "#c8453b")
+
+
+def test_a_class_that_is_painted_in_has_the_colour_that_labels_would_give_it(cli, land):
+    names = ["tree", "road", "building", "quarry"]
+    fixes = write_vector("fixes.gpkg", [cells(0, 0, 9, 9)], **{"class": names[3:]})
+    painted = cli.map("correct", fit(cli, labels(land, 3, names=names)).path, "--with", fixes)
+    with rasterio.open(painted.path) as written:
+        colour = "#" + bytes(written.colormap(1)[4][:3]).hex()
+    assert colour == colours(fit(cli, labels(land, names=names)))["quarry"]
