@@ -66,6 +66,17 @@ def test_the_class_field_is_chosen(cli, field, fields):
     assert (found["reference_field"], found["overall_accuracy"]) == (field, 1)
 
 
+@pytest.mark.parametrize("name", ["parcel_id", "Field No", "GlobalID"])
+def test_the_ids_of_a_few_parcels_are_no_class(cli, name):
+    """Twenty values could be classes, so only the field's name tells."""
+    scene, ids = write("m.tif", TRUTH, nodata=0), [f"P{n}" for n in range(20)]
+    words = "assess", scene, "--match", "majority", "--reference"
+    few = write_points("p.csv", TOPS[:20], LEFTS[:20], crop=NAMES[:20], **{name: ids})
+    assert cli.ok(*words, few, "--json").json["reference_field"] == "crop"
+    shared = write_points("q.csv", TOPS[:20], LEFTS[:20], crop=NAMES[:20], **{name: ids[:5] * 4})
+    cli.fails(*words, shared, saying="--class-field")
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("fields", ASKED, ids="+".join)
 def test_look_alikes_are_asked_about_in_either_order(cli, fields, step):

@@ -108,6 +108,12 @@ def test_classes_that_conflict_are_refused(cli, fields, saying):
         rsclust.assess(write("truth.tif", TRUTH), paths)
 
 
+def test_a_second_file_without_its_own_option_is_told_what_it_lacks(cli):
+    paths = polygons("a.gpkg", np.s_[:24]), polygons("b.gpkg", np.s_[24:])
+    words = "forest", "scene.tif", "--training", *paths, "-o", "m.tif"
+    cli.fails(*words, saying=["b.gpkg", "--training or --reference before each"])
+
+
 def test_bare_names_do_not_join_bare_codes(cli):
     paths = polygons("a.gpkg", np.s_[:24], name=NAMES), write("b.tif", PATCHES, nodata=0)
     words = "maxlik", "scene.tif", *repeated("--training", *paths)

@@ -18,6 +18,7 @@ from rsclust.formats.raster.gdal import cause_of
 _HEADERLESS_DRIVERS = ("ENVI", "EHdr")
 # Formats that rasterio's wheels are built without, by how their files begin.
 _FOREIGN_STARTS = {b"\x0e\x03\x13\x01": "HDF4", b"msid": "MrSID", b"e\x02": "ECW", b"e\x03": "ECW"}
+_OF_LABELS = (".gpkg", ".shp", ".geojson", ".fgb", ".kml", ".csv", ".xlsx")
 
 
 class ContainerError(InputError):
@@ -90,7 +91,10 @@ def why_unreadable(path: str, error: Exception) -> str:
                     f"is in {kind} format, which this build of rasterio cannot read; "
                     "export it as GeoTIFF from your GIS"
                 )
-    return f"cannot be read as a raster ({cause_of(error)}); check that it is a whole image file"
+    remedy = "check that it is a whole image file"
+    if path.lower().endswith(_OF_LABELS):
+        remedy = "if it holds labels, put --training or --reference before each such file"
+    return f"cannot be read as a raster ({cause_of(error)}); {remedy}"
 
 
 def envi_header(dataset: Any) -> tuple[dict[str, str], int]:

@@ -40,7 +40,8 @@ _RECORD_KEEPING = re.compile(
     r"|(shape)?(area|leng|length)(ha|m2)?|.*(date|time|edby|edon)"
 )
 _ID_LIKE = re.compile(
-    r"(f|object|g|u|point|plot|site|sample|poly|polygon|feature)?id|no|nr|(system)?index"
+    r"(point|plot|site|sample|poly|polygon|feature|parcel|field|block|stand)?(id|no|nr)"
+    r"|(f|object|g|u|global)id|(system)?index"
 )
 _CODE_OR_NAME = re.compile(r"code|name|nom|desc|value|id$|^(cover|type|tipo)$")
 # Up to this many features may each be their own class without looking like a list of IDs.
