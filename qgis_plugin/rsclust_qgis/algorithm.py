@@ -6,6 +6,7 @@ import glob
 import html
 import os
 
+from osgeo import ogr
 from qgis.core import (
     NULL,
     QgsCoordinateReferenceSystem,
@@ -137,6 +138,8 @@ class Algorithm(QgsProcessingAlgorithm):
         of_map = context.layerToLoadOnCompletionDetails(map_path)
         name, project = of_map.name, of_map.project
         for key in (key for key in records if key not in _FILE_RECORDS):
+            if key == "SUSPECTS" and not _has_features(records[key]):
+                continue
             title = f"{name} {key.lower().replace('_', ' ')}"
             context.addLayerToLoadOnCompletion(
                 records[key], QgsProcessingContext.LayerDetails(title, project, key)
@@ -208,6 +211,11 @@ class Algorithm(QgsProcessingAlgorithm):
             # Polygons take the colours of the maps that they come from.
             is_vector = self.parameterDefinition(key).type() == "vectorDestination"
             details.setPostProcessor(Styler(self._arguments["MAP"] if is_vector else [path]))
+
+
+def _has_features(path: str) -> bool:
+    source = ogr.Open(path)  # A layer is valid only while its source is held.
+    return source.GetLayer(0).GetFeatureCount() > 0
 
 
 def _is_empty(value) -> bool:

@@ -139,6 +139,7 @@ with core.edit(suggested):
 second = run("second", "forest", TRAINING_MORE=[suggested.id()], **values)
 added(core.QgsVectorLayer(second["CLASS_TABLE"], "classes"))
 run("chained", "recode", MAP=[second["OUTPUT"]], TABLE=second["CLASS_TABLE"], OUTPUT="chained.tif")
+run("doubted", "tssfc", INPUT=[scene.id()], TRAINING="wrong.gpkg", OUTPUT=loaded())
 
 points.selectByExpression("\"class\" = 'water'")
 points_used("selected", core.QgsProcessingFeatureSourceDefinition(points.id(), True))

@@ -126,6 +126,9 @@ def write_two_layers():
     about, _, shapes, columns = pyogrio.raw.read(TRAINING)
     fields = dict(zip(about["fields"], columns, strict=True))
     write_vector("two.gpkg", shapely.from_wkb(shapes), about["crs"], "fields", **fields)
+    wrong = fields["class"].copy()
+    wrong[0] = wrong[-1]
+    write_vector("wrong.gpkg", shapely.from_wkb(shapes), about["crs"], **{"class": wrong})
     return rows
 
 
@@ -167,9 +170,10 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
     assert seen["sample"]["lists"] == {"sample": {"reference": names}}
     assert seen["first"]["lists"] == {
         "forest class table": {},
-        "forest suspects": {},
         "forest suggestions": {"class": names},
     }
+    assert Path(seen["first"]["SUSPECTS"]).is_file()
+    assert "tssfc suspects" in seen["doubted"]["lists"]
     assert seen["second"]["SUGGESTIONS"].endswith("round.suggested-2.gpkg")
     assert "reeds" in seen["second"]["lists"]["forest suggestions"]["class"]
     assert seen["chained"]["ok"], seen["chained"]["log"]
