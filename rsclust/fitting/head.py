@@ -61,7 +61,7 @@ def fit_head(
         return None, "The pretrained network did harm on held-out labels, so its weight is 0."
     before, after = (np.average(trial.right, weights=held.weights) for trial in (plain, best))
     return best.head, (
-        f"The pretrained head has a weight of {best.head.weight:g} and a stride of "
+        f"The pretrained network has a weight of {best.head.weight:g} and a stride of "
         f"{best.head.picture.stride} pixels. Held-out labels are matched by {before:.1%} without it "
         f"and {after:.1%} with it."
     )
