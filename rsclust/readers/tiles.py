@@ -51,6 +51,7 @@ class Search(NamedTuple):
     def everything(self, inputs: Sequence[str]) -> list[Tile]:
         """The scenes, and any quality layers that belong to no product."""
         tiles, folders = [], []
+        ranks: dict[str, tuple[str, int]] = {}
         for parent, entries in _by_home(inputs).items():
             found, left = recognise(entries, True, self.imagery)
             found += RasterSource.find([e for e in left if not e.is_folder], self.imagery)
@@ -62,16 +63,19 @@ class Search(NamedTuple):
                 found = list(self._in_folder(folder, set()))
             else:
                 found = RasterSource.find([InputPath(str(folder / name)) for name in listed], False)
+                ranks |= {str(folder / n): (f"{folder}{os.sep}", r) for r, n in enumerate(listed)}
             tiles += [_tile(source, root) for source in found]
         _require_few_enough(len(tiles))
-        return self._distinct(tiles)
+        # A batch's maps keep the order in which they show.
+        return sorted(
+            self._distinct(tiles), key=lambda t: ranks.get(t.source.place, (t.source.place, 0))
+        )
 
     def _distinct(self, tiles: Sequence[Tile]) -> list[Tile]:
         spare = redundant([tile.source for tile in tiles])
         tiles = [tile for tile in tiles if tile.source.place not in spare]
         distinct = {os.path.realpath(tile.source.place): tile for tile in reversed(tiles)}
-        kept = (tile for real, tile in distinct.items() if real not in self.ignored)
-        return sorted(kept, key=lambda tile: tile.source.place)
+        return [tile for real, tile in distinct.items() if real not in self.ignored]
 
     def _in_folder(self, folder: Path, seen: set[str]) -> Iterator[Source]:
         seen.add(os.path.realpath(folder))

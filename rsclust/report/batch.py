@@ -1,5 +1,6 @@
 """The record of a batch, which is the layout of its report.json and what `--resume` goes by."""
 
+import datetime
 from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
@@ -43,6 +44,7 @@ class TileRecord(Sizes, kw_only=True):
     output: str
     status: Literal["done", "empty", "failed", "skipped", "waiting"]
     name: str = ""
+    date: datetime.date | None = None
     seconds: float = 0
     error: str | None = None
     stamp: str = ""
@@ -122,6 +124,7 @@ class BatchReport(Summary, kw_only=True):
     settings: dict[str, Any] = {}
     written: int = 0
     mosaics: list[str] = []
+    date_layers: list[str] = []
     seconds: float = 0
     tiles: list[TileRecord] = []
     memo: Any = None  # The runner's own record, for the next run.
@@ -145,6 +148,7 @@ class BatchReport(Summary, kw_only=True):
         )
         lines = [f"Mosaic: {name}" for name in self.mosaics]
         lines += [f"{name}: {value}" for name, value in figure_rows(self.figures)]
+        lines += [f"Dates of its pixels: {name}" for name in self.date_layers]
         if classes := listed_classes(self.classes, self.transitions):
             lines += ["", class_table(classes, self.unmapped_ha)]
         lines += more.lines() if (more := self.transitions or self.grades) else []

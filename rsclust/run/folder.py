@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from datetime import date
 from itertools import chain
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from rsclust.run.cluster import cluster_at
 from rsclust.run.folder_update import FolderUpdate, publish_report, recount_and_draw
 from rsclust.run.ledger import BatchFolder, claim_folder, finished_rasters, read_ledger
 from rsclust.run.operation import Operation
+from rsclust.run.overlap import DATE_LAYER, settle_overlap
 from rsclust.run.pictures import files_read
 from rsclust.run.processes import Processes, processes_for
 from rsclust.run.records import MODEL, REPORT
@@ -62,6 +64,7 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
             tiles, notes = batch_tiles(tiles, operation.request, named, grids)
             operation.notes += [*notes, *operation.unused_dates(tiles)]
         sources = [tile.source for tile in tiles]
+        days = settle_overlap(folder, output, paths, sources, operation.reads_imagery)
         count = 0 if output.scheduler else processes_for(sources, read, engine.threads)
         earlier = {} if output.overwrite else folder.names_by_input(sources)
         names = [_raster_names(operation, name) for name in output_names(tiles, earlier)]
@@ -80,7 +83,7 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
                     operation.assessment.state = digest([operation.assessment.state, served])
                 update = FolderUpdate(folder, operation, operation.prepare(pool))
                 update.notes += _unfinished_inputs(paths)
-                tasks = _tasks(pool, names, update)
+                tasks = _tasks(pool, names, days, update)
                 work = TileWork(update.prepared, folder.path, folder.staging, output.cog)
                 update.publish(
                     {own[0] for own in names}, tasks, pool.map("Tiles", work.stage, tasks)
@@ -131,7 +134,7 @@ def _check_folder(
         )
     needed, spare = ([path.name for path in paths] for paths in operation.targets(folder.records))
     kept = {MODEL} - set(needed) if operation.has_model else set()
-    needed += ["mosaic.vrt", *rasters]
+    needed += ["mosaic.vrt", *[f"mosaic{DATE_LAYER}"] * (folder.memo.overlap == "newest"), *rasters]
     claims = Counter(name.casefold() for name in needed)
     if twice := [name for name in needed if claims[name.casefold()] > 1]:
         raise InputError(f"{folder.path / twice[0]} is named for two outputs; rename one.")
@@ -159,7 +162,9 @@ def _grid_of(scene: Scene, item: None, engine: Engine) -> Grid:
     return scene.grid
 
 
-def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) -> list[Task]:
+def _tasks(
+    pool: ScenePool, names: Sequence[list[str]], days: Sequence[date | None], update: FolderUpdate
+) -> list[Task]:
     """The tiles to do: with --resume, those that are new or whose input, options or neighbours
     have changed."""
     job, prepared, folder = update.operation.job, update.prepared, update.folder
@@ -168,6 +173,8 @@ def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) ->
     if reach := (prepared.halo if prepared.reach is None else prepared.reach):
         found = pool.visit("Surveying", prepared.open, _grid_of, dict.fromkeys(range(len(pool))))
         near = neighbours_of([g if isinstance(g, Grid) else None for _, g in found], reach)
+    if folder.memo.overlap == "newest":  # Or each arrival would redo the scenes of other dates.
+        near = {n: [pair for pair in own if days[pair[0]] == days[n]] for n, own in near.items()}
     states = [source.fingerprint() for source in sources] if near else []
     named = _named(job[Reading], job[Normalizing])
     # A STAC Item stands for itself, while the search that holds it differs each time.
@@ -195,10 +202,12 @@ def _tasks(pool: ScenePool, names: Sequence[list[str]], update: FolderUpdate) ->
             layers = (folder.path / name for name in own[1:] if old.output_bytes)
             if old.fingerprint == state and all(map(os.path.exists, layers)):
                 old.input, old.stamp = source.place, old.stamp or source.fingerprint()
+                old.date = days[number]
                 urls = (*old.versions, *served)
                 old.versions = {url: old.versions.get(url) or versions[url] for url in urls}
                 continue
-        tasks.append(Task(pool[number], own, salt, [(sources[n], at) for n, at in around], served))
+        beside = [(sources[n], at) for n, at in around]
+        tasks.append(Task(pool[number], own, salt, beside, served, days[number]))
     return tasks
 
 

@@ -6,10 +6,9 @@ No raster goes before its replacement is whole.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import compress, count
+from itertools import compress
 from pathlib import Path
 
-from rsclust.core.dates import date_in
 from rsclust.core.errors import (
     InputError,
     RsclustError,
@@ -21,14 +20,14 @@ from rsclust.core.errors import (
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import is_derived, sidecars_of
 from rsclust.formats.publish import Publication
-from rsclust.formats.raster.geotiff import OutputLayout, mosaic_xml
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import FORMAT, BatchReport, TileRecord
 from rsclust.report.maps import Pictures
 from rsclust.report.results import encode, warnings_of
 from rsclust.report.text import counted
-from rsclust.run.ledger import BatchFolder, FolderState, Ledger
+from rsclust.run.ledger import BatchFolder, FolderState, Ledger, as_shown
 from rsclust.run.operation import Operation, Prepared
+from rsclust.run.overlap import DATE_LAYER, mosaics_of, overlap_notes
 from rsclust.run.pictures import folder_pictures
 from rsclust.run.records import (
     MATRIX,
@@ -45,7 +44,6 @@ from rsclust.run.tally import tally_map
 from rsclust.run.tasks import Staged, Task, failed
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.class_map import load_map
-from rsclust.scenes.grids import lattices
 from rsclust.scenes.neighbours import Uncovered, overlaps
 from rsclust.scenes.pool import ScenePool
 from rsclust.settings.maps import Backdrop
@@ -203,7 +201,7 @@ class FolderUpdate:
                 f"{folder.path} was left as it was, since too few tiles could be made again: "
                 f"{cause or 'none has a valid pixel; check --aoi and --mask.'}"
             )
-        memo, report = FolderState(), folder.records.path(REPORT)
+        memo, report = FolderState(overlap=folder.memo.overlap), folder.records.path(REPORT)
         before, kept = report.read_bytes(), self.operation.model_path
         old = [folder.path / name for name in folder.recorded if name != REPORT]
         old = [path for path in old if not (kept and path.exists() and path.samefile(kept))]
@@ -244,7 +242,7 @@ class _Rasters:
 
     def __init__(self, folder: BatchFolder, prepared: Prepared) -> None:
         self._folder, self._assessment = folder, prepared.assessment
-        written = (tile for _, tile in sorted(folder.tiles.items()) if tile.output_bytes)
+        written = as_shown(folder.tiles.values(), folder.memo)
         whole = [(tile, edits) for tile in written if (edits := folder.edits(tile)) is not None]
         self.tiles, self._edits = [tile for tile, _ in whole], [edits for _, edits in whole]
         self.grids = [tile.grid for tile in self.tiles]
@@ -259,6 +257,8 @@ class _Rasters:
         if not (self._edits[number] or len(others)):
             return self._assessment.state
         rasters = [(self.tiles[n].fingerprint, self._edits[n]) for n in (number, *others)]
+        if self._folder.memo.overlap == "newest":  # The same rasters may lie in another order.
+            rasters.append(("above", tuple(n for n, o in enumerate(others) if o < number)))
         return digest([self._assessment.state, rasters])
 
     def count(self, number: int, engine: Engine) -> None:
@@ -309,15 +309,7 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
     summary = summarise(operation, layout.legend, counted, report.folder, update.written)
     report.take(summary)
     report.notes += update.notes
-    if shared := [rasters.tiles[number].output for number in sorted(rasters.shared)]:
-        report.notes.append(
-            f"{len(shared):,} tiles overlap others ({some_of(shared)}); the totals count that "
-            "ground once, from the first tile by name that has a class there."
-        )
-        if len(days := {date_in(name) for name in shared} - {None}) > 1:
-            report.notes[-1] += (
-                f" They are of {len(days):,} dates, each mapped alone; --period makes a series of them."
-            )
+    report.notes += overlap_notes(rasters.tiles, rasters.shared, folder.memo.overlap)
     if not (update.written or update.recounted):  # Cron has mailed the warnings before.
         for notes in (report.notes, report.accuracy.notes if report.accuracy else []):
             notes[:] = (reminder(n) if is_warning(n) else n for n in notes)
@@ -326,7 +318,7 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
     report.tiles = [folder.tiles[name] for name in sorted(folder.tiles)]
     report.written = len(update.written)
 
-    mosaics = _mosaics(folder, rasters, layout)
+    mosaics = mosaics_of(folder, rasters.tiles, layout)
     earlier = [name for name in folder.memo.files if name.endswith(".vrt")]
     same = [name for name in earlier if _holds(folder, name, mosaics.get(name))]
     changed = [name for name in dict.fromkeys([*earlier, *mosaics]) if name not in same]
@@ -343,11 +335,11 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
     if fresh := own - set(folder.memo.files):
         folder.memo.files = sorted({*folder.memo.files, *fresh})
         folder.save()
-    report.mosaics = list(mosaics)
+    report.date_layers = [name for name in mosaics if name.endswith(DATE_LAYER)]
+    report.mosaics = [name for name in mosaics if name not in report.date_layers]
     files = sorted(set(folder.memo.files) - {*earlier, *tables} | own)
-    report.memo = FolderState(
-        files, {k: fit for k, fit in folder.memo.fits.items() if k == folder.identity}
-    )
+    fits = {k: fit for k, fit in folder.memo.fits.items() if k == folder.identity}
+    report.memo = FolderState(files, fits, folder.memo.overlap)
     notes, warnings = report.notes, report.warnings
 
     def tell_of_moves() -> None:
@@ -358,17 +350,6 @@ def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures
     folder.records.write(publication, report_files(report, pictures))
     publication.commit(never_absent=folder.records.path(REPORT))
     tell_of_moves()
-
-
-def _mosaics(folder: BatchFolder, rasters: _Rasters, layout: OutputLayout) -> dict[str, bytes]:
-    """A VRT for each group of tiles on one grid, under names that no file of the user's has."""
-    paths = (folder.path / f"mosaic{f'-{n}' * (n > 1)}.vrt" for n in count(1))
-    free = (path.name for path in paths if not os.path.lexists(path) or folder.owns(path))
-    names, grids = [tile.output for tile in rasters.tiles], rasters.grids
-    return {
-        next(free): mosaic_xml(grids[members[0]], windows, [names[n] for n in members], layout)
-        for members, windows in lattices(grids)
-    }
 
 
 def _holds(folder: BatchFolder, name: str, content: bytes | None) -> bool:

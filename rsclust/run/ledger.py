@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,12 @@ class FitState(Struct):
 
 
 class FolderState(Struct):
-    """The folder's own `files` besides its tiles, and `fits` by model id (two amid a swap)."""
+    """The folder's own `files` besides its tiles, `fits` by model id (two amid a swap), and which
+    tile shows where they `overlap`."""
 
     files: list[str] = []
     fits: dict[str, FitState] = {}
+    overlap: str | None = None
 
 
 class Ledger(Struct, omit_defaults=True):
@@ -63,10 +66,19 @@ def read_ledger(folder: Path) -> Ledger | None:
     return None
 
 
+def as_shown(tiles: Iterable[TileRecord], memo: FolderState | None) -> list[TileRecord]:
+    """The tiles that have a raster, from the one on top. A later name breaks a tie of dates, since
+    products put the time and the version after the date."""
+    written = (tile for tile in tiles if tile.output_bytes)
+    if memo and memo.overlap == "newest":
+        return sorted(written, key=lambda tile: (tile.date or date.min, tile.output), reverse=True)
+    return sorted(written, key=lambda tile: tile.output)
+
+
 def finished_rasters(folder: Path) -> list[str] | None:
-    """The rasters that a batch wrote into this folder, or None if none did."""
+    """The rasters that a batch wrote into this folder, from the one on top, or None if none did."""
     if ledger := read_ledger(folder):
-        return [tile.output for tile in ledger.tiles if tile.output_bytes]
+        return [tile.output for tile in as_shown(ledger.tiles, ledger.memo)]
     return None
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -59,8 +60,8 @@ def possible_tiles(inputs: Inputs) -> list[str]:
         return paths
     with suppress(InputError):
         if all(type(s) is RasterSource and len(s.paths) == 1 for s in find_sources(paths)):
-            paths = map_paths(paths)
-            return [] if len(paths) > 1 and are_bands(paths) else paths
+            is_batch, paths = finished_rasters(Path(paths[0])), map_paths(paths)
+            return [] if len(paths) > 1 and not is_batch and are_bands(paths) else paths
     return []
 
 

@@ -167,7 +167,7 @@ def folder_pictures(
         window = window.moved(extent.top - whole.top, extent.left - whole.left)
         return Thumbnail.of_map(grid, raster.missing, window, raster.codes(block))
 
-    # The first map by name goes on top, as it does in the totals.
+    # The first map goes on top, as it does in the totals.
     for number, extent in reversed(list(zip(members, windows, strict=True))):
         with load_map(maps[number][0]) as raster:
             for _, part in engine.map_blocks("Drawing", raster, partial(shrink, raster, extent)):

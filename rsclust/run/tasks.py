@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from datetime import date
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol
@@ -136,11 +137,14 @@ class Task(NamedTuple):
     salt: str
     neighbours: list[tuple[Source, Window]]
     versions: dict[str, str]
+    day: date | None
 
     def waiting(self) -> TileRecord:
         source, (name, *layers) = self.scene.sources[0], self.names
         path, stamp = legible(source.place), source.fingerprint()
-        return TileRecord(input=path, output=name, status="waiting", layers=layers, stamp=stamp)
+        return TileRecord(
+            input=path, output=name, status="waiting", layers=layers, stamp=stamp, date=self.day
+        )
 
 
 class Staged(NamedTuple):
@@ -206,5 +210,7 @@ def failed(record: TileRecord, error: Exception) -> TileRecord:
     text = (
         "Out of memory; use fewer --threads." if isinstance(error, MemoryError) else legible(text)
     )
-    kept = {name: getattr(record, name) for name in ("input", "output", "stamp", "fingerprint")}
+    kept = {
+        name: getattr(record, name) for name in ("input", "output", "date", "stamp", "fingerprint")
+    }
     return TileRecord(status="failed", error=text, **kept)

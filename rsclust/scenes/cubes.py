@@ -92,12 +92,12 @@ def _held_by(source: Source, search: Search) -> list[Source]:
 def _usable(found: Sequence[Source], request: Request) -> list[Source]:
     """A folder's products, or else its dated files. Others may as well be labels or earlier maps."""
     products = [source for source in found if type(source) is not RasterSource]
-    dated = [source for source, day in zip(found, _days(found), strict=True) if day]
+    dated = [source for source, day in zip(found, days_of(found), strict=True) if day]
     joins = request.reading.composite or request.reading.period or request.timeline
     return products or dated or [*found] * bool(joins)
 
 
-def _days(sources: Sequence[Source]) -> list[date | None]:
+def days_of(sources: Sequence[Source]) -> list[date | None]:
     """An earlier map has no date, and a folder of dated files gives none to a stray file."""
     named = {s.place: date_in(os.path.basename(s.place)) for s in sources}
     homes = {os.path.dirname(place) for place, day in named.items() if day}
@@ -123,7 +123,7 @@ def _left_out_notes(sources: Iterable[Source]) -> list[str]:
 
 
 def cube_of(tiles: Sequence[Tile]) -> Cube:
-    days = _days([tile.source for tile in tiles])
+    days = days_of([tile.source for tile in tiles])
     dated = sorted((day, number) for number, day in enumerate(days) if day)
     headers = _shared_headers(tiles, [number for _, number in dated])
     granules = [Granule(tiles[n], day, *header) for day, n in dated if (header := headers[n])]
@@ -187,7 +187,7 @@ def batch_tiles(
 def _stacks_dates(tiles: Sequence[Tile], request: Request) -> bool:
     """Whether the model is of two dates that were stacked, and the inputs are of just as many."""
     fitted = max((band.date for band in request.bands), default=0)
-    return fitted > 1 and fitted == len({*_days([tile.source for tile in tiles])} - {None})
+    return fitted > 1 and fitted == len({*days_of([tile.source for tile in tiles])} - {None})
 
 
 def _each_alone(found: Sequence[Tile], request: Request) -> tuple[list[Tile], list[str]]:

@@ -1,6 +1,6 @@
 """Settings of what is written, and of how the work is run."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -20,6 +20,10 @@ class Output(Settings):
         holds=Holds.FOLDER,
     )
     resume: bool = switch("Keep the model in --out-dir, and do only new and changed tiles.")
+    overlap: Literal["first", "newest"] | None = option(
+        "Which map shows and counts where a batch's overlap: the first by name, or the newest "
+        "that is clear.  [default: first, or as the folder has it]"
+    )
     scheduler: str | None = option("Spread the work over this Dask cluster.", metavar="ADDRESS")
 
     def check(self) -> None:
@@ -29,6 +33,8 @@ class Output(Settings):
             )
         if self.resume and not self.out_dir:
             raise InputError("--resume is for batches; add --out-dir DIR.")
+        if self.overlap and not self.out_dir:
+            raise InputError("--overlap is for batches; add --out-dir DIR.")
         if self.resume and self.overwrite:
             raise InputError(
                 "--resume keeps the folder's work and --overwrite replaces it; keep one."

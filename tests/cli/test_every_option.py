@@ -158,6 +158,7 @@ SHOWN_OTHERWISE = {
     "--threads", "--block-size", "--overwrite", "--resume", "--scheduler", "--quiet", "--json",
     "--config", "--help", "--progress",
     "--allow-poor-fit",  # In test_poor_fit.py.
+    "--overlap",  # In test_newest.py.
     "--no-fill-search",  # In test_fill_option.py.
     "--phase-correction",  # In test_nisar.py.
     "--dates", "--period",  # In test_series.py.

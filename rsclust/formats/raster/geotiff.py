@@ -296,10 +296,15 @@ def halved(codes: np.ndarray, nodata: float | None) -> np.ndarray:
 
 
 def mosaic_xml(
-    grid: Grid, windows: Sequence[Window], names: Sequence[str], layout: OutputLayout
+    grid: Grid,
+    windows: Sequence[Window],
+    names: Sequence[str],
+    layout: OutputLayout,
+    painted: tuple[Sequence[int], float | None] | None = None,
 ) -> bytes:
     """A VRT of the named rasters, whose windows count from `grid`. Where they overlap, the first
-    shows."""
+    shows. `painted` gives a number for each to show in place of its values, and their nodata."""
+    constants, nodata = painted or ([], layout.nodata)
     whole = windows[0]
     for window in windows:
         whole = whole.union(window)
@@ -325,7 +330,7 @@ def mosaic_xml(
             for code in range(max(colours) + 1):
                 rgba = colours.get(code, (0, 0, 0, 0))
                 SubElement(table, "Entry", {f"c{n}": str(value) for n, value in enumerate(rgba, 1)})
-        for name, window in reversed(list(zip(names, windows, strict=True))):
+        for position, (name, window) in reversed([*enumerate(zip(names, windows, strict=True))]):
             source = SubElement(band, "ComplexSource")
             # GDAL would strip a leading space.
             path = f"./{name}" if name[0].isspace() else name
@@ -335,6 +340,9 @@ def mosaic_xml(
             SubElement(source, "SrcRect", {"xOff": "0", "yOff": "0", **size})
             corner = {"xOff": str(window.left - whole.left), "yOff": str(window.top - whole.top)}
             SubElement(source, "DstRect", corner | size)
-            if layout.nodata is not None:
-                SubElement(source, "NODATA").text = str(layout.nodata)
+            if constants:
+                SubElement(source, "ScaleOffset").text = str(constants[position])
+                SubElement(source, "ScaleRatio").text = "0"
+            if nodata is not None:
+                SubElement(source, "NODATA").text = str(nodata)
     return ElementTree.tostring(root, encoding="utf-8", xml_declaration=False)
