@@ -106,6 +106,8 @@ def pick_bands(
         raise InputError(f"{name} has more than {MAX_BANDS:,} bands; choose some with --bands.")
     if request.bands:
         return _fitted_bands(offered, chosen, request, name)
+    if request.needs:
+        return [chosen[n] for n in request.needs([offered[n] for n in chosen], name)]
     angles = angle_bands(offered)
     usual = [n for n in chosen if assets[n].default and offered[n] not in angles]
     return chosen if asked else usual or chosen

@@ -1,6 +1,6 @@
 """What is asked of the inputs: the reading options, and what a model needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import date
 from functools import partial
@@ -54,7 +54,8 @@ class Request(Struct, frozen=True):
 
     A model asks for its `bands`, which its fit chose from `band_count`, leaving out `empty_bands`.
     A series also has its `timeline`. Bands that go `by_name` are taken where their names and
-    numbers are the fitted ones, whatever they seem to mean.
+    numbers are the fitted ones, whatever they seem to mean. `needs` gives the positions of the only
+    bands to read, from those on offer and the scene's name.
     """
 
     reading: Reading = Reading()
@@ -66,6 +67,7 @@ class Request(Struct, frozen=True):
     phase_correction: float | None = None
     by_name: bool = False
     cube: InCube | None = None
+    needs: Callable[[Sequence[Band], str], Sequence[int]] | None = None
 
     @property
     def reads_backscatter(self) -> bool:
