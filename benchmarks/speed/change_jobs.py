@@ -1,4 +1,4 @@
-"""The job of change between two images."""
+"""The jobs of change between two images."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -41,4 +41,14 @@ def change_job(bench: Bench) -> dict[str, Command]:
     }
 
 
-JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {"change": change_job}
+def burn_job(bench: Bench) -> dict[str, Command]:
+    """The later date has a burn in every block, so no block is spared the growth of regions."""
+    dates = bench.scene, later_date(bench.work, bench.scene)
+    index = "--band-names", "blue,green,red,swir2,nir,swir1", "--index", "nbr"
+    return {
+        "rsclust change --index nbr": bench.product("change", *dates, *index),
+        "decode": bench.peer("clustering", "decode", *dates),
+    }
+
+
+JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {"change": change_job, "burn": burn_job}

@@ -44,17 +44,19 @@ def _seed_side(window: int) -> int:
 
 
 def grown_regions(
-    difference: np.ndarray, valid: np.ndarray, threshold: float, window: int
+    means: np.ndarray, own: np.ndarray, valid: np.ndarray, threshold: float, window: int
 ) -> np.ndarray:
     """1 in regions of decrease and 2 in those of increase, without the `growth_halo`.
 
-    A seed is a square that is all past the `threshold`. Both directions grow at once, as two bits.
+    A seed is a square of the differences' `means` that is all past the `threshold`. Means spill over
+    an edge, so a pixel's `own` difference must agree. Both directions grow at once, as two bits.
     """
     side = _seed_side(window)
-    regions = _over_squares(np.bitwise_and, _past(difference, valid, threshold), side)
+    regions = _over_squares(np.bitwise_and, _past(means, valid, threshold), side)
     if not regions.any():
         return trim(regions, _REACH + _WIDEST_GAP)
-    weak = trim(_past(difference, valid, _WEAK_SHARE * threshold), side // 2)
+    limit = _WEAK_SHARE * threshold
+    weak = trim(_past(means, valid, limit) & _past(own, valid, limit), side // 2)
     for step in range(1, _REACH + 1):
         regions = _over_squares(np.bitwise_or, regions, 3)
         regions &= trim(weak, step)

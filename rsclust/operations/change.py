@@ -73,9 +73,10 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
             "maps or two images, or add --method maps if both are maps."
         )
     if method not in (None, "maps") and any(maps):
+        flag, value = ("--index", "") if job[Change].index else ("--method", f" {method}")
         raise InputError(
-            f"--method {method} is for images, and {_name(dates[maps.index(True)])} is a class map; "
-            "give two images, or two maps without --method."
+            f"{flag}{value} is for images, and {_name(dates[maps.index(True)])} is a class map; "
+            f"give two images, or two maps without {flag}."
         )
     if method == "maps" or all(maps):
         with suppress(_UnlistedCodeError):

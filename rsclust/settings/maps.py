@@ -17,6 +17,7 @@ from rsclust.settings.fields import (
     Positive,
     Seed,
     Settings,
+    indices_of,
     listing,
     names_of,
     option,
@@ -130,8 +131,13 @@ class SampleDesign(Area):
 
 
 class Change(Settings):
-    method: Literal["maps", "irmad", "log-ratio"] | None = option(
+    method: Literal["maps", "irmad", "index", "log-ratio"] | None = option(
         "For two class maps, optical images or radar images.  [default: by the inputs]", basic=True
+    )
+    index: Names | None = listing(
+        "Map where this index fell and rose: nbr for burns, another name, or NAME=FORMULA.",
+        indices_of,
+        basic=True,
     )
     threshold: Positive | None = option(
         "Images: the magnitude above which a pixel has changed.  [default: found]"
@@ -142,6 +148,15 @@ class Change(Settings):
     magnitude: str | None = target(
         "Images: also write the magnitude of change.", holds=Holds.RASTER
     )
+
+    def check(self) -> None:
+        super().check()
+        if self.index and not self.method:
+            force_setattr(self, "method", "index")
+        if self.method != "index":
+            self.refuse(f"does not apply to --method {self.method}", "index")
+        elif len(self.index or ()) != 1:
+            raise InputError("Give --index one index, such as nbr or height=dsm-dtm.")
 
 
 class Polygonizing(Area):

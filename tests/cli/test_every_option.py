@@ -346,7 +346,7 @@ def test_every_option_is_used_or_refused(cli, name, kind):
         # A model needs all of its bands, so it refuses fewer.
         refused = flag in REFUSED[kind] or (name, flag, needs) == ("apply", "--bands", "")
         if name == "change":  # Maps can be masked, and have only one method.
-            refused = flag in {*REFUSED[kind], "--method"} - {"--mask", "--mask-keep"}
+            refused = flag in {*REFUSED[kind], "--method", "--index"} - {"--mask", "--mask-keep"}
         expected, needs = ("refused", "") if refused else ("used", needs)
         if (found := trial.verdict(flag, value, needs)) != expected:
             wrong[flag] = found

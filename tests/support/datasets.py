@@ -92,6 +92,12 @@ DATASETS = {
             "github.com/ChenHongruixuan/ChangeDetectionRepository at 2806ab9",
             "Landsat, 2000 and 2003; Wu, Du and Zhang (2014); repository under MIT",
         ),
+        Dataset(
+            "fires",
+            "*/labels.tif",
+            "github.com/Runan-Duan/Wildfire_Detection at 0de60d4 and 5003f65",
+            "Copernicus Sentinel data, with perimeters from CAL FIRE; no licence stated",
+        ),
         # Each tile has a mask of the same name in masks/, in which 1 is landslide.
         Dataset(
             "landslide-coseismic-rgb",
