@@ -71,8 +71,7 @@ def _delivered(result: Any, job: Job, imagery: Any = None, stacklevel: int = 3) 
     from rsclust.report.results import failures_of, notes_of
 
     if job.caller is None:
-        doubts = [str(note) for note in notes_of(result) if is_warning(note)]
-        for message in [*doubts, *failures_of(result)]:
+        for message in [*filter(is_warning, notes_of(result)), *failures_of(result)]:
             warnings.warn(message, RsclustWarning, stacklevel=stacklevel)
     if not (is_xarray(imagery) and hasattr(result, "grid")):
         return result

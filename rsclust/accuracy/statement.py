@@ -17,7 +17,7 @@ from rsclust.accuracy.stratified import (
     estimate,
     ratio,
 )
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, as_note, warning
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.objects import Displayed
 from rsclust.core.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
@@ -232,7 +232,7 @@ def pooled_statement(
         partners = (matching.classes[n].code for n in of_map)
         statement.matched = dict(zip(map_codes, partners, strict=True))
     statement.notes = [
-        *labels.notes,
+        *map(as_note, labels.notes),
         *missed_notes(parts),
         *matching.notes,
         *_caveats(statement, labels, sum(part.trained_on for part in parts), drawn),

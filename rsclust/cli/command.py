@@ -92,8 +92,10 @@ class Call(logging.Handler):
         from rsclust.report.text import printable
 
         self.close()
-        if self["json"] or not self["quiet"]:
-            click.echo(as_json(result) if self["json"] else text_of(result) + "\n", nl=False)
+        if self["json"]:
+            self._context.obj.send(as_json(result))
+        elif not self["quiet"]:
+            click.echo(text_of(result))
         for note in [*notes_of(result), *self._held]:
             if is_warning(note):
                 click.echo(f"Warning: {printable(note)}", err=True)
@@ -172,6 +174,7 @@ class ListedCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         call, log = Call(ctx), logging.getLogger("rsclust")
+        ctx.obj.is_due = call["json"]
         log.addHandler(call)
         log.setLevel(logging.INFO)
         try:

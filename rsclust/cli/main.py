@@ -10,12 +10,15 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from types import FrameType
+from typing import NoReturn
 
 import click
 
 from rsclust.cli.command import ListedCommand
-from rsclust.core.errors import RsclustError
+from rsclust.cli.reply import Reply
+from rsclust.core.errors import InterruptError, OptionError, UnexpectedError, as_failure
 from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
 from rsclust.core.version import __version__
@@ -56,23 +59,30 @@ def rsclust() -> None:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. An expected failure prints one sentence."""
+    reply = Reply(sys.argv[1:] if arguments is None else arguments)
     try:
-        return rsclust.main(arguments, "rsclust", standalone_mode=False) or 0
+        return carry_out(reply, arguments)
+    finally:
+        reply.send_failure()
+
+
+def carry_out(reply: Reply, arguments: Sequence[str] | None = None) -> int:
+    """Any failure is left in the reply, since a signal may yet turn out to be its cause."""
+    try:
+        return rsclust.main(arguments, "rsclust", standalone_mode=False, obj=reply) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
-    except click.ClickException as error:
-        message, status = error.format_message(), error.exit_code
-    except RsclustError as error:
-        message, status = str(error), error.exit_status
+    except click.UsageError as error:
+        reply.failure = OptionError(error.format_message())
     except click.Abort:
-        message, status = _INTERRUPTED, 128 + signal.SIGINT
-    except MemoryError:
-        message, status = "Out of memory; use fewer --threads or a smaller --sample-size.", 1
-    except OSError as error:
-        message, status = f"{error.filename or 'The run'} failed: {error.strerror or error}.", 1
-    click.echo(f"Error: {' '.join(message.split())}", err=True)
-    return status
+        reply.failure = InterruptError(_INTERRUPTED)
+    except Exception as error:
+        reply.failure = as_failure(error)
+        if isinstance(reply.failure, UnexpectedError):
+            raise
+    click.echo(f"Error: {' '.join(str(reply.failure).split())}", err=True)
+    return reply.failure.exit_status
 
 
 def _set_up_streams() -> None:
@@ -90,15 +100,25 @@ def main() -> None:
     sys.meta_path.insert(0, _WithoutExtras())
     reuse_freed_blocks()
     _set_up_streams()
-    stop = Stop()
-    status = stop.run(run)
-    # Every file is closed by now, and taking numba apart would add a third to a short run.
-    with suppress(OSError):
-        if stop.number == signal.SIGINT:
-            click.echo(f"\nError: {_INTERRUPTED}", err=True)
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-    os._exit(status)
+    reply = Reply(sys.argv[1:])
+
+    def end(status: int) -> NoReturn:
+        with suppress(OSError):
+            if stop.number:  # Whatever failed after a stop failed because of it.
+                reply.failure = InterruptError(_INTERRUPTED)
+            reply.send_failure()
+            if stop.number == signal.SIGINT:
+                click.echo(f"\nError: {_INTERRUPTED}", err=True)
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+        # Every file is closed by now, and taking numba apart would add a third to a short run.
+        os._exit(status)
+
+    stop = Stop(end)
+    try:
+        end(stop.run(partial(carry_out, reply)))
+    finally:
+        reply.send_failure()  # An unexpected exception goes on to print its traceback.
 
 
 class _WithoutExtras:
@@ -139,8 +159,8 @@ class Stop:
     The first signal decides the exit status. Later ones do not disturb the unwinding.
     """
 
-    def __init__(self) -> None:
-        self.number = 0
+    def __init__(self, end: Callable[[int], NoReturn] = os._exit) -> None:
+        self.number, self._end = 0, end
         self._since = 0.0
 
     def run(self, work: Callable[[], int]) -> int:
@@ -177,4 +197,6 @@ class Stop:
                 signal.raise_signal(self.number)
             else:  # Only a signal sent to the main thread wakes it from a wait.
                 signal.pthread_kill(threading.main_thread().ident or 0, self.number)
-        os._exit(128 + self.number)
+        # The stall may be a pipe that nobody reads, which would hold the last words back too.
+        threading.Timer(1, os._exit, [128 + self.number]).start()
+        self._end(128 + self.number)

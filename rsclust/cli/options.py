@@ -114,7 +114,9 @@ def read_config(
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML ({error}); correct that line.") from None
     commands = getattr(context.find_root().command, "commands", {})
-    running = context.command.name
+    running = str(context.command.name)
+    if isinstance(own := tables.get(running), dict) and own.get("json") is True:
+        context.obj.is_due = True
     for name, table in tables.items():
         if name not in commands or not isinstance(table, dict):
             raise InputError(

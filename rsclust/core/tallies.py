@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import warning
+from rsclust.core.errors import Message, warning
 from rsclust.core.legend import LabelClass
 
 
@@ -56,7 +56,7 @@ class Compared(Losses, kw_only=True):
     trained_on: int = 0
     scattered: int = 0
     by_polygon: list[tuple[int, int, int, int]] = []
-    notes: list[str] = []
+    notes: Sequence[Message | str] = ()
 
 
 def pooled_losses(parts: Sequence[Losses]) -> Counter[str]:

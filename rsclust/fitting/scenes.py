@@ -263,7 +263,7 @@ def _labels_in(
         except LabelsMissError:
             raise
         except InputError as error:
-            raise LabelsError(str(error)) from None
+            raise LabelsError.of(error.note) from None
         if options.method.uses_groups or settings.holdout:
             pixels = with_patches(pixels, labels, scene.grid.width)
         return gather_training(labels, (pixels, losses), scene, number, recipe, engine)

@@ -12,7 +12,7 @@ import numpy as np
 from rsclust.accuracy.separability import least_separable
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import InputError, is_warning, reminder, warning
+from rsclust.core.errors import InputError, as_note, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
@@ -208,7 +208,7 @@ class Classify(Operation):
     def models(self, records: Records, state: FolderState) -> Files:
         yield MODEL, encode_model(self.model)
         if self._fitted and self._fitting:
-            doubts = [str(note) for note in self.notes if is_warning(note)]
+            doubts = [as_note(note).message for note in self.notes if is_warning(note)]
             state.fits[self._identity] = FitState(self._fitting.decisive(), self._use, doubts)
             if self._training:
                 self._training.suspects = yield from _suspects_of(self._fitted)

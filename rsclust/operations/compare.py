@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.separability import Validity, validity
-from rsclust.core.errors import InputError, Note, level_of
+from rsclust.core.errors import InputError, as_note
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
@@ -178,7 +178,7 @@ def _pooled_notes(by_method: Mapping[str, list[str]]) -> list[str]:
     """What all methods say is said once, and the rest under its method's name."""
     shared = set.intersection(*map(set, by_method.values()))
     notes = (
-        note if note in shared else Note(level_of(note), f"{name}: {note}")
+        note if note in shared else as_note(note).reworded(f"{name}: {note}")
         for name, own in by_method.items()
         for note in own
     )

@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from rsclust.core.dates import date_in
-from rsclust.core.errors import InputError, RemoteError
+from rsclust.core.errors import BusyError, InputError, RemoteError
 from rsclust.core.urls import absolute, is_remote
 from rsclust.formats.listing import Member, folder_members
 from rsclust.formats.raster.base import Raster
@@ -206,7 +206,7 @@ def _exists(member: Member) -> bool:
             member.text()
     except RemoteError as error:
         # A mask that merely failed to come must not pass for one that is not there.
-        if error.busy or error.status in (None, HTTPStatus.REQUEST_TIMEOUT):
+        if isinstance(error, BusyError) or error.status in (None, HTTPStatus.REQUEST_TIMEOUT):
             raise
         return False
     return True

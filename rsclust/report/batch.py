@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from rsclust.core.errors import UNCODED, Level, Message, Note, as_note, is_warning
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import Compared
@@ -47,6 +48,7 @@ class TileRecord(Sizes, kw_only=True):
     date: datetime.date | None = None
     seconds: float = 0
     error: str | None = None
+    error_code: str | None = None
     stamp: str = ""
     fingerprint: str = ""
     files: list[str] = []
@@ -69,7 +71,17 @@ class TileRecord(Sizes, kw_only=True):
     compared: Compared | None = None
     notes: list[str] = []
     warnings: list[str] = []
+    messages: list[Message] = []
     earlier: "TileRecord | None" = None
+
+    def __post_init__(self) -> None:
+        stored = {message.text: as_note(message) for message in self.messages}
+        self.notes = [stored.get(note, note) for note in self.notes]
+
+    def store_notes(self) -> None:
+        """JSON holds `notes` as plain text, so their levels and codes are kept beside them."""
+        self.warnings = [str(note) for note in self.notes if is_warning(note)]
+        self.messages = [as_note(note).message for note in self.notes]
 
     @property
     def grid(self) -> Grid:
@@ -111,7 +123,7 @@ class Summary(ModelReport, kw_only=True):
     grades: Grades | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}
-    error: str | None = None
+    error: Note | None = None
 
 
 class BatchReport(Summary, kw_only=True):
@@ -136,8 +148,11 @@ class BatchReport(Summary, kw_only=True):
     def statuses(self) -> dict[str, int]:
         return dict(sorted(Counter(tile.status for tile in self.tiles).items()))
 
-    def failures(self) -> list[str]:
-        tiles = [f"{tile.output} failed: {tile.error}" for tile in self.failed]
+    def failures(self) -> list[Note]:
+        tiles = [
+            Note(f"{tile.output} failed: {tile.error}", tile.error_code or UNCODED, Level.ERROR)
+            for tile in self.failed
+        ]
         return tiles + ([self.error] if self.error else [])
 
     def text(self) -> str:
@@ -165,7 +180,7 @@ class BatchReport(Summary, kw_only=True):
             map_section(classes, pictures, self.unmapped_ha, self.left_out),
             *(more.sections() if (more := self.transitions or self.grades) else []),
             *[("Method", [("facts", figure_rows(self.figures))])] * bool(self.figures),
-            ("Notes", [("notes", ([self.error] if self.error else []) + notes_of(self))]),
+            ("Notes", [("notes", [*filter(None, [self.error]), *notes_of(self)])]),
             *self._sections(None, ("Tiles", _tiles(self.tiles))),
             ("Repeat this run", [("command", self.command)]),
         ]

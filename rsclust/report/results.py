@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from rsclust.accuracy.statement import Statement
-from rsclust.core.errors import Level, level_of
+from rsclust.core.errors import Level, Message, Note, as_note
 from rsclust.core.limits import MIB
 from rsclust.core.objects import Displayed, is_frame, is_xarray
 from rsclust.core.version import __version__
@@ -22,7 +22,7 @@ _MOST_INDENTED = 8 * MIB
 
 
 class Report(Displayed, Struct, kw_only=True):
-    """What a command returns. Its fields, which include `notes`, are the layout of its JSON."""
+    """What a command returns. Its fields, which include `notes`, and `messages` make its JSON."""
 
     def text(self) -> str:
         """As a terminal shows it, without the notes."""
@@ -32,7 +32,11 @@ class Report(Displayed, Struct, kw_only=True):
         """As a whole page, whose body a notebook shows."""
         raise NotImplementedError
 
-    def failures(self) -> list[str]:
+    @property
+    def messages(self) -> list[Message]:
+        return messages_of(self)
+
+    def failures(self) -> list[Note]:
         """The parts of the work that failed while the rest was done."""
         return []
 
@@ -91,9 +95,10 @@ def _plain(value: Any) -> Any:
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
-def as_json(record: object) -> str:
-    """Any record as indented JSON, in which an undefined number is null."""
-    text = encode(record)
+def as_json(result: Any) -> str:
+    """Any result and its `messages` as indented JSON, in which an undefined number is null."""
+    fields = result if isinstance(result, dict) else msgspec.structs.asdict(result)
+    text = encode(fields | {"messages": messages_of(result)})
     # A line for each cell would make the matrices of a thousand classes several times as large.
     return (text if len(text) > _MOST_INDENTED else msgspec.json.format(text)).decode() + "\n"
 
@@ -116,11 +121,16 @@ def notes_of(result: Any) -> list[str]:
 
 
 def warnings_of(result: object) -> list[str]:
-    return [str(note) for note in notes_of(result) if level_of(note) > Level.NOTE]
+    return [str(note) for note in notes_of(result) if as_note(note).level > Level.NOTE]
 
 
-def failures_of(result: object) -> list[str]:
+def failures_of(result: object) -> list[Note]:
     return result.failures() if isinstance(result, Report) else []
+
+
+def messages_of(result: object) -> list[Message]:
+    said = dict.fromkeys([*notes_of(result), *failures_of(result)])
+    return [as_note(note).message for note in said]
 
 
 def _description_text(description: Mapping[str, Any]) -> str:

@@ -83,7 +83,7 @@ def run_lazily(
                     said = summary_of(operation, prepared, scene, record).notes
                     notes.extend(fresh := [note for note in said if note not in notes])
                     for doubt in (note for note in fresh if is_warning(note)):
-                        warnings.warn(str(doubt), RsclustWarning, stacklevel=2)
+                        warnings.warn(doubt, RsclustWarning, stacklevel=2)
 
         if in_doubt(scene):
             process(prepared, scene, scene, None, engine, record)

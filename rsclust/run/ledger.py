@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, Message, as_note
 from rsclust.formats.ownership import Ownership, is_our_raster
 from rsclust.formats.publish import Publication, staging_folder
 from rsclust.formats.raster.geotiff import reads_whole
@@ -19,6 +19,8 @@ from rsclust.report.batch import FORMAT, LabelUse, TileRecord
 from rsclust.report.results import encode
 from rsclust.run.records import REPORT, TABLE, Records
 from rsclust.upgrade.folders import released_files, released_fit
+
+Stored = TypeVar("Stored")
 
 
 class SurveyFit(Struct):
@@ -34,7 +36,7 @@ class FitState(Struct):
 
     settings: dict[str, Any] = {}
     labels: LabelUse | None = None
-    warnings: list[str] = []
+    warnings: Sequence[Message | str] = ()
     survey: SurveyFit | None = None
 
 
@@ -58,9 +60,13 @@ class Ledger(Struct, omit_defaults=True):
     mosaics: list[str] = []
 
 
+def _decoded(text: bytes, kind: type[Stored]) -> Stored:
+    return msgspec.json.decode(text, type=kind, dec_hook=lambda _, note: as_note(str(note)))
+
+
 def read_ledger(folder: Path) -> Ledger | None:
     with suppress(OSError, msgspec.DecodeError):
-        ledger = msgspec.json.decode((folder / REPORT).read_bytes(), type=Ledger)
+        ledger = _decoded((folder / REPORT).read_bytes(), Ledger)
         if ledger.format == FORMAT:
             return ledger
     return None
@@ -97,7 +103,7 @@ class BatchFolder:
         if self.tiles and self._journal.exists():
             with suppress(msgspec.DecodeError):  # A kill can cut the last line short.
                 for line in self._journal.read_bytes().splitlines():
-                    self._list([msgspec.json.decode(line, type=TileRecord)])
+                    self._list([_decoded(line, TileRecord)])
             self.save()
 
     def load(self) -> None:
@@ -204,7 +210,7 @@ class BatchFolder:
             elif tile.status in ("failed", "waiting") or self.edits(tile) is None:
                 # A killed run may have replaced the raster, so an earlier record proves nothing.
                 tile.status, tile.fingerprint, tile.error = "waiting", "", None
-                tile.output_bytes = 0
+                tile.output_bytes, tile.error_code = 0, None
                 if not any((self.path / own).exists() for own in (name, *tile.layers)):
                     del self.tiles[name]
 

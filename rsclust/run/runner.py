@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, Level
 from rsclust.core.grid import Grid, Window
 from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.publish import Publication, publishing
@@ -155,9 +155,9 @@ def summary_of(
     if summary.error:
         if not (record.compared and record.compared.cells):
             operation.assessment.explain_miss(scene)
-        raise InputError(summary.error)
+        raise InputError.of(summary.error)
     if record.status == "empty" and Output not in operation.job.given:
-        summary.notes.append(warning(str(no_valid_pixels(scene))))
+        summary.notes.append(no_valid_pixels(scene).note.at(Level.WARNING))
     return summary
 
 

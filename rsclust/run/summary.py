@@ -1,6 +1,5 @@
 """Summing the records of one scene or ten thousand."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from rsclust.accuracy.statement import MapClasses
 from rsclust.core.block import Status
-from rsclust.core.errors import InputError, Note, is_warning, level_of, reminder, warning
+from rsclust.core.errors import UNCODED, InputError, Level, Note, as_note, reminder, warning
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
@@ -17,6 +16,7 @@ from rsclust.report.batch import Sizes, Summary, TileRecord
 from rsclust.report.maps import ClassRecord
 from rsclust.run.operation import Operation
 from rsclust.scenes.cell_area import CellAreas
+from rsclust.upgrade.folders import kind_of_uncoded
 
 
 def summarise(
@@ -31,7 +31,7 @@ def summarise(
     summary = Summary(left_out=dict(sorted(left_out.items())))
     summary.left_out_ha = dict(sum((Counter(tile.left_out_ha) for tile in tiles), Counter[str]()))
     summary.notes = [
-        *_tile_notes(tiles),
+        *_tile_notes(tiles, fresh),
         *masking_notes([(t.grid, t.left_out) for t in tiles]),
         *operation.notes,
         *operation.notes_on(tiles),
@@ -49,7 +49,7 @@ def summarise(
             try:
                 summary.accuracy = operation.assessment.statement(parts, classes)
             except InputError as error:
-                summary.error = str(error)
+                summary.error = error.note
     operation.describe(summary)
     return summary
 
@@ -86,22 +86,27 @@ def class_records(
     ]
 
 
-def _tile_notes(tiles: Sequence[TileRecord]) -> list[str]:
-    """Notes that differ only in the scene's name and in figures are said once, with their tiles."""
-    alike: dict[str, dict[str, str]] = {}
+def _tile_notes(tiles: Sequence[TileRecord], fresh: Collection[str] | None) -> list[Note]:
+    """The tiles' notes, merged by code. A tile's second note of a code joins the others' second."""
+    alike: dict[tuple[str, bool, int], list[tuple[TileRecord, Note]]] = {}
     for tile in tiles:
-        for note in tile.notes:
-            key = re.sub(r"[\d.,]+", "", note.replace(tile.name or tile.input, ""))
-            # Only the notes of this run are still warnings, since a report holds plain text.
-            earlier = note in tile.warnings and not is_warning(note)
-            own = alike.setdefault(key if len(tiles) > 1 else note, {})
-            own[tile.output] = reminder(note) if earlier else note
-    notes: list[str] = []
-    for own in alike.values():
-        first = max(own.values(), key=level_of)
-        where = f" ({len(own):,} of {len(tiles):,} tiles: {some_of(list(own), 3)})"
-        notes.append(Note(level_of(first), first + where * (len(tiles) > 1)))
-    return notes
+        seen = Counter[str]()
+        for note in map(as_note, tile.notes):
+            if fresh is not None and tile.output not in fresh and note in tile.warnings:
+                note = reminder(note)
+            kind = kind_of_uncoded(note, tile) if note.code == UNCODED else note.code
+            seen[kind] += 1
+            alike.setdefault((kind, note.level > Level.NOTE, seen[kind]), []).append((tile, note))
+    return [_merged(own, len(tiles)) for own in alike.values()]
+
+
+def _merged(said: Sequence[tuple[TileRecord, Note]], total: int) -> Note:
+    """One tile's words stand for all only if the others differ in nothing but the scene's name."""
+    quoted, note = max(said, key=lambda pair: pair[1].level)
+    share, names = f"{len(said):,} of {total:,} tiles", some_of([t.output for t, _ in said], 3)
+    if len({own.replace(tile.name or tile.input, "") for tile, own in said}) > 1:
+        share = f"so for {quoted.output}; report.json has the like for each of {share}"
+    return note.reworded(f"{note} ({share}: {names})") if total > 1 else note
 
 
 def masking_notes(scenes: Sequence[tuple[Grid, dict[str, int]]]) -> list[str]:

@@ -21,14 +21,15 @@ from rsclust.core.block import Block, count_reasons, trim
 from rsclust.core.errors import (
     EmptySceneError,
     InputError,
+    Level,
     RemoteError,
-    RsclustError,
-    is_warning,
+    UnsuitableError,
+    as_failure,
     warning,
 )
 from rsclust.core.grid import Window
 from rsclust.core.urls import address
-from rsclust.core.wording import without_secrets
+from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.crs import short_crs
 from rsclust.formats.ownership import is_our_raster
 from rsclust.formats.raster.geotiff import OutputLayout, RasterWriter
@@ -125,7 +126,6 @@ def process(
     record.crs = short_crs(grid.crs)
     if work.finish:
         work.finish(total, record)
-    record.warnings = [str(note) for note in record.notes if is_warning(note)]
     return total
 
 
@@ -177,13 +177,15 @@ class TileWork(NamedTuple):
         except CancelledError:
             raise
         except EmptySceneError as error:
-            record.status, record.notes = "empty", [str(error)]
+            record.status, record.notes = "empty", [error.note.at(Level.NOTE)]
         except Exception as error:  # Whatever is wrong with one tile, the others go on.
             shutil.rmtree(attempt, ignore_errors=True)
             record = failed(record, error)
             imagery = isinstance(error, InputError) and self.prepared.reads_imagery
             if imagery and not isinstance(error, RemoteError) and is_our_raster(source.paths[0]):
                 record.status, record.error = "skipped", "It is an output of rsclust."
+                record.error_code = UnsuitableError.code
+        record.store_notes()
         record.seconds = round(time.perf_counter() - started, 3)
         return Staged(record, attempt, checksums)
 
@@ -201,16 +203,15 @@ class TileWork(NamedTuple):
         surrounded = others and closing(WithNeighbours(own, others, prepared.accepts))
         with surrounded or nullcontext(own) as scene:
             process(prepared, scene, own, open_sink, engine, record)
+        if record.status == "empty" and prepared.reads_imagery:
+            record.notes.append(no_valid_pixels(own).note.at(Level.NOTE))
         record.output_bytes, record.output_time = size_and_time(staged[0])
 
 
 def failed(record: TileRecord, error: Exception) -> TileRecord:
     """Whatever was counted before the failure must not reach the totals."""
-    text = str(error) if isinstance(error, RsclustError | OSError) else without_secrets(repr(error))
-    text = (
-        "Out of memory; use fewer --threads." if isinstance(error, MemoryError) else legible(text)
-    )
+    failure = as_failure(error)
     kept = {
         name: getattr(record, name) for name in ("input", "output", "date", "stamp", "fingerprint")
     }
-    return TileRecord(status="failed", error=text, **kept)
+    return TileRecord(status="failed", error=legible(str(failure)), error_code=failure.code, **kept)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
 from rsclust.core.dates import without_dates
-from rsclust.core.errors import Note, level_of
+from rsclust.core.errors import as_note
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import RasterFile
 from rsclust.readers.product import holds_reflectance
@@ -75,7 +75,7 @@ def _said_once(notes: Sequence[str], plan: Plan) -> list[str]:
     said: list[str] = []
     for first, *others in alike.values():
         more = f"{first} The same holds for {len(others):,} more."
-        said += [Note(level_of(first), more)] if len(others) > _MOST_ALIKE else [first, *others]
+        said += [as_note(first).reworded(more)] if len(others) > _MOST_ALIKE else [first, *others]
     return said
 
 

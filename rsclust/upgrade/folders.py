@@ -1,6 +1,7 @@
 """Reading older batch folders. Those of 0.1.0 have reports without a memo, and other fingerprints."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,11 @@ def released_fit(settings: dict[str, Any]) -> dict[str, Any]:
     if fit.get("filter") == "boxcar":  # It was the default, so it may not have been given.
         del fit["filter"]
     return fit
+
+
+def kind_of_uncoded(note: str, tile: TileRecord) -> str:
+    """Up to 0.2.0 notes had no codes. Those that differ only in name and figures are of one kind."""
+    return re.sub(r"[\d.,]+", "", note.replace(tile.name or tile.input, ""))
 
 
 def is_released_and_unchanged(

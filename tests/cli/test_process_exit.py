@@ -8,8 +8,8 @@ import sys
 PROGRAM = """
 import atexit, gc, runpy, sys
 import rsclust.cli.main as cli
-run = cli.run
-cli.run = lambda: (run(), print(gc.get_threshold()[0], end=""))[0]
+run = cli.carry_out
+cli.carry_out = lambda reply: (run(reply), print(gc.get_threshold()[0], end=""))[0]
 atexit.register(print, "torn down")
 runpy.run_module("rsclust")
 """
@@ -30,7 +30,7 @@ def test_numpy_loads_only_after_its_threads_are_limited():
 def test_the_program_keeps_pandas_out_unless_it_has_a_cluster():
     program = """
 import sys, rsclust.cli.main as cli
-def run():
+def run(reply):
     try:
         import pandas
     except ImportError as error:
@@ -38,7 +38,7 @@ def run():
     sys.modules["dask"] = sys
     print(sys.meta_path[0].find_spec("pandas", None))
     return 0
-cli.run = run
+cli.carry_out = run
 cli.main()
 """
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"pandas", b"None"]

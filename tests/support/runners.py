@@ -18,7 +18,8 @@ def command_line(words, file_size=None):
     """The rsclust process. It sets its own limits, since forking a threaded test run can hang."""
     # A test run in the background would hand down an ignored SIGINT.
     setup = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    if file_size is not None:
+    if file_size is not None:  # The limit would cut cached bytecode short.
+        setup += "; import sys; sys.dont_write_bytecode = True"
         setup += f"; import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size},) * 2)"
     program = f"{setup}; import runpy; runpy.run_module('rsclust')"
     return [sys.executable, "-c", program, *map(str, words)]
@@ -106,6 +107,9 @@ class Runner:
         assert re.fullmatch(r"Error: [^\n]+\n", result.stderr), result.stderr
         for text in [saying] if isinstance(saying, str) else saying:
             assert text in result.stderr
-        assert result.stdout == ""
+        if "--json" in words:
+            assert result.stderr == f"Error: {result.json['error']['message']}\n"
+        else:
+            assert result.stdout == ""
         assert folder_state() == before
         return result

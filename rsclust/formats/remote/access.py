@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from rsclust.core.errors import InputError, RemoteError
+from rsclust.core.errors import InputError, remote_failure
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.raster.gdal import user_option
 
@@ -119,6 +119,6 @@ def signed(path: str) -> str:
     except (OSError, ValueError) as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else "no usable answer"
-        raise RemoteError(
-            f"Planetary Computer gave no token for {path} ({cause}); try again later."
+        raise remote_failure(
+            f"Planetary Computer gave no token for {path} ({cause}); try again later.", status
         ) from None

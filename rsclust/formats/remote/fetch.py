@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from rasterio.env import hasenv
 
-from rsclust.core.errors import InputError, Note, RemoteError, level_of
+from rsclust.core.errors import InputError, RemoteError, as_note, remote_failure
 from rsclust.core.heap import share_heaps
 from rsclust.core.limits import MAX_METADATA_BYTES, MAX_REQUESTS, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
@@ -101,9 +101,7 @@ def failure(path: str, complaint: str) -> RemoteError:
         remedy = "try again later" if status == 429 or status >= 500 else "check the address"
         if status in (401, 403):
             remedy = "check the login, or sign the address again"
-    error = RemoteError(f"{address(path)} could not be fetched ({cause}); {remedy}.")
-    error.status = status
-    return error
+    return remote_failure(f"{address(path)} could not be fetched ({cause}); {remedy}.", status)
 
 
 def versions_of(paths: Iterable[str]) -> dict[str, str]:
@@ -140,10 +138,10 @@ def also_remote(
             try:
                 result: Any = read(copy + mark + layer, *more, **named)
             except InputError as error:
-                raise type(error)(str(error).replace(copy, name)) from None
+                raise error.of(error.note.reworded(str(error).replace(copy, name))) from None
         own = {"name": name, "files": [name]}
         if hasattr(result, "notes"):
-            own["notes"] = [Note(level_of(n), n.replace(copy, name)) for n in result.notes]
+            own["notes"] = [as_note(n).reworded(n.replace(copy, name)) for n in result.notes]
         return result._replace(**{key: own[key] for key in own if key in result._fields})
 
     return read_anywhere

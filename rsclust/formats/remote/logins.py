@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from urllib.parse import urlsplit
 
-from rsclust.core.errors import InputError, RemoteError
+from rsclust.core.errors import InputError, RemoteError, remote_failure
 from rsclust.core.limits import MIB
 from rsclust.core.urls import address
 from rsclust.formats.remote.fetch import fetch
@@ -67,6 +67,4 @@ def require_no_login_page(path: str) -> None:
 
 
 def _refusal(message: str) -> RemoteError:
-    error = RemoteError(message)
-    error.status = _UNAUTHORISED
-    return error
+    return remote_failure(message, _UNAUTHORISED)
