@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from rsclust.core.bands import Band, list_names
+from rsclust.core.dates import name_words
 from rsclust.core.errors import EmptySceneError, InputError
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, Measure, pair_sample_size, values_of
 from rsclust.fitting.samples import Samples
@@ -64,8 +65,10 @@ class Survey:
 
 def _kind(bands: Sequence[Band]) -> list[str]:
     """Names that are made of a file's differ from tile to tile."""
-    names = (band.meaning or (band.name if band.named else "unnamed") for band in bands)
-    return [f"{name} {band.radar or ''}".strip() for name, band in zip(names, bands, strict=True)]
+    return [
+        (band.meaning or "_".join(name_words(band.name)) * band.named) + " radar" * bool(band.radar)
+        for band in bands
+    ]
 
 
 def _usual_pair(pool: ScenePool, opener: Opener) -> tuple[int, list[str]]:

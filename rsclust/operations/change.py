@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from rsclust.formats.raster.gdal import gdal_environment
 from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.model.transitions import MAX_PAIRED_CLASSES, MapSeen, Pairing
-from rsclust.operations.pairing import TwoDates, open_pair
+from rsclust.operations.pairing import TwoDates, pair_in
 from rsclust.readers.array_raster import raster_of
 from rsclust.readers.arrays import class_tags
 from rsclust.readers.find import find_sources, paths_of
@@ -161,8 +161,8 @@ def _patches(whole: Window) -> list[Window]:
 class _MapPair(Pair):
     """Each plane holds its map's `missing` value where that map has no class."""
 
-    def __init__(self, before: ClassMap, after: ClassMap) -> None:
-        super().__init__(before, after)
+    def __init__(self, before: ClassMap, after: ClassMap, is_cut: bool) -> None:
+        super().__init__(before, after, is_cut)
         self.maps = before, after
 
     def read_inside(self, window: Window) -> Block:
@@ -222,7 +222,7 @@ class MapChange(TwoDates):
             self.notes.append("Both dates are class maps, so --method maps was chosen.")
 
     def find(self, inputs: Any) -> list[Source]:
-        return [PairSource.of(*map(map_sources, inputs, ("before", "after")))]
+        return [PairSource.of(map_sources(inputs[0], "before"), map_sources(inputs[1], "after"))]
 
     def prepare(self, pool: ScenePool) -> Prepared:
         listed = []
@@ -295,8 +295,13 @@ def _open_maps(
     # The legend lacks the classes of a tile that could not be surveyed.
     if fault := faults.get(sources[0].place):
         raise fault
-    open_date = partial(open_map, reading, collar)
-    return open_pair(open_date, lambda *maps: restricted(_MapPair(*maps), reading), sources)
+    pair = pair_in(sources)
+    with ExitStack() as stack:
+        dates = pair.before, pair.after
+        before, after = (stack.enter_context(open_map(reading, collar, date)) for date in dates)
+        scene = restricted(_MapPair(before, after, pair.is_cut), reading)
+        stack.pop_all()
+    return scene
 
 
 def _lookup(

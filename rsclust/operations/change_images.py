@@ -21,7 +21,7 @@ from rsclust.model.file import decoded_part, encoded_part
 from rsclust.operations.detectors import DETECTORS
 from rsclust.operations.detectors.base import Detector
 from rsclust.operations.detectors.log_ratio import has_speckle
-from rsclust.operations.pairing import TwoDates, open_pair
+from rsclust.operations.pairing import TwoDates, dates_of, open_images
 from rsclust.report.batch import Sizes, Summary, TileRecord
 from rsclust.report.change import Grades
 from rsclust.run.ledger import FitState, FolderState, SurveyFit
@@ -32,8 +32,8 @@ from rsclust.run.summary import class_records
 from rsclust.run.tally import count_values
 from rsclust.scenes.cell_area import CellAreas
 from rsclust.scenes.neighbours import overlaps
-from rsclust.scenes.pairs import Pair, is_radar, with_paired_bands
-from rsclust.scenes.pool import ScenePool
+from rsclust.scenes.pairs import Pair, PairSource, is_radar
+from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import flag_of
 from rsclust.settings.job import Job
@@ -51,8 +51,8 @@ class ImageChange(TwoDates):
         settings, reading = job[Change], job[Reading]
         self.name = settings.method or "change"
         self.layers = [*filter(None, [settings.magnitude])]
-        open_date = partial(DETECTORS.get(self.name, Detector).open_date, settings, reading)
-        self.open = partial(open_pair, open_date, partial(_pair, reading))
+        open_date = partial(DETECTORS.get(self.name, Detector).open_date, settings)
+        self.open = partial(open_images, open_date, reading)
         self._state: FitState | None = None
         self._identity, self._fitted_apart = "", False
         self._grades: Grades | None = None
@@ -82,7 +82,7 @@ class ImageChange(TwoDates):
         self.notes += map(reminder, self._state.warnings)
 
     def prepare(self, pool: ScenePool) -> Prepared:
-        self._state = self._state or self._fit(Survey(pool, self.open))
+        self._state = self._state or self._fit(pool)
         assert self._state.survey
         self._fitted = fitted = self._state.survey
         self._detector = detector = decoded_part(fitted.detector, DETECTORS[self.name])
@@ -95,12 +95,14 @@ class ImageChange(TwoDates):
         near = {"halo": detector.halo, "reach": reach}
         return self.prepared(begin, layouts[0], self._identity, options, **near)
 
-    def _fit(self, survey: Survey) -> FitState:
-        settings = self.job[Change]
-        if not settings.method:
-            with survey.example() as pair:
+    def _fit(self, pool: ScenePool) -> FitState:
+        settings, survey = self.job[Change], Survey(pool, self.open)
+        with survey.example() as pair:
+            if not (pair.before.timeline or pair.after.timeline or any(map(_has_series, pool))):
+                self.job[Reading].refuse("is for a series, which neither date is", "period")
+            if not settings.method:
                 self.name, why = self._method_for(pair)
-            self.notes.append(f"--method {self.name} was chosen, {why}.")
+                self.notes.append(f"--method {self.name} was chosen, {why}.")
         decisive = self._decisive()
         settings = settings.changed(method=self.name, window=decisive["window"])
         detector, figures, notes = DETECTORS[self.name].fit(survey, settings, self.job[Reading])
@@ -152,8 +154,11 @@ class ImageChange(TwoDates):
         return self.reported(written, written.counts["map"].pictures("After", after))
 
 
-def _pair(reading: Reading, before: Scene, after: Scene) -> Scene:
-    return Pair(*with_paired_bands(before, after, bool(reading.bands)))
+def _has_series(ref: SceneRef) -> bool:
+    pair = ref.sources[0]
+    return isinstance(pair, PairSource) and any(
+        dates_of([s])[1:] for s in (*pair.before, *pair.after)
+    )
 
 
 def _detecting(
@@ -175,6 +180,10 @@ def _detecting(
         return [codes, *layers], counts
 
     def finish(counts: Counts, record: TileRecord) -> None:
+        unchanged = sum(record.pixels.get(code, 0) for code in detector.unchanged)
+        if detector.matches_dates and not detailed and 2 * unchanged < sum(record.pixels.values()):
+            doubt = f"{own.name} is mostly change; if it is of other dates or units than the rest"
+            record.notes.append(warning(f"{doubt}, map it by itself."))
         if grading:
             pixels, hectares = (
                 {c: row[c] for c in grading[1].codes} for row in counts["grades"].tolist()

@@ -33,7 +33,6 @@ from rsclust.run.processes import Processes, processes_for
 from rsclust.run.records import MODEL, REPORT
 from rsclust.run.tasks import Task, TileWork
 from rsclust.scenes.blocks import Engine
-from rsclust.scenes.cubes import batch_tiles
 from rsclust.scenes.neighbours import neighbours_of
 from rsclust.scenes.pool import ScenePool, SceneRef
 from rsclust.scenes.request import refuse_unused
@@ -60,9 +59,7 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
             operation.resume(folder.records, folder.memo)
         if operation.reads_imagery:
             grids = {t.input: t.grid for t in folder.tiles.values() if not output.overwrite}
-            named = {*map(os.path.realpath, paths)}
-            tiles, notes = batch_tiles(tiles, operation.request, named, grids)
-            operation.notes += [*notes, *operation.unused_dates(tiles)]
+            tiles = operation.gather(tiles, {*map(os.path.realpath, paths)}, grids)
         sources = [tile.source for tile in tiles]
         days = settle_overlap(folder, output, paths, sources, operation.reads_imagery)
         count = 0 if output.scheduler else processes_for(sources, read, engine.threads)

@@ -5,14 +5,14 @@ There, that begins the `Work` on a scene, whose windows can be computed in any o
 """
 
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.grid import Window
+from rsclust.core.grid import Grid, Window
 from rsclust.formats.publish import Content
 from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.readers.source import Source
@@ -24,7 +24,7 @@ from rsclust.run.pictures import files_read
 from rsclust.run.records import MATRIX, MODEL, PAGE, REPORT, SUSPECTS, Records
 from rsclust.run.tally import Assessment
 from rsclust.scenes.blocks import Engine
-from rsclust.scenes.cubes import scene_sources
+from rsclust.scenes.cubes import batch_tiles, scene_sources
 from rsclust.scenes.pool import Opener, ScenePool
 from rsclust.scenes.request import Request
 from rsclust.scenes.scene import Scene
@@ -111,6 +111,14 @@ class Operation:
     def find_tiles(self, search: Search, paths: list[str]) -> list[Tile]:
         """The inputs of a batch."""
         return search.everything(paths)
+
+    def gather(
+        self, tiles: list[Tile], named: Collection[str], earlier: Mapping[str, Grid]
+    ) -> list[Tile]:
+        """A batch's scenes of imagery, as `batch_tiles` makes them of its inputs."""
+        tiles, notes = batch_tiles(tiles, self.request, named, earlier)
+        self.notes += [*notes, *self.unused_dates(tiles)]
+        return tiles
 
     @property
     def request(self) -> Request:

@@ -30,7 +30,7 @@ from rsclust.scenes.request import FEWEST_DATES, Request
 from rsclust.scenes.series.dating import recurring_dates
 
 # Footprints of one Landsat path and row differ by a few percent, and neighbours share up to 60%.
-_ONE_TILE = 0.8
+ONE_TILE = 0.8
 Header = tuple[Grid, bool]
 
 
@@ -125,10 +125,10 @@ def _left_out_notes(sources: Iterable[Source]) -> list[str]:
 def cube_of(tiles: Sequence[Tile]) -> Cube:
     days = days_of([tile.source for tile in tiles])
     dated = sorted((day, number) for number, day in enumerate(days) if day)
-    headers = _shared_headers(tiles, [number for _, number in dated])
+    headers = shared_headers(tiles, [number for _, number in dated])
     granules = [Granule(tiles[n], day, *header) for day, n in dated if (header := headers[n])]
     grouped = defaultdict(list)
-    grounds = by_ground([granule.grid for granule in granules], _ONE_TILE)
+    grounds = by_ground([granule.grid for granule in granules], ONE_TILE)
     for granule, ground in zip(granules, grounds, strict=True):
         grouped[ground].append(granule)
     others = {n: tile for n, tile in enumerate(tiles) if not headers.get(n)}
@@ -136,7 +136,7 @@ def cube_of(tiles: Sequence[Tile]) -> Cube:
     return Cube([*grouped.values()], [*others.values()], undated)
 
 
-def _shared_headers(tiles: Sequence[Tile], numbers: Sequence[int]) -> dict[int, Header | None]:
+def shared_headers(tiles: Sequence[Tile], numbers: Sequence[int]) -> dict[int, Header | None]:
     """Inputs whose names differ only in the date lie alike if the first and the last do."""
     namesakes, unlike = defaultdict(list), []
     for number in numbers:
@@ -233,7 +233,7 @@ def _by_date(cube: Cube) -> Iterable[Tile]:
             by_day[granule.day].append(granule.tile)
         for day, tiles in by_day.items():
             name = "_".join([*words, str(day)])
-            yield tiles[0] if len(tiles) == 1 else _gathered(name, tiles, InCube())
+            yield tiles[0] if len(tiles) == 1 else gathered(name, tiles, InCube())
 
 
 def _series(cube: Cube, named: Collection[str]) -> tuple[list[Tile], list[str]]:
@@ -245,14 +245,14 @@ def _series(cube: Cube, named: Collection[str]) -> tuple[list[Tile], list[str]]:
     grids = [tile.source.header()[0] for tile in beside]
     for own, words in zip(cube.tiles, names, strict=True):
         pairs = zip(beside, grids, strict=True)
-        more = [tile for tile, grid in pairs if not any(by_ground([own[0].grid, grid], _ONE_TILE))]
+        more = [tile for tile, grid in pairs if not any(by_ground([own[0].grid, grid], ONE_TILE))]
         within = InCube(days, frozenset(words) - shared, own[0].grid)
-        tiles.append(_gathered("_".join(words), [*(g.tile for g in own), *more], within))
+        tiles.append(gathered("_".join(words), [*(g.tile for g in own), *more], within))
     left_out = [tile.source for tile in undated if tile not in beside]
     return tiles + [tile for tile in cube.others if tile not in undated], _left_out_notes(left_out)
 
 
-def _gathered(name: str, tiles: Sequence[Tile], within: InCube) -> Tile:
+def gathered(name: str, tiles: Sequence[Tile], within: InCube) -> Tile:
     first, relative = tiles[0]
     place = first.place.removesuffix(str(relative)) + name
     return Tile(Gathered.of(place, [tile.source for tile in tiles], within), PurePath(name))
@@ -260,7 +260,7 @@ def _gathered(name: str, tiles: Sequence[Tile], within: InCube) -> Tile:
 
 def tile_names(cube: Cube) -> list[list[str]]:
     """For each tile, the words that all of its inputs' names share, and if need be where it lies."""
-    names = [_shared_words(own) for own in cube.tiles]
+    names = [shared_words([granule.tile for granule in own]) for own in cube.tiles]
     claims = Counter("_".join(words).casefold() for words in names)
     for number, (words, own) in enumerate(zip(names, cube.tiles, strict=True), 1):
         if claims["_".join(words).casefold()] > 1:
@@ -269,8 +269,8 @@ def tile_names(cube: Cube) -> list[list[str]]:
     return names
 
 
-def _shared_words(granules: Sequence[Granule]) -> list[str]:
-    paths = {without_dates(re.sub(r"\.\w{2,4}$", "", str(g.tile.relative))) for g in granules}
+def shared_words(tiles: Sequence[Tile]) -> list[str]:
+    paths = {without_dates(re.sub(r"\.\w{2,4}$", "", str(tile.relative))) for tile in tiles}
     shared = set.intersection(*(set(name_words(path)) for path in paths))
     *folders, last = map(name_words, PurePath(min(paths)).parts or [""])
     words = [*(word for word in chain(*folders) if word not in last), *last]
@@ -286,7 +286,7 @@ def _under_earlier_names(tiles: Sequence[Tile], earlier: Mapping[str, Grid]) -> 
         for number, (source, _) in enumerate(tiles)
         if source.place not in earlier and source.in_cube and (grid := source.in_cube.grid)
     }
-    grounds = by_ground([*gone.values(), *new.values()], _ONE_TILE)
+    grounds = by_ground([*gone.values(), *new.values()], ONE_TILE)
     free, renamed = dict(zip(grounds, gone, strict=False)), list(tiles)
     for number, ground in zip(new, grounds[len(gone) :], strict=True):
         if place := free.pop(ground, None):

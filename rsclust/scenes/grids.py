@@ -135,7 +135,7 @@ def by_ground(grids: Sequence[Grid], share: float) -> list[int]:
         return [0] * len(grids)
     import shapely
 
-    outlines = shapely.polygons(_corners(distinct))
+    outlines = shapely.polygons(corners_of(distinct))
     areas, index = np.nan_to_num(shapely.area(outlines)), shapely.STRtree(outlines)
     seeds = np.full(len(distinct), -1)
     for seed in np.argsort(-areas, kind="stable"):
@@ -149,7 +149,7 @@ def by_ground(grids: Sequence[Grid], share: float) -> list[int]:
     return [tiles.get(grid, 0) for grid in grids]
 
 
-def _corners(grids: Sequence[Grid]) -> np.ndarray:
+def corners_of(grids: Sequence[Grid]) -> np.ndarray:
     """(grids, 4, 2), in degrees unless all share a CRS."""
     corners = np.array([to_ground(grid, *outline(grid.window, 1)) for grid in grids])
     by_crs = defaultdict(list)

@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
 from rsclust.core.bands import Band, list_names, match_bands
 from rsclust.core.dates import date_in
 from rsclust.core.errors import InputError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.polarimetry import DIAGONAL, matrix_dates, matrix_of
-from rsclust.core.wording import some_of
 from rsclust.formats.crs import between_grids, grid_extent_text, outline, pixel_offset
 from rsclust.formats.vector.digests import digest
-from rsclust.readers.source import Source, Unreadable
-from rsclust.readers.tiles import Tile, output_names
+from rsclust.readers.source import Source
 from rsclust.scenes.resample import Resampled, placed
 from rsclust.scenes.scene import Scene, Stack
 
@@ -24,18 +23,29 @@ _PLAINLY_FINER = 1.2
 
 
 class PairSource(Source, frozen=True):
-    """It goes by the later date's place. Whoever makes one refuses the options that go unused."""
+    """It goes by the later date's place. Whoever makes one refuses the options that go unused.
+
+    If it `is_cut`, the sources `before` are tiles, of which only the later date's ground is wanted.
+    """
 
     before: Sequence[Source]
     after: Sequence[Source]
+    is_cut: bool
 
     title = "two dates"
     options = None
 
     @classmethod
-    def of(cls, before: Sequence[Source], after: Sequence[Source]) -> "PairSource":
+    def of(
+        cls, before: Sequence[Source], after: Sequence[Source], is_cut: bool = False
+    ) -> "PairSource":
         paths = tuple(path for source in (*after, *before) for path in source.paths)
-        return cls((after or before)[0].place, paths, before, after)
+        return cls((after or before)[0].place, paths, before, after, is_cut)
+
+    @property
+    def size(self) -> int:
+        """Earlier tiles that are cut would count again for each later one."""
+        return sum(source.size for source in (*self.after, *(() if self.is_cut else self.before)))
 
     def files(self) -> list[str]:
         return [file for source in (*self.before, *self.after) for file in source.files()]
@@ -44,33 +54,12 @@ class PairSource(Source, frozen=True):
         return digest([source.fingerprint(salt, more) for source in (*self.before, *self.after)])
 
 
-def paired_tiles(before: Sequence[Tile], after: Sequence[Tile], paths: Sequence[str]) -> list[Tile]:
-    """Tiles pair by their paths within the two `paths`. One without a partner fails by itself."""
-    if len(before) == len(after) == 1 and not any(map(os.path.isdir, paths)):
-        return [Tile(PairSource.of([before[0].source], [after[0].source]), after[0].relative)]
-    sides = [dict(zip(output_names(tiles, {}), tiles, strict=True)) for tiles in (before, after)]
-    if (before or after) and sides[0].keys().isdisjoint(sides[1]):
-        held = [some_of(list(side), 2) or "nothing" for side in sides]
-        raise InputError(
-            f"No tile of {paths[0]} ({held[0]}) has the name of one in {paths[1]} ({held[1]}); "
-            "give each tile the same name on both dates."
-        )
-    tiles = []
-    for name, (source, relative) in sorted((sides[0] | sides[1]).items()):
-        if lacking := [path for path, side in zip(paths, sides, strict=True) if name not in side]:
-            error = f"{source.place} has no tile of its name in {lacking[0]}; add or remove one."
-            source = Unreadable(source.place, source.paths, error)
-        else:
-            source = PairSource.of([sides[0][name].source], [source])
-        tiles.append(Tile(source, relative))
-    return tiles
-
-
 class Pair(Stack):
     """The bands of `before` and then of `after`, on the earlier date's grid unless the later is
-    plainly finer. `parts` show the two on that grid. A pixel is missing where either date's is."""
+    plainly finer or the earlier `is_cut` to it. `parts` show the two on that grid. A pixel is missing
+    where either date's is."""
 
-    def __init__(self, before: Scene, after: Scene) -> None:
+    def __init__(self, before: Scene, after: Scene, is_cut: bool = False) -> None:
         self.before, self.after = before, after
         takes_later = after.grid.is_placed
         if before.grid.is_placed and after.grid.is_placed:
@@ -80,11 +69,11 @@ class Pair(Stack):
                     f"({grid_extent_text(after.grid)}) share no ground; check their coordinates."
                 )
             takes_later = Resampled(after, before.grid).source_pixels_a_side > _PLAINLY_FINER
-        base, other = (after, before) if takes_later else (before, after)
+        base, other = (after, before) if takes_later or is_cut else (before, after)
         parts = [scene if scene is base else placed(scene, base) for scene in (before, after)]
         super().__init__(f"{before.name} to {after.name}", parts, grid=base.grid)
         self.area_ha = base.area_ha
-        self.notes += _alignment_notes(base, other)
+        self.notes += _alignment_notes(base, other, is_cut)
         first, last = (date_in(os.path.basename(scene.name)) for scene in (before, after))
         if first and last and last < first:
             doubt = f"By their names, {before.name} is later than {after.name}, so all change is"
@@ -105,7 +94,7 @@ def _meets(grid: Grid, other: Grid) -> bool:
     return all((values > 0).any() and (values < size).any() for values, size in spans)
 
 
-def _alignment_notes(base: Scene, other: Scene) -> list[str]:
+def _alignment_notes(base: Scene, other: Scene, is_cut: bool) -> list[str]:
     notes: list[str] = []
     if bool(base.grid.crs) != bool(other.grid.crs) or base.grid.is_placed != other.grid.is_placed:
         doubt = f"Only one of {base.name} and {other.name} has a CRS"
@@ -115,7 +104,7 @@ def _alignment_notes(base: Scene, other: Scene) -> list[str]:
             f"{other.name} was put on the grid of {base.name} by nearest neighbour; where their "
             "pixels do not coincide, edges can show as change."
         )
-    elif offset != (0, 0) or base.grid.window != other.grid.window:
+    elif not is_cut and (offset != (0, 0) or base.grid.window != other.grid.window):
         notes.append(
             f"{other.name} has another extent than {base.name}, whose grid was kept; only the "
             "ground that both cover is compared."
@@ -175,9 +164,11 @@ def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, i
 
 
 def _matches(before: Scene, after: Scene) -> Iterator[tuple[int, int]]:
-    for position, band in enumerate(before.bands):
+    # The median of a series counts as its first date.
+    wanted, offered = ([replace(b, date=0) for b in scene.bands] for scene in (before, after))
+    for position, band in enumerate(wanted):
         with suppress(InputError):  # The later date lacks it.
-            yield from ((position, n) for n in match_bands([band], after.bands, after.name) or ())
+            yield from ((position, n) for n in match_bands([band], offered, after.name) or ())
 
 
 def _unpaired(scenes: Sequence[Scene], pairs: Sequence[tuple[int, int]]) -> Iterator[str]:

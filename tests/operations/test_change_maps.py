@@ -199,7 +199,7 @@ def test_a_table_that_the_user_added_to_is_kept(cli, maps):
     assert "checked by me" in Path("change.transitions.edited.csv").read_text(encoding="utf-8")
 
 
-def test_tiles_pair_by_name_share_their_codes_and_resume(cli, maps):
+def test_paired_tiles_share_their_codes_and_resume(cli, maps):
     def cut(folder, codes, left):
         part = codes[:, left : left + 40]
         named_map(
@@ -216,7 +216,7 @@ def test_tiles_pair_by_name_share_their_codes_and_resume(cli, maps):
     cut("b", after, 0), cut("b", after, 40)
     batch = "change", "a", "b", "--out-dir", "out", "--resume", "--json"
     result = cli(*batch)
-    assert result.status == 1 and "80.tif has no tile of its name in b" in result.stderr
+    assert result.status == 1 and "80.tif has no tile on its ground in b" in result.stderr
     cut("b", after, 80)
     report = cli.ok(*batch).json
     assert report["written"] == 1

@@ -43,7 +43,8 @@ class Fit(NamedTuple):
 class Detector(Part, frozen=True):
     """The class is a method, and an instance is its fit, whose fields a batch stores as JSON.
 
-    The `unchanged` codes of its `legend` are not counted as change.
+    The `unchanged` codes of its `legend` are not counted as change. One that `matches_dates` learns
+    their gain and offset, which must then be alike in all tiles.
     """
 
     name: ClassVar[str]
@@ -51,6 +52,7 @@ class Detector(Part, frozen=True):
     default_window: ClassVar[int]
     magnitude_name: ClassVar[str]
     unchanged: ClassVar[tuple[int, ...]] = (UNCHANGED.code,)
+    matches_dates: ClassVar[bool] = False
 
     @classmethod
     def open_date(cls, settings: Change, reading: Reading, sources: Sequence[Source]) -> Scene:

@@ -34,6 +34,7 @@ class Irmad(Detector, frozen=True):
     legend: ClassVar[Legend] = Legend((UNCHANGED, MapClass(2, CHANGE, "#d7301f")))
     default_window: ClassVar[int] = 3
     magnitude_name: ClassVar[str] = "IR-MAD magnitude"
+    matches_dates: ClassVar[bool] = True
 
     @classmethod
     def open_date(cls, settings: Change, reading: Reading, sources: Sequence[Source]) -> Scene:
