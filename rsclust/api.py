@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rsclust.core.errors import InputError, RsclustWarning, is_warning
+from rsclust.core.errors import OptionError, RsclustWarning, is_warning
 from rsclust.core.objects import is_array, is_xarray, renderers
 from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
@@ -173,7 +173,7 @@ def _with_training(
     labels.refuse("is given twice", "training")
     files = training if isinstance(training, list | tuple) else [training]
     if any(map(is_array, files)) and any(getattr(group, "out_dir", None) for group in settings):
-        raise InputError("A batch needs the training array as a file; save it as a GeoTIFF.")
+        raise OptionError("A batch needs the training array as a file; save it as a GeoTIFF.")
     others = [group for group in settings if group is not labels]
     return [*others, labels.changed(training=held_labels(training, "training"))]
 
@@ -248,7 +248,7 @@ def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport | EditRep
 def compare(inputs: Inputs, methods: Sequence[Method], *settings: Given) -> Comparison:
     """Rank methods on one scene. Takes Comparing, Reading, Features, Sampling and Labels."""
     if not list(map(_command_of, methods)):
-        raise InputError("There is nothing to compare; list methods, such as kmeans,gmm.")
+        raise OptionError("There is nothing to compare; list methods, such as kmeans,gmm.")
     return run_command("compare", [inputs], settings, methods=methods)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LabelError, warning
 from rsclust.core.legend import LabelClass, class_key, coded_classes
 from rsclust.core.wording import first_few
 
@@ -73,7 +73,7 @@ def _by_name(names: Mapping[int, str | None], reference: Sequence[LabelClass]) -
     keys = ((entry.code, class_key(entry.name or "")) for entry in reference)
     found = [code if (code, key) in exact else named.get(key) for code, key in keys]
     if set(found) <= {None} and names.keys().isdisjoint(entry.code for entry in reference):
-        raise InputError(
+        raise LabelError(
             f"No reference class ({first_few(entry.name or entry.code for entry in reference)}) is "
             f"among the map's ({first_few(name or code for code, name in names.items())}); name or "
             "renumber the map's classes with `rsclust recode`, or add --match majority."

@@ -17,7 +17,7 @@ from rsclust.accuracy.stratified import (
     estimate,
     ratio,
 )
-from rsclust.core.errors import InputError, as_note, warning
+from rsclust.core.errors import InputError, LabelError, LimitError, as_note, warning
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.objects import Displayed
 from rsclust.core.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
@@ -156,7 +156,7 @@ class MapClasses(NamedTuple):
 
 
 def too_many_values(labels: str, class_map: str) -> InputError:
-    return InputError(
+    return LimitError(
         f"{labels} and {class_map} hold too many distinct values (the limit is {MAX_CLASSES:,} "
         "classes); check that both are class maps."
     )
@@ -173,7 +173,7 @@ def pooled_statement(
     counts = np.bincount(of_cell.ravel(), found[:, 3]).astype(np.int64)
     on_map = codes != classes.missing
     if not on_map.any():
-        raise InputError(
+        raise LabelError(
             f"Every label of {labels.name} falls on nodata of {classes.name}; "
             "give labels that lie on mapped pixels."
         )

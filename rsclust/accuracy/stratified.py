@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from rsclust.core.counting import spans
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 
 Z95 = 1.96
 _USUAL_FLOOR = 50
@@ -213,7 +213,7 @@ def allocate(
         floor = max(2, min(_USUAL_FLOOR, total // (2 * len(pixels))))
     fewest = np.minimum(pixels, floor)
     if fewest.sum() > total:
-        raise InputError(
+        raise OptionError(
             f"{len(pixels)} classes with {floor} points each need a sample of at least "
             f"{fewest.sum()}, not {total}; raise -n or lower --floor."
         )

@@ -17,7 +17,7 @@ from rsclust.algorithms.problem import (
     prefix,
 )
 from rsclust.algorithms.search import SETTLED_GAIN, search, shaken, spread_centres
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.workers import Workers
 from rsclust.kernels.centres import move_members, residuals, squared_distances
 from rsclust.kernels.linear import LinearMap
@@ -139,7 +139,7 @@ def starting_centres(problem: FitInput, count: int, restarts: int | None = None)
     """The saved centres, or the best that a search finds."""
     if problem.start is not None:
         if len(problem.start) != count:
-            raise InputError(
+            raise OptionError(
                 f"The --start model has {len(problem.start)} centres but -k asks for {count}; "
                 "leave -k out."
             )
@@ -237,7 +237,7 @@ def fit_fuzzy(problem: FitInput, settings: FuzzyKMeans) -> FitResult:
         else:
             break
     else:
-        raise InputError(
+        raise OptionError(
             f"With a fuzzifier of {fuzzifier:g} the centres collapse onto each other; "
             "use a lower --fuzzifier, or leave it out to have one chosen."
         )

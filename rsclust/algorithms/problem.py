@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.core.counting import ranks_in_class
 from rsclust.core.diagnostics import Curve, Diagnostics, Scatter
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import OptionError, UnsuitableError, warning
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.workers import Workers
@@ -53,7 +53,9 @@ Filter = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def without_imagery(*arguments: object) -> NoReturn:
-    raise InputError("This method looks at neighbouring pixels, so it needs an image, not a table.")
+    raise UnsuitableError(
+        "This method looks at neighbouring pixels, so it needs an image, not a table."
+    )
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class FitInput:
     @property
     def labelled(self) -> Training:
         if self.training is None:
-            raise InputError("This method learns from labels; add --training LABELS.")
+            raise OptionError("This method learns from labels; add --training LABELS.")
         return self.training
 
     def cluster_count(self, settings: Clustering) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from rsclust.algorithms.problem import FitInput, FitResult, in_chunks, prefix
 from rsclust.algorithms.semi_supervised import Pixels, Weigh, descend, distances_to, with_prior
 from rsclust.core.counting import spans
-from rsclust.core.errors import InputError
+from rsclust.core.errors import LabelError
 from rsclust.kernels.centres import nearest_others, squared_distances
 from rsclust.model.blend import FuzzyBlend
 from rsclust.model.rule import Fuzzy, fuzzy_memberships
@@ -42,7 +42,7 @@ def fit_cs3fcm(problem: FitInput, settings: Cs3fcm) -> FitResult:
     """Confidence-weighted safe semi-supervised fuzzy c-means (Gan and others)."""
     pixels = Pixels.of(problem)
     if pixels.class_count > _MOST_CLASSES:
-        raise InputError(
+        raise LabelError(
             f"cs3fcm takes at most {_MOST_CLASSES} classes, and the labels have "
             f"{pixels.class_count:,}; merge some, or use another method."
         )

@@ -11,7 +11,7 @@ from rsclust.algorithms.mixture import class_moments, maximise, mixture_from
 from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
 from rsclust.core.colours import mechanism_colours
 from rsclust.core.diagnostics import Diagnostics, Scatter
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.legend import MapClass
 from rsclust.core.polarimetry import MECHANISMS
 from rsclust.features.scattering import (
@@ -267,7 +267,7 @@ def _from_freeman(problem: FitInput, settings: WishartMethod) -> _Classes:
     categories = powers.argmax(axis=0)
     mechanisms = np.unique(categories).tolist()
     if not len(mechanisms) <= wanted <= 3 * _BINS:
-        raise InputError(
+        raise OptionError(
             f"--method freeman gives {len(mechanisms)} to {3 * _BINS} classes; change -k."
         )
     bins = [
@@ -317,7 +317,7 @@ def _without_quad_pol(
     kind = {0: "is backscatter", 1: "is not quad-pol"}.get(problem.dates, "has several dates")
     needs = f"quad-pol data of one date, and this {kind}"
     if settings.method:
-        raise InputError(
+        raise OptionError(
             f"--method {settings.method} needs {needs}; leave it out, and give -k for clusters "
             "or --training for supervised classes."
         )

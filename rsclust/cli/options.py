@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import click
 import msgspec
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import ConfigError, OptionError
 from rsclust.core.limits import MAX_METADATA_BYTES
 from rsclust.core.text_files import read_text
 from rsclust.core.wording import without_secrets
@@ -52,7 +52,7 @@ def only(context: click.Context, option: click.Parameter, values: tuple[Any, ...
     """The value of an option that takes one."""
     if len(distinct := list(dict.fromkeys(values))) > 1:
         given = " and ".join(without_secrets(str(value)) for value in distinct)
-        raise InputError(
+        raise OptionError(
             f"{'/'.join(option.opts)} takes one value, and was given {given}; keep one."
         )
     return distinct[0] if distinct else None
@@ -112,14 +112,14 @@ def read_config(
     try:
         tables = tomllib.loads(read_text(path, MAX_METADATA_BYTES))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML ({error}); correct that line.") from None
+        raise ConfigError(f"{path} is not valid TOML ({error}); correct that line.") from None
     commands = getattr(context.find_root().command, "commands", {})
     running = str(context.command.name)
     if isinstance(own := tables.get(running), dict) and own.get("json") is True:
         context.obj.is_due = True
     for name, table in tables.items():
         if name not in commands or not isinstance(table, dict):
-            raise InputError(
+            raise ConfigError(
                 f"{path} has {name!r}, which is not a command's table; put options under a "
                 f"heading such as [{running}]."
             )
@@ -127,7 +127,7 @@ def read_config(
         if name == running:
             context.default_map = values
     if running not in tables:
-        raise InputError(f"{path} has no [{running}] table; add one or leave --config out.")
+        raise ConfigError(f"{path} has no [{running}] table; add one or leave --config out.")
     return path
 
 
@@ -150,15 +150,15 @@ def _option_values(
             remedy = (
                 f"did you mean {close[0]!r}?" if close else f"see rsclust {command.name} --help."
             )
-            raise InputError(f"{path} has the unknown key {key!r} in [{command.name}]; {remedy}")
+            raise ConfigError(f"{path} has the unknown key {key!r} in [{command.name}]; {remedy}")
         if option.name in values:
-            raise InputError(f"{path} sets {option.opts[-1]} twice in [{command.name}]; keep one.")
+            raise ConfigError(f"{path} sets {option.opts[-1]} twice in [{command.name}]; keep one.")
         items = value if option.several and isinstance(value, list) and value else [value]
         if None in (converted := [_converted(item, option.kinds) for item in items]):
             wanted = " or ".join(_KIND_NAMES.get(kind, repr(kind)) for kind in option.kinds)
-            raise InputError(f"{path} sets {key} to {value!r} in [{command.name}]; give {wanted}.")
+            raise ConfigError(f"{path} sets {key} to {value!r} in [{command.name}]; give {wanted}.")
         if any("\0" in str(item) for item in converted):
-            raise InputError(f"{path} has a null character in {key}; remove it.")
+            raise ConfigError(f"{path} has a null character in {key}; remove it.")
         values[str(option.name)] = converted if option.multiple else converted[0]
     return values
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BandError, OptionError
 
 MEANINGS = (
     "coastal", "blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir", "nir08",
@@ -119,13 +119,13 @@ def choose_bands(items: Sequence[str], bands: Sequence[Band], scene: str) -> lis
             found = choose_bands(words, bands, scene)
         if not found:
             codes = ", ".join(band.alias for band in bands if band.alias)
-            raise InputError(
+            raise BandError(
                 f"{scene} has no band {item!r}: give --bands numbers from "
                 f"{codes or f'1 to {len(bands)}'} or names from {list_names(bands)}."
             )
         chosen += found
     if not chosen:
-        raise InputError("--bands is empty: give numbers, ranges or names, such as 1,2,4-6.")
+        raise OptionError("--bands is empty: give numbers, ranges or names, such as 1,2,4-6.")
     return chosen
 
 
@@ -182,7 +182,7 @@ def match_bands(wanted: Sequence[Band], offered: Sequence[Band], scene: str) -> 
         return [offered_keys.index(key) for key in wanted_keys]
     both_named = all(band.named for band in (*wanted, *offered))
     if both_named or len(missing) < len(wanted):
-        raise InputError(
+        raise BandError(
             f"{scene} lacks the model's band {list_names(missing)} (it has {list_names(offered)}); "
             f"add what is missing, or say which bands stand for {list_names(wanted)} with --bands."
         )

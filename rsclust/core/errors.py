@@ -4,6 +4,7 @@ Each has a code, by which scripts decide. An error's code and its meaning are th
 and the codes of notes are listed in `codes.py`. Both make up docs/messages.md.
 """
 
+import os
 from enum import IntEnum
 from typing import Literal, Self
 
@@ -223,7 +224,7 @@ class BusyError(RemoteError, code="server-busy"):
 
 
 class DeniedError(RemoteError, code="access-denied"):
-    """A server wants a login, or refuses the login or signature that it was given."""
+    """A server wants a login or refuses one, or a file's permissions forbid reading it."""
 
 
 class LockedError(RsclustError, code="locked"):
@@ -268,6 +269,15 @@ def remote_failure(message: str, status: int | None) -> RemoteError:
     if status in (404, 410):
         error.code = MissingInputError.code
     return error
+
+
+def read_failure(path: str | os.PathLike[str], message: str) -> InputError:
+    """Of a local file, which may be absent or forbidden rather than broken."""
+    if not os.path.exists(path):
+        return MissingInputError(message)
+    if not os.access(path, os.R_OK):
+        return InputError.of(DeniedError(message).note)
+    return BrokenFileError(message)
 
 
 def write_failure(path: object, error: OSError) -> WriteError:

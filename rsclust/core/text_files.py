@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError, LimitError, OptionError, read_failure
 from rsclust.core.limits import MIB
 
 _PLAIN = re.compile(r"-?\d+\.?\d*")
@@ -43,11 +43,11 @@ def decoding_failures(name: str | Path, encoding: str | None) -> Iterator[None]:
         yield
     except UnicodeError:
         remedy = "give its --encoding, such as cp1252 or utf-16" if encoding else "check the path"
-        raise InputError(
+        raise BrokenFileError(
             f"{name} is not {(encoding or 'utf-8').upper()} text; save it as UTF-8, or {remedy}."
         ) from None
     except LookupError:
-        raise InputError(f"--encoding {encoding} is not known; try utf-8 or cp1252.") from None
+        raise OptionError(f"--encoding {encoding} is not known; try utf-8 or cp1252.") from None
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def open_text(path: str | Path, limit: int, encoding: str | None = None) -> Iter
     """A file of at most `limit` bytes, in UTF-8 unless the user's `--encoding` is given."""
     try:
         if Path(path).stat().st_size > limit:
-            raise InputError(f"{path} is over the limit of {limit // MIB} MiB; check the path.")
+            raise LimitError(f"{path} is over the limit of {limit // MIB} MiB; check the path.")
         errors = "rsclust-degree-sign" if encoding else "strict"
         with (
             decoding_failures(path, encoding),
@@ -63,7 +63,9 @@ def open_text(path: str | Path, limit: int, encoding: str | None = None) -> Iter
         ):
             yield file
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from None
+        raise read_failure(
+            path, f"{path} cannot be read ({error.strerror}); check the path."
+        ) from None
 
 
 def read_text(path: str | Path, limit: int) -> str:

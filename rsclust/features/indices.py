@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, list_names, listed_number, name_key, named_bands
 from rsclust.core.block import Block
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BandError, OptionError
 from rsclust.core.limits import MAX_PIXEL_MAGNITUDE
 from rsclust.core.parts import Part, require
 from rsclust.core.polarimetry import matrix_dates
@@ -92,12 +92,12 @@ class Indices(Step, frozen=True):
 def indices_for(items: Sequence[str], bands: Sequence[Band], scene: str) -> tuple[Index, ...]:
     """Each NAME or NAME=FORMULA for each date of the bands, or once if it takes no dated band."""
     if items and matrix_dates(bands):
-        raise InputError(f"--index does not apply to PolSAR data such as {scene}; leave it out.")
+        raise OptionError(f"--index does not apply to PolSAR data such as {scene}; leave it out.")
     formulas: dict[str, str | None] = {}
     for item in items:
         name, formula = _definition(item, bands)
         if formulas.setdefault(name, formula) != formula:
-            raise InputError(f"--index gives {name} two meanings; rename one.")
+            raise OptionError(f"--index gives {name} two meanings; rename one.")
     found: dict[tuple[str, tuple[int, ...]], Index] = {}
     for date in sorted({band.date for band in bands if not band.radar} - {0}) or [0]:
         for name, formula in formulas.items():
@@ -114,19 +114,19 @@ def _definition(item: str, bands: Sequence[Band]) -> tuple[str, str | None]:
     name, equals, formula = (part.strip() for part in item.partition("="))
     if not equals:
         if name not in _NAMED:
-            raise InputError(
+            raise OptionError(
                 f"--index {name[:40]} is not known; choose from {', '.join(_NAMED)}, or give "
                 "NAME=FORMULA, such as height=dsm-dtm."
             )
         return name, None
     if not re.fullmatch(r"[^\W\d_]\w{0,39}", name):
-        raise InputError("--index takes one short word before =, as in height=dsm-dtm.")
+        raise OptionError("--index takes one short word before =, as in height=dsm-dtm.")
     if any(name.casefold() == band.name.casefold() for band in bands):
-        raise InputError(f"--index {name} has the name of a band; choose another.")
+        raise OptionError(f"--index {name} has the name of a band; choose another.")
     try:
         parse_formula(formula)
     except ValueError as error:
-        raise InputError(f"The formula of --index {name} is refused: {error}.") from None
+        raise OptionError(f"The formula of --index {name} is refused: {error}.") from None
     return name, formula
 
 
@@ -141,7 +141,7 @@ def _bands_of_named(name: str, bands: Sequence[Band], date: int, scene: str) -> 
     known = [m if b.date == date else None for m, b in zip(_meanings(bands), bands, strict=True)]
     needed = parse_formula(_NAMED[name]).bands
     if missing := [meaning for meaning in needed if meaning not in known]:
-        raise InputError(
+        raise BandError(
             f"--index {name} needs {' and '.join(missing)}, and no band used from {scene} "
             "is known as that; add it to --bands, or name the bands with --band-names."
         )
@@ -149,7 +149,7 @@ def _bands_of_named(name: str, bands: Sequence[Band], date: int, scene: str) -> 
     first = bands[used[0]]
     scaled = "reflectance" in (first.unit or "") or (first.scale != 1 and not first.alias)
     if name in ("savi", "evi") and not scaled:
-        raise InputError(f"--index {name} needs reflectance, and {scene} declares none; use ndvi.")
+        raise OptionError(f"--index {name} needs reflectance, and {scene} declares none; use ndvi.")
     return used
 
 
@@ -163,12 +163,14 @@ def _band_of(term: str, name: str, bands: Sequence[Band], date: int, scene: str)
     )
     found = [n for n in next(filter(None, ways), []) if bands[n].date in (date, 0)]
     if len(found) != 1:
-        raise InputError(
+        raise BandError(
             f"--index {name} needs one band {term!r}, and {len(found) or 'none'} of those used "
             f"from {scene} ({list_names(bands)}) go by that; see --bands and --band-names."
         )
     if bands[found[0]].radar:  # It would see speckled powers, whatever scale the file is in.
-        raise InputError(f"--index {name} cannot use {term!r}, which is backscatter; leave it out.")
+        raise OptionError(
+            f"--index {name} cannot use {term!r}, which is backscatter; leave it out."
+        )
     return found[0]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError, InstallError, ModelError
 
 NAME, FILE = "facebook/dinov2-small", "model.safetensors"
 PATCH, WIDTH, SIDE = 14, 384, 16
@@ -38,7 +38,7 @@ class Network:
             self._first = weights["embeddings.cls_token"][0] + table[0]
             graph = _Graph(weights, quantised).serialised()
         except (KeyError, ValueError, _extra("safetensors").SafetensorError):
-            raise InputError(
+            raise BrokenFileError(
                 f"{path} does not hold the weights of {NAME}; fetch it again."
             ) from None
         side = round((len(table) - 1) ** 0.5)
@@ -150,10 +150,10 @@ def network_in(folder: str | None, checksum: str | None = None) -> Network:
     with _loading:
         path = os.path.join(folder, FILE) if folder else _fetched()
         if not os.path.isfile(path):
-            raise InputError(f"{folder} has no {FILE}; put that of {NAME} there.")
+            raise InstallError(f"{folder} has no {FILE}; put that of {NAME} there.")
         network = _loaded(path, os.stat(path).st_mtime_ns)
     if checksum not in (None, network.checksum):
-        raise InputError(
+        raise ModelError(
             f"{path} is not the file of {NAME} that the model was fitted with; give that one's "
             "folder with --weights, or fit again."
         )
@@ -175,7 +175,7 @@ def _fetched() -> str:
     try:
         return str(hub.hf_hub_download(NAME, FILE))
     except Exception:  # Its errors come from several HTTP libraries, which differ by version.
-        raise InputError(
+        raise InstallError(
             f"{NAME} could not be downloaded from Hugging Face; check the connection, or put its "
             f"{FILE} into a folder and give that with --weights."
         ) from None
@@ -185,7 +185,7 @@ def _extra(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(
+        raise InstallError(
             "Pretrained features need the extra rsclust[pretrained]; add it with: pip install onnx "
             "onnxruntime huggingface_hub safetensors."
         ) from None

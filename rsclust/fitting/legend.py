@@ -5,7 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from rsclust.core.colours import steadily_coloured
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    LabelError,
+    LimitError,
+    TableError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.legend import MAX_CODE, LabelClass, Legend, MapClass, class_key, coded_classes
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.urls import address
@@ -34,9 +40,9 @@ class GivenLegend(NamedTuple):
         else:
             listed = _of_map(os.path.join(path, "model.json") if os.path.isdir(path) else path)
         if not listed:
-            raise InputError(f"{name} lists no class; give --legend a table, or a map with names.")
+            raise TableError(f"{name} lists no class; give --legend a table, or a map with names.")
         if len(listed) > MAX_CLASSES:
-            raise InputError(f"{name} lists more than {MAX_CLASSES:,} classes, which is the limit.")
+            raise LimitError(f"{name} lists more than {MAX_CLASSES:,} classes, which is the limit.")
         bare = {code: e._replace(name=None) for code, e in listed.items() if e.name == str(code)}
         return cls(name, listed | bare)
 
@@ -48,19 +54,19 @@ class GivenLegend(NamedTuple):
         codes = {key: self._code_of(entry, by_name) for key, entry in given.items()}
         uncoded = [key for key, code in codes.items() if code is None]
         if uncoded and not any(by_name):
-            raise InputError(
+            raise LabelError(
                 f"{self.name} has codes without names and the labels have names without codes, so "
                 "their classes cannot be matched; give one of them both."
             )
         last = max([*self.classes, *filter(None, codes.values())])
         if last + len(uncoded) > MAX_CODE:
-            raise InputError(f"{self.name} leaves no code free at its end; lower its last code.")
+            raise TableError(f"{self.name} leaves no code free at its end; lower its last code.")
         uncoded.sort(key=lambda key: class_key(given[key].name or ""))
         codes |= {key: code for code, key in enumerate(uncoded, last + 1)}
         found, holders = {}, dict[int | None, int]()
         for key, entry in given.items():
             if (other := holders.setdefault(codes[key], key)) != key:
-                raise InputError(
+                raise LabelError(
                     f"The labels' classes {_title(given[other])} and {_title(entry)} would both be "
                     f"code {codes[key]} of {self.name}; give each class one code and one name."
                 )
@@ -78,13 +84,13 @@ class GivenLegend(NamedTuple):
         if entry.code in namesakes or not entry.name:
             return entry.code
         if len(namesakes) > 1:
-            raise InputError(
+            raise TableError(
                 f"{self.name} gives {entry.name!r} the codes {first_few(namesakes)}; keep one."
             )
         if namesakes:
             return namesakes[0]
         if entry.code in self.classes and (listed := self.classes[entry.code].name):
-            raise InputError(
+            raise LabelError(
                 f"Code {entry.code} is {listed!r} in {self.name} and {entry.name!r} in the labels; "
                 "give each class one code and one name."
             )
@@ -109,12 +115,12 @@ def _of_table(path: str, encoding: str) -> dict[int, LabelClass]:
     for row in (row for row in read_legend_rows(path, encoding) if not row.drops):
         code = row.code if row.new_code is None else row.new_code
         if row.name and first_of.setdefault(class_key(row.name), code) != code:
-            raise InputError(
+            raise TableError(
                 f"Line {row.line} of {address(path)} gives {row.name!r} a second code; keep one."
             )
         first = classes.setdefault(code, LabelClass(code, row.name, row.colour))
         if class_key(first.name or "") != class_key(row.name or ""):
-            raise InputError(
+            raise TableError(
                 f"Line {row.line} of {address(path)} gives code {code} a second name; keep one."
             )
     return classes
@@ -130,7 +136,7 @@ def _of_map(path: str) -> dict[int, LabelClass]:
             clusters, names = raster.holds_clusters, raster.names.items()
             classes = {code: LabelClass(code, name, raster.colour(code)) for code, name in names}
     if clusters:
-        raise InputError(
+        raise UnsuitableError(
             f"{address(path)} holds clusters that nobody has named; name them with `rsclust recode` "
             "first, or leave out --legend."
         )

@@ -14,7 +14,14 @@ from rsclust.algorithms.problem import FitInput, FitResult, Suspects, Training, 
 from rsclust.core.bands import Band, list_names, match_bands
 from rsclust.core.colours import class_colours
 from rsclust.core.diagnostics import Scatter
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    LabelError,
+    ModelError,
+    OptionError,
+    ResumeError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.legend import Legend, MapClass, coded_classes
 from rsclust.core.limits import SAMPLE_BYTES
 from rsclust.core.polarimetry import matrix_dates
@@ -79,7 +86,7 @@ class FitOptions(NamedTuple):
     def of(cls, job: Job) -> "FitOptions":
         method, labels = job[Method], job[Labels]
         if labels.holdout and not labels.training:
-            raise InputError("--holdout withholds training labels; add --training.")
+            raise OptionError("--holdout withholds training labels; add --training.")
         if not labels.training:
             labels.refuse("is for --training", "checked_field", "legend")
         elif not any(map(holds_features, paths_of(labels.training))):
@@ -124,7 +131,7 @@ class FitOptions(NamedTuple):
         known |= {"command": provenance.method, "seed": provenance.seed}
         # The legend may be this very model, so it is judged by its classes and not as a file.
         if (legend := GivenLegend.of(self.labels)) and not legend.holds_in(model.legend):
-            raise InputError(
+            raise ResumeError(
                 f"--resume keeps {path}, but --legend differs from its classes; leave that out, or "
                 "--overwrite to fit again."
             )
@@ -134,7 +141,7 @@ class FitOptions(NamedTuple):
                 of_file = name in ("training", "start")
                 difference = "differs" if of_file else f"was {was} and is now {now}"
                 subject = "the command" if name == "command" else flag_of(name)
-                raise InputError(
+                raise ResumeError(
                     f"--resume keeps {path}, but {subject} {difference}; repeat that model's "
                     "options, use `rsclust apply` with it, or --overwrite to fit again."
                 )
@@ -159,7 +166,7 @@ def _require_suitable(scene: Scene, options: FitOptions) -> None:
     method, others = options.method, [band for band in scene.bands if not band.radar]
     if method.polarimetric and others and not matrix_dates(scene.bands):
         if len(others) < len(scene.bands):
-            raise InputError(
+            raise UnsuitableError(
                 f"{method.command} is for radar alone, and {scene.name} also has "
                 f"{list_names(others)}; choose the channels with --bands, or use another method."
             )
@@ -214,9 +221,9 @@ def sample_sizes(recipe: Recipe, options: FitOptions) -> tuple[int, int]:
     """How many pixels to draw, and how many of them the method fits on."""
     asked, clusters = options.sampling.sample_size, getattr(options.method, "classes", None)
     if asked and isinstance(clusters, int) and asked < clusters:
-        raise InputError(f"--sample-size {asked} is too small for {clusters} classes; raise it.")
+        raise OptionError(f"--sample-size {asked} is too small for {clusters} classes; raise it.")
     if asked and asked > (largest := options.method.largest_sample_size):
-        raise InputError(
+        raise OptionError(
             f"{options.method.command} fits on at most {largest:,} pixels; lower --sample-size."
         )
     affordable = SAMPLE_BYTES // (4 * len(recipe.names))
@@ -304,10 +311,10 @@ def _saved_centres(path: str, recipe: Recipe, measured: np.ndarray) -> np.ndarra
     """The centres of the `--start` model as features of this run."""
     saved = load_model(path)
     if not isinstance(saved.rule, Nearest):
-        raise InputError(f"{path} holds no centres; give --start a model that has them.")
+        raise UnsuitableError(f"{path} holds no centres; give --start a model that has them.")
     theirs, count = saved.recipe, len(recipe.bands)
     if _features_of(theirs) != _features_of(recipe):
-        raise InputError(
+        raise ModelError(
             f"{path} was fitted on {first_few(theirs.names, 16)} and this run has "
             f"{first_few(recipe.names, 16)}; use the same --bands and feature options."
         )
@@ -355,7 +362,7 @@ def _prepare_training(
     """Training pixels as a method sees them, the codes of their classes, and the legend of all
     the user's classes."""
     if not labelled.measured.size:
-        raise InputError(
+        raise LabelError(
             f"Every label of {labelled.name} falls on nodata; give labels on valid pixels."
         )
     if len(labelled.classes) == 1:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import FewPixelsError, OptionError, OverlapError, warning
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
@@ -47,7 +47,7 @@ class Normalizer:
     def __init__(self, path: str, recipe: Recipe, request: Request) -> None:
         if matrix_dates(recipe.bands) or recipe.edge_threshold is not None:
             kind = "a PolSAR matrix" if recipe.edge_threshold is None else "a model of --edges"
-            raise InputError(
+            raise OptionError(
                 f"--normalize-to scales each band by itself, which does not suit {kind}; leave it out."
             )
         self._sources, self._request = find_sources(path), request
@@ -79,7 +79,7 @@ def _matched(scene: Scene, reference: Scene) -> Scene:
     if len(sample.positions) < FEWEST_SHARED_PIXELS:
         if not sample_of_pair(scene, Workers()).population:
             return scene  # An empty tile has nothing to match.
-        raise InputError(
+        raise FewPixelsError(
             f"{scene.name} and {reference.name} have {len(sample.positions)} clear pixels in common, "
             "too few to match them; give --normalize-to a clear scene of the same ground."
         )
@@ -116,7 +116,7 @@ def _on_coarser_grid(scene: Scene, reference: Scene) -> Scene:
     if scene.grid.is_placed and reference.grid.is_placed:
         shared = footprint(scene.grid, reference.grid).overlap(reference.grid.window)
         if not shared.size:
-            raise InputError(
+            raise OverlapError(
                 f"{scene.name} and {reference.name} share no ground; give --normalize-to a scene "
                 "of the same place."
             )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from rsclust.core.errors import EmptySceneError, InputError
+from rsclust.core.errors import EmptySceneError, OptionError, UnsuitableError
 from rsclust.core.objects import InMemory
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.urls import address
@@ -25,9 +25,9 @@ def open_to_fit(method: Method, reading: Reading, sources: Sequence[Source]) -> 
     if not (isinstance(method, Galsd) and method.edges):
         return scene
     if matrix_dates(scene.bands):
-        raise InputError(f"--edges is for pictures, and {scene.name} is a PolSAR matrix.")
+        raise OptionError(f"--edges is for pictures, and {scene.name} is a PolSAR matrix.")
     if any(band.radar for band in scene.bands):
-        raise InputError(f"--edges is for pictures, and {scene.name} holds backscatter.")
+        raise OptionError(f"--edges is for pictures, and {scene.name} holds backscatter.")
     threshold = method.edge_threshold
     return EdgePixels(scene, edge_threshold(scene) if threshold is None else threshold)
 
@@ -55,9 +55,9 @@ def reading_state(reading: Reading, *more: object) -> str:
 
 def require_polsar(scene: Scene, command: str) -> None:
     if matrix_dates(scene.bands) > 1:
-        raise InputError(f"{command} takes one date; give one, or map each with --out-dir.")
+        raise UnsuitableError(f"{command} takes one date; give one, or map each with --out-dir.")
     if not matrix_of(scene.bands):
-        raise InputError(
+        raise UnsuitableError(
             f"{command} needs a PolSAR matrix, which {scene.name} is not; give a T3, C3, C2 or S2 "
             "folder, or name a multiband raster's matrix with --matrix."
         )

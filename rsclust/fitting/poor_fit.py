@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rsclust.core.errors import InputError, reminder, warning
+from rsclust.core.errors import InputError, PoorFitError, UnclearError, reminder, warning
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
 from rsclust.features.recipe import Recipe
@@ -71,7 +71,7 @@ def require_same_units(name: str, model: Model, spectra: np.ndarray) -> None:
     """Refuse pixels (bands, pixels) whose values are plainly on another scale than the model's."""
     found, fitted = magnitudes_of(spectra, model.recipe), model.signatures.magnitudes
     if (band := in_other_units(found, fitted, model.recipe)) is not None:
-        raise InputError(
+        raise PoorFitError(
             f"{name} is in other units than the model: band {model.recipe.spectrum[band].label} "
             f"is about {found[band]:.3g} here and was {fitted[band]:.3g} in the fit; "
             "rescale the imagery, `apply` with --normalize-to the fitted scene, or fit a new model."
@@ -153,7 +153,7 @@ class Judge:
         if found.poor and (scale := scene.plan.assumed_scale):
             self._require_scale(name, scale, spectra)
         if found.gross and not self._allow_poor_fit:
-            raise InputError(
+            raise PoorFitError(
                 f"{name} is a poor fit, plainly unlike what the model was fitted on (its median "
                 f"distance from the classes is {found.median_distance:.1f} times the fit's); check "
                 "its bands, offset and scale, `apply` with --normalize-to the fitted scene, fit a "
@@ -166,7 +166,7 @@ class Judge:
         radar = [n for n, band in enumerate(self._model.recipe.bands) if band.radar == scale]
         ratio = np.abs(spectra[radar]).mean() / self._model.signatures.magnitudes[radar].mean()
         if ratio < 0.5**0.5 if scale == "power" else ratio > 2**0.5:
-            raise InputError(
+            raise UnclearError(
                 f"{name} does not state its scale, and as {scale} it is unlike the model's fit; "
                 "add --radar power or amplitude."
             )

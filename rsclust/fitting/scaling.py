@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.algorithms.problem import principal_axes
 from rsclust.core.bands import Band, name_key
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.wording import some_of
 from rsclust.features.recipe import Projection, Recipe
 from rsclust.settings.fitting import Features
@@ -49,7 +49,7 @@ def fit_projection(
         greys = np.eye(planes)[len(recipe.spectrum) :]
         return Projection(mean, spread, greys), f"{words} of grey windows"
     if settings.pca and settings.pca > planes:
-        raise InputError(
+        raise OptionError(
             f"--pca {settings.pca} asks for more components than the {planes} features."
         )
     count = settings.pca or min(planes, method.most_features or planes)

@@ -11,7 +11,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from rsclust.core.bands import Band
-from rsclust.core.errors import EmptySceneError, InputError, LabelsError, LabelsMissError
+from rsclust.core.errors import (
+    EmptySceneError,
+    InputError,
+    LabelsError,
+    LabelsMissError,
+    OptionError,
+)
 from rsclust.core.tallies import missed_notes
 from rsclust.features.network import network_in
 from rsclust.features.recipe import Recipe
@@ -53,7 +59,7 @@ def fit_scenes(scenes: ScenePool, options: FitOptions) -> FittedModel:
     if labels.training:
         check_labels(labels, "training", options.method.sets_labels_aside)
     elif options.method.needs_training:
-        raise InputError(f"{options.method.command} learns from labels; add --training LABELS.")
+        raise OptionError(f"{options.method.command} learns from labels; add --training LABELS.")
     samples, usual = pooled_sample(scenes, opener, recipe, size, options.sampling.seed, recipe)
     training = _training(scenes, opener, recipe, options, usual) if labels.training else None
     if training:
@@ -246,7 +252,7 @@ def _training(
         elif in_other_units(magnitudes_of(answer.measured, recipe), usual, recipe) is None:
             pool.add(answer)
     if not pool:
-        errors.append(InputError("No label of --training falls on a good input."))
+        errors.append(LabelsMissError("No label of --training falls on a good input."))
         raise min(errors, key=lambda error: not isinstance(error, LabelsMissError))
     return pool.merged()
 

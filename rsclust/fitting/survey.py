@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, list_names
 from rsclust.core.dates import name_words
-from rsclust.core.errors import EmptySceneError, InputError
+from rsclust.core.errors import EmptySceneError, FewPixelsError, InputError, MismatchError
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, Measure, pair_sample_size, values_of
 from rsclust.fitting.samples import Samples
 from rsclust.fitting.scenes import VOTING_SCENES, pooled_sample
@@ -56,7 +56,7 @@ class Survey:
         if (count := values.shape[1]) < max(
             FEWEST_SHARED_PIXELS, _PIXELS_A_BAND * len(values) // 2
         ):
-            raise InputError(
+            raise FewPixelsError(
                 f"The {count:,} clear pixels of {self.name} are too few to tell change from noise; "
                 "take in more ground, or fewer --bands."
             )
@@ -98,7 +98,7 @@ def open_alike(opener: Opener, kind: list[str], sources: Sequence[Source]) -> Sc
     pair = opener(sources)
     if _kind(pair.bands) != kind:
         pair.close()
-        raise InputError(
+        raise MismatchError(
             f"{pair.name} has other bands ({list_names(pair.bands)}) than the batch was fitted on; "
             "pick the same with --bands, or map it by itself."
         )

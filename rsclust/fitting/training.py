@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rsclust.core.block import Block, trim
 from rsclust.core.counting import ranks_in_class
-from rsclust.core.errors import InputError
+from rsclust.core.errors import LabelError, LimitError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
@@ -146,7 +146,7 @@ def collect(
     if not totals.any():
         raise labels.miss(scene)
     if np.count_nonzero(totals) > MAX_CLASSES:
-        raise InputError(
+        raise LimitError(
             f"{labels.name} has more than {MAX_CLASSES:,} distinct values, the limit for classes; "
             "check that it is a class raster."
         )
@@ -295,7 +295,7 @@ def withhold(training: TrainingSet, share: float, seed: int) -> TrainingSet:
         pixels = pixels._replace(groups=pixels.groups[first][spots.ravel()])
     aside = withheld_groups(pixels, share, seed)
     if not aside.any():
-        raise InputError(
+        raise LabelError(
             f"No class of {training.name} has two polygons, so --holdout can withhold none; add "
             "more."
         )

@@ -11,7 +11,7 @@ from rasterio.crs import CRS
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.grid import ControlPoint, Grid, Window
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 
@@ -182,7 +182,7 @@ def user_crs(text: str | None, flag: str) -> str | None:
             None if text is None else parse_crs(f"EPSG:{text}" if text.isdigit() else text).to_wkt()
         )
     except (*GDAL_ERRORS, ValueError):
-        raise InputError(f"{flag} {text!r} is not a CRS; give one such as EPSG:32633.") from None
+        raise OptionError(f"{flag} {text!r} is not a CRS; give one such as EPSG:32633.") from None
 
 
 def outline(window: Window, steps: int = 16) -> Coordinates:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError, LimitError, read_failure
 from rsclust.core.limits import MAX_METADATA_BYTES, MIB
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.remote.fetch import small_text
@@ -65,9 +65,11 @@ class Member(NamedTuple):
                     entry = bundle.extractfile(next(m for m in bundle if m.name == self.inner))
                     content = entry.read(MAX_METADATA_BYTES + 1) if entry else b""
         except _ARCHIVE_ERRORS as error:
-            raise InputError(f"{self.place} cannot be read ({error}); fetch it again.") from None
+            raise BrokenFileError(
+                f"{self.place} cannot be read ({error}); fetch it again."
+            ) from None
         if len(content) > MAX_METADATA_BYTES:
-            raise InputError(
+            raise LimitError(
                 f"{self.place} is over the limit of {MAX_METADATA_BYTES // MIB} MiB; fetch it again."
             )
         return content.decode(errors="replace")
@@ -95,7 +97,9 @@ def archive_members(path: str) -> list[Member]:
                 if path.lower().endswith(".tar") and os.path.getsize(path) == bundle.offset:
                     raise EOFError("it has no end mark")
     except _ARCHIVE_ERRORS as error:
-        raise InputError(f"{path} is truncated or damaged ({error}); fetch it again.") from None
+        raise read_failure(
+            path, f"{path} is truncated or damaged ({error}); fetch it again."
+        ) from None
     return _visible(Member(path, name) for name in names if not name.endswith("/"))
 
 

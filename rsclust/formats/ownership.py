@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 import deflate
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, OptionError, ProtectedError
 from rsclust.core.limits import MIB
 from rsclust.formats.raster.file import RASTER_SIDECARS, RasterFile
 from rsclust.formats.raster.tile_file import without_later_images
@@ -249,8 +249,8 @@ class Ownership:
 
 def not_ours(path: Path) -> InputError:
     if not os.path.isfile(path):
-        return InputError(f"{path} is not a regular file; give a file name to write to.")
-    return InputError(
+        return OptionError(f"{path} is not a regular file; give a file name to write to.")
+    return ProtectedError(
         f"{path} already exists, and in this form was not written here by rsclust, so even "
         "--overwrite leaves it; move it away or write elsewhere."
     )

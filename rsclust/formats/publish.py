@@ -15,7 +15,14 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from rsclust.core.errors import InputError, RsclustError, warning, write_failure
+from rsclust.core.errors import (
+    ExistsError,
+    LockedError,
+    OptionError,
+    ProtectedError,
+    warning,
+    write_failure,
+)
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import (
     ChecksumList,
@@ -242,7 +249,7 @@ def _refuse_existing(
             raise not_ours(path)
     for path in existing:
         if not ownership.claims(path) and (path not in targets or ownership.is_ours(path)):
-            raise InputError(f"{path} already exists; add --overwrite to replace it.")
+            raise ExistsError(f"{path} already exists; add --overwrite to replace it.")
 
 
 def _partial(target: Path) -> Path:
@@ -258,10 +265,10 @@ def check_clashes(targets: Sequence[Path], inputs: Iterable[str]) -> None:
     claims = Counter(map(os.path.realpath, targets))
     existing = {_identity(target): target for target in targets if os.path.exists(target)}
     if twice := [target for target in targets if claims[os.path.realpath(target)] > 1]:
-        raise InputError(f"{twice[-1]} is named for two outputs; give each its own path.")
+        raise OptionError(f"{twice[-1]} is named for two outputs; give each its own path.")
     for path in inputs if existing else ():
         if os.path.exists(path) and (clash := existing.get(_identity(path))):
-            raise InputError(f"{clash} is an input of this run; choose another output path.")
+            raise ProtectedError(f"{clash} is an input of this run; choose another output path.")
 
 
 def _identity(path: str | Path) -> tuple[int, int]:
@@ -277,7 +284,7 @@ def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         lock = _locked(folder)
     except Timeout:
-        raise RsclustError(f"Another run is writing {claimed}; wait for it to end.") from None
+        raise LockedError(f"Another run is writing {claimed}; wait for it to end.") from None
     except OSError as error:
         raise write_failure(claimed, error) from None
     files = folder / "files"

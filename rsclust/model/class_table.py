@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from rsclust.core.colours import parse_colour
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, OptionError, TableError
 from rsclust.core.legend import MAX_CODE
 from rsclust.core.text_files import parse_whole
 from rsclust.formats.vector.tables import Table, is_csv, read_table
@@ -29,11 +29,11 @@ def read_recoding(path: str, encoding: str) -> tuple[list[Entry], set[str], dict
     wanted = "code and any of new_code, new_name and new_colour"
     table = read_table(path, encoding, is_header, wanted)
     if encoding != "utf-8" and not is_csv(path):
-        raise InputError("--encoding is for CSV tables, not workbooks; leave it out.")
+        raise OptionError("--encoding is for CSV tables, not workbooks; leave it out.")
     code_key = next(key for key in _CODE if key in table.columns)
     entries = [_entry(path, table, row, code_key) for row in range(len(table.lines))]
     if not entries:
-        raise InputError(f"{path} has no rows below its header; list the classes to change.")
+        raise TableError(f"{path} has no rows below its header; list the classes to change.")
     models = {cell.casefold().removeprefix("model-") for cell in table.columns.get("model", [])}
     colours = zip((entry.code for entry in entries), table.columns.get("colour", []), strict=False)
     return entries, models - {""}, dict(colours)
@@ -66,7 +66,7 @@ def _entry(path: str, table: Table, row: int, code_key: str) -> Entry:
         return [cell for cell in found if cell]
 
     def fault(cell: str, expected: str) -> InputError:
-        return InputError(f"Line {table.lines[row]} of {path} has {cell!r}; give {expected} there.")
+        return TableError(f"Line {table.lines[row]} of {path} has {cell!r}; give {expected} there.")
 
     def as_code(cell: str) -> int:
         code = parse_whole(cell)

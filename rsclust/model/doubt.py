@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import LimitError
 from rsclust.core.legend import MAX_CODE, Legend, MapClass, class_key
 from rsclust.model.model import Doubt, Model, Recoded
 
@@ -24,7 +24,7 @@ def _with_unclassified(model: Model) -> tuple[Model, int]:
     code = next((c.code for c in old.classes if class_key(c.name) == UNCLASSIFIED), None)
     if code is None:
         if (code := old.codes[-1] + 1) > MAX_CODE:
-            raise InputError(
+            raise LimitError(
                 f"--min-confidence needs a code after the last class's, {MAX_CODE}; use lower codes."
             )
         taken = {entry.colour for entry in old.classes}

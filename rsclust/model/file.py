@@ -9,7 +9,13 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from rsclust.core.errors import InputError, RsclustWarning
+from rsclust.core.errors import (
+    BrokenFileError,
+    ModelError,
+    OptionError,
+    RsclustWarning,
+    UnsuitableError,
+)
 from rsclust.core.limits import MAX_MODEL_BYTES
 from rsclust.core.parts import Part
 from rsclust.core.urls import address
@@ -51,7 +57,9 @@ def decoded_part(plain: dict[str, Any], kind: type[Stored]) -> Stored:
     try:
         return msgspec.convert(plain, kind, dec_hook=_array)
     except msgspec.ValidationError as error:
-        raise InputError(f"The stored fit is damaged ({error}); --overwrite fits again.") from None
+        raise BrokenFileError(
+            f"The stored fit is damaged ({error}); --overwrite fits again."
+        ) from None
 
 
 def model_id(model: Model) -> str:
@@ -83,17 +91,17 @@ def decode_model(text: str, name: str) -> Model:
         if header.format != FORMAT or header.format_version < 1:
             raise msgspec.DecodeError("its format is not known")
         if header.format_version > FORMAT_VERSION:
-            raise InputError(
+            raise ModelError(
                 f"{name} has model format {header.format_version}, and this rsclust reads up to "
                 f"{FORMAT_VERSION}; upgrade rsclust."
             )
         model = msgspec.json.decode(header.model, type=Model, dec_hook=_array)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(
+        raise BrokenFileError(
             f"{name} is damaged or not an rsclust model ({error}); give an intact MAP.model.json."
         ) from None
     if model_id(model) != header.id:
-        raise InputError(
+        raise BrokenFileError(
             f"{name} was damaged or edited after it was saved (its id no longer matches); "
             "restore it, and use `rsclust recode` to change classes."
         )
@@ -102,14 +110,16 @@ def decode_model(text: str, name: str) -> Model:
 
 def load_model(path: str) -> Model:
     if not address(path).lower().endswith(".json"):
-        raise InputError(f"{path} is not a model; give the MAP.model.json that lies beside a map.")
+        raise UnsuitableError(
+            f"{path} is not a model; give the MAP.model.json that lies beside a map."
+        )
     return decode_model(small_text(path, MAX_MODEL_BYTES), address(path))
 
 
 def save_model(model: Model, path: str, overwrite: bool) -> None:
     target = Path(path)
     if target.suffix.lower() != ".json":
-        raise InputError(f"{path} would be a model file; give it a name that ends in .json.")
+        raise OptionError(f"{path} would be a model file; give it a name that ends in .json.")
     with publishing([target], [], overwrite) as publication:
         publication.write(target, encode_model(model))
     for message in publication.warnings:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rsclust.core.colours import coloured, customary_colour
-from rsclust.core.errors import InputError
+from rsclust.core.errors import TableError
 from rsclust.core.legend import Legend, MapClass, class_key
 from rsclust.model.model import Model, Recoded
 
@@ -47,7 +47,7 @@ def recoded(
         if targets[code] is not None:
             members[target].append(row)
     if not members:
-        raise InputError(f"{table} sends every class to nodata; keep at least one.")
+        raise TableError(f"{table} sends every class to nodata; keep at least one.")
     classes = [_merged(code, group, old, legend.clusters, table) for code, group in members.items()]
     return Legend.of(coloured(sorted(classes, key=lambda entry: entry.code))), targets
 
@@ -56,7 +56,7 @@ def _shared_code(row: Entry, fellows: list[Entry], table: str) -> int:
     """For a row that gives no code, among the `fellows` that will have its name."""
     given = {fellow.new_code for fellow in fellows if fellow.new_code is not None}
     if len(given) > 1:
-        raise InputError(
+        raise TableError(
             f"{table} gives {row.name!r} several codes, so line {row.line} needs its own."
         )
     keepers = [fellow for fellow in fellows if not fellow.name]
@@ -77,12 +77,12 @@ def _changes(old: dict[int, MapClass], entries: Sequence[Entry], table: str) -> 
     rows: dict[int, Entry] = {}
     for entry in entries:
         if rows.setdefault(entry.code, entry)[1:] != entry[1:]:
-            raise InputError(
+            raise TableError(
                 f"Lines {rows[entry.code].line} and {entry.line} of {table} say different things "
                 f"about code {entry.code}; keep one."
             )
     if rows.keys().isdisjoint(old):
-        raise InputError(f"No code of {table} is in the map; check that they belong together.")
+        raise TableError(f"No code of {table} is in the map; check that they belong together.")
     changes = {}
     for code, current in old.items():
         row = rows.get(code, Entry(0, code, None, None, None, False))
@@ -98,7 +98,7 @@ def _given_name(code: int, group: list[Entry], old: dict[int, MapClass], table: 
     untouched = [row for row in group if row.new_code is None and not row.name]
     if len(names) > 1 or (names and untouched and class_key(old[code].name) not in names):
         other = list(names.values())[1] if len(names) > 1 else old[code].name
-        raise InputError(
+        raise TableError(
             f"{table} makes code {code} both {next(iter(names.values()))!r} and {other!r}; "
             "give each class its own new_code, or one name."
         )

@@ -6,7 +6,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from rsclust.core.colours import coloured, transition_colours
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, LimitError, MismatchError, warning
 from rsclust.core.legend import Legend, MapClass, class_key, transition_name
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
@@ -30,7 +30,7 @@ class MapSeen(NamedTuple):
 
 
 def too_many_classes(maps: str) -> InputError:
-    return InputError(
+    return LimitError(
         f"There are more than {MAX_PAIRED_CLASSES} classes in {maps}, which make over "
         f"{MAX_CLASSES:,} transitions; merge classes with `rsclust recode` first."
     )
@@ -93,7 +93,7 @@ class Pairing:
     def _check_names(self, dates: list[dict[str, MapClass]], *maps: Sequence[MapSeen]) -> None:
         if dates[0].keys().isdisjoint(dates[1]):
             held = [first_few(entry.name for entry in date.values()) for date in dates]
-            raise InputError(
+            raise MismatchError(
                 f"No class of {self._titles[0]} ({held[0]}) is named as one of {self._titles[1]} "
                 f"({held[1]}); give them the same names with `rsclust recode`."
             )
@@ -129,7 +129,7 @@ def _of_one_model(maps: Sequence[MapSeen]) -> bool:
         return True
     if raw := next((seen for seen in maps if seen.clusters), None):
         other = next((seen for seen in maps if seen.model != raw.model), maps[-1])
-        raise InputError(
+        raise MismatchError(
             f"{raw.name} holds raw clusters, which mean nothing in {other.name}, a map of another "
             "model; name the classes of both with `rsclust recode`, or make both with one model "
             "and `rsclust apply`."

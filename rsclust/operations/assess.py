@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rsclust.accuracy.statement import BIASED, Statement, pooled_statement
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import OptionError, warning
 from rsclust.fitting.training import collect
 from rsclust.formats.raster.class_names import TRAINING_TAG
 from rsclust.formats.vector.digests import labels_digest
@@ -36,7 +36,7 @@ def assess(
     if reference is not None:
         job[Assessing].refuse("is given twice", "reference")
     elif (reference := job[Assessing].reference) is None:
-        raise InputError("There is nothing to assess against; add --reference LABELS.")
+        raise OptionError("There is nothing to assess against; add --reference LABELS.")
     if not job[Assessing].html:
         job[Backdrop].refuse("is shown in the page, which needs --html", "imagery")
     # Where 0 is a class of the map, it is one in a reference array too.

@@ -12,7 +12,7 @@ import numpy as np
 from rsclust.accuracy.separability import least_separable
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import InputError, as_note, is_warning, reminder, warning
+from rsclust.core.errors import ResumeError, as_note, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
@@ -152,7 +152,7 @@ class Classify(Operation):
                 level = str if records.path(SUGGESTED).exists() else warning
                 self.notes.append(level(f"{said} again."))
         elif model_id(self.model) != identity:
-            raise InputError(
+            raise ResumeError(
                 f"{path.parent} was made by another model; choose another folder, or --overwrite it."
             )
         self._adopt(kept, str(path))
@@ -275,7 +275,7 @@ class Classify(Operation):
 
 def _require_same_confidence(kept: Model, least: float | None, path: Path) -> None:
     if (was := kept.doubt.min_confidence if kept.doubt else 0) != (least or 0):
-        raise InputError(
+        raise ResumeError(
             f"--resume keeps {path}, but --min-confidence was {was or 'not given'} and is now "
             f"{least or 'not given'}; repeat that model's options, or --overwrite to fit again."
         )

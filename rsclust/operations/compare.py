@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.separability import Validity, validity
-from rsclust.core.errors import InputError, as_note
+from rsclust.core.errors import OptionError, as_note
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
@@ -128,7 +128,7 @@ def compare(inputs: Inputs, job: Job, methods: Sequence[Method] = ()) -> Compari
     settings, methods = job[Comparing], methods or job[MethodList].made()
     page = Path(settings.output or Path(settings.out_dir or ".", "compare.html"))
     if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(
+        raise OptionError(
             f"{page} would be a web page; end it in .html, and keep maps with --out-dir."
         )
     job.change(Comparing, output=str(page))

@@ -15,7 +15,7 @@ import numpy as np
 
 from rsclust.core.block import Block
 from rsclust.core.colours import steadily_coloured
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LabelError, LimitError, UnclearError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, Legend, MapClass, class_key
 from rsclust.core.limits import MAX_CLASSES
@@ -126,7 +126,7 @@ def _read_patch(settings: Correcting, engine: Engine, notes: list[str]) -> _Patc
     with load_map(paths := map_paths(settings.with_, "patch")) as patch:
         (present,) = codes_in(patch, engine)
         if patch.zero_notes(0 in present):
-            raise InputError(
+            raise UnclearError(
                 f"{patch.name} declares no nodata, so its 0 would be painted too; declare its "
                 "nodata, or name the class 0."
             )
@@ -172,13 +172,13 @@ class _Classes:
             code += code == self._raster.missing
         elif code in self._raster.left_out:
             # A GIS may put 0 in a field that was left empty.
-            raise InputError(
+            raise LabelError(
                 f"Code {code} is nodata in {self._raster.name}; give that class of the corrections "
                 "a name, which is nodata if it is to erase."
             )
         if all(known.code != code for known in self.all):
             if code > MAX_CODE or len(self.all) >= MAX_CLASSES:
-                raise InputError(f"{self._raster.name} has no room for more classes; recode it.")
+                raise LimitError(f"{self._raster.name} has no room for more classes; recode it.")
             name = self._names.setdefault(code, name or str(code))
             self._codes.setdefault(class_key(name), [code])
             self.all.append(MapClass(code, name, colour or ""))

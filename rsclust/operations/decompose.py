@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import InputError
+from rsclust.core.errors import UnsuitableError
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import MECHANISMS, matrix_of
 from rsclust.features import scattering
@@ -98,12 +98,12 @@ def _decomposing(
 
 def _dual_pol(method: str, scene: Scene) -> Callable[[np.ndarray], np.ndarray]:
     if matrix_of(scene.bands) != "C2":
-        raise InputError(
+        raise UnsuitableError(
             f"decompose needs the phase between channels, which {scene.name} lacks; give a T3, "
             "C3, S2 or C2 matrix."
         )
     if method != "h-a-alpha":
-        raise InputError(
+        raise UnsuitableError(
             f"--method {method} needs quad-pol data and {scene.name} is dual-pol (C2); "
             "use --method h-a-alpha."
         )

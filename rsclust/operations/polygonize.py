@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LimitError, OptionError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
@@ -121,7 +121,7 @@ def _chosen(legend: Legend, wanted: Sequence[str] | None, name: str) -> Legend:
             known = (
                 e.name if e.name == str(e.code) else f"{e.code} {e.name}" for e in legend.classes
             )
-            raise InputError(
+            raise OptionError(
                 f"{name} has no class {word!r}; give --classes codes or names among "
                 f"{first_few(known, 12)}."
             )
@@ -140,7 +140,7 @@ def _check_tolerance(tolerance: float | None, scene: Scene) -> None:
     # A pixel's step is a triangle of half a pixel, so a lower tolerance would leave every one.
     if tolerance and not 0.5**0.5 < tolerance / side <= _MOST_TOLERANCE_PIXELS:
         geographic = scene.grid.crs and parse_crs(scene.grid.crs).is_geographic
-        raise InputError(
+        raise OptionError(
             f"--simplify {tolerance:g} does not suit {scene.name}, whose pixels are {side:.6g} "
             f"{'degrees' if geographic else 'map units'} wide; give one to a few times that."
         )
@@ -184,7 +184,7 @@ def _simplified(
         polygons.append(packed)
         tables.append(fields)
         if (vertices := vertices + sum(map(len, packed)) // 16) > MAX_SIMPLIFIED_VERTICES:
-            raise InputError(
+            raise LimitError(
                 f"The outlines of {scene.name} have over {MAX_SIMPLIFIED_VERTICES:,} vertices, the "
                 "limit for --simplify; run `smooth --sieve` first, or choose --classes or an --aoi."
             )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, ProtectedError, TableError, warning
 from rsclust.core.legend import Legend, unchanged_codes, unchanged_tag
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
@@ -73,7 +73,7 @@ class Recode(Edit):
             if not (
                 found and (own := released_table(entries, self._models, self._colours, found[0]))
             ):
-                raise InputError(
+                raise TableError(
                     f"{path} was made for another model than {first.name}, whose codes mean "
                     "other things; fill in the table that was written beside this map."
                 )
@@ -115,7 +115,9 @@ class Recode(Edit):
     def models(self, records: Records, state: FolderState) -> Files:
         if self._model:
             if (target := records.path(MODEL)).exists() and target.samefile(self._source):
-                raise InputError(f"{target} is an input of this run; choose another output path.")
+                raise ProtectedError(
+                    f"{target} is an input of this run; choose another output path."
+                )
             yield MODEL, encode_model(self._model)
 
 

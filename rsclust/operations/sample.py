@@ -8,7 +8,7 @@ import numpy as np
 from rsclust.accuracy.stratified import CHANGE_WEIGHT, allocate, sample_size
 from rsclust.core.block import Block
 from rsclust.core.counting import ranks_in_class
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.grid import Window
 from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
@@ -31,7 +31,7 @@ from rsclust.settings.maps import SampleDesign
 def sample(class_map: Inputs, job: Job) -> Any:
     target = job[SampleDesign].output
     if target is not None and Path(target).suffix.lower() not in (".gpkg", ".csv"):
-        raise InputError(f"{target} is neither a GeoPackage nor a CSV; end it in .gpkg or .csv.")
+        raise OptionError(f"{target} is neither a GeoPackage nor a CSV; end it in .gpkg or .csv.")
     return run_on_map(_sample, class_map, job)
 
 

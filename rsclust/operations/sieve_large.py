@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import BrokenFileError, OptionError, warning
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.regions import Graph, SievedCell, sieve_cell, sieve_graph
@@ -102,7 +102,7 @@ class LargeSieve:
         if not block.valid.any():
             return raster.codes(block)
         if (key := _key(raster)) not in self._places:
-            raise InputError(f"{raster.name} could not be read through; check the file.")
+            raise BrokenFileError(f"{raster.name} could not be read through; check the file.")
         number, place = self._places[key]
         codes = self._opened(number).painted.read(window.moved(place.top, place.left))
         return np.where(block.valid, codes, raster.dtype.type(raster.missing)).astype(raster.dtype)
@@ -177,7 +177,7 @@ def _sizes(settings: Smoothing, whole: Scene) -> tuple[int, float, bool]:
     if (hectares := settings.sieve_hectares) is None:
         return SPECK, float(settings.sieve or 0), False
     if not (areas := CellAreas(whole.grid)).known:
-        raise InputError(
+        raise OptionError(
             f"{whole.name} has no CRS or lies partly off the Earth, so the area of its pixels is "
             "unknown; give --sieve in pixels."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, OptionError, OverlapError, warning
 from rsclust.core.limits import MAX_PRINTED_ROWS, ZONE_SIZES_MEMORY_BYTES
 from rsclust.formats.crs import extent_text, grid_extent_text
 from rsclust.formats.raster.geotiff import OutputLayout
@@ -195,7 +195,7 @@ def zonal(maps: Inputs, job: Job) -> ZonalReport | EditReport:
     settings = job[Zonal]
     suffix = Path(target := settings.output or "").suffix.lower()
     if target and suffix not in (".csv", ".tif", ".tiff", *VECTOR_FORMATS):
-        raise InputError(
+        raise OptionError(
             f"{target} is no table, map or vector file; end it in one of "
             f".csv, .tif, {', '.join(VECTOR_FORMATS)}."
         )
@@ -257,7 +257,9 @@ def _zonal(layers: list[str], scene: ClassMap, job: Job, engine: Engine) -> File
         if not tally.present.any():
             raise _miss(zones, scene)
         if means is not None and tally.present[:UNMAPPED].any() and np.isnan(means).all():
-            raise InputError(f"{layers[0]} has no value in any zone; give this map's --confidence.")
+            raise OverlapError(
+                f"{layers[0]} has no value in any zone; give this map's --confidence."
+            )
         codes = np.flatnonzero(tally.present[:UNMAPPED]).tolist()
         scene.listed(codes)  # Refuses more values than a class map has.
         names = {code: scene.names.get(code, str(code)) for code in codes} | {UNMAPPED: "unmapped"}
@@ -293,7 +295,7 @@ def _zonal(layers: list[str], scene: ClassMap, job: Job, engine: Engine) -> File
 
 def _miss(zones: Zones, scene: Scene) -> InputError:
     extent = extent_text(*coordinates(zones.shapes), zones.layer.crs)
-    return InputError(
+    return OverlapError(
         f"No zone of {zones.layer.name} ({extent}) lies on {scene.name} "
         f"({grid_extent_text(scene.grid)}); check the files, or correct the CRS with --zones-crs."
     )
@@ -315,7 +317,7 @@ def _rows(
             if means is not None and not np.isnan(means[zone]):
                 rows[-1].mean_conf = float(means[zone])
         if len(rows) > MAX_PRINTED_ROWS:
-            raise InputError(
+            raise OptionError(
                 f"The table has over {MAX_PRINTED_ROWS:,} rows; write it with -o areas.csv."
             )
     return rows

@@ -12,7 +12,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, meaning_of
 from rsclust.core.dates import parse_date
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import UnsuitableError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import CHUNK_BYTES, DECODED_DISK_BYTES
 from rsclust.formats.raster.base import Raster
@@ -147,7 +147,9 @@ def variables_of(data: Any, name: str) -> list[Any]:
     dims = set(spatial_dims(data, name))
     found = [data] if not hasattr(data, "data_vars") else list(data.data_vars.values())
     if not (found := [variable for variable in found if dims <= set(variable.dims)]):
-        raise InputError(f"{name} has no variable with both rows and columns; give it its bands.")
+        raise UnsuitableError(
+            f"{name} has no variable with both rows and columns; give it its bands."
+        )
     return found
 
 
@@ -189,7 +191,7 @@ def _with_one_band_dim(variable: Any, known: Sequence[str | None], name: str) ->
     others = [dim for dim in variable.dims if dim not in known]
     long = [dim for dim in others if variable.sizes[dim] > 1] or others[:1]
     if len(long) > 1 or not variable.size or variable.dtype.kind not in "buif":
-        raise InputError(
+        raise UnsuitableError(
             f"{name} is {variable.dtype} {dict(variable.sizes)}; give numbers along y, x and "
             "at most one dimension of bands and one of dates, which is named time."
         )
@@ -222,7 +224,9 @@ def _time_dim(variables: Sequence[Any]) -> str | None:
         )
 
     if len(times := set(map(own, variables))) > 1:
-        raise InputError("Only some variables of the Dataset have dates; leave out the others.")
+        raise UnsuitableError(
+            "Only some variables of the Dataset have dates; leave out the others."
+        )
     return times.pop()
 
 
@@ -233,7 +237,9 @@ def _days(times: Any, name: str) -> list[date]:
             return [*map(day_of, values.tolist())]
     days = [parse_date(str(value)[:10]) if values.dtype.kind in "MOU" else None for value in values]
     if None in days:
-        raise InputError(f"{name} has no dates along {times.name}; give them with assign_coords.")
+        raise UnsuitableError(
+            f"{name} has no dates along {times.name}; give them with assign_coords."
+        )
     return [day for day in days if day]
 
 
@@ -246,7 +252,7 @@ def _bands(variable: Any, dim: str | None, earlier: int, among: bool, name: str)
     scales = each(about.get("scales", about.get("scale_factor", 1.0)), np.nan)
     offsets = each(about.get("offsets", about.get("add_offset", 0.0)), np.nan)
     if not (np.isfinite([*scales, *offsets]).all() and all(scales)):
-        raise InputError(
+        raise UnsuitableError(
             f"{name} has no usable scale and offset for each band; fix its attributes."
         )
     names, bands = _names(variable, count, labels, among), []

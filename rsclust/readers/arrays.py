@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.block import can_hold
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError, UnsuitableError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.objects import InMemory, html_of, is_array, is_frame, is_xarray
@@ -99,11 +99,11 @@ def array_source(array: Any) -> ArraySource:
         return ArraySource(name_of(array), (), raster_of(array))
     array = array[None] if array.ndim == 2 else array
     if array.ndim != 3 or not array.size or array.dtype.kind not in "uif":
-        raise InputError(
+        raise UnsuitableError(
             f"{_NAME} is {array.dtype} {array.shape}; give numbers (bands, rows, columns)."
         )
     if array.shape[2] <= 16 < min(array.shape[:2]):
-        raise InputError(
+        raise UnsuitableError(
             f"{_NAME} {array.shape} seems to have its bands last; use np.moveaxis(a, 2, 0)."
         )
     return ArraySource(_NAME, (), ArrayRaster(_NAME, array))
@@ -131,7 +131,9 @@ def class_array(
     if is_xarray(array):
         raster = raster_of(array, f"The {role}")
         if raster.count > 1:
-            raise InputError(f"The {role} has {raster.count} bands; give one band of class codes.")
+            raise UnsuitableError(
+                f"The {role} has {raster.count} bands; give one band of class codes."
+            )
         values, nodata, grid = np.asarray(raster.pixels[0]), raster.nodata[0], raster.grid
         if nodata is None and values.dtype.kind == "f":  # `masked=True` has put NaN for it.
             nodata = np.nan
@@ -153,7 +155,7 @@ def _plain_codes(
     codes: np.ndarray, role: str, nodata: float | None
 ) -> tuple[np.ndarray, float | None]:
     if codes.ndim != 2 or not codes.size or codes.dtype.kind not in "buif":
-        raise InputError(
+        raise UnsuitableError(
             f"The {role} is {codes.dtype} {codes.shape}; give class codes (rows, columns)."
         )
     values = np.asarray(np.ma.getdata(codes))
@@ -185,7 +187,7 @@ def hold_rasters(job: Job) -> None:
         if not (isinstance(path, InMemory) and is_xarray(path.value)):
             return path
         if job[Output].out_dir:
-            raise InputError(f"A batch needs {path} as a file; save it with .rio.to_raster.")
+            raise OptionError(f"A batch needs {path} as a file; save it with .rio.to_raster.")
         return path if name == "normalize_to" else class_array(path.value, name)
 
     job.groups = [group.with_inputs(held) for group in job.groups]

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.base import Raster
@@ -26,7 +26,9 @@ class CloudOutlines(Raster):
             elements = ElementTree.fromstring(text).iterfind(".//{*}Polygon")
             polygons = np.array([_polygon(element) for element in elements], object)
         except (ElementTree.ParseError, ValueError) as error:
-            raise InputError(f"{member.address} is damaged ({error}); fetch it again.") from None
+            raise BrokenFileError(
+                f"{member.address} is damaged ({error}); fetch it again."
+            ) from None
         epsg = re.search(r'srsName="[^"]*EPSG[^"]*:(32[67][0-6]\d)"', text)
         self._polygons = PixelPolygons(polygons, f"EPSG:{epsg[1]}" if epsg else None, grid)
 

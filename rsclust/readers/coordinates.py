@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import UnsuitableError, warning
 from rsclust.core.grid import Grid, Transform
 from rsclust.formats.crs import WGS84, pixel_offset, user_crs
 
@@ -57,7 +57,7 @@ def spatial_dims(data: Any, name: str) -> tuple[str, str]:
     marked = {data[dim].attrs.get("axis"): dim for dim in data.dims}
     if "Y" in marked and "X" in marked:
         return marked["Y"], marked["X"]
-    raise InputError(
+    raise UnsuitableError(
         f"{name} has the dimensions {', '.join(map(str, data.dims)) or 'none'}; rename its rows "
         "and columns to y and x."
     )
@@ -152,12 +152,14 @@ def _line(
     """An axis's first edge and pixel size, and the step that turns it as its file was or the
     `usual` way. Any stored `edge` and `size` go stale in a slice, and only undo rounding."""
     if line.dtype.kind not in "iuf" or not (len(line) > 1 or size):
-        raise InputError(f"{name} tells no pixel size along {dim}; give it numeric coordinates.")
+        raise UnsuitableError(
+            f"{name} tells no pixel size along {dim}; give it numeric coordinates."
+        )
     values, count = line.astype(float), len(line)
     step = (values[-1] - values[0]) / (count - 1) if count > 1 else size
     slack = max(_SLACK * abs(step), float(np.spacing(np.abs(line).max())))
     if not (step and (np.abs(values - values[0] - step * np.arange(count)) <= slack).all()):
-        raise InputError(f"{name} is unevenly spaced along {dim}; put it on a regular grid.")
+        raise UnsuitableError(f"{name} is unevenly spaced along {dim}; put it on a regular grid.")
     way = 1 if step * (size or usual) > 0 else -1
     first, step = values[::way][0], step * way
     if size:

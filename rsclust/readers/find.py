@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, OptionError, UnclearError, as_failure
 from rsclust.core.objects import InMemory, is_array
 from rsclust.core.wording import first_few
 from rsclust.readers.arrays import array_source
@@ -38,7 +38,7 @@ def paths_of(inputs: Inputs) -> list[str]:
         )
     listed = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if not listed:
-        raise InputError("There is no input; give at least one path.")
+        raise OptionError("There is no input; give at least one path.")
     if others := [item for item in listed if not isinstance(item, str | os.PathLike)]:
         raise TypeError(
             f"a list of inputs holds paths, not a {type(others[0]).__name__}; join arrays into one"
@@ -91,15 +91,15 @@ def _in_bundle(entry: InputPath, batch: bool) -> list[Source]:
         found = [source for source in found if not isinstance(source, Backscatter)] or found
         if len(found) > 1:
             names = first_few(Path(getattr(source, "key", source.place)).name for source in found)
-            error = (
+            error = UnclearError(
                 f"{entry.path} holds {len(found)} products ({names}); say which by giving its "
                 "folder or metadata file, or map each with --out-dir."
             )
             return [
                 (SeveralProducts if entry.is_folder else Unreadable)(
-                    entry.path, (entry.path,), error
+                    entry.path, (entry.path,), error.note
                 )
             ]
         return found
     except (InputError, OSError) as fault:
-        return [Unreadable(entry.path, (entry.path,), str(fault))]
+        return [Unreadable(entry.path, (entry.path,), as_failure(fault).note)]

@@ -6,7 +6,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    BrokenFileError,
+    IncompleteError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.formats.listing import Member
 from rsclust.readers import sensors
 from rsclust.readers.product import ProductSource, by_stem
@@ -88,11 +93,11 @@ class _Metadata:
     def __init__(self, member: Member | None, place: str) -> None:
         self.name, self._text = (str(member.place), member.text()) if member else ("", "")
         if member and not self._text.rstrip("\0\x1a \t\r\n").endswith(_LAST_WORDS):
-            raise InputError(f"{self.name} is truncated or damaged; fetch the file again.")
+            raise BrokenFileError(f"{self.name} is truncated or damaged; fetch the file again.")
         stated = self.get("LANDSAT_PRODUCT_ID") or self.get("LANDSAT_SCENE_ID")
         self.identity = (stated or place.rpartition("/")[2]).upper()
         if not (named := re.match(r"L[COTEM]0?([4-9])", self.identity)):
-            raise InputError(
+            raise UnsuitableError(
                 f"{self.name or place} is not from Landsat 4 to 9; give band files instead."
             )
         self.mission = int(named[1])
@@ -102,7 +107,7 @@ class _Metadata:
         text = self.get("DATE_ACQUIRED") or self.get("ACQUISITION_DATE") or self.identity[17:25]
         with suppress(ValueError):
             return date.fromisoformat(text)
-        raise InputError(f"{self.name or self.identity} gives no usable date; fetch it again.")
+        raise BrokenFileError(f"{self.name or self.identity} gives no usable date; fetch it again.")
 
     @property
     def time(self) -> datetime | None:
@@ -120,7 +125,9 @@ class _Metadata:
         if (text := self.get(key, group)) is None:
             return None
         if not re.fullmatch(r"[-+]?\d{1,9}(\.\d{0,20})?([eE][-+]?0*1?\d)?", text):
-            raise InputError(f"{self.name} gives {key} as {text[:20]!r}; fetch the file again.")
+            raise BrokenFileError(
+                f"{self.name} gives {key} as {text[:20]!r}; fetch the file again."
+            )
         return float(text)
 
     def factors(self, quantity: str, band: str, group: str = "") -> tuple[float, float] | None:
@@ -159,7 +166,7 @@ class _Metadata:
                 factor = math.pi * distance**2 / (irradiance * sun)
                 return Scale(sensors.TOP_OF_ATMOSPHERE, radiance[0] * factor, radiance[1] * factor)
         if radiance is None:
-            raise InputError(f"{self.name} has no scale for band {key}; fetch the file again.")
+            raise BrokenFileError(f"{self.name} has no scale for band {key}; fetch the file again.")
         return Scale("radiance", *radiance)
 
 
@@ -192,11 +199,13 @@ def _band_names(place: str, endings: Iterable[str], mtl: _Metadata) -> dict[str,
     """The endings of band files, by the band's code. Level-2 is taken where both levels are there."""
     names = sorted(filter(None, map(_BAND.fullmatch, endings)), key=lambda name: int(name[2]))
     if not names:
-        raise InputError(f"{place} has no band files; put them beside its metadata.")
+        raise IncompleteError(f"{place} has no band files; put them beside its metadata.")
     names, known = (
         [name for name in names if name[1]] or names,
         landsat_sensor(mtl.identity).meanings,
     )
     if not (bands := {code: name for name in names if (code := f"B{int(name[2])}") in known}):
-        raise InputError(f"{place} has no band of Landsat {mtl.mission}; check its file names.")
+        raise UnsuitableError(
+            f"{place} has no band of Landsat {mtl.mission}; check its file names."
+        )
     return bands

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from rsclust.core.dates import date_in, parse_date
-from rsclust.core.errors import InputError
+from rsclust.core.errors import UnclearError, UnsuitableError
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
 from rsclust.readers import sensors
@@ -102,9 +102,9 @@ class LaidOut(ProductSource, frozen=True):
             code = member.place.stem[len(stem) + 1 :].upper()
             files[match[1] if (match := re.fullmatch(naming.band, code)) else code] = member
         if not (item := sensor.item(stem, files)).assets:
-            raise InputError(f"{stem} has no band of {sensor.title}; check its file names.")
+            raise UnsuitableError(f"{stem} has no band of {sensor.title}; check its file names.")
         if not (day := parse_date(day_text)):
-            raise InputError(f"{stem} has no usable date in its name; check its file names.")
+            raise UnsuitableError(f"{stem} has no usable date in its name; check its file names.")
         return item._replace(files=[m.container for m in members], day=day, title=naming.title)
 
 
@@ -141,7 +141,7 @@ class PlanetScope(ProductSource, frozen=True):
         with closing(open_raster(image.gdal_path)) as file:
             sensor = sensors.PLANETSCOPE.get(file.count)
         if sensor is None:
-            raise InputError(
+            raise UnclearError(
                 f"{name} has {file.count} bands, not PlanetScope's 4 or 8; say what they are with "
                 "--band-names."
             )

@@ -13,7 +13,14 @@ import numpy as np
 import rasterio
 
 from rsclust.core.bands import Band
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    BrokenFileError,
+    InputError,
+    OptionError,
+    UnsuitableError,
+    read_failure,
+    warning,
+)
 from rsclust.core.limits import MIB
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.gdal import GDAL_ERRORS
@@ -62,7 +69,7 @@ class NisarSource(Source, frozen=True):
                     layers = _gcov_layers(entry)
                     found += [cls(entry.path, (entry.path,), layers)] if layers else []
                 except InputError as error:
-                    found.append(Unreadable(entry.address, (entry.path,), str(error)))
+                    found.append(Unreadable(entry.address, (entry.path,), error.note))
         return found
 
     def describe(self, options: ReaderOptions) -> list[Item]:
@@ -70,7 +77,9 @@ class NisarSource(Source, frozen=True):
         powers = tuple(f"/{channel * 2}" for channel in _CHANNELS)
         groups = sorted({os.path.dirname(name) for name in self.layers if name.endswith(powers)})
         if not groups:
-            raise InputError(f"{self.place} holds no power term, such as HHHH; fetch it again.")
+            raise BrokenFileError(
+                f"{self.place} holds no power term, such as HHHH; fetch it again."
+            )
         group, *others = groups
         present = {os.path.basename(n) for n in self.layers if os.path.dirname(n) == group}
         terms = _FOUR_BY_FOUR if "VHVH" in present else _SYMMETRISED
@@ -87,7 +96,7 @@ class NisarSource(Source, frozen=True):
         if not (grid := rasters[0].grid).crs or any(raster.grid != grid for raster in rasters):
             for raster in rasters:
                 raster.close()
-            raise InputError(
+            raise UnsuitableError(
                 f"The layers of {self.place} do not share a map grid; use the product as delivered."
             )
         if mask:
@@ -97,12 +106,12 @@ class NisarSource(Source, frozen=True):
 
     def _matrix(self, group: str, terms: Sequence[str], options: ReaderOptions) -> Item:
         if options.matrix not in (None, "C3"):
-            raise InputError(
+            raise OptionError(
                 f"--matrix must be C3 for {self.place}, a covariance matrix; leave it out."
             )
         degrees, notes = options.phase_correction, []
         if degrees and terms == _SYMMETRISED:
-            raise InputError(
+            raise OptionError(
                 f"{self.place} has HV and VH averaged, so a phase correction of {degrees:g} degrees "
                 "cannot be made; use the 4 x 4 product, or give --phase-correction 0."
             )
@@ -122,7 +131,7 @@ class NisarSource(Source, frozen=True):
 
     def _powers(self, group: str, present: Collection[str], options: ReaderOptions) -> Item:
         if options.matrix or options.phase_correction is not None:
-            raise InputError(
+            raise OptionError(
                 f"{'--matrix' if options.matrix else '--phase-correction'} is for a quad-pol matrix, "
                 f"and {self.place} is read as powers without phase; leave it out."
             )
@@ -168,7 +177,7 @@ def _gcov_layers(entry: InputPath) -> tuple[str, ...]:
     """The images of a GCOV, and none for an HDF5 file that is not NISAR's."""
     by_name = os.path.basename(entry.address).upper().startswith("NISAR_")
     if entry.is_remote and by_name:
-        raise InputError(f"{entry.address} is a NISAR product on a server; download it first.")
+        raise UnsuitableError(f"{entry.address} is a NISAR product on a server; download it first.")
     if not os.path.isfile(entry.path):
         return ()
     try:
@@ -176,11 +185,13 @@ def _gcov_layers(entry: InputPath) -> tuple[str, ...]:
             variables = dataset.subdatasets
     except GDAL_ERRORS:
         if by_name:
-            raise InputError(f"{entry.path} is truncated or damaged; fetch it again.") from None
+            raise read_failure(
+                entry.path, f"{entry.path} is truncated or damaged; fetch it again."
+            ) from None
         return ()
     layers = [match for name in variables if (match := _LAYER.fullmatch(name))]
     if layers and (kind := layers[0][2]) != "GCOV":
-        raise InputError(
+        raise UnsuitableError(
             f"{entry.path} is a NISAR {kind} product, and only GCOV is read; "
             "get the GCOV of the same frame."
         )

@@ -10,7 +10,12 @@ from typing import Literal
 import numpy as np
 
 from rsclust.core.bands import Band
-from rsclust.core.errors import InputError
+from rsclust.core.errors import (
+    BrokenFileError,
+    IncompleteError,
+    MismatchError,
+    UnsuitableError,
+)
 from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_METADATA_BYTES
 from rsclust.core.polarimetry import ELEMENTS
@@ -54,7 +59,7 @@ def require_one_product(paths: Sequence[Path], chosen: dict[str, Path]) -> None:
         for name in element_files([path]):
             stem, other = (file.stem.removesuffix(".bin") for file in (chosen[name], path))
             if path.parent != chosen[name].parent or (stem != other and len(stem) > len(name)):
-                raise InputError(
+                raise MismatchError(
                     f"{path} and {chosen[name]} are both {name}, and matrices of several dates or "
                     "products must not be mixed; list the files of one, or give a folder for each."
                 )
@@ -98,7 +103,7 @@ def polsar_folder(path: Path) -> Path:
 
 def which_matrix(present: Collection[str], name: str, asked: str | None = None) -> str:
     if any("4" in element for element in present):
-        raise InputError(f"{name} holds a 4 x 4 matrix; convert it to T3 or C3 first.")
+        raise UnsuitableError(f"{name} holds a 4 x 4 matrix; convert it to T3 or C3 first.")
     letters = {element[0] for element in present}
     quad = any("3" in element for element in present)
     by_letter = {"T": "T3", "C": "C3" if quad else "C2", "s": "S2"}
@@ -107,9 +112,11 @@ def which_matrix(present: Collection[str], name: str, asked: str | None = None) 
         if set(ELEMENTS[matrix]) <= set(present):
             return matrix
     if not candidates:
-        raise InputError(f"{name} holds no T3, C3, C2 or S2 elements; export the matrix first.")
+        raise UnsuitableError(
+            f"{name} holds no T3, C3, C2 or S2 elements; export the matrix first."
+        )
     missing = [element for element in ELEMENTS[candidates[0]] if element not in present]
-    raise InputError(
+    raise IncompleteError(
         f"{name} lacks {', '.join(missing)} of its {candidates[0]} matrix; restore or export it "
         "again."
     )
@@ -205,7 +212,7 @@ def _read_config(path: Path) -> tuple[Grid | None, str | None]:
         return None, None
     sides = [config.get(key, "") for key in ("nrow", "ncol")]
     if not all(side.isdecimal() and len(side) < 9 and int(side) for side in sides):
-        raise InputError(f"{path} gives no usable Nrow and Ncol; correct them.")
+        raise BrokenFileError(f"{path} gives no usable Nrow and Ncol; correct them.")
     return Grid(int(sides[0]), int(sides[1])), _CHANNELS.get(config.get("polartype", ""))
 
 
@@ -214,7 +221,7 @@ def _open_element(path: Path, size: Grid | None, stored: np.dtype) -> Raster:
         return open_raster(str(path))
     if not any(header.is_file() for header in (path.with_suffix(".hdr"), Path(f"{path}.hdr"))):
         if size is None:
-            raise InputError(
+            raise IncompleteError(
                 f"{path} has neither a header nor a config.txt to give its size; add one."
             )
         return RawFile(path, Grid(size.height, size.width), stored)
@@ -229,7 +236,7 @@ def _open_element(path: Path, size: Grid | None, stored: np.dtype) -> Raster:
 
 def _require_size(raster: Raster, expected: Grid, authority: str) -> None:
     if raster.grid.window != expected.window:
-        raise InputError(
+        raise BrokenFileError(
             f"{raster.name} has {raster.grid.height} x {raster.grid.width} pixels, but {authority} "
             f"says {expected.height} x {expected.width}; correct the one that is wrong."
         )
@@ -240,7 +247,7 @@ def _shared_grid(rasters: Sequence[Raster]) -> Grid:
     placed = [raster for raster in rasters if real_placement(raster.grid).is_placed]
     for raster in placed[1:]:
         if pixel_offset(placed[0].grid, raster.grid) != (0, 0):
-            raise InputError(
+            raise MismatchError(
                 f"{raster.name} is not on the grid of {placed[0].name}; export them together."
             )
     return real_placement((placed or rasters)[0].grid)

@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from rsclust.core.dates import date_in
-from rsclust.core.errors import BusyError, InputError, RemoteError
+from rsclust.core.errors import BusyError, IncompleteError, InputError, RemoteError
 from rsclust.core.urls import absolute, is_remote
 from rsclust.formats.listing import Member, folder_members
 from rsclust.formats.raster.base import Raster
@@ -178,13 +178,13 @@ def _without_bands(left: dict[str, InputPath], metadata: re.Pattern[str]) -> Ite
     for entry in (left[path] for path in left if _named(path, metadata)):
         if entry.named and os.path.isfile(entry.path):
             error = f"{entry.path} has no band files beside it; put them in its folder."
-            yield Unreadable(entry.path, (entry.path,), error)
+            yield Unreadable(entry.path, (entry.path,), IncompleteError(error).note)
         elif entry.is_remote:
             error = (
                 f"{entry.address} is only metadata, and a server's folder cannot be searched; "
                 "give the URLs of the band files too."
             )
-            yield Unreadable(entry.address, (entry.path,), error)
+            yield Unreadable(entry.address, (entry.path,), IncompleteError(error).note)
 
 
 def _choosing(item: Item, listed: Sequence[str]) -> Item:

@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rsclust.core.bands import meaning_of, only_sentinel2_has
 from rsclust.core.dates import date_in
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import BrokenFileError, IncompleteError, InputError, warning
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
 from rsclust.readers.product import ProductSource, coarser_copy, holds_reflectance
@@ -152,7 +152,7 @@ class Sentinel2(ProductSource, frozen=True):
         images = sorted(filter(None, map(_image, members)), key=lambda image: -image.metres)
         files, copies = _by_code(images, _first(members, _CLOUD_RASTER), options.resolution)
         if not copies:
-            raise InputError(f"{place} has no band files; fetch the product again.")
+            raise IncompleteError(f"{place} has no band files; fetch the product again.")
         metadata = _first(members, _METADATA)
         described = metadata or _first(members, _TILE_METADATA)
         text = described.text() if described else ""
@@ -271,7 +271,7 @@ def _in_metadata(member: Member) -> _Factors:
             raise ValueError("its scale is out of range")
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         damage = f"{member.address} is damaged ({error})"
-        raise InputError(f"{damage}; fetch the product again.") from None
+        raise BrokenFileError(f"{damage}; fetch the product again.") from None
     return _Factors(divisor, offsets)
 
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError, IncompleteError, InputError, UnsuitableError
 from rsclust.core.grid import ControlPoint, Grid
 from rsclust.formats.crs import WGS84, user_crs
 from rsclust.formats.raster.file import RasterFile, open_raster
@@ -43,7 +43,7 @@ class Dimap:
         }
 
     def _damaged(self, cause: object) -> InputError:
-        return InputError(f"{self.path} is damaged ({cause}); write the product again.")
+        return BrokenFileError(f"{self.path} is damaged ({cause}); write the product again.")
 
     def _numbers(self, element: ElementTree.Element, key: str, count: int = 1) -> list[float]:
         with suppress(ValueError):
@@ -123,7 +123,7 @@ def _unit(text: str | None) -> str | None:
 
 def data_folder(dim: Path) -> Path:
     if not (folder := dim.with_suffix(".data")).is_dir():
-        raise InputError(f"{dim} needs its folder {folder} beside it; copy both.")
+        raise IncompleteError(f"{dim} needs its folder {folder} beside it; copy both.")
     return folder
 
 
@@ -139,12 +139,14 @@ def open_product_bands(dim: Path) -> tuple[list[RasterFile], list[str]]:
     dimap, folder = Dimap(dim), data_folder(dim)
     names = [name for name, info in dimap.bands.items() if info.findtext("VIRTUAL_BAND") != "true"]
     if not names:
-        raise InputError(f"{dim} lists no stored band; write the product again.")
+        raise BrokenFileError(f"{dim} lists no stored band; write the product again.")
     files = [open_raster(str(folder / f"{Path(name).name}.img")) for name in names]
     grid = dimap.placed(files[0].grid)
     for name, file in zip(names, files, strict=True):
         if file.grid.window != grid.window:
-            raise InputError(f"The bands of {dim} differ in size; resample the product in SNAP.")
+            raise UnsuitableError(
+                f"The bands of {dim} differ in size; resample the product in SNAP."
+            )
         dimap.describe(file, [name])
         file.grid, file.variable, file.name = grid, name, str(dim)
         file.files = [*file.files, str(dim)]

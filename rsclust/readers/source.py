@@ -12,7 +12,7 @@ from msgspec import Struct
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
 from rsclust.core.dates import date_in, date_in_folders
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, Note
 from rsclust.core.grid import Grid
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
@@ -269,9 +269,9 @@ class Gathered(Source, frozen=True):
 class Unreadable(Source, frozen=True):
     """It fails when it is opened, so in a batch it costs only its own tile."""
 
-    error: str
+    error: Note
 
     options = None
 
     def describe(self, options: ReaderOptions) -> list[Item]:
-        raise InputError(self.error)
+        raise InputError.of(self.error)

@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, LimitError, OptionError, UnsuitableError, read_failure
 from rsclust.core.limits import MAX_BATCH_INPUTS, MAX_TABLE_BYTES
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.formats.listing import ARCHIVE_SUFFIXES
@@ -82,7 +82,7 @@ class Search(NamedTuple):
         try:
             names = sorted(n for n in os.listdir(folder) if not n.startswith((".", "__MACOSX")))
         except OSError as error:
-            yield Unreadable(str(folder), (str(folder),), str(error))
+            yield Unreadable(str(folder), (str(folder),), read_failure(folder, str(error)).note)
             return
         _require_few_enough(len(names))
         entries = [InputPath(str(folder / name), named=False) for name in names]
@@ -114,7 +114,7 @@ def _by_home(inputs: Sequence[str]) -> dict[str, list[InputPath]]:
     given: dict[str, str] = {}
     for entry in map(InputPath, map(absolute, _with_lists(inputs))):
         if given.setdefault(entry.address, entry.path) != entry.path:
-            raise InputError(
+            raise UnsuitableError(
                 f"{entry.address} is given with two queries, and a batch tells its tiles apart "
                 "without them; map each on its own."
             )
@@ -124,7 +124,7 @@ def _by_home(inputs: Sequence[str]) -> dict[str, list[InputPath]]:
 
 def _require_few_enough(count: int) -> None:
     if count > MAX_BATCH_INPUTS:
-        raise InputError(f"There are over {MAX_BATCH_INPUTS:,} inputs; map one region at a time.")
+        raise LimitError(f"There are over {MAX_BATCH_INPUTS:,} inputs; map one region at a time.")
 
 
 def _home(entry: InputPath) -> str:
@@ -162,7 +162,7 @@ def _with_lists(inputs: Sequence[str]) -> Iterator[str]:
     for path in inputs:
         name, remote = address(path), is_remote(path)
         if not remote and ("://" in path or path.startswith("/vsi")):
-            raise InputError(f"A batch reads files, folders and URLs; give {path} as one of them.")
+            raise OptionError(f"A batch reads files, folders and URLs; give {path} as one of them.")
         if not is_list(path):
             yield path
             continue
@@ -173,7 +173,9 @@ def _with_lists(inputs: Sequence[str]) -> Iterator[str]:
                 yield entry
             elif remote:  # A list on a server cannot name this machine's files.
                 if not is_remote(url := urljoin(path.removeprefix("/vsicurl/"), entry)):
-                    raise InputError(f"{name} lists {entry}, which is no URL; list whole URLs.")
+                    raise UnsuitableError(
+                        f"{name} lists {entry}, which is no URL; list whole URLs."
+                    )
                 yield url
             else:
                 beside = os.path.join(os.path.dirname(path), entry)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rsclust.core.errors import InputError, RsclustError
+from rsclust.core.errors import InstallError, SetupError, WorkerError
 from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.version import __version__
 from rsclust.formats.raster.gdal import configure_thread
@@ -34,7 +34,7 @@ def cluster_at(address: str, shared: Path | None) -> Iterator["DaskCluster"]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError(
+        raise InstallError(
             "--scheduler needs Dask; install rsclust with its extra, .[dask]."
         ) from None
     # These narrate every lost worker and cancelled job, which --quiet must not print.
@@ -43,21 +43,21 @@ def cluster_at(address: str, shared: Path | None) -> Iterator["DaskCluster"]:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError):
-        raise RsclustError(
+        raise WorkerError(
             f"No Dask scheduler answers at {address}; check the address and that it runs."
         ) from None
     with client:
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
-            raise RsclustError(
+            raise WorkerError(
                 f"The scheduler at {address} has no worker; start `dask worker`."
             ) from None
         _check_machines(client, address, shared)
         try:
             yield DaskCluster(client)
         except (CancelledError, KilledWorker, ConnectionError) as error:
-            raise RsclustError(
+            raise WorkerError(
                 f"The cluster at {address} lost a job ({type(error).__name__}); check it, then run "
                 "again, a batch with --resume."
             ) from None
@@ -119,10 +119,10 @@ def _check_machines(client: Any, address: str, shared: Path | None) -> None:
     machines |= {f"worker at {at}": found for at, found in client.run(installed).items()}
     for machine, found in machines.items():
         if found != f"rsclust {__version__}":
-            raise RsclustError(f"The {machine} has {found}; install rsclust {__version__} there.")
+            raise SetupError(f"The {machine} has {found}; install rsclust {__version__} there.")
     seen = client.run(os.path.exists, shared) if shared else {}
     if blind := [at for at, sees in seen.items() if not sees]:
-        raise RsclustError(
+        raise SetupError(
             f"The worker at {blind[0]} cannot see {shared}; mount the inputs and any --out-dir at "
             "the same paths on every machine."
         )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block, Status
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, MissingInputError
 from rsclust.core.grid import Window
 from rsclust.core.objects import is_array, is_frame
 from rsclust.core.urls import address
@@ -42,7 +42,7 @@ def map_paths(maps: Inputs, role: str = "map") -> list[str]:
         elif found := Search(False, (), finished_rasters).tiles([path]):
             paths += [tile.source.paths[0] for tile in found]
         else:
-            raise InputError(f"{path} holds no class map; give a map or a batch's folder.")
+            raise MissingInputError(f"{path} holds no class map; give a map or a batch's folder.")
     return paths
 
 

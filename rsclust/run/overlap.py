@@ -6,7 +6,7 @@ from datetime import date
 from itertools import count
 from pathlib import Path, PurePath
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import OptionError, ResumeError, UnclearError, warning
 from rsclust.core.wording import some_of
 from rsclust.formats.raster.geotiff import OutputLayout, mosaic_xml
 from rsclust.readers.source import Source, Unreadable
@@ -53,13 +53,13 @@ def _is_series(source: Source) -> bool:
 
 def _require_dates(sources: Sequence[Source], days: Sequence[date | None]) -> None:
     if any(map(_is_series, sources)):
-        raise InputError(
+        raise OptionError(
             "--overlap newest is for maps of one date each, and these are of a series; leave it "
             "out, or give --overlap first."
         )
     pairs = zip(sources, days, strict=True)
     if undated := [s.place for s, day in pairs if not (day or isinstance(s, Unreadable))]:
-        raise InputError(
+        raise UnclearError(
             f"--overlap newest finds no date for {some_of([PurePath(p).name for p in undated])}; "
             "put one such as 2024-06-30 in each name."
         )
@@ -71,7 +71,7 @@ def _date_kept_maps(folder: BatchFolder, given: set[str]) -> None:
     for tile in (t for t in tiles if t.output_bytes and folder.edits(t) is not None):
         tile.date = tile.date or Source(tile.output, ()).day
         if not tile.date:
-            raise InputError(
+            raise ResumeError(
                 f"--overlap newest finds no date for the earlier map {folder.path / tile.output}; "
                 "delete it, or write to another folder."
             )

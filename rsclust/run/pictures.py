@@ -11,7 +11,7 @@ import numpy as np
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values
 from rsclust.core.colours import stretch, stretch_limits
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OverlapError
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.legend import MAX_CODE, Legend
 from rsclust.core.polarimetry import matrix_dates
@@ -144,7 +144,7 @@ def pictures_with(imagery: str | None, thumbnail: Thumbnail, workers: Workers) -
     with _open(imagery) as scene:
         planes, valid = _sampled(scene, thumbnail, workers)
         if not valid.any():
-            raise InputError(
+            raise OverlapError(
                 f"--imagery {scene.name} has no valid pixel on the map's ground; give a scene "
                 "that covers the map, or leave it out."
             )

@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import IO, Any, TypeVar
 
-from rsclust.core.errors import InputError, RsclustError
+from rsclust.core.errors import InputError, WorkerError
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
 from rsclust.core.urls import is_remote
 from rsclust.core.version import __version__
@@ -135,7 +135,7 @@ class _Process:
                 _send(self._jobs, job)
                 return pickle.load(self._answers)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise RsclustError(
+            raise WorkerError(
                 "A worker process crashed or was killed, perhaps for lack of memory; add --resume "
                 "to continue, with --threads 1 if it happens again."
             ) from None

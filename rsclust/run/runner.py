@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rsclust.core.errors import InputError, Level
+from rsclust.core.errors import InputError, Level, OptionError
 from rsclust.core.grid import Grid, Window
 from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.publish import Publication, publishing
@@ -105,7 +105,7 @@ def _with_moves(report: Any, publication: Publication) -> Any:
 def _to_file(operation: Operation, pool: ScenePool) -> Any:
     output, engine = operation.job[Output], pool.engine
     if output.output is None:
-        raise InputError("There is nowhere to write; add -o MAP.tif or --out-dir DIR.")
+        raise OptionError("There is nowhere to write; add -o MAP.tif or --out-dir DIR.")
     rasters = [_geotiff_path(path) for path in (output.output, *operation.layers)]
     records = Records(f"{rasters[0].with_suffix('')}.")
     with pool[0].open(operation.open) as scene:
@@ -144,7 +144,7 @@ def _to_file(operation: Operation, pool: ScenePool) -> Any:
 
 def _geotiff_path(text: str) -> Path:
     if Path(text).suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"{text} would be a GeoTIFF; give it a name that ends in .tif.")
+        raise OptionError(f"{text} would be a GeoTIFF; give it a name that ends in .tif.")
     return Path(text)
 
 

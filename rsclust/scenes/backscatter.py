@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import backscatter_dates, scale_in
 from rsclust.core.bands import Band, Scale, list_names
 from rsclust.core.block import Block, Status, flag, physical_values
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import OptionError, UnclearError, UnsuitableError, warning
 from rsclust.core.grid import Window
 from rsclust.scenes.fill.survey import border_noise_notes, survey
 from rsclust.scenes.plan import Plan, RadarScales
@@ -127,13 +127,13 @@ def _scale_of(
     """The scale of one date's channels, and the grounds for it. `usual` is a model's."""
     negative = _looks_like_db(values[0])
     if negative and np.median(values) < -_WIDEST_DB:
-        raise InputError(
+        raise UnsuitableError(
             f"{name} holds about {np.median(values):.0f} in {list_names(bands)}, which is no "
             "backscatter; declare its scale factor, or leave that value out with --nodata."
         )
     if asked := scale_in(reading.radar or ""):
         if negative and asked != "dB":
-            raise InputError(f"{name} is largely negative, so it is not {asked}; use --radar db.")
+            raise OptionError(f"{name} is largely negative, so it is not {asked}; use --radar db.")
         return asked, "as asked"
     if stated and negative == (stated == "dB"):
         return stated, "by its name or unit"
@@ -153,7 +153,7 @@ def _linear_scale(
         return "power", "guessed from its name; --radar overrides"
     if not stated and usual and usual != "dB":
         return usual, _AS_FITTED
-    raise InputError(
+    raise UnclearError(
         f"{name} has backscatter in {list_names(bands)}, on a scale that its values do not show; "
         "add --radar power, amplitude or db (or, if it is no radar, other --band-names)."
     )
@@ -169,7 +169,7 @@ def _require_fitted_order(
         if plane.size and not band.meaning and fitted[band.number].meaning
     }
     if len(levels) == 2 and levels[True] > levels[False]:
-        raise InputError(
+        raise UnclearError(
             f"The channels of {name} have no names, and do not look like the model's "
             f"{list_names(list(fitted.values()))} in that order; name them with --band-names."
         )

@@ -22,7 +22,15 @@ from rsclust.core.bands import (
     with_sentinel2_meanings,
 )
 from rsclust.core.dates import layer_words
-from rsclust.core.errors import InputError
+from rsclust.core.errors import (
+    BandError,
+    InputError,
+    LimitError,
+    MismatchError,
+    ModelError,
+    OptionError,
+    UnsuitableError,
+)
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.wording import first_few
@@ -71,7 +79,7 @@ def renamed(bands: list[Band], reading: Reading) -> list[Band]:
     """The bands under any `--band-names`, with the meanings that their names give."""
     if (names := reading.band_names) and bands:
         if len(names) != len(bands) or not all(names):
-            raise InputError(f"--band-names needs one name for each of the {len(bands)} bands.")
+            raise OptionError(f"--band-names needs one name for each of the {len(bands)} bands.")
         pairs = zip(bands, names, strict=True)
         bands = [
             replace(band, name=name, named=True, meaning=meaning_of(name)) for band, name in pairs
@@ -103,7 +111,7 @@ def pick_bands(
     offered, asked = [asset.band for asset in assets], request.reading.bands
     chosen = (listed or choose_bands(asked, offered, name)) if asked else list(range(len(offered)))
     if len(chosen) > MAX_BANDS:
-        raise InputError(f"{name} has more than {MAX_BANDS:,} bands; choose some with --bands.")
+        raise LimitError(f"{name} has more than {MAX_BANDS:,} bands; choose some with --bands.")
     if request.bands:
         return _fitted_bands(offered, chosen, request, name)
     if request.needs:
@@ -129,7 +137,7 @@ def _fitted_bands(
         return positions
     if len(chosen) == len(wanted):
         return chosen
-    raise InputError(
+    raise BandError(
         f"{name} gives {len(chosen)} bands but the model needs {len(wanted)} "
         f"({list_names(wanted)}); say which they are with --bands."
     )
@@ -162,12 +170,12 @@ def require_measurements(assets: Sequence[Asset]) -> None:
             band, how = (
                 (f"Band {asset.number} of ", " with --bands") if file.count > 1 else ("", "")
             )
-            raise InputError(
+            raise UnsuitableError(
                 f"{band}{file.name} holds class codes (it has a palette or class names), which are "
                 f"not measurements; leave it out{how}."
             )
         if asset.refusal and len(assets) > 1:
-            raise InputError(asset.refusal)
+            raise OptionError(asset.refusal)
 
 
 def require_fitted_kind(scene: Scene, request: Request) -> None:
@@ -183,7 +191,7 @@ def require_same_quantities(
     known = ("surface reflectance", "top-of-atmosphere reflectance", "radiance", "kelvin", "counts")
     for have, want in zip(found, wanted, strict=False):
         if have.unit != want.unit and have.unit in known and want.unit in known:
-            raise InputError(
+            raise MismatchError(
                 f"{name} holds {have.unit} and {other} has {want.unit}; use products of one level."
             )
 
@@ -207,7 +215,7 @@ def _position_notes(scene: Scene, request: Request) -> list[str]:
     pairs = [pair for pair in zip(scene.bands, request.bands, strict=False) if _by_position(*pair)]
     for have, want in pairs:
         if any(_seems(have, other) for _, other in pairs) and not _seems(have, want):
-            raise InputError(
+            raise BandError(
                 f"Band {have.name} of {scene.name} does not seem to be the model's {want.name}; say "
                 f"which bands stand for {list_names(request.bands)} with --bands."
             )
@@ -234,7 +242,7 @@ def _require_scaled(scene: Scene, request: Request) -> None:
     have, want = scene.bands[0], request.bands[0]
     counts = scene.dtype.kind != "f" and have.scale == 1 and not have.alias
     if counts and want.alias == have.name and want.unit == "reflectance" and want.scale != 1:
-        raise InputError(
+        raise ModelError(
             f"The model is for Sentinel-2 reflectance, and nothing shows {scene.name} to be from "
             "Sentinel-2; give the folder its product's name (S2A_...), or fit again."
         )
@@ -243,7 +251,7 @@ def _require_scaled(scene: Scene, request: Request) -> None:
 def _require_same_matrix(scene: Scene, request: Request) -> None:
     dates = matrix_dates(scene.bands), matrix_dates(request.bands)
     if all(dates) and dates[0] != dates[1]:
-        raise InputError(
+        raise ModelError(
             f"The number of dates is {dates[0]} in {scene.name} and was {dates[1]} in the model's "
             "fit; give as many."
         )
@@ -256,6 +264,6 @@ def _require_same_matrix(scene: Scene, request: Request) -> None:
     if found == fitted == "C2" and all(channels):  # Dual-pol data come as several pairs.
         found, fitted = channels
     if found != fitted:
-        raise InputError(
+        raise ModelError(
             f"{scene.name} holds {found} data but the model is for {fitted}; fit a new model."
         )

@@ -10,7 +10,14 @@ import numpy as np
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, can_hold, flag
 from rsclust.core.colours import coloured
-from rsclust.core.errors import EmptySceneError, InputError, warning
+from rsclust.core.errors import (
+    EmptySceneError,
+    InputError,
+    LimitError,
+    MismatchError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.grid import Window, WindowIndex, part_of
 from rsclust.core.legend import MAX_CODE, Legend, MapClass
 from rsclust.core.limits import MAX_CLASSES, MAX_SCENE_SIDE
@@ -70,7 +77,7 @@ def share_collar(tiles: Sequence[Described]) -> bool:
 
 def require_one_model(models: Collection[str | None], maps: str) -> None:
     if len(models) > 1:
-        raise InputError(
+        raise MismatchError(
             f"{maps} come from different models, whose codes differ in meaning; give each set on "
             "its own."
         )
@@ -184,7 +191,7 @@ class ClassMap(Scene):
         """The codes that are present or, in one of our maps, named."""
         codes = sorted({*present, *(self.names if self.tags else ())} - {self.missing})
         if len(codes) > MAX_CLASSES:
-            raise InputError(
+            raise LimitError(
                 f"{self.name} has more than {MAX_CLASSES:,} distinct values, the limit for classes; "
                 "check that it is a class map."
             )
@@ -208,7 +215,9 @@ class _Tile(RasterScene):
     def __init__(self, file: Raster, reading: MapReading | Reading) -> None:
         alpha = true_alpha(file) if isinstance(file, RasterFile) else None
         if file.count - bool(alpha) != 1:
-            raise InputError(f"{file.name} has {file.count} bands; give a one-band class raster.")
+            raise UnsuitableError(
+                f"{file.name} has {file.count} bands; give a one-band class raster."
+            )
         self.names, self.colours = map_names(file)
         nodata, self._search = reading.nodata, not reading.no_fill_search
         self._declared = None if nodata == "none" and _is_code(file.nodata[0]) else file.nodata[0]
@@ -246,7 +255,7 @@ class _Tile(RasterScene):
             for value in np.unique(values[wrong]).tolist():
                 if not (self._search and value in _FILLS):
                     remedy = "declare it as nodata if it is that"
-                    raise InputError(
+                    raise UnsuitableError(
                         f"{self.name} holds the value {value:g}, but class codes are whole numbers "
                         f"from 0 to {MAX_CODE}; {'it is not a class map' if value % 1 else remedy}."
                     )
@@ -278,7 +287,7 @@ def _laid_out(name: str, tiles: Sequence[_Tile]) -> tuple[Window, list[Window]]:
     require_one_model({t.file.own_tags.get(MODEL_TAG) for t in tiles}, f"The maps ({name})")
     whole, covered = reduce(Window.union, windows), sum(window.size for window in windows)
     if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 1000 * covered:
-        raise InputError(f"The maps ({name}) lie far apart; give each on its own.")
+        raise MismatchError(f"The maps ({name}) lie far apart; give each on its own.")
     return whole, [window.moved(-whole.top, -whole.left) for window in windows]
 
 
@@ -300,7 +309,7 @@ def _windows(tiles: Sequence[Scene]) -> list[Window]:
     members, windows = next((g for g in groups if 0 in g.members), ([0], [tiles[0].grid.window]))
     if len(members) < len(tiles):
         other = tiles[min(set(range(len(tiles))) - set(members))]
-        raise InputError(
+        raise MismatchError(
             f"{other.name} is not on the pixel grid of {tiles[0].name}; give the tiles of one grid "
             "at a time, such as each mosaic VRT of a batch."
         )

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import PurePath
 
 from rsclust.core.bands import Band
-from rsclust.core.errors import InputError
+from rsclust.core.errors import UnsuitableError
 from rsclust.core.urls import is_remote
 from rsclust.formats.raster.file import open_raster
 from rsclust.scenes.class_map import is_class_map
@@ -25,14 +25,18 @@ def confidence_files(name: str, maps: Sequence[str]) -> list[str]:
 
 def open_confidence(paths: Sequence[str], scene: Scene) -> Scene:
     if is_class_map(paths[0]):
-        raise InputError(f"{paths[0]} is a class map; give --confidence the layer of confidence.")
+        raise UnsuitableError(
+            f"{paths[0]} is a class map; give --confidence the layer of confidence."
+        )
     with ExitStack() as stack:
         tiles: list[Scene] = []
         for path in paths:
             file = open_raster(path)
             stack.callback(file.close)
             if file.count != 1:
-                raise InputError(f"{file.name} has {file.count} bands; --confidence takes one.")
+                raise UnsuitableError(
+                    f"{file.name} has {file.count} bands; --confidence takes one."
+                )
             nodata = [value for value in file.nodata[:1] if value is not None]
             tiles.append(RasterScene(file, [1], [Band("confidence")], [nodata], None))
             tiles[-1].release_handles()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rsclust.core.dates import date_in, name_words, without_dates
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, LimitError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.objects import InMemory, is_array
@@ -177,7 +177,7 @@ def batch_tiles(
         note = "Band files were gathered by tile and date; --dates none maps each alone."
         return _sorted([*_by_date(cube), *cube.others]), [note]
     if not asked and len(cube.days) > MAX_BANDS:
-        raise InputError(f"The cube has over {MAX_BANDS:,} dates; give a --period.")
+        raise LimitError(f"The cube has over {MAX_BANDS:,} dates; give a --period.")
     tiles, notes = _series(cube, named)
     size = f"{len(cube.tiles):,} {'tiles' if len(cube.tiles) > 1 else 'tile'}"
     note = f"A cube of {size} on {len(cube.days):,} dates, with a map for each tile."

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rsclust.core.bands import name_key
-from rsclust.core.errors import InputError
+from rsclust.core.errors import MismatchError, OptionError
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.limits import MAX_SCENE_SIDE
 from rsclust.formats.crs import (
@@ -58,11 +58,13 @@ def covering_grid(inputs: Sequence[Placed]) -> Grid:
     whole, covered = grid.window, 0
     for other in {other.grid: other for other in inputs}.values():
         if not (other.grid.is_placed and grid.is_placed) and other.grid.window != grid.window:
-            raise InputError(f"{other.name} and {inputs[0].name} need coordinates to be combined.")
+            raise MismatchError(
+                f"{other.name} and {inputs[0].name} need coordinates to be combined."
+            )
         whole = whole.union(own := footprint(other.grid, grid))
         covered += own.size
     if max(whole.shape) > MAX_SCENE_SIDE or whole.size > 50 * covered:
-        raise InputError(
+        raise MismatchError(
             f"{inputs[0].name} and the other inputs lie far apart; map each on its own with "
             "--out-dir."
         )
@@ -85,13 +87,13 @@ def grid_for(assets: Sequence[Asset], request: Request) -> Grid:
 
 def _at_resolution(grid: Grid, resolution: float, whose: str) -> Grid:
     if grid.transform is None:
-        raise InputError("--resolution needs imagery on a map grid; leave it out.")
+        raise OptionError("--resolution needs imagery on a map grid; leave it out.")
     a, b, _, d, e, _ = grid.transform
     factors = float(np.hypot(b, e)) / resolution, float(np.hypot(a, d)) / resolution
     sides = np.multiply(grid.window.shape, factors)
     if max(factors) > 30 or sides.min() < 1 or sides.max() > MAX_SCENE_SIDE:
         unit = "degrees" if grid.crs and parse_crs(grid.crs).is_geographic else "CRS units"
-        raise InputError(
+        raise OptionError(
             f"{whose}--resolution {resolution:g} does not suit pixels of {np.hypot(a, d):.6g} {unit}; "
             "give it in those units."
         )
@@ -103,7 +105,7 @@ def require_placeable(other: Placed, target: Placed) -> None:
     grids = other.grid, target.grid
     if not all(grid.is_placed for grid in grids) and grids[0].window != grids[1].window:
         sizes = [f"{grid.height} x {grid.width}" for grid in grids]
-        raise InputError(
+        raise MismatchError(
             f"{other.name} has {sizes[0]} pixels and {target.name} has {sizes[1]}, and they are not "
             "both georeferenced; give them the same size or their coordinates."
         )
@@ -120,7 +122,7 @@ def require_overlap(other: Placed, targets: Sequence[Placed]) -> None:
         shares.append(covered.overlap(whole).size / max(1, min(covered.size, whole.size)))
         if shares[-1] >= _LEAST_OVERLAP:
             return
-    raise InputError(
+    raise MismatchError(
         f"{other.name} ({grid_extent_text(other.grid)}) overlaps {targets[0].name} "
         f"({grid_extent_text(targets[0].grid)}) by {shares[0]:.0%}, too little to stack them as "
         "bands; join tiles with --composite, or map each with --out-dir."

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LabelError, OptionError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import DrawnStrata, Losses
@@ -202,9 +202,9 @@ def _picked(features: VectorLayer, path: str, settings: Reference, role: str) ->
         return features._replace(notes=[*features.notes, note])
     kept = selected(features, where)
     if not kept.ids:
-        raise InputError(f"No feature of {name} matches --where {where!r}; check its values.")
+        raise LabelError(f"No feature of {name} matches --where {where!r}; check its values.")
     if role == "reference" and is_sample(features) and len(kept.ids) < len(features.ids):
-        raise InputError(
+        raise OptionError(
             f"--where would drop points of the random sample {name}, and so bias its estimates; "
             "assess the whole sample."
         )
@@ -242,7 +242,7 @@ def _place(
         parts, origins = polygons.single_parts(features.geometries[owners])
         areal, dotted = polygons.is_polygon(parts), polygons.is_point(parts)
         if areal.any() and dotted.any():
-            raise InputError(f"{features.name} mixes points and polygons; save them as two files.")
+            raise LabelError(f"{features.name} mixes points and polygons; save them as two files.")
         lines = polygons.is_line(parts)
         if lines.any() and dotted.any():
             doubt = f"Beside its points, the lines of {features.name} are not used"
@@ -254,7 +254,7 @@ def _place(
     usable = len(_distinct(owners))
     labels.extent = extent_text(x, y, features.crs or grid.crs)
     if not usable:
-        raise InputError(f"{features.name} holds no labelled point, line or polygon; add some.")
+        raise LabelError(f"{features.name} holds no labelled point, line or polygon; add some.")
     if isinstance(labels, PolygonLabels):
         outlines = polygons.PixelPolygons(parts, features.crs, grid)
         labels.lay(outlines, keys[owners[outlines.owners]], owners[outlines.owners])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError, LabelsMissError
+from rsclust.core.errors import InputError, LabelError, LabelsMissError
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.tallies import DrawnStrata, Losses
@@ -282,7 +282,7 @@ class JoinedLabels(PlacedLabels):
                 features = features + self.files[number].first
             found.append(np.array([index, self._tables[number][keys], features])[:, ~taken[index]])
             if found[-1][1].max(initial=0) > MAX_CODE:
-                raise InputError(f"{part.name} has codes too high to join others; recode it.")
+                raise LabelError(f"{part.name} has codes too high to join others; recode it.")
             taken[index] = True
             conflicts += disputed
         index, keys, features = np.hstack(found)
@@ -327,13 +327,13 @@ def _completed(files: Sequence[_Listed]) -> list[_Listed]:
                 continue
             earlier, file = name_of.setdefault(code, (name, path))
             if class_key(earlier) != class_key(name):
-                raise InputError(
+                raise LabelError(
                     f"Code {code} is {earlier!r} in {file} and {name!r} in {path}; "
                     "give each class one code and one name."
                 )
             other, file = code_of.setdefault(class_key(name), (code, path))
             if other != code and file != path:
-                raise InputError(
+                raise LabelError(
                     f"The class {name!r} has code {other} in {file} and {code} in {path}; "
                     "give each class one code and one name."
                 )
@@ -356,7 +356,7 @@ def _require_common_terms(files: Sequence[_Listed]) -> None:
     for (named, classes), (coded, others) in itertools.permutations(files, 2):
         names = [entry.name for entry in classes.values() if entry.code is None]
         if names and not (others and all(entry.name for entry in others.values())):
-            raise InputError(
+            raise LabelError(
                 f"{named} has names without codes ({first_few(names, 3)}) and {coded} has codes "
                 "without names, so their classes cannot be matched; give one of them both."
             )

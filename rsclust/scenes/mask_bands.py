@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from rsclust.core.bands import choose_bands, list_names
 from rsclust.core.dates import name_words
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import BandError, InputError, OptionError, UnsuitableError, warning
 from rsclust.formats.listing import Member
 from rsclust.readers.source import Asset, Item, Quality
 from rsclust.scenes.request import Request
@@ -37,12 +37,12 @@ def _require_masked(items: Sequence[Item], undated: Item, request: Request) -> N
     wanted, whose = request.mask_band, "" if request.reading.mask_band else ", the model's mask"
     for item in items:
         if not any(mask.keep for mask in item.masks):
-            raise InputError(
+            raise BandError(
                 f"{item.name} has no band {wanted!r}{whose}; give --mask-band one of "
                 f"{list_names(item.bands)}, or 'none'."
             )
     if not any(asset.default for asset in (*items[0].assets, *undated.assets)):
-        raise InputError(f"--mask-band {wanted} leaves no band to classify; give the others too.")
+        raise OptionError(f"--mask-band {wanted} leaves no band to classify; give the others too.")
 
 
 def _masked(item: Item, request: Request, shared: Sequence[Quality] = ()) -> Item:
@@ -94,7 +94,7 @@ def without_flags(
         return chosen, []
     names, first = list_names([asset.band for asset in flags]), _plain_name(flags[0])
     if (dates > 1 or request.cube_days) and not request.mask_band:
-        raise InputError(
+        raise UnsuitableError(
             f"{name} has quality flags ({names}), which are not measurements; mask each date with "
             f"{_remedy(first)}, or choose the other bands with --bands."
         )

@@ -6,7 +6,13 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, dilated, equals_nodata, flag
-from rsclust.core.errors import EmptySceneError, InputError, warning
+from rsclust.core.errors import (
+    AreaMissError,
+    BrokenFileError,
+    OptionError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.grid import Window
 from rsclust.formats.crs import extent_text, grid_extent_text
 from rsclust.formats.raster.base import Raster
@@ -102,7 +108,9 @@ class QualityFlags(RasterScene):
         assert isinstance(file, Raster)
         require_overlap(file, [scene])
         if file.count < quality.band:
-            raise InputError(f"{file.name} lacks band {quality.band}; fetch the product again.")
+            raise BrokenFileError(
+                f"{file.name} lacks band {quality.band}; fetch the product again."
+            )
         super().__init__(file, [quality.band], [], [])
         buffer = np.sqrt(file.grid.window.size / scene.grid.window.size) * request.cloud_buffer
         self._buffer = int(np.ceil(buffer - 1e-6))
@@ -160,12 +168,12 @@ def restricted(scene: Scene, reading: Reading) -> Scene:
 def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
     """The scene where the mask holds a `kept` value, by default any but 0 and its nodata."""
     if holds_features(path):
-        raise InputError(
+        raise OptionError(
             f"--mask takes a raster; give the polygons of {path} to --aoi or --exclude."
         )
     file = raster_at(path)
     if file.count != 1:
-        raise InputError(f"{file.name} has {file.count} bands; give --mask a one-band raster.")
+        raise UnsuitableError(f"{file.name} has {file.count} bands; give --mask a one-band raster.")
     nodata = [value for value in file.nodata if value is not None and value not in (kept or ())]
     mask = placed(RasterScene(file, [1], [Band("mask")], [nodata]), scene)
 
@@ -180,7 +188,7 @@ def masked(scene: Scene, path: str, kept: Sequence[float] | None) -> Scene:
 
 def _without_polygons(scene: Scene, path: str) -> Scene:
     if not holds_features(path):
-        raise InputError("--exclude takes a file of polygons; give a raster to --mask.")
+        raise OptionError("--exclude takes a file of polygons; give a raster to --mask.")
     from rsclust.formats.vector import polygons
 
     shapes, crs, notes = polygons.excluded_polygons(path)
@@ -207,7 +215,7 @@ def clipped(scene: Scene, area: Area) -> Scene:
     outlines = polygons.PixelPolygons(shapes, crs, grid)
     if not len(outlines.touching(grid.window)) or not outlines.extent().overlap(grid.window).size:
         covered = extent_text(*polygons.coordinates(shapes), crs or grid.crs)
-        raise EmptySceneError(
+        raise AreaMissError(
             f"--aoi ({covered}) misses {scene.name} ({grid_extent_text(grid)}); "
             "check its coordinates, or set --aoi-crs."
         )

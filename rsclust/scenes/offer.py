@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from rsclust.core.bands import Band, choose_bands, list_names
 from rsclust.core.dates import date_in
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BandError, MismatchError, OptionError, UnsuitableError
 from rsclust.core.polarimetry import ELEMENTS, matrix_of
 from rsclust.core.wording import joint_name, some_of
 from rsclust.formats.raster.file import RasterFile
@@ -81,7 +81,7 @@ def _by_date(items: Sequence[Item], request: Request) -> Offer:
         return Offer(dates)
     request.reading.refuse(f"is for plain rasters, and {first.name} has its own", "dates")
     if len(dates) == 1 and not (request.bands or request.cube_days):
-        raise InputError(
+        raise OptionError(
             f"--period needs several dates, and {first.name} is one; give the others too."
         )
     # A pass across midnight UTC is far to the east, where the later day has begun.
@@ -104,7 +104,7 @@ def _passes(items: Sequence[Item], request: Request) -> list[list[Item]]:
 
 def _require_same_names(item: Item, first: Item) -> None:
     if [band.name for band in item.bands] != [band.name for band in first.bands]:
-        raise InputError(
+        raise MismatchError(
             f"{item.name} has {list_names(item.bands)} but {first.name} has "
             f"{list_names(first.bands)}; search for Items that have the same assets."
         )
@@ -187,7 +187,7 @@ def _named_elements(item: Item, request: Request, one_file: bool) -> dict[str, A
         return {}
     if len(named) < sum(bool(element_name(band.name)) for band in item.bands):
         how = "choose one with --matrix and --bands" if one_file else "map each with --out-dir"
-        raise InputError(
+        raise UnsuitableError(
             f"{item.name} holds matrices of several dates or products, and only folders are joined "
             f"as dates; {how}."
         )
@@ -207,12 +207,12 @@ def _told_elements(
         assets = [assets[position] for position in choose_bands(reading.bands, bands, name)]
     wanted, named = ELEMENTS[matrix], _by_element(assets)
     if len(assets) != len(wanted):
-        raise InputError(
+        raise BandError(
             f"{name} gives {len(assets)} bands, but {matrix} has "
             f"{', '.join(wanted)}; list them in that order with --bands."
         )
     if look_like_matrix(named) and (other := [e for e in named if e[0] != wanted[0][0]]):
-        raise InputError(
+        raise UnsuitableError(
             f"{name} has a band named {other[0]}, which is no element of {matrix}; drop --matrix, "
             "or correct the names with --band-names."
         )

@@ -12,7 +12,7 @@ import shapely
 
 from rsclust.core.bands import meaning_of
 from rsclust.core.dates import name_words
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, MissingInputError, OverlapError, UnclearError
 from rsclust.core.grid import Grid
 from rsclust.core.wording import some_of
 from rsclust.readers.source import InCube, Source, Unreadable
@@ -58,7 +58,7 @@ def paired_tiles(
         if rivals:
             names = some_of([earlier[n].tile.source.place for n in rivals])
             fault = f"has several earlier tiles ({names}); keep one, or give one its name."
-            source = _failing(scene, fault)
+            source = _failing(scene, UnclearError, fault)
         elif numbers:
             is_cut = not ground.coincide(numbers, number)
             partners = [earlier[n].tile.source for n in numbers]
@@ -68,7 +68,7 @@ def paired_tiles(
         tiles.append(Tile(source, scene.tile.relative))
     if (earlier or later) and len(unused) == len(earlier):
         held = [some_of(_names(side), 2) or "nothing" for side in (earlier, later)]
-        raise InputError(
+        raise OverlapError(
             f"No tile of {paths[0]} ({held[0]}) pairs with one of {paths[1]} ({held[1]}); check "
             "their coordinates, or give tiles that have none the same name on both dates."
         )
@@ -85,16 +85,18 @@ def band_files(tiles: Sequence[Tile]) -> Sequence[Source]:
     return [tile.source for tile in tiles] if is_one else []
 
 
-def _failing(scene: _Scene, fault: str) -> Source:
+def _failing(scene: _Scene, kind: type[InputError], fault: str) -> Source:
     source = scene.tile.source
-    return Unreadable(source.place, source.paths, f"{source.place} {fault}")
+    return Unreadable(source.place, source.paths, kind(f"{source.place} {fault}").note)
 
 
 def _unpaired(scene: _Scene, other_date: str) -> Source:
     if scene.is_damaged:
         return scene.tile.source  # It says what is wrong when it is opened.
     lacking = "on its ground" if scene.grid else "of its name"
-    return _failing(scene, f"has no tile {lacking} in {other_date}; add or remove one.")
+    return _failing(
+        scene, MissingInputError, f"has no tile {lacking} in {other_date}; add or remove one."
+    )
 
 
 def _scenes(tiles: Sequence[Tile]) -> list[_Scene]:

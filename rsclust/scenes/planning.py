@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import CHANNELS
 from rsclust.core.bands import Band, list_names
 from rsclust.core.block import Status
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BandError, ModelError, OptionError, UnsuitableError
 from rsclust.core.grid import Grid
 from rsclust.core.polarimetry import ELEMENTS, matrix_dates
 from rsclust.core.wording import joint_name, some_of
@@ -34,7 +34,7 @@ def plan_scene(items: Sequence[Item], request: Request) -> Plan:
     plan = _plan_matrices(name, offer, request) if is_matrix else _plan_bands(name, offer, request)
     if not plan.series:
         if request.timeline:
-            raise InputError(f"The model is for a series, which {name} is not; give its dates.")
+            raise ModelError(f"The model is for a series, which {name} is not; give its dates.")
         refuse_dates(request.reading, f"is for a series, which {name} is not")
     if not plan.backscatter:
         subject = "the model is not fitted on" if request.bands else f"{name} is not"
@@ -48,7 +48,7 @@ def _plan_matrices(name: str, offer: Offer, request: Request) -> Plan:
     """Each matrix is a date, in the order given."""
     items = [item for own in offer.dates for item in own]
     if other := next((item for item in items if not item.matrix), None):
-        raise InputError(
+        raise UnsuitableError(
             f"{other.name} holds no PolSAR matrix, which is used alone; map each input with --out-dir."
         )
     dates = [Date(None, own, own[0].grid) for own in offer.dates]
@@ -94,7 +94,7 @@ def _plan_bands(name: str, offer: Offer, request: Request) -> Plan:
 
 def _refuse_polsar(name: str, offer: Offer, request: Request) -> None:
     if matrix_dates(request.bands):
-        raise InputError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
+        raise ModelError(f"The model is for PolSAR data, which {name} is not; see --matrix.")
     if not (offer.dates and offer.dates[0][0].kind):
         request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
 
@@ -120,7 +120,7 @@ def _for_one_date(name: str, offer: Offer, request: Request) -> Request:
 
 def _require_as_many(name: str, fitted: int, found: int) -> None:
     if fitted != found:
-        raise InputError(
+        raise ModelError(
             f"The model was fitted on {fitted} stacked {'date' if fitted == 1 else 'dates'} and "
             f"{name} makes {found}; give as many, or see --composite."
         )
@@ -143,7 +143,7 @@ def _with_bands(
     if item.title:
         offered = {band.meaning: position for position, band in enumerate(item.bands)}
         if missing := [band for band in wanted if band.meaning not in offered]:
-            raise InputError(
+            raise BandError(
                 f"{item.name} lacks the band {list_names(missing)}; choose bands that every input "
                 "has with --bands."
             )
@@ -168,7 +168,7 @@ def _backscatter(
         radar = [band for band in bands if band.meaning in CHANNELS]
         radar = radar or [band for band in bands if reading.radar and not band.meaning]
     if optical := [band for band in radar if band.meaning not in (None, *CHANNELS)]:
-        raise InputError(
+        raise ModelError(
             f"The model is for backscatter, which {list_names(optical)} of {name} is not; give "
             "radar channels."
         )
@@ -182,7 +182,7 @@ def _series(
         return None
     dated = tuple(band for band in bands if band.number <= per_date)
     if not dated or (request.timeline and tuple(bands[: len(request.timeline.bands)]) != dated):
-        raise InputError(f"{name} does not have the wanted bands on every date; check --bands.")
+        raise BandError(f"{name} does not have the wanted bands on every date; check --bands.")
     days = sorted([*offer.days, *{*request.cube_days} - {*offer.days}])
     return Timeline(
         tuple(days), dated, per_date + len(offer.undated), period=request.reading.period,
@@ -258,7 +258,7 @@ def _with_grids(date: Date, plan: Plan) -> Date:
     rows, columns = request.reading.looks or (1, 1)
     grid = items[0].grid if plan.series else covering_grid(items)
     if rows * columns > 1 and not (grid := subdivided(grid, 1 / rows, 1 / columns)).window.size:
-        raise InputError(f"--looks {rows}x{columns} is larger than {items[0].name}; use fewer.")
+        raise OptionError(f"--looks {rows}x{columns} is larger than {items[0].name}; use fewer.")
     return date._replace(items=items, grid=grid)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag, flag_missing
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import MismatchError, UnsuitableError, warning
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import DIAGONAL, ELEMENTS, matrix_of
 from rsclust.readers.source import Asset, Item
@@ -40,7 +40,9 @@ class PolsarScene(Scene):
         files = (list(own) for _, own in groupby(item.assets, lambda asset: asset.raster))
         self._stack = stack = Stack(name, [_stored(own, reading) for own in files])
         if not self._convert and (self._stack.dtype.kind == "c") != (kind == "S2"):
-            raise InputError(f"{name} holds {self._stack.dtype} values, unlike a {kind} matrix.")
+            raise UnsuitableError(
+                f"{name} holds {self._stack.dtype} values, unlike a {kind} matrix."
+            )
         self._keep_fill, key = reading.keeps_nodata, key_of(item.assets)
         if key not in plan.facts.channels:
             found = Channels()
@@ -92,7 +94,7 @@ class PolsarScene(Scene):
             impossible = (values[plane] < 0) | (excess & (values[0] > 1))
             if impossible.sum() > 0.3 * np.count_nonzero(values[plane]):
                 source = self._stack.parts[min(plane, len(self._stack.parts) - 1)].name
-                raise InputError(
+                raise UnsuitableError(
                     f"{source} has largely negative or impossible powers, so it is probably in dB; "
                     "export the matrix in linear units."
                 )
@@ -150,7 +152,7 @@ def require_same_matrices(dates: Sequence[Scene]) -> None:
         return f"{matrix_of(scene.bands)} ({pair})" if pair else str(matrix_of(scene.bands))
 
     for scene in (scene for scene in dates if holding(scene) != holding(dates[0])):
-        raise InputError(
+        raise MismatchError(
             f"{scene.name} holds {holding(scene)} and {dates[0].name} {holding(dates[0])}, so they "
             "are no dates of one scene; map each with --out-dir."
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag, flag_missing
-from rsclust.core.errors import InputError
+from rsclust.core.errors import UnsuitableError
 from rsclust.core.grid import Window
 from rsclust.formats.raster.base import Raster
 from rsclust.readers.source import Asset
@@ -36,7 +36,7 @@ class RasterScene(SkipsMaskedTiles):
         dtypes = [file.dtypes[number - 1] for number in numbers]
         dtypes = ["complex64" if dtype == "complex_int16" else dtype for dtype in dtypes]
         if not allow_complex and any(dtype.startswith("complex") for dtype in dtypes):
-            raise InputError(
+            raise UnsuitableError(
                 f"{file.name} holds complex numbers; give real bands, or a whole PolSAR folder."
             )
         super().__init__(file.name, file.grid, bands, np.result_type(*dtypes), file.block_shape)

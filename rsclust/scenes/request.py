@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LimitError, warning
 from rsclust.core.limits import MAX_SCENE_INPUTS, MAX_WINDOW
 from rsclust.core.parts import Part
 from rsclust.formats.raster.file import fetch_headers, open_raster
@@ -163,7 +163,7 @@ def describe(sources: Sequence[Source], request: Request) -> list[Item]:
     gathering = [note for s in sources if isinstance(s, Gathered) for note in s.notes]
     sources, notes = within_area(_parts(sources), request.reading)
     if sum(len(source.paths) for source in sources) > MAX_SCENE_INPUTS:
-        raise InputError(
+        raise LimitError(
             f"One map takes at most {MAX_SCENE_INPUTS:,} files or Items; make a map for each tile "
             "with --out-dir."
         )

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, dataclass_transfo
 import msgspec
 from msgspec import Meta, Struct
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.limits import MAX_WINDOW
 from rsclust.core.objects import InMemory, is_frame, is_xarray
 from rsclust.core.wording import without_secrets
@@ -141,7 +141,7 @@ class Settings(Struct, frozen=True, metaclass=_Declaring):
         """Refuse any of these fields that was set, since it would do nothing."""
         for field in fields_of(type(self)):
             if field.name in names and getattr(self, field.name) != field.default:
-                raise InputError(f"{field.flag} {reason}; leave it out.")
+                raise OptionError(f"{field.flag} {reason}; leave it out.")
 
     def changed(self, **values: Any) -> Self:
         return type(self)(**msgspec.structs.asdict(self) | values)
@@ -233,7 +233,7 @@ def _checked(field: Field, value: Any, position: int = 0) -> Any:
     if isinstance(value, list | tuple) and field.option.several:
         paths = [_checked(field, item, n) for n, item in enumerate(value, 1)]
         if not (paths and all(isinstance(path, str) for path in paths)):
-            raise InputError(f"{field.flag} takes one file or a list of them.")
+            raise OptionError(f"{field.flag} takes one file or a list of them.")
         last = tuple(dict.fromkeys(reversed(paths)))[::-1]  # A file counts once.
         return last if len(last) > 1 else last[0]
     if held := _held(field, value, position):
@@ -254,7 +254,7 @@ def _held(field: Field, value: Any, position: int) -> InMemory | None:
         return InMemory.of(value, field.name, position)
     if hasattr(value, "columns") or hasattr(value, "data_vars"):
         wanted = "a GeoDataFrame or a path" if Holds.VECTOR in reads else "no table"
-        raise InputError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")
+        raise OptionError(f"{field.flag} takes {wanted}, and this is a {type(value).__name__}.")
     return None
 
 
@@ -265,7 +265,7 @@ def _plain(field: Field, value: Any) -> Any:
     value = value.values if is_xarray(value) else value
     if getattr(value, "ndim", 0) and not field.option.parse:
         wanted = "a file's path" if field.option.is_path else "one value"
-        raise InputError(f"{field.flag} takes {wanted}, not an array of shape {value.shape}.")
+        raise OptionError(f"{field.flag} takes {wanted}, not an array of shape {value.shape}.")
     value = value.tolist() if hasattr(value, "tolist") else value
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     return os.path.expanduser(value) if isinstance(value, str) and field.option.is_path else value
@@ -273,12 +273,12 @@ def _plain(field: Field, value: Any) -> Any:
 
 def _require_range(field: Field, value: Any) -> None:
     if isinstance(value, float) and math.isnan(value):
-        raise InputError(f"{field.flag} must be a number, not nan.")
+        raise OptionError(f"{field.flag} must be a number, not nan.")
     try:
         msgspec.convert(value, field.type)
     except msgspec.ValidationError as error:
         reason = str(error).lower()
         reason = reason.replace("`int`", "a whole number").replace("`float`", "a number")
-        raise InputError(f"{field.flag} cannot be {reprlib.repr(value)}: {reason}.") from None
+        raise OptionError(f"{field.flag} cannot be {reprlib.repr(value)}: {reason}.") from None
     if field.option.odd and value is not None and value % 2 == 0:
-        raise InputError(f"{field.flag} must be odd, so that it has a centre; try {value + 1}.")
+        raise OptionError(f"{field.flag} must be odd, so that it has a centre; try {value + 1}.")

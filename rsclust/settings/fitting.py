@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.limits import MAX_BANDS, MAX_SAMPLE_SIZE
 from rsclust.settings.fields import (
     SEED,
@@ -34,7 +34,7 @@ _LABELS = Holds.VECTOR | Holds.TABLE | Holds.RASTER
 def subclass_counts(text: str) -> tuple[int, ...]:
     counts = words_of(text)
     if len(counts) != 3 or not all(re.fullmatch("[1-9][0-9]?", count) for count in counts):
-        raise InputError(f"--subclasses needs three counts like 2,3,1, not {text!r}.")
+        raise OptionError(f"--subclasses needs three counts like 2,3,1, not {text!r}.")
     return tuple(map(int, counts))
 
 
@@ -148,7 +148,7 @@ class Labels(Reference):
 
     def check(self) -> None:
         if self.holdout and self.reference:
-            raise InputError("--holdout and --reference each name what to assess on; keep one.")
+            raise OptionError("--holdout and --reference each name what to assess on; keep one.")
 
 
 class Assessing(Reference):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.settings.fields import (
     REQUIRED,
     SEED,
@@ -74,7 +74,7 @@ class Smoothing(Settings):
         if self.sieve is not None:
             force_setattr(self, "sieve", _sieve_size(str(self.sieve)))
         if not (self.majority or self.sieve):
-            raise InputError("There is nothing to do; add --majority N, --sieve SIZE or both.")
+            raise OptionError("There is nothing to do; add --majority N, --sieve SIZE or both.")
         if not self.sieve:
             self.refuse("is for --sieve", "connectivity")
 
@@ -89,7 +89,7 @@ def _sieve_size(text: str) -> int | str:
     """A number of pixels, or an area that ends in ha or m2."""
     size = re.fullmatch(r"(\d{1,15})|(\d{0,15}\.?\d{1,15}) *(ha|m2|m²)", text.strip().lower())
     if not (size and float(size[1] or size[2])):
-        raise InputError(
+        raise OptionError(
             f"--sieve cannot be {text!r}; give a whole number of pixels, such as 25, or an area, "
             "such as 0.1ha or 50m2."
         )
@@ -123,7 +123,7 @@ class SampleDesign(Area):
         if self.output is None:
             self.refuse("is for -o", "overwrite")
         if (self.points is None) == (self.target_se is None):
-            raise InputError("Size the sample with either -n POINTS or --target-se ERROR.")
+            raise OptionError("Size the sample with either -n POINTS or --target-se ERROR.")
         if self.points:
             self.refuse("is for --target-se", "expected_accuracy")
         if self.points and self.allocation == "equal":
@@ -156,7 +156,7 @@ class Change(Settings):
         if self.method != "index":
             self.refuse(f"does not apply to --method {self.method}", "index")
         elif len(self.index or ()) != 1:
-            raise InputError("Give --index one index, such as nbr or height=dsm-dtm.")
+            raise OptionError("Give --index one index, such as nbr or height=dsm-dtm.")
 
 
 class Polygonizing(Area):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.limits import MAX_CLASSES, MAX_SAMPLE_SIZE, MAX_TREES
 from rsclust.settings.fields import (
     Count,
@@ -98,7 +98,7 @@ class CentreClustering(Clustering):
 
     def check(self) -> None:
         if self.start and self.classes == "auto":
-            raise InputError("--start fixes the number of clusters; leave -k auto out.")
+            raise OptionError("--start fixes the number of clusters; leave -k auto out.")
 
 
 class KMeans(CentreClustering):
@@ -158,7 +158,7 @@ class Isodata(CentreClustering):
         if given != sorted(given):
             flags = zip(("--min-classes", "-k", "--max-classes"), counts, strict=True)
             told = " and ".join(f"{flag} {count}" for flag, count in flags if count is not None)
-            raise InputError(f"{told} contradict each other; -k must lie between the limits.")
+            raise OptionError(f"{told} contradict each other; -k must lie between the limits.")
 
 
 class Galsd(Clustering):
@@ -291,7 +291,7 @@ class Forest(Method):
         if self.features == "pixel":
             self.refuse("joins the default forest, and not that of --features pixel", "pretrained")
         if self.trees == 1 and self.features != "pixel":
-            raise InputError("The default forest has two kinds of tree; give --trees 2 or more.")
+            raise OptionError("The default forest has two kinds of tree; give --trees 2 or more.")
 
     @property
     def most_features(self) -> int | None:  # type: ignore[override]
@@ -403,7 +403,7 @@ class WishartMethod(Clustering):
 
     def check(self) -> None:
         if self.classes and self.method not in (None, "freeman", "cluster"):
-            raise InputError(
+            raise OptionError(
                 f"--method {self.method} sets its own class count; leave -k out (for gmm, see "
                 "--subclasses)."
             )
@@ -437,7 +437,7 @@ class MethodList(Settings):
 
     def made(self) -> list[Method]:
         if unknown := [name for name in self.methods if name not in METHODS]:
-            raise InputError(f"--methods has {unknown[0]!r}; choose from {', '.join(METHODS)}.")
+            raise OptionError(f"--methods has {unknown[0]!r}; choose from {', '.join(METHODS)}.")
         kinds = [METHODS[name] for name in self.methods]
         counted = [kind for kind in kinds if issubclass(kind, Clustering) and not kind.polarimetric]
         if not counted:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.settings.fields import Holds, Settings, Share, option, switch, target
 
 OVERWRITE = switch("Replace existing outputs that rsclust wrote.", basic=True)
@@ -28,15 +28,15 @@ class Output(Settings):
 
     def check(self) -> None:
         if self.output and self.out_dir:
-            raise InputError(
+            raise OptionError(
                 "-o writes one map and --out-dir one for each scene; keep one of them."
             )
         if self.resume and not self.out_dir:
-            raise InputError("--resume is for batches; add --out-dir DIR.")
+            raise OptionError("--resume is for batches; add --out-dir DIR.")
         if self.overlap and not self.out_dir:
-            raise InputError("--overlap is for batches; add --out-dir DIR.")
+            raise OptionError("--overlap is for batches; add --out-dir DIR.")
         if self.resume and self.overwrite:
-            raise InputError(
+            raise OptionError(
                 "--resume keeps the folder's work and --overwrite replaces it; keep one."
             )
 

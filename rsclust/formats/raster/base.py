@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.raster.checks import require_length
 
@@ -98,7 +98,7 @@ class RawFile(Raster):
         expected = offset + grid.window.size * stored.itemsize
         require_length(path, expected)
         if (size := path.stat().st_size) > expected:
-            raise InputError(
+            raise BrokenFileError(
                 f"{path} has {size:,} bytes, but {grid.height} x {grid.width} pixels need "
                 f"{expected:,}; correct the size in config.txt or the header."
             )
@@ -112,5 +112,5 @@ class RawFile(Raster):
         with open(self.path, "rb") as file:
             file.seek(self._offset + window.top * self.grid.width * self.stored.itemsize)
             if file.readinto(rows.view(np.uint8).data) < rows.nbytes:
-                raise InputError(f"{self.name} was cut short during the run; run again.")
+                raise BrokenFileError(f"{self.name} was cut short during the run; run again.")
         return rows[:, :, window.left : window.right].astype(self.dtypes[0], copy=False)

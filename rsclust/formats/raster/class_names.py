@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, SubElement
 import msgspec
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError
 from rsclust.core.legend import Legend, class_key
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import VAT_SIDECARS, RasterFile
@@ -173,7 +173,7 @@ def _vat_columns(raster: str) -> dict[str, np.ndarray]:
         codes = columns.get("value", np.array([np.nan])).astype(float)
         if np.isfinite(codes).all() and len(codes) == pyogrio.read_info(table)["features"]:
             return columns
-    raise InputError(
+    raise BrokenFileError(
         f"{raster}{VAT_SIDECARS[0]} cannot be read as an attribute table with a Value field; "
         "build it again or remove it."
     )

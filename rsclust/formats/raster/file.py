@@ -22,7 +22,7 @@ from rasterio.windows import Window as RasterioWindow
 from rsclust.core.bands import Band, meaning_of
 from rsclust.core.block import can_hold
 from rsclust.core.dates import date_in
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError, InputError
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.core.limits import DECODED_DISK_BYTES, SLOW_DECODED_DISK_BYTES
 from rsclust.core.urls import address, is_remote
@@ -52,7 +52,7 @@ def gdal_window(window: Window) -> Any:
 def open_raster(path: str, ancestors: tuple[str, ...] = ()) -> "RasterFile":
     """`ancestors` are the VRTs that led here."""
     if os.path.realpath(path) in ancestors:
-        raise InputError(f"{address(path)} refers to itself; rebuild the VRT.")
+        raise BrokenFileError(f"{address(path)} refers to itself; rebuild the VRT.")
     file = RasterFile(path)
     if file.driver != "VRT":
         return file
@@ -135,7 +135,7 @@ class RasterFile(Raster):
                 if self.remote
                 else "fetch or export it again"
             )
-            raise InputError(
+            raise BrokenFileError(
                 f"{self.name} is truncated or damaged ({cause_of(error)}); {remedy}."
             ) from None
         finally:
@@ -147,7 +147,7 @@ class RasterFile(Raster):
         try:
             return opener(gdal_name(self.path), **self._options)
         except (*GDAL_ERRORS, UnicodeError) as error:
-            raise InputError(f"{self.name} {why_unreadable(self.path, error)}.") from None
+            raise why_unreadable(self.path, self.name, error) from None
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         if self._deflated and self._tiles and self._tiles.again:
@@ -375,7 +375,9 @@ def describe_bands(file: RasterFile, alpha: int | None) -> list[Band]:
                 description = description or own
             name = " ".join((description or "").split())
             if not (np.isfinite([scale, offset]).all() and scale):
-                raise InputError(f"{file.name} has an unusable scale of {scale}; fix its metadata.")
+                raise BrokenFileError(
+                    f"{file.name} has an unusable scale of {scale}; fix its metadata."
+                )
             shown = ColorInterp(2 + number).name if in_colour and number <= 3 else None
             named = bool(name) and not is_positional(name)
             bands.append(

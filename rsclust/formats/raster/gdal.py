@@ -15,7 +15,7 @@ from rasterio.env import get_gdal_config, getenv, hasenv, setenv
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.session import DummySession
 
-from rsclust.core.errors import RsclustError
+from rsclust.core.errors import SetupError
 from rsclust.core.limits import GDAL_CACHE_BYTES
 from rsclust.core.wording import without_secrets
 
@@ -100,7 +100,7 @@ def _check_proj() -> None:
         try:
             CRS.from_epsg(4326)
         except CRSError:
-            raise RsclustError(
+            raise SetupError(
                 f"{variable} points at a PROJ database that rasterio cannot use; unset it."
             ) from None
 

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from rsclust.core.block import equals_nodata
-from rsclust.core.errors import InputError
+from rsclust.core.errors import UnsuitableError
 from rsclust.core.grid import Window
 from rsclust.core.urls import address
 from rsclust.core.wording import without_secrets
@@ -104,7 +104,7 @@ def remote_sources(root: Element, path: str) -> list[str]:
         beside = element.get("relativeToVRT") == "1" and _PLAIN_RELATIVE.fullmatch(name)
         if not (beside or _ON_A_SERVER.match(name)):
             shown = " ".join(without_secrets(name).partition("?")[0].split())
-            raise InputError(
+            raise UnsuitableError(
                 f"{address(path)} is remote, but points at {shown}, which is no URL; download the "
                 "VRT if you trust it."
             )

@@ -8,7 +8,12 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from rsclust.core.errors import InputError, remote_failure
+from rsclust.core.errors import (
+    DeniedError,
+    InstallError,
+    UnsuitableError,
+    remote_failure,
+)
 from rsclust.core.urls import address, is_remote
 from rsclust.formats.raster.gdal import user_option
 
@@ -37,7 +42,7 @@ def from_extra(module: str, needed_by: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(
+        raise InstallError(
             f"{address(needed_by)} needs the extra rsclust[stac]; add it with: pip install pystac "
             "pystac-client planetary-computer."
         ) from None
@@ -70,7 +75,7 @@ def choose_href(asset: Json, properties: Json, settings: Collection[str], name: 
         else:
             usable.append((1 if pays or own else 3, href))
     if not usable:
-        raise InputError(refusals[0])
+        raise DeniedError(refusals[0])
     return min(usable, key=lambda pair: pair[0])[1]
 
 
@@ -100,7 +105,7 @@ def resolve(href: str, base: str) -> str:
     else:
         url = f"{address(base).rpartition('/')[0]}/{href.removeprefix('./')}"
     if re.match(r"\s*([/\\~]|[\w+.-]+:)", href) or not is_remote(url):
-        raise InputError(
+        raise UnsuitableError(
             f"{address(base)} is remote, but points at {href.partition('?')[0].rpartition('@')[2]}, "
             "which is no URL; download the Item if you trust it."
         )

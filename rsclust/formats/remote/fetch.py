@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from rasterio.env import hasenv
 
-from rsclust.core.errors import InputError, RemoteError, as_note, remote_failure
+from rsclust.core.errors import InputError, LimitError, RemoteError, as_note, remote_failure
 from rsclust.core.heap import share_heaps
 from rsclust.core.limits import MAX_METADATA_BYTES, MAX_REQUESTS, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
@@ -56,7 +56,7 @@ def fetch(path: str, limit: int) -> bytes:
     try:
         return _fetched(path, lambda: library.download(path, limit))
     except OverflowError:
-        raise InputError(
+        raise LimitError(
             f"{address(path)} is over the limit of {limit // MIB} MiB; check the address."
         ) from None
 

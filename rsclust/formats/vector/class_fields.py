@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import LabelError, OptionError, UnclearError
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.tallies import DrawnStrata
@@ -193,7 +193,7 @@ def _named(features: VectorLayer, name: str, fields: list[_Field], likely: list[
     else:
         return field
     choices = f"; likely class fields are {_titles(others)}" if others else ""
-    raise InputError(f"The field {name!r} of {features.name} {problem}{choices}.")
+    raise LabelError(f"The field {name!r} of {features.name} {problem}{choices}.")
 
 
 def _guessed(
@@ -207,7 +207,7 @@ def _guessed(
     if answers and not plain:
         likely = [field for field in likely if any(_may_check(field, each) for each in answers)]
         if not likely:
-            raise InputError(
+            raise LabelError(
                 f"The field {answers[0].title} of {features.name} is named like a map's own answer; "
                 f"add a field of true classes, or name the one that holds them with {flag}."
             )
@@ -218,7 +218,7 @@ def _guessed(
     listed = (
         f"likely ones are {_titles(likely)}" if likely else f"it has {_titles(fields) or 'none'}"
     )
-    raise InputError(
+    raise UnclearError(
         f"It is not plain which field of {features.name} holds the class ({listed}); "
         f"name it with {flag}."
     )
@@ -279,14 +279,14 @@ def read_checked(
     key = features.required_key(name, "--checked-field") if name else features.key_of(_CHECKED)
     is_class = class_field and features.key_of(class_field) == key
     if name and is_class:
-        raise InputError(f"--checked-field names the class field, {name}; name another.")
+        raise OptionError(f"--checked-field names the class field, {name}; name another.")
     if is_class or key not in features.fields:
         return None, []
     cells, title = features.fields[key].tolist(), features.titles[key]
     meanings = {cell: _mark_of(cell) for cell in dict.fromkeys(cells)}
     if others := [repr(cell) for cell, meaning in meanings.items() if meaning is None]:
         remedy = "" if name else ", or rename the field if it does not mark checked labels"
-        raise InputError(
+        raise LabelError(
             f"The field {title} of {features.name} holds {first_few(others, 3)}; write yes, "
             f"true, 1 or x for a checked label and no, false, 0 or nothing for the rest{remedy}."
         )
@@ -332,7 +332,7 @@ def _whole_numbers(features: VectorLayer, name: str) -> list[int | None]:
     if name == STRATUM or not doubtful:
         return list(map(parse_whole, cells))
     if doubtful == set(cells):
-        raise InputError(
+        raise UnclearError(
             f"The {name} {cells[0]} in {features.name} could have thousands or decimals; "
             "save that column as plain whole numbers."
         )
@@ -349,7 +349,7 @@ def drawn_strata(features: VectorLayer, labelled: np.ndarray) -> DrawnStrata:
     columns = [_whole_numbers(features, name) for name in names]
     for name, column in zip(names, columns, strict=True):
         if None in column:
-            raise InputError(
+            raise LabelError(
                 f"Point {features.ids[column.index(None)]} of {features.name} has no usable {name}; "
                 "restore it, and remove points that were not drawn with the sample."
             )
@@ -358,7 +358,7 @@ def drawn_strata(features: VectorLayer, labelled: np.ndarray) -> DrawnStrata:
     if (values != values[:, first[of_feature]]).any() or (
         np.bincount(of_feature) > values[1, first]
     ).any():
-        raise InputError(
+        raise LabelError(
             f"The stratum sizes in {features.name} contradict each other; restore them, and assess "
             "separate samples separately."
         )

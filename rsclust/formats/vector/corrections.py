@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LabelError, warning
 from rsclust.core.legend import LabelClass
 from rsclust.core.wording import first_few
 from rsclust.formats.crs import user_crs
@@ -36,7 +36,7 @@ def read_corrections(settings: Correcting, notes: list[str]) -> Corrections:
         settings.refuse(f"does not apply to {layer.name}, which has its own encoding", "encoding")
     shapes, fields = valid_polygons(layer, "corrections")[0], dict(layer.fields)
     if not (outlined := shapely.area(shapes) > 0).any():
-        raise InputError(f"{layer.name} holds no polygon with an area; draw the corrections in it.")
+        raise LabelError(f"{layer.name} holds no polygon with an area; draw the corrections in it.")
     sources = fields.pop(_FROM, np.full(len(shapes), ""))
     field = settings.class_field or (_TO if _TO in fields and "class" not in fields else None)
     rest = without_marks(layer._replace(fields=fields), None, field, "training")
@@ -46,7 +46,7 @@ def read_corrections(settings: Correcting, notes: list[str]) -> Corrections:
         ids = first_few(layer.ids[feature] for feature in np.flatnonzero(~usable).tolist())
         doubt = f"Feature {ids} of {layer.name} has no class or no outline"
         if not usable.any():
-            raise InputError(f"{doubt}; give each both.")
+            raise LabelError(f"{doubt}; give each both.")
         notes.append(warning(f"{doubt}, and was left out."))
     order = np.flatnonzero(usable)[painting_order(shapes[usable])]
     shapes, keys, words = shapes[order], keys[order], [w.strip() for w in sources[order].tolist()]

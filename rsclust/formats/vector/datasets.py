@@ -18,7 +18,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import (
+    BrokenFileError,
+    LimitError,
+    UnclearError,
+    UnsuitableError,
+    read_failure,
+)
 from rsclust.core.limits import MAX_UNZIPPED_BYTES, MIB
 from rsclust.core.text_files import decoding_failures
 from rsclust.formats.raster.gdal import cause_of, gdal_name
@@ -97,7 +103,7 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
             if path.lower().endswith(".zip") and os.path.isfile(path):
                 files = _unzipped(path, stack.enter_context(tempfile.TemporaryDirectory()), name)
             if not files:
-                raise InputError(
+                raise UnsuitableError(
                     f"{name} holds no vector file; unpack it, and give the file itself."
                 )
             layers = {}
@@ -120,18 +126,19 @@ def read_dataset(path: str, name: str, layer: str | None, encoding: str, shared:
             _refuse_skipped(source, name, len(found.ids))
             return found
     except UnicodeError:
-        raise InputError(f"{name} holds text that is not UTF-8; save it as UTF-8.") from None
+        raise BrokenFileError(f"{name} holds text that is not UTF-8; save it as UTF-8.") from None
     except (DataSourceError, DataLayerError, OSError) as error:
         cause = cause_of(error).replace(source, name)
-        raise InputError(
+        raise read_failure(
+            path,
             f"{name} cannot be read as a vector file ({cause}); check the path and that "
-            "all its parts are there."
+            "all its parts are there.",
         ) from None
 
 
 def _chosen_layer(layers: Collection[str], layer: str | None, name: str) -> str:
     if layer not in layers and (layer or len(layers) != 1):
-        raise InputError(
+        raise UnclearError(
             f"{name} has the layers {', '.join(layers) or 'none'}; "
             f"choose one with geometries as {name}::LAYER."
         )
@@ -234,7 +241,7 @@ def _refuse_truncated(path: str, name: str) -> None:
         elif suffix in (".shp", ".shx"):
             size = 2 * struct.unpack_from(">I", head, 24)[0]
         if os.path.getsize(part) < size:
-            raise InputError(
+            raise BrokenFileError(
                 f"{name} cannot be read, as its {suffix} file is truncated or damaged; copy it again."
             )
 
@@ -243,7 +250,7 @@ def _refuse_skipped(source: str, name: str, features: int) -> None:
     """GDAL passes over GeoJSON features that are cut short or whose type is misspelt."""
     listed = _features_listed(source) if os.path.isfile(source) else 0
     if features < listed:
-        raise InputError(
+        raise BrokenFileError(
             f"Only {features} of the {listed} features of {name} can be read, so it is truncated "
             "or damaged; export it again."
         )
@@ -272,12 +279,14 @@ def _unzipped(path: str, folder: str, name: str, depth: int = 1) -> list[str]:
                 m for m in members if m.filename.lower().endswith(endings) or ".gdb/" in m.filename
             ]
             if sum(member.file_size for member in members) > MAX_UNZIPPED_BYTES:
-                raise InputError(
+                raise LimitError(
                     f"{name} holds over {MAX_UNZIPPED_BYTES // MIB:,} MiB; unpack it first."
                 )
             unpacked = [archive.extract(member, folder) for member in members]
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"{name} cannot be read as a zip ({error}); copy or unpack it.") from None
+        raise BrokenFileError(
+            f"{name} cannot be read as a zip ({error}); copy or unpack it."
+        ) from None
     files = []
     for file in sorted({re.sub(r"(?<=\.gdb)[/\\][^/\\]*$", "", file) for file in unpacked}):
         if file.lower().endswith(".zip"):
@@ -320,7 +329,7 @@ def read_frame(frame: Any, name: str) -> Dataset:
 
     frame = frame.to_frame("geometry") if frame.ndim == 1 else frame
     if not hasattr(frame, "geometry") or frame.empty:
-        raise InputError(f"There are no geometries in {name}; give it polygons or points.")
+        raise UnsuitableError(f"There are no geometries in {name}; give it polygons or points.")
     if any(frame.index.names):  # `dissolve` leaves the class there.
         frame = frame.reset_index(drop=not frame.columns.intersection(frame.index.names).empty)
     spare = [c for c in frame.select_dtypes("geometry") if c != frame.geometry.name]
@@ -330,7 +339,7 @@ def read_frame(frame: Any, name: str) -> Dataset:
             pyogrio.write_dataframe(kept, saved, "frame", "GPKG", layer_options=_OWN_COLUMNS)
             found = _read_layer(saved.getvalue(), "frame")
     except (DataLayerError, DataSourceError, ValueError, NotImplementedError) as error:
-        raise InputError(
+        raise UnsuitableError(
             f"The columns of {name} cannot be read ({error}); keep only those that are needed."
         ) from None
     numbered = frame.index.dtype.kind in "iu" and frame.index.is_unique

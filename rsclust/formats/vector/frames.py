@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InstallError
 from rsclust.formats.vector.writer import FeatureBatch
 
 
@@ -14,7 +14,7 @@ def geo_frame(batches: Iterable[FeatureBatch], crs: str | None) -> Any:
     try:
         from geopandas import GeoDataFrame, GeoSeries
     except ImportError:
-        raise InputError(
+        raise InstallError(
             "Without an output the result is a GeoDataFrame; name an output, or add GeoPandas "
             "with: pip install geopandas."
         ) from None

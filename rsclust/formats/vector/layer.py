@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import LabelError, OptionError
 from rsclust.core.objects import held_frame
 from rsclust.core.text_files import parse_degrees, parse_number
 from rsclust.core.wording import first_few, without_secrets
@@ -78,7 +78,7 @@ class VectorLayer(NamedTuple):
     def required_key(self, name: str, flag: str) -> str:
         if (key := self.key_of(name)) not in self.fields:
             titles = first_few((self.titles[key] for key in self.fields), 12) or "none"
-            raise InputError(f"{self.name} has no field {name!r} for {flag}; it has {titles}.")
+            raise OptionError(f"{self.name} has no field {name!r} for {flag}; it has {titles}.")
         return key
 
     @property
@@ -183,7 +183,7 @@ def _geometries(name: str, lines: list[int], cells: list[str]) -> np.ndarray:
     for row, cell in enumerate(cells):
         parse = shapely.from_geojson if cell.startswith("{") else shapely.from_wkt
         if cell and (shape := parse(cell, on_invalid="ignore")) is None:
-            raise InputError(
+            raise LabelError(
                 f"Line {lines[row]} of {name} has a geometry that is neither WKT nor GeoJSON; "
                 "correct it or remove the line."
             )
@@ -205,6 +205,6 @@ def _axis(name: str, table: Table, key: str, hemispheres: str) -> tuple[np.ndarr
                 if swapped
                 else "which is not a number or an angle; correct it or remove the line"
             )
-            raise InputError(f"Line {line} of {name} has {key} {cell!r}, {problem}.")
+            raise LabelError(f"Line {line} of {name} has {key} {cell!r}, {problem}.")
         values.append(value)
     return np.array(values, float), angles

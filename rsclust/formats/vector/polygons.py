@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LabelError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.crs import (
     WGS84,
@@ -218,7 +218,7 @@ def area_outline(
         shapes = single_parts(shapes)[0]
         shapes = shapes[is_polygon(shapes)]
         if not len(shapes):
-            raise InputError(f"{features.name} holds no polygon; give --aoi polygons or a box.")
+            raise LabelError(f"{features.name} holds no polygon; give --aoi polygons or a box.")
     return shapes, crs, notes, files
 
 
@@ -234,7 +234,7 @@ def _excluded_once(path: str, state: str) -> tuple[np.ndarray, str | None, list[
     parts = np.empty(0, object) if features.geometries is None else features.geometries
     parts = single_parts(parts)[0]
     if not (areal := is_polygon(parts)).any():
-        raise InputError(f"{features.name} holds no polygon; give --exclude polygons.")
+        raise LabelError(f"{features.name} holds no polygon; give --exclude polygons.")
     doubt = (
         f"The points and lines of {features.name} cover no ground, so --exclude passes them over."
     )

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import OptionError
 from rsclust.core.text_files import parse_number
 from rsclust.core.wording import first_few
 from rsclust.formats.vector.layer import VectorLayer
@@ -58,7 +58,7 @@ def _matching(features: VectorLayer, where: str) -> np.ndarray:
             found = pyogrio.raw.read(copy.getvalue(), where=where, return_fids=True)
         except (ValueError, pyogrio.errors.DataLayerError):
             titles = first_few((features.titles[key] for key in features.fields), 12) or "none"
-            raise InputError(
+            raise OptionError(
                 f"--where {where!r} is no condition on the fields of {features.name} ({titles}); "
                 "write it like \"year = 2023 AND crop = 'rice'\"."
             ) from None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import BrokenFileError, OptionError, TableError, UnclearError, read_failure
 from rsclust.core.limits import MAX_TABLE_BYTES
 from rsclust.core.text_files import open_text
 from rsclust.core.urls import address
@@ -89,7 +89,7 @@ def table_parts(text: str, encoding: str, is_header: _HeaderTest, wanted: str) -
             yield from _parts(text, *found)
             return
     elif sheet:
-        raise InputError(f"{path} has no sheets or layers; leave out ::{sheet}.")
+        raise OptionError(f"{path} has no sheets or layers; leave out ::{sheet}.")
     else:
         with open_text(path, MAX_TABLE_BYTES, encoding) as file:
             for separator in _SEPARATORS:
@@ -97,7 +97,7 @@ def table_parts(text: str, encoding: str, is_header: _HeaderTest, wanted: str) -
                 if found := _find_header(_csv_rows(path, file, separator), is_header):
                     yield from _parts(path, *found)
                     return
-    raise InputError(f"{text} has no header row with {wanted}; add or rename those columns.")
+    raise TableError(f"{text} has no header row with {wanted}; add or rename those columns.")
 
 
 def _csv_rows(path: str, lines: Iterable[str], separator: str) -> Iterator[_Row]:
@@ -106,7 +106,9 @@ def _csv_rows(path: str, lines: Iterable[str], separator: str) -> Iterator[_Row]
     try:
         yield from ((rows.line_num, row) for row in rows)
     except csv.Error as error:
-        raise InputError(f"{path} is not a readable CSV table ({error}); save it again.") from None
+        raise BrokenFileError(
+            f"{path} is not a readable CSV table ({error}); save it again."
+        ) from None
 
 
 def _find_sheet(
@@ -120,7 +122,7 @@ def _find_sheet(
             names = [n for n in book.sheet_names if not sheet or n.casefold() == sheet.casefold()]
             if not names:
                 listed = ", ".join(book.sheet_names)
-                raise InputError(f"{path} has the sheets {listed}; choose one as {path}::SHEET.")
+                raise UnclearError(f"{path} has the sheets {listed}; choose one as {path}::SHEET.")
             for name in names:
                 page = book.get_sheet_by_name(name, load_merged_cells=False)
                 cells = page.to_python(skip_empty_area=False)
@@ -129,11 +131,12 @@ def _find_sheet(
                     found[name] = table
     except (OSError, CalamineError) as error:
         cause = getattr(error, "strerror", error)
-        raise InputError(
-            f"{path} cannot be read as a workbook ({cause}); check the path, or save it again."
+        raise read_failure(
+            path,
+            f"{path} cannot be read as a workbook ({cause}); check the path, or save it again.",
         ) from None
     if len(found) > 1:
-        raise InputError(
+        raise UnclearError(
             f"{path} has such a table on the sheets {', '.join(found)}; choose one as {path}::SHEET."
         )
     return next(iter(found.values()), None)
@@ -153,7 +156,7 @@ def _find_header(
 def _parts(name: str, headings: list[str], rows: Iterator[_Row]) -> Iterator[Table]:
     keys = [field_key(heading) for heading in headings]
     if repeated := [key for key in keys if key and keys.count(key) > 1]:
-        raise InputError(f"{name} has two columns called {repeated[0]!r}; rename one.")
+        raise TableError(f"{name} has two columns called {repeated[0]!r}; rename one.")
     titles = {key: as_text(heading) for key, heading in zip(keys, headings, strict=True) if key}
     part = list(itertools.islice(rows, _ROWS_AT_ONCE))
     while True:
@@ -164,7 +167,7 @@ def _parts(name: str, headings: list[str], rows: Iterator[_Row]) -> Iterator[Tab
         for line, row in part:
             if len(row) != len(keys):
                 if "".join(row[len(keys) :]).strip():
-                    raise InputError(
+                    raise TableError(
                         f"Line {line} of {name} has {len(row)} cells under {len(keys)} headings; "
                         "put quotes round values that hold the separator, such as decimal commas."
                     )

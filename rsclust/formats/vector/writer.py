@@ -18,7 +18,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, Schema
 
-from rsclust.core.errors import InputError, RsclustError, write_failure
+from rsclust.core.errors import OptionError, WriteError, write_failure
 from rsclust.core.legend import Legend
 from rsclust.formats.ownership import MADE_WITH
 from rsclust.formats.publish import Content
@@ -95,7 +95,7 @@ def vector_format(target: Path) -> _Format:
     # GDAL would look for the parts of `a.SHP` under other names than it gives them.
     suffix = target.suffix if target.suffix.lower() == ".shp" else target.suffix.lower()
     if suffix not in VECTOR_FORMATS:
-        raise InputError(
+        raise OptionError(
             f"{target} is no vector format that rsclust writes; end it in one of "
             f"{', '.join(VECTOR_FORMATS)}."
         )
@@ -126,7 +126,7 @@ def write_vector(
 
     form = vector_format(target)
     if form.in_degrees and crs is None:
-        raise InputError(
+        raise OptionError(
             f"{target} must hold longitude and latitude, but the input has no CRS; write a .gpkg."
         )
     # pyogrio reads a path as a URL, and would write `a!b.gpkg` to `b.gpkg`.
@@ -251,7 +251,7 @@ def _feed(write: Callable[[Iterator[RecordBatch]], None], batches: Iterable[Reco
             waiting.put(None)
         writing.result()
     if not waiting.empty():
-        raise RsclustError("GDAL stopped before the last feature; nothing was written.")
+        raise WriteError("GDAL stopped before the last feature; nothing was written.")
 
 
 def _qml(field: str, legend: Legend) -> str:

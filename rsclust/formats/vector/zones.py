@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import BrokenFileError, LabelError, OptionError, warning
 from rsclust.core.wording import some_of
 from rsclust.formats.crs import in_degrees, user_crs
 from rsclust.formats.publish import Content
@@ -46,7 +46,7 @@ class Zones(NamedTuple):
 def read_zones(settings: Zonal, by_feature: bool) -> Zones:
     """Features that share a name are one zone, unless the result goes `by_feature`."""
     if not holds_features(settings.zones):
-        raise InputError("--zones takes polygons; give a vector file such as a GeoPackage.")
+        raise OptionError("--zones takes polygons; give a vector file such as a GeoPackage.")
     crs = user_crs(settings.zones_crs, "--zones-crs")
     layer = read_features(settings.zones, crs, settings.encoding, stored=by_feature)
     if not layer.takes_encoding:
@@ -74,7 +74,7 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
         layer = layer._replace(fields={}, geometries=None)
     zones = Zones(layer, field, names, geometries, notes)
     if (empty := shapely.get_num_coordinates(geometries) == 0).all():
-        raise InputError(f"{layer.name} holds no polygon with an area; give a file of zones.")
+        raise LabelError(f"{layer.name} holds no polygon with an area; give a file of zones.")
     if empty.any():
         doubt = f"Some zones have no readable outline, and so no area: {zones.listing(empty)}."
         notes.append(warning(doubt))
@@ -85,18 +85,20 @@ def valid_polygons(layer: VectorLayer, role: str) -> tuple[np.ndarray, np.ndarra
     """The geometries, if all that have any are or hold polygons, and which had to be repaired."""
     geometries = layer.geometries
     if geometries is None:
-        raise InputError(f"{layer.name} holds points, which have no area; give polygons as {role}.")
+        raise LabelError(f"{layer.name} holds points, which have no area; give polygons as {role}.")
     kinds = shapely.GeometryType
     plain = np.isin(shapely.get_type_id(geometries), [kinds.POLYGON, kinds.MULTIPOLYGON])
     others = np.flatnonzero(~plain & layer.located)
     parts, owners = single_parts(geometries[others])
     if len(flat := np.setdiff1d(others, others[owners[is_polygon(parts)]])):
-        raise InputError(
+        raise LabelError(
             f"Feature {layer.ids[flat[0]]} of {layer.name} is a {geometries[flat[0]].geom_type}, "
             f"which has no area; give only polygons as {role}, or buffer the points and lines."
         )
     if not np.isfinite(shapely.get_coordinates(geometries)).all():
-        raise InputError(f"{layer.name} has coordinates that are not numbers; export it again.")
+        raise BrokenFileError(
+            f"{layer.name} has coordinates that are not numbers; export it again."
+        )
     return _valid(geometries, layer.crs)
 
 
@@ -146,7 +148,7 @@ def zones_with(
     """The layer with the `added` fields, and notes on it."""
     assert layer.geometries is not None
     if target.suffix.lower() == ".fgb" and not layer.located.all():
-        raise InputError(f"{target} cannot hold the zones that have no outline; write a .gpkg.")
+        raise OptionError(f"{target} cannot hold the zones that have no outline; write a .gpkg.")
     notes: list[str] = []
     if stored := layer.stored:
         wkb, fields = stored.wkb, {}

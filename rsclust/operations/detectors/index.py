@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.algorithms.index_change import ALWAYS_SURE, LEAST_CHANGE, Unchanged, fit_unchanged
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import FewPixelsError, warning
 from rsclust.core.legend import Legend, MapClass
 from rsclust.features.indices import Index, indices_for
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS
@@ -62,7 +62,7 @@ class IndexChange(Detector, frozen=True):
         dates = IndexOfDates(settings.window, index)
         before, after = survey.sample(dates).measured
         if before.size < FEWEST_SHARED_PIXELS:
-            raise InputError(
+            raise FewPixelsError(
                 f"The {before.size:,} clear pixels of {survey.name} are too few to tell change "
                 "from noise; take in more ground."
             )

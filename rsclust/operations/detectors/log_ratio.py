@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rsclust.algorithms.change import find_threshold, unchanged_level
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import UnsuitableError, warning
 from rsclust.core.legend import Legend, MapClass
 from rsclust.fitting.survey import Survey
 from rsclust.kernels.box import tapered_mean
@@ -44,12 +44,12 @@ class RadarRatio(Detector, frozen=True):
         window, scale, known = settings.window, reading.radar, is_radar(survey.bands[0])
         assert window
         if not (scale or known) and any(band.meaning for band in survey.bands):
-            raise InputError(
+            raise UnsuitableError(
                 f"The log-ratio is for radar, unlike {survey.name}; use --method irmad."
             )
         values = survey.values()
         if not known and np.quantile(values, 0.25, axis=1).min() < 0:
-            raise InputError(
+            raise UnsuitableError(
                 f"The log-ratio needs positive values, unlike those of {survey.name}; add --radar db "
                 "if they are decibels, or use --method irmad."
             )

@@ -12,7 +12,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rsclust.core.errors import EmptySceneError, InputError, RemoteError, warning
+from rsclust.core.errors import (
+    AreaMissError,
+    BrokenFileError,
+    InputError,
+    MissingInputError,
+    RemoteError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_TABLE_BYTES, MIB
 from rsclust.core.urls import absolute, address, is_remote
@@ -63,7 +71,7 @@ class StacItem(ProductSource, frozen=True):
             except InputError as error:
                 if entry.named and batch:  # It stands for any number of tiles.
                     raise
-                found.append(Unreadable(entry.address, (entry.path,), str(error)))
+                found.append(Unreadable(entry.address, (entry.path,), error.note))
         return _with_temperatures(found)
 
     @property
@@ -98,7 +106,7 @@ class StacItem(ProductSource, frozen=True):
         try:
             product = self.described(_migrated(pystac, self.item), options)
         except (*_MALFORMED, pystac.STACError, pystac.STACTypeError) as error:
-            raise InputError(
+            raise BrokenFileError(
                 f"{self.key} in {address(self.paths[0])} is not a valid STAC Item "
                 f"({without_secrets(repr(error))[:120]}); save the search again."
             ) from None
@@ -169,7 +177,7 @@ def _document(entry: InputPath) -> Json | None:
     except (ValueError, RecursionError):
         if '"stac_version"' not in text:
             return None
-        raise InputError(f"{entry.address} is truncated or damaged; save it again.") from None
+        raise BrokenFileError(f"{entry.address} is truncated or damaged; save it again.") from None
     if not isinstance(document, dict):
         return None
     features = document.get("features")
@@ -184,7 +192,7 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
     if alone and document.get("type") != "Feature":
         if not entry.named:
             return []
-        raise InputError(
+        raise UnsuitableError(
             f"{name} is a STAC catalogue or collection; search it with stac-client, and give the "
             "Items that it saves."
         )
@@ -192,7 +200,8 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
         is_spare = not entry.named and _is_sidecar(document, absolute(entry.path))
         return [] if is_spare else [*_as_sources([document], entry, alone)]
     if not document["features"]:
-        return [NoItems(name, (entry.path,), f"{name} holds no STAC Item; widen the search.")]
+        lack = MissingInputError(f"{name} holds no STAC Item; widen the search.")
+        return [NoItems(name, (entry.path,), lack.note)]
     found: dict[str, StacItem] = {}
     try:
         for page in pages_of(document, entry.path.removeprefix("/vsicurl/")):
@@ -209,7 +218,7 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
 
 def _as_sources(items: Any, entry: InputPath, alone: bool) -> Iterator[StacItem]:
     if not isinstance(items, list) or not all(isinstance(i, dict) and i.get("id") for i in items):
-        raise InputError(
+        raise BrokenFileError(
             f"{entry.address} holds something that is no STAC Item; save the search again."
         )
     from_extra("pystac", path := absolute(entry.path))
@@ -269,7 +278,7 @@ def within_area(sources: Sequence[Source], area: Area) -> tuple[list[Source], li
         return list(sources), []
     names = some_of([source.key for source in missed], 3)
     if len(missed) == len(items):
-        raise EmptySceneError(
+        raise AreaMissError(
             f"--aoi misses the footprint of {names}; check its coordinates, or set --aoi-crs."
         )
     gone = {*map(id, missed)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
-from rsclust.core.errors import InputError, RemoteError
+from rsclust.core.errors import LimitError, RemoteError
 from rsclust.core.limits import MAX_BATCH_INPUTS
 from rsclust.core.urls import address
 from rsclust.formats.raster.gdal import user_option
@@ -23,7 +23,7 @@ def pages_of(page: Json, origin: str) -> Iterator[Json]:
     while page.get("features"):
         count += len(page["features"])
         if max(count, matched or 0) > MAX_BATCH_INPUTS:
-            raise InputError(f"{address(origin)} finds over {MAX_BATCH_INPUTS:,} Items; narrow it.")
+            raise LimitError(f"{address(origin)} finds over {MAX_BATCH_INPUTS:,} Items; narrow it.")
         yield page
         link = _next_link(page)
         # Some servers add a link to every page, and the last then leads to an empty one.

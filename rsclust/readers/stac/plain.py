@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rsclust.core.backscatter import channels_in
 from rsclust.core.bands import Band, meaning_of
-from rsclust.core.errors import InputError
+from rsclust.core.errors import UnsuitableError
 from rsclust.core.urls import address
 from rsclust.formats.raster.file import fetch_headers
 from rsclust.formats.remote.access import Json, choose_href, resolve, user_settings
@@ -25,7 +25,7 @@ def describe_plain(item: Json, base: str, options: ReaderOptions) -> Item:
     # An image in true colour is a preview only beside other rasters.
     data = {k: a for k, a in rasters.items() if _PICTURES.isdisjoint([k, *a.get("roles", ())])}
     if not (data := data or {key: own for key, own in rasters.items() if key == "visual"}):
-        raise InputError(
+        raise UnsuitableError(
             f"The STAC Item {name} has no GeoTIFF or JPEG 2000 asset; give its assets' addresses "
             "as plain rasters."
         )

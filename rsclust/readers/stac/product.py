@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any
 
 from rsclust.core.bands import meaning_of
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import IncompleteError, InputError, OptionError, warning
 from rsclust.core.urls import address
 from rsclust.formats.crs import user_crs
 from rsclust.formats.listing import Member
@@ -81,7 +81,9 @@ def describe_item(item: Json, base: str, options: ReaderOptions) -> Item:
         return Member(resolve(choose_href(asset, properties, settings, name), base))
 
     if sensor is not SENTINEL2 and options.offset is not None:
-        raise InputError(f"--offset is for Sentinel-2, and {name} is {sensor.title}; leave it out.")
+        raise OptionError(
+            f"--offset is for Sentinel-2, and {name} is {sensor.title}; leave it out."
+        )
     files = {
         code: member(assets[code]) for code in (*sensor.meanings, *sensor.quality) if code in assets
     }
@@ -241,7 +243,7 @@ def _level1(
 ) -> Item:
     """The Item scales to radiance, and only the MTL to reflectance."""
     if not (form := next((form for form in _MTL_FORMS if form in assets), None)):
-        raise InputError(
+        raise IncompleteError(
             f"The STAC Item {name} is Landsat Level-1 but has no MTL asset; search again with all "
             "its assets."
         )

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import CHANNELS, with_channels
 from rsclust.core.bands import Band, choose_bands, meaning_of, with_sentinel2_meanings
 from rsclust.core.dates import layer_words, name_words
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, MismatchError, UnsuitableError, warning
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.wording import some_of
 from rsclust.formats.raster.base import Raster
@@ -45,7 +45,7 @@ class Image(NamedTuple):
 Images = list[Image | None]
 
 
-class UnevenDatesError(InputError):
+class UnevenDatesError(MismatchError):
     """The dates do not all have the same bands."""
 
 
@@ -176,7 +176,9 @@ def _offer(
 def _require_no_tiles(assets: Sequence[Asset], undated: Sequence[int]) -> None:
     if any(by_ground([assets[position].raster.grid for position in undated], _NO_STACK)):
         names = some_of([file.name for file in _contents(assets, undated)])
-        raise InputError(f"The undated {names} are tiles; join them first, as gdalbuildvrt does.")
+        raise UnsuitableError(
+            f"The undated {names} are tiles; join them first, as gdalbuildvrt does."
+        )
 
 
 class Arrangement(NamedTuple):

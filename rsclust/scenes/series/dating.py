@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from rsclust.core.bands import Band
 from rsclust.core.dates import date_in, date_in_folders, name_words
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import OptionError, UnclearError, warning
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.remote.fetch import small_text
@@ -81,7 +81,7 @@ def spread_dates(name: str, listed: Days, assets: Sequence[Asset]) -> Days:
         _require_one_meaning(name, [*files.values()])
         return [day for day, bands in zip(listed, files.values(), strict=True) for _ in bands]
     if not as_layers:
-        raise InputError(
+        raise OptionError(
             f"--dates has {len(listed)} dates, and {name} has {len(assets)} bands in {len(files)} "
             f"{'files' if len(files) > 1 else 'file'}; give one a file, one a band, or one for "
             "each equal share of a stack's bands."
@@ -92,7 +92,7 @@ def spread_dates(name: str, listed: Days, assets: Sequence[Asset]) -> Days:
 def _require_one_meaning(name: str, files: Sequence[Sequence[Band]]) -> None:
     names = [[band.name for band in bands if band.named] for bands in files]
     if {*map(len, files)} == {len(files)} and not (names[0] and names[0] == names[1]):
-        raise InputError(
+        raise UnclearError(
             f"{name} has as many files as bands in each, so --dates may mean either; give a "
             f"date for each of the {len(files) ** 2} bands."
         )
@@ -126,5 +126,7 @@ def dates_of(name: str, assets: Sequence[Asset], request: Request) -> tuple[Days
         return spread_dates(name, list(fitted.dates), assets), warning(doubt)
     if fitted or reading.period:
         wish = "The model is for a series" if fitted else "--period is for a series"
-        raise InputError(f"{wish}, and {name} does not show several dates; give them with --dates.")
+        raise UnclearError(
+            f"{wish}, and {name} does not show several dates; give them with --dates."
+        )
     return days, ""

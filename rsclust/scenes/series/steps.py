@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import list_names
 from rsclust.core.dates import years_later
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import LimitError, ModelError, warning
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.wording import some_of
 from rsclust.scenes.fill.survey import survey
@@ -43,7 +43,7 @@ def as_one_series(
     own = [at[day] for day in _numbered([each.day or days[0] for each in plan.dates])]
     timeline = plan.facts.timeline or request.timeline or _found(plan, dates, undated, own)
     if len(timeline.step_days) * len(timeline.bands) > MAX_BANDS:
-        raise InputError(f"{name} makes over {MAX_BANDS:,} bands; give a longer --period.")
+        raise LimitError(f"{name} makes over {MAX_BANDS:,} bands; give a longer --period.")
     plan.facts.timeline = timeline
     schedule = (_periods if timeline.period else _dates)(name, days, timeline, notes)
     numbers = {position: number for number, position in enumerate(own)}
@@ -112,7 +112,7 @@ def _paired(
     if missing := [timeline.dates[n] for n in timeline.kept if fitted[n] is None]:
         remedy = "to carry a model to other dates, fit it with --period"
         if len(days) != len(timeline.dates):
-            raise InputError(
+            raise ModelError(
                 f"The model was fitted on {len(timeline.dates)} stacked dates, and {name} lacks "
                 f"{_listed(missing)}; {remedy}."
             )
@@ -162,12 +162,12 @@ def _best_shift(name: str, by_shift: dict[int, Members], fitted: int, periods: s
     best = [years for years, count in covered.items() if count == max(covered.values())]
     years = 0 if 0 in best else best[0]
     if 2 * covered[years] <= fitted:
-        raise InputError(
+        raise ModelError(
             f"{name} has dates in {covered[years]} of the model's {periods}; give imagery of the "
             "same seasons."
         )
     if years and len(best) > 1:
-        raise InputError(f"{name} covers the model's periods in several years; give one of them.")
+        raise ModelError(f"{name} covers the model's periods in several years; give one of them.")
     return years
 
 
