@@ -110,7 +110,7 @@ JOBS = {
         Command(
             "change BEFORE AFTER",
             "Map what changed between two class maps or two images.\n\n"
-            "With --out-dir, BEFORE and AFTER are folders whose tiles pair by name.",
+            "With --out-dir, BEFORE and AFTER are folders whose tiles pair by ground.",
             ["2020.tif 2024.tif -o change.tif", "maps_2020/ maps_2024/ --out-dir change/"],
             {"Method": [maps.Change], "Input": [Reading], "Output": [Output]},
         ),

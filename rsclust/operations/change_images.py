@@ -41,7 +41,7 @@ from rsclust.settings.maps import Change
 from rsclust.settings.reading import Reading
 from rsclust.upgrade.folders import unpooled_identity
 
-_DECISIVE_READING = ("bands", "radar", "looks")
+_DECISIVE_READING = ("bands", "band_names", "radar", "looks", "offset", "resolution", "period")
 
 
 class ImageChange(TwoDates):

@@ -255,7 +255,10 @@ def _series(cube: Cube, named: Collection[str]) -> tuple[list[Tile], list[str]]:
 def gathered(name: str, tiles: Sequence[Tile], within: InCube) -> Tile:
     first, relative = tiles[0]
     place = first.place.removesuffix(str(relative)) + name
-    return Tile(Gathered.of(place, [tile.source for tile in tiles], within), PurePath(name))
+    return Tile(
+        Gathered.of(place, [part for tile in tiles for part in tile.source.parts], within),
+        PurePath(name),
+    )
 
 
 def tile_names(cube: Cube) -> list[list[str]]:

@@ -95,7 +95,7 @@ def _unpaired(scene: _Scene, other_date: str) -> Source:
         return scene.tile.source  # It says what is wrong when it is opened.
     lacking = "on its ground" if scene.grid else "of its name"
     return _failing(
-        scene, MissingInputError, f"has no tile {lacking} in {other_date}; add or remove one."
+        scene, MissingInputError, f"has no partner {lacking} in {other_date}; add or remove one."
     )
 
 
@@ -190,12 +190,13 @@ class _Ground:
         named = [n for n in named if n in near and self.coincide([n], number)]
         chosen: list[int] = []
         for other in dict.fromkeys([*named, *near]):
-            same = [n for n in near if _are_alike(self._earlier[n], self._earlier[other])]
-            if own.intersection(self._earlier[other]).area > least:
+            if own.intersection(outline := self._earlier[other]).area > least:
+                around = self._index.query(outline).tolist()
+                same = [n for n in around if _are_alike(self._earlier[n], outline)]
                 if len(same) > 1 and [n for n in same if n in named] != [other]:
                     return [], sorted(same)
                 chosen.append(other)
-                own = own.difference(self._earlier[other])
+                own = own.difference(outline)
         first = self._earlier[chosen[0]]
         if shared[chosen[0]] >= _NEARLY_ALL * self._later[number].area:
             abutting = (n for n in chosen if first.intersection(self._earlier[n]).area <= least)

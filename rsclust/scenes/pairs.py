@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 
 import numpy as np
 from msgspec.structs import replace
@@ -41,6 +42,10 @@ class PairSource(Source, frozen=True):
     ) -> "PairSource":
         paths = tuple(path for source in (*after, *before) for path in source.paths)
         return cls((after or before)[0].place, paths, before, after, is_cut)
+
+    @property
+    def day(self) -> date | None:
+        return self.after[0].day
 
     @property
     def size(self) -> int:

@@ -216,7 +216,7 @@ def test_paired_tiles_share_their_codes_and_resume(cli, maps):
     cut("b", after, 0), cut("b", after, 40)
     batch = "change", "a", "b", "--out-dir", "out", "--resume", "--json"
     result = cli(*batch)
-    assert result.status == 1 and "80.tif has no tile on its ground in b" in result.stderr
+    assert result.status == 1 and "80.tif has no partner on its ground in b" in result.stderr
     cut("b", after, 80)
     report = cli.ok(*batch).json
     assert report["written"] == 1

@@ -127,9 +127,9 @@ def test_unpaired_ambiguous_and_damaged_tiles_are_named_and_the_rest_is_mapped(c
     failed = errors()
     assert failed.keys() == {"a.tif", "far.tif", "r0c3.tif", "torn.tif"}
     assert "copy.tif" in failed["a.tif"] and "r0c0.tif" in failed["a.tif"]
-    assert "no tile on its ground in before" in failed["far.tif"]
-    assert "no tile on its ground in after" in failed["r0c3.tif"]
-    assert "no tile" not in failed["torn.tif"]
+    assert "no partner on its ground in before" in failed["far.tif"]
+    assert "no partner on its ground in after" in failed["r0c3.tif"]
+    assert "no partner" not in failed["torn.tif"]
     os.rename("after/a.tif", "after/r0c0.tif")
     cli(*BATCH, "--resume")
     assert tiles.statuses()["r0c0.tif"] == "done"
@@ -251,3 +251,49 @@ def test_products_make_a_baseline_without_their_clouds(cli, batch):
         read(*Path("maps").glob("*.tif")) if batch else cli.map("change", "before", "after").codes
     )
     assert (codes == 1).all()
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_baseline_of_band_files_is_masked_by_each_dates_own_mask(cli, batch):
+    dates, median = clouded_series()
+    for folder, days, own in (("before", DAYS, dates), ("after", ["2024-06-01"], [AFTER])):
+        for day, pixels in zip(days, own, strict=True):
+            planes = *np.where(pixels, pixels, 9000), (pixels[0] == 0).astype("u1")
+            for name, plane in zip([*NAMES, "cloud"], planes, strict=True):
+                halves(plane, f"{folder}/{{}}_{day}_{name}.tif")
+    options = "--mask-band", "cloud", "--mask-keep", 0
+    if batch:
+        cli.ok(*BATCH, *options)
+    codes = tiles.mosaic()[0] if batch else cli.map(*BATCH[:3], *options).codes
+    assert (codes == whole(cli, median)).mean() > 0.995
+
+
+def test_a_stack_of_dates_is_the_baseline_of_a_single_date(cli):
+    dates, median = clouded_series()
+    names = [f"{name}_{day}" for day in DAYS for name in NAMES]
+    stack = write("stack.tif", np.concatenate(dates), names=names, nodata=0)
+    codes = cli.map(
+        "change", stack, write("later.tif", AFTER, names=NAMES), "--period", "all"
+    ).codes
+    assert (codes == whole(cli, median)).mean() > 0.998
+
+
+def test_an_area_may_leave_out_some_of_the_earlier_tiles(cli):
+    tiles.cut(BEFORE, 96, 40, "before"), halves(AFTER, "after/{}.tif")
+    (left, top), (right, bottom) = cut_at(0, 42) * (0, 0), cut_at(96, 78) * (0, 0)
+    area = "--aoi", f"{left},{bottom},{right},{top}"
+    cli.ok(*BATCH, *area)
+    assert (tiles.mosaic()[0] == whole(cli, BEFORE, AFTER, *area)).mean() > 0.99
+
+
+def test_the_newest_comparison_with_a_baseline_shows(cli):
+    names = {"names": ["blue", "green", "swir2", "nir"]}
+    for seed, day in enumerate(DAYS):
+        halves(seen(seed), f"before/{{}}_{day}.tif", **names)
+    halves(seen(5), "after/{}_2024-05-01.tif", **names)
+    words = *BATCH, "--index", "nbr", "--overlap", "newest", "--resume"
+    cli.ok(*words)
+    assert (tiles.mosaic() == 1).all()
+    halves(AFTER, "after/{}_2024-06-01.tif", **names)
+    assert cli.ok(*words, "--json").json["written"] == 2
+    assert ((tiles.mosaic()[0] == 2) == CHANGED).mean() > 0.97

@@ -1,10 +1,11 @@
 """Models, maps and folders that rsclust 0.2.0 wrote serve as this version's own."""
 
 import os
+from pathlib import Path
 
 import pytest
 from support import released_020
-from support.rasters import assert_same, read
+from support.rasters import assert_same, cut_at, read, write
 from support.released import LATE
 from support.released_020 import BATCHES, MODELS, OTHERS, batch, inputs, single
 from support.tiles import mosaic, report, rewritten, stamps, statuses
@@ -59,3 +60,13 @@ def test_an_added_tile_is_mapped_with_the_kept_model(cli):
 def test_a_killed_batch_is_finished(cli):
     cli.ok(*batch("killed"), "--resume")
     assert list(statuses("killed").values()) == ["done"] * 5
+
+
+def test_a_pair_added_to_a_batch_of_change_leaves_the_others_and_warns_once(cli):
+    before = stamps("change")
+    for date in ("tiles", "later"):
+        pixels = read(min(Path(date).glob("*.tif")))
+        write(f"{date}/far.tif", pixels, transform=cut_at(5000, 0))
+    said = [cli.ok(*batch("change"), "--resume", "--quiet").stderr for _ in range(2)]
+    assert rewritten(before, "change") == {"far.tif"}
+    assert "each fitted by itself" in said[0] and not said[1]
