@@ -61,12 +61,12 @@ class Index(Part, frozen=True):
     def _parsed(self) -> Formula:
         return parse_formula(self.formula or _NAMED[self.name])
 
-    def __call__(self, planes: np.ndarray) -> np.ndarray:
-        """One plane from planes in physical units. It is 0 where the formula has no value."""
+    def __call__(self, planes: np.ndarray, missing: float = 0) -> np.ndarray:
+        """One plane from planes in physical units. It is `missing` where the formula has no value."""
         with np.errstate(all="ignore"):
             values = self._parsed.compute([planes[band] for band in self.bands])
         if self.formula:  # The named ones guard their own denominators.
-            return np.where(np.abs(values) < MAX_PIXEL_MAGNITUDE, values, 0)
+            return np.where(np.abs(values) < MAX_PIXEL_MAGNITUDE, values, missing)
         return np.asarray(values)
 
 

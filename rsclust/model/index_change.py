@@ -25,13 +25,17 @@ class IndexOfDates(Magnitude, frozen=True):
     def names(self) -> list[str]:
         return ["before", "after"]
 
-    def planes(self, block: Block, bands: Sequence[Band]) -> list[np.ndarray]:
-        """Not averaged, and with the halo."""
-        return [self.index(date) for date in np.split(physical_values(block, bands), 2)]
+    def planes(self, block: Block, bands: Sequence[Band]) -> tuple[np.ndarray, ...]:
+        """Before, after and where both have a value. They are not averaged, and have the halo."""
+        before, after = (self.index(d, np.nan) for d in np.split(physical_values(block, bands), 2))
+        valid = block.valid & ~np.isnan(before + after) if self.index.formula else block.valid
+        return before, after, valid
 
     def measure(self, block: Block, bands: Sequence[Band], corner: Corner = (0, 0)) -> Block:
-        means = [tapered_mean(date, block.valid, self.window) for date in self.planes(block, bands)]
-        return Block(np.array(means), trim(block.status, self.halo))
+        """NaN where a formula has no value."""
+        *dates, valid = self.planes(block, bands)
+        means = [tapered_mean(date, valid, self.window) for date in dates]
+        return Block(np.where(trim(valid, self.halo), means, np.nan), trim(block.status, self.halo))
 
 
 def growth_halo(window: int) -> int:

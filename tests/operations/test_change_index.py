@@ -84,6 +84,14 @@ def test_a_formula_is_in_its_own_units_and_an_offset_is_no_change(cli):
     assert "rose by 30" in made.notes and made.report["grades"] is None
 
 
+def test_where_a_formula_has_no_value_is_nodata_and_not_change(cli):
+    pair = burnt(0)
+    pair[1][0][square(0.2)] = -50
+    made = cli.map("change", *files(pair), "--index", "log=ln(red)", "--magnitude", "size.tif")
+    assert (made.codes == ~square(0.2)).all() and "no value on about 20%" in made.notes
+    assert (np.isnan(read("size.tif")[0]) == square(0.2)).all()
+
+
 def test_weak_change_is_mapped_only_beside_sure_change(cli):
     dnbr = np.zeros(SHAPE)
     dnbr[20:50, 20:50] = dnbr[100:130, 100:130] = 0.08

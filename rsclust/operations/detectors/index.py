@@ -60,11 +60,12 @@ class IndexChange(Detector, frozen=True):
         assert settings.window
         index = _index(settings, survey.bands[: len(survey.bands) // 2], survey.before)
         dates = IndexOfDates(settings.window, index)
-        before, after = survey.sample(dates).measured
+        sample = survey.sample(dates).measured
+        before, after = sample[:, ~np.isnan(sample[0])]
         if before.size < FEWEST_SHARED_PIXELS:
             raise FewPixelsError(
-                f"The {before.size:,} clear pixels of {survey.name} are too few to tell change "
-                "from noise; take in more ground."
+                f"From {survey.name}, {before.size:,} clear pixels have a value of {index.name}, "
+                "too few to tell change from noise; take in more ground, or check --index."
             )
         found = fit_unchanged(before, after, named=not index.formula)
         threshold = settings.threshold or found.threshold
@@ -79,6 +80,9 @@ class IndexChange(Detector, frozen=True):
         if not (index.formula or settings.threshold) and threshold == ALWAYS_SURE:
             doubt = f"The change of {index.name} from {survey.name} varies so widely that weak"
             notes.append(warning(f"{doubt} change is lost; see --magnitude and --threshold."))
+        if (lacking := 1 - before.size / sample.shape[1]) > 0:
+            doubt = f"{index.name} has no value on about {100 * lacking:.2g}% of the clear ground"
+            notes.append(warning(f"{doubt}, which is left as nodata; check the formula."))
         return Fit(cls(dates, found.gain, found.level, threshold), figures, notes)
 
     @property
@@ -91,19 +95,20 @@ class IndexChange(Detector, frozen=True):
         return ("Burn severity of the decrease, by dNBR", _SEVERITIES) if is_burn else None
 
     def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
-        window, valid = self.dates.window, block.valid
-        before, after = self.dates.planes(block, bands)
+        window, (before, after, valid) = self.dates.window, self.dates.planes(block, bands)
         difference = after - (before if self.gain == 1 else np.float32(self.gain) * before)
         difference -= np.float32(self.level)
         magnitude = tapered_mean(difference, valid, window)
         own, valid = trim(difference, window // 2), trim(valid, window // 2)
         regions = grown_regions(magnitude, own, valid, self.threshold, window)
-        codes = regions + np.uint8(UNCHANGED.code)
+        magnitude, valid = (trim(plane, growth_halo(window)) for plane in (magnitude, valid))
+        codes = (regions + np.uint8(UNCHANGED.code)) * valid
+        np.copyto(magnitude, np.nan, where=~valid)
         grades = None
         if self.grading:
             grades = _severities(trim(before, self.halo) - trim(after, self.halo))
             grades *= codes == _DECREASE.code
-        return Detected(codes, trim(magnitude, growth_halo(window)), grades)
+        return Detected(codes, magnitude, grades)
 
 
 def _index(settings: Change, bands: Sequence[Band], scene: str) -> Index:
