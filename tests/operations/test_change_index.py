@@ -93,7 +93,7 @@ def test_where_a_formula_has_no_value_is_nodata_and_not_change(cli):
     pair = burnt(0)
     pair[1][0][square(0.2)] = -50
     made = cli.map("change", *files(pair), "--index", "log=ln(red)", "--magnitude", "size.tif")
-    assert (made.codes == ~square(0.2)).all() and "no value on about 20%" in made.notes
+    assert (made.codes == ~square(0.2)).all() and "no value on about 20.2%" in made.notes
     assert (np.isnan(read("size.tif")[0]) == square(0.2)).all()
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rsclust.algorithms.index_change import ALWAYS_SURE, LEAST_CHANGE, Unchanged, fit_unchanged
+from rsclust.algorithms.index_change import ALWAYS_SURE, Unchanged, fit_unchanged
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
 from rsclust.core.errors import FewPixelsError, warning
@@ -25,6 +25,8 @@ from rsclust.settings.maps import Change
 from rsclust.settings.reading import Reading
 
 _DECREASE = MapClass(2, "decrease", "#d7301f")
+# A named index that shifts by more may do so for a light burn.
+_USUAL_SHIFT = 0.08
 # The USGS classes of dNBR (Key and Benson 2006).
 _SEVERITY_LIMITS = (0.1, 0.27, 0.44, 0.66)
 _SEVERITIES = Legend(
@@ -78,11 +80,17 @@ class IndexChange(Detector, frozen=True):
         }
         notes = _doubts(index, found._replace(threshold=threshold), before, after, survey.name)
         if not (index.formula or settings.threshold) and threshold == ALWAYS_SURE:
-            doubt = f"The change of {index.name} from {survey.name} varies so widely that weak"
-            notes.append(warning(f"{doubt} change is lost; see --magnitude and --threshold."))
+            doubt = (
+                f"The change of {index.name} from {survey.name} varies so widely that weak change "
+                "is lost; see --magnitude and --threshold."
+            )
+            notes.append(warning(doubt, "noisy-index"))
         if (lacking := 1 - before.size / sample.shape[1]) > 0:
-            doubt = f"{index.name} has no value on about {100 * lacking:.2g}% of the clear ground"
-            notes.append(warning(f"{doubt}, which is left as nodata; check the formula."))
+            doubt = (
+                f"{index.name} has no value on about {100 * lacking:.3g}% of the clear "
+                "ground, which is left as nodata; check the formula."
+            )
+            notes.append(warning(doubt, "formula-undefined"))
         return Fit(cls(dates, found.gain, found.level, threshold), figures, notes)
 
     @property
@@ -131,18 +139,19 @@ def _doubts(
 ) -> list[str]:
     """Whether a shift of most ground is change or calibration is a guess, either way."""
     calibrated = found.gain * before + found.level
+    shift = np.median(calibrated - before)
     notes: list[str] = []
-    if abs(shift := np.median(calibrated - before)) > (
-        found.threshold if index.formula else LEAST_CHANGE
-    ):
-        notes.append(
+    if abs(shift) > (found.threshold if index.formula else _USUAL_SHIFT):
+        doubt = (
             f"From {name}, {index.name} {'rose' if shift > 0 else 'fell'} by {abs(shift):.2g} on "
             "most ground, which was taken for season or calibration and not mapped; if it is "
             "change, take in more unchanged ground."
         )
+        notes.append(warning(doubt, "level-removed"))
     if abs(np.median(after - calibrated)) > found.threshold:
-        notes.append(
+        doubt = (
             f"From {name}, {index.name} changed on most ground, which was mapped; check that "
             "season, haze or calibration is not the cause."
         )
-    return [*map(warning, notes)]
+        notes.append(warning(doubt, "mostly-changed"))
+    return notes
