@@ -7,6 +7,7 @@ import numpy as np
 import rasterio
 
 from benchmarks.speed import scenes
+from benchmarks.speed.batch_jobs import made_once, tile_folder
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.timing import Command
 
@@ -51,4 +52,21 @@ def burn_job(bench: Bench) -> dict[str, Command]:
     }
 
 
-JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {"change": change_job, "burn": burn_job}
+def survey_job(bench: Bench) -> dict[str, Command]:
+    """A batch of 200 pairs of small tiles, whose names differ between the dates."""
+    earlier = tile_folder(bench, 200)
+
+    def fill(folder: Path) -> None:
+        for tile in earlier.iterdir():
+            later_date(bench.work, tile).rename(folder / f"later-{tile.name}")
+
+    dates = earlier, made_once(bench, "later-tiles", fill)
+    output = "--out-dir", bench.output("rsclust-survey"), "--overwrite", "--quiet"
+    return {"rsclust change --out-dir": [*bench.rsclust, "change", *dates, *output]}
+
+
+JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
+    "change": change_job,
+    "burn": burn_job,
+    "change-tiles": survey_job,
+}

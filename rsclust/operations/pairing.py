@@ -40,7 +40,8 @@ class TwoDates(Operation):
 
     def find(self, inputs: Any) -> list[Source]:
         before, after = map(self._side, inputs)
-        refuse_unused(self.job[Reading], [*before, *after], batch=len(before) == len(after) == 1)
+        parts = [part for source in (*before, *after) for part in source.parts]
+        refuse_unused(self.job[Reading], parts, batch=len(parts) == 2)
         return [PairSource.of(before, after)]
 
     def _side(self, date: Inputs) -> Sequence[Source]:

@@ -186,6 +186,11 @@ def test_folders_of_loose_band_files_give_one_map(cli):
     assert (cli.map("change", "before", "after").codes == whole(cli)).mean() > 0.998
 
 
+def test_folders_of_tiles_give_one_map_with_composite(cli):
+    tiles.cut(BEFORE, 50, 50, "before"), halves(AFTER, "after/{}.tif")
+    assert (cli.map(*BATCH[:3], "--composite").codes == whole(cli)).mean() > 0.998
+
+
 def clouded_series():
     """Three dates, each with a gap of its own, and the median of their clear values."""
     dates = np.array([seen(seed) for seed in (2, 3, 4)])
@@ -297,3 +302,11 @@ def test_the_newest_comparison_with_a_baseline_shows(cli):
     halves(AFTER, "after/{}_2024-06-01.tif", **names)
     assert cli.ok(*words, "--json").json["written"] == 2
     assert ((tiles.mosaic()[0] == 2) == CHANGED).mean() > 0.97
+
+
+@pytest.mark.parametrize("name", ["taizhou", "ottawa", "yellow-river"])
+def test_real_pairs_in_two_tilings_give_the_uncut_map(cli, real_data, name):
+    pair = [read(real_data / "change" / name / f"{date}.tif") for date in ("before", "after")]
+    tiles.cut(pair[0], 130, 130, "before"), tiles.cut(pair[1], 80, 80, "after")
+    cli.ok(*BATCH)
+    assert (tiles.mosaic()[0] == whole(cli, *pair)).mean() > 0.99

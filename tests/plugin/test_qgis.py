@@ -93,6 +93,15 @@ def test_progress_lines_go_to_stderr_and_leave_the_result_alone(cli, land):
     assert json.loads(done.stdout)
 
 
+def test_change_takes_a_folder_of_dates_as_its_baseline(cli, processing):
+    Path("summer").mkdir()
+    for day in ("2023-06-01", "2023-07-01"):
+        shutil.copy(SCENE, f"summer/{day}.tif")
+    later = shutil.copy(SCENE.with_name("scene_later.tif"), "later.tif")
+    processing("change", BEFORE_FOLDER="summer", AFTER=later, OUTPUT="found.tif")
+    assert (read("found.tif")[0] == cli.map("change", SCENE, later).codes).mean() > 0.999
+
+
 def test_kmeans_gives_the_command_lines_map(cli, processing):
     printed = processing("kmeans", INPUT="scene.tif", CLASSES=5, OUTPUT="a map; $é.tif")
     assert np.array_equal(read("a map; $é.tif")[0], cli.map("kmeans", SCENE, "-k", 5).codes)
