@@ -160,26 +160,44 @@ def is_list(path: str) -> bool:
 
 def _with_lists(inputs: Sequence[str]) -> Iterator[str]:
     for path in inputs:
-        name, remote = address(path), is_remote(path)
-        if not remote and ("://" in path or path.startswith("/vsi")):
+        if not is_remote(path) and ("://" in path or path.startswith("/vsi")):
             raise OptionError(f"A batch reads files, folders and URLs; give {path} as one of them.")
+        require_present(path)
         if not is_list(path):
             yield path
             continue
-        for line in small_text(path, MAX_TABLE_BYTES).splitlines():
-            if not (entry := os.path.expanduser(line.strip().strip('"'))) or entry.startswith("#"):
-                continue
-            if is_remote(entry):
-                yield entry
-            elif remote:  # A list on a server cannot name this machine's files.
-                if not is_remote(url := urljoin(path.removeprefix("/vsicurl/"), entry)):
-                    raise UnsuitableError(
-                        f"{name} lists {entry}, which is no URL; list whole URLs."
-                    )
-                yield url
-            else:
-                beside = os.path.join(os.path.dirname(path), entry)
-                yield entry if os.path.exists(entry) and not os.path.exists(beside) else beside
+        listed = [*_listed_in(path)]
+        missing = [entry for entry in listed if not (is_remote(entry) or os.path.exists(entry))]
+        # A file may be late, and then fails alone. A folder, or all, are a wrong path or a lost drive.
+        for entry in (entry for entry in missing if missing == listed or not Path(entry).suffix):
+            require_present(entry)
+        yield from listed
+
+
+def _listed_in(path: str) -> Iterator[str]:
+    name, remote = address(path), is_remote(path)
+    for line in small_text(path, MAX_TABLE_BYTES).splitlines():
+        if not (entry := os.path.expanduser(line.strip().strip('"'))) or entry.startswith("#"):
+            continue
+        if is_remote(entry):
+            yield entry
+        elif remote:  # A list on a server cannot name this machine's files.
+            if not is_remote(url := urljoin(path.removeprefix("/vsicurl/"), entry)):
+                raise UnsuitableError(f"{name} lists {entry}, which is no URL; list whole URLs.")
+            yield url
+        else:
+            beside = os.path.join(os.path.dirname(path), entry)
+            yield entry if os.path.exists(entry) and not os.path.exists(beside) else beside
+
+
+def require_present(path: str) -> None:
+    """Otherwise it would count as a tile that has failed."""
+    if is_remote(path):
+        return
+    if not os.path.exists(path):
+        raise InputError(f"{path} does not exist; check the path.")
+    if not os.access(path, os.R_OK) and os.path.isdir(path):
+        raise InputError(f"{path} may not be read; check its permissions.")
 
 
 def legible(text: str) -> str:

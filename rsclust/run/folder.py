@@ -50,9 +50,12 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
     read = [*files_read(job), *filter(None, [operation.model_path])]
     if not (tiles := _find_tiles(operation, paths, report.folder, read)):
         report.notes = [f"{some_of([*map(address, paths)])} holds no scene; check the path."]
-        if output.resume:
+        if not output.resume:
+            raise InputError(report.notes[0])
+        # With its model, a folder can still give its totals and forget its failures.
+        if not (operation.has_model and Path(report.folder, MODEL).exists()):
             return report
-        raise InputError(report.notes[0])
+        operation.notes += report.notes
     refuse_unused(job[Reading], [tile.source for tile in tiles], batch=True)
     with claim_folder(report.folder) as folder:
         if output.resume:
