@@ -8,6 +8,7 @@ and is scored on the rest.
 import tempfile
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ def slovenian_pairs() -> Iterator[Pair]:
     """Every third clear date of NDVI, with the next of them."""
     folder = DATASETS["scenes/slovenia"].folder
     clear = [day[None] for day in read(folder / "image_gaps.tif") if np.isfinite(day).all()][::3]
-    for before, after in zip(clear, clear[1:], strict=False):
+    for before, after in pairwise(clear):
         yield Pair(before, after, truth=read(folder / "labels.tif")[0])
 
 
@@ -73,7 +74,9 @@ def scores(pair: Pair, work: Path) -> np.ndarray:
         tested = (truth > 0) & ~trained
         return 100 * np.array([[(new == truth)[tested & on].mean(), np.nan] for new, on in maps]).T
     same, changed = pair.change == 1, pair.change == 2
-    found = [[(new == old)[same & on].mean(), (new != old)[changed & on].mean()] for new, on in maps]
+    found = [
+        [(new == old)[same & on].mean(), (new != old)[changed & on].mean()] for new, on in maps
+    ]
     return 100 * np.array(found).T
 
 

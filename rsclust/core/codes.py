@@ -51,6 +51,7 @@ NOTES = {
         "outside-area": "A scene lies outside `--aoi`, so nothing of it was mapped.",
         "position-assumed": "An array's place on the ground was inferred, and may be half a pixel off.",
         "resampled": "An input was put on the grid of another.",
+        "several-grids": "Under `--overlap newest`, scenes lie on grids that no one mosaic can hold.",
         "tiles-joined": "The tiles of each date were joined into one image.",
         "tiles-overlap": "Tiles cover the same ground, and the message says which one counts there.",
     },

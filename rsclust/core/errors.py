@@ -145,6 +145,10 @@ class UnclearError(InputError, code="unclear-input"):
     """An input can be read in several ways, and an option must say which."""
 
 
+class UndatedError(InputError, code="no-date"):
+    """`--overlap newest` finds no date for a scene."""
+
+
 class MismatchError(InputError, code="inputs-differ"):
     """The inputs do not go together, as their grids, bands, units or classes differ."""
 

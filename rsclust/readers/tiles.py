@@ -11,7 +11,14 @@ from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError, LimitError, OptionError, UnsuitableError, read_failure
+from rsclust.core.errors import (
+    InputError,
+    LimitError,
+    MissingInputError,
+    OptionError,
+    UnsuitableError,
+    read_failure,
+)
 from rsclust.core.limits import MAX_BATCH_INPUTS, MAX_TABLE_BYTES
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.formats.listing import ARCHIVE_SUFFIXES
@@ -195,9 +202,9 @@ def require_present(path: str) -> None:
     if is_remote(path):
         return
     if not os.path.exists(path):
-        raise InputError(f"{path} does not exist; check the path.")
+        raise MissingInputError(f"{path} does not exist; check the path.")
     if not os.access(path, os.R_OK) and os.path.isdir(path):
-        raise InputError(f"{path} may not be read; check its permissions.")
+        raise MissingInputError(f"{path} may not be read; check its permissions.")
 
 
 def legible(text: str) -> str:

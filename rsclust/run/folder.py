@@ -10,7 +10,14 @@ from datetime import date
 from itertools import chain
 from pathlib import Path
 
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    ExistsError,
+    MissingInputError,
+    Note,
+    OptionError,
+    ProtectedError,
+    warning,
+)
 from rsclust.core.grid import Grid, Window
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import some_of
@@ -21,7 +28,7 @@ from rsclust.formats.vector.digests import digest
 from rsclust.readers.find import paths_of
 from rsclust.readers.source import Inputs
 from rsclust.readers.stac.items import StacItem
-from rsclust.readers.tiles import Search, Tile, output_names
+from rsclust.readers.tiles import Search, Tile, output_names, require_present
 from rsclust.report.batch import BatchReport
 from rsclust.run.cluster import cluster_at
 from rsclust.run.folder_update import FolderUpdate, publish_report, recount_and_draw
@@ -39,7 +46,7 @@ from rsclust.scenes.request import refuse_unused
 from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import Role, Settings
 from rsclust.settings.output import Output
-from rsclust.settings.reading import Normalizing, Reading
+from rsclust.settings.reading import MapReading, Normalizing, Reading
 from rsclust.upgrade.folders import is_released_and_unchanged
 
 
@@ -49,14 +56,17 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
     report = BatchReport(command=job.command, method=operation.name, folder=str(output.out_dir))
     read = [*files_read(job), *filter(None, [operation.model_path])]
     if not (tiles := _find_tiles(operation, paths, report.folder, read)):
-        report.notes = [f"{some_of([*map(address, paths)])} holds no scene; check the path."]
+        said = f"{some_of([*map(address, paths)])} holds no scene; check the path."
         if not output.resume:
-            raise InputError(report.notes[0])
+            raise MissingInputError(said)
+        report.notes = [Note(said, "missing-input")]
         # With its model, a folder can still give its totals and forget its failures.
         if not (operation.has_model and Path(report.folder, MODEL).exists()):
             return report
         operation.notes += report.notes
-    refuse_unused(job[Reading], [tile.source for tile in tiles], batch=True)
+    else:
+        refuse_unused(job[Reading], [tile.source for tile in tiles], batch=True)
+    _require_area_files(job[Reading], job[MapReading])
     with claim_folder(report.folder) as folder:
         if output.resume:
             operation.resume(folder.records, folder.memo)
@@ -112,15 +122,28 @@ def _find_tiles(
     found = [tile.source.place for tile in tiles]
     for path in (*paths, *sorted(set(map(os.path.dirname, found))), *filter(os.path.islink, found)):
         if not is_remote(path) and (os.path.realpath(path) + os.sep).startswith(folder + os.sep):
-            raise InputError(f"The input {path} lies in --out-dir; write to another folder.")
+            raise ProtectedError(f"The input {path} lies in --out-dir; write to another folder.")
     return tiles
 
 
-def _unfinished_inputs(paths: list[str]) -> Iterator[str]:
+def _require_area_files(*groups: Settings) -> None:
+    """Every tile would fail by itself. A name such as `NETCDF:cube.nc:SCL` is GDAL's to judge."""
+    files = (group.files(Role.INPUT) for group in groups)
+    for path in (
+        p for own in files for name in ("aoi", "exclude", "mask") for p in own.get(name, ())
+    ):
+        if not re.match(r"\w{2,}:|/vsi", path):
+            require_present(path.partition("::")[0])
+
+
+def _unfinished_inputs(paths: list[str]) -> Iterator[Note]:
     for path in filter(os.path.isdir, paths):
         tiles = ledger.tiles if (ledger := read_ledger(Path(path))) else []
         if left := [tile.output for tile in tiles if tile.status in ("failed", "waiting")]:
-            yield warning(f"The batch {path} has not finished {some_of(left)}, which are left out.")
+            yield warning(
+                f"The batch {path} has not finished {some_of(left)}, which are left out.",
+                "batch-unfinished",
+            )
 
 
 def _check_folder(
@@ -128,7 +151,7 @@ def _check_folder(
 ) -> None:
     """Refuse, before any work, a run that would have to touch an input or a user's file."""
     if not folder.recorded and (report := folder.records.path(REPORT)).exists():
-        raise InputError(
+        raise ProtectedError(
             f"{report} is damaged or is not a batch's, so no file here is known to be rsclust's; "
             "empty the folder, or write to another."
         )
@@ -137,21 +160,21 @@ def _check_folder(
     needed += ["mosaic.vrt", *[f"mosaic{DATE_LAYER}"] * (folder.memo.overlap == "newest"), *rasters]
     claims = Counter(name.casefold() for name in needed)
     if twice := [name for name in needed if claims[name.casefold()] > 1]:
-        raise InputError(f"{folder.path / twice[0]} is named for two outputs; rename one.")
+        raise OptionError(f"{folder.path / twice[0]} is named for two outputs; rename one.")
     touched = {*claims, *(name.casefold() for name in folder.recorded)} - kept
     inside = os.path.realpath(folder.path) + os.sep
     for path in read:
         real = os.path.realpath(path)
         name = real.removeprefix(inside).replace(os.sep, "/").casefold()
         if real.startswith(inside) and name in touched:
-            raise InputError(f"{path} is an input of this run; write to another folder.")
+            raise ProtectedError(f"{path} is an input of this run; write to another folder.")
     if not (output.resume or output.overwrite):
         wanted = {*needed, *spare}
         for entry in sorted(folder.path.iterdir()):
             name = entry.name.removesuffix(next(filter(entry.name.endswith, RASTER_SIDECARS), ""))
             if name in wanted or re.fullmatch(r"mosaic-\d+\.vrt", name):
                 remedy = "add --resume to continue, or --overwrite to start again"
-                error = InputError(f"{entry} already exists; {remedy}.")
+                error = ExistsError(f"{entry} already exists; {remedy}.")
                 raise error if folder.recorded or name not in needed else not_ours(entry)
     for target in (folder.path / name for name in needed):
         if os.path.lexists(target) and not folder.owns(target):
@@ -185,9 +208,8 @@ def _tasks(
     earlier = [folder.tiles[own[0]] for own in names if output.resume and own[0] in folder.tiles]
     versions = versions_of(chain(*(tile.versions for tile in earlier), named, *paths))
     if unknown := sorted({url for tile in earlier for url in tile.versions if not versions[url]}):
-        update.notes.append(
-            f"The server did not say if {some_of(unknown)} changed, so it counts as the same."
-        )
+        said = f"The server did not say if {some_of(unknown)} changed, so it counts as the same."
+        update.notes.append(Note(said, "version-unknown"))
     for number, (source, own) in enumerate(zip(sources, names, strict=True)):
         around, old = near.get(number, []), folder.tiles.get(own[0])
         salt = f"{prepared.options} {output.cog} {[states[n] for n, _ in around]}"

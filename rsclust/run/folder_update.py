@@ -10,7 +10,10 @@ from itertools import compress
 from pathlib import Path
 
 from rsclust.core.errors import (
+    EmptySceneError,
     InputError,
+    Note,
+    ResumeError,
     RsclustError,
     is_warning,
     reminder,
@@ -61,11 +64,11 @@ class FolderUpdate:
         self._resume = operation.job[Output].resume
         self.begun = self.recounted = False
         self.written: set[str] = set()
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._orphans: set[str] = set()
         folder.forget_unfinished()
         if self._resume and self._other_identity() and self._with_rasters():
-            raise InputError(
+            raise ResumeError(
                 f"{folder.path} holds rasters made by another model or edit; choose another "
                 "folder, or --overwrite them."
             )
@@ -94,7 +97,9 @@ class FolderUpdate:
             # A mistyped --aoi or --mask leaves every tile empty, and must not cost the maps.
             mistaken = all(folder.tiles[name].status != "done" for name in given)
             for staged in emptied:
-                error = InputError("No tile has a valid pixel now, so its earlier raster was kept.")
+                error = EmptySceneError(
+                    "No tile has a valid pixel now, so its earlier raster was kept."
+                )
                 record = failed(staged.record, error) if mistaken else staged.record
                 self._publish_tile(staged._replace(record=record))
             renamed = {folder.tiles[name].input for name in self.written}
@@ -108,7 +113,7 @@ class FolderUpdate:
             said = (
                 f"Having no replacement, {counted(len(gone), 'earlier raster')} had to be removed"
             )
-            self.notes.append(warning(f"{said}: {some_of(gone)}."))
+            self.notes.append(warning(f"{said}: {some_of(gone)}.", "rasters-removed"))
 
     def _without_input(self, names: set[str], given: list[TileRecord]) -> set[str]:
         """The tiles whose input is not given now, here or moved, and so cannot be made again."""
@@ -196,11 +201,10 @@ class FolderUpdate:
         folder, records = self.folder, [staged.record for staged in results]
         lost = [record for record in records if record.error and record.output in had]
         if max(1, len(lost)) > sum(record.status == "done" for record in records):
-            cause = next((tile.error for tile in (*lost, *records) if tile.error), None)
-            raise InputError(
-                f"{folder.path} was left as it was, since too few tiles could be made again: "
-                f"{cause or 'none has a valid pixel; check --aoi and --mask.'}"
-            )
+            said = f"{folder.path} was left as it was, since too few tiles could be made again"
+            if cause := next((tile for tile in (*lost, *records) if tile.error), None):
+                raise InputError.of(Note(f"{said}: {cause.error}", str(cause.error_code)))
+            raise EmptySceneError(f"{said}: none has a valid pixel; check --aoi and --mask.")
         memo, report = FolderState(overlap=folder.memo.overlap), folder.records.path(REPORT)
         before, kept = report.read_bytes(), self.operation.model_path
         old = [folder.path / name for name in folder.recorded if name != REPORT]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from rsclust.core.errors import InputError, Message, as_note
+from rsclust.core.errors import Message, OptionError, as_note
 from rsclust.formats.ownership import Ownership, is_our_raster
 from rsclust.formats.publish import Publication, staging_folder
 from rsclust.formats.raster.geotiff import reads_whole
@@ -231,6 +231,6 @@ def _stays_inside(*names: str) -> bool:
 def claim_folder(text: str) -> Iterator[BatchFolder]:
     path = Path(os.path.abspath(text))
     if path.exists() and not path.is_dir():
-        raise InputError(f"{text} is a file; give --out-dir a folder.")
+        raise OptionError(f"{text} is a file; give --out-dir a folder.")
     with staging_folder(path / ".batch.partial", Path(text)) as staging:
         yield BatchFolder(path, staging)

@@ -1,12 +1,12 @@
 """Which of a batch's maps shows where they overlap: their dates, the mosaics and the notes."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import count
 from pathlib import Path, PurePath
 
-from rsclust.core.errors import OptionError, ResumeError, UnclearError, warning
+from rsclust.core.errors import Note, OptionError, UndatedError, warning
 from rsclust.core.wording import some_of
 from rsclust.formats.raster.geotiff import OutputLayout, mosaic_xml
 from rsclust.readers.source import Source, Unreadable
@@ -59,7 +59,7 @@ def _require_dates(sources: Sequence[Source], days: Sequence[date | None]) -> No
         )
     pairs = zip(sources, days, strict=True)
     if undated := [s.place for s, day in pairs if not (day or isinstance(s, Unreadable))]:
-        raise UnclearError(
+        raise UndatedError(
             f"--overlap newest finds no date for {some_of([PurePath(p).name for p in undated])}; "
             "put one such as 2024-06-30 in each name."
         )
@@ -71,7 +71,7 @@ def _date_kept_maps(folder: BatchFolder, given: set[str]) -> None:
     for tile in (t for t in tiles if t.output_bytes and folder.edits(t) is not None):
         tile.date = tile.date or Source(tile.output, ()).day
         if not tile.date:
-            raise ResumeError(
+            raise UndatedError(
                 f"--overlap newest finds no date for the earlier map {folder.path / tile.output}; "
                 "delete it, or write to another folder."
             )
@@ -106,39 +106,37 @@ def mosaics_of(
 
 def overlap_notes(
     tiles: Sequence[TileRecord], others: Mapping[int, Iterable[int]], overlap: str | None
-) -> list[str]:
+) -> Iterator[Note]:
     """`tiles` are in the order in which they show, and `others` say which each overlaps."""
     shared = [tiles[number] for number in sorted(others)]
-    notes: list[str] = []
     days = sorted({tile.date for tile in shared if tile.date})
-    said = (
-        f"{len(shared):,} tiles overlap others ({some_of([tile.output for tile in shared])}); the "
-        "totals count that ground once, from the"
-    )
-    if overlap == "newest":
-        if shared:
-            span = f"Their dates run from {days[0]} to {days[-1]}."
-            notes.append(f"{said} newest tile that has a class there. {span}")
-        groups = lattices([tile.grid for tile in tiles])
-        mosaic = {number: group.members[0] for group in groups for number in group.members}
-        if any(mosaic.get(a, a) != mosaic.get(b, b) for a in others for b in others[a]):
-            notes.append(
-                warning(
-                    "Scenes of the same ground lie on different pixel grids. The totals take the "
-                    "newest of all, but each mosaic only the newest on its own grid; for one "
-                    "mosaic, warp the scenes to one grid."
-                )
-            )
-        if unplaced := [tile.output for tile in tiles if not tile.transform]:
-            doubt = f"Having no coordinates, {some_of(unplaced)} cannot be laid over other scenes"
-            notes.append(warning(f"{doubt}, so the totals count every date."))
-    elif shared:
-        notes.append(f"{said} first tile by name that has a class there.")
-        if len(days) > 1:
+    if shared:
+        which = "newest tile" if overlap == "newest" else "first tile by name"
+        said = (
+            f"{len(shared):,} tiles overlap others ({some_of([tile.output for tile in shared])}); "
+            f"the totals count that ground once, from the {which} that has a class there."
+        )
+        if overlap == "newest":
+            said += f" Their dates run from {days[0]} to {days[-1]}."
+        elif len(days) > 1:
             top = next(tile for tile in shared if tile.date)
-            notes[-1] += (
+            said += (
                 f" They are of {len(days):,} dates, each mapped alone, with {top.output} of "
                 f"{top.date} on top; --overlap newest shows the newest clear pixel, and --period "
                 "makes a series of them."
             )
-    return notes
+        yield Note(said, "tiles-overlap")
+    if overlap != "newest":
+        return
+    groups = lattices([tile.grid for tile in tiles])
+    mosaic = {number: group.members[0] for group in groups for number in group.members}
+    if any(mosaic.get(a, a) != mosaic.get(b, b) for a in others for b in others[a]):
+        yield warning(
+            "Scenes of the same ground lie on different pixel grids. The totals take the newest of "
+            "all, but each mosaic only the newest on its own grid; for one mosaic, warp the scenes "
+            "to one grid.",
+            "several-grids",
+        )
+    if unplaced := [tile.output for tile in tiles if not tile.transform]:
+        doubt = f"Having no coordinates, {some_of(unplaced)} cannot be laid over other scenes"
+        yield warning(f"{doubt}, so the totals count every date.", "several-grids")

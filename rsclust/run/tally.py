@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclust.accuracy.statement import MapClasses, Statement, pooled_statement, too_many_values
 from rsclust.core.block import Block, Status
-from rsclust.core.errors import InputError, LabelsMissError, as_note
+from rsclust.core.errors import LabelsMissError, as_note
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import unchanged_codes
 from rsclust.core.limits import MAX_CLASSES
@@ -386,7 +386,7 @@ class Assessment:
             if self.blind:
                 return None
             paths = paths_for(self.settings, "reference") or self._training
-            raise InputError(
+            raise LabelsMissError(
                 f"No label of {_named(paths)} falls on any tile; "
                 "check its coordinates, or set --labels-crs."
             )

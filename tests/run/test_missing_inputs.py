@@ -38,7 +38,9 @@ def test_no_command_starts_a_folder_without_it(cli, mapped, line):
     cli.fails(*line.split(), "--out-dir", "new", "--resume", saying="in does not exist")
 
 
-@pytest.mark.parametrize("option", ["--mask", "--aoi", "--exclude", "--normalize-to", "--reference"])
+@pytest.mark.parametrize(
+    "option", ["--mask", "--aoi", "--exclude", "--normalize-to", "--reference"]
+)
 def test_a_missing_file_of_an_option_fails_no_tile(cli, mapped, option):
     cli.fails(*APPLY, "tiles", *INTO, option, "lost.gpkg", saying="lost.gpkg")
 
