@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import LabelError, warning
+from rsclust.core.errors import LabelError, Note, warning
 from rsclust.core.legend import LabelClass, class_key, coded_classes
 from rsclust.core.wording import first_few
 
@@ -22,14 +22,14 @@ class Matching(NamedTuple):
     classes: list[StatementClass]
     of_map: np.ndarray
     of_reference: np.ndarray
-    notes: list[str]
+    notes: list[Note]
 
 
 def match_classes(
     how: str, names: Mapping[int, str | None], reference: Sequence[LabelClass], table: np.ndarray
 ) -> Matching:
     """`names` holds every code of the map, and `table` counts (map codes, reference classes)."""
-    notes: list[str] = []
+    notes: list[Note] = []
     if how == "none":
         map_codes = _merged_by_name(names, reference)
         titles = {code: names[code] for code in map_codes}
@@ -83,7 +83,7 @@ def _by_name(names: Mapping[int, str | None], reference: Sequence[LabelClass]) -
 
 def _by_name_or_code(
     reference: Sequence[LabelClass], titles: dict[int, str | None], counted: np.ndarray
-) -> tuple[list[int], list[str]]:
+) -> tuple[list[int], list[Note]]:
     """Each reference class's code in the map's terms, and notes on the doubtful ones.
 
     Classes the map lacks join `titles`. Those that are not `counted` have no label on a mapped pixel.
@@ -109,30 +109,33 @@ def _by_name_or_code(
         codes.append(code)
     notes = []
     if renamed:
-        notes.append(
+        said = (
             f"Shared codes matched the map's {first_few(renamed)}; check that they mean the same."
         )
+        notes.append(warning(said, "classes-matched-by-code"))
     if any(names.values()) and not any(entry.name for entry in reference):
-        notes.append(
+        said = (
             "The reference has no class names, so its codes were taken to be the map's; if they are "
             "not, add --match one-to-one or use `rsclust recode`."
         )
+        notes.append(warning(said, "classes-matched-by-code"))
     if absent:
-        notes.append(
+        said = (
             f"The map has no class {first_few(absent)}, so on mapped pixels those labels "
             "count as errors; check their spelling or codes."
         )
-    return codes, [*map(warning, notes)]
+        notes.append(warning(said, "class-not-in-map"))
+    return codes, notes
 
 
-def nodata_notes(missing: int, on_nodata: Sequence[tuple[LabelClass, int]]) -> list[str]:
+def nodata_notes(missing: int, on_nodata: Sequence[tuple[LabelClass, int]]) -> list[Note]:
     """`on_nodata` counts the labels of each class that lie on the map's value `missing`."""
     count = sum(count for entry, count in on_nodata if entry.code == missing)
     note = (
         f"The reference has a class {missing}, which is the map's nodata, so {count:,} of its labels "
         f"were left out; if {missing} is a class of the map, run `rsclust assess` with --nodata none."
     )
-    return [warning(note)] if count else []
+    return [warning(note, "labels-on-nodata")] if count else []
 
 
 def _partners(how: str, table: np.ndarray, codes: Sequence[int]) -> np.ndarray:

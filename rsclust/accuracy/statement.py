@@ -17,7 +17,7 @@ from rsclust.accuracy.stratified import (
     estimate,
     ratio,
 )
-from rsclust.core.errors import InputError, LabelError, LimitError, as_note, warning
+from rsclust.core.errors import InputError, LabelError, LimitError, Note, as_note, warning
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.objects import Displayed
 from rsclust.core.tallies import Compared, DrawnStrata, missed_notes, pooled_losses
@@ -77,7 +77,7 @@ class Statement(Displayed, Struct, kw_only=True):
     match: str = "none"
     matched: dict[int, int] = {}
     dropped: dict[str, int] = {}
-    notes: list[str] = []
+    notes: list[Note] = []
 
 
 def make_statement(classes: list[StatementClass], seen: Observations, strata: Strata) -> Statement:
@@ -144,7 +144,7 @@ class MapClasses(NamedTuple):
         return round(max(0.0, self.area_ha - float(self.hectares[list(self.names)].sum())), 6)
 
     @property
-    def edge_notes(self) -> list[str]:
+    def edge_notes(self) -> list[Note]:
         if self.area_ha is None or self.hectares is None:
             return []
         excess = float(self.hectares[list(self.names)].sum()) - self.area_ha
@@ -152,7 +152,7 @@ class MapClasses(NamedTuple):
             f"The area polygon measures {self.area_ha:,.2f} ha; the whole pixels along its edge add "
             f"{excess:,.2f} ha to the total."
         )
-        return [note] if excess >= 0.005 else []
+        return [Note(note, "area-edge")] if excess >= 0.005 else []
 
 
 def too_many_values(labels: str, class_map: str) -> InputError:
@@ -279,7 +279,7 @@ def _add_change(
             f"The label {first_few(unclear)} does not say whether the ground changed, so the area of "
             'change is not given; write "A to B", "change" or "no change".'
         )
-        statement.notes.append(warning(doubt))
+        statement.notes.append(warning(doubt, "unclear-label"))
         return
     if statement.basis == "census":
         design = design._replace(pixels=design.points)  # Nothing is left to chance.
@@ -299,54 +299,61 @@ def _basis(parts: Sequence[Compared], covered: float, drawn: DrawnStrata | None)
 
 def _caveats(
     statement: Statement, labels: Compared, trained_on: int, drawn: DrawnStrata | None
-) -> list[str]:
-    notes: list[str] = []
+) -> list[Note]:
+    notes: list[Note] = []
     if trained_on:
         used = f"{trained_on:,} of the reference's {labels.unit} were also used for training"
-        notes.append(warning(f"{used}, {BIASED}."))
+        notes.append(warning(f"{used}, {BIASED}.", "biased-accuracy"))
     if statement.match != "none":
         note = f"Map values were matched to classes on the reference itself ({statement.match})"
         note += f", {BIASED}."
         # Many clusters can fit a few labels perfectly, but not a whole map's.
-        notes.append(note if statement.basis == "census" else warning(note))
+        notes.append((Note if statement.basis == "census" else warning)(note, "biased-accuracy"))
     elif statement.basis == "points" and statement.overall_accuracy == 1:
         doubt = (
             f"All {statement.samples:,} points agree with the map; check that the field "
             f"{statement.reference_field} was not filled in from the map."
         )
-        notes += [warning(doubt)] if statement.samples >= _TOO_MANY_RIGHT else []
+        notes += (
+            [warning(doubt, "suspect-reference")] if statement.samples >= _TOO_MANY_RIGHT else []
+        )
     mapped = sum(statement.mapped_pixels)
     if statement.polygons:
-        notes.append(
+        said = (
             "Polygons are no probability sample, so their counts may be biased and give no area "
             "estimate, and their interval holds only for ground like theirs; for the whole map, "
             f"{_DRAW_A_SAMPLE}."
         )
+        notes.append(Note(said, "no-probability-sample"))
     elif statement.basis == "patches":
-        notes.append(
+        said = (
             "Polygons and patches are no probability sample, so their counts may be biased and give "
             f"no area estimate or interval; for those, {_DRAW_A_SAMPLE}."
         )
+        notes.append(Note(said, "no-probability-sample"))
     elif statement.basis == "points":
-        notes.append(
+        said = (
             "This file does not show its points to be a probability sample, so the figures may "
             "be biased, and the intervals hold only if labels fell at random within each map class; "
             "`rsclust sample` draws a sample that is one."
         )
+        notes.append(Note(said, "no-probability-sample"))
     elif statement.basis == "census" and statement.samples < mapped:
-        notes.append(
+        said = (
             f"The reference covers all but {mapped - statement.samples:,} of the map's {mapped:,} "
             "pixels, so it counts as a census and has no intervals."
         )
+        notes.append(Note(said, "census"))
     if drawn and (sampled := int(drawn.pixels.sum())) < mapped:
-        notes.append(
+        said = (
             f"The sample was drawn from {sampled:,} pixels and this map has {mapped:,}, so the "
             "estimates cover only the sampled area."
         )
+        notes.append(Note(said, "accuracy-incomplete"))
     return notes
 
 
-def _gaps(strata: Strata, titles: list[str], basis: Basis) -> list[str]:
+def _gaps(strata: Strata, titles: list[str], basis: Basis) -> list[Note]:
     notes, effects = [], ["its area is unassessed"]
     if basis in ("sample", "points"):
         effects = [f"{e} and intervals are left out" for e in (*effects, "its variance is unknown")]
@@ -355,5 +362,5 @@ def _gaps(strata: Strata, titles: list[str], basis: Basis) -> list[str]:
         if thin.size:
             named = first_few((titles[n] for n in thin), 12)
             amount = "no label" if count == 0 else "only one label"
-            notes.append(f"There is {amount} in {named}, so {effect}.")
+            notes.append(Note(f"There is {amount} in {named}, so {effect}.", "accuracy-incomplete"))
     return notes

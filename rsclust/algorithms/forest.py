@@ -22,6 +22,7 @@ from rsclust.algorithms.trees import grow
 from rsclust.algorithms.trust import polygon_classes
 from rsclust.core.counting import ranks_in_class
 from rsclust.core.diagnostics import CrossValidation, Diagnostics, Importance
+from rsclust.core.errors import Note
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.workers import Workers
 from rsclust.model.forest import HALO, Described, Multiscale, MultiscaleForest, PixelForest, Trees
@@ -148,12 +149,12 @@ def _weighted(everything: Training, chosen: np.ndarray, shares: np.ndarray | int
     return training._replace(weights=balanced * weights.sum() / balanced.sum())
 
 
-def _sampling_notes(used: int, training: Training, opening: str) -> list[str]:
+def _sampling_notes(used: int, training: Training, opening: str) -> list[Note]:
     given = round(training.weights.sum())
     note = (
         f"{opening} a sample of {used:,} of the {given:,} training pixels, spread over the classes."
     )
-    return [note] if used < given else []
+    return [Note(note, "training-sampled")] if used < given else []
 
 
 def _cross_check(

@@ -21,6 +21,7 @@ from rsclust.algorithms.problem import (
 )
 from rsclust.core.counting import spans
 from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.core.errors import Note
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import Quadratics
 from rsclust.kernels.symmetry import Leaves
@@ -223,7 +224,7 @@ def fit(problem: FitInput, settings: Galsd) -> FitResult:
 
 def _by_kmeans(problem: FitInput, settings: Galsd, reason: str) -> FitResult:
     plain = kmeans.fit(problem, KMeans(classes=settings.classes))
-    plain.diagnostics.notes.append(f"{reason}; k-means was used.")
+    plain.diagnostics.notes.append(Note(f"{reason}; k-means was used.", "fit-adjusted"))
     return plain
 
 

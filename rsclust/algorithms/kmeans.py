@@ -17,7 +17,7 @@ from rsclust.algorithms.problem import (
     prefix,
 )
 from rsclust.algorithms.search import SETTLED_GAIN, search, shaken, spread_centres
-from rsclust.core.errors import OptionError
+from rsclust.core.errors import Note, OptionError
 from rsclust.core.workers import Workers
 from rsclust.kernels.centres import move_members, residuals, squared_distances
 from rsclust.kernels.linear import LinearMap
@@ -247,7 +247,7 @@ def fit_fuzzy(problem: FitInput, settings: FuzzyKMeans) -> FitResult:
     count.report(diagnostics, len(centres), settings.most_when_auto)
     if settings.fuzzifier is None and fuzzifier != _FUZZIFIERS[0]:
         note = f"Centres collapsed with a fuzzifier of 2, so {fuzzifier:g} was used."
-        diagnostics.notes.append(note)
+        diagnostics.notes.append(Note(note, "fit-adjusted"))
     return FitResult(Fuzzy(centres, fuzzifier), diagnostics)
 
 

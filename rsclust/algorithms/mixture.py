@@ -18,6 +18,7 @@ from rsclust.algorithms.problem import (
 )
 from rsclust.core.counting import spans
 from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.errors import Note
 from rsclust.core.workers import Workers
 from rsclust.kernels.gaussian import add_triangles
 from rsclust.model.rule import Gaussian, Nearest, posteriors
@@ -212,6 +213,6 @@ def fit_maxlik(problem: FitInput, settings: MaxLik) -> FitResult:
         f"Class {', class '.join(thin)} training pixels for {size} features; such a class borrows "
         "most of its covariance from the others."
     )
-    notes = [note] if thin else []
+    notes = [Note(note, "few-labels")] if thin else []
     rule = Gaussian(moments.means, covariances, priors / priors.sum())
     return FitResult.of_labels(rule, Diagnostics(notes=notes), training)

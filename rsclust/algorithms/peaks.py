@@ -20,6 +20,7 @@ from rsclust.algorithms.problem import (
 )
 from rsclust.algorithms.search import spread_centres
 from rsclust.core.diagnostics import Curve, Diagnostics
+from rsclust.core.errors import Note
 from rsclust.kernels.centres import squared_distances
 from rsclust.model.rule import Nearest, posteriors
 from rsclust.settings.methods import MeanShift, Npso
@@ -128,7 +129,7 @@ def fit_npso(problem: FitInput, settings: Npso) -> FitResult:
     count.report(diagnostics, len(centres), _BIC_COUNTS[-1])
     if len(leaders) < len(centres):
         note = f"The swarm found {len(leaders)} niches; k-means++ gave the other centres."
-        diagnostics.notes.append(note)
+        diagnostics.notes.append(Note(note, "fit-adjusted"))
     rule = Nearest(centres)
     scatter = scatter_of(features, rule, circles=(leaders, niches.radius))
     return FitResult(rule, diagnostics, scatter=scatter)

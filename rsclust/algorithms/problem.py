@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.core.counting import ranks_in_class
 from rsclust.core.diagnostics import Curve, Diagnostics, Scatter
-from rsclust.core.errors import OptionError, UnsuitableError, warning
+from rsclust.core.errors import Note, OptionError, UnsuitableError, warning
 from rsclust.core.legend import MapClass
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.workers import Workers
@@ -217,10 +217,10 @@ class Count(NamedTuple):
             diagnostics.curves.insert(0, self.curve)
         if self.curve and self.wanted == limit:
             note = f"The largest count tried, {limit}, scored best; more clusters may suit better."
-            diagnostics.notes.append(note)
+            diagnostics.notes.append(Note(note, "more-classes"))
         if found < self.wanted:
             note = f"The pixels have too few distinct values for {self.wanted} classes"
-            diagnostics.notes.append(warning(f"{note}; the map has {found}."))
+            diagnostics.notes.append(warning(f"{note}; the map has {found}.", "fewer-classes"))
 
 
 def choose_count(

@@ -21,6 +21,7 @@ from rsclust.algorithms.trust import Trust, polygon_classes, trust_labels
 from rsclust.core.block import trim
 from rsclust.core.counting import spans
 from rsclust.core.diagnostics import Diagnostics
+from rsclust.core.errors import Note
 from rsclust.model.blend import SMOOTHING_HALO, Prototypes, SpatialBlend, surroundings
 from rsclust.model.rule import Context, Gaussian, Nearest, posteriors
 from rsclust.settings.methods import Tssfc
@@ -110,8 +111,11 @@ def fit(problem: FitInput, settings: Tssfc) -> FitResult:
     pixel, smooth = (_reweighted(each, factors) for each in (pixel, smooth))
     diagnostics.figures = {"pixel_weight": weight, "context_window": context.window}
     diagnostics.notes = [
-        f"Labels elsewhere do not bear out class {everything.names[slot]}, so its own "
-        "were taken as given; label it in more places to have it checked."
+        Note(
+            f"Labels elsewhere do not bear out class {everything.names[slot]}, so its own "
+            "were taken as given; label it in more places to have it checked.",
+            "few-labels",
+        )
         for slot in trust.unconfirmed
     ]
     # A covariance has about features^2 numbers to learn from each prototype's labels.

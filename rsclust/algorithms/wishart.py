@@ -11,7 +11,7 @@ from rsclust.algorithms.mixture import class_moments, maximise, mixture_from
 from rsclust.algorithms.problem import FitInput, FitResult, after_passes, prefix
 from rsclust.core.colours import mechanism_colours
 from rsclust.core.diagnostics import Diagnostics, Scatter
-from rsclust.core.errors import OptionError
+from rsclust.core.errors import Note, OptionError
 from rsclust.core.legend import MapClass
 from rsclust.core.polarimetry import MECHANISMS
 from rsclust.features.scattering import (
@@ -68,7 +68,7 @@ class _Classes(NamedTuple):
     gate: Gate | None = None
     labels: np.ndarray | None = None
     changes: tuple[float, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def rule(self, looks: float, dates: int = 1) -> Wishart | GatedWishart:
         wishart = Wishart(self.centres, looks, dates)
@@ -78,7 +78,7 @@ class _Classes(NamedTuple):
 
 
 def fit(problem: FitInput, settings: WishartMethod) -> FitResult:
-    planes, notes = problem.features, list[str]()
+    planes, notes = problem.features, list[Note]()
     if not (quad := len(planes) == 9 and problem.dates == 1):
         settings, notes = _without_quad_pol(problem, settings)
     method = settings.chosen(problem.training is not None)
@@ -154,16 +154,17 @@ def _by_mechanism(kinds: np.ndarray, result: _Classes) -> list[MapClass]:
     return classes
 
 
-def _one_mechanism_notes(pixel_kinds: np.ndarray) -> list[str]:
+def _one_mechanism_notes(pixel_kinds: np.ndarray) -> list[Note]:
     """Advice for a scene whose covers the three scattering groups cannot tell apart."""
     shares = np.bincount(pixel_kinds) / len(pixel_kinds)
     if shares.max() < _FILLING_SHARE:
         return []
-    return [
+    said = (
         f"Classes of {MECHANISMS[shares.argmax()]} scattering fill {shares.max():.0%} of the scene, "
         f"so grouping by mechanism helps little; --method cluster -k 6 or --method "
         "h-a-alpha usually tells such classes apart better."
-    ]
+    )
+    return [Note(said, "scattering-groups")]
 
 
 def _plane(planes: np.ndarray, rule: Rule) -> Scatter:
@@ -208,7 +209,8 @@ def _from_mixture(problem: FitInput, settings: WishartMethod) -> tuple[_Classes,
         numbers += range(1 + sum(counts[:mechanism]), 1 + sum(counts[:mechanism]) + len(own))
         owners += [group] * len(own)
     if absent := [name for position, name in enumerate(MECHANISMS) if position not in mechanisms]:
-        notes.append(f"No pixel is {' or '.join(absent)} scattering, so there are fewer classes.")
+        said = f"No pixel is {' or '.join(absent)} scattering, so there are fewer classes."
+        notes.append(Note(said, "fewer-classes"))
     within = gate if settings.variant % 2 == 0 else None
     start = _Classes(
         np.array(centres), np.array(numbers), np.array(owners), within, notes=tuple(notes)
@@ -222,16 +224,17 @@ def _from_mixture(problem: FitInput, settings: WishartMethod) -> tuple[_Classes,
     return result, figures
 
 
-def _named_groups(fractions: np.ndarray) -> tuple[np.ndarray, list[str], dict[str, object]]:
+def _named_groups(fractions: np.ndarray) -> tuple[np.ndarray, list[Note], dict[str, object]]:
     """A different mechanism for each group, with the most power in all; and notes and figures."""
     namings = itertools.permutations(range(3), len(fractions))
     best = max(namings, key=lambda naming: fractions[range(len(naming)), naming].sum())
-    notes, figures = list[str](), dict[str, object]()
+    notes, figures = list[Note](), dict[str, object]()
     for mechanism, shares in zip(best, fractions, strict=True):
         name, rounded = MECHANISMS[mechanism], shares.round(3).tolist()
         figures[f"{name}_group_powers"] = dict(zip(MECHANISMS, rounded, strict=True))
         if shares.any() and shares.argmax() != mechanism:
-            notes.append(f"The {name} group's largest power is {MECHANISMS[shares.argmax()]}.")
+            said = f"The {name} group's largest power is {MECHANISMS[shares.argmax()]}."
+            notes.append(Note(said, "scattering-groups"))
     return np.array(best), notes, figures
 
 
@@ -310,7 +313,7 @@ def _from_classes(planes: np.ndarray, numbers: np.ndarray, highest: int) -> _Cla
 
 def _without_quad_pol(
     problem: FitInput, settings: WishartMethod
-) -> tuple[WishartMethod, list[str]]:
+) -> tuple[WishartMethod, list[Note]]:
     """Settings that choose `supervised` or `cluster`, and notes."""
     if settings.chosen(problem.training is not None) in ("supervised", "cluster"):
         return settings, []
@@ -323,13 +326,16 @@ def _without_quad_pol(
         )
     settings.refuse(f"is for {needs}", "variant", "subclasses")
     return settings.changed(classes=CLASSES_WITHOUT_QUAD_POL), [
-        f"The data {kind}, so {CLASSES_WITHOUT_QUAD_POL} classes start from k-means on log "
-        "powers (--method cluster); -k sets another count."
+        Note(
+            f"The data {kind}, so {CLASSES_WITHOUT_QUAD_POL} classes start from k-means on log "
+            "powers (--method cluster); -k sets another count.",
+            "fit-adjusted",
+        )
     ]
 
 
 def _diagnostics(
-    changes: Sequence[float], settings: WishartMethod, notes: list[str], **figures: object
+    changes: Sequence[float], settings: WishartMethod, notes: list[Note], **figures: object
 ) -> Diagnostics:
     converged = True if changes[-1] < settings.switch_threshold else None
     passes = after_passes("share of pixels that changed class", [*changes], converged, **figures)
@@ -356,7 +362,8 @@ def _refine(problem: FitInput, start: _Classes, settings: WishartMethod) -> _Cla
         if gate and groups is not None:
             keep |= ~np.isin(groups, groups[keep])  # A gate's group must keep a centre.
         if not keep.all():
-            notes.append(f"Class {', '.join(map(str, numbers[~keep]))} emptied and was dropped.")
+            said = f"Class {', '.join(map(str, numbers[~keep]))} emptied and was dropped."
+            notes.append(Note(said, "fewer-classes"))
             renumbered = (keep.cumsum() - 1).astype(np.uint16)
             partition.relabel(renumbered[partition.labels], int(keep.sum()))
             centres, numbers = centres[keep], numbers[keep]
@@ -372,7 +379,9 @@ def _seed_pixels(problem: FitInput, count: int) -> np.ndarray:
     return prefix(problem.features, max(16_384, 100 * count))
 
 
-def _cluster_backscatter(problem: FitInput, settings: WishartMethod, notes: list[str]) -> FitResult:
+def _cluster_backscatter(
+    problem: FitInput, settings: WishartMethod, notes: list[Note]
+) -> FitResult:
     """Passes over powers, from k-means on the decibels."""
     decibels, count = problem.features, problem.cluster_count(settings)
     seeds = Nearest(quick_kmeans(_seed_pixels(problem, count), count, problem.rng).centres)
@@ -387,7 +396,10 @@ def _cluster_backscatter(problem: FitInput, settings: WishartMethod, notes: list
         centres = np.where(sizes[:, None] > 0, means, centres)
     centres = centres[partition.counts > 0]
     if len(centres) < count:
-        notes = [f"Only {len(centres)} of the {count} classes have pixels.", *notes]
+        notes = [
+            Note(f"Only {len(centres)} of the {count} classes have pixels.", "fewer-classes"),
+            *notes,
+        ]
     diagnostics = _diagnostics(changes, settings, notes, method="cluster")
     return FitResult(DiagonalWishart(centres, problem.looks), diagnostics)
 

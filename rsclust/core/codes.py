@@ -112,6 +112,7 @@ NOTES = {
     },
     "Accuracy and samples": {
         "accuracy-incomplete": "The accuracy leaves out some classes or ground.",
+        "accuracy-terms": "It gives the accuracy in the terms of the method's paper.",
         "biased-accuracy": "The reference had a part in making the map, so the figures flatter it.",
         "census": "The reference covers the whole map, so there are no intervals.",
         "class-not-in-map": "The reference has a class that the map lacks.",
@@ -121,12 +122,13 @@ NOTES = {
         "suspect-reference": "The reference may have been filled in from the map.",
     },
     "Change": {
+        "baseline-too-late": "The baseline has dates as late as the later scene, which hides change.",
         "change-classes-lost": "A recoded map of change no longer tells change from unchanged ground.",
         "change-sample": "It says how a sample was shared between changed and unchanged ground.",
         "class-on-one-date": "Only one of the two dates has a class.",
         "dates-reversed": "By their names, the later date was given first.",
-        "fitted-by-tile": "Each pair of tiles has a fit of its own.",
-        "formula-undefined": "Ground on which the formula of --index has no value is nodata.",
+        "fitted-by-tile": "A folder's earlier tiles each have a fit of their own, and may show seams.",
+        "formula-undefined": "Ground on which the formula of `--index` has no value is nodata.",
         "level-removed": "A difference over most of the scene was taken for calibration, and not mapped.",
         "mapped-areas": "The areas of change include the errors of both maps.",
         "method-chosen": "It says which method was chosen, and why.",

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from rsclust.core.errors import Note
+
 
 class Curve(Struct, frozen=True):
     """A score against passes or class counts. `chosen` marks one x."""
@@ -52,7 +54,7 @@ class Diagnostics(Struct, kw_only=True):
     curves: list[Curve] = []
     cross_validation: CrossValidation | None = None
     importance: Importance | None = None
-    notes: list[str] = []
+    notes: list[Note] = []
 
 
 class Scatter(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import Message, warning
+from rsclust.core.errors import Message, Note, warning
 from rsclust.core.legend import LabelClass
 
 
@@ -72,9 +72,12 @@ def pooled_losses(parts: Sequence[Losses]) -> Counter[str]:
     return +pooled
 
 
-def missed_notes(parts: Sequence[Losses]) -> list[str]:
+def missed_notes(parts: Sequence[Losses]) -> list[Note]:
     return [
-        warning(f"No label of {name} falls on the imagery; check its coordinates and CRS.")
+        warning(
+            f"No label of {name} falls on the imagery; check its coordinates and CRS.",
+            "labels-outside",
+        )
         for name in parts[0].missed
         if all(name in part.missed for part in parts)
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import warning
+from rsclust.core.errors import Note, warning
 from rsclust.core.parts import Part, require
 from rsclust.core.polarimetry import DIAGONAL
 from rsclust.features.step import Corner, Step
@@ -162,9 +162,9 @@ class SpeckleFilter(Part, frozen=True):
         return cls(kind, settings.window or (5 if kind == "boxcar" else 7), settings.enl)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         note = "With --window 1 nothing is averaged; unless the data already is, results are noise."
-        return [] if self.window > 1 else [warning(note)]
+        return [] if self.window > 1 else [warning(note, "speckle")]
 
     def __call__(self, planes: np.ndarray, valid: np.ndarray, diagonal: bool = False) -> np.ndarray:
         """Filter planes that hold 0 at invalid pixels. The result lacks the halo."""

@@ -9,6 +9,7 @@ import numpy as np
 from rsclust.algorithms.problem import HeldOut, principal_axes
 from rsclust.core.bands import Band, display_bands
 from rsclust.core.counting import ranks_in_class
+from rsclust.core.errors import Note
 from rsclust.core.workers import Workers
 from rsclust.features.network import NAME, WIDTH, Network, network_in
 from rsclust.features.pretrained import Encoder, Picture
@@ -45,7 +46,7 @@ def fit_head(
     held: HeldOut,
     folder: str | None,
     workers: Workers,
-) -> tuple[Head | None, str]:
+) -> tuple[Head | None, Note]:
     """The head, unless the forest is better alone, and a note on the choice."""
     network, colours = network_in(folder), _colours(recipe.bands, spectra[: len(recipe.bands)])
     held = held.take(_affordable(held, labels))
@@ -58,12 +59,15 @@ def fit_head(
     squares = np.unique(labels.squares(_FOLD_SQUARE)[held.chosen], return_inverse=True)[1]
     best = max([usual, *trials.values()], key=partial(_sure_gain, usual, held.weights, squares))
     if not best.head:
-        return None, "The pretrained network did harm on held-out labels, so its weight is 0."
+        return None, Note(
+            "The pretrained network did harm on held-out labels, so its weight is 0.", "pretrained"
+        )
     before, after = (np.average(trial.right, weights=held.weights) for trial in (plain, best))
-    return best.head, (
+    return best.head, Note(
         f"The pretrained network has a weight of {best.head.weight:g} and a stride of "
         f"{best.head.picture.stride} pixels. Held-out labels are matched by {before:.1%} without it "
-        f"and {after:.1%} with it."
+        f"and {after:.1%} with it.",
+        "pretrained",
     )
 
 

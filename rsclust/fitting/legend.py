@@ -8,6 +8,7 @@ from rsclust.core.colours import steadily_coloured
 from rsclust.core.errors import (
     LabelError,
     LimitError,
+    Note,
     TableError,
     UnsuitableError,
     warning,
@@ -46,7 +47,7 @@ class GivenLegend(NamedTuple):
         bare = {code: e._replace(name=None) for code, e in listed.items() if e.name == str(code)}
         return cls(name, listed | bare)
 
-    def imposed(self, given: Mapping[int, LabelClass], notes: list[str]) -> dict[int, LabelClass]:
+    def imposed(self, given: Mapping[int, LabelClass], notes: list[Note]) -> dict[int, LabelClass]:
         """The labels' classes by their keys, each with its code, name and colour in the map."""
         by_name: dict[str, list[int]] = {}
         for code, entry in self.classes.items():
@@ -74,8 +75,9 @@ class GivenLegend(NamedTuple):
             found[key] = LabelClass(codes[key], own.name or entry.name, own.colour or entry.colour)
         if added := [_title(e) for e in sorted(found.values()) if e.code not in self.classes]:
             note = f"Added to the legend of {self.name}: {first_few(added, 12)}"
-            unrelated = warning(f"{note}. It has none of the labels' classes; check the file.")
-            notes.append(unrelated if len(added) == len(found) else f"{note}.")
+            if unrelated := len(added) == len(found):
+                note += ". It has none of the labels' classes; check the file"
+            notes.append((warning if unrelated else Note)(f"{note}.", "legend-extended"))
         return found
 
     def _code_of(self, entry: LabelClass, by_name: Mapping[str, list[int]]) -> int | None:
@@ -143,7 +145,7 @@ def _of_map(path: str) -> dict[int, LabelClass]:
     return classes
 
 
-def in_legend(labelled: TrainingSet, given: GivenLegend | None, notes: list[str]) -> TrainingSet:
+def in_legend(labelled: TrainingSet, given: GivenLegend | None, notes: list[Note]) -> TrainingSet:
     """The set with its classes as the map will have them."""
     classes = labelled.classes
     colours = [entry.colour for entry in classes.values() if entry.colour]

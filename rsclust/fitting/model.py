@@ -17,6 +17,7 @@ from rsclust.core.diagnostics import Scatter
 from rsclust.core.errors import (
     LabelError,
     ModelError,
+    Note,
     OptionError,
     ResumeError,
     UnsuitableError,
@@ -295,9 +296,8 @@ def fit_model(
         head, choice = fit_head(recipe, spectra, at_labels, fit.held_out, options.weights, workers)
         fit.diagnostics.notes.append(choice)
     elif isinstance(fit.rule, MultiscaleForest) and is_aerial(pixel_metres(samples)):
-        fit.diagnostics.notes.append(
-            "On imagery this fine, --pretrained often gains several points."
-        )
+        said = "On imagery this fine, --pretrained often gains several points."
+        fit.diagnostics.notes.append(Note(said, "pretrained"))
     model = Model(recipe, fit.rule, codes, legend, signatures, provenance, context, head=head)
     fit.diagnostics.notes[:0] = notes
     classes = model.cluster_classes[labels]
@@ -356,7 +356,7 @@ def _prepare_training(
     labelled: TrainingSet,
     recipe: Recipe,
     spectra: np.ndarray,
-    notes: list[str],
+    notes: list[Note],
     listed: GivenLegend | None,
 ) -> tuple[Training, list[int], Legend]:
     """Training pixels as a method sees them, the codes of their classes, and the legend of all
@@ -367,7 +367,7 @@ def _prepare_training(
         )
     if len(labelled.classes) == 1:
         doubt = f"{labelled.name} has only one class, so the map has no other; label the rest."
-        notes.append(warning(doubt))
+        notes.append(warning(doubt, "one-class"))
     pixels, given = labelled.pixels, list(labelled.classes.values())
     numbers = np.searchsorted(list(labelled.classes), pixels.keys)
     means, counts = cluster_means(labelled.measured[: len(spectra)], numbers, len(given))
@@ -376,7 +376,10 @@ def _prepare_training(
     on_nodata = any(own.dropped.get(f"{own.unit} on nodata") for own in labelled.losses.values())
     lack = "on valid data" if on_nodata else "of its own in the imagery"
     notes += [
-        warning(f"Class {names[n]} has no training pixel {lack}, so the map has none.")
+        warning(
+            f"Class {names[n]} has no training pixel {lack}, so the map has none.",
+            "class-not-mapped",
+        )
         for n in np.flatnonzero(counts == 0)
     ]
     present = sorted(np.flatnonzero(counts), key=codes.__getitem__)
@@ -398,14 +401,15 @@ def _by_votes(
     winners, inherited = vote(votes, cluster_means(features, labels, clusters)[0])
     fit.diagnostics.figures |= {"clusters": clusters, "clusters_without_votes": inherited}
     if inherited:
-        fit.diagnostics.notes.append(
+        said = (
             f"{inherited} of {clusters} clusters held no training pixel and took the class of the "
             "nearest one that did."
         )
+        fit.diagnostics.notes.append(Note(said, "clusters-unlabelled"))
     if losers := [name for n, name in enumerate(training.names) if n not in winners]:
         doubt = (
             f"No cluster voted for {', '.join(losers)}, so the map has none; raise -k or "
             "use a supervised method."
         )
-        fit.diagnostics.notes.append(warning(doubt))
+        fit.diagnostics.notes.append(warning(doubt, "class-not-mapped"))
     return winners

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block
-from rsclust.core.errors import FewPixelsError, OptionError, OverlapError, warning
+from rsclust.core.errors import FewPixelsError, Note, OptionError, OverlapError, warning
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import matrix_dates
 from rsclust.core.workers import Workers
@@ -95,18 +95,20 @@ def _matched(scene: Scene, reference: Scene) -> Scene:
     in_power = np.where(radar, 10 ** (offsets * radar / 10), gains)
     matched = Rescaled(scene, in_power, offsets * ~radar)
     steps = ", ".join(map(_step_text, scene.bands, gains, offsets))
-    matched.notes.append(f"{scene.name} was normalized to {reference.name}: {steps}.")
+    said = f"{scene.name} was normalized to {reference.name}: {steps}."
+    matched.notes.append(Note(said, "normalized"))
     alike = [np.corrcoef(a, b)[0, 1] for a, b in zip(own[varied], wanted[varied], strict=True)]
     if alike and np.median(alike) < _LEAST_CORRELATION:
         doubt = (
             f"{scene.name} hardly resembles {reference.name} (correlation {np.median(alike):.2f}), "
             "so the match may be wrong; look for cloud, misalignment or widespread change."
         )
-        matched.notes.append(warning(doubt))
+        matched.notes.append(warning(doubt, "scenes-unlike"))
     if sample.population < _LEAST_SHARE * pair.grid.window.size:
-        matched.notes.append(
+        said = (
             f"The match rests on {sample.population / pair.grid.window.size:.1%} of {scene.name}."
         )
+        matched.notes.append(Note(said, "normalized"))
     return matched
 
 

@@ -4,7 +4,13 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rsclust.core.errors import InputError, PoorFitError, UnclearError, reminder, warning
+from rsclust.core.errors import (
+    InputError,
+    Level,
+    Note,
+    PoorFitError,
+    UnclearError,
+)
 from rsclust.core.legend import Legend
 from rsclust.core.wording import some_of
 from rsclust.features.recipe import Recipe
@@ -194,7 +200,7 @@ def class_shares(legend: Legend, tiles: Sequence[TileRecord]) -> list[ClassShare
 
 def poor_fit_notes(
     legend: Legend, tiles: Sequence[TileRecord], fresh: Collection[str] | None
-) -> list[str]:
+) -> list[Note]:
     """Tiles that are each too small to show a change in class shares may show it together."""
     poor = [tile for tile in tiles if tile.fits_poorly]
     revisited = [tile for tile in tiles if tile.model_fit and tile.model_fit.check_points]
@@ -205,7 +211,7 @@ def poor_fit_notes(
     names = some_of([tile.input if fresh is None else tile.output for tile in concerned])
     note = f"Poor fit: in {names}, {', '.join(signs[:-1])} and {signs[-1]}; {_ADVICE}."
     news = fresh is None or any(tile.output in fresh for tile in concerned)
-    return [warning(note) if news else reminder(note)]
+    return [Note(note, "poor-fit", Level.WARNING if news else Level.REMINDER)]
 
 
 def _signs(fits: Sequence[ModelFit], shares: Sequence[ClassShare]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rsclust.algorithms.problem import principal_axes
 from rsclust.core.bands import Band, name_key
-from rsclust.core.errors import OptionError
+from rsclust.core.errors import Note, OptionError
 from rsclust.core.wording import some_of
 from rsclust.features.recipe import Projection, Recipe
 from rsclust.settings.fitting import Features
@@ -131,7 +131,7 @@ def _temperatures(sizes: np.ndarray, spreads: np.ndarray) -> np.ndarray:
     return np.zeros(len(sizes), bool)
 
 
-def redundant_band_notes(bands: Sequence[Band], values: np.ndarray) -> list[str]:
+def redundant_band_notes(bands: Sequence[Band], values: np.ndarray) -> list[Note]:
     """Sentences that name constant and repeated bands of a sample (bands, pixels)."""
     constant, repeated = [], []
     seen: dict[bytes, int] = {}
@@ -141,7 +141,12 @@ def redundant_band_notes(bands: Sequence[Band], values: np.ndarray) -> list[str]
             constant.append(band.label)
         elif first != position and np.array_equal(plane, values[first]):
             repeated.append(f"{band.label} (as {bands[first].label})")
-    notes = [f"Constant, and so of no use: band {some_of(constant, 12)}."] if constant else []
+    notes = (
+        [Note(f"Constant, and so of no use: band {some_of(constant, 12)}.", "redundant-band")]
+        if constant
+        else []
+    )
     if repeated:
-        notes.append(f"Repeated, and so counted twice: band {some_of(repeated, 12)}.")
+        said = f"Repeated, and so counted twice: band {some_of(repeated, 12)}."
+        notes.append(Note(said, "redundant-band"))
     return notes

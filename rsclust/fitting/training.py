@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rsclust.core.block import Block, trim
 from rsclust.core.counting import ranks_in_class
-from rsclust.core.errors import LabelError, LimitError
+from rsclust.core.errors import LabelError, LimitError, Note
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import LabelClass
 from rsclust.core.limits import MAX_CLASSES, SAMPLE_BYTES
@@ -70,7 +70,7 @@ class TrainingSet(NamedTuple):
     measured: np.ndarray
     scenes: np.ndarray
     classes: dict[int, LabelClass]
-    notes: list[str]
+    notes: list[Note]
     feature_ids: Sequence[int]
     files: list[LabelFile]
     grids: dict[int, Grid]
@@ -302,10 +302,11 @@ def withhold(training: TrainingSet, share: float, seed: int) -> TrainingSet:
     notes, classes = list(training.notes), training.classes
     if whole := np.setdiff1d(pixels.keys, pixels.keys[aside]).tolist():
         names = ", ".join(classes[key].name or str(classes[key].code) for key in whole)
-        notes.append(
+        said = (
             f"--holdout withheld nothing of {names}, for lack of a second polygon, so the "
             "figures leave that out."
         )
+        notes.append(Note(said, "accuracy-incomplete"))
     # Where classes were thinned unequally, all are cut to the thinnest, or the matrix would lean.
     fair = np.random.default_rng(seed).random(len(aside)) * pixels.weights.max() < pixels.weights
     withheld = {n: training.pixels.take(aside & fair & (scenes == n)) for n in training.grids}

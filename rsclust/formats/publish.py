@@ -18,6 +18,7 @@ from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 from rsclust.core.errors import (
     ExistsError,
     LockedError,
+    Note,
     OptionError,
     ProtectedError,
     warning,
@@ -86,10 +87,10 @@ class Publication:
         self.write(target, content)
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Note]:
         """Where the run has moved files aside."""
         return [
-            warning(f"{reason} are kept as {some_of([*map(str, paths)], 12)}.")
+            warning(f"{reason} are kept as {some_of([*map(str, paths)], 12)}.", "moved-aside")
             for reason, paths in self.ownership.moved.items()
         ]
 

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
+from rsclust.core.errors import Note
 from rsclust.core.grid import Transform, Window
 from rsclust.core.legend import Legend
 from rsclust.core.objects import html_of
@@ -197,7 +198,7 @@ class Model(Part, frozen=True):
         return self.halo + (self.head.picture.reach if self.head else 0)
 
     @cached_property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What `rsclust.fit` had to say. No file keeps them."""
         return []
 

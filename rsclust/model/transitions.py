@@ -6,7 +6,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from rsclust.core.colours import coloured, transition_colours
-from rsclust.core.errors import InputError, LimitError, MismatchError, warning
+from rsclust.core.errors import InputError, LimitError, MismatchError, Note, warning
 from rsclust.core.legend import Legend, MapClass, class_key, transition_name
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.wording import first_few
@@ -43,7 +43,7 @@ class Pairing:
     """
 
     def __init__(self, before: Sequence[MapSeen], after: Sequence[MapSeen]) -> None:
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._titles = before[0].name, after[0].name
         maps = [*before, *after]
         one_model = _of_one_model(maps)
@@ -88,7 +88,7 @@ class Pairing:
                 f"Code {first_few(sorted(bare))} has no name on one date or both, and was taken to "
                 "mean the same in each; if it does not, name the classes with `rsclust recode`."
             )
-            self.notes.append(warning(note))
+            self.notes.append(warning(note, "classes-matched-by-code"))
 
     def _check_names(self, dates: list[dict[str, MapClass]], *maps: Sequence[MapSeen]) -> None:
         if dates[0].keys().isdisjoint(dates[1]):
@@ -105,7 +105,7 @@ class Pairing:
                     f"Only the {when} date has the class {first_few(alone)}, so all of it counts "
                     f"as {effect}; if the other has another name for it, use `rsclust recode`."
                 )
-                self.notes.append(warning(note))
+                self.notes.append(warning(note, "class-on-one-date"))
 
     def slots(self, names: Mapping[int, str]) -> dict[int, int]:
         """By code, the position in `classes` of each class of a map that has these names."""

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rsclust.core.errors import Note
 from rsclust.core.parts import require
 from rsclust.core.polarimetry import DIAGONAL
 from rsclust.features.scattering import as_elements, as_matrices, freeman, power_fractions
@@ -22,7 +23,7 @@ def wishart_terms(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return weights, np.linalg.slogdet(matrices)[1]
 
 
-def positive_definite(centres: np.ndarray, dates: int = 1) -> tuple[np.ndarray, list[str]]:
+def positive_definite(centres: np.ndarray, dates: int = 1) -> tuple[np.ndarray, list[Note]]:
     """The centres with eigenvalues of at least a millionth of their span, and a note if any rose."""
     elements = centres.reshape(len(centres) * dates, -1)
     values, vectors = np.linalg.eigh(as_matrices(elements))
@@ -31,7 +32,7 @@ def positive_definite(centres: np.ndarray, dates: int = 1) -> tuple[np.ndarray, 
     raised = (vectors * np.maximum(values, floors)[:, None]) @ vectors.conj().swapaxes(1, 2)
     note = "A class mean was not positive definite, so its smallest eigenvalue was raised."
     mended = np.where(singular[:, None], as_elements(raised), elements).reshape(centres.shape)
-    return mended, [note] if singular.any() else []
+    return mended, [Note(note, "fit-adjusted")] if singular.any() else []
 
 
 def wishart_map(

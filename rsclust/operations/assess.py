@@ -69,7 +69,8 @@ def _assess(raster: ClassMap, job: Job, engine: Engine) -> Files:
     learnt = set(raster.tags.get(TRAINING_TAG, "").split()) if trained is None else None
     if learnt and learnt.intersection(labels_digest(settings.reference).split()):
         verb = "may have been" if settings.where else "was"
-        statement.notes.append(warning(f"The map {verb} trained on this reference, {BIASED}."))
+        doubt = f"The map {verb} trained on this reference, {BIASED}."
+        statement.notes.append(warning(doubt, "biased-accuracy"))
     statement.notes += raster.zero_notes(classes.pixels[0] > 0)
     if settings.csv:
         yield Path(settings.csv), confusion_csv(statement)

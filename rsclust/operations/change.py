@@ -11,7 +11,16 @@ import numpy as np
 from rsclust.accuracy.matching import StatementClass
 from rsclust.core.block import Block, Status
 from rsclust.core.counting import Kind, kind_of
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    InputError,
+    MismatchError,
+    MissingInputError,
+    Note,
+    OptionError,
+    UnclearError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.grid import Window
 from rsclust.core.legend import unchanged_tag
 from rsclust.core.objects import is_array, is_xarray
@@ -59,7 +68,7 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
     dates, method, batch = [before, after], job[Change].method, bool(job[Output].out_dir)
     if batch:
         if any(len(paths_of(date)) > 1 for date in dates):
-            raise InputError("A batch takes one folder or list of tiles for each date.")
+            raise OptionError("A batch takes one folder or list of tiles for each date.")
         dates = [paths_of(date)[0] for date in dates]
     with gdal_environment():
         maps = [_is_map(date, batch, guess=method is None) for date in dates]
@@ -68,13 +77,13 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
                 _require_readable(date, batch)
     if method is None and maps[0] != maps[1]:
         names = [_name(date) for date in (dates if maps[0] else dates[::-1])]
-        raise InputError(
+        raise MismatchError(
             f"{names[0]} is a class map and {names[1]} seems to be an image; give two "
             "maps or two images, or add --method maps if both are maps."
         )
     if method not in (None, "maps") and any(maps):
         flag, value = ("--index", "") if job[Change].index else ("--method", f" {method}")
-        raise InputError(
+        raise UnsuitableError(
             f"{flag}{value} is for images, and {_name(dates[maps.index(True)])} is a class map; "
             f"give two images, or two maps without {flag}."
         )
@@ -92,7 +101,7 @@ def _require_readable(date: Inputs, batch: bool) -> None:
     if not batch:
         sources = find_sources(date)
     elif not (sources := [tile.source for tile in _tiles(date, imagery=True)]):
-        raise InputError(f"{_name(date)} holds no scene; check the path.")
+        raise MissingInputError(f"{_name(date)} holds no scene; check the path.")
     if isinstance(sources[0], RasterSource):
         open_raster(sources[0].paths[0]).close()
 
@@ -127,7 +136,7 @@ def _is_map(date: Inputs, batch: bool, guess: bool) -> bool:
             return True
         kinds = [_kind_of_file(path) for path in paths if guess]
     if "unclear" in kinds and "image" not in kinds:
-        raise InputError(
+        raise UnclearError(
             f"{_name(date)} has no class names, and may be a class map or an image; add --method "
             f"maps (for up to {MAX_PAIRED_CLASSES} classes), irmad or log-ratio."
         )
@@ -219,7 +228,8 @@ class MapChange(TwoDates):
         )
         self.open = partial(_open_maps, job[Reading], False, {})
         if job[Change].method is None:
-            self.notes.append("Both dates are class maps, so --method maps was chosen.")
+            said = "Both dates are class maps, so --method maps was chosen."
+            self.notes.append(Note(said, "method-chosen"))
 
     def find(self, inputs: Any) -> list[Source]:
         return [PairSource.of(map_sources(inputs[0], "before"), map_sources(inputs[1], "after"))]
@@ -240,7 +250,7 @@ class MapChange(TwoDates):
         zeros = (seen.name for seen in maps if 0 in seen.present and 0 not in seen.names)
         if nodata is None and (name := next(zeros, None)):
             doubt = f"In {name}, 0 has no name and counts as a class; --nodata 0 leaves it out."
-            self.notes.append(warning(doubt))
+            self.notes.append(warning(doubt, "zero-is-class"))
         legend = pairing.legend()
         layout = OutputLayout.of_map(legend, unchanged_tag(pairing.unchanged))
         identity = digest([self.name, *(entry.name for entry in legend.classes)])
@@ -273,14 +283,16 @@ class MapChange(TwoDates):
                 else f"{summary.left_out.get(reason, 0):,} pixels"
                 for reason in _ONE_DATE
             ]
-            summary.notes.append(
+            said = (
                 f"{sizes[0]} have a class only before and {sizes[1]} only after; they are nodata, "
                 "not change."
             )
-        summary.notes.append(
+            summary.notes.append(Note(said, "one-date-only"))
+        said = (
             "These are mapped areas, in which each map's errors look like change; "
             "`rsclust sample` and `rsclust assess` estimate the true ones."
         )
+        summary.notes.append(Note(said, "mapped-areas"))
 
     def report(self, written: Written) -> Files:
         classes, thumbnail = self._pairing.classes, written.counts["map"]
@@ -349,8 +361,7 @@ def _transitions(
         record.left_out = {reason: int(count) for reason, (count, _) in sizes.items() if count}
         record.left_out_ha = {reason: area for reason, (_, area) in sizes.items() if area > 0}
         if record.status == "empty":
-            record.notes.append(
-                warning("No pixel has a class on both dates, so nothing was compared.")
-            )
+            doubt = "No pixel has a class on both dates, so nothing was compared."
+            record.notes.append(warning(doubt, "no-valid-pixels"))
 
     return Work([layout], compute, dtype.itemsize, finish)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import InputError, is_warning, reminder, warning
+from rsclust.core.errors import Note, ResumeError, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import unchanged_tag
 from rsclust.fitting.opening import reading_state
@@ -75,7 +75,7 @@ class ImageChange(TwoDates):
         for name, value in self._decisive().items():
             if known.get(name, value) != value:
                 was, now = ("not given" if v is None else v for v in (known[name], value))
-                raise InputError(
+                raise ResumeError(
                     f"--resume keeps the fit in {records.prefix}, but {flag_of(name)} was {was} and "
                     f"is now {now}; repeat its options, or --overwrite to fit again."
                 )
@@ -102,7 +102,7 @@ class ImageChange(TwoDates):
                 self.job[Reading].refuse("is for a series, which neither date is", "period")
             if not settings.method:
                 self.name, why = self._method_for(pair)
-                self.notes.append(f"--method {self.name} was chosen, {why}.")
+                self.notes.append(Note(f"--method {self.name} was chosen, {why}.", "method-chosen"))
         decisive = self._decisive()
         settings = settings.changed(method=self.name, window=decisive["window"])
         detector, figures, notes = DETECTORS[self.name].fit(survey, settings, self.job[Reading])
@@ -111,7 +111,9 @@ class ImageChange(TwoDates):
         if self._fitted_apart:
             self._identity = unpooled_identity(decisive)
             doubt = "The folder's earlier tiles were each fitted by itself, and may show seams"
-            notes.append(warning(f"{doubt}; --overwrite gives all tiles one threshold."))
+            notes.append(
+                warning(f"{doubt}; --overwrite gives all tiles one threshold.", "fitted-by-tile")
+            )
         self.notes += notes
         return FitState(decisive, None, [str(n) for n in notes if is_warning(n)], fitted)
 
@@ -129,12 +131,13 @@ class ImageChange(TwoDates):
         state.fits = {self._identity: self._state}
         yield from ()
 
-    def notes_on(self, tiles: Sequence[TileRecord]) -> list[str]:
+    def notes_on(self, tiles: Sequence[TileRecord]) -> list[Note]:
         if not (grading := self._detector.grading):
             return []
         title, legend = grading
         if overlaps([tile.grid for tile in tiles]):
-            return [f"{title} is not totalled, as tiles overlap; report.json has each tile's."]
+            said = f"{title} is not totalled, as tiles overlap; report.json has each tile's."
+            return [Note(said, "tiles-overlap")]
         pixels, hectares = np.zeros((2, max(legend.codes) + 1))
         parts = [tile.grades for tile in tiles if tile.grades]
         for part in parts:
@@ -183,7 +186,7 @@ def _detecting(
         unchanged = sum(record.pixels.get(code, 0) for code in detector.unchanged)
         if detector.matches_dates and not detailed and 2 * unchanged < sum(record.pixels.values()):
             doubt = f"{own.name} is mostly change; if it is of other dates or units than the rest"
-            record.notes.append(warning(f"{doubt}, map it by itself."))
+            record.notes.append(warning(f"{doubt}, map it by itself.", "mostly-changed"))
         if grading:
             pixels, hectares = (
                 {c: row[c] for c in grading[1].codes} for row in counts["grades"].tolist()

@@ -12,7 +12,7 @@ import numpy as np
 from rsclust.accuracy.separability import least_separable
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import ResumeError, as_note, is_warning, reminder, warning
+from rsclust.core.errors import Note, ResumeError, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
@@ -149,8 +149,8 @@ class Classify(Operation):
             _require_same_confidence(kept, self.job[Abstaining].min_confidence, path)
             if self.job[Suggesting].suggest:
                 said = "--resume keeps the model, so no new places are suggested; --overwrite fits"
-                level = str if records.path(SUGGESTED).exists() else warning
-                self.notes.append(level(f"{said} again."))
+                level = Note if records.path(SUGGESTED).exists() else warning
+                self.notes.append(level(f"{said} again.", "few-suggestions"))
         elif model_id(self.model) != identity:
             raise ResumeError(
                 f"{path.parent} was made by another model; choose another folder, or --overwrite it."
@@ -163,16 +163,16 @@ class Classify(Operation):
                 "The folder does not record which labels were withheld, so the accuracy covers only "
                 "the tiles of its first run; --overwrite assesses them all."
             )
-            self.notes.append(warning(doubt))
+            self.notes.append(warning(doubt, "accuracy-incomplete"))
 
-    def unused_dates(self, tiles: Sequence[Tile]) -> list[str]:
+    def unused_dates(self, tiles: Sequence[Tile]) -> list[Note]:
         if self._fitting or self.name == "apply" or not (series := self.model.recipe.series):
             return []
         days = next((cube.days for source, _ in tiles if (cube := source.in_cube)), ())
         if not (unused := [str(day) for day in days if not series.has_step_for(day)]):
             return []
         doubt = f"The folder's model has no step for {some_of(unused)}, so the maps do not use that"
-        return [warning(f"{doubt}; --overwrite fits on all dates.")]
+        return [warning(f"{doubt}; --overwrite fits on all dates.", "dates-unused")]
 
     def prepare(self, pool: ScenePool) -> Prepared:
         load_linker_in_background()
@@ -208,7 +208,7 @@ class Classify(Operation):
     def models(self, records: Records, state: FolderState) -> Files:
         yield MODEL, encode_model(self.model)
         if self._fitted and self._fitting:
-            doubts = [as_note(note).message for note in self.notes if is_warning(note)]
+            doubts = [note.message for note in self.notes if is_warning(note)]
             state.fits[self._identity] = FitState(self._fitting.decisive(), self._use, doubts)
             if self._training:
                 self._training.suspects = yield from _suspects_of(self._fitted)
@@ -219,12 +219,17 @@ class Classify(Operation):
         count, asked = len(found.x), self.job[Suggesting].suggest or 0
         if count < asked:
             doubt = f"Only {count:,} of the {asked:,} places to suggest were found"
-            self.notes.append(warning(f"{doubt}, since each needs 5 x 5 valid, unlabelled pixels."))
-        if count:
             self.notes.append(
+                warning(
+                    f"{doubt}, since each needs 5 x 5 valid, unlabelled pixels.", "few-suggestions"
+                )
+            )
+        if count:
+            said = (
                 f"{records.place_for_suggestions()} has {counted(count, 'place')} to label next; "
                 "fill in its field class, and add it as a further --training."
             )
+            self.notes.append(Note(said, "suggestions"))
             fields = {"class": np.full(count, None), "note": found.reasons}
             yield SUGGESTED, point_layer(found.x, found.y, found.crs, fields)
 

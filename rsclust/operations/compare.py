@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.separability import Validity, validity
-from rsclust.core.errors import OptionError, as_note
+from rsclust.core.errors import Note, OptionError
 from rsclust.fitting.model import FitOptions, make_recipe
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.operations.classify import Classify
@@ -58,7 +58,7 @@ class Comparison(Report, kw_only=True):
     reference_field: str | None = None
     training_field: str | None = None
     methods: list[Ranked]
-    notes: list[str]
+    notes: list[Note]
 
     def text(self) -> str:
         heading = f"{self.scene}: ranked by {self.ranked_by}; the maps are in {self.page}"
@@ -158,7 +158,8 @@ def _compare(inputs: Inputs, methods: Sequence[Method], scene: Scene, job: Job, 
     notes = _pooled_notes({entry.method: notes_of(report) for entry, report, _ in results})
     results.sort(key=lambda result: _rank(result[0]))
     if not (accuracy := results[0][1].accuracy):
-        notes.append("Without a reference, scores show only how compact the clusters are.")
+        said = "Without a reference, scores show only how compact the clusters are."
+        notes.append(Note(said, "no-reference"))
     comparison = Comparison(
         scene=scene.name,
         command=job.command,
@@ -174,11 +175,11 @@ def _compare(inputs: Inputs, methods: Sequence[Method], scene: Scene, job: Job, 
     return comparison
 
 
-def _pooled_notes(by_method: Mapping[str, list[str]]) -> list[str]:
+def _pooled_notes(by_method: Mapping[str, list[Note]]) -> list[Note]:
     """What all methods say is said once, and the rest under its method's name."""
     shared = set.intersection(*map(set, by_method.values()))
     notes = (
-        note if note in shared else as_note(note).reworded(f"{name}: {note}")
+        note if note in shared else note.reworded(f"{name}: {note}")
         for name, own in by_method.items()
         for note in own
     )

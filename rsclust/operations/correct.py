@@ -15,7 +15,7 @@ import numpy as np
 
 from rsclust.core.block import Block
 from rsclust.core.colours import steadily_coloured
-from rsclust.core.errors import LabelError, LimitError, UnclearError, warning
+from rsclust.core.errors import LabelError, LimitError, Note, UnclearError, warning
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, Legend, MapClass, class_key
 from rsclust.core.limits import MAX_CLASSES
@@ -81,23 +81,27 @@ class Correct(Edit):
             doubt = (
                 f"{first.name} has no class {first_few(unknown)}, so the polygons of {fixes.name}"
             )
-            self.notes.append(warning(f"{doubt} with that in their field `from` change nothing."))
+            self.notes.append(
+                warning(
+                    f"{doubt} with that in their field `from` change nothing.", "corrections-unused"
+                )
+            )
         return partial(_painting, fixes, targets, sources, new)
 
-    def notes_on(self, tiles: Sequence[TileRecord]) -> list[str]:
-        notes: list[str] = []
+    def notes_on(self, tiles: Sequence[TileRecord]) -> list[Note]:
+        notes: list[Note] = []
         counts = sum((Counter(tile.corrected) for tile in tiles), Counter[str]())
         if changed := counts["changed"]:
-            notes.append(f"The corrections changed {counted(changed, 'pixel')}.")
+            notes.append(Note(f"The corrections changed {counted(changed, 'pixel')}.", "corrected"))
         elif all(tile.corrected for tile in tiles):
-            notes.append(
-                warning("The corrections changed no pixel; check their place and classes.")
-            )
+            doubt = "The corrections changed no pixel; check their place and classes."
+            notes.append(warning(doubt, "corrections-unused"))
         if gaps := counts["gaps"]:
-            notes.append(
+            said = (
                 f"Nodata under the polygons ({counted(gaps, 'pixel')}) was left as it is; to fill "
                 "it, write nodata in a polygon's field `from`."
             )
+            notes.append(Note(said, "corrections-unused"))
         return notes
 
 
@@ -121,7 +125,7 @@ class _Patch(NamedTuple):
         ]
 
 
-def _read_patch(settings: Correcting, engine: Engine, notes: list[str]) -> _Patch:
+def _read_patch(settings: Correcting, engine: Engine, notes: list[Note]) -> _Patch:
     settings.refuse("is for polygons, and --with is a map", "class_field", "with_crs", "encoding")
     with load_map(paths := map_paths(settings.with_, "patch")) as patch:
         (present,) = codes_in(patch, engine)
@@ -132,7 +136,8 @@ def _read_patch(settings: Correcting, engine: Engine, notes: list[str]) -> _Patc
             )
         notes += patch.all_notes()
         if not (patch.titles or patch.holds_clusters):
-            notes.append(f"{patch.name} names no classes, so they were matched by code.")
+            said = f"{patch.name} names no classes, so they were matched by code."
+            notes.append(Note(said, "classes-matched-by-code"))
         found = tuple(entry for entry in patch.legend(present).classes if entry.code in present)
         legend = Legend(found, patch.missing, patch.holds_clusters)
         state = digest(([*map(content_digest, paths)], legend))
@@ -184,14 +189,16 @@ class _Classes:
             self.all.append(MapClass(code, name, colour or ""))
         return code
 
-    def notes(self, source: str) -> list[str]:
+    def notes(self, source: str) -> list[Note]:
         added, own = self.all[len(self._own) :], [entry.name for entry in self._own]
         listed = first_few((f"{entry.name} (code {entry.code})" for entry in added), 12)
-        notes = [f"New classes from {source}: {listed}."] if added else []
+        notes = [Note(f"New classes from {source}: {listed}.", "legend-extended")] if added else []
         for entry in added:
             if alike := difflib.get_close_matches(entry.name, own, 1, 0.8):
                 doubt = f"The new class {entry.name!r} is spelt much like {alike[0]!r}"
-                notes.append(warning(f"{doubt}; if they are one, correct it in {source}."))
+                notes.append(
+                    warning(f"{doubt}; if they are one, correct it in {source}.", "similar-names")
+                )
         return notes
 
 

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from rsclust.core.bands import list_names
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, Level, warning
 from rsclust.core.wording import some_of
 from rsclust.formats.crs import crs_name
 from rsclust.readers.source import Gathered, InCube
@@ -27,10 +27,10 @@ def describe_cube(cube: Cube, request: Request) -> dict[str, Any]:
         whole = [g for g in cube.tiles[0] if files[0][g.day] == usual]
         bands = _band_names(whole or cube.tiles[0], request)
     except InputError as error:
-        bands, notes = None, [warning(str(error))]
+        bands, notes = None, [error.note.at(Level.WARNING)]
     if cube.others:
         names = [str(tile.relative) for tile in cube.others]
-        notes.append(warning(f"Without a date, or unreadable: {some_of(names)}."))
+        notes.append(warning(f"Without a date, or unreadable: {some_of(names)}.", "dates-unused"))
     return {
         "kind": "cube",
         "tile_count": len(rows),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import UnsuitableError
+from rsclust.core.errors import Note, UnsuitableError
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import MECHANISMS, matrix_of
 from rsclust.features import scattering
@@ -107,7 +107,6 @@ def _dual_pol(method: str, scene: Scene) -> Callable[[np.ndarray], np.ndarray]:
             f"--method {method} needs quad-pol data and {scene.name} is dual-pol (C2); "
             "use --method h-a-alpha."
         )
-    scene.notes.append(
-        "These are the dual-pol H, A and alpha, which do not compare with quad-pol values."
-    )
+    said = "These are the dual-pol H, A and alpha, which do not compare with quad-pol values."
+    scene.notes.append(Note(said, "dual-pol"))
     return scattering.dual_h_a_alpha

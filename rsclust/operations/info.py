@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, list_names, listed_number
 from rsclust.core.block import count_reasons
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import InputError, Level
 from rsclust.core.grid import Grid
 from rsclust.core.objects import is_array
 from rsclust.core.polarimetry import matrix_of
@@ -90,7 +90,7 @@ def _describe_imagery(inputs: Inputs, job: Job) -> Description:
     except InputError as error:
         if not cube:
             raise
-        return cube | {"notes": [*cube["notes"]] or [warning(str(error))]}
+        return cube | {"notes": [*cube["notes"]] or [error.note.at(Level.WARNING)]}
     return scene | {key: cube[key] for key in ("tile_count", "gaps", "tiles") if cube}
 
 

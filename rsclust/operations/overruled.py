@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import warning
+from rsclust.core.errors import Note, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.wording import first_few
 from rsclust.fitting.model import FittedModel
@@ -43,17 +43,18 @@ class Watched(NamedTuple):
         mapped = codes[self.rows[near] - window.top, self.columns[near] - window.left]
         return [*near[(mapped != self.codes[near]) & (mapped != self.undecided)].tolist()]
 
-    def notes(self, overruled: list[int]) -> list[str]:
-        lost, notes = np.isin(np.arange(len(self.rows)), overruled), list[str]()
+    def notes(self, overruled: list[int]) -> list[Note]:
+        lost, notes = np.isin(np.arange(len(self.rows)), overruled), list[Note]()
         if listed := self._worst(lost, self.checked, _TOLERATED_IF_CHECKED):
             doubt = f"The map overrules {lost[self.checked].mean():.1%} of the checked pixels"
             remedy = "look for labels that contradict them, or paint them in with `rsclust correct`"
-            notes.append(warning(f"{doubt}, with {listed}; {remedy}."))
+            notes.append(warning(f"{doubt}, with {listed}; {remedy}.", "labels-overruled"))
         if listed := self._worst(lost, ~self.checked, _TOLERATED):
-            notes.append(
+            said = (
                 f"The map overrules {lost.mean():.1%} of the training pixels, with {listed}; "
                 "if such a label is right, enter yes in a field named checked."
             )
+            notes.append(Note(said, "labels-overruled"))
         return notes
 
     def _worst(self, lost: np.ndarray, among: np.ndarray, tolerated: float) -> str:

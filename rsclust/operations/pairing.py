@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from datetime import date
 from typing import Any
 
-from rsclust.core.errors import EmptySceneError, InputError, warning
+from rsclust.core.errors import BrokenFileError, EmptySceneError, InputError, Note, warning
 from rsclust.core.grid import Grid
 from rsclust.core.wording import joint_name
 from rsclust.readers.rasters import RasterSource
@@ -80,7 +80,7 @@ class TwoDates(Operation):
 def pair_in(sources: Sequence[Source]) -> PairSource:
     if not isinstance(pair := sources[0], PairSource):
         open_scene(sources, Request()).close()  # A tile without a partner says why.
-        raise InputError(f"{pair.place} could not be read when tiles were paired; run again.")
+        raise BrokenFileError(f"{pair.place} could not be read when tiles were paired; run again.")
     return pair
 
 
@@ -90,7 +90,7 @@ def dates_of(sources: Sequence[Source]) -> list[date]:
 
 def open_images(open_date: OpenDate, reading: Reading, sources: Sequence[Source]) -> Scene:
     """The `Pair` of two dates of imagery."""
-    pair, notes = pair_in(sources), list[str]()
+    pair, notes = pair_in(sources), list[Note]()
     later = dates_of(pair.after)
     with ExitStack() as stack:
         after, tiles = stack.enter_context(_open_side(open_date, reading, pair.after)), []
@@ -101,7 +101,12 @@ def open_images(open_date: OpenDate, reading: Reading, sources: Sequence[Source]
             options = reading.changed(period="all") if is_series else reading
             if options.period and days[1:] and later and days[-1] >= later[0]:
                 doubt = f"The baseline reaches to {days[-1]}, and {after.name} is of {later[0]}"
-                notes.append(warning(f"{doubt}, which hides change; give only earlier dates."))
+                notes.append(
+                    warning(
+                        f"{doubt}, which hides change; give only earlier dates.",
+                        "baseline-too-late",
+                    )
+                )
             # A tile may lie outside the area, though part of the later scene does not.
             with suppress(*[EmptySceneError] * pair.is_cut):
                 tiles.append(stack.enter_context(_open_side(open_date, options, own)))

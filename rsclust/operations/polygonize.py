@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import LimitError, OptionError, warning
+from rsclust.core.errors import LimitError, Note, OptionError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
@@ -49,7 +49,7 @@ class PolygonReport(Report, kw_only=True):
     output: str
     polygons: int
     classes: list[ClassPolygons]
-    notes: list[str]
+    notes: list[Note]
 
     def text(self) -> str:
         classes = table(self._table(), left=2)
@@ -97,12 +97,15 @@ def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
             yield target, lambda path, _: write_vector(path, target, batches, crs, "Polygon", style)
     notes = scene.all_notes()
     if not areas.known:
-        notes.append(f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty.")
+        said = f"The ground size of the pixels of {scene.name} is unknown; area_ha is empty."
+        notes.append(Note(said, "area-unknown"))
     if not counts.any():
         result = settings.output or "the frame"
-        notes.append(warning(f"No pixel of {scene.name} is of those classes; {result} is empty."))
+        doubt = f"No pixel of {scene.name} is of those classes; {result} is empty."
+        notes.append(warning(doubt, "empty-result"))
     if settings.simplify:
-        notes.append("area_ha is that of a region's pixels, not of its simplified outline.")
+        said = "area_ha is that of a region's pixels, not of its simplified outline."
+        notes.append(Note(said, "area-of-pixels"))
     if frame is not None:
         return noted(frame, notes)
     found, known = counts.tolist(), sizes.tolist() if areas.known else [None] * size

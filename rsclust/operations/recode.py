@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import InputError, ProtectedError, TableError, warning
+from rsclust.core.errors import InputError, Note, ProtectedError, TableError, warning
 from rsclust.core.legend import Legend, unchanged_codes, unchanged_tag
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
@@ -79,10 +79,12 @@ class Recode(Edit):
                 )
             entries = own
         if obstacle := self._recode_model(first, found, *recoded(legend, entries, path)):
-            self.notes.append(f"No model for `apply` was written, since {obstacle}.")
+            said = f"No model for `apply` was written, since {obstacle}."
+            self.notes.append(Note(said, "model-not-recoded"))
         if unlisted := sorted(set(legend.codes) - {entry.code for entry in entries}):
             codes = first_few(unlisted, 20)
-            self.notes.append(f"{path} does not list code {codes}; those pixels keep their code.")
+            said = f"{path} does not list code {codes}; those pixels keep their code."
+            self.notes.append(Note(said, "codes-unlisted"))
         self._model_tag = {MODEL_TAG: model_id(self._model)} if self._model else {}
         return partial(_recoding, entries, path, self._model_tag)
 
@@ -106,10 +108,11 @@ class Recode(Edit):
             return f"only one of {raster.name} and its model has code {first_few(odd)} as a class"
         self._model = recoded_model(model, new, targets)
         if SMOOTHED_TAG in raster.tags:
-            self.notes.append(
+            said = (
                 f"{raster.name} was smoothed, and the recoded model does not smooth; for such a "
                 "map, run `rsclust smooth` after `apply`."
             )
+            self.notes.append(Note(said, "model-not-recoded"))
         return None
 
     def models(self, records: Records, state: FolderState) -> Files:
@@ -136,7 +139,7 @@ def _recoding(
                 f"Line {row.line} of {path} was not applied, since {row.code} is nodata in "
                 f"{raster.name}; --nodata none makes it a class."
             )
-            raster.notes.append(warning(doubt))
+            raster.notes.append(warning(doubt, "line-unused"))
     new, targets = recoded(legend, entries, path)
     table = np.full(np.iinfo(raster.dtype).max + 1, new.nodata, new.dtype)
     kept = {code: to for code, to in targets.items() if to is not None and code < len(table)}
@@ -149,10 +152,11 @@ def _recoding(
         mixed = any(target in stable for code, target in kept.items() if code not in unchanged)
         tags |= unchanged_tag(() if mixed else stable)
         if mixed or not stable:
-            raster.notes.append(
+            said = (
                 f"{path} drops the unchanged ground or merges some with change, "
                 "so `sample` and `assess` will treat the result as a plain class map."
             )
+            raster.notes.append(Note(said, "change-classes-lost"))
     return Work([OutputLayout.of_map(new, tags)], lambda _, b: ([table.take(raster.codes(b))], {}))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rsclust.accuracy.stratified import CHANGE_WEIGHT, allocate, sample_size
 from rsclust.core.block import Block
 from rsclust.core.counting import ranks_in_class
-from rsclust.core.errors import OptionError
+from rsclust.core.errors import Note, OptionError
 from rsclust.core.grid import Window
 from rsclust.fitting.sampler import position_keys
 from rsclust.formats.crs import to_ground
@@ -80,7 +80,7 @@ def _allocate(
     areas: np.ndarray,
     codes: np.ndarray,
     changed: np.ndarray,
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, list[Note]]:
     """`changed` marks the strata of a change map that show change."""
     total = settings.points
     if total is None:
@@ -91,20 +91,23 @@ def _allocate(
     points, floor = allocate(total, pixels, weights, settings.floor)
     due = total // len(codes) if equal else floor
     notes = [
-        f"Class {code} has only {size:,} of the {due:,} pixels that its share needs; all are taken."
+        Note(
+            f"Class {code} has only {size:,} of the {due:,} pixels that its share needs; all are taken.",
+            "short-sample",
+        )
         for code, size, rare in zip(codes, pixels, changed, strict=True)
         if size < due and not rare
     ]
     if points.sum() < total:
-        notes.append(
-            f"The map has only {points.sum():,} pixels, short of the {total:,} points asked."
-        )
+        said = f"The map has only {points.sum():,} pixels, short of the {total:,} points asked."
+        notes.append(Note(said, "short-sample"))
     if changed.any() and not changed.all():
-        notes.append(
+        said = (
             f"Mapped change is {areas[changed].sum() / areas.sum():.1%} of the ground and got "
             f"{points[changed].sum():,} of the points. Label the others too, since they find the "
             'change that the map missed; write "A to B", "change" or "no change".'
         )
+        notes.append(Note(said, "change-sample"))
     return points, notes
 
 

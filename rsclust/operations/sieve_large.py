@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import BrokenFileError, OptionError, warning
+from rsclust.core.errors import BrokenFileError, Note, OptionError, warning
 from rsclust.core.grid import Grid, Window, WindowIndex
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.regions import Graph, SievedCell, sieve_cell, sieve_graph
@@ -58,7 +58,7 @@ class LargeSieve:
         self._groups: list[_Group] = []
         self._places: dict[Key, tuple[int, Window]] = {}
         self._last: tuple[int, _OpenGroup] | None = None
-        self.warnings: list[str] = []
+        self.warnings: list[Note] = []
         readable = dict.fromkeys(n for n in range(len(pool)) if n not in unreadable)
         found = pool.visit("Surveying", opener, _described, readable)
         tiles = {number: tile for number, tile in found if isinstance(tile, tuple)}
@@ -76,7 +76,9 @@ class LargeSieve:
             overlap |= any(len(index.touching(window)) > 1 for window in windows)
         if overlap:
             doubt = "Some maps overlap. There, all take their sieved classes from the first"
-            self.warnings.append(warning(f"{doubt}; if they should differ, smooth them apart."))
+            self.warnings.append(
+                warning(f"{doubt}; if they should differ, smooth them apart.", "tiles-overlap")
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None, "_lock": None}

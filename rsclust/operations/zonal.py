@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from rsclust.core.errors import InputError, OptionError, OverlapError, warning
+from rsclust.core.errors import InputError, Note, OptionError, OverlapError, warning
 from rsclust.core.limits import MAX_PRINTED_ROWS, ZONE_SIZES_MEMORY_BYTES
 from rsclust.formats.crs import extent_text, grid_extent_text
 from rsclust.formats.raster.geotiff import OutputLayout
@@ -75,7 +75,7 @@ class ZonalReport(Report, kw_only=True):
     output: str | None
     classes: list[ClassArea]
     rows: list[ClassArea] | None
-    notes: list[str]
+    notes: list[Note]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """The rows, from which pandas makes a frame."""
@@ -270,7 +270,7 @@ def _zonal(layers: list[str], scene: ClassMap, job: Job, engine: Engine) -> File
             doubt = (
                 "Some zones reach beyond what their CRS can hold, so their unmapped rest is missing"
             )
-            notes.append(warning(f"{doubt}: {zones.listing(unplaced)}."))
+            notes.append(warning(f"{doubt}: {zones.listing(unplaced)}.", "zones-unmeasured"))
         if not target:
             rows = _rows(tables, zones, names, in_hectares, means)
         elif to_vector:
@@ -323,12 +323,18 @@ def _rows(
     return rows
 
 
-def _notes(scene: ClassMap, zones: Zones, digest: _Digest, in_hectares: bool) -> Iterator[str]:
+def _notes(scene: ClassMap, zones: Zones, digest: _Digest, in_hectares: bool) -> Iterator[Note]:
     layer = zones.layer
     if not (scene.grid.crs and layer.crs):
         yield no_crs_note(layer.name, layer.crs, scene, "zones")
     if not in_hectares:
-        yield f"The ground size of the pixels of {scene.name} is unknown, so areas are in pixels."
+        yield Note(
+            f"The ground size of the pixels of {scene.name} is unknown, so areas are in pixels.",
+            "area-unknown",
+        )
     if (bare := digest.unmapped == 1).any():
-        yield f"Wholly unmapped, as they lie outside the map or on nodata: {zones.listing(bare)}."
+        yield Note(
+            f"Wholly unmapped, as they lie outside the map or on nodata: {zones.listing(bare)}.",
+            "zones-unmeasured",
+        )
     yield from scene.zero_notes(digest.by_class[0] > 0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rsclust.core.bands import Band, meaning_of
 from rsclust.core.dates import parse_date
-from rsclust.core.errors import UnsuitableError, warning
+from rsclust.core.errors import Note, UnsuitableError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import CHUNK_BYTES, DECODED_DISK_BYTES
 from rsclust.formats.raster.base import Raster
@@ -55,7 +55,7 @@ class ArrayRaster(Raster):
         self.path, self.count, self.dtypes = name, len(pixels), (pixels.dtype.name,) * len(pixels)
         self.nodata = (*nodata,) * max(1, len(days)) or (None,) * self.count
         self.quality: list[str] = []
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.chunks: tuple[tuple[int, ...], ...] | None = getattr(pixels, "chunks", None)
         self.block_shape, self.block_origin = (1, self.grid.width), (0, 0)
         self.compressed = bool(self.chunks)
@@ -198,15 +198,19 @@ def _with_one_band_dim(variable: Any, known: Sequence[str | None], name: str) ->
     return variable.squeeze([dim for dim in others if dim not in long]), next(iter(long), None)
 
 
-def _notes(raster: ArrayRaster) -> Iterator[str]:
+def _notes(raster: ArrayRaster) -> Iterator[Note]:
     if raster.chunks and not raster.chunks_fit:
-        yield (
-            f"{raster.name}'s chunks are too large to hold and are computed again for each part, which "
-            "is slow; open it in chunks of about 1,024 pixels a side."
+        yield Note(
+            f"{raster.name}'s chunks are too large to hold and are computed again for each part, "
+            "which is slow; open it in chunks of about 1,024 pixels a side.",
+            "large-chunks",
         )
     if raster.pixels.dtype.kind == "f" and any((b.scale, b.offset) != (1, 0) for b in raster.bands):
         doubt = f"{raster.name} holds floats, which were scaled as its attributes say"
-        yield warning(f"{doubt}; if they are scaled already, remove scale_factor and add_offset.")
+        yield warning(
+            f"{doubt}; if they are scaled already, remove scale_factor and add_offset.",
+            "scale-doubtful",
+        )
 
 
 def nodata_of(about: Mapping[str, Any]) -> float | None:

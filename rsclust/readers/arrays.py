@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rsclust.core.block import can_hold
-from rsclust.core.errors import OptionError, UnsuitableError
+from rsclust.core.errors import Note, OptionError, UnsuitableError
 from rsclust.core.grid import Grid
 from rsclust.core.legend import Legend
 from rsclust.core.objects import InMemory, html_of, is_array, is_frame, is_xarray
@@ -35,7 +35,7 @@ class RasterArray(np.ndarray):
     grid: Grid | None = None
     tags: dict[str, str]
     names: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     layers: dict[str, np.ndarray]
 
     def __array_finalize__(self, source: Any) -> None:

@@ -13,6 +13,7 @@ from rsclust.core.backscatter import CHANNEL_WORD, channels_in, scale_in
 from rsclust.core.bands import Band, Scale
 from rsclust.core.block import Status
 from rsclust.core.dates import date_in
+from rsclust.core.errors import Note
 from rsclust.core.urls import address
 from rsclust.core.wording import first_few
 from rsclust.formats.listing import Member, archive_members, folder_members, is_archive
@@ -65,13 +66,19 @@ class Backscatter(RasterSource, frozen=True):
 
     def describe(self, options: ReaderOptions) -> list[Item]:
         unused = [_name(path) for path in self.side_layers if path not in self.masks]
-        notes = [f"Left out as no backscatter: {first_few(unused)}."] if unused else []
+        notes = (
+            [Note(f"Left out as no backscatter: {first_few(unused)}.", "bands-left-out")]
+            if unused
+            else []
+        )
         items = []
         for given in (path for path in self.paths if path not in self.masks):
             for path in _channels_inside(given) or [given]:
                 item = describe_raster(path, options)
                 masks = [Quality(Member(m), _opera_flags) for m in _opera_masks([path], self.masks)]
-                masked = ["Layover and radar shadow are left out, by OPERA's mask."] * len(masks)
+                masked = [
+                    Note("Layover and radar shadow are left out, by OPERA's mask.", "radar-masked")
+                ] * len(masks)
                 burst = _BURST.match(name := _name(path))
                 acquisition = f"{burst[1]} {date_in(name)} {channels_in(name)}" if burst else ""
                 told = [*item.notes, *masked, *notes]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import UnsuitableError, warning
+from rsclust.core.errors import Note, UnsuitableError, warning
 from rsclust.core.grid import Grid, Transform
 from rsclust.formats.crs import WGS84, pixel_offset, user_crs
 
@@ -23,7 +23,7 @@ class Axes(NamedTuple):
     steps: tuple[int, int]
     grid: Grid
     centres: Centres
-    notes: list[str]
+    notes: list[Note]
 
     def turned(self, pixels: Any) -> Any:
         """Pixels (..., rows, columns) the way of the grid, or back."""
@@ -68,7 +68,7 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     dims = spatial_dims(data, name)
     about = _attributes(data, variable)
     crs = _crs(about, data)
-    stored, notes, steps = _stored_transform(about), list[str](), (1, 1)
+    stored, notes, steps = _stored_transform(about), list[Note](), (1, 1)
     centres = {dim: np.asarray(data[dim]) for dim in dims if dim in data.coords}
     if len(centres) == 2:
         # stackstac gives each pixel's corner unless told otherwise, and its `epsg` outlasts attributes.
@@ -79,10 +79,12 @@ def axes_of(data: Any, variable: Any, name: str) -> Axes:
     elif stored and {"xc", "yc"} <= set(data.coords):
         stored = _rotated(data, dims, stored)
     elif stored:
-        notes.append(f"{name} has no coordinates, so its stored transform places it.")
+        said = f"{name} has no coordinates, so its stored transform places it."
+        notes.append(Note(said, "position-assumed"))
     if not crs and stored and str(dims[0]).lower().startswith("lat"):
         crs = WGS84
-        notes.append(f"{name} has no CRS, so its degrees were taken as WGS 84.")
+        said = f"{name} has no CRS, so its degrees were taken as WGS 84."
+        notes.append(Note(said, "crs-assumed"))
     position = () if stored in (None, _IDENTITY) else (stored, user_crs(crs, f"{name}'s CRS"))
     return Axes(
         dims, steps, Grid(data.sizes[dims[0]], data.sizes[dims[1]], *position), centres, notes
@@ -116,7 +118,7 @@ def _placed(
 
 def _lost_transform(
     ys: np.ndarray, xs: np.ndarray, name: str
-) -> tuple[Transform | None, list[str]]:
+) -> tuple[Transform | None, list[Note]]:
     """stackstac puts the edges of pixels on multiples of their size, which tells corners from centres."""
     if min(len(ys), len(xs)) > 1:
         height, width = (float(line[-1] - line[0]) / (len(line) - 1) for line in (ys, xs))
@@ -125,12 +127,14 @@ def _lost_transform(
             note = (
                 f"{name} has lost stackstac's transform, and its coordinates were taken as corners."
             )
-            return (width, 0, float(xs[0]), 0, -abs(height), float(ys.max())), [note]
+            return (width, 0, float(xs[0]), 0, -abs(height), float(ys.max())), [
+                Note(note, "position-assumed")
+            ]
     doubt = (
         f"{name} has lost stackstac's transform, so the map may lie half a pixel to the north-west; "
         "keep its attributes with keep_attrs=True."
     )
-    return None, [warning(doubt)]
+    return None, [warning(doubt, "position-assumed")]
 
 
 def _crs(about: dict[str, Any], data: Any) -> str | None:

@@ -184,7 +184,7 @@ def describe_endings(place: str, endings: dict[str, Member]) -> Item:
     files |= {code: endings[f"{code}.TIF"] for code in quality if f"{code}.TIF" in endings}
     scales = {code: mtl.scale(name, sensor.meanings[code]) for code, name in bands.items()}
     item = sensor._replace(quality=quality).item(stem, files, scales)
-    counts = warning(f"{stem} has no MTL file, so its bands stay raw counts.")
+    counts = warning(f"{stem} has no MTL file, so its bands stay raw counts.", "unscaled")
     return item._replace(
         files=[member.container for member in (*forms, *files.values())],
         notes=[] if surface or forms else [counts],

@@ -16,6 +16,7 @@ from rsclust.core.bands import Band
 from rsclust.core.errors import (
     BrokenFileError,
     InputError,
+    Note,
     OptionError,
     UnsuitableError,
     read_failure,
@@ -87,7 +88,10 @@ class NisarSource(Source, frozen=True):
             item = self._matrix(group, terms, options)
         else:
             item = self._powers(group, present, options)
-        notes = [f"The separate grid of {_grid_name(other)} was left out." for other in others]
+        notes = [
+            Note(f"The separate grid of {_grid_name(other)} was left out.", "bands-left-out")
+            for other in others
+        ]
         item = item._replace(notes=[*item.notes, *notes], kind=f"NISAR GCOV, {_grid_name(group)}")
         return [self._masked(item, [self._layer(group, "mask")] if "mask" in present else [])]
 
@@ -101,7 +105,9 @@ class NisarSource(Source, frozen=True):
             )
         if mask:
             return item._replace(masks=[Quality(mask[0], _REJECTED)], grid=grid)
-        doubt = warning(f"{self.place} has no mask layer, so partly focused pixels are kept.")
+        doubt = warning(
+            f"{self.place} has no mask layer, so partly focused pixels are kept.", "mask-missing"
+        )
         return item._replace(notes=[*item.notes, doubt], grid=grid)
 
     def _matrix(self, group: str, terms: Sequence[str], options: ReaderOptions) -> Item:
@@ -116,15 +122,17 @@ class NisarSource(Source, frozen=True):
                 "cannot be made; use the 4 x 4 product, or give --phase-correction 0."
             )
         if degrees:
-            notes.append(
+            said = (
                 f"The phase between H and V was corrected by {degrees:g} degrees; for a product "
                 "without that error, give --phase-correction 0."
             )
+            notes.append(Note(said, "phase-correction"))
         elif degrees is None and terms == _FOUR_BY_FOUR:
-            notes.append(
+            said = (
                 "Provisional NISAR products have a phase error between H and V; if this is one, "
                 "add --phase-correction 59."
             )
+            notes.append(Note(said, "phase-correction"))
         matrix = Matrix("C3", convert=partial(_covariance, terms, degrees or 0))
         assets = [self._asset(group, term, Band(term)) for term in terms]
         return Item(self.place, assets, notes=notes, matrix=matrix)
@@ -141,7 +149,11 @@ class NisarSource(Source, frozen=True):
             if channel * 2 in present
         ]
         crossed = [term for term in _FOUR_BY_FOUR if term in present and term[:2] != term[2:]]
-        notes = [f"Only powers were read, not {', '.join(crossed)}."] if crossed else []
+        notes = (
+            [Note(f"Only powers were read, not {', '.join(crossed)}.", "bands-left-out")]
+            if crossed
+            else []
+        )
         return Item(self.place, assets, notes=notes)
 
     def _asset(self, group: str, term: str, band: Band) -> Asset:

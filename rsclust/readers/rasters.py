@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import meaning_of
 from rsclust.core.dates import without_dates
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, Note
 from rsclust.core.grid import Grid
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.checks import ContainerError
@@ -129,7 +129,7 @@ def are_bands(paths: Sequence[str]) -> bool:
         return True
 
 
-def open_images(path: str, mask_band: str | None = None) -> tuple[list[RasterFile], list[str]]:
+def open_images(path: str, mask_band: str | None = None) -> tuple[list[RasterFile], list[Note]]:
     """The raster itself, or each of its variables that holds measurements, and notes."""
     if dim := snap.dim_of(Path(path)):
         return snap.open_product_bands(dim)
@@ -150,7 +150,7 @@ def open_images(path: str, mask_band: str | None = None) -> tuple[list[RasterFil
 
 def _on_usual_grid(
     path: str, measured: list[RasterFile], flags: list[RasterFile]
-) -> tuple[list[RasterFile], list[str]]:
+) -> tuple[list[RasterFile], list[Note]]:
     counts = Counter(file.grid for file in measured)
     grid = max(
         counts, key=lambda grid: (min(grid.window.shape) > 2, counts[grid], grid.window.size)
@@ -158,15 +158,17 @@ def _on_usual_grid(
     files = [file for file in measured if file.grid == grid]
     notes = []
     if flags:
-        notes.append(
+        said = (
             f"Quality flags in {path} were left out and not applied ({_names(flags)}); to apply "
             f"some, give --mask-band {flags[0].variable} with --mask-keep."
         )
+        notes.append(Note(said, "mask-unused"))
     if others := [file for file in measured if file not in files]:
-        notes.append(
+        said = (
             f"Variables of {path} on another grid were left out ({_names(others)}); to use one, "
             f"add '{others[0].path}' as an input."
         )
+        notes.append(Note(said, "bands-left-out"))
     for file in flags + others:
         file.close()
     for file in files:

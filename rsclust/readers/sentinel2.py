@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rsclust.core.bands import meaning_of, only_sentinel2_has
 from rsclust.core.dates import date_in
-from rsclust.core.errors import BrokenFileError, IncompleteError, InputError, warning
+from rsclust.core.errors import BrokenFileError, IncompleteError, InputError, Note, warning
 from rsclust.formats.listing import Member
 from rsclust.formats.raster.file import open_raster
 from rsclust.readers.product import ProductSource, coarser_copy, holds_reflectance
@@ -164,7 +164,7 @@ class Sentinel2(ProductSource, frozen=True):
         if not (factors or _HARMONISED.fullmatch(place.name)):
             factors = _implied(words, images[0], day)
         note = f"{name} has no metadata; its date implies baseline 04.00 or later."
-        notes = [note] * (factors is _BY_DATE and options.offset is None)
+        notes = [Note(note, "offset-assumed")] * (factors is _BY_DATE and options.offset is None)
         item = SENTINEL2.item(name, files, (factors or _Factors()).scales(unit), copies)
         outlines = None if item.masks else _first(members, _CLOUD_OUTLINES)
         used = [member.container for member in members]
@@ -310,10 +310,17 @@ def with_offset(product: Item, offset: float | None, declared: bool = True) -> I
             offset = 0.0
             doubt = f"The declared offset of {name} would make {dark:.0%} of sampled {band.name}"
             taken = "so it was taken as already removed; --offset sets it"
-            notes.append(warning(f"{doubt} reflectances strongly negative, {taken}."))
+            notes.append(
+                warning(f"{doubt} reflectances strongly negative, {taken}.", "offset-doubtful")
+            )
         elif negative >= _TELLING_SHARE:
             doubt = f"The offset makes {negative:.0%} of sampled {band.name} reflectances of {name}"
-            notes.append(warning(f"{doubt} negative; if it was already removed, give --offset 0."))
+            notes.append(
+                warning(
+                    f"{doubt} negative; if it was already removed, give --offset 0.",
+                    "offset-doubtful",
+                )
+            )
     stated: StatedOffset = round(band.offset / band.scale) if declared else "none"
     assets = product.assets
     if offset is not None:
@@ -321,13 +328,17 @@ def with_offset(product: Item, offset: float | None, declared: bool = True) -> I
     return product._replace(assets=assets, notes=notes, stated_offset=stated)
 
 
-def _undeclared(name: str, dark: float) -> str:
+def _undeclared(name: str, dark: float) -> Note:
     # Nothing declared is overruled here, so fewer dark pixels are proof enough.
     if dark >= _TELLING_SHARE / 5:
-        return f"{name} has no metadata, and is too dark to hold an offset, so none was applied."
+        return Note(
+            f"{name} has no metadata, and is too dark to hold an offset, so none was applied.",
+            "offset-assumed",
+        )
     return warning(
         f"{name} has no metadata, so no offset was applied; ESA's own values of baseline 04.00 or "
-        "later need --offset -1000."
+        "later need --offset -1000.",
+        "offset-assumed",
     )
 
 

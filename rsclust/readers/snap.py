@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.errors import BrokenFileError, IncompleteError, InputError, UnsuitableError
+from rsclust.core.errors import BrokenFileError, IncompleteError, InputError, Note, UnsuitableError
 from rsclust.core.grid import ControlPoint, Grid
 from rsclust.formats.crs import WGS84, user_crs
 from rsclust.formats.raster.file import RasterFile, open_raster
@@ -20,9 +20,10 @@ from rsclust.formats.remote import library
 from rsclust.formats.remote.access import signed
 from rsclust.formats.remote.fetch import fetch_part
 
-RADAR_GEOMETRY = (
+RADAR_GEOMETRY = Note(
     "The product is in radar geometry: any tie points are kept as control points, but "
-    "labels in map coordinates need terrain correction first."
+    "labels in map coordinates need terrain correction first.",
+    "radar-geometry",
 )
 _DIMAP_TAG = 65000
 _UNITS = {"intensity": "power", "intensity_db": "dB", "db": "dB", "amplitude": "amplitude"}
@@ -134,7 +135,7 @@ def dim_of(path: Path) -> Path | None:
     return dim if suffix in (".dim", ".data") and os.path.isfile(dim) else None
 
 
-def open_product_bands(dim: Path) -> tuple[list[RasterFile], list[str]]:
+def open_product_bands(dim: Path) -> tuple[list[RasterFile], list[Note]]:
     """A file for each stored band, and notes."""
     dimap, folder = Dimap(dim), data_folder(dim)
     names = [name for name, info in dimap.bands.items() if info.findtext("VIRTUAL_BAND") != "true"]
@@ -152,9 +153,8 @@ def open_product_bands(dim: Path) -> tuple[list[RasterFile], list[str]]:
         file.files = [*file.files, str(dim)]
     notes = [] if grid.transform else [RADAR_GEOMETRY]
     if virtual := [name for name in dimap.bands if name not in names]:
-        notes.append(
-            f"Virtual bands of {dim} hold no pixels, and were left out: {', '.join(virtual)}."
-        )
+        said = f"Virtual bands of {dim} hold no pixels, and were left out: {', '.join(virtual)}."
+        notes.append(Note(said, "bands-left-out"))
     return files, notes
 
 
@@ -168,7 +168,7 @@ def describe_geotiff(file: RasterFile) -> None:
             dimap.describe(file, names)
 
 
-def describe_netcdf(files: list[RasterFile]) -> list[str]:
+def describe_netcdf(files: list[RasterFile]) -> list[Note]:
     """Give the variables of SNAP's NetCDF their units, and the CRS that it leaves out."""
     notes = []
     for file in files:
@@ -179,7 +179,8 @@ def describe_netcdf(files: list[RasterFile]) -> list[str]:
         file.described = [(file.variable, _unit(unit)) for unit in units]
         if file.grid.transform and not file.grid.crs and tags.get("lat#units") == "degrees_north":
             file.grid = replace(file.grid, crs=user_crs(WGS84, ""))
-            notes = [f"{file.name} gives latitude and longitude without a CRS; WGS 84 is assumed."]
+            said = f"{file.name} gives latitude and longitude without a CRS; WGS 84 is assumed."
+            notes = [Note(said, "crs-assumed")]
     return notes
 
 

@@ -106,7 +106,7 @@ class Item(NamedTuple):
     assets: Sequence[Asset]
     masks: Sequence[Quality] = ()
     files: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     grid: Grid = Grid(0, 0)
     day: date | None = None
     time: datetime | None = None
@@ -238,11 +238,11 @@ class Gathered(Source, frozen=True):
 
     gathered: Sequence[Source]
     within: InCube
-    notes: Sequence[str]
+    notes: Sequence[Note]
 
     @classmethod
     def of(
-        cls, place: str, parts: Sequence[Source], within: InCube, notes: Sequence[str] = ()
+        cls, place: str, parts: Sequence[Source], within: InCube, notes: Sequence[Note] = ()
     ) -> "Gathered":
         paths = dict.fromkeys(path for part in parts for path in part.paths)
         return cls(place, tuple(paths), parts, within, notes)

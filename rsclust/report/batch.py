@@ -69,7 +69,7 @@ class TileRecord(Sizes, kw_only=True):
     left_out_ha: dict[str, float] = {}
     model_fit: ModelFit | None = None
     compared: Compared | None = None
-    notes: list[str] = []
+    notes: list[Note] = []
     warnings: list[str] = []
     messages: list[Message] = []
     earlier: "TileRecord | None" = None
@@ -86,6 +86,10 @@ class TileRecord(Sizes, kw_only=True):
     @property
     def grid(self) -> Grid:
         return Grid(self.height, self.width, self.transform, self.crs)
+
+    @property
+    def failure(self) -> Note:
+        return Note(self.error or "", self.error_code or UNCODED, Level.ERROR)
 
     @property
     def fits_poorly(self) -> bool:
@@ -149,10 +153,7 @@ class BatchReport(Summary, kw_only=True):
         return dict(sorted(Counter(tile.status for tile in self.tiles).items()))
 
     def failures(self) -> list[Note]:
-        tiles = [
-            Note(f"{tile.output} failed: {tile.error}", tile.error_code or UNCODED, Level.ERROR)
-            for tile in self.failed
-        ]
+        tiles = [t.failure.reworded(f"{t.output} failed: {t.error}") for t in self.failed]
         return tiles + ([self.error] if self.error else [])
 
     def text(self) -> str:

@@ -102,7 +102,7 @@ def data_uri(pixels: np.ndarray, kind: str, palette: np.ndarray | None = None) -
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def table_page(title: str, rows: Sequence[Sequence[object]], notes: list[str]) -> str:
+def table_page(title: str, rows: Sequence[Sequence[object]], notes: Sequence[str]) -> str:
     """The page of a report that is one table."""
     hidden = len(rows) - 1 - _MOST_TABLE_ROWS
     shown = table([list(map(str, row)) for row in rows[: _MOST_TABLE_ROWS + 1]])

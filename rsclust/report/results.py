@@ -54,7 +54,7 @@ class MapReport(Report, kw_only=True):
     method: str = ""
     classes: list[ClassRecord] = []
     unmapped_ha: float | None = None
-    notes: list[str] = []
+    notes: list[Note] = []
     warnings: list[str] = []
 
     def take(self, summary: "MapReport") -> Self:
@@ -71,7 +71,7 @@ class EditReport(Report, kw_only=True):
 
     map: str
     classes: list[ClassRecord]
-    notes: list[str]
+    notes: list[Note]
 
     def text(self) -> str:
         return f"{self.map}: {counted(len(self.classes), 'class')}\n\n{class_table(self.classes)}"
@@ -109,7 +109,7 @@ def text_of(result: Any) -> str:
     return statement_text(result) if isinstance(result, Statement) else result.text()
 
 
-def notes_of(result: Any) -> list[str]:
+def notes_of(result: Any) -> list[Note]:
     if isinstance(result, dict):
         return result.get("notes", [])
     if is_xarray(result):

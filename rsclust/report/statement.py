@@ -9,6 +9,7 @@ import numpy as np
 
 from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.stratified import AreaWeighted
+from rsclust.core.errors import Note
 from rsclust.report import html
 from rsclust.report.html import Element, Section
 from rsclust.report.maps import ClassRecord, Pictures, map_headline, map_section
@@ -194,14 +195,15 @@ def _matching_sentence(statement: Statement) -> str:
     return f"Matching: {_MATCHINGS.get(statement.match, statement.match)}{listed}."
 
 
-def in_other_words(statement: Statement, word: str) -> str:
+def in_other_words(statement: Statement, word: str) -> Note:
     """The figures under the name that a method's paper gives accuracy."""
     pairs = zip(statement.classes, statement.producers_accuracy, strict=True)
     individual = ", ".join(f"{entry.name} {percent(share)}" for entry, share in pairs)
-    return (
+    return Note(
         f"Overall {word} (overall accuracy) is {percent(statement.overall_accuracy)}, average "
         f"{word} (average accuracy) {percent(statement.average_accuracy)}, and individual "
-        f"{word} (producer's accuracy) {individual}."
+        f"{word} (producer's accuracy) {individual}.",
+        "accuracy-terms",
     )
 
 

@@ -203,7 +203,7 @@ class FolderUpdate:
         if max(1, len(lost)) > sum(record.status == "done" for record in records):
             said = f"{folder.path} was left as it was, since too few tiles could be made again"
             if cause := next((tile for tile in (*lost, *records) if tile.error), None):
-                raise InputError.of(Note(f"{said}: {cause.error}", str(cause.error_code)))
+                raise InputError.of(cause.failure.reworded(f"{said}: {cause.error}"))
             raise EmptySceneError(f"{said}: none has a valid pixel; check --aoi and --mask.")
         memo, report = FolderState(overlap=folder.memo.overlap), folder.records.path(REPORT)
         before, kept = report.read_bytes(), self.operation.model_path

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsclust.core.block import Block
+from rsclust.core.errors import Note
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.publish import Content
 from rsclust.formats.raster.geotiff import OutputLayout
@@ -99,7 +100,7 @@ class Operation:
 
     def __init__(self, job: Job) -> None:
         self.job, self.assessment = job, Assessment(job[Reference])
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
 
     def find(self, inputs: Any) -> list[Source]:
         """The sources of the one scene."""
@@ -128,7 +129,7 @@ class Operation:
     def resume(self, records: Records, state: FolderState) -> None:
         """Take over what a folder's earlier runs have settled."""
 
-    def unused_dates(self, tiles: Sequence[Tile]) -> list[str]:
+    def unused_dates(self, tiles: Sequence[Tile]) -> list[Note]:
         """A warning if a cube has outgrown what was resumed."""
         return []
 
@@ -147,7 +148,7 @@ class Operation:
         `state` for a later run."""
         yield from ()
 
-    def notes_on(self, tiles: Sequence[TileRecord]) -> list[str]:
+    def notes_on(self, tiles: Sequence[TileRecord]) -> list[Note]:
         """What the records of all scenes say together."""
         return []
 

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rsclust.core.errors import InputError
+from rsclust.core.errors import InputError, Note
 from rsclust.formats.ownership import Ownership, is_derived, sidecars_of
 from rsclust.formats.publish import Publication
 from rsclust.formats.raster.class_names import MODEL_TAG
@@ -92,7 +92,7 @@ class Records(NamedTuple):
 
     def write_table(
         self, publication: Publication, content: bytes | None, identity: str
-    ) -> list[str]:
+    ) -> list[Note]:
         """Stage any starter table. Returns a note if the user's table stays."""
         if content is None:
             return []
@@ -103,11 +103,13 @@ class Records(NamedTuple):
                 publication.add(table, content)
             return []
         if table.is_file() and identity.encode() in table.read_bytes():
-            return [f"{table} has been filled in and was kept; it still fits this map."]
+            said = f"{table} has been filled in and was kept; it still fits this map."
+            return [Note(said, "table-kept")]
         fresh = self.path(f"classes-{identity[:8]}.csv")
         if not fresh.exists() or publication.ownership.is_as_written(fresh):
             publication.add(fresh, content)
-        return [f"{table} has been filled in and was kept; this model's table is {fresh}."]
+        said = f"{table} has been filled in and was kept; this model's table is {fresh}."
+        return [Note(said, "table-kept")]
 
 
 def report_files(report: Any, pictures: Pictures | None) -> Generator[tuple[str, Any], None, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rsclust.core.block import Block
-from rsclust.core.errors import RsclustError
+from rsclust.core.errors import Note, RsclustError
 from rsclust.core.grid import Window
 from rsclust.core.legend import class_key
 from rsclust.core.wording import first_few
@@ -30,10 +30,11 @@ def compare_with_replaced(summary: Summary, target: Path, staged: Path, engine: 
         now = _codes_now(old, new)
         summary.replaced = _compared(old, new, now, engine)
         if moved := [old.names[code] for code, to in now.items() if to != code]:
-            summary.notes.append(
+            said = (
                 f"The code of {first_few(moved)} differs from that in the map that was replaced; "
                 "--legend keeps the codes from one run to the next."
             )
+            summary.notes.append(Note(said, "codes-changed"))
 
 
 def _codes_now(old: ClassMap, new: ClassMap) -> dict[int, int]:

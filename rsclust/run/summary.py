@@ -109,29 +109,31 @@ def _merged(said: Sequence[tuple[TileRecord, Note]], total: int) -> Note:
     return note.reworded(f"{note} ({share}: {names})") if total > 1 else note
 
 
-def masking_notes(scenes: Sequence[tuple[Grid, dict[str, int]]]) -> list[str]:
+def masking_notes(scenes: Sequence[tuple[Grid, dict[str, int]]]) -> list[Note]:
     """`scenes` are grids, with how many of their pixels were left out for each reason."""
     left_out = sum((Counter(reasons) for _, reasons in scenes), Counter[str]())
-    notes: list[str] = []
+    notes: list[Note] = []
     if count := left_out[hole := Status.HOLE.reason]:
         areas = [CellAreas(grid).typical * own[hole] for grid, own in scenes if hole in own]
         size = f"{sum(areas):,.2f} ha ({count:,} pixels)" if all(areas) else f"{count:,} pixels"
-        notes.append(
-            warning(
-                f"{size} hold undeclared fill that forms holes or stripes, and were taken as "
-                "nodata; if they are ground, add --no-fill-search."
-            )
+        doubt = (
+            f"{size} hold undeclared fill that forms holes or stripes, and were taken as "
+            "nodata; if they are ground, add --no-fill-search."
         )
+        notes.append(warning(doubt, "fill-holes"))
     if count := left_out[Status.FILL.reason]:
-        notes.append(
+        said = (
             f"{count:,} pixels hold a fill value that is not declared, and were taken as nodata; "
             "--no-fill-search keeps them."
         )
+        notes.append(Note(said, "fill-found"))
     if count := left_out[Status.ALL_ZERO.reason]:
-        notes.append(
+        said = (
             f"{count:,} pixels are 0 in every band and were taken as nodata; "
             "--no-fill-search keeps them."
         )
+        notes.append(Note(said, "fill-found"))
     if count := left_out[Status.NOT_FINITE.reason]:
-        notes.append(f"{count:,} pixels hold NaN, infinity or a fill value and were left out.")
+        said = f"{count:,} pixels hold NaN, infinity or a fill value and were left out."
+        notes.append(Note(said, "not-finite"))
     return notes

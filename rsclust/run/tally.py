@@ -10,7 +10,7 @@ import numpy as np
 
 from rsclust.accuracy.statement import MapClasses, Statement, pooled_statement, too_many_values
 from rsclust.core.block import Block, Status
-from rsclust.core.errors import LabelsMissError, as_note
+from rsclust.core.errors import LabelsMissError
 from rsclust.core.grid import Grid, Window
 from rsclust.core.legend import unchanged_codes
 from rsclust.core.limits import MAX_CLASSES
@@ -200,7 +200,7 @@ class Crosstab:
             trained_on=trained_on,
             scattered=scattered,
             by_polygon=list(zip(*map(_shared_numbers, by_polygon), strict=True)),
-            notes=[as_note(note).message for note in labels.all_notes()],
+            notes=[note.message for note in labels.all_notes()],
         )
 
 

@@ -115,7 +115,7 @@ def process(
             record.pixels, record.hectares = sizes.pixels, sizes.hectares
             if grid.crs and not tally.areas.known:
                 doubt = "Part of the grid lies off the Earth, so hectares are not given."
-                record.notes.append(warning(doubt))
+                record.notes.append(warning(doubt, "area-unknown"))
         for sink in sinks:
             sink.finish(record.pixels)
         record.compared = crosstab.compared() if crosstab else None

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import backscatter_dates, scale_in
 from rsclust.core.bands import Band, Scale, list_names
 from rsclust.core.block import Block, Status, flag, physical_values
-from rsclust.core.errors import OptionError, UnclearError, UnsuitableError, warning
+from rsclust.core.errors import Note, OptionError, UnclearError, UnsuitableError, warning
 from rsclust.core.grid import Window
 from rsclust.scenes.fill.survey import border_noise_notes, survey
 from rsclust.scenes.plan import Plan, RadarScales
@@ -81,13 +81,14 @@ def find_scales(scene: Scene, plan: Plan) -> RadarScales:
         scales |= dict.fromkeys(own, scale)
         told[scale, why] += group
     notes = [
-        f"Backscatter in {scale} ({why}): {list_names(own)}." for (scale, why), own in told.items()
+        Note(f"Backscatter in {scale} ({why}): {list_names(own)}.", "radar-scale")
+        for (scale, why), own in told.items()
     ]
     notes += border_noise_notes(scene, surveyed, scales)
     linear = values[positions]
     if reading.radar == "db" and linear.size and linear.min() >= 0 and np.median(linear) < 1:
         doubt = f"{scene.name} holds small positive values, unlike decibels; check --radar."
-        notes.append(warning(doubt))
+        notes.append(warning(doubt, "radar-scale"))
     return RadarScales(scales, next((s for s, why in told if why == _AS_FITTED), None), notes)
 
 

@@ -28,6 +28,7 @@ from rsclust.core.errors import (
     LimitError,
     MismatchError,
     ModelError,
+    Note,
     OptionError,
     UnsuitableError,
 )
@@ -196,14 +197,18 @@ def require_same_quantities(
             )
 
 
-def band_notes(scene: Scene, request: Request) -> list[str]:
+def band_notes(scene: Scene, request: Request) -> list[Note]:
     """What was guessed of the bands."""
     coded = dict.fromkeys(
         f"{band.name} is {band.meaning}"
         for band in scene.bands
         if band.meaning in MEANINGS and not (band.alias or meaning_of(band.name))
     )
-    notes = [f"By the names, {first_few(coded, 13)}; --band-names overrides."] if coded else []
+    notes = (
+        [Note(f"By the names, {first_few(coded, 13)}; --band-names overrides.", "band-names")]
+        if coded
+        else []
+    )
     return (
         notes + _position_notes(scene, request)
         if request.bands and not request.reading.bands
@@ -211,7 +216,7 @@ def band_notes(scene: Scene, request: Request) -> list[str]:
     )
 
 
-def _position_notes(scene: Scene, request: Request) -> list[str]:
+def _position_notes(scene: Scene, request: Request) -> list[Note]:
     pairs = [pair for pair in zip(scene.bands, request.bands, strict=False) if _by_position(*pair)]
     for have, want in pairs:
         if any(_seems(have, other) for _, other in pairs) and not _seems(have, want):
@@ -221,7 +226,7 @@ def _position_notes(scene: Scene, request: Request) -> list[str]:
             )
     taken = first_few(dict.fromkeys(f"{a.name} as {b.name}" for a, b in pairs), 8)
     note = f"Bands were matched to the model's by position: {taken}; --bands overrides."
-    return [note] if pairs else []
+    return [Note(note, "bands-by-position")] if pairs else []
 
 
 def _by_position(have: Band, want: Band) -> bool:

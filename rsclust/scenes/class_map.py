@@ -15,6 +15,7 @@ from rsclust.core.errors import (
     InputError,
     LimitError,
     MismatchError,
+    Note,
     UnsuitableError,
     warning,
 )
@@ -123,7 +124,7 @@ class ClassMap(Scene):
 
     def pool(
         self, tiles: Iterable[tuple[Mapping[int, str], Mapping[int, str | None]]]
-    ) -> list[str]:
+    ) -> list[Note]:
         """Add the names and colours of other tiles, as an attribute table lists only its own
         tile's classes. Returns any warning."""
         disputed = set()
@@ -132,7 +133,11 @@ class ClassMap(Scene):
             self._other_colours |= {c: v for c, v in colours.items() if v and not self.colour(c)}
             disputed |= {code for code, _ in names.items() - self.names.items()}
         doubt = f"The maps name code {first_few(sorted(disputed))} differently"
-        return [warning(f"{doubt}; all were given the first map's names.")] if disputed else []
+        return (
+            [warning(f"{doubt}; all were given the first map's names.", "class-names-differ")]
+            if disputed
+            else []
+        )
 
     @property
     def fills(self) -> set[float]:
@@ -202,11 +207,11 @@ class ClassMap(Scene):
         classes = [MapClass(c, self.names.get(c, str(c)), self.colour(c) or "") for c in codes]
         return Legend(tuple(coloured(classes)), self.missing, self.holds_clusters)
 
-    def zero_notes(self, has_zero: bool) -> list[str]:
+    def zero_notes(self, has_zero: bool) -> list[Note]:
         if not (has_zero and self._zero_in_doubt) or 0 in self.names:
             return []
         doubt = f"{self.name} declares no nodata, so its 0 counts as a class."
-        return [warning(f"{doubt} --nodata 0 leaves it out.")]
+        return [warning(f"{doubt} --nodata 0 leaves it out.", "zero-is-class")]
 
 
 class _Tile(RasterScene):
@@ -274,9 +279,12 @@ class _Tile(RasterScene):
     def take_over(self, shown: set[float]) -> None:
         self.fills |= shown
 
-    def closing_notes(self) -> list[str]:
+    def closing_notes(self) -> list[Note]:
         return [
-            f"In {self.name}, {value:.0f} can be no class code and was taken as nodata."
+            Note(
+                f"In {self.name}, {value:.0f} can be no class code and was taken as nodata.",
+                "nodata-assumed",
+            )
             for value in sorted(self.fills - {COLLAR})
         ]
 
@@ -316,10 +324,11 @@ def _windows(tiles: Sequence[Scene]) -> list[Window]:
     return windows
 
 
-def collar_note(name: str) -> str:
-    return (
+def collar_note(name: str) -> Note:
+    return Note(
         f"In {name}, {COLLAR} lies around the edge and was taken as nodata; if it is a class, name "
-        "it or, for a map, add --nodata none."
+        "it or, for a map, add --nodata none.",
+        "nodata-assumed",
     )
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rsclust.core.dates import date_in, name_words, without_dates
-from rsclust.core.errors import InputError, LimitError, warning
+from rsclust.core.errors import InputError, LimitError, Note
 from rsclust.core.grid import Grid
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.objects import InMemory, is_array
@@ -116,10 +116,11 @@ def days_of(sources: Sequence[Source]) -> list[date | None]:
     return [*map(day_of, sources)]
 
 
-def _left_out_notes(sources: Iterable[Source]) -> list[str]:
+def _left_out_notes(sources: Iterable[Source]) -> list[Note]:
     if not (names := sorted(PurePath(source.place).name for source in sources)):
         return []
-    return [f"Left out as no date of the cube: {some_of(names)}; name a file to add its bands."]
+    said = f"Left out as no date of the cube: {some_of(names)}; name a file to add its bands."
+    return [Note(said, "dates-unused")]
 
 
 def cube_of(tiles: Sequence[Tile]) -> Cube:
@@ -162,7 +163,7 @@ def _headers(tiles: Sequence[Tile], numbers: Collection[int]) -> dict[int, Heade
 
 def batch_tiles(
     found: Sequence[Tile], request: Request, named: Collection[str], earlier: Mapping[str, Grid]
-) -> tuple[list[Tile], list[str]]:
+) -> tuple[list[Tile], list[Note]]:
     """A batch's scenes, and notes. Dates are gathered for a series, and so are loose band files.
 
     `named` are the real paths that the user gave, and `earlier` the grids of a folder's tiles by input.
@@ -175,13 +176,13 @@ def batch_tiles(
         return _each_alone(found, request)
     if not asked and (request.bands or len(cube.days) < FEWEST_DATES):
         note = "Band files were gathered by tile and date; --dates none maps each alone."
-        return _sorted([*_by_date(cube), *cube.others]), [note]
+        return _sorted([*_by_date(cube), *cube.others]), [Note(note, "bands-gathered")]
     if not asked and len(cube.days) > MAX_BANDS:
         raise LimitError(f"The cube has over {MAX_BANDS:,} dates; give a --period.")
     tiles, notes = _series(cube, named)
     size = f"{len(cube.tiles):,} {'tiles' if len(cube.tiles) > 1 else 'tile'}"
     note = f"A cube of {size} on {len(cube.days):,} dates, with a map for each tile."
-    return _sorted(_under_earlier_names(tiles, earlier)), [note, *notes]
+    return _sorted(_under_earlier_names(tiles, earlier)), [Note(note, "cube"), *notes]
 
 
 def _stacks_dates(tiles: Sequence[Tile], request: Request) -> bool:
@@ -190,14 +191,14 @@ def _stacks_dates(tiles: Sequence[Tile], request: Request) -> bool:
     return fitted > 1 and fitted == len({*days_of([tile.source for tile in tiles])} - {None})
 
 
-def _each_alone(found: Sequence[Tile], request: Request) -> tuple[list[Tile], list[str]]:
+def _each_alone(found: Sequence[Tile], request: Request) -> tuple[list[Tile], list[Note]]:
     tiles = _without_quality_layers(found)
     dropped = {tile.source.place for tile in found} - {tile.source.place for tile in tiles}
     names = sorted(map(os.path.basename, dropped))
     words = [match[2] for name in names if date_in(name) and (match := QUALITY_NAME.search(name))]
     if not words or request.reading.mask_band or request.reading.dates:
         return tiles, []
-    return tiles, [warning(unapplied(some_of(names, 3), words[0]))]
+    return tiles, [unapplied(some_of(names, 3), words[0])]
 
 
 def _without_quality_layers(tiles: Iterable[Tile]) -> list[Tile]:
@@ -236,7 +237,7 @@ def _by_date(cube: Cube) -> Iterable[Tile]:
             yield tiles[0] if len(tiles) == 1 else gathered(name, tiles, InCube())
 
 
-def _series(cube: Cube, named: Collection[str]) -> tuple[list[Tile], list[str]]:
+def _series(cube: Cube, named: Collection[str]) -> tuple[list[Tile], list[Note]]:
     """A scene for each tile. An undated file that the user has named joins those that it overlaps."""
     names, days, tiles = tile_names(cube), cube.days, []
     shared = set.intersection(*map(set, names))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from rsclust.core.errors import LabelError, OptionError, warning
+from rsclust.core.errors import LabelError, Note, OptionError, warning
 from rsclust.core.grid import Grid
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import DrawnStrata, Losses
@@ -82,10 +82,14 @@ def _open_file(
         doubt = (
             f"The field {field} of {features.name} is named like a map's own answer; if it is one"
         )
-        labels.notes.append(warning(f"{doubt}, the accuracy says nothing about the ground."))
+        labels.notes.append(
+            warning(f"{doubt}, the accuracy says nothing about the ground.", "suspect-reference")
+        )
     if role == "reference" and is_sample(features) and path != settings.reference:
         doubt = f"Beside other labels, {features.name} is no longer a probability sample"
-        labels.notes.append(warning(f"{doubt}; for areas and intervals, assess it alone."))
+        labels.notes.append(
+            warning(f"{doubt}; for areas and intervals, assess it alone.", "no-probability-sample")
+        )
     if not scene.grid.crs or (not features.crs and features.geometries is not None):
         labels.notes.append(no_crs_note(features.name, features.crs, scene))
     return labels
@@ -187,7 +191,9 @@ def _features(path: str, settings: Reference) -> VectorLayer:
     reason = f"does not apply to {features.name}, which has its own encoding"
     if not any(is_csv(file) or suffix_of(file) in (".shp", ".zip") for file in others):
         settings.refuse(reason, "encoding")
-    return features._replace(notes=[*features.notes, f"--encoding {reason}."])
+    return features._replace(
+        notes=[*features.notes, Note(f"--encoding {reason}.", "text-encoding")]
+    )
 
 
 def _picked(features: VectorLayer, path: str, settings: Reference, role: str) -> VectorLayer:
@@ -199,7 +205,7 @@ def _picked(features: VectorLayer, path: str, settings: Reference, role: str) ->
     others = (_features(other, settings) for other in paths if holds_features(other))
     if not fields_in(where, features) and any(fields_in(where, other) for other in others):
         note = f"{name} has none of the fields of --where, so all of its labels are used."
-        return features._replace(notes=[*features.notes, note])
+        return features._replace(notes=[*features.notes, Note(note, "features-selected")])
     kept = selected(features, where)
     if not kept.ids:
         raise LabelError(f"No feature of {name} matches --where {where!r}; check its values.")
@@ -246,7 +252,9 @@ def _place(
         lines = polygons.is_line(parts)
         if lines.any() and dotted.any():
             doubt = f"Beside its points, the lines of {features.name} are not used"
-            labels.notes.append(warning(f"{doubt}; save them as a file of their own."))
+            labels.notes.append(
+                warning(f"{doubt}; save them as a file of their own.", "features-left-out")
+            )
         elif (areal := areal | lines).any():
             labels = PolygonLabels(features.name, "polygons", classes)
         parts, owners = parts[areal | dotted], owners[origins[areal | dotted]]

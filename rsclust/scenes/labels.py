@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.core.errors import InputError, LabelError, LabelsMissError
+from rsclust.core.errors import InputError, LabelError, LabelsMissError, Note
 from rsclust.core.grid import Window
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.tallies import DrawnStrata, Losses
@@ -60,7 +60,7 @@ class PlacedLabels:
     def __init__(self, name: str, kind: str, classes: dict[int, LabelClass]) -> None:
         self.name, self.kind, self.classes = name, kind, classes
         self.placing = Losses(kind=kind)
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.ids: Sequence[int] = []
         self.files = [LabelFile(name, 0)]
         self.polygons: list[int] = []
@@ -101,7 +101,7 @@ class PlacedLabels:
             f"({grid_extent_text(scene.grid)}); {remedy}."
         )
 
-    def all_notes(self) -> list[str]:
+    def all_notes(self) -> list[Note]:
         """With those on the fill that reading has met."""
         return [*(note for raster in self.rasters for note in raster.closing_notes()), *self.notes]
 
@@ -188,10 +188,11 @@ class RasterLabels(PlacedLabels):
         self._zero_unlabelled = not (raster.declares_nodata or _is_two_valued(raster))
         self.missing = 0 if self._zero_unlabelled else raster.missing
         if self._zero_unlabelled:
-            self.notes.append(
+            said = (
                 f"{raster.name} declares no nodata, so any 0 in it means unlabelled; if 0 is a "
                 "class, declare another value as nodata."
             )
+            self.notes.append(Note(said, "nodata-assumed"))
         self.extent = grid_extent_text(raster.grid)
         covered = footprint(raster.grid, scene.grid)
         self._reach = covered.grown(2 + max(covered.shape) // 50)
@@ -221,12 +222,11 @@ def _is_two_valued(raster: ClassMap) -> bool:
     return len(seen) == 2
 
 
-def no_crs_note(name: str, crs: str | None, scene: Scene, what: str = "labels") -> str:
+def no_crs_note(name: str, crs: str | None, scene: Scene, what: str = "labels") -> Note:
+    lack = f"{scene.name if crs else name} has no CRS"
     if not (crs or scene.grid.crs):
-        return (
-            f"Neither {name} nor {scene.name} has a CRS, so {what} were matched on the shared grid."
-        )
-    return f"{scene.name if crs else name} has no CRS, so {what} were matched on the shared grid."
+        lack = f"Neither {name} nor {scene.name} has a CRS"
+    return Note(f"{lack}, so {what} were matched on the shared grid.", "crs-assumed")
 
 
 class JoinedLabels(PlacedLabels):

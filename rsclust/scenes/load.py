@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
 from rsclust.core.dates import without_dates
-from rsclust.core.errors import as_note
+from rsclust.core.errors import Note
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.file import RasterFile
 from rsclust.readers.product import holds_reflectance
@@ -66,16 +66,16 @@ def load(plan: Plan) -> Scene:
     return scene.loaded(plan, _said_once([*notes, *scene.notes], plan))
 
 
-def _said_once(notes: Sequence[str], plan: Plan) -> list[str]:
+def _said_once(notes: Sequence[Note], plan: Plan) -> list[Note]:
     """Of many notes that differ only in a product's name and date, the first stands for all."""
     names, alike = {item.name for item in plan.items}, defaultdict(list)
     for note in dict.fromkeys(notes):
         name, _, rest = note.partition(" ")
         alike[without_dates(rest) if name.removesuffix(":") in names else note].append(note)
-    said: list[str] = []
+    said: list[Note] = []
     for first, *others in alike.values():
         more = f"{first} The same holds for {len(others):,} more."
-        said += [as_note(first).reworded(more)] if len(others) > _MOST_ALIKE else [first, *others]
+        said += [first.reworded(more)] if len(others) > _MOST_ALIKE else [first, *others]
     return said
 
 
@@ -84,7 +84,7 @@ class _Loader:
 
     def __init__(self, plan: Plan, held: Mapping[AssetKey, Scene]) -> None:
         self._plan, self._held, self._request = plan, held, plan.request
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._stacks = _shared_files(plan) if plan.series else {}
 
     def whole(self) -> Scene:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from rsclust.core.bands import choose_bands, list_names
 from rsclust.core.dates import name_words
-from rsclust.core.errors import BandError, InputError, OptionError, UnsuitableError, warning
+from rsclust.core.errors import BandError, InputError, Note, OptionError, UnsuitableError, warning
 from rsclust.formats.listing import Member
 from rsclust.readers.source import Asset, Item, Quality
 from rsclust.scenes.request import Request
@@ -84,7 +84,7 @@ def _mentions(name: str, wanted: str) -> bool:
 
 def without_flags(
     name: str, offered: Sequence[Asset], chosen: list[Asset], request: Request, dates: int
-) -> tuple[list[Asset], list[str]]:
+) -> tuple[list[Asset], list[Note]]:
     """The bands less any that are named as flags, unless they were asked for. Among several dates
     they cannot just be left out, as the clouds that they mark would spoil the map."""
     if request.bands:
@@ -98,24 +98,26 @@ def without_flags(
             f"{name} has quality flags ({names}), which are not measurements; mask each date with "
             f"{_remedy(first)}, or choose the other bands with --bands."
         )
-    note = unapplied(names) if request.mask_band else warning(unapplied(names, first))
+    note = unapplied(names, "" if request.mask_band else first)
     return [asset for asset in chosen if asset not in flags], [note]
 
 
 def _unused_flag_notes(
     offered: Sequence[Asset], chosen: Sequence[Asset], request: Request
-) -> list[str]:
+) -> list[Note]:
     """A model takes only its own bands, and the clouds would be mapped without a word."""
     if request.mask_band or request.reading.mask_band or request.reading.bands:
         return []
     if not (flags := [asset for asset in _flags_among(offered) if asset not in chosen]):
         return []
-    return [warning(unapplied(list_names([asset.band for asset in flags]), _plain_name(flags[0])))]
+    return [unapplied(list_names([asset.band for asset in flags]), _plain_name(flags[0]))]
 
 
-def unapplied(names: str, mask_band: str = "") -> str:
+def unapplied(names: str, mask_band: str) -> Note:
+    """It is a warning if no other mask is used, and `mask_band` would serve."""
     advice = f"; to apply them, give {_remedy(mask_band)}" if mask_band else ""
-    return f"Left out as quality flags, and not applied: {names}{advice}."
+    said = f"Left out as quality flags, and not applied: {names}{advice}."
+    return (warning if mask_band else Note)(said, "mask-unused")
 
 
 def _remedy(mask_band: str) -> str:

@@ -9,6 +9,7 @@ from rsclust.core.block import Block, Status, dilated, equals_nodata, flag
 from rsclust.core.errors import (
     AreaMissError,
     BrokenFileError,
+    Note,
     OptionError,
     UnsuitableError,
     warning,
@@ -71,7 +72,7 @@ def masked_by_quality(scene: Scene, item: Item, request: Request) -> tuple[Scene
 
 def product_notes(
     item: Item, scene: Scene, reasons: set[Status], request: Request
-) -> Iterator[str]:
+) -> Iterator[Note]:
     """What was read, in which units, and what was masked."""
     title = f"{item.title} of {item.day}" if item.day else item.title
     first, transform = scene.bands[0], scene.grid.transform
@@ -81,19 +82,26 @@ def product_notes(
     masked -= request.ignored_flags
     listed = ", ".join(status.reason for status in sorted(masked, reverse=True))
     yield (
-        f"{item.name}: {title}; {names}{size} as {first.unit} "
-        f"(stored x {first.scale:.6g} {first.offset:+.6g} for {first.name}); "
-        f"masked {listed.replace('nodata', 'fill')}."
+        Note(
+            f"{item.name}: {title}; {names}{size} as {first.unit} "
+            f"(stored x {first.scale:.6g} {first.offset:+.6g} for {first.name}); "
+            f"masked {listed.replace('nodata', 'fill')}.",
+            "product-read",
+        )
     )
     for metres in sorted({asset.copy_metres for asset in item.assets} - {0}):
         names = ", ".join(asset.band.name for asset in item.assets if asset.copy_metres == metres)
-        yield f"{item.name}: for --resolution, its own {metres} m files were read for {names}."
+        yield Note(
+            f"{item.name}: for --resolution, its own {metres} m files were read for {names}.",
+            "product-read",
+        )
     if masked <= {Status.NODATA, Status.SATURATED} and Status.CLOUD not in request.ignored_flags:
         yield warning(
-            f"{item.name} has no cloud flags, so clouds are classified as if they were ground."
+            f"{item.name} has no cloud flags, so clouds are classified as if they were ground.",
+            "mask-missing",
         )
     if item.absent:
-        yield warning(f"{item.name} has no file for {', '.join(item.absent)}.")
+        yield warning(f"{item.name} has no file for {', '.join(item.absent)}.", "band-file-missing")
 
 
 class QualityFlags(RasterScene):
@@ -197,7 +205,8 @@ def _without_polygons(scene: Scene, path: str) -> Scene:
     result.own_files = files_of(path)
     result.notes += notes
     if not len(outlines.touching(scene.grid.window)):
-        result.notes.append(f"No polygon of --exclude touches {scene.name}.")
+        said = f"No polygon of --exclude touches {scene.name}."
+        result.notes.append(Note(said, "exclude-unused"))
     return result
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from rsclust.core.bands import Band, choose_bands, list_names
 from rsclust.core.dates import date_in
-from rsclust.core.errors import BandError, MismatchError, OptionError, UnsuitableError
+from rsclust.core.errors import BandError, MismatchError, Note, OptionError, UnsuitableError
 from rsclust.core.polarimetry import ELEMENTS, matrix_of
 from rsclust.core.wording import joint_name, some_of
 from rsclust.formats.raster.file import RasterFile
@@ -42,10 +42,11 @@ def offer_of(name: str, items: Sequence[Item], request: Request) -> Offer:
     else:
         offer = _of_plain(name, plain, request)
     if request.reading.composite and len(days := _days_of(items)) > 1:
-        notes.append(
+        said = (
             f"--composite joined {len(days):,} dates ({some_of(days)}) into one image, in which the "
             "first with a clear pixel shows; without it, each date has its own bands."
         )
+        notes.append(Note(said, "dates-composited"))
     return with_mask_band(name, offer._replace(notes=[*notes, *offer.notes]), request)
 
 
@@ -116,7 +117,7 @@ def _is_same_pass(first: Item, other: Item) -> bool:
     return bool(first.title and first.day and first.day == other.day)
 
 
-def _distinct(items: Sequence[Item], request: Request) -> tuple[list[Item], list[str]]:
+def _distinct(items: Sequence[Item], request: Request) -> tuple[list[Item], list[Note]]:
     """Each acquisition as it was last processed, with radar channels in the order of their dates."""
     if not request.reads_backscatter or (request.reading.dates and not request.reading.undated):
         return list(items), []  # Listed dates follow the order given.
@@ -124,7 +125,9 @@ def _distinct(items: Sequence[Item], request: Request) -> tuple[list[Item], list
     latest = {item.acquisition: item for item in by_name if item.acquisition}
     older = [item.name for item in items if latest.get(item.acquisition, item) is not item]
     kept = _in_date_order([item for item in items if item.name not in older], request)
-    return kept, [f"Left out as processed again later: {some_of(older)}."] if older else []
+    return kept, [
+        Note(f"Left out as processed again later: {some_of(older)}.", "superseded")
+    ] if older else []
 
 
 def _in_date_order(items: list[Item], request: Request) -> list[Item]:

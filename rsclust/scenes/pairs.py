@@ -10,7 +10,14 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band, list_names, match_bands
 from rsclust.core.dates import date_in
-from rsclust.core.errors import InputError, warning
+from rsclust.core.errors import (
+    InputError,
+    MismatchError,
+    Note,
+    OverlapError,
+    UnsuitableError,
+    warning,
+)
 from rsclust.core.grid import Grid
 from rsclust.core.polarimetry import DIAGONAL, matrix_dates, matrix_of
 from rsclust.formats.crs import between_grids, grid_extent_text, outline, pixel_offset
@@ -69,7 +76,7 @@ class Pair(Stack):
         takes_later = after.grid.is_placed
         if before.grid.is_placed and after.grid.is_placed:
             if not (_meets(before.grid, after.grid) or _meets(after.grid, before.grid)):
-                raise InputError(
+                raise OverlapError(
                     f"{before.name} ({grid_extent_text(before.grid)}) and {after.name} "
                     f"({grid_extent_text(after.grid)}) share no ground; check their coordinates."
                 )
@@ -82,7 +89,9 @@ class Pair(Stack):
         first, last = (date_in(os.path.basename(scene.name)) for scene in (before, after))
         if first and last and last < first:
             doubt = f"By their names, {before.name} is later than {after.name}, so all change is"
-            self.notes.append(warning(f"{doubt} reversed; give the earlier first."))
+            self.notes.append(
+                warning(f"{doubt} reversed; give the earlier first.", "dates-reversed")
+            )
 
     @property
     def steps(self) -> np.ndarray:
@@ -99,21 +108,25 @@ def _meets(grid: Grid, other: Grid) -> bool:
     return all((values > 0).any() and (values < size).any() for values, size in spans)
 
 
-def _alignment_notes(base: Scene, other: Scene, is_cut: bool) -> list[str]:
-    notes: list[str] = []
+def _alignment_notes(base: Scene, other: Scene, is_cut: bool) -> list[Note]:
+    notes: list[Note] = []
     if bool(base.grid.crs) != bool(other.grid.crs) or base.grid.is_placed != other.grid.is_placed:
         doubt = f"Only one of {base.name} and {other.name} has a CRS"
-        notes.append(warning(f"{doubt}, so they were taken to lie on the same coordinates."))
-    if (offset := pixel_offset(base.grid, other.grid)) is None:
         notes.append(
+            warning(f"{doubt}, so they were taken to lie on the same coordinates.", "crs-assumed")
+        )
+    if (offset := pixel_offset(base.grid, other.grid)) is None:
+        said = (
             f"{other.name} was put on the grid of {base.name} by nearest neighbour; where their "
             "pixels do not coincide, edges can show as change."
         )
+        notes.append(Note(said, "resampled"))
     elif not is_cut and (offset != (0, 0) or base.grid.window != other.grid.window):
-        notes.append(
+        said = (
             f"{other.name} has another extent than {base.name}, whose grid was kept; only the "
             "ground that both cover is compared."
         )
+        notes.append(Note(said, "extents-differ"))
     return notes
 
 
@@ -125,16 +138,16 @@ def with_paired_bands(before: Scene, after: Scene, chosen: bool) -> tuple[Scene,
     """The two with the bands that they share, in one order. The user may have `chosen` the bands."""
     for scene in (before, after):
         if len({band.date for band in scene.bands}) > 1:
-            raise InputError(
+            raise UnsuitableError(
                 f"{scene.name} holds several dates; give one, pick it with --bands, or take "
                 "their median with --period all."
             )
         if len(set(map(is_radar, scene.bands))) > 1:
-            raise InputError(
+            raise UnsuitableError(
                 f"{scene.name} holds radar and other bands; pick one kind with --bands."
             )
     if (kinds := [_kind(before), _kind(after)])[0] != kinds[1]:
-        raise InputError(
+        raise MismatchError(
             f"{before.name} holds {kinds[0]} and {after.name} {kinds[1]}; give two images of one kind."
         )
     if matrix_dates(before.bands):
@@ -152,7 +165,7 @@ def _kind(scene: Scene) -> str:
     return "backscatter" if scene.bands[0].radar else "no backscatter"
 
 
-def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, int]], list[str]]:
+def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, int]], list[Note]]:
     bands = [*before.bands, *after.bands]
     by_number = all(band.name.isdigit() for band in bands)
     is_doubtful = by_number and not chosen and before.plan.band_count != after.plan.band_count
@@ -160,12 +173,13 @@ def _pairs(before: Scene, after: Scene, chosen: bool) -> tuple[list[tuple[int, i
         return pairs, list(_unpaired((before, after), pairs))
     held = " and ".join(f"{scene.name} ({list_names(scene.bands)})" for scene in (before, after))
     if len(before.bands) != len(after.bands) or all(band.meaning for band in bands):
-        raise InputError(
+        raise MismatchError(
             f"The bands of {held} cannot be paired; give the same bands, or pick them with --bands."
         )
     note = f"The bands of {held} were paired in order, as no names agree."
     named = len(bands) > 2 and all(band.named for band in bands)
-    return [(n, n) for n in range(len(before.bands))], [warning(note) if named else note]
+    told = (warning if named else Note)(note, "bands-by-position")
+    return [(n, n) for n in range(len(before.bands))], [told]
 
 
 def _matches(before: Scene, after: Scene) -> Iterator[tuple[int, int]]:
@@ -176,10 +190,13 @@ def _matches(before: Scene, after: Scene) -> Iterator[tuple[int, int]]:
             yield from ((position, n) for n in match_bands([band], offered, after.name) or ())
 
 
-def _unpaired(scenes: Sequence[Scene], pairs: Sequence[tuple[int, int]]) -> Iterator[str]:
+def _unpaired(scenes: Sequence[Scene], pairs: Sequence[tuple[int, int]]) -> Iterator[Note]:
     for scene, used in zip(scenes, zip(*pairs, strict=True), strict=True):
         if alone := [band for n, band in enumerate(scene.bands) if n not in used]:
-            yield f"Left out, as only {scene.name} has it: band {list_names(alone)}."
+            yield Note(
+                f"Left out, as only {scene.name} has it: band {list_names(alone)}.",
+                "bands-left-out",
+            )
 
 
 def _with_bands(scene: Scene, positions: Sequence[int]) -> Scene:

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from rsclust.core.bands import Band, Scale
+from rsclust.core.errors import Note
 from rsclust.core.grid import Grid
 from rsclust.readers.source import Asset, Item
 from rsclust.scenes.fill.findings import Findings
@@ -36,7 +37,7 @@ class Channels(NamedTuple):
     pair: str | None = None
     ordered: bool = False
     swapped: bool = False
-    note: str | None = None
+    note: Note | None = None
 
 
 class RadarScales(NamedTuple):
@@ -44,7 +45,7 @@ class RadarScales(NamedTuple):
 
     scales: Mapping[int, Scale]
     assumed: Scale | None
-    notes: Sequence[str]
+    notes: Sequence[Note]
 
 
 class FillFound(NamedTuple):
@@ -91,7 +92,7 @@ class Plan(Struct, frozen=True):
     fitted: Mapping[int, Band] = {}
     backscatter: frozenset[int] = frozenset()
     series: Timeline | None = None
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     products: Sequence[str] = ()
     facts: PixelFacts = field(default_factory=PixelFacts)
 

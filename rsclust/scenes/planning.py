@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import CHANNELS
 from rsclust.core.bands import Band, list_names
 from rsclust.core.block import Status
-from rsclust.core.errors import BandError, ModelError, OptionError, UnsuitableError
+from rsclust.core.errors import BandError, ModelError, Note, OptionError, UnsuitableError
 from rsclust.core.grid import Grid
 from rsclust.core.polarimetry import ELEMENTS, matrix_dates
 from rsclust.core.wording import joint_name, some_of
@@ -55,7 +55,8 @@ def _plan_matrices(name: str, offer: Offer, request: Request) -> Plan:
     held = "C2" if items[0].matrix and items[0].matrix.kind == "C2" else "T3"
     bands = [Band(element, n) for n, element in enumerate(ELEMENTS[held] * len(dates), 1)]
     order = ", ".join(item.name for item in items)
-    notes = [f"The matrices were taken as dates of one place, in the order {order}."]
+    said = f"The matrices were taken as dates of one place, in the order {order}."
+    notes = [Note(said, "dates-read")]
     return Plan(
         name, request, dates[0].grid, bands, len(bands), dates, notes=notes[: len(dates) - 1]
     )
@@ -99,9 +100,18 @@ def _refuse_polsar(name: str, offer: Offer, request: Request) -> None:
         request.reading.refuse(f"is for one PolSAR product, which {name} is not", "matrix", "looks")
 
 
-def _angle_notes(offered: Sequence[Band], chosen: Sequence[Band]) -> list[str]:
+def _angle_notes(offered: Sequence[Band], chosen: Sequence[Band]) -> list[Note]:
     unused = [band for band in angle_bands(offered) if band not in chosen]
-    return [f"Left out as no backscatter: {list_names(unused)}; --bands adds it."] if unused else []
+    return (
+        [
+            Note(
+                f"Left out as no backscatter: {list_names(unused)}; --bands adds it.",
+                "bands-left-out",
+            )
+        ]
+        if unused
+        else []
+    )
 
 
 def _for_one_date(name: str, offer: Offer, request: Request) -> Request:
@@ -210,7 +220,7 @@ def _with_masks(plan: Plan, given: Sequence[Item]) -> Plan:
     return replace(plan.with_items(completed), products=kinds)
 
 
-def _on_one_grid(plan: Plan) -> tuple[Plan, list[str]]:
+def _on_one_grid(plan: Plan) -> tuple[Plan, list[Note]]:
     """A series covers the ground of every date. A stack needs all its bands, so the first decides."""
     dates = [_with_grids(each, plan) for each in plan.dates]
     tiles = [item for each in dates for item in each.items]
@@ -231,13 +241,14 @@ def _require_on(grid: Grid, inputs: Sequence[Placed]) -> None:
         require_overlap(placed, [Item(inputs[0].name, (), grid=grid)])
 
 
-def _moved_bands(items: Sequence[Item]) -> list[str]:
+def _moved_bands(items: Sequence[Item]) -> list[Note]:
     plain = (item for item in items if item.assets[0].is_plain)
     notes = [note for item in plain for note in _moved([a.raster for a in item.assets], item.grid)]
     notes = [*dict.fromkeys(notes)]
     if len(notes) < FEWEST_DATES:
         return notes
-    return [f"{notes[0]} The same holds for bands of {len(notes) - 1:,} more images."]
+    more = f"The same holds for bands of {len(notes) - 1:,} more images."
+    return [notes[0].reworded(f"{notes[0]} {more}")]
 
 
 def _series_grid(dates: Sequence[Placed], is_tiled: bool) -> Grid:
@@ -262,7 +273,7 @@ def _with_grids(date: Date, plan: Plan) -> Date:
     return date._replace(items=items, grid=grid)
 
 
-def _moved(inputs: Sequence[Placed], grid: Grid, are_tiles: bool = False) -> list[str]:
+def _moved(inputs: Sequence[Placed], grid: Grid, are_tiles: bool = False) -> list[Note]:
     """A note on the inputs that lie on other grids than the rest, which tiles may do unresampled."""
     offset_of = cache(partial(pixel_offset, grid))
     offsets = {each.name: offset_of(each.grid) for each in inputs if each.grid != grid}
@@ -274,10 +285,11 @@ def _moved(inputs: Sequence[Placed], grid: Grid, are_tiles: bool = False) -> lis
     ]
     if not moved or len({each.grid for each in inputs}) == 1:
         return []
-    return [f"{some_of(moved, 3)} had another grid and was aligned by its coordinates."]
+    said = f"{some_of(moved, 3)} had another grid and was aligned by its coordinates."
+    return [Note(said, "resampled")]
 
 
-def _kept_notes(request: Request, plan: Plan) -> list[str]:
+def _kept_notes(request: Request, plan: Plan) -> list[Note]:
     reading, kept, options = request.reading, request.kept, []
     if kept.resolution and not reading.resolution and plan.grid.transform:
         options.append(f"--resolution {kept.resolution:g}")
@@ -289,4 +301,4 @@ def _kept_notes(request: Request, plan: Plan) -> list[str]:
         options += ["--mask-snow"] * (kept.mask_snow and Status.SNOW not in request.ignored_flags)
         if kept.cloud_buffer and reading.cloud_buffer is None:
             options.append(f"--cloud-buffer {kept.cloud_buffer}")
-    return [f"As in the fit: {' '.join(options)}."] if options else []
+    return [Note(f"As in the fit: {' '.join(options)}.", "options-from-model")] if options else []

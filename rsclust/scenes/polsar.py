@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag, flag_missing
-from rsclust.core.errors import MismatchError, UnsuitableError, warning
+from rsclust.core.errors import MismatchError, Note, UnsuitableError, warning
 from rsclust.core.grid import Window
 from rsclust.core.polarimetry import DIAGONAL, ELEMENTS, matrix_of
 from rsclust.readers.source import Asset, Item
@@ -184,15 +184,19 @@ def find_channels(
             f"The channels of {name} do not look co- and cross-polarised, and may be compact-pol"
         )
         if wanted:
-            return Channels(note=warning(f"{unlike}, unlike the model's; check the product."))
-        return Channels(note=pair and f"{unlike}; {pair} in its config.txt is not relied on.")
+            doubt = f"{unlike}, unlike the model's; check the product."
+            return Channels(note=warning(doubt, "channel-order"))
+        said = f"{unlike}; {pair} in its config.txt is not relied on."
+        return Channels(note=Note(said, "channel-order") if pair else None)
     if first >= second:
         return Channels(pair, wanted or not fitted)
     cross_first = f"C11 of {name} is the weaker channel, so it is taken to be cross-polarised"
     if fitted and not wanted:
         advice = "the model does not record its own order; fit again unless that was the same"
-        return Channels(pair, note=warning(f"{cross_first}, but {advice}."))
-    return Channels(pair, True, True, f"{cross_first}, and the channels were swapped.")
+        return Channels(pair, note=warning(f"{cross_first}, but {advice}.", "channel-order"))
+    return Channels(
+        pair, True, True, Note(f"{cross_first}, and the channels were swapped.", "channel-order")
+    )
 
 
 def swap_channels(c2: np.ndarray) -> np.ndarray:

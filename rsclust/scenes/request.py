@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Status
-from rsclust.core.errors import LimitError, warning
+from rsclust.core.errors import LimitError, Note, warning
 from rsclust.core.limits import MAX_SCENE_INPUTS, MAX_WINDOW
 from rsclust.core.parts import Part
 from rsclust.formats.raster.file import fetch_headers, open_raster
@@ -175,7 +175,7 @@ def describe(sources: Sequence[Source], request: Request) -> list[Item]:
 
 
 def _described(among: Sequence[Source], request: Request, source: Source) -> list[Item]:
-    notes: list[str] = []
+    notes: list[Note] = []
     reading, kept, degrees = request.reading, request.kept, request.reading.phase_correction
     options = ReaderOptions(
         request.resolution,
@@ -188,13 +188,15 @@ def _described(among: Sequence[Source], request: Request, source: Source) -> lis
     )
     if isinstance(source, ProductSource) and (why := _why_plain(source, among, request)):
         name = PurePath(source.key).name
-        notes.append(warning(f"{name} was read without its product's scale and mask, {why}."))
+        doubt = f"{name} was read without its product's scale and mask, {why}."
+        notes.append(warning(doubt, "unscaled"))
         source = RasterSource(source.place, source.plain_files)
     elif isinstance(source, Backscatter) and not request.reads_backscatter:
         source = RasterSource(source.place, source.paths)
     items = source.describe(options)
     if reading.offset is None and kept.stated_offset == items[0].stated_offset is not None:
-        notes.append(f"--offset {kept.offset:g} was applied, as in the fit.")
+        said = f"--offset {kept.offset:g} was applied, as in the fit."
+        notes.append(Note(said, "offset-assumed"))
         items = source.describe(options._replace(offset=kept.offset))
     return [items[0]._replace(notes=[*items[0].notes, *notes]), *items[1:]]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status
+from rsclust.core.errors import Note
 from rsclust.core.grid import Grid, Window
 from rsclust.core.limits import AHEAD_BYTES, MAX_REQUESTS
 from rsclust.formats.remote.fetch import overlapped
@@ -61,7 +62,7 @@ class Scene:
         self.own_files: Sequence[str] = ()
         self.reopen: Callable[[], Scene] | None = None
         self._plan: Plan | None = parts[0]._plan if parts else None
-        self.notes: list[str] = [note for part in parts for note in part.notes]
+        self.notes: list[Note] = [note for part in parts for note in part.notes]
 
     def __reduce__(self) -> tuple[Callable[[], "Scene"], tuple[()]]:
         assert self.reopen, f"{self.name} cannot be sent to another process"
@@ -76,7 +77,7 @@ class Scene:
     def timeline(self) -> Timeline | None:
         return self._plan.facts.timeline if self._plan else None
 
-    def loaded(self, plan: Plan, notes: Iterable[str]) -> Self:
+    def loaded(self, plan: Plan, notes: Iterable[Note]) -> Self:
         """The last step of loading, after which the scene does not change."""
         self._plan, self.notes = plan, list(dict.fromkeys(notes))
         return self
@@ -135,7 +136,7 @@ class Scene:
         for part in self.parts:
             part.release_handles(keep_light)
 
-    def closing_notes(self) -> list[str]:
+    def closing_notes(self) -> list[Note]:
         """What can be told only once all of the scene has been read."""
         return [note for part in self.parts for note in part.closing_notes()]
 
@@ -143,7 +144,7 @@ class Scene:
     def witnesses(self) -> list[Witness]:
         return [witness for part in self.parts for witness in part.witnesses]
 
-    def all_notes(self) -> list[str]:
+    def all_notes(self) -> list[Note]:
         return list(dict.fromkeys([*self.notes, *self.closing_notes()]))
 
     def close(self) -> None:

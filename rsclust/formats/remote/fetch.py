@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from rasterio.env import hasenv
 
-from rsclust.core.errors import InputError, LimitError, RemoteError, as_note, remote_failure
+from rsclust.core.errors import InputError, LimitError, RemoteError, remote_failure
 from rsclust.core.heap import share_heaps
 from rsclust.core.limits import MAX_METADATA_BYTES, MAX_REQUESTS, MAX_TABLE_BYTES, MIB
 from rsclust.core.text_files import read_text
@@ -141,7 +141,7 @@ def also_remote(
                 raise error.of(error.note.reworded(str(error).replace(copy, name))) from None
         own = {"name": name, "files": [name]}
         if hasattr(result, "notes"):
-            own["notes"] = [as_note(n).reworded(n.replace(copy, name)) for n in result.notes]
+            own["notes"] = [n.reworded(n.replace(copy, name)) for n in result.notes]
         return result._replace(**{key: own[key] for key in own if key in result._fields})
 
     return read_anywhere

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import LabelError, OptionError, UnclearError
+from rsclust.core.errors import LabelError, Note, OptionError, UnclearError
 from rsclust.core.legend import MAX_CODE, LabelClass, class_key
 from rsclust.core.limits import MAX_CLASSES
 from rsclust.core.tallies import DrawnStrata
@@ -273,7 +273,7 @@ def _titles(fields: list[_Field]) -> str:
 
 def read_checked(
     features: VectorLayer, name: str | None, class_field: str | None
-) -> tuple[np.ndarray | None, list[str]]:
+) -> tuple[np.ndarray | None, list[Note]]:
     """Whether each feature is marked in the field `name`, or else in any called `checked`, and a
     note that says so."""
     key = features.required_key(name, "--checked-field") if name else features.key_of(_CHECKED)
@@ -295,7 +295,9 @@ def read_checked(
         f"The field {title} of {features.name} marks {marks.sum():,} of {len(marks):,} features "
         "as checked, and those are never set aside"
     )
-    return marks, [note + ("." if name else "; --checked-field names another.")]
+    return marks, [
+        Note(note + ("." if name else "; --checked-field names another."), "checked-field")
+    ]
 
 
 def without_marks(

@@ -5,12 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from rsclust.core.colours import parse_colour
-from rsclust.core.errors import warning
+from rsclust.core.errors import Note, warning
 from rsclust.formats.vector.class_fields import COLOUR_FIELDS, Classes
 from rsclust.formats.vector.layer import VectorLayer
 
 
-def with_colours(features: VectorLayer, found: Classes) -> tuple[Classes, list[str]]:
+def with_colours(features: VectorLayer, found: Classes) -> tuple[Classes, list[Note]]:
     """The classes with their colours, and any warning. The field may well tell of something else,
     such as the colour of each roof, so one that is no legend stops nothing."""
     own = features.key_of(found.field)
@@ -18,9 +18,11 @@ def with_colours(features: VectorLayer, found: Classes) -> tuple[Classes, list[s
     if key is None:
         return found, []
 
-    def unused(reason: str) -> tuple[Classes, list[str]]:
+    def unused(reason: str) -> tuple[Classes, list[Note]]:
         field = f"The field {features.titles[key]} of {features.name}"
-        return found, [warning(f"{field} does not colour the map, since {reason}.")]
+        return found, [
+            warning(f"{field} does not colour the map, since {reason}.", "colours-unused")
+        ]
 
     cells, colours = features.fields[key], defaultdict[int, set[str]](set)
     filled = np.flatnonzero((cells != "") & (found.keys >= 0))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from rsclust.core.errors import LabelError, warning
+from rsclust.core.errors import LabelError, Note, warning
 from rsclust.core.legend import LabelClass
 from rsclust.core.wording import first_few
 from rsclust.formats.crs import user_crs
@@ -29,7 +29,7 @@ class Corrections(NamedTuple):
     sources: list[str]
 
 
-def read_corrections(settings: Correcting, notes: list[str]) -> Corrections:
+def read_corrections(settings: Correcting, notes: list[Note]) -> Corrections:
     crs = user_crs(settings.with_crs, "--with-crs")
     layer = read_features(settings.with_, crs, settings.encoding)
     if not layer.takes_encoding:
@@ -47,7 +47,7 @@ def read_corrections(settings: Correcting, notes: list[str]) -> Corrections:
         doubt = f"Feature {ids} of {layer.name} has no class or no outline"
         if not usable.any():
             raise LabelError(f"{doubt}; give each both.")
-        notes.append(warning(f"{doubt}, and was left out."))
+        notes.append(warning(f"{doubt}, and was left out.", "features-left-out"))
     order = np.flatnonzero(usable)[painting_order(shapes[usable])]
     shapes, keys, words = shapes[order], keys[order], [w.strip() for w in sources[order].tolist()]
     state = digest((content_digest(settings.with_), classes, keys.tolist(), words, layer.crs))

@@ -21,6 +21,7 @@ import numpy as np
 from rsclust.core.errors import (
     BrokenFileError,
     LimitError,
+    Note,
     UnclearError,
     UnsuitableError,
     read_failure,
@@ -68,7 +69,7 @@ class Dataset(NamedTuple):
     wkb: np.ndarray
     geometry_type: str = ""
     dtypes: list[str] | None = None
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     takes_encoding: bool = False
 
     def texts(self) -> dict[str, list[str]]:
@@ -176,7 +177,8 @@ def _read_folders(source: str, titles: list[str], name: str) -> Dataset:
     if len(set(stems)) < len(set(names)) == len(names):
         if len(set(stems)) > 1:
             names = stems
-            notes = [f"The placemarks of {name} were read without the numbers after their names."]
+            said = f"The placemarks of {name} were read without the numbers after their names."
+            notes = [Note(said, "names-shortened")]
         elif "folder" in columns:
             names = []
     columns["Name"] = names
@@ -208,7 +210,7 @@ def _read_shapefile(source: str, layer: str, name: str, encoding: str, shared: b
             for title, cells in found.columns.items()
         }
         note = f"The text of {name} was read as {codec}; its .cpg says {cpg}."
-        notes = [note] if tell and cpg else []
+        notes = [Note(note, "text-encoding")] if tell and cpg else []
         return found._replace(columns=columns, notes=notes, takes_encoding=codec == encoding)
 
     worded = (cell for cells in found.columns.values() if cells.dtype == object for cell in cells)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import InstallError
+from rsclust.core.errors import InstallError, Note
 from rsclust.formats.vector.writer import FeatureBatch
 
 
@@ -24,6 +24,6 @@ def geo_frame(batches: Iterable[FeatureBatch], crs: str | None) -> Any:
     return GeoDataFrame(fields, geometry=geometry)
 
 
-def noted(frame: Any, notes: list[str]) -> Any:
+def noted(frame: Any, notes: list[Note]) -> Any:
     frame.attrs["notes"] = notes
     return frame

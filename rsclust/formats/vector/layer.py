@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsclust.core.errors import LabelError, OptionError
+from rsclust.core.errors import LabelError, Note, OptionError
 from rsclust.core.objects import held_frame
 from rsclust.core.text_files import parse_degrees, parse_number
 from rsclust.core.wording import first_few, without_secrets
@@ -67,7 +67,7 @@ class VectorLayer(NamedTuple):
     crs: str | None
     geometries: np.ndarray | None = None
     points: np.ndarray | None = None
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     takes_encoding: bool = False
     stored: Dataset | None = None
 

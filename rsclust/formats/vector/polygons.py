@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from rsclust.core.errors import LabelError, warning
+from rsclust.core.errors import LabelError, Note, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.formats.crs import (
     WGS84,
@@ -201,7 +201,7 @@ def box(left: float, bottom: float, right: float, top: float) -> np.ndarray:
 
 def area_outline(
     area: Area, imagery_crs: str | None
-) -> tuple[np.ndarray, str | None, list[str], list[str]]:
+) -> tuple[np.ndarray, str | None, list[Note], list[str]]:
     """The area's polygons, their CRS unless it is the imagery's, notes, and the files read."""
     crs, notes, files = user_crs(area.aoi_crs, "--aoi-crs"), [], []
     if isinstance(corners := area.aoi, tuple):
@@ -209,7 +209,10 @@ def area_outline(
         in_degrees = max(map(abs, corners[::2])) <= 360 and max(map(abs, corners[1::2])) <= 90
         projected = imagery_crs and parse_crs(imagery_crs).is_projected
         if in_degrees and projected and not crs:
-            crs, notes = WGS84, ["The --aoi box was read as longitude and latitude."]
+            crs, notes = (
+                WGS84,
+                [Note("The --aoi box was read as longitude and latitude.", "crs-assumed")],
+            )
     else:
         # Fields are not used, and any bytes are valid Latin-1.
         features = read_features(str(corners), crs, "latin-1")
@@ -222,13 +225,13 @@ def area_outline(
     return shapes, crs, notes, files
 
 
-def excluded_polygons(path: str) -> tuple[np.ndarray, str | None, list[str]]:
+def excluded_polygons(path: str) -> tuple[np.ndarray, str | None, list[Note]]:
     """The polygons of --exclude, their CRS unless it is the imagery's, and notes."""
     return _excluded_once(path, fingerprint(files_of(path), os.getcwd()))
 
 
 @functools.lru_cache(2)
-def _excluded_once(path: str, state: str) -> tuple[np.ndarray, str | None, list[str]]:
+def _excluded_once(path: str, state: str) -> tuple[np.ndarray, str | None, list[Note]]:
     """Every tile of a batch asks for the same file. `state` tells when it has changed."""
     features = read_features(path, None, "latin-1")
     parts = np.empty(0, object) if features.geometries is None else features.geometries
@@ -238,7 +241,7 @@ def _excluded_once(path: str, state: str) -> tuple[np.ndarray, str | None, list[
     doubt = (
         f"The points and lines of {features.name} cover no ground, so --exclude passes them over."
     )
-    return parts[areal], features.crs, [] if areal.all() else [warning(doubt)]
+    return parts[areal], features.crs, [] if areal.all() else [warning(doubt, "features-left-out")]
 
 
 def simplified(batches: Iterable[Iterable[bytes]], tolerance: float) -> np.ndarray:

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from rsclust.core.errors import OptionError
+from rsclust.core.errors import Note, OptionError
 from rsclust.core.text_files import parse_number
 from rsclust.core.wording import first_few
 from rsclust.formats.vector.layer import VectorLayer
@@ -38,7 +38,7 @@ def selected(features: VectorLayer, where: str) -> VectorLayer:
         ids=np.array(features.ids)[rows].tolist(),
         geometries=None if features.geometries is None else features.geometries[rows],
         points=None if features.points is None else features.points[:, rows],
-        notes=[*features.notes, note],
+        notes=[*features.notes, Note(note, "features-selected")],
     )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from rsclust.core.errors import BrokenFileError, LabelError, OptionError, warning
+from rsclust.core.errors import BrokenFileError, LabelError, Note, OptionError, warning
 from rsclust.core.wording import some_of
 from rsclust.formats.crs import in_degrees, user_crs
 from rsclust.formats.publish import Content
@@ -37,7 +37,7 @@ class Zones(NamedTuple):
     field: str | None
     names: list[str]
     shapes: np.ndarray
-    notes: list[str]
+    notes: list[Note]
 
     def listing(self, chosen: np.ndarray) -> str:
         return some_of([self.names[zone] for zone in np.flatnonzero(chosen)], 3)
@@ -58,16 +58,20 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
     names = [str(number) for number in layer.ids] if key is None else layer.fields[key].tolist()
     if not (settings.zone_field or by_feature):
         source = f"the field {field}" if field else "their feature IDs"
-        notes.append(f"Zones are named by {source}; --zone-field chooses another.")
+        said = f"Zones are named by {source}; --zone-field chooses another."
+        notes.append(Note(said, "zone-names"))
     if blank := names.count(""):
         names = [name or f"feature {number}" for name, number in zip(names, layer.ids, strict=True)]
-        notes.append(f"Features without a {field} ({blank:,}) are named by their feature IDs.")
+        said = f"Features without a {field} ({blank:,}) are named by their feature IDs."
+        notes.append(Note(said, "zone-names"))
     if repaired.any():
         listed = some_of([names[feature] for feature in np.flatnonzero(repaired)], 3)
-        notes.append(f"Invalid outlines in {layer.name} were repaired for measuring: {listed}.")
+        said = f"Invalid outlines in {layer.name} were repaired for measuring: {listed}."
+        notes.append(Note(said, "outlines-repaired"))
     if shared := [name for name, count in Counter(names).items() if count > 1]:
         outcome = "each keep their own result" if by_feature else "are one zone"
-        notes.append(f"Features that share a {field} {outcome}: {some_of(shared, 3)}.")
+        said = f"Features that share a {field} {outcome}: {some_of(shared, 3)}."
+        notes.append(Note(said, "zone-names"))
         if not by_feature:
             names, geometries = _dissolved(names, geometries)
     if not by_feature:
@@ -77,7 +81,7 @@ def read_zones(settings: Zonal, by_feature: bool) -> Zones:
         raise LabelError(f"{layer.name} holds no polygon with an area; give a file of zones.")
     if empty.any():
         doubt = f"Some zones have no readable outline, and so no area: {zones.listing(empty)}."
-        notes.append(warning(doubt))
+        notes.append(warning(doubt, "zones-unmeasured"))
     return zones
 
 
@@ -144,28 +148,30 @@ def _dissolved(names: list[str], geometries: np.ndarray) -> tuple[list[str], np.
 
 def zones_with(
     target: Path, layer: VectorLayer, added: Mapping[str, np.ndarray]
-) -> tuple[Content, list[str]]:
+) -> tuple[Content, list[Note]]:
     """The layer with the `added` fields, and notes on it."""
     assert layer.geometries is not None
     if target.suffix.lower() == ".fgb" and not layer.located.all():
         raise OptionError(f"{target} cannot hold the zones that have no outline; write a .gpkg.")
-    notes: list[str] = []
+    notes: list[Note] = []
     if stored := layer.stored:
         wkb, fields = stored.wkb, {}
         for (title, cells), dtype in zip(stored.columns.items(), stored.dtypes or (), strict=True):
             fields[title] = _typed(cells, dtype)
             if dtype == "int64" and cells.dtype.kind == "f" and (np.abs(cells) > 2**53).any():
-                notes.append(
-                    warning(
-                        f"The field {title} has gaps, so its numbers of over 15 digits were rounded."
-                    )
+                doubt = (
+                    f"The field {title} has gaps, so its numbers of over 15 digits were rounded."
                 )
+                notes.append(warning(doubt, "fields-changed"))
     else:
         wkb = shapely.to_wkb(layer.geometries)
         fields = {layer.titles[key]: cells.astype(object) for key, cells in layer.fields.items()}
     titles = _distinct(fields)
     notes += (
-        f"The field {old} is written as {new}, since another differs from it only in case."
+        Note(
+            f"The field {old} is written as {new}, since another differs from it only in case.",
+            "fields-changed",
+        )
         for old, new in zip(fields, titles, strict=True)
         if old != new
     )
@@ -173,13 +179,13 @@ def zones_with(
     suffix = _free_suffix(added, fields)
     renamed = {_with_suffix(name, suffix): values for name, values in added.items()}
     if suffix:
-        notes.append(
-            f"{layer.name} has such fields already, so the new ones are {', '.join(renamed)}."
-        )
+        said = f"{layer.name} has such fields already, so the new ones are {', '.join(renamed)}."
+        notes.append(Note(said, "fields-changed"))
     if target.suffix == ".shp" and (
         long := [t for t in fields if len(t.encode()) > _SHAPEFILE_LETTERS]
     ):
-        notes.append(f"A shapefile cuts long field names, such as {long[0]}; a .gpkg keeps them.")
+        said = f"A shapefile cuts long field names, such as {long[0]}; a .gpkg keeps them."
+        notes.append(Note(said, "fields-changed"))
     batches, kind = [FeatureBatch(wkb, fields | renamed)], _geometry_type(layer)
     return partial(write_vector, batches=batches, crs=layer.crs, geometry_type=kind), notes
 

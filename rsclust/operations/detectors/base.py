@@ -7,6 +7,7 @@ import numpy as np
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block
+from rsclust.core.errors import Note
 from rsclust.core.legend import NO_CHANGE, Legend, MapClass
 from rsclust.core.parts import Part
 from rsclust.fitting.survey import Survey
@@ -37,7 +38,7 @@ class Fit(NamedTuple):
 
     detector: "Detector"
     figures: dict[str, Any]
-    notes: list[str]
+    notes: list[Note]
 
 
 class Detector(Part, frozen=True):
@@ -70,7 +71,8 @@ class Detector(Part, frozen=True):
             scene.close()
             scene = open_scene(sources, Request(plain))
         if doubted:
-            scene.notes.append(f"{scene.name} has areas of {doubted}, kept as data; see --nodata.")
+            said = f"{scene.name} has areas of {doubted}, kept as data; see --nodata."
+            scene.notes.append(Note(said, "fill-kept"))
         return scene
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from rsclust.algorithms.index_change import ALWAYS_SURE, Unchanged, fit_unchanged
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import FewPixelsError, warning
+from rsclust.core.errors import FewPixelsError, Note, warning
 from rsclust.core.legend import Legend, MapClass
 from rsclust.features.indices import Index, indices_for
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS
@@ -136,11 +136,11 @@ def _severities(dnbr: np.ndarray) -> np.ndarray:
 
 def _doubts(
     index: Index, found: Unchanged, before: np.ndarray, after: np.ndarray, name: str
-) -> list[str]:
+) -> list[Note]:
     """Whether a shift of most ground is change or calibration is a guess, either way."""
     calibrated = found.gain * before + found.level
     shift = np.median(calibrated - before)
-    notes: list[str] = []
+    notes: list[Note] = []
     if abs(shift) > (found.threshold if index.formula else _USUAL_SHIFT):
         doubt = (
             f"From {name}, {index.name} {'rose' if shift > 0 else 'fell'} by {abs(shift):.2g} on "

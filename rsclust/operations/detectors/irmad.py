@@ -8,7 +8,7 @@ import numpy as np
 from rsclust.algorithms.change import find_threshold, fit_irmad
 from rsclust.core.bands import Band
 from rsclust.core.block import Block
-from rsclust.core.errors import warning
+from rsclust.core.errors import Note, warning
 from rsclust.core.legend import CHANGE, Legend, MapClass
 from rsclust.fitting.survey import Survey
 from rsclust.model.change import MadLength
@@ -53,16 +53,16 @@ class Irmad(Detector, frozen=True):
             "window": settings.window,
             "canonical_correlations": found.correlations.round(4).tolist(),
         }
-        notes: list[str] = []
+        notes: list[Note] = []
         if found.correlations[0] < _LEAST_CORRELATION:
             doubt = (
                 f"{survey.before} and {survey.after} hardly resemble each other (correlation "
                 f"{found.correlations[0]:.2f}); check that they show the same ground and are aligned."
             )
-            notes.append(warning(doubt))
+            notes.append(warning(doubt, "scenes-unlike"))
         if reading.radar or is_radar(survey.bands[0]):
             doubt = f"IR-MAD takes the speckle of {survey.name} for change; try --method log-ratio."
-            notes.append(warning(doubt))
+            notes.append(warning(doubt, "speckle"))
         return Fit(cls(magnitude, threshold), figures, notes)
 
     @property

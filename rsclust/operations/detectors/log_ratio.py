@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rsclust.algorithms.change import find_threshold, unchanged_level
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import UnsuitableError, warning
+from rsclust.core.errors import Note, UnsuitableError, warning
 from rsclust.core.legend import Legend, MapClass
 from rsclust.fitting.survey import Survey
 from rsclust.kernels.box import tapered_mean
@@ -65,22 +65,23 @@ class RadarRatio(Detector, frozen=True):
             "unchanged_level_db": round(level, 3),
             "noise_db": round(found.noise, 3),
         }
-        notes: list[str] = []
+        notes: list[Note] = []
         if abs(level) > _WIDEST_CALIBRATION_DB:
             doubt = (
                 f"Most of {survey.after} is {abs(level):.1f} dB {'brighter' if level > 0 else 'darker'} "
                 f"than {survey.before}, which was taken for calibration and not mapped; if it is "
                 "change, take in more unchanged ground."
             )
-            notes.append(warning(doubt))
+            notes.append(warning(doubt, "level-removed"))
         if found.noise > _MOST_NOISE_DB:
             doubt = (
                 f"The ratio of {survey.name} varies by {found.noise:.1f} dB, in which even a flood can "
                 f"be lost; try --window {2 * window + 1}."
             )
-            notes.append(warning(doubt))
+            notes.append(warning(doubt, "speckle"))
         if not (scale or known):
-            notes.append("The decibels are for power; --radar amplitude doubles them.")
+            said = "The decibels are for power; --radar amplitude doubles them."
+            notes.append(Note(said, "radar-scale"))
         return Fit(cls(replace(magnitude, level=level), threshold), figures, notes)
 
     @property

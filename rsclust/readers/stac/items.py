@@ -17,6 +17,7 @@ from rsclust.core.errors import (
     BrokenFileError,
     InputError,
     MissingInputError,
+    Note,
     RemoteError,
     UnsuitableError,
     warning,
@@ -56,7 +57,7 @@ class StacItem(ProductSource, frozen=True):
 
     content: bytes = b""
     base: str = ""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     title = "a STAC Item"
     options = (*ProductSource.options, "offset")
@@ -211,7 +212,9 @@ def _sources(entry: InputPath, document: Json) -> list[Source]:
         if entry.is_remote:
             raise
         # The links of a saved search expire, while its Items stay good.
-        doubt = warning(f"{name} may be only the start of a longer search, since {error}")
+        doubt = warning(
+            f"{name} may be only the start of a longer search, since {error}", "search-incomplete"
+        )
         return [replace(source, notes=(doubt,)) for source in found.values()]
     return [*found.values()]
 
@@ -266,7 +269,7 @@ def _migrated(pystac: Any, item: Json) -> Json:
     return migrated
 
 
-def within_area(sources: Sequence[Source], area: Area) -> tuple[list[Source], list[str]]:
+def within_area(sources: Sequence[Source], area: Area) -> tuple[list[Source], list[Note]]:
     """The sources without the Items whose footprints miss the area, and a note that says so."""
     items = [source for source in sources if isinstance(source, StacItem)]
     if not items or area.aoi is None:
@@ -283,7 +286,9 @@ def within_area(sources: Sequence[Source], area: Area) -> tuple[list[Source], li
         )
     gone = {*map(id, missed)}
     kept = [source for source in sources if id(source) not in gone]
-    return kept, [f"--aoi misses the footprint of {names}, so nothing was read of that."]
+    return kept, [
+        Note(f"--aoi misses the footprint of {names}, so nothing was read of that.", "outside-area")
+    ]
 
 
 def redundant(sources: Sequence[Source]) -> set[str]:

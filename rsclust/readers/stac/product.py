@@ -235,7 +235,7 @@ def _doubting_offset(product: Item, item: Json, files: Mapping[str, Member]) -> 
         f"The offset was applied to {product.name}, but Earth Search's sentinel-2-l2a may have removed "
         "it without saying so; search sentinel-2-c1-l2a instead, or give --offset 0 or -1000."
     )
-    return product._replace(notes=[*product.notes, warning(doubt)])
+    return product._replace(notes=[*product.notes, warning(doubt, "offset-doubtful")])
 
 
 def _level1(

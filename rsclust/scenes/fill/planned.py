@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band, list_names
 from rsclust.core.block import Block, Status, flag_missing
-from rsclust.core.errors import warning
+from rsclust.core.errors import Note, warning
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
 from rsclust.formats.remote.fetch import overlapped
@@ -53,7 +53,11 @@ def with_fill_found(plan: Plan) -> tuple[Plan, Mapping[AssetKey, Scene]]:
     seen = sorted({value for _, image in images for value in image.findings.seen})
     if plan.series:
         found = _shared_by_dates(plan, images, learnt)
-        notes = [f"Undeclared fill of {list_values(seen)} was taken as gaps."] if seen else []
+        notes = (
+            [Note(f"Undeclared fill of {list_values(seen)} was taken as gaps.", "fill-found")]
+            if seen
+            else []
+        )
     else:
         found = FillFound({key_of(assets): image.findings for assets, image in images})
         notes = _image_notes(plan, [image for _, image in images])
@@ -135,12 +139,13 @@ def _shared_by_dates(plan: Plan, images: Images, learnt: Mapping[int, set[float]
     return FillFound(findings, throughout=places[key_of(first)][0].findings.in_all if lone else ())
 
 
-def _image_notes(plan: Plan, images: Sequence["SurveyedImage"]) -> list[str]:
+def _image_notes(plan: Plan, images: Sequence["SurveyedImage"]) -> list[Note]:
     notes = []
     for image in images:
         if image.findings.seen:
             values = list_values(sorted(image.findings.seen))
-            notes.append(f"{image.name} has undeclared fill of {values}, taken as nodata.")
+            said = f"{image.name} has undeclared fill of {values}, taken as nodata."
+            notes.append(Note(said, "fill-found"))
         notes += image.notes
     if plan.request.bands or plan.dates or len(plan.bands) < 3 or not images:
         return notes
@@ -148,20 +153,20 @@ def _image_notes(plan: Plan, images: Sequence["SurveyedImage"]) -> list[str]:
     left = np.all([mask for mask in masks if mask.shape == masks[0].shape], axis=0).mean()
     if 2 * left < np.median([share for own in shares for share in own]):
         doubt = f"Gaps in one band or another leave {left:.0%} of {plan.name}."
-        notes.append(warning(f"{doubt} {GAP_REMEDY}"))
+        notes.append(warning(f"{doubt} {GAP_REMEDY}", "many-gaps"))
     return notes
 
 
-def _empty_notes(plan: Plan) -> list[str]:
+def _empty_notes(plan: Plan) -> list[Note]:
     """The bands that a fit leaves out, and the empty ones that a model cannot do without."""
-    request, notes = plan.request, list[str]()
+    request, notes = plan.request, list[Note]()
     own = () if plan.is_blank else plan.fill.empty_bands
     if left_out := request.empty_bands if request.bands else own:
-        notes.append(f"Left out as wholly empty at the fit: {list_bands(left_out)}.")
+        said = f"Left out as wholly empty at the fit: {list_bands(left_out)}."
+        notes.append(Note(said, "bands-left-out"))
     if lacking := plan.lacking:
-        notes.append(
-            warning(f"{plan.name} holds nothing in {list_bands(lacking)}, which the model uses.")
-        )
+        doubt = f"{plan.name} holds nothing in {list_bands(lacking)}, which the model uses."
+        notes.append(warning(doubt, "band-empty"))
     return notes
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rsclust.core.bands import Scale
 from rsclust.core.block import Block, physical_values
-from rsclust.core.errors import warning
+from rsclust.core.errors import Note, warning
 from rsclust.core.grid import Window
 from rsclust.core.limits import SURVEY_BYTES
 from rsclust.core.workers import on_own_threads
@@ -85,7 +85,7 @@ def _lines_the_edge(marked: np.ndarray, valid: np.ndarray, sides: int) -> bool:
     return bool(taken >= sides and 3 * (marked & valid).sum() <= valid.sum())
 
 
-def jpeg_notes(name: str, pixels: np.ndarray, valid: np.ndarray) -> list[str]:
+def jpeg_notes(name: str, pixels: np.ndarray, valid: np.ndarray) -> list[Note]:
     """`valid` is what is left after any exact collar."""
     if pixels.dtype != np.uint8 or len(pixels) < 3:
         return []
@@ -101,11 +101,11 @@ def jpeg_notes(name: str, pixels: np.ndarray, valid: np.ndarray) -> list[str]:
         sides = 1 if has_collar and (exact & ~valid).any() else 3
         if near.any() and _lines_the_edge(near, valid, sides):
             doubt = f"{name} seems to have a nearly {colour} collar, as JPEG compression leaves"
-            return [warning(f"{doubt}, {_MAPPED}")]
+            return [warning(f"{doubt}, {_MAPPED}", "edge-noise")]
     return []
 
 
-def border_noise_notes(scene: Scene, surveyed: Block, scales: Mapping[int, Scale]) -> list[str]:
+def border_noise_notes(scene: Scene, surveyed: Block, scales: Mapping[int, Scale]) -> list[Note]:
     """`scales` are those of the scene's backscatter, by the position of its band."""
     planes, valid = physical_values(surveyed, scene.bands), surveyed.valid
     dark = np.ones_like(valid)
@@ -113,4 +113,4 @@ def border_noise_notes(scene: Scene, surveyed: Block, scales: Mapping[int, Scale
         dark &= planes[band] < _BORDER_NOISE[scale]
         valid &= scale == "dB" or planes[band] > 0
     doubt = f"{scene.name} has a fringe below -35 dB along its edge, like Sentinel-1's border noise"
-    return [warning(f"{doubt}, {_MAPPED}")] if _lines_the_edge(dark, valid, 1) else []
+    return [warning(f"{doubt}, {_MAPPED}", "edge-noise")] if _lines_the_edge(dark, valid, 1) else []

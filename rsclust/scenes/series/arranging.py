@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rsclust.core.backscatter import CHANNELS, with_channels
 from rsclust.core.bands import Band, choose_bands, meaning_of, with_sentinel2_meanings
 from rsclust.core.dates import layer_words, name_words
-from rsclust.core.errors import InputError, MismatchError, UnsuitableError, warning
+from rsclust.core.errors import InputError, MismatchError, Note, UnsuitableError, warning
 from rsclust.core.polarimetry import matrix_of
 from rsclust.core.wording import some_of
 from rsclust.formats.raster.base import Raster
@@ -59,7 +59,7 @@ class Offer(NamedTuple):
     dates: Sequence[Sequence[Item]]
     undated: Sequence[Asset] = ()
     days: Sequence[date] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     listed: list[int] | None = None
     choice: tuple[str, ...] = ()
     offered: int = 0
@@ -83,8 +83,8 @@ def by_tile_and_date(name: str, plain: Sequence[Asset], request: Request) -> Off
     except UnevenDatesError as error:
         if _must_be_dates(images, request):
             raise
-        note = f"The dates are a plain stack, with no gaps filled: {error}"
-        return Offer([], notes=[note] * is_series * (not choice))
+        said = f"The dates are a plain stack, with no gaps filled: {error}"
+        return Offer([], notes=[Note(said, "plain-stack")] * is_series * (not choice))
     is_series = request.wants_series(len({image.day for image in found.images}))
     if matrix_of(found.bands) or not (is_series or is_cube):
         return Offer([])
@@ -161,7 +161,8 @@ def _offer(
     _require_no_tiles(assets, used)
     notes = [] if request.reading.dates else _undated_notes(assets, found, used)
     if (tiles := len({image.tile for image in found.images})) > 1:
-        notes.append(f"The files lie on {tiles:,} tiles, and those of one date were joined.")
+        said = f"The files lie on {tiles:,} tiles, and those of one date were joined."
+        notes.append(Note(said, "tiles-joined"))
     bands = with_channels(found.bands) if request.reads_backscatter else found.bands
     dates = defaultdict(list)
     for image, positions in zip(found.images, found.table, strict=True):
@@ -342,7 +343,7 @@ def _contents(assets: Sequence[Asset], positions: Sequence[int]) -> dict[Raster,
     return held
 
 
-def _undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[int]) -> list[str]:
+def _undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[int]) -> list[Note]:
     """A file with a date's own bands is more likely a date whose name could not be read."""
     if not (undated := _contents(assets, used)):
         return []
@@ -353,9 +354,11 @@ def _undated_notes(assets: Sequence[Asset], found: Arrangement, used: Sequence[i
         if held in dated and (len(held) > 1 or re.search(r"(19|20)\d\d", PurePath(file.name).name))
     ]
     names = some_of(alike or [file.name for file in undated])
-    note = f"Without a date, and so beside the series and not filled: {names}."
+    note = Note(
+        f"Without a date, and so beside the series and not filled: {names}.", "undated-bands"
+    )
     return [
-        warning(f"{note} If that is one of its dates, rename it or give --dates.")
+        warning(f"{note} If that is one of its dates, rename it or give --dates.", "undated-bands")
         if alike
         else note
     ]

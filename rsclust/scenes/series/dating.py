@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from rsclust.core.bands import Band
 from rsclust.core.dates import date_in, date_in_folders, name_words
-from rsclust.core.errors import OptionError, UnclearError, warning
+from rsclust.core.errors import Note, OptionError, UnclearError, warning
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.remote.fetch import small_text
@@ -107,26 +107,26 @@ def layer_dates(listed: Days, bands: Sequence[Band]) -> Days:
     return [day for day in listed for _ in runs]
 
 
-def dates_of(name: str, assets: Sequence[Asset], request: Request) -> tuple[Days, str]:
-    """Each band's date, and a note of where they come from."""
+def dates_of(name: str, assets: Sequence[Asset], request: Request) -> tuple[Days, Note | None]:
+    """Each band's date, and any note of where they come from."""
     reading, fitted = request.reading, request.timeline
     if reading.dates:
         days = spread_dates(name, listed_dates(reading), assets)
         pairs = (
             f"{asset.band.name} {day or 'none'}" for asset, day in zip(assets, days, strict=True)
         )
-        return days, f"--dates was read as: band {first_few(pairs, 8)}."
+        return days, Note(f"--dates was read as: band {first_few(pairs, 8)}.", "dates-read")
     days, origin = stated_dates(assets)
     if len(set(days) - {None}) > 1 or (
         any(days) and (request.cube_days or (fitted and fitted.period))
     ):
-        return days, f"Dates were read from {origin}; --dates overrides."
+        return days, Note(f"Dates were read from {origin}; --dates overrides.", "dates-read")
     if fitted and len(assets) == len(fitted.dates) * fitted.band_count:
         doubt = f"{name} states no dates, so it was taken to have the model's; give others with --dates."
-        return spread_dates(name, list(fitted.dates), assets), warning(doubt)
+        return spread_dates(name, list(fitted.dates), assets), warning(doubt, "dates-assumed")
     if fitted or reading.period:
         wish = "The model is for a series" if fitted else "--period is for a series"
         raise UnclearError(
             f"{wish}, and {name} does not show several dates; give them with --dates."
         )
-    return days, ""
+    return days, None

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, Status, flag
+from rsclust.core.errors import Note
 from rsclust.core.grid import Window
 from rsclust.core.limits import SERIES_BLOCK_BYTES
 from rsclust.formats.raster.base import Raster
@@ -216,7 +217,7 @@ class Series(Scene):
                     flags.min(axis=0, out=status)
         return statuses
 
-    def closing_notes(self) -> list[str]:
+    def closing_notes(self) -> list[Note]:
         filled = seen = seldom = 0
         with restricted(self._gaps, self._reading) as counts:
             for window in counts.grid.window.tiles(1024, 1024):
@@ -234,15 +235,17 @@ class Series(Scene):
         notes = []
         if filled:
             share = filled / (seen * self._steps)
-            notes.append(
+            said = (
                 f"Gaps were filled in time from each pixel's clear {self._noun}: {about}"
                 f"{f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the mapped values."
             )
+            notes.append(Note(said, "gaps-filled"))
         if seldom:
-            notes.append(
+            said = (
                 f"Nodata for being clear on fewer than {self._fewest} of the {self._steps} "
                 f"{self._noun}: {about}{seldom:,} pixels."
             )
+            notes.append(Note(said, "seldom-clear"))
         return notes
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import list_names
 from rsclust.core.dates import years_later
-from rsclust.core.errors import LimitError, ModelError, warning
+from rsclust.core.errors import LimitError, ModelError, Note, warning
 from rsclust.core.limits import MAX_BANDS
 from rsclust.core.wording import some_of
 from rsclust.scenes.fill.survey import survey
@@ -31,13 +31,13 @@ Members = list[list[int]]
 
 def as_one_series(
     plan: Plan, scenes: Sequence[Scene], undated: Scene | None, stacks: Sequence[StackFile]
-) -> tuple[Scene, list[str]]:
+) -> tuple[Scene, list[Note]]:
     """The series of a plan's dates, which are `scenes` on its grid, and notes."""
     assert plan.series
     name, request, scenes = plan.name, plan.request, in_same_units(scenes)
     dates, days = Dates(name, scenes, stacks), plan.series.dates
     span = f"{len(days)} dates from {days[0]} to {days[-1]}"
-    notes = [f"A series of {span}, each with {list_names(scenes[0].bands)}."]
+    notes = [Note(f"A series of {span}, each with {list_names(scenes[0].bands)}.", "series")]
     # A tile may lack some of its cube's dates.
     at = {day: position for position, day in enumerate(_numbered(days))}
     own = [at[day] for day in _numbered([each.day or days[0] for each in plan.dates])]
@@ -90,21 +90,22 @@ def _clouded(dates: Dates, reading: Reading) -> tuple[int, ...]:
     return tuple(numbers[shares < _LEAST_CLEAR].tolist()) if shares.any() else ()
 
 
-def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
+def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[Note]) -> Schedule:
     """The model's dates among `days`. Those that it left out still help to fill gaps."""
     fitted = _paired(name, days, timeline, notes)
     used = [position for position in fitted if position is not None]
     if others := [day for position, day in enumerate(days) if position not in used]:
-        notes.append(f"Left out as no dates of the model: {_listed(others)}.")
+        notes.append(Note(f"Left out as no dates of the model: {_listed(others)}.", "dates-unused"))
     if clouded := [timeline.dates[position] for position in timeline.left_out]:
         named = ", ".join(map(str, clouded))
-        notes.append(f"Left out for almost no clear ground at the fit: {named}.")
+        said = f"Left out for almost no clear ground at the fit: {named}."
+        notes.append(Note(said, "dates-unused"))
     steps = [used.index(position) for n in timeline.kept if (position := fitted[n]) is not None]
     return Schedule([days[position].toordinal() for position in used], [[n] for n in used], steps)
 
 
 def _paired(
-    name: str, days: Sequence[date], timeline: Timeline, notes: list[str]
+    name: str, days: Sequence[date], timeline: Timeline, notes: list[Note]
 ) -> list[int | None]:
     """The position among `days` of each of the model's dates."""
     positions = dict(zip(_numbered(days), range(len(days)), strict=True))
@@ -116,12 +117,11 @@ def _paired(
                 f"The model was fitted on {len(timeline.dates)} stacked dates, and {name} lacks "
                 f"{_listed(missing)}; {remedy}."
             )
-        notes.append(
-            warning(
-                f"The dates of {name} are not the model's ({_listed(timeline.dates)}), and were "
-                f"paired in order; {remedy}."
-            )
+        doubt = (
+            f"The dates of {name} are not the model's ({_listed(timeline.dates)}), and were "
+            f"paired in order; {remedy}."
         )
+        notes.append(warning(doubt, "dates-assumed"))
         fitted = list(range(len(days)))
     return fitted
 
@@ -131,10 +131,10 @@ def _numbered(days: Sequence[date]) -> list[tuple[date, int]]:
     return [(day, n) for day, same in groupby(days) for n, _ in enumerate(same)]
 
 
-def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[str]) -> Schedule:
+def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[Note]) -> Schedule:
     """The model's periods, moved by whole years to where `days` lie."""
     if timeline.period == "all":
-        notes.append("Each band is the median of its clear dates.")
+        notes.append(Note("Each band is the median of its clear dates.", "period-medians"))
         return Schedule([0], [list(range(len(days)))], [0])
     fitted = {bisect_right(timeline.bounds, day) - 1 for day in timeline.dates}
     names, by_shift = timeline.step_names, _members_by_shift(days, timeline)
@@ -142,16 +142,16 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[st
     years = _best_shift(name, by_shift, len(fitted), f"{len(names)} periods ({span}, in any year)")
     groups = by_shift[years]
     moved = f", moved by {years:+} {'year' if abs(years) == 1 else 'years'}" if years else ""
-    notes.append(
+    said = (
         f"Each band is the median of its clear dates in each of {len(names)} periods "
         f"({span}{moved})."
     )
+    notes.append(Note(said, "period-medians"))
     if empty := [position for position, group in enumerate(groups) if not group]:
-        kind = warning if fitted.intersection(empty) else str
+        kind = warning if fitted.intersection(empty) else Note
         listed = some_of([names[position] for position in empty])
-        notes.append(
-            kind(f"Periods without a date were filled from those around: {listed}{moved}.")
-        )
+        said = f"Periods without a date were filled from those around: {listed}{moved}."
+        notes.append(kind(said, "gaps-filled"))
     notes += _outside_notes(days, groups, by_shift.values(), len(fitted))
     middles = [(a.toordinal() + b.toordinal()) / 2 for a, b in pairwise(timeline.bounds)]
     return Schedule(middles, groups, list(range(len(groups))))
@@ -183,13 +183,14 @@ def _members_by_shift(days: Sequence[date], timeline: Timeline) -> dict[int, Mem
 
 def _outside_notes(
     days: Sequence[date], used: Members, others: Iterable[Members], fitted: int
-) -> list[str]:
+) -> list[Note]:
     inside = {position for group in used for position in group}
     if not (outside := [day for position, day in enumerate(days) if position not in inside]):
         return []
-    note = f"Left out as outside the model's periods: {_listed(outside)}."
+    note = Note(f"Left out as outside the model's periods: {_listed(outside)}.", "dates-unused")
     if 2 * max(sum(bool(set(group) - inside) for group in other) for other in others) > fitted:
-        return [warning(f"{note} They cover another year, which needs a run of its own.")]
+        doubt = f"{note} They cover another year, which needs a run of its own."
+        return [warning(doubt, "dates-unused")]
     return [note]
 
 
