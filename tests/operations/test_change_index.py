@@ -64,6 +64,11 @@ def test_a_shift_of_all_the_ground_is_a_fire_if_large_and_is_warned_of_either_wa
     assert (none.codes == 1).all() and not none.report["warnings"]
 
 
+def test_a_speck_that_stayed_as_it_was_does_not_turn_the_season_into_a_fire(cli):
+    codes = cli.map("change", *files(burnt(0.15 * ~square(0.01))), *NBR).codes
+    assert not (codes == 2).any()
+
+
 def test_the_flank_of_a_season_is_not_taken_for_unchanged_ground(cli):
     made = cli.map("change", *files(burnt(0.07, 200)), *NBR)
     assert made.report["figures"]["unchanged_level"] == pytest.approx(-0.07, abs=0.01)
