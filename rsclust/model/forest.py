@@ -17,6 +17,7 @@ from rsclust.kernels.gaussian import highest
 from rsclust.kernels.linear import LinearMap, normalised_differences
 from rsclust.kernels.trees import Voter
 from rsclust.model.exceptions import Exceptions
+from rsclust.model.head import fused
 from rsclust.model.rule import Rule
 from rsclust.settings.fields import NonNegative, Share
 
@@ -333,27 +334,34 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         return np.concatenate([highest(self.memberships(part)) for part in parts])
 
     def memberships_with_neighbours(
-        self, features: np.ndarray, valid: np.ndarray
+        self, features: np.ndarray, valid: np.ndarray, scores: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        """`scores` are those of any head, inside the halo."""
         height, width = trim(valid, HALO).shape
         shares, own = np.empty((2, self.trees.classes, height, width), np.float32)
         for top in range(0, height, _STRIP_ROWS):
             rows = np.s_[..., top : top + _STRIP_ROWS + 2 * HALO, :]
             stack = self.features(features[rows], valid[rows])
-            votes, alone = self.votes(stack.reshape(len(stack), -1))
+            strip = None if scores is None else scores[:, top : top + _STRIP_ROWS]
+            votes, alone = self.votes(stack.reshape(len(stack), -1), strip)
             del stack  # Or the next strip's would come on top of it.
             for target, source in (shares, votes), (own, alone):
                 target[:, top : top + _STRIP_ROWS] = source.reshape(len(source), -1, width)
         return shares, own
 
-    def votes(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def votes(
+        self, pixels: np.ndarray, scores: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """From all of `features` (features, pixels): the memberships, and the pixel trees' own."""
         alone = self.pixel_trees.memberships(pixels[: self.features.own_count])
         votes = self.trees.memberships(pixels)
         votes *= np.float32(1 - self.pixel_weight)
         votes += np.float32(self.pixel_weight) * alone
         votes, alone = self._weighted(votes), self._weighted(alone)
-        if self.exceptions:
+        if scores is not None:  # Lines are then restored only where the head does not deny them.
+            scores = scores.reshape(votes.shape)
+            votes, alone = fused(votes, scores), fused(alone, scores)
+        if self.exceptions:  # Last, or a sure head would overrule checked labels.
             self.exceptions.impose(pixels, votes, alone)
         return votes, alone
 

@@ -20,7 +20,7 @@ from rsclust.features.step import Corner
 from rsclust.kernels.packing import encode, paste_layers
 from rsclust.model.blend import FuzzyBlend, SpatialBlend
 from rsclust.model.forest import MultiscaleForest, PixelForest
-from rsclust.model.head import Head, fused
+from rsclust.model.head import Head
 from rsclust.model.rule import Context, Fuzzy, Gaussian, Nearest, best_classes, strongest_by_class
 from rsclust.model.symmetry import Symmetry
 from rsclust.model.wishart import DiagonalWishart, GatedWishart, Wishart
@@ -181,9 +181,8 @@ class Model(Part, frozen=True):
             require(doubt.code in fitted, "the code of doubtful pixels is not in the legend")
             require(len(doubt.merged) == len(fitted), "the merged classes are not the fitted ones")
         if head := self.head:
-            require(
-                self.rule.halo and len(head.intercepts) == clusters, "the head fits no such rule"
-            )
+            is_forest = isinstance(self.rule, MultiscaleForest)
+            require(is_forest and len(head.intercepts) == clusters, "the head fits no such rule")
             require_shape("the picture", head.picture.weights, 3, len(self.recipe.bands))
         if survey := self.provenance.survey:
             require({*map(len, survey.examples)} == {bands}, "an example does not fit the bands")
@@ -304,9 +303,10 @@ class Model(Part, frozen=True):
     def _class_memberships(
         self, features: np.ndarray, valid: np.ndarray, scores: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        shares, own = self.rule.memberships_with_neighbours(features, valid)
-        if scores is not None:  # Lines are then restored only where the head does not deny them.
-            shares, own = fused(shares, scores), fused(own, scores)
+        if isinstance(self.rule, MultiscaleForest):
+            shares, own = self.rule.memberships_with_neighbours(features, valid, scores)
+        else:
+            shares, own = self.rule.memberships_with_neighbours(features, valid)
         classes, count = self.cluster_classes.tolist(), len(self.fitted_codes)
         merged = strongest_by_class(shares, classes, count)
         return merged, merged if own is shares else strongest_by_class(own, classes, count)

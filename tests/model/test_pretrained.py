@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyogrio
 import pytest
 from rasterio import Affine
 from support import ROOT
@@ -14,6 +15,7 @@ from support.rasters import assert_same, read, write
 from support.scene_trials import scene_trials, weighted_scores
 from support.tiles import mosaic
 from support.trials import motorway_as_forest, motorway_map, rsclust_map
+from support.vectors import cells, write_vector
 
 import rsclust
 from rsclust.core.errors import InputError
@@ -85,6 +87,22 @@ def test_it_sees_what_the_forest_cannot_and_no_way_of_running_changes_the_map(cl
         )
     cli.ok("apply", found.model_path, "tiles", "--out-dir", "maps")
     assert_same(mosaic()[0], found.codes)
+
+
+def test_a_checked_polygon_holds_and_suggestions_lie_where_this_map_is_torn(cli, weights, photo):
+    """The polygon has the stripes of class 1, and is labelled 2, which the network denies."""
+    square = cells(118, 112, 14, 14, FINE)
+    fix = write_vector("fix.gpkg", [square], code=[2], checked=["yes"])
+    words = "--pretrained", "--training", fix, "--suggest", 10, "--confidence", "sure.tif"
+    found = cli.map(*FOREST, *words, output="map.tif")
+    assert "head" in found.model and (photo[1][118:132, 112:126] == 1).all()
+    assert np.mean(found.codes[118:132, 112:126] == 2) > 0.9
+    # Without the network, about half is right.
+    assert np.mean(found.codes[30:100] == photo[1][30:100]) > 0.75
+    columns, rows = np.array(~FINE * pyogrio.read_bounds("map.suggested.gpkg")[1][:2]).astype(int)
+    assert len(rows) == 10 and found.codes[rows, columns].all()
+    sure = read("sure.tif")[0]
+    assert np.median(sure[rows, columns]) < np.quantile(sure[found.codes > 0], 0.25)
 
 
 def test_a_cluster_gives_the_local_map(cli, weights, photo):
