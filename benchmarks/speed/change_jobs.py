@@ -9,6 +9,7 @@ import rasterio
 from benchmarks.speed import scenes
 from benchmarks.speed.batch_jobs import made_once, tile_folder
 from benchmarks.speed.bench import Bench
+from benchmarks.speed.radar_jobs import GRD_LOOKS, backscatter_pair
 from benchmarks.speed.timing import Command
 
 
@@ -65,8 +66,37 @@ def survey_job(bench: Bench) -> dict[str, Command]:
     return {"rsclust change --out-dir": [*bench.rsclust, "change", *dates, *output]}
 
 
+def flooded_date(source: Path) -> Path:
+    """The backscatter with a little more speckle, and a tenth of each block under water."""
+    path = source.with_stem(f"{source.stem}-flooded")
+    if path.exists():
+        return path
+    rng, unfinished = np.random.default_rng(1), path.with_suffix(".part")
+    with (
+        rasterio.open(source) as earlier,
+        rasterio.open(unfinished, "w", **earlier.profile) as later,
+    ):
+        later.descriptions = earlier.descriptions
+        for _, window in later.block_windows(1):
+            power = earlier.read(window=window)
+            power *= rng.standard_gamma(GRD_LOOKS, power.shape, "f4") / GRD_LOOKS
+            power[:, :160, :160] *= 0.05
+            later.write(power, window=window)
+    return unfinished.rename(path)
+
+
+def flood_job(bench: Bench) -> dict[str, Command]:
+    dates = (before := backscatter_pair(bench.work)), flooded_date(before)
+    options = "--method", "flood", "--radar", "power"
+    return {
+        "rsclust change --method flood": bench.product("change", *dates, *options),
+        "decode": bench.peer("clustering", "decode", *dates),
+    }
+
+
 JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "change": change_job,
     "burn": burn_job,
     "change-tiles": survey_job,
+    "flood": flood_job,
 }

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from rsclust.core.counting import otsu_threshold
-
 _MOST_ROUNDS, _SETTLED = 50, 0.01
 # A variate with less of its nominal variance comes from a constant or repeated band.
 _LEAST_REAL_VARIANCE = 0.3
@@ -96,11 +94,14 @@ class Threshold(NamedTuple):
 
 
 def find_threshold(magnitudes: np.ndarray, freedom: int, least_noise: float) -> Threshold:
-    """Otsu's threshold, which alone would cut even pure noise in two, with a floor.
+    """The magnitude of half the typical change, but no less than the noise allows."""
+    floor = noise_floor(magnitudes, freedom, least_noise)
+    return floor._replace(value=half_of_change(magnitudes, floor.value, floor.noise * freedom**0.5))
 
-    Unchanged ground is taken as the length of `freedom` normal variates, whose deviation the lower
-    magnitudes tell. The floor is the cut that then makes the fewest errors.
-    """
+
+def noise_floor(magnitudes: np.ndarray, freedom: int, least_noise: float) -> Threshold:
+    """The cut that makes the fewest errors if unchanged ground is the length of `freedom` normal
+    variates, whose deviation the lower magnitudes tell."""
     ordered = np.sort(magnitudes).astype(float)
 
     def exceeded_by(share: float | np.ndarray) -> np.ndarray:
@@ -114,11 +115,28 @@ def find_threshold(magnitudes: np.ndarray, freedom: int, least_noise: float) -> 
     found = len(ordered) - np.searchsorted(ordered, cuts)
     false = min(core / _CORE, len(ordered)) * _FALSE_ALARMS
     floor = cuts[np.argmax((found - false) - false)]
-    if not (above := ordered[ordered > floor]).size:
-        return Threshold(float(floor), float(noise))
-    # A few extreme pixels, such as a cloud that no mask knows, must not lift it over all else.
-    otsu = otsu_threshold(np.minimum(ordered, np.quantile(above, 0.95)), 1024)
-    return Threshold(float(max(otsu, floor)), float(noise))
+    return Threshold(float(floor), float(noise))
+
+
+def half_of_change(magnitudes: np.ndarray, floor: float, unchanged: float) -> float:
+    """Where a patch's smoothed edge has half of the typical change, the patch keeps its size.
+    `unchanged` is the magnitude of noise alone.
+
+    Real unchanged ground has a longer tail than noise, which drags down the mean of what lies above
+    a threshold, and with it Otsu's. So here each pixel counts by its squared magnitude.
+    """
+    candidates = magnitudes[magnitudes > floor].astype(float)
+    if not candidates.size:
+        return floor
+    # Starting high passes over that tail, but not over all else to a cloud that no mask knows.
+    threshold = max(floor, np.quantile(candidates, 0.9) / 2)
+    for _ in range(_MOST_ROUNDS):
+        above = candidates[candidates > threshold]
+        above = np.minimum(above, 2 * np.median(above))
+        changed = np.average(above, weights=above**2)
+        # Change and noise add up as squares.
+        threshold = max(floor, np.sqrt(unchanged**2 + (changed**2 - unchanged**2) / 4))
+    return float(threshold)
 
 
 def unchanged_level(ratios: np.ndarray) -> float:

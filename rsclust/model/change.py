@@ -61,21 +61,59 @@ class LogRatio(Magnitude, frozen=True):
     decade: float
     level: float = 0.0
 
-    def _logarithms(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
-        """Each date's sum over its channels, (2, rows, columns)."""
-        planes = physical_values(block, bands)
-        np.maximum(planes, 0, out=planes)
-        planes += self.pedestals.astype(np.float32)[:, None, None]
-        np.log(planes, out=planes)
-        channels = len(planes) // 2
-        dates = planes[::channels]
-        for channel in range(1, channels):
-            dates += planes[channel::channels]
-        return dates
-
     def of_pixels(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
-        before, after = self._logarithms(block, bands)
+        before, after = _date_sums(block, bands, self.pedestals)
         ratio = after - before
         ratio *= np.float32(self.decade / np.log(10) / (len(bands) // 2))
         ratio -= np.float32(self.level)
         return ratio
+
+
+class Brightness(Magnitude, frozen=True):
+    """Each date's mean over its channels, smoothed over the `window` and then any `wider` one.
+
+    It is in dB as in `LogRatio`. Without `pedestals` it is in the grey levels of a picture.
+    """
+
+    pedestals: np.ndarray | None
+    decade: float
+    wider: int | None = None
+
+    @property
+    def windows(self) -> list[int]:
+        return [self.window, self.wider] if self.wider else [self.window]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{date} {side}" for side in self.windows for date in ("before", "after")]
+
+    @property
+    def halo(self) -> int:
+        return self.windows[-1] // 2
+
+    def measure(self, block: Block, bands: Sequence[Band], corner: Corner = (0, 0)) -> Block:
+        dates, valid = _date_sums(block, bands, self.pedestals), block.valid
+        unit = 1 if self.pedestals is None else self.decade / np.log(10)
+        planes = np.stack(
+            [
+                trim(tapered_mean(date, valid, side), self.halo - side // 2)
+                for side in self.windows
+                for date in dates
+            ]
+        )
+        planes *= np.float32(unit / (len(bands) // 2))
+        return Block(planes, trim(block.status, self.halo))
+
+
+def _date_sums(block: Block, bands: Sequence[Band], pedestals: np.ndarray | None) -> np.ndarray:
+    """Each date's sum over its channels, (2, rows, columns): of logarithms, given `pedestals`."""
+    planes = physical_values(block, bands)
+    if pedestals is not None:
+        np.maximum(planes, 0, out=planes)
+        planes += pedestals.astype(np.float32)[:, None, None]
+        np.log(planes, out=planes)
+    channels = len(planes) // 2
+    dates = planes[::channels]
+    for channel in range(1, channels):
+        dates += planes[channel::channels]
+    return dates

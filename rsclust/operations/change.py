@@ -222,7 +222,9 @@ class MapChange(TwoDates):
     def __init__(self, job: Job, trusts_legends: bool) -> None:
         super().__init__(job)
         self._trusts_legends = trusts_legends and not job[Output].out_dir
-        job[Change].refuse("is for images, not class maps", "threshold", "window", "magnitude")
+        job[Change].refuse(
+            "is for images, not class maps", "threshold", "window", "magnitude", "uncalibrated"
+        )
         job[Reading].refuse(
             "is for imagery, not class maps", *{*Reading.__struct_fields__} - _FOR_MAPS
         )

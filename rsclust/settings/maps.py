@@ -131,8 +131,9 @@ class SampleDesign(Area):
 
 
 class Change(Settings):
-    method: Literal["maps", "irmad", "index", "log-ratio"] | None = option(
-        "For two class maps, optical images or radar images.  [default: by the inputs]", basic=True
+    method: Literal["maps", "irmad", "index", "log-ratio", "flood"] | None = option(
+        "For two class maps, optical images, radar images or floods.  [default: by the inputs]",
+        basic=True,
     )
     index: Names | None = listing(
         "Map where this index fell and rose: nbr for burns, another name, or NAME=FORMULA.",
@@ -145,6 +146,10 @@ class Change(Settings):
     window: OddWindow | None = window_side(
         "Images: average the magnitude over N x N.  [default: 3; 5 for radar]"
     )
+    water_below: Annotated[float, Meta(ge=-60, lt=0)] | None = option(
+        "Floods: the backscatter below which ground is water.  [default: found]", metavar="DB"
+    )
+    uncalibrated: bool = switch("Radar: take a difference over the whole scene for calibration.")
     magnitude: str | None = target(
         "Images: also write the magnitude of change.", holds=Holds.RASTER
     )
@@ -157,6 +162,10 @@ class Change(Settings):
             self.refuse(f"does not apply to --method {self.method}", "index")
         elif len(self.index or ()) != 1:
             raise OptionError("Give --index one index, such as nbr or height=dsm-dtm.")
+        if self.method != "flood":
+            self.refuse("is for --method flood", "water_below")
+        if self.method not in (None, "log-ratio", "flood"):
+            self.refuse("is for --method log-ratio or flood", "uncalibrated")
 
 
 class Polygonizing(Area):

@@ -161,6 +161,7 @@ SHOWN_OTHERWISE = {
     "--overlap",  # In test_newest.py.
     "--no-fill-search",  # In test_fill_option.py.
     "--phase-correction",  # In test_nisar.py.
+    "--water-below", "--uncalibrated",  # In test_change_floods.py.
     "--dates", "--period",  # In test_series.py.
     "--mask-band",  # In test_mask_bands.py.
     "--pretrained", "--weights",  # In test_pretrained.py.

@@ -63,6 +63,23 @@ def test_the_log_ratio_finds_rare_and_common_change_and_none_in_speckle(share, l
     assert kappa(codes, square(share)) > 0.75 if share else (codes > 1).mean() < 0.001
 
 
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.2])
+@pytest.mark.parametrize("decibels", [8, 16])
+def test_the_mapped_area_is_about_right_where_unchanged_ground_drifts(share, decibels):
+    rng = np.random.default_rng(1)
+    fields = ndimage.gaussian_filter(rng.normal(size=(2, *SHAPE)), (0, 5, 5))
+    patches, drift = fields / fields.std()
+    truth = patches > np.quantile(patches, 1 - share)
+    codes = rsclust.change(*radar(10 ** ((0.4 * drift**3 / 3 - decibels * truth) / 10)))
+    assert (codes > 1).sum() == pytest.approx(truth.sum(), rel=0.1, abs=0.003 * truth.size)
+
+
+def test_a_small_cloud_does_not_hide_weaker_change():
+    before, after = optical()
+    after[:, -12:, -12:] = 30_000
+    assert (rsclust.change(before, after)[square(0.1)] == 2).mean() > 0.95
+
+
 def test_a_flood_that_covers_most_of_the_scene_is_still_the_change():
     assert kappa(rsclust.change(*radar(np.where(square(0.65), 0.1, 1))), square(0.65)) > 0.95
 
@@ -196,10 +213,11 @@ def test_pairs_that_cannot_be_compared_are_refused(cli):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("taizhou", 0.93), ("ottawa", 0.91), ("yellow-river", 0.78)]
+    ("name", "least"), [("taizhou", 0.94), ("ottawa", 0.925), ("yellow-river", 0.815)]
 )
 def test_the_defaults_on_real_pairs(cli, real_data, name, least):
     folder = real_data / "change" / name
     codes = cli.map("change", folder / "before.tif", folder / "after.tif").codes
     labels = read(folder / "labels.tif")[0]
     assert codes.all() and kappa(codes[labels > 0], labels[labels > 0] == 2) >= least
+    assert (codes[labels > 0] > 1).sum() == pytest.approx((labels == 2).sum(), rel=0.1)

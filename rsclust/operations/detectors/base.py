@@ -59,7 +59,7 @@ class Detector(Part, frozen=True):
     def open_date(cls, settings: Change, reading: Reading, sources: Sequence[Source]) -> Scene:
         """In 8-bit radar pictures 0 is merely dark, though elsewhere backscatter of 0 is nodata."""
         scene = open_scene(sources, Request(reading))
-        if reading.radar == "db" or not _is_picture(scene):
+        if reading.radar == "db" or not is_picture(scene):
             return scene
         plain = reading.changed(radar=None)
         # Only a map projection leaves a collar, and a file that declares nodata has said what it is.
@@ -98,6 +98,6 @@ def _stored(scene: Scene) -> Scene:
     return _stored(scene.parts[0]) if scene.parts else scene
 
 
-def _is_picture(scene: Scene) -> bool:
+def is_picture(scene: Scene) -> bool:
     """Whether it is one 8-bit band of which the file says nothing."""
     return len(scene.bands) == 1 and _stored(scene).dtype == np.uint8 and not scene.bands[0].meaning

@@ -1,12 +1,12 @@
 """Change in radar images, by the ratio of their backscatter."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from rsclust.algorithms.change import find_threshold, unchanged_level
+from rsclust.algorithms.change import half_of_change, noise_floor, unchanged_level
 from rsclust.core.bands import Band
 from rsclust.core.block import Block, physical_values, trim
 from rsclust.core.errors import Note, UnsuitableError, warning
@@ -24,7 +24,9 @@ from rsclust.settings.reading import Reading
 _LEAST_SPECKLE, _SPECKLE_WINDOW = 0.07, 9
 # With this, dates that are nearly identical do not have their rounding mapped.
 _LEAST_DECIBELS = 0.25
-_WIDEST_CALIBRATION_DB, _MOST_NOISE_DB = 2, 3
+_WIDEST_CALIBRATION_DB, _WIDEST_SHIFT_DB, _MOST_NOISE_DB = 2, 3.5, 3
+# The median of sigma0 or gamma0, from calm water to a city. Digital numbers are far higher.
+_CALIBRATED_POWER = 1e-4, 2
 
 
 class RadarRatio(Detector, frozen=True):
@@ -40,25 +42,18 @@ class RadarRatio(Detector, frozen=True):
 
     @classmethod
     def fit(cls, survey: Survey, settings: Change, reading: Reading) -> Fit:
-        """Bands that are not `known` as power already may have the `scale` of amplitudes."""
-        window, scale, known = settings.window, reading.radar, is_radar(survey.bands[0])
+        window = settings.window
         assert window
-        if not (scale or known) and any(band.meaning for band in survey.bands):
-            raise UnsuitableError(
-                f"The log-ratio is for radar, unlike {survey.name}; use --method irmad."
-            )
-        values = survey.values()
-        if not known and np.quantile(values, 0.25, axis=1).min() < 0:
-            raise UnsuitableError(
-                f"The log-ratio needs positive values, unlike those of {survey.name}; add --radar db "
-                "if they are decibels, or use --method irmad."
-            )
-        decade = 20 if scale == "amplitude" and not known else 10
-        magnitude = LogRatio(window, pedestals(survey.bands, survey.steps, values), decade)
+        scale = radar_scale(survey, reading, "The log-ratio")
+        magnitude = LogRatio(window, scale.pedestals, scale.decade)
         ratios = survey.sample(magnitude).measured[0]
-        level = unchanged_level(ratios)
-        found = find_threshold(np.abs(ratios - level), 1, _LEAST_DECIBELS)
-        threshold = settings.threshold or found.value
+        peak = unchanged_level(ratios)
+        found = noise_floor(np.abs(ratios - peak), 1, _LEAST_DECIBELS)
+        level = 0.0 if scale.is_calibrated and not settings.uncalibrated else peak
+        # Rain or the orbit shifts a whole scene a little, which is left in but is no change.
+        shift = abs(peak - level)
+        floor = found.value + shift if shift < _WIDEST_SHIFT_DB else min(found.value, shift / 2)
+        threshold = settings.threshold or half_of_change(np.abs(ratios - level), floor, found.noise)
         figures = {
             "threshold": threshold,
             "window": window,
@@ -66,20 +61,24 @@ class RadarRatio(Detector, frozen=True):
             "noise_db": round(found.noise, 3),
         }
         notes: list[Note] = []
-        if abs(level) > _WIDEST_CALIBRATION_DB:
-            doubt = (
-                f"Most of {survey.after} is {abs(level):.1f} dB {'brighter' if level > 0 else 'darker'} "
-                f"than {survey.before}, which was taken for calibration and not mapped; if it is "
-                "change, take in more unchanged ground."
-            )
-            notes.append(warning(doubt, "level-removed"))
+        if abs(peak) > _WIDEST_CALIBRATION_DB:
+            if level:
+                taken = "calibration and not mapped; if it is change, take in more unchanged ground"
+            elif shift < threshold:
+                taken = "weather or viewing angle; to map it, give a lower --threshold"
+            else:
+                taken = "change; if the two are calibrated differently, add --uncalibrated"
+            shade = f"{abs(peak):.1f} dB {'brighter' if peak > 0 else 'darker'}"
+            doubt = f"Most of {survey.after} is {shade} than {survey.before}"
+            doubt += f", which was taken for {taken}."
+            notes.append(warning(doubt, "level-removed" if level else "level-kept"))
         if found.noise > _MOST_NOISE_DB:
             doubt = (
                 f"The ratio of {survey.name} varies by {found.noise:.1f} dB, in which even a flood can "
                 f"be lost; try --window {2 * window + 1}."
             )
             notes.append(warning(doubt, "speckle"))
-        if not (scale or known):
+        if not (reading.radar or is_radar(survey.bands[0])):
             said = "The decibels are for power; --radar amplitude doubles them."
             notes.append(Note(said, "radar-scale"))
         return Fit(cls(replace(magnitude, level=level), threshold), figures, notes)
@@ -92,6 +91,33 @@ class RadarRatio(Detector, frozen=True):
         ratio = self.magnitude.measure(block, bands).pixels[0]
         codes = (ratio > self.threshold) * np.uint8(2) + (ratio < -self.threshold) + np.uint8(1)
         return Detected(codes, ratio)
+
+
+class RadarScale(NamedTuple):
+    """How values become decibels, as in `LogRatio`, and whether those are true backscatter."""
+
+    pedestals: np.ndarray
+    decade: float
+    is_calibrated: bool
+
+
+def radar_scale(survey: Survey, reading: Reading, method: str) -> RadarScale:
+    """Bands that are not `known` as power already may be amplitudes."""
+    known = is_radar(survey.bands[0])
+    if not (reading.radar or known) and any(band.meaning for band in survey.bands):
+        raise UnsuitableError(f"{method} is for radar, unlike {survey.name}; use --method irmad.")
+    values = survey.values()
+    if not known and np.quantile(values, 0.25, axis=1).min() < 0:
+        raise UnsuitableError(
+            f"{method} needs positive values, unlike those of {survey.name}; add --radar db "
+            "if they are decibels, or use --method irmad."
+        )
+    medians, (lowest, highest) = np.median(values, axis=1), _CALIBRATED_POWER
+    return RadarScale(
+        pedestals(survey.bands, survey.steps, values),
+        20 if reading.radar == "amplitude" and not known else 10,
+        bool(survey.bands[0].radar and lowest < medians.min() and medians.max() < highest),
+    )
 
 
 def has_speckle(pair: Pair) -> bool:
