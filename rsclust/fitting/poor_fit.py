@@ -37,6 +37,8 @@ _FEWEST_POINTS = 30
 _UNLIKE_SHARE, _MOVED_SHARE, _SHIFTED = 0.2, 0.2, 0.25
 _UNLIKE_RADII, _GROSS_RADII = 0.9, 4.0
 _GROSS_SHARE_OF_VALUES = 0.15
+_FARTHER = 1.2
+_STEADY_SHARE, _STEADY_SHIFT = 0.9, 0.5
 # For a model without a survey:
 _UNLIKE_MEDIAN, _GROSS_MEDIAN = 2.0, 4.0
 _UNLIKE_DARKER, _GROSS_DARKER, _GROSS_FAR = 0.5, 0.9, 3.0
@@ -101,7 +103,9 @@ def _compared(model: Model, spectra: np.ndarray, pairs: Pairs | None) -> ModelFi
         in_radii = distances / np.array(survey.radii)[nearest]
         unfamiliar &= in_radii > 1
         away = middle(in_radii)
-        unlike, gross = away > _UNLIKE_RADII, away > _GROSS_RADII
+        # With many bands or a small sample, even a like pixel lies near an example's radius.
+        unlike = away > _UNLIKE_RADII and max(away, median) > _FARTHER
+        gross = away > _GROSS_RADII
     else:
         # Means alone cannot tell a rare cover from a wrong one. But rare covers are mostly bright,
         # so imagery that is darker than the darkest cluster in many bands is no crop.
@@ -120,8 +124,11 @@ def _compared(model: Model, spectra: np.ndarray, pairs: Pairs | None) -> ModelFi
         gross = middle(gaps) > _GROSS_SHARE_OF_VALUES * float(np.linalg.norm(signatures.magnitudes))
     shift = float(pairs.brighter.mean()) if pairs and len(pairs.now) >= _FEWEST_POINTS else None
     counts = pairs.counts() if pairs else {}
-    poor = gross or unlike or share > _UNLIKE_SHARE or abs(shift or 0) > _SHIFTED
-    poor = poor or _shares_moved(counts.values())
+    drifted = unlike or abs(shift or 0) > _SHIFTED
+    if pairs and shift is not None and abs(shift) <= _STEADY_SHIFT:
+        # A slight drift is no harm while the same places keep their classes.
+        drifted = drifted and float(np.mean(pairs.before == pairs.now)) < _STEADY_SHARE
+    poor = gross or drifted or share > _UNLIKE_SHARE or _shares_moved(counts.values())
     return ModelFit(
         round(share, 4), round(median, 3), poor, gross, shift and round(shift, 2), counts
     )
@@ -204,28 +211,28 @@ def poor_fit_notes(
     """Tiles that are each too small to show a change in class shares may show it together."""
     poor = [tile for tile in tiles if tile.fits_poorly]
     revisited = [tile for tile in tiles if tile.model_fit and tile.model_fit.check_points]
-    moved = next((t for t in (revisited, poor) if _shares_moved(_summed_points(t).values())), [])
+    groups = revisited, poor, *([tile] for tile in poor)
+    moved = next((t for t in groups if _shares_moved(_summed_points(t).values())), [])
     if not (concerned := poor or moved):
         return []
-    signs = _signs([t.model_fit for t in concerned if t.model_fit], class_shares(legend, moved))
+    fits = [tile.model_fit for tile in concerned if tile.model_fit]
+    reasons = " and ".join(_reasons(fits, class_shares(legend, moved)))
     names = some_of([tile.input if fresh is None else tile.output for tile in concerned])
-    note = f"Poor fit: in {names}, {', '.join(signs[:-1])} and {signs[-1]}; {_ADVICE}."
+    note = f"Poor fit: in {names}, {reasons}; {_ADVICE}."
     news = fresh is None or any(tile.output in fresh for tile in concerned)
     return [Note(note, "poor-fit", Level.WARNING if news else Level.REMINDER)]
 
 
-def _signs(fits: Sequence[ModelFit], shares: Sequence[ClassShare]) -> list[str]:
-    shift = max((fit.brightness_shift or 0 for fit in fits), key=abs)
-    up_to = "up to " * (len(fits) > 1)
-    signs = [
-        f"{up_to}{max(fit.unfamiliar_share for fit in fits):.0%} of pixels are outliers",
-        f"the median distance is {up_to}{max(fit.median_distance for fit in fits):.1f} times the fit's",
-    ]
-    if shift:
-        tone = "brighter" if shift > 0 else "darker"
-        signs.append(f"the same ground is {up_to}{abs(shift):.2f} deviations {tone}")
+def _reasons(fits: Sequence[ModelFit], shares: Sequence[ClassShare]) -> list[str]:
+    """Only the figures that are past their limits."""
+    reasons, up_to = [], "up to " * (len(fits) > 1)
     if shares:
         grown = max(shares, key=lambda share: share.here - share.in_fit)
         change = f"from a share of {grown.in_fit:.0%} in the fit to {grown.here:.0%}"
-        signs.insert(0, f"class {grown.name} goes {change}")
-    return signs
+        reasons.append(f"class {grown.name} goes {change}")
+    if (outliers := max(fit.unfamiliar_share for fit in fits)) >= _UNLIKE_SHARE:
+        reasons.append(f"{up_to}{outliers:.0%} of pixels are outliers, where the fit had 1%")
+    if abs(shift := max((fit.brightness_shift or 0 for fit in fits), key=abs)) >= _SHIFTED:
+        tone = "brighter" if shift > 0 else "darker"
+        reasons.append(f"the same ground is {up_to}{abs(shift):.2f} standard deviations {tone}")
+    return reasons or ["most pixels lie at or past the edge of the values that the fit saw"]

@@ -128,6 +128,44 @@ def test_crops_other_ground_and_a_like_date_earn_no_warning(cli, model):
     assert [verdict(rsclust.load_model(model), each) for each in sound] == ["passed"] * len(sound)
 
 
+def test_a_slightly_brighter_date_is_doubted_only_if_places_change_class(cli):
+    ramp = np.linspace(1000, 2000, 200, dtype="float32") * np.ones((2, 200, 1), "float32")
+    for classes, doubted in ((2, False), (8, True)):
+        fitted = cli.map("kmeans", write("first.tif", ramp), "-k", classes)
+        later = cli.map("apply", fitted.model_path, write("later.tif", ramp + 80))
+        assert later.report["model_fit"]["brightness_shift"] > 0.25
+        assert ((later.codes == fitted.codes).mean() < 0.9) == doubted
+        assert ("Poor fit" in later.notes) == doubted
+    assert "0.28 standard deviations brighter" in later.notes and "outliers" not in later.notes
+
+
+def test_a_like_scene_of_many_bands_passes():
+    first, second = np.random.default_rng(0).normal(1000, 50, (2, 400, 16, 16)).astype("float32")
+    first[:, :8] += 500
+    second[:, :8] += 500
+    model = rsclust.fit(write("first.tif", first), rsclust.KMeans(classes=2))
+    assert verdict(model, write("second.tif", second, transform=FAR_AWAY)) == "passed"
+
+
+def test_a_cover_between_the_classes_is_doubted_though_it_has_no_outliers(cli):
+    pixels = scenery(np.where(TRUTH == WATER, WATER, FOREST))
+    pixels[:, 150:] = pixels[:, 150:] * 1.6
+    model = cli.map("kmeans", write("first.tif", pixels), "-k", 2).model_path
+    other = write("other.tif", pixels[:, 100:140] * 1.3, transform=FAR_AWAY)
+    mapped = cli.map("apply", model, other, "--allow-poor-fit")
+    assert mapped.report["model_fit"]["unfamiliar_share"] < 0.05
+    assert "past the edge of the values" in mapped.notes and "outliers" not in mapped.notes
+
+
+def test_tiles_that_move_in_opposite_ways_still_give_a_reason(cli):
+    truth = np.where(np.indices((60, 120))[1] < 60, FOREST, WATER)
+    fitted = cli.map("kmeans", write("first.tif", scenery(truth)), "-k", 2)
+    cut(scenery(truth[:, ::-1]), 60, 60)
+    assert (
+        "from a share of 0%" in cli.ok("apply", fitted.model_path, "tiles", "--out-dir", "m").stderr
+    )
+
+
 def test_a_trace_of_haze_on_a_uniform_scene_is_not_refused():
     lake = scenery(np.full((60, 60), WATER))
     assert verdict(rsclust.fit(lake, rsclust.KMeans(classes=3)), lake + 140) == "warned"
