@@ -54,8 +54,8 @@ def _is_series(source: Source) -> bool:
 def _require_dates(sources: Sequence[Source], days: Sequence[date | None]) -> None:
     if any(map(_is_series, sources)):
         raise OptionError(
-            "--overlap newest is for maps of one date each, and these are of a series; leave it "
-            "out, or give --overlap first."
+            "--overlap newest is for maps of one date each, and these inputs make a series; `apply` "
+            "a model of one date, or give --overlap first."
         )
     pairs = zip(sources, days, strict=True)
     if undated := [s.place for s, day in pairs if not (day or isinstance(s, Unreadable))]:

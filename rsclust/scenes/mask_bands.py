@@ -9,7 +9,14 @@ from pathlib import PurePath
 
 from rsclust.core.bands import choose_bands, list_names
 from rsclust.core.dates import name_words
-from rsclust.core.errors import BandError, InputError, Note, OptionError, UnsuitableError, warning
+from rsclust.core.errors import (
+    BandError,
+    IncompleteError,
+    InputError,
+    Note,
+    UnsuitableError,
+    warning,
+)
 from rsclust.formats.listing import Member
 from rsclust.readers.source import Asset, Item, Quality
 from rsclust.scenes.request import Request
@@ -42,7 +49,9 @@ def _require_masked(items: Sequence[Item], undated: Item, request: Request) -> N
                 f"{list_names(item.bands)}, or 'none'."
             )
     if not any(asset.default for asset in (*items[0].assets, *undated.assets)):
-        raise OptionError(f"--mask-band {wanted} leaves no band to classify; give the others too.")
+        raise IncompleteError(
+            f"--mask-band {wanted} leaves no band to classify; give the others too."
+        )
 
 
 def _masked(item: Item, request: Request, shared: Sequence[Quality] = ()) -> Item:

@@ -14,6 +14,7 @@ NIGHTLY = ("apply", "fitted.model.json", "in", "--out-dir", "current", "--resume
 ACTIONS = {
     "broken-file": "fetch again",
     "band-missing": "wait",
+    "incomplete-product": "wait",
     "missing-input": "check the drive",
     "no-date": "rename",
     "poor-fit": "look",
@@ -55,7 +56,7 @@ def test_a_year_of_arrivals_needs_no_message_to_be_read(cli):
         expected = None
         if event == "cut short":
             scene.write_bytes(scene.read_bytes()[:1500])
-            expected = 1, {"fetch again"}
+            expected = 1, {"fetch again", "wait"}  # Its mask waits for it.
         elif event == "before its mask":
             mask.unlink()
             expected = 1, {"wait"}
