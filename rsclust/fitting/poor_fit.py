@@ -43,8 +43,8 @@ _STEADY_SHARE, _STEADY_SHIFT = 0.9, 0.5
 _UNLIKE_MEDIAN, _GROSS_MEDIAN = 2.0, 4.0
 _UNLIKE_DARKER, _GROSS_DARKER, _GROSS_FAR = 0.5, 0.9, 3.0
 _ADVICE = (
-    "look for haze, snow, another season or another offset or scale, and `apply` with "
-    "--normalize-to the fitted scene, or fit a new model"
+    "look for haze, snow, another season or another offset or scale, and fit again with the old map "
+    "as --training, or `apply` with --normalize-to the fitted scene"
 )
 
 
