@@ -268,9 +268,13 @@ def tile_names(cube: Cube) -> list[list[str]]:
     claims = Counter("_".join(words).casefold() for words in names)
     for number, (words, own) in enumerate(zip(names, cube.tiles, strict=True), 1):
         if claims["_".join(words).casefold()] > 1:
-            corner = own[0].grid.transform[2::3] if own[0].grid.transform else [number]
-            words += (f"{value:.7g}" if abs(value) < 1000 else f"{value:.0f}" for value in corner)
+            words += corner_words(own[0].grid) or [str(number)]
     return names
+
+
+def corner_words(grid: Grid) -> list[str]:
+    corner = grid.transform[2::3] if grid.transform else ()
+    return [f"{value:.7g}" if abs(value) < 1000 else f"{value:.0f}" for value in corner]
 
 
 def shared_words(tiles: Sequence[Tile]) -> list[str]:

@@ -1,7 +1,7 @@
 """The pairs of a batch: each later scene, with the earlier ones that lie on its ground."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
 from pathlib import PurePath
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from msgspec.structs import replace
 
 from rsclust.core.bands import meaning_of
 from rsclust.core.dates import name_words
@@ -17,7 +18,14 @@ from rsclust.core.grid import Grid
 from rsclust.core.wording import some_of
 from rsclust.readers.source import InCube, Source, Unreadable
 from rsclust.readers.tiles import Tile, output_names
-from rsclust.scenes.cubes import ONE_TILE, days_of, gathered, shared_headers, shared_words
+from rsclust.scenes.cubes import (
+    ONE_TILE,
+    corner_words,
+    days_of,
+    gathered,
+    shared_headers,
+    shared_words,
+)
 from rsclust.scenes.grids import by_ground, corners_of
 from rsclust.scenes.pairs import PairSource
 
@@ -141,7 +149,7 @@ def _with_bands_joined(scenes: Sequence[_Scene]) -> list[_Scene]:
             meanings = {*map(meaning_of, words)} - {None}
             are_bands = any(s.is_band for s in own) and (day or len(meanings) > 1)
             found += [_joined(own, day)] if len(own) > 1 and are_bands else own
-    return found
+    return _told_apart(found)
 
 
 def _with_dates_joined(scenes: Sequence[_Scene], kept_apart: Collection[PurePath]) -> list[_Scene]:
@@ -151,7 +159,21 @@ def _with_dates_joined(scenes: Sequence[_Scene], kept_apart: Collection[PurePath
         if len({scene.day for scene in dated}) > 1:
             group = [_joined(dated, None), *(scene for scene in group if scene not in dated)]
         found += group
-    return found
+    return _told_apart(found)
+
+
+def _told_apart(scenes: list[_Scene]) -> list[_Scene]:
+    """Joined scenes whose files share the same words are also named by where they lie."""
+    claims = Counter(scene.tile.source.place for scene in scenes)
+    for number, scene in enumerate(scenes):
+        source, relative = scene.tile
+        if claims[source.place] > 1 and scene.grid and source.in_cube:
+            ending = "_".join(["", *corner_words(scene.grid)])
+            tile = Tile(
+                replace(source, place=source.place + ending), PurePath(f"{relative}{ending}")
+            )
+            scenes[number] = scene._replace(tile=tile)
+    return scenes
 
 
 def _timeless(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,14 @@ def test_one_earlier_mosaic_is_cut_to_the_later_tiles(cli):
     assert (
         read("maps/e.tif").shape == (1, 96, 60) and (tiles.mosaic()[0] == whole(cli)).mean() > 0.998
     )
+
+
+def test_a_footprint_that_drifts_a_little_draws_in_no_overlapping_neighbour(cli):
+    for folder, pixels, drift in (("before", BEFORE, 0), ("after", AFTER, 2)):
+        write(f"{folder}/w.tif", pixels[..., drift : 70 + drift], transform=cut_at(0, drift))
+        write(f"{folder}/e.tif", pixels[..., 50:], transform=cut_at(0, 50))
+    cli.ok(*BATCH)
+    assert tiles.records()["w.tif"]["transform"] == list(cut_at(0, 0))[:6]
 
 
 def test_class_maps_of_two_tilings_give_the_whole_maps_transitions(cli):
@@ -224,6 +233,16 @@ def test_each_later_date_of_a_batch_is_compared_with_its_tiles_baseline(cli):
     assert tiles.statuses("medians") == {"e.tif": "done", "w.tif": "done"}
 
 
+def test_series_whose_names_tell_nothing_of_their_tiles_are_kept_apart(cli):
+    for folder, year in (("before", 2023), ("after", 2024)):
+        for month, left in product((5, 6), (0, 60)):
+            pixels = seen(year + month, changed=folder == "after")[..., left : left + 60]
+            name = f"{folder}/scene_{year}-0{month}-01_{100 * month + left}.tif"
+            write(name, pixels, transform=cut_at(0, left), names=NAMES)
+    cli.ok(*BATCH, "--period", "all")
+    assert len(tiles.records()) == 2 and ((tiles.mosaic()[0] == 2) == CHANGED).mean() > 0.98
+
+
 def test_a_baseline_that_holds_the_later_date_is_warned_of(cli):
     for seed, day in enumerate(DAYS):
         write(f"before/{day}.tif", seen(seed))
@@ -248,8 +267,8 @@ def test_products_make_a_baseline_without_their_clouds(cli, batch):
     )
     for folder, own in (("before", earlier), ("after", [products.landsat(bands)])):
         os.mkdir(folder)
-        for product in own:
-            shutil.move(product, folder)
+        for path in own:
+            shutil.move(path, folder)
     if batch:
         cli.ok(*BATCH)
     codes = (
