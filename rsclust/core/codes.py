@@ -140,7 +140,6 @@ NOTES = {
         "noisy-index": "An index varies so widely between the dates that weak change is lost.",
         "one-date-only": "Ground that has a class on only one date is nodata.",
         "scenes-unlike": "Two scenes hardly resemble each other, perhaps for cloud or misalignment.",
-        "threshold": "It gives the threshold that was found.",
         "unclear-label": "A label does not say whether the ground changed.",
         "water-by-contrast": "The radar is not calibrated, so dark land can pass for water.",
     },

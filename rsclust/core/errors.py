@@ -60,7 +60,7 @@ class Note(str):
         return Message("warning", self.code, str(self))
 
 
-def warning(text: str, code: str = UNCODED) -> Note:
+def warning(text: str, code: str) -> Note:
     return Note(text, code, Level.WARNING)
 
 
@@ -260,7 +260,7 @@ class UnexpectedError(RsclustError, code="unexpected"):
 
 
 class InterruptError(RsclustError, code="interrupted"):
-    """Ctrl-C or SIGTERM stopped the run."""
+    """Ctrl-C stopped the run, or SIGTERM, for which the status is 143."""
 
     exit_status = 130
 

@@ -12,7 +12,7 @@ import numpy as np
 from rsclust.accuracy.separability import least_separable
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, physical_values, trim
-from rsclust.core.errors import Note, ResumeError, is_warning, reminder, warning
+from rsclust.core.errors import Level, Note, ResumeError, is_warning, reminder, warning
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
@@ -149,8 +149,8 @@ class Classify(Operation):
             _require_same_confidence(kept, self.job[Abstaining].min_confidence, path)
             if self.job[Suggesting].suggest:
                 said = "--resume keeps the model, so no new places are suggested; --overwrite fits"
-                level = Note if records.path(SUGGESTED).exists() else warning
-                self.notes.append(level(f"{said} again.", "few-suggestions"))
+                level = Level.NOTE if records.path(SUGGESTED).exists() else Level.WARNING
+                self.notes.append(Note(f"{said} again.", "few-suggestions", level))
         elif model_id(self.model) != identity:
             raise ResumeError(
                 f"{path.parent} was made by another model; choose another folder, or --overwrite it."

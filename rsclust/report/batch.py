@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rsclust.core.errors import UNCODED, Level, Message, Note, as_note, is_warning
+from rsclust.core.errors import UNCODED, Message, Note, as_note, is_warning
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import Compared
@@ -89,7 +89,7 @@ class TileRecord(Sizes, kw_only=True):
 
     @property
     def failure(self) -> Note:
-        return Note(self.error or "", self.error_code or UNCODED, Level.ERROR)
+        return as_note(Message("error", self.error_code or UNCODED, self.error or ""))
 
     @property
     def fits_poorly(self) -> bool:

@@ -71,7 +71,8 @@ def _said_once(notes: Sequence[Note], plan: Plan) -> list[Note]:
     names, alike = {item.name for item in plan.items}, defaultdict(list)
     for note in dict.fromkeys(notes):
         name, _, rest = note.partition(" ")
-        alike[without_dates(rest) if name.removesuffix(":") in names else note].append(note)
+        words = without_dates(rest) if name.removesuffix(":") in names else note
+        alike[note.code, words].append(note)
     said: list[Note] = []
     for first, *others in alike.values():
         more = f"{first} The same holds for {len(others):,} more."

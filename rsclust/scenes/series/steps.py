@@ -148,10 +148,9 @@ def _periods(name: str, days: Sequence[date], timeline: Timeline, notes: list[No
     )
     notes.append(Note(said, "period-medians"))
     if empty := [position for position, group in enumerate(groups) if not group]:
-        kind = warning if fitted.intersection(empty) else Note
         listed = some_of([names[position] for position in empty])
         said = f"Periods without a date were filled from those around: {listed}{moved}."
-        notes.append(kind(said, "gaps-filled"))
+        notes.append((warning if fitted.intersection(empty) else Note)(said, "gaps-filled"))
     notes += _outside_notes(days, groups, by_shift.values(), len(fitted))
     middles = [(a.toordinal() + b.toordinal()) / 2 for a, b in pairwise(timeline.bounds)]
     return Schedule(middles, groups, list(range(len(groups))))
