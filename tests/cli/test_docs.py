@@ -75,8 +75,9 @@ def test_the_readme_quotes_the_matrix_that_its_example_prints(shell):
 
 
 def test_the_demo_writes_the_page_that_the_readme_names(shell):
-    shell(re.search(r"^demo:.*\n\t\$\(VENV\)/bin/(.*)", text_of(ROOT / "Makefile"), re.M)[1])
-    assert Path(re.search(r"make demo .* open (\S+)", text_of(ROOT / "README.md"))[1]).is_file()
+    _, (command,) = runpy.run_path(str(ROOT / "tasks.py"))["TASKS"]["demo"]
+    shell(command)
+    assert Path(re.search(r"tasks.py demo .* open (\S+)", text_of(ROOT / "README.md"))[1]).is_file()
 
 
 def anchors(page):
