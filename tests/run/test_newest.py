@@ -120,6 +120,8 @@ def test_without_the_option_the_note_says_which_is_on_top(cli, season):
 
 @pytest.mark.parametrize("reference", ["", "--reference truth.tif"])
 def test_a_folder_keeps_its_order_until_told_otherwise_and_no_map_is_redone(cli, season, reference):
+    Path("in", gone := "x_2024-06-01.tif").unlink()  # Two maps have the same neighbour either way.
+    del season.scenes[gone]
     write("truth.tif", season.expected()[0].astype("uint8"), nodata=0)
     first = cli.ok(*BATCH, *reference.split(), "--json").json
     before, oldest = stamps(), mosaic()
