@@ -11,6 +11,7 @@ from rsclust.core.parts import Part
 from rsclust.features.step import Corner
 from rsclust.kernels.box import tapered_mean
 from rsclust.kernels.linear import variate_lengths
+from rsclust.kernels.powers import add_logarithms
 
 
 class Magnitude(Part, frozen=True):
@@ -62,7 +63,7 @@ class LogRatio(Magnitude, frozen=True):
     level: float = 0.0
 
     def of_pixels(self, block: Block, bands: Sequence[Band]) -> np.ndarray:
-        before, after = _date_sums(block, bands, self.pedestals)
+        before, after = _log_sums(block, bands, self.pedestals)
         ratio = after - before
         ratio *= np.float32(self.decade / np.log(10) / (len(bands) // 2))
         ratio -= np.float32(self.level)
@@ -72,7 +73,7 @@ class LogRatio(Magnitude, frozen=True):
 class Brightness(Magnitude, frozen=True):
     """Each date's mean over its channels, smoothed over the `window` and then any `wider` one.
 
-    It is in dB as in `LogRatio`. Without `pedestals` it is in the grey levels of a picture.
+    It is in dB as in `LogRatio`. Without `pedestals` it is in the grey levels of a one-band picture.
     """
 
     pedestals: np.ndarray | None
@@ -92,8 +93,12 @@ class Brightness(Magnitude, frozen=True):
         return self.windows[-1] // 2
 
     def measure(self, block: Block, bands: Sequence[Band], corner: Corner = (0, 0)) -> Block:
-        dates, valid = _date_sums(block, bands, self.pedestals), block.valid
-        unit = 1 if self.pedestals is None else self.decade / np.log(10)
+        if self.pedestals is None:
+            dates = physical_values(block, bands)
+        else:
+            dates = _log_sums(block, bands, self.pedestals)
+            dates *= np.float32(self.decade / np.log(10) / (len(bands) // 2))
+        valid = block.valid
         planes = np.stack(
             [
                 trim(tapered_mean(date, valid, side), self.halo - side // 2)
@@ -101,19 +106,13 @@ class Brightness(Magnitude, frozen=True):
                 for date in dates
             ]
         )
-        planes *= np.float32(unit / (len(bands) // 2))
         return Block(planes, trim(block.status, self.halo))
 
 
-def _date_sums(block: Block, bands: Sequence[Band], pedestals: np.ndarray | None) -> np.ndarray:
-    """Each date's sum over its channels, (2, rows, columns): of logarithms, given `pedestals`."""
-    planes = physical_values(block, bands)
-    if pedestals is not None:
-        np.maximum(planes, 0, out=planes)
-        planes += pedestals.astype(np.float32)[:, None, None]
-        np.log(planes, out=planes)
-    channels = len(planes) // 2
-    dates = planes[::channels]
-    for channel in range(1, channels):
-        dates += planes[channel::channels]
-    return dates
+def _log_sums(block: Block, bands: Sequence[Band], pedestals: np.ndarray) -> np.ndarray:
+    """Each date's sum of logarithms over its channels, (2, rows, columns)."""
+    units = np.column_stack([[(band.scale, band.offset) for band in bands], pedestals]).astype("f4")
+    stored, sums = np.ascontiguousarray(block.pixels), np.zeros((2, *block.status.shape), "f4")
+    for date in zip(np.split(stored, 2), np.split(units, 2), sums, strict=True):
+        add_logarithms(*date)
+    return sums

@@ -52,7 +52,9 @@ class InPower(View):
         if (band.scale, band.offset) != (1, 0):
             plane[:] = plane * band.scale + band.offset
         silent = plane <= (-_WIDEST_DB if scale == "dB" else 0)
-        np.minimum(plane, _HIGHEST.get(str(scale), _WIDEST_DB), out=plane)
+        highest = _HIGHEST.get(str(scale), _WIDEST_DB)
+        if not plane.max(initial=0) <= highest:  # Looking is far quicker than capping.
+            np.minimum(plane, highest, out=plane)
         if scale == "dB":
             plane *= np.float32(np.log(10) / 10)
             np.exp(plane, out=plane)

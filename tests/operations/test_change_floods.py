@@ -8,6 +8,7 @@ from support.floods import pooled_ious
 from support.rasters import read, tiled, write
 
 import rsclust
+from rsclust.kernels.powers import add_logarithms
 
 SIDE = 200
 DRY, FLOODED, LASTING = 1, 2, 3
@@ -183,3 +184,12 @@ def test_two_real_dates_without_a_flood(cli, real_data):
         channels = [read(next(folder.glob(f"*_{day}T*_{own}.tif")))[0] for own in ("VV", "VH")]
         write(name, np.array(channels), names=["VV_power", "VH_power"])
     assert (cli.map("change", "a.tif", "b.tif", *FLOOD).codes == FLOODED).mean() < 0.005
+
+
+def test_the_kernels_logarithm_is_numpys():
+    powers = 10 ** np.random.default_rng(0).uniform(-20, 15, (2, 50, 77)).astype("f4")
+    powers[0, 0, :3] = np.nan, -1, 0
+    sums = np.zeros(powers.shape[1:], "f4")
+    add_logarithms(powers, np.array([[2, 0, 1e-30]] * 2, "f4"), sums)
+    expected = np.log(2 * np.fmax(powers, 0).astype(float) + 1e-30).sum(axis=0)
+    np.testing.assert_allclose(sums, expected, atol=3e-5)

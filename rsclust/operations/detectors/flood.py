@@ -76,8 +76,8 @@ class Flood(Detector, frozen=True):
 
     def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
         (before, after), rule = self.brightness.measure(block, bands).pixels, self.rule
-        before *= np.float32(rule.gain)
-        before += np.float32(rule.offset)
+        if (rule.gain, rule.offset) != (1, 0):
+            before = before * np.float32(rule.gain) + np.float32(rule.offset)
         level, difference = -np.inf if rule.level is None else rule.level, after - before
         is_water, was_water = after < level, before < level
         flooded = is_water & (difference < -(rule.drop or np.inf))
