@@ -52,9 +52,13 @@ class Survey:
 
     def values(self) -> np.ndarray:
         """A sample of physical values (bands before and then after, pixels)."""
-        values = self.sample(values_of(self.bands)).measured
+        return self.measured(values_of(self.bands))
+
+    def measured(self, measure: Measure) -> np.ndarray:
+        """The planes of a `sample`, which must be large enough to fit on."""
+        values = self.sample(measure).measured
         if (count := values.shape[1]) < max(
-            FEWEST_SHARED_PIXELS, _PIXELS_A_BAND * len(values) // 2
+            FEWEST_SHARED_PIXELS, _PIXELS_A_BAND * len(self.bands) // 2
         ):
             raise FewPixelsError(
                 f"The {count:,} clear pixels of {self.name} are too few to tell change from noise; "

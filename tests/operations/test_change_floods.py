@@ -172,6 +172,11 @@ def test_options_that_would_do_nothing_are_refused(cli):
     refused("calibrated", *FLOOD, saying="--radar db")
 
 
+def test_a_scrap_of_backscatter_is_refused():
+    with pytest.raises(rsclust.InputError, match="too few"):
+        mapped(*decibels(ground(0))[:, :8, :8], "db")
+
+
 def test_real_floods(real_data):
     found = pooled_ious(real_data / "floods")
     assert found["All"] >= 0.46

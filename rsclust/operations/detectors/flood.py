@@ -14,7 +14,7 @@ from rsclust.core.legend import Legend, MapClass
 from rsclust.fitting.survey import Survey
 from rsclust.model.change import Brightness
 from rsclust.operations.detectors.base import UNCHANGED, Detected, Detector, Fit, is_picture
-from rsclust.operations.detectors.log_ratio import radar_scale
+from rsclust.operations.detectors.log_ratio import is_calibrated, radar_scale
 from rsclust.settings.maps import Change
 from rsclust.settings.reading import Reading
 
@@ -42,18 +42,17 @@ class Flood(Detector, frozen=True):
     @classmethod
     def fit(cls, survey: Survey, settings: Change, reading: Reading) -> Fit:
         assert settings.window
-        scale = radar_scale(survey, reading, "--method flood")
+        pedestals, decade = radar_scale(survey, reading, "--method flood")
         with survey.example() as pair:
             in_greys = is_picture(pair.before) and is_picture(pair.after) and reading.radar != "db"
-        pedestals = None if in_greys else scale.pedestals
-        brightness = Brightness(settings.window, pedestals, scale.decade)
-        calibrated = scale.is_calibrated and not settings.uncalibrated
+        brightness = Brightness(settings.window, None if in_greys else pedestals, decade)
+        # What the wider window smooths away is speckle.
+        near, wide = np.split(
+            survey.measured(replace(brightness, wider=2 * settings.window + 5)), 2
+        )
+        calibrated = is_calibrated(survey, settings, near)
         if not calibrated:
             settings.refuse(f"is for calibrated backscatter, unlike {survey.name}", "water_below")
-        # What the wider window smooths away is speckle.
-        twice = replace(brightness, wider=2 * settings.window + 5)
-        near, wide = np.split(survey.sample(twice).measured, 2)
-        if not calibrated:
             rule = fit_uncalibrated(near, wide, not in_greys)
             notes = [_uncalibrated_note(survey, rule)]
         elif level := settings.water_below:

@@ -1,10 +1,9 @@
 """Change in radar images, by the ratio of their backscatter."""
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from rsclust.algorithms.change import half_of_change, noise_floor, unchanged_level
 from rsclust.core.bands import Band
@@ -13,7 +12,7 @@ from rsclust.core.errors import Note, UnsuitableError, warning
 from rsclust.core.legend import Legend, MapClass
 from rsclust.fitting.survey import Survey
 from rsclust.kernels.box import tapered_mean
-from rsclust.model.change import LogRatio
+from rsclust.model.change import Brightness, LogRatio
 from rsclust.operations.detectors.base import UNCHANGED, Detected, Detector, Fit
 from rsclust.scenes.fill.survey import survey as glance_at
 from rsclust.scenes.pairs import Pair, is_radar
@@ -26,7 +25,7 @@ _LEAST_SPECKLE, _SPECKLE_WINDOW = 0.07, 9
 _LEAST_DECIBELS = 0.25
 _WIDEST_CALIBRATION_DB, _WIDEST_SHIFT_DB, _MOST_NOISE_DB = 2, 3.5, 3
 # The median of sigma0 or gamma0, from calm water to a city. Digital numbers are far higher.
-_CALIBRATED_POWER = 1e-4, 2
+_CALIBRATED_DB = -40, 3
 
 
 class RadarRatio(Detector, frozen=True):
@@ -45,11 +44,11 @@ class RadarRatio(Detector, frozen=True):
         window = settings.window
         assert window
         scale = radar_scale(survey, reading, "The log-ratio")
-        magnitude = LogRatio(window, scale.pedestals, scale.decade)
-        ratios = survey.sample(magnitude).measured[0]
+        dates = survey.measured(Brightness(window, *scale))
+        ratios = dates[1] - dates[0]
         peak = unchanged_level(ratios)
         found = noise_floor(np.abs(ratios - peak), 1, _LEAST_DECIBELS)
-        level = 0.0 if scale.is_calibrated and not settings.uncalibrated else peak
+        level = 0.0 if is_calibrated(survey, settings, dates) else peak
         # Rain or the orbit shifts a whole scene a little, which is left in but is no change.
         shift = abs(peak - level)
         floor = found.value + shift if shift < _WIDEST_SHIFT_DB else min(found.value, shift / 2)
@@ -81,7 +80,7 @@ class RadarRatio(Detector, frozen=True):
         if not (reading.radar or is_radar(survey.bands[0])):
             said = "The decibels are for power; --radar amplitude doubles them."
             notes.append(Note(said, "radar-scale"))
-        return Fit(cls(replace(magnitude, level=level), threshold), figures, notes)
+        return Fit(cls(LogRatio(window, *scale, level), threshold), figures, notes)
 
     @property
     def halo(self) -> int:
@@ -93,16 +92,10 @@ class RadarRatio(Detector, frozen=True):
         return Detected(codes, ratio)
 
 
-class RadarScale(NamedTuple):
-    """How values become decibels, as in `LogRatio`, and whether those are true backscatter."""
-
-    pedestals: np.ndarray
-    decade: float
-    is_calibrated: bool
-
-
-def radar_scale(survey: Survey, reading: Reading, method: str) -> RadarScale:
-    """Bands that are not `known` as power already may be amplitudes."""
+def radar_scale(survey: Survey, reading: Reading, method: str) -> tuple[np.ndarray, float]:
+    """The pedestals and the decade of `LogRatio`. Bands not `known` as power may be amplitudes."""
+    if survey.bands[0].radar:
+        return pedestals(survey.bands, survey.steps, np.empty(0)), 10
     known = is_radar(survey.bands[0])
     if not (reading.radar or known) and any(band.meaning for band in survey.bands):
         raise UnsuitableError(f"{method} is for radar, unlike {survey.name}; use --method irmad.")
@@ -112,12 +105,16 @@ def radar_scale(survey: Survey, reading: Reading, method: str) -> RadarScale:
             f"{method} needs positive values, unlike those of {survey.name}; add --radar db "
             "if they are decibels, or use --method irmad."
         )
-    medians, (lowest, highest) = np.median(values, axis=1), _CALIBRATED_POWER
-    return RadarScale(
-        pedestals(survey.bands, survey.steps, values),
-        20 if reading.radar == "amplitude" and not known else 10,
-        bool(survey.bands[0].radar and lowest < medians.min() and medians.max() < highest),
-    )
+    decade = 20 if reading.radar == "amplitude" and not known else 10
+    return pedestals(survey.bands, survey.steps, values), decade
+
+
+def is_calibrated(survey: Survey, settings: Change, decibels: np.ndarray) -> bool:
+    """Whether a sample of both dates, (2, pixels), is of true backscatter."""
+    if settings.uncalibrated or not survey.bands[0].radar:
+        return False
+    lowest, highest = _CALIBRATED_DB
+    return all(lowest < median < highest for median in np.median(decibels, axis=1))
 
 
 def has_speckle(pair: Pair) -> bool:
@@ -139,6 +136,6 @@ def has_speckle(pair: Pair) -> bool:
 def pedestals(bands: Sequence[Band], steps: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Backscatter is read with a floor. Other bands get one count, or 1% of their usual value."""
     if bands[0].radar:
-        return np.full(len(values), 1e-30)
+        return np.full(len(bands), 1e-30)
     usual = [np.median(own[own > 0]) if own.max() > 0 else 1 for own in values]
     return np.maximum(steps, 0.01 * np.array(usual))
