@@ -104,6 +104,14 @@ def test_a_calmer_lake_a_harvest_and_a_brighter_field_are_no_flood(kind):
         assert (mapped(*stored(np.array(dates), kind)) == FLOODED).mean() < 0.02
 
 
+@pytest.mark.parametrize(("share", "step"), [(0.3, -2), (0.1, 9), (0.3, 9)])
+def test_uncalibrated_land_of_which_a_part_changes_a_little_or_brightens_is_dry(share, step):
+    dates = np.random.default_rng(0).normal(-9, 1, (2, SIDE, SIDE))
+    dates[1] += step * (ground(share) == FLOODED)
+    codes = mapped(*stored(dates, "numbers"))
+    assert (codes == DRY).all() and any("none was found" in note for note in codes.notes)
+
+
 def test_identical_and_even_pictures_have_no_flood():
     picture = stored(decibels(ground(0.2)), "stretched")[1]
     assert not (mapped(picture, picture, None) == FLOODED).any()
