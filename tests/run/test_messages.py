@@ -191,11 +191,11 @@ def test_notes_that_a_release_stored_are_uncoded_and_stay_apart(cli):
     old = json.loads(Path("kmeans/report.json").read_bytes())
     for tile in old["tiles"]:
         tile["notes"], tile["warnings"] = ["It is odd.", "It is wrong."], ["It is wrong."]
-    old["tiles"][0]["notes"].insert(0, "It is the first.")
+    old["tiles"][1]["notes"][0] = "It is unusual."
     Path("kmeans/report.json").write_text(json.dumps(old))
     messages = cli.ok(*released_020.batch("kmeans"), "--resume", "--json").json["messages"]
     uncoded = {m["text"].split(" (")[0]: m["level"] for m in messages if m["code"] == "uncoded"}
-    assert uncoded == {"It is the first.": "note", "It is odd.": "note", "It is wrong.": "warning"}
+    assert uncoded == {"It is unusual.": "note", "It is odd.": "note", "It is wrong.": "warning"}
 
 
 def test_codes_come_back_from_a_cluster(cli, cluster):
