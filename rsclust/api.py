@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from rsclust.core.errors import OptionError, RsclustWarning, is_warning
 from rsclust.core.objects import is_array, is_xarray, renderers
+from rsclust.core.paths import with_home
 from rsclust.operations import COMMANDS, Command
 from rsclust.settings.fields import Settings
 from rsclust.settings.fitting import Labels, Reference
@@ -140,13 +141,13 @@ def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
     """Write a model file, which `load_model` and `rsclust apply` read."""
     from rsclust.model.file import save_model
 
-    save_model(model, os.path.expanduser(path), overwrite)
+    save_model(model, with_home(path), overwrite)
 
 
 def load_model(path: FilePath) -> Model:
     from rsclust.model.file import load_model
 
-    return load_model(os.path.expanduser(path))
+    return load_model(with_home(path))
 
 
 def classify(

@@ -55,7 +55,7 @@ def process():
             command_line(words, file_size),
             env={name: str(value) for name, value in variables.items() if value is not None},
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=150,
         )
         return Result(done.returncode, done.stdout, done.stderr)

@@ -1,7 +1,6 @@
 """The shape that every command shares: options from settings, sectioned help, one way to print."""
 
 import logging
-import shlex
 import sys
 from functools import cached_property
 from typing import Any
@@ -12,6 +11,7 @@ from click.core import ParameterSource
 from rsclust import api
 from rsclust.cli.options import SettingOption, options_of, read_config
 from rsclust.core.errors import is_warning
+from rsclust.core.system import shell_line
 from rsclust.core.wording import without_secrets
 from rsclust.operations import COMMANDS, Command, Sections
 from rsclust.settings.fields import Settings
@@ -63,7 +63,7 @@ class Call(logging.Handler):
                 elif value is not False:
                     for item in value if isinstance(value, tuple) else [value]:
                         words += [parameter.opts[0], str(item)]
-        return shlex.join(map(without_secrets, words))
+        return shell_line(map(without_secrets, words))
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self["progress"]:

@@ -21,6 +21,7 @@ from rsclust.cli.reply import Reply
 from rsclust.core.errors import InterruptError, OptionError, UnexpectedError, as_failure
 from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
+from rsclust.core.system import STOP_SIGNALS, WINDOWS
 from rsclust.core.version import __version__
 from rsclust.operations import COMMANDS, JOBS
 
@@ -69,7 +70,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def carry_out(reply: Reply, arguments: Sequence[str] | None = None) -> int:
     """Any failure is left in the reply, since a signal may yet turn out to be its cause."""
     try:
-        return rsclust.main(arguments, "rsclust", standalone_mode=False, obj=reply) or 0
+        # On Windows click would expand every word, even the name of a file such as `scene[1].tif`.
+        status = rsclust.main(
+            arguments, "rsclust", standalone_mode=False, windows_expand_args=False, obj=reply
+        )
+        return status or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -86,11 +91,15 @@ def carry_out(reply: Reply, arguments: Sequence[str] | None = None) -> int:
 
 
 def _set_up_streams() -> None:
+    # Windows gives files and pipes a code page, which lacks the letters of most languages.
+    encoding = "utf-8" if WINDOWS and not os.environ.get("PYTHONIOENCODING") else None
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(encoding=encoding, errors="replace")
     if sys.stderr is not None:
         # libtiff prints a line for every failed write; the run reports the failure once itself.
-        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        sys.stderr = os.fdopen(
+            os.dup(2), "w", 1, encoding or sys.stderr.encoding, "backslashreplace"
+        )
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
@@ -107,7 +116,7 @@ def main() -> None:
             if stop.number:  # Whatever failed after a stop failed because of it.
                 reply.failure = InterruptError(_INTERRUPTED)
             reply.send_failure()
-            if stop.number == signal.SIGINT:
+            if stop.number and stop.number != signal.SIGTERM:
                 click.echo(f"\nError: {_INTERRUPTED}", err=True)
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
@@ -154,7 +163,7 @@ def _is_fragile(frame: FrameType) -> bool:
 
 
 class Stop:
-    """Ctrl-C and SIGTERM as one exception that unwinds the run, which removes its staged files.
+    """Ctrl-C, Ctrl-Break and SIGTERM as one exception that unwinds the run and its staged files.
 
     The first signal decides the exit status. Later ones do not disturb the unwinding.
     """
@@ -166,7 +175,7 @@ class Stop:
     def run(self, work: Callable[[], int]) -> int:
         """The status of `work`, or that of the signal that stopped it."""
         try:
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOP_SIGNALS:
                 if signal.getsignal(number) is not signal.SIG_IGN:
                     signal.signal(number, self._handle)
             status = work()

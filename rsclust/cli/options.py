@@ -10,6 +10,7 @@ import msgspec
 
 from rsclust.core.errors import ConfigError, OptionError
 from rsclust.core.limits import MAX_METADATA_BYTES
+from rsclust.core.paths import with_home
 from rsclust.core.text_files import read_text
 from rsclust.core.wording import without_secrets
 from rsclust.settings.fields import Names, Option, Settings, fields_of
@@ -109,6 +110,7 @@ def read_config(
         return path
     import tomllib
 
+    path = with_home(path)
     try:
         tables = tomllib.loads(read_text(path, MAX_METADATA_BYTES))
     except (ValueError, RecursionError) as error:

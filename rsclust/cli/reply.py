@@ -1,12 +1,15 @@
 """The one JSON document that `--json` promises, however the run ends."""
 
 import json
+import re
+import sys
 from collections.abc import Sequence
 from itertools import takewhile
 
 import click
 
 from rsclust.core.errors import RsclustError
+from rsclust.core.system import WINDOWS
 
 
 class Reply:
@@ -18,6 +21,9 @@ class Reply:
 
     def send(self, document: str) -> None:
         self.is_due = False
+        # Escapes are valid UTF-8, and also survive PowerShell, which reads a pipe by its code page.
+        if WINDOWS or str(getattr(sys.stdout, "encoding", "")).lower() != "utf-8":
+            document = re.sub(r"[^\0-\x7f]+", lambda text: json.dumps(text[0])[1:-1], document)
         click.echo(document, nl=False)
 
     def send_failure(self) -> None:

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from rsclust.core.system import LONGEST_WINDOWS_PATH, WINDOWS
 from rsclust.core.wording import without_secrets
 
 UNCODED = "uncoded"
@@ -260,7 +261,7 @@ class UnexpectedError(RsclustError, code="unexpected"):
 
 
 class InterruptError(RsclustError, code="interrupted"):
-    """Ctrl-C stopped the run, or SIGTERM, for which the status is 143."""
+    """Ctrl-C stopped the run, or SIGTERM (status 143), or Ctrl-Break (149)."""
 
     exit_status = 130
 
@@ -285,6 +286,9 @@ def read_failure(path: str | os.PathLike[str], message: str) -> InputError:
 
 
 def write_failure(path: object, error: OSError) -> WriteError:
+    length = len(os.path.abspath(str(path)))
+    if WINDOWS and length > LONGEST_WINDOWS_PATH and isinstance(error, FileNotFoundError):
+        return WriteError(f"{path} is too long a path for Windows; choose a shorter one.")
     return WriteError(
         f"{path} could not be written ({error.strerror or error}); check the folder's free space "
         "and permissions, and that no program holds the file open."

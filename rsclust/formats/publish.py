@@ -6,7 +6,9 @@ import itertools
 import os
 import shutil
 import signal
+import socket
 import threading
+import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,9 +23,12 @@ from rsclust.core.errors import (
     Note,
     OptionError,
     ProtectedError,
+    WriteError,
     warning,
     write_failure,
 )
+from rsclust.core.paths import file_identity
+from rsclust.core.system import STOP_SIGNALS, WINDOWS, with_room_below
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import (
     ChecksumList,
@@ -39,6 +44,10 @@ Content = bytes | str | Iterator[str] | Callable[[Path, Path], None]
 """A file: whole, in pieces, or as a function that is given where to write it, and its target."""
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_PAUSES = (0.01, 0.05, 0.2, 0.5)
+_STAGING_FOLDERS = f".{'[0-9a-f]' * 12}.partial"
+# A run that clears a killed one's folder holds its lock for a moment.
+_LOCK_SECONDS = 1
 _EDITED = "Outputs that had been edited"
 _UNRECORDED = "Outputs that have no checksum, and so may have been edited,"
 _UNREPLACED = "Earlier rasters that this run could not make again"
@@ -184,22 +193,32 @@ def _replace_all(
         with _signals_deferred(), ExitStack() as undo:
             undo.callback(_undo, made)
             for target, place in reversed(places.items()):
-                os.rename(target, place)
+                _patiently(os.rename, target, place)
                 made.append((target, place))
             for target, staged in ready.items():
-                os.replace(staged, target)
+                _patiently(os.replace, staged, target)
                 made.append((staged, target))
             undo.pop_all()
-        for target in (path for path in leaving if not leaving[path]):
-            places[target].unlink()
     except OSError as error:
         raise write_failure(target, error) from None
+    for target in (path for path in leaving if not leaving[path]):
+        with suppress(OSError):  # Anything left goes with the staging folder.
+            places[target].unlink()
+
+
+def _patiently(move: Callable[[Path, Path], None], origin: Path, target: Path) -> None:
+    """On Windows, virus scanners and indexers hold a new file for a moment."""
+    for pause in _PAUSES if WINDOWS else ():
+        with suppress(PermissionError):
+            return move(origin, target)
+        time.sleep(pause)
+    return move(origin, target)
 
 
 def _undo(made: list[tuple[Path, Path]]) -> None:
     for origin, now in reversed(made):
         with suppress(OSError):
-            os.rename(now, origin)
+            _patiently(os.rename, now, origin)
 
 
 @contextmanager
@@ -226,6 +245,7 @@ def publishing(
             staging[partial.parent] = claims.enter_context(staging_folder(partial, target))
         ownership = Ownership(lambda path: overwrite)
         _refuse_existing(files, targets, [*named, *needed], ownership)
+        _refuse_held(named)
         folders = [staging[target.parent.resolve()] for target in targets]
         publication = Publication(ownership, [], folders[-1] if folders else Path())
         for target, folder in zip(targets, folders, strict=True):
@@ -253,6 +273,15 @@ def _refuse_existing(
             raise ExistsError(f"{path} already exists; add --overwrite to replace it.")
 
 
+def _refuse_held(targets: Iterable[Path]) -> None:
+    """Windows renames no file that a GIS has open, which is better learnt before the work."""
+    for target in filter(os.path.isfile, targets if WINDOWS else ()):
+        try:
+            _patiently(os.rename, target, target)
+        except PermissionError as error:
+            raise write_failure(target, error) from None
+
+
 def _partial(target: Path) -> Path:
     """`a.tif` and `a.tiff` would write the same model and reports, so they share a lock."""
     name = os.path.normcase(target.stem if ".tif" in target.suffix.lower() else target.name)
@@ -264,26 +293,37 @@ def _partial(target: Path) -> Path:
 def check_clashes(targets: Sequence[Path], inputs: Iterable[str]) -> None:
     """Refuse targets that are each other, or an input."""
     claims = Counter(map(os.path.realpath, targets))
-    existing = {_identity(target): target for target in targets if os.path.exists(target)}
+    existing = {file_identity(target): target for target in targets if os.path.exists(target)}
     if twice := [target for target in targets if claims[os.path.realpath(target)] > 1]:
         raise OptionError(f"{twice[-1]} is named for two outputs; give each its own path.")
     for path in inputs if existing else ():
-        if os.path.exists(path) and (clash := existing.get(_identity(path))):
+        if os.path.exists(path) and (clash := existing.get(file_identity(path))):
             raise ProtectedError(f"{clash} is an input of this run; choose another output path.")
-
-
-def _identity(path: str | Path) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
 
 
 @contextmanager
 def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
-    """An empty folder that only this run may use. What a killed run left in it is cleared."""
+    """An empty folder that only this run may use. What killed runs left in or beside it is cleared."""
+    with _claimed(folder, claimed, _LOCK_SECONDS) as files:
+        for other in folder.parent.glob(_STAGING_FOLDERS):
+            # A shared drive may not show the locks of other machines, so their folders stay.
+            with suppress(OSError, LockedError, WriteError), ExitStack() as clearing:
+                if other != folder and (other / "host").read_bytes() == _host():
+                    clearing.enter_context(_claimed(other, other, 0))
+        yield files
+
+
+def _host() -> bytes:
+    return os.fsencode(socket.gethostname())
+
+
+@contextmanager
+def _claimed(folder: Path, claimed: Path, seconds: float) -> Iterator[Path]:
+    folder = with_room_below(folder)
     new_folders = [parent for parent in folder.parents if not os.path.lexists(parent)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = _locked(folder)
+        lock = _locked(folder, seconds)
     except Timeout:
         raise LockedError(f"Another run is writing {claimed}; wait for it to end.") from None
     except OSError as error:
@@ -305,16 +345,18 @@ def staging_folder(folder: Path, claimed: Path) -> Iterator[Path]:
                 emptied.rmdir()
 
 
-def _locked(folder: Path) -> BaseFileLock:
+def _locked(folder: Path, seconds: float) -> BaseFileLock:
     """Where the file system has no locks, a file that names this process stands in."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            (lock := FileLock(folder / "lock", timeout=0)).acquire()
+            (lock := FileLock(folder / "lock", timeout=seconds)).acquire()
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise
         (soft := SoftFileLock(folder / "owner", timeout=1)).acquire()
         return soft
+    with suppress(OSError):
+        (folder / "host").write_bytes(_host())
     return lock
 
 
@@ -327,7 +369,7 @@ def _signals_deferred() -> Iterator[None]:
     received: list[int] = []
     handlers = {
         number: signal.signal(number, lambda number, frame: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in STOP_SIGNALS
     }
     try:
         yield

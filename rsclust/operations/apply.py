@@ -1,9 +1,9 @@
 """`apply`, and `predict` in Python: mapping imagery with a saved model."""
 
-import os
 from typing import Any
 
 from rsclust.core.objects import is_xarray
+from rsclust.core.paths import with_home
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import load_model
 from rsclust.model.model import Model
@@ -16,7 +16,7 @@ from rsclust.settings.output import Layers
 
 
 def apply(model_path: str, inputs: Inputs, job: Job) -> Any:
-    path = os.path.expanduser(model_path)
+    path = with_home(model_path)
     return run(Classify(job, load_model(path), path), inputs)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from rsclust.core.errors import InputError, Note, ProtectedError, TableError, warning
 from rsclust.core.legend import Legend, unchanged_codes, unchanged_tag
+from rsclust.core.paths import is_same_file
 from rsclust.core.urls import address, is_remote
 from rsclust.core.wording import first_few
 from rsclust.formats.raster.class_names import CLUSTERS_TAG, MODEL_TAG, SMOOTHED_TAG
@@ -117,7 +118,7 @@ class Recode(Edit):
 
     def models(self, records: Records, state: FolderState) -> Files:
         if self._model:
-            if (target := records.path(MODEL)).exists() and target.samefile(self._source):
+            if is_same_file(target := records.path(MODEL), self._source):
                 raise ProtectedError(
                     f"{target} is an input of this run; choose another output path."
                 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rsclust.core.errors import InputError, OptionError, UnclearError, as_failure
 from rsclust.core.objects import InMemory, is_array
+from rsclust.core.paths import matches, with_home
 from rsclust.core.wording import first_few
 from rsclust.readers.arrays import array_source
 from rsclust.readers.backscatter import Backscatter
@@ -43,7 +44,7 @@ def paths_of(inputs: Inputs) -> list[str]:
         raise TypeError(
             f"a list of inputs holds paths, not a {type(others[0]).__name__}; join arrays into one"
         )
-    return [os.path.expanduser(path) for path in listed]
+    return [found for path in listed for found in matches(with_home(path))]
 
 
 def find_sources(inputs: Inputs, imagery: bool = True) -> list[Source]:

@@ -20,6 +20,7 @@ from rsclust.core.errors import (
     read_failure,
 )
 from rsclust.core.limits import MAX_BATCH_INPUTS, MAX_TABLE_BYTES
+from rsclust.core.paths import with_home
 from rsclust.core.urls import absolute, address, is_remote
 from rsclust.formats.listing import ARCHIVE_SUFFIXES
 from rsclust.formats.raster.file import open_raster
@@ -184,7 +185,7 @@ def _with_lists(inputs: Sequence[str]) -> Iterator[str]:
 def _listed_in(path: str) -> Iterator[str]:
     name, remote = address(path), is_remote(path)
     for line in small_text(path, MAX_TABLE_BYTES).splitlines():
-        if not (entry := os.path.expanduser(line.strip().strip('"'))) or entry.startswith("#"):
+        if not (entry := with_home(line.strip().strip('"'))) or entry.startswith("#"):
             continue
         if is_remote(entry):
             yield entry

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rsclust.core.system import WINDOWS
 from rsclust.core.version import __version__
 from rsclust.report.text import reasons
 
@@ -69,6 +70,8 @@ def page(
     for folder, short in ((os.getcwd(), ""), (os.path.expanduser("~"), f"~{os.sep}")):
         if os.path.dirname(folder) != folder:
             start = re.escape(escape(os.path.join(folder, "")))
+            if WINDOWS:  # QGIS gives paths with forward slashes.
+                start = "(?i:" + start.replace("\\\\", r"[/\\]") + ")"
             text = short.join(re.split(rf"{start}(?<![\w+/.~-]{start})", text))
     return text
 

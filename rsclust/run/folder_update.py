@@ -20,6 +20,7 @@ from rsclust.core.errors import (
     warning,
     write_failure,
 )
+from rsclust.core.paths import is_same_file
 from rsclust.core.wording import some_of
 from rsclust.formats.ownership import is_derived, sidecars_of
 from rsclust.formats.publish import Publication
@@ -208,7 +209,7 @@ class FolderUpdate:
         memo, report = FolderState(overlap=folder.memo.overlap), folder.records.path(REPORT)
         before, kept = report.read_bytes(), self.operation.model_path
         old = [folder.path / name for name in folder.recorded if name != REPORT]
-        old = [path for path in old if not (kept and path.exists() and path.samefile(kept))]
+        old = [path for path in old if not (kept and is_same_file(path, kept))]
         publication = self._removal(old)
         memo.files = [REPORT, *self._stage_records(publication, memo)]
         self._orphans |= {record.output for record in lost}

@@ -14,6 +14,7 @@ import numpy as np
 from rsclust.core.block import Block
 from rsclust.core.errors import Note
 from rsclust.core.grid import Grid, Window
+from rsclust.core.paths import is_same_file
 from rsclust.formats.publish import Content
 from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.readers.source import Source
@@ -167,7 +168,7 @@ class Operation:
         """The records that a batch or a model's run is sure to write, and others that an earlier one
         may have left. The model that is being applied stays as it is."""
         model = records.path(MODEL)
-        in_use = self.model_path and model.exists() and model.samefile(self.model_path)
+        in_use = self.model_path and is_same_file(model, self.model_path)
         needed = [REPORT, PAGE, *([MODEL] if self.has_model and not in_use else [])]
         needed += (name for name in self.records if name not in (REPORT, PAGE))
         spare = [SUSPECTS]

@@ -1,7 +1,5 @@
 """Small copies of a map and of the imagery on its ground, for the pages."""
 
-import glob
-import os
 from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any, Self
@@ -123,8 +121,7 @@ _READ_SIDE = 512
 
 
 def _open(path: str) -> Scene:
-    paths = [] if os.path.exists(path) else sorted(glob.glob(path))
-    return open_scene(find_sources(paths or path), Request())
+    return open_scene(find_sources(path), Request())
 
 
 def files_read(job: Job) -> list[str]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from rsclust.core.errors import InputError, Level, OptionError
 from rsclust.core.grid import Grid, Window
+from rsclust.core.paths import with_home
 from rsclust.fitting.opening import no_valid_pixels
 from rsclust.formats.publish import Publication, publishing
 from rsclust.formats.raster.class_names import MODEL_TAG
 from rsclust.formats.raster.geotiff import OutputLayout, RasterWriter
 from rsclust.readers.arrays import RasterArray
+from rsclust.readers.find import paths_of
 from rsclust.readers.source import Inputs, Source
 from rsclust.report.batch import Summary, TileRecord
 from rsclust.run.ledger import FolderState
@@ -65,8 +67,8 @@ def _absolute(inputs: Any) -> Any:
     """A cluster's workers have other current folders."""
     if isinstance(inputs, list | tuple):
         return [*map(_absolute, inputs)]
-    is_path = isinstance(inputs, str | os.PathLike) and os.path.exists(os.path.expanduser(inputs))
-    return os.path.abspath(os.path.expanduser(inputs)) if is_path else inputs
+    is_path = isinstance(inputs, str | os.PathLike) and os.path.exists(paths_of(inputs)[0])
+    return os.path.abspath(with_home(inputs)) if is_path else inputs
 
 
 def sources_of(operation: Operation, inputs: Any) -> list[Source]:

@@ -164,7 +164,7 @@ class TileWork(NamedTuple):
     def stage(self, task: Task, engine: Engine) -> Staged:
         started, source = time.perf_counter(), task.scene.sources[0]
         # A lost cluster job may run twice at once, so every attempt has a folder of its own.
-        record, attempt = task.waiting(), self.staging / uuid.uuid4().hex
+        record, attempt = task.waiting(), self.staging / uuid.uuid4().hex[-14:]
         record.fingerprint, checksums = source.fingerprint(task.salt), dict[Path, str]()
         try:
             attempt.mkdir()

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from rsclust.core.errors import OptionError
 from rsclust.core.limits import MAX_WINDOW
 from rsclust.core.objects import InMemory, is_frame, is_xarray
+from rsclust.core.paths import matches, with_home
 from rsclust.core.wording import without_secrets
 
 
@@ -231,7 +232,8 @@ def window_side(text: str, **details: Any) -> Any:
 
 def _checked(field: Field, value: Any, position: int = 0) -> Any:
     if isinstance(value, list | tuple) and field.option.several:
-        paths = [_checked(field, item, n) for n, item in enumerate(value, 1)]
+        found = (_checked(field, item, n) for n, item in enumerate(value, 1))
+        paths = [path for own in found for path in (own if isinstance(own, tuple) else [own])]
         if not (paths and all(isinstance(path, str) for path in paths)):
             raise OptionError(f"{field.flag} takes one file or a list of them.")
         last = tuple(dict.fromkeys(reversed(paths)))[::-1]  # A file counts once.
@@ -242,6 +244,10 @@ def _checked(field: Field, value: Any, position: int = 0) -> Any:
     if field.option.parse and value is not None:
         return field.option.parse(field.option.text(value))
     _require_range(field, value)
+    if isinstance(value, str) and Role.INPUT in field.option.role:
+        if len(files := matches(value)) == 1:
+            return files[0]
+        return tuple(files) if field.option.several else value
     return value
 
 
@@ -268,7 +274,7 @@ def _plain(field: Field, value: Any) -> Any:
         raise OptionError(f"{field.flag} takes {wanted}, not an array of shape {value.shape}.")
     value = value.tolist() if hasattr(value, "tolist") else value
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return os.path.expanduser(value) if isinstance(value, str) and field.option.is_path else value
+    return with_home(value) if isinstance(value, str) and field.option.is_path else value
 
 
 def _require_range(field: Field, value: Any) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from support.rasters import (
     tiled,
 )
 from support.runners import ClassMap, folder_state
+from support.systems import link, words_of
 
 from rsclust.cli.main import rsclust
 from rsclust.core.block import trim
@@ -112,7 +112,7 @@ def test_nothing_is_replaced_without_overwrite(cli, driver):
 @commands("map", "raster")
 def test_an_input_is_never_replaced(cli, driver):
     target = driver.input if driver.input.is_file() else min(driver.input.iterdir())
-    Path("out.tif").symlink_to(target)
+    link("out.tif", target)
     cli.fails(*driver.words(), "--overwrite", saying="input")
 
 
@@ -140,7 +140,7 @@ def test_report_counts_the_map_and_its_command_repeats_it(cli, driver):
         assert entry["pixels"] == (codes == entry["code"]).sum()
         assert entry["area_ha"] == pytest.approx(0.09 * entry["pixels"])
     assert sum(entry["pixels"] for entry in printed["classes"]) == (~HOLE).sum()
-    cli.ok(*shlex.split(printed["command"])[1:], "--overwrite")
+    cli.ok(*words_of(printed["command"])[1:], "--overwrite")
     assert_same(made.codes, codes)
 
 

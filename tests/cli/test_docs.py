@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import ROOT
+from support.systems import WINDOWS
 
 MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "sample_data/README.md", *MANUAL]
@@ -30,6 +31,8 @@ def name_of(page):
 
 
 def bash(script):
+    if WINDOWS:
+        pytest.skip("Windows has no bash, for which this example is written")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
         ["bash", "-ec", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
@@ -46,7 +49,7 @@ def shell(cli):
 
     def run_line(line):
         # Plain rsclust lines run in this process, which saves a start-up for each.
-        if re.fullmatch(r"rsclust [^|<>*$;&#]+", line):
+        if re.fullmatch(r"rsclust [^|<>$;&#]+", line):
             return cli.ok(*shlex.split(line)[1:]).stdout
         return bash(line)
 

@@ -13,6 +13,7 @@ import pytest
 import rasterio.shutil
 from support.rasters import assert_same, landscape, tiled, write
 from support.runners import command_line, folder_state
+from support.systems import sends_signals
 
 import rsclust
 
@@ -157,6 +158,7 @@ def test_a_map_given_as_the_model(cli, old):
     cli.fails("apply", old.path, "scene.tif", "-o", "x.tif", saying=["old.tif", ".model.json"])
 
 
+@sends_signals
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["int", "term"])
 def test_a_stopped_run_keeps_the_old_outputs(old, number):
     write("noisy.tif", landscape((500, 500), noise=400).pixels)

@@ -7,8 +7,7 @@ import sys
 
 import pytest
 from support.runners import folder_state
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+from support.systems import STOPS, WINDOWS
 
 # `before(owner, name, action)` acts at the first call of a function once files are staged.
 PROGRAM = """
@@ -104,7 +103,7 @@ before(shutil, "rmtree", stop, when=lambda: failed)
 }
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["int", "term"])
+@pytest.mark.parametrize("number", STOPS, ids=lambda number: number.name)
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_a_signal_ends_the_run_cleanly(land, tmp_path_factory, moment, number):
     before = folder_state()
@@ -128,4 +127,4 @@ def test_ctrl_c_during_the_first_imports_prints_no_traceback(module):
         number=int(signal.SIGINT), moment=moment
     )
     done = subprocess.run([sys.executable, "-c", program, "--help"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
+    assert (done.returncode, done.stderr) == (3 if WINDOWS else -signal.SIGINT, "")

@@ -3,6 +3,7 @@
 Inputs are made under plain names and then moved, so that only rsclust meets the awkward ones.
 """
 
+import re
 import shutil
 import sqlite3
 import zipfile
@@ -15,6 +16,7 @@ import pytest
 from support import products, radar, tiles
 from support.rasters import assert_same, read, write
 from support.server import serving
+from support.systems import WINDOWS
 from support.vectors import cells, write_csv, write_points, write_vector
 
 NAMES = [
@@ -30,6 +32,8 @@ NAMES = [
     " space",
     "~карта é",
 ]
+if WINDOWS:  # It allows these signs in no name.
+    NAMES = [re.sub(r'[?"]', "", name) for name in NAMES if ":" not in name]
 PLACES = [*NAMES, *(f"{name}/plain" for name in NAMES), "ABSOLUTE"]
 
 

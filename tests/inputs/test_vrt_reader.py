@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.rasters import assert_same, read, tiled, write
+from support.systems import link
 
 from rsclust.formats.raster.file import RasterFile, open_raster
 
@@ -72,7 +73,7 @@ def test_a_linked_mosaic_reads_the_files_beside_its_target():
         path.rename("2024" / path)
         if path.suffix == ".tif":
             write(path, np.full((2, 48, 48), 99, "uint16"))
-    Path("latest.vrt").symlink_to("2024/all.vrt")
+    link("latest.vrt", "2024/all.vrt")
     assert_reads_as_gdal("latest.vrt")
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import rasterio.warp
 from support.rasters import CRS, assert_same, cut_at, landscape, placement, read, tiled, write
+from support.systems import WINDOWS, link, not_on_windows, sends_signals
 from support.tiles import (
     agreement,
     count_maps,
@@ -31,7 +32,6 @@ from support.tiles import (
 )
 
 KMEANS = ("kmeans", "tiles", "-k", 4, "--out-dir", "maps")
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 
 @pytest.fixture
@@ -55,7 +55,10 @@ def test_bad_tiles_are_named_and_the_rest_are_right(cli, tiles, options):
     write("tiles/cloud.tif", 0 * tiles.pixels, nodata=0, **beside)
     Path("tiles/nothing.tif").touch()
     Path("tiles/page.tif").write_text("<html>Not found</html>")
-    Path("tiles/link.tif").symlink_to("gone.tif")
+    if WINDOWS:  # Few of its users may make links.
+        Path("tiles/link.tif").touch()
+    else:
+        link("tiles/link.tif", "gone.tif")
     result = cli(*KMEANS, "--quiet", *options.split())
     bad = ["a three bands", "cut short", "link", "nothing", "page", "reflectance"]
     assert result.status == 1
@@ -220,7 +223,6 @@ def many():
     cut(landscape((160, 240), noise=300).pixels, 16, 16)
 
 
-@posix
 def test_twenty_kills_end_as_an_unbroken_run_does(cli, many):
     cli.ok("kmeans", "tiles", "-k", 4, "--out-dir", "unbroken")
     rng, unfinished = random.Random(0), 0
@@ -255,7 +257,6 @@ def test_twenty_kills_end_as_an_unbroken_run_does(cli, many):
         assert ours[name] | times == tile | times
 
 
-@posix
 def test_overwrite_after_a_kill_leaves_one_model(cli, many):
     with start(*KMEANS) as run:
         wait_until(lambda: count_maps() > 3, run)
@@ -265,7 +266,7 @@ def test_overwrite_after_a_kill_leaves_one_model(cli, many):
     assert [name for name in stamps() if ".old." not in name] == ["r9c9.tif"]
 
 
-@posix
+@sends_signals
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_rival_is_told_and_a_signal_leaves_no_temporary_file(cli, many, name):
     number = getattr(signal, name)
@@ -286,7 +287,7 @@ def test_a_rival_is_told_and_a_signal_leaves_no_temporary_file(cli, many, name):
     assert cli.ok(*KMEANS, "--resume", "--json").json["written"] == waiting
 
 
-@posix
+@not_on_windows("has neither cron nor this limit")
 def test_cron_gives_no_environment_and_few_open_files(many):
     import resource
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 from support.cubes import season, slovenia_cube
 from support.rasters import TRANSFORM, assert_same, landscape, read, write
 from support.server import serving
+from support.systems import sends_signals
 from support.tiles import count_maps, cut, hidden, mosaic, report, start, statuses, wait_until
 
 from rsclust.formats.raster.file import RasterFile
@@ -57,14 +57,13 @@ def test_smoothing_on_a_cluster(cli, cluster, noisy):
     assert_same(mosaic()[0], cli.map(*smooth, whole.path).codes)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_worker_changes_no_pixel(cli, cluster, noisy):
     cut(noisy.pixels, 12, 16)
     whole = cli.map("kmeans", "scene.tif", "-k", 4, "--context", 3)
     words = ("apply", whole.model_path, "tiles", "--out-dir", "maps", "--quiet")
     with start(*words, "--scheduler", cluster.scheduler_address) as run:
         wait_until(count_maps, run)
-        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        os.kill(cluster.workers[0].pid, 9)
         assert count_maps() < 100
         assert run.stderr.read() == ""
     assert run.returncode == 0 and set(statuses().values()) == {"done"}
@@ -72,7 +71,7 @@ def test_a_killed_worker_changes_no_pixel(cli, cluster, noisy):
     assert not hidden()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+@sends_signals
 def test_a_run_stopped_on_a_cluster_resumes_here(cli, cluster, noisy):
     cut(noisy.pixels, 12, 16)
     words = ("kmeans", "tiles", "-k", 4, "--out-dir", "maps", "--resume")
@@ -145,7 +144,6 @@ def test_the_workers_read_the_sample_and_the_scene(cli, cluster, noisy, monkeypa
     assert read_here
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.parametrize("output", [("-o", "map.tif"), ("--out-dir", "maps")])
 def test_a_real_cube_on_a_cluster_that_loses_a_worker(cli, cluster, real_data, output):
     from distributed import Client
@@ -159,7 +157,7 @@ def test_a_real_cube_on_a_cluster_that_loses_a_worker(cli, cluster, real_data, o
         with start(*words, "--scheduler", cluster.scheduler_address) as run:
             wait_until(lambda: any(client.processing().values()), run)
             busy = next(at for at, tasks in client.processing().items() if tasks)
-            os.kill(client.run(os.getpid, workers=[busy])[busy], signal.SIGKILL)
+            os.kill(client.run(os.getpid, workers=[busy])[busy], 9)
             assert run.stderr.read() == ""
     assert run.returncode == 0
     assert_same(read("map.tif" if "-o" in output else "maps/mosaic.vrt")[0], whole.codes)

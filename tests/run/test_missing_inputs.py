@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.rasters import landscape, write
+from support.systems import link
 from support.tiles import cut, statuses
 
 INTO = ("--out-dir", "maps", "--resume")
@@ -46,7 +47,7 @@ def test_a_missing_file_of_an_option_fails_no_tile(cli, mapped, option):
 
 
 def test_a_link_to_a_drive_that_is_not_mounted_is_missing(cli, mapped):
-    Path("in").symlink_to("drive/in")
+    link("in", "drive/in")
     assert cli(*APPLY, "in", *INTO).status == 2
     assert set(statuses().values()) == {"done"}
 

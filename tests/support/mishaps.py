@@ -28,7 +28,7 @@ def after(prelude):
     def launch(words):
         program = f"{prelude}\nimport runpy; runpy.run_module('rsclust')"
         command = [sys.executable, "-c", program, *words]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=150)
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=150)
         return Result(done.returncode, done.stdout, done.stderr)
 
     return Runner(launch)

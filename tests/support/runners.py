@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from support.rasters import read
+from support.systems import WINDOWS
 
 CHECKSUMS = ".rsclust-checksums"
 
@@ -18,6 +20,8 @@ def command_line(words, file_size=None):
     """The rsclust process. It sets its own limits, since forking a threaded test run can hang."""
     # A test run in the background would hand down an ignored SIGINT.
     setup = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    if file_size is not None and WINDOWS:
+        pytest.skip("Windows cannot limit the size of a process's files")
     if file_size is not None:  # The limit would cut cached bytecode short.
         setup += "; import sys; sys.dont_write_bytecode = True"
         setup += f"; import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size},) * 2)"

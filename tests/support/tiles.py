@@ -67,7 +67,11 @@ def hidden(folder="maps"):
 
 def start(*words, **options):
     command = [*RSCLUST, *map(str, words)]
-    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True} | options
+    options = {
+        "stdout": subprocess.DEVNULL,
+        "stderr": subprocess.PIPE,
+        "encoding": "utf-8",
+    } | options
     return subprocess.Popen(command, **options)
 
 

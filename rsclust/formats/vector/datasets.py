@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import shutil
 import struct
 import tempfile
 import warnings
@@ -27,6 +28,7 @@ from rsclust.core.errors import (
     read_failure,
 )
 from rsclust.core.limits import MAX_UNZIPPED_BYTES, MIB
+from rsclust.core.system import WINDOWS
 from rsclust.core.text_files import decoding_failures
 from rsclust.formats.raster.gdal import cause_of, gdal_name
 from rsclust.formats.vector.tables import as_text
@@ -304,20 +306,23 @@ def _pyogrio_name(path: str) -> Iterator[str]:
     """A name under which pyogrio opens this very file.
 
     It reads every path as a URL, so `a!b.shp` becomes `b.shp` and `a;b.shp` becomes `a`. Such a
-    file and its sidecars are linked under a plain name.
+    file and its sidecars are linked under a plain name. Windows lets few users make links, but there
+    pyogrio leaves a path with a drive letter alone, and any other file is copied.
     """
     from pyogrio.util import vsi_path
 
     name = gdal_name(path)
     is_url = re.search(r"://|\.zip!", path) and not os.path.exists(path)
-    if is_url or (name.isprintable() and vsi_path(name) in (name, f"/vsizip/{name}")):
-        yield name
-        return
+    for own in [name, os.path.abspath(path)] if WINDOWS and os.path.exists(path) else [name]:
+        if is_url or (own.isprintable() and vsi_path(own) in (own, f"/vsizip/{own}")):
+            yield own
+            return
     stem, suffix = os.path.splitext(Path(path).absolute())
     with tempfile.TemporaryDirectory() as folder:
         link = os.path.join(folder, re.sub(r"\W", "_", os.path.basename(stem)))
         for part in glob.glob(f"{glob.escape(stem)}.*"):
-            os.symlink(part, link + part.removeprefix(stem))
+            copy = shutil.copytree if os.path.isdir(part) else shutil.copyfile
+            (copy if WINDOWS else os.symlink)(part, link + part.removeprefix(stem))
         yield link + suffix
 
 

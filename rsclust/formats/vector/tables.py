@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rsclust.core.errors import BrokenFileError, OptionError, TableError, UnclearError, read_failure
 from rsclust.core.limits import MAX_TABLE_BYTES
+from rsclust.core.paths import with_home
 from rsclust.core.text_files import open_text
 from rsclust.core.urls import address
 from rsclust.formats.remote.fetch import also_remote
@@ -37,7 +38,7 @@ class Table(NamedTuple):
 
 def split_layer(text: str) -> tuple[str, str | None]:
     """`labels.gpkg::fields` names a layer, unless the colons belong to the name of a file or folder."""
-    text = os.path.expanduser(text)
+    text = with_home(text)
     splits = [(text[: mark.start()], text[mark.end() :]) for mark in re.finditer("::|$", text)]
     path, layer = next((split for split in splits[::-1] if os.path.exists(split[0])), splits[0])
     return path, layer or None

@@ -20,6 +20,7 @@ from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, S
 
 from rsclust.core.errors import OptionError, WriteError, write_failure
 from rsclust.core.legend import Legend
+from rsclust.core.system import WINDOWS
 from rsclust.formats.ownership import MADE_WITH
 from rsclust.formats.publish import Content
 
@@ -144,7 +145,9 @@ def write_vector(
                 path.with_suffix(".shp.xml").write_text(_SHAPEFILE_NOTE)
             for part in list(Path(folder).iterdir()):
                 name = target.stem + part.name.removeprefix("layer")
-                shutil.move(part, staged if part == path else staged.with_name(name))
+                # On Windows a moved file would stay as private as the temporary folder is.
+                bring = shutil.copyfile if WINDOWS else shutil.move
+                bring(part, staged if part == path else staged.with_name(name))
     except (OSError, sqlite3.Error, DataLayerError, DataSourceError) as error:
         cause = error if isinstance(error, OSError) else OSError(str(error)[-200:])
         raise write_failure(target, cause) from None
