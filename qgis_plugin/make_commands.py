@@ -19,6 +19,8 @@ from rsclust.settings.output import Execution, Layers
 
 TABLE = Path(__file__).with_name("rsclust_qgis") / "commands.json"
 KINDS = {(bool,): "flag", (int,): "integer", (float,): "number"}
+PAPERS = ("tssfc", "cs3fcm", "ssfcm", "galsd", "npso")
+RECOMMENDED = ("forest", "kmeans")
 
 
 def kind_of(about, kinds):
@@ -73,17 +75,37 @@ def records_of(name):
     return offered
 
 
+def rare_options(name):
+    """Options that are in view in other dialogs, and under Advanced in this one."""
+    if name in ("assess", "compare"):
+        return []
+    takes_labels = name == "wishart" or (name in METHODS and METHODS[name].needs_training)
+    return ["reference"] if takes_labels else ["reference", "training", "class_field"]
+
+
+def toolbox():
+    """Each command's group and title. QGIS sorts both by name, so numbers keep them in order."""
+    jobs = {job: [c.name for c in listed if c.name not in PAPERS] for job, listed in JOBS.items()}
+    places = {}
+    for number, (job, names) in enumerate({**jobs, "Methods from papers": PAPERS}.items(), 1):
+        for rank, name in enumerate(names, 1):
+            title = f"{name} (recommended)" if name in RECOMMENDED else name
+            places[name] = {"job": f"{number}. {job}", "title": f"{rank}. {title}"}
+    return places
+
+
 def table():
-    commands, groups = {}, {}
+    commands, groups, places = {}, {}, toolbox()
     for name, command in COMMANDS.items():
         listed = [*(group for part in command.sections.values() for group in part), Execution]
         groups |= {group.__name__: list(described_options(group)) for group in listed}
         commands[name] = {
             "help": inspect.cleandoc(command.help).split("\b")[0].strip(),
-            "job": next(job for job, listed in JOBS.items() if command in listed),
+            **places[name],
             "arguments": command.arguments,
             "groups": [group.__name__ for group in listed],
             "needs": ["training"] if name in METHODS and METHODS[name].needs_training else [],
+            "rare": rare_options(name),
             "records": records_of(name),
         }
     # A line for each command and option keeps the file short and its changes readable.

@@ -2,6 +2,6 @@
 
 
 def classFactory(iface):
-    from .provider import Plugin
+    from .plugin import Plugin
 
-    return Plugin()
+    return Plugin(iface)

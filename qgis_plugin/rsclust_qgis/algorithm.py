@@ -44,7 +44,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return self._command.name
 
     def displayName(self):
-        return f"{self.name()}: {self.shortDescription().rstrip('.')}"
+        return f"{self._command.title}: {self.shortDescription().rstrip('.')}"
 
     def shortDescription(self):
         return self._command.help.splitlines()[0]
@@ -53,7 +53,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return self._command.job
 
     def groupId(self):
-        return self.group().lower().replace(" ", "_")
+        return self.group().partition(" ")[2].lower().replace(" ", "_")
 
     def shortHelpString(self):
         paragraphs = [" ".join(part.split()) for part in self._command.help.split("\n\n")]

@@ -46,6 +46,7 @@ class Command(NamedTuple):
     """`records` are the endings of the files beside a map, by the name of their result."""
 
     name: str
+    title: str
     help: str
     job: str
     options: list[Option]
@@ -80,6 +81,8 @@ def read_commands() -> list[Command]:
     for name, about in table["commands"].items():
         options = [Option(**one) for group in about["groups"] for one in table["groups"][group]]
         options = [o._replace(required=True) if o.name in about["needs"] else o for o in options]
+        options = [o._replace(basic=False) if o.name in about["rare"] else o for o in options]
         options = [*map(_argument, about["arguments"]), *_in_dialog_order(options)]
-        commands.append(Command(name, about["help"], about["job"], options, about["records"]))
+        texts = about["title"], about["help"], about["job"]
+        commands.append(Command(name, *texts, options, about["records"]))
     return commands

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
+
 from qgis.core import (
     QgsProcessing,
     QgsProcessingParameterBoolean,
@@ -26,7 +29,7 @@ from .commands import Option
 
 _Flag = QgsProcessingParameterDefinition.Flag
 _Source = QgsProcessing.SourceType
-_BASIC_FORMS = ("INPUT_FOLDER", "TRAINING_MORE")
+_LABEL_WIDTH = 54
 _LARGEST_IN_A_SPIN_BOX = 2**31 - 1
 
 
@@ -39,16 +42,20 @@ def parameters_of(option: Option) -> list:
         flags = parameter.flags()
         if others or not (option.required or option.kind == "flag"):
             flags |= _Flag.FlagOptional
-        if not (option.basic and (parameter is main or parameter.name() in _BASIC_FORMS)):
+        if not (option.basic and (parameter is main or parameter.name() == "INPUT_FOLDER")):
             flags |= _Flag.FlagAdvanced
         parameter.setFlags(flags)
     return [main, *others]
 
 
 def _label(option: Option) -> str:
-    """It ends in the flag, by which messages and the manual name the option."""
-    text = option.help.split("  [default")[0].rstrip(".")
-    return f"{text} ({option.flag})" if option.flag else text
+    """The help's first sentence, and the flag by which messages and the manual name the option.
+
+    QGIS does not wrap a label, and a long one would push every row's buttons out of view.
+    """
+    text = re.split(r"\. |  \[default", option.help)[0].rstrip(".")
+    text = f"{text} ({option.flag})" if option.flag else text
+    return textwrap.fill(text, _LABEL_WIDTH, break_on_hyphens=False)
 
 
 def _parameter(option: Option):
@@ -57,8 +64,7 @@ def _parameter(option: Option):
         return _input(option, named)
     if option.kind == "output":
         destination = _destination(option, named)
-        # The confidence layer is in view, but written only when asked for.
-        destination.setCreateByDefault(option.basic and option.name != "confidence")
+        destination.setCreateByDefault(option.basic)
         return destination
     if option.kind == "flag":
         return QgsProcessingParameterBoolean(*named, defaultValue=False)

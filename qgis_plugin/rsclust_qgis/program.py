@@ -2,107 +2,113 @@
 
 from __future__ import annotations
 
+import configparser
 import os
 import re
-import shlex
 import shutil
-import subprocess
-import threading
+from functools import lru_cache
+from pathlib import Path
 
 from processing.core.ProcessingConfig import ProcessingConfig
-from qgis.core import QgsProcessingException
+from qgis.core import QgsApplication, QgsProcessingException
+
+from . import environment, places
+from .processes import Failure, answer_of, follow
 
 SETTING = "RSCLUST_PROGRAM"
-_WHERE = "Settings > Options > Processing > Providers > rsclust"
-# These point at QGIS's own Python, GDAL and PROJ, whose versions are not the program's.
-_OF_QGIS = re.compile(r"PYTHON|__PYVENV|PROJ_|GEOTIFF_CSV|GDAL_(?!HTTP_)")
+SETTINGS_PAGE = "Settings > Options > Processing > Providers > rsclust"
+SET_UP = "Install, update or remove rsclust"
 _PROGRESS = re.compile(r"Progress: (.+) (\d+)%")
+_MISSING_EXTRA = re.compile(r"(.+ the extra rsclust\[(pretrained|stac)\]);.*")
+_SECONDS_TO_TIDY = 15
+
+
+def home() -> Path:
+    """Outside the plugin's folder, which QGIS deletes when it updates the plugin."""
+    return Path(QgsApplication.qgisSettingsDirPath(), "rsclust")
+
+
+def named() -> str:
+    return ProcessingConfig.getSetting(SETTING)
 
 
 def find() -> str:
-    named = ProcessingConfig.getSetting(SETTING)
-    if named:
-        found = shutil.which(os.path.expanduser(named))
-        if not found:
-            raise QgsProcessingException(f"{named} is not a program; correct it in {_WHERE}.")
+    """The program that the user named, or else the private one, or else any of the right version."""
+    if chosen := named():
+        found = shutil.which(os.path.expanduser(chosen))
+        if fault := _fault_of(found) if found else f"{chosen} is not a program":
+            raise QgsProcessingException(f"{fault}; correct or clear it in {SETTINGS_PAGE}.")
         return found
-    # pipx installs here, which a desktop's PATH often lacks.
-    found = shutil.which("rsclust") or shutil.which(
-        "rsclust", path=os.path.expanduser("~/.local/bin")
+    private, candidates, faults = environment.installed(home()), places.programs(), []
+    if private and private.is_current:
+        candidates.insert(0, private.program)
+    elif private:
+        faults.append("The installed rsclust came with another version of this plugin")
+    for candidate in candidates:
+        if not (fault := _fault_of(candidate)):
+            return candidate
+        faults.append(fault)
+    fault = faults[0] if faults else "rsclust is not installed yet"
+    raise QgsProcessingException(f"{fault}; choose Raster > rsclust > {SET_UP}.")
+
+
+def _fault_of(program: str) -> str:
+    metadata = configparser.ConfigParser()
+    metadata.read(Path(__file__).with_name("metadata.txt"), "utf-8")
+    wanted = metadata["general"]["version"]
+    try:
+        version = _version_of(program, os.path.getmtime(program))
+    except OSError:
+        return f"{program} is missing"
+    except Failure as failure:
+        return str(failure)
+    return (
+        "" if version == wanted else f"{program} is version {version}, but the plugin is {wanted}"
     )
-    if not found:
-        raise QgsProcessingException(
-            "The rsclust program was not found; install it with 'pipx install .' in its source "
-            f"folder (Python 3.11 or later), or give its path in {_WHERE}."
-        )
-    return found
+
+
+@lru_cache(maxsize=None)
+def _version_of(program: str, modified: float) -> str:
+    return answer_of([program, "--version"]).rpartition(" ")[2]
 
 
 def run(words: list[str], feedback) -> None:
     """Log what the program prints. A failure raises the program's own sentence."""
-    feedback.pushCommandInfo(shlex.join(words))
-    environment = {name: value for name, value in os.environ.items() if not _OF_QGIS.match(name)}
-    try:
-        process = subprocess.Popen(
-            words,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**environment, "PYTHONIOENCODING": "utf-8", "PYTHONUTF8": "1"},
-            encoding="utf-8",
-            errors="replace",
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-    except OSError as error:
-        raise QgsProcessingException(
-            f"{words[0]} did not start ({error.strerror}); install it again, or see {_WHERE}."
-        ) from None
-    printed = []
-    with process:
-        helpers = [
-            threading.Thread(target=lambda: printed.append(process.stdout.read())),
-            threading.Thread(target=_stop_if_cancelled, args=(process, feedback)),
-        ]
-        for helper in helpers:
-            helper.start()
-        errors = _relay(process.stderr, feedback)
-        for helper in helpers:
-            helper.join()
-    if printed[0]:
-        # The log is HTML, which would close up the columns of a table.
-        feedback.pushConsoleInfo(re.sub(" (?= )", "\N{NO-BREAK SPACE}", printed[0]))
-    if process.returncode and feedback.isCanceled():
-        raise QgsProcessingException("Cancelled; no unfinished output was kept.")
-    if process.returncode:
-        raise QgsProcessingException(
-            "\n".join(errors) or f"{words[0]} ended with status {process.returncode}; see the log."
-        )
+    printed, errors, stage = [], [], None
 
-
-def _stop_if_cancelled(process, feedback) -> None:
-    """The program removes its staged files when it is asked to end."""
-    while not feedback.isCanceled():
-        try:
-            process.wait(0.1)
-            return
-        except subprocess.TimeoutExpired:
-            pass
-    process.terminate()
-
-
-def _relay(lines, feedback) -> list[str]:
-    """Show progress, notes and warnings as they come, and return the errors."""
-    errors, stage = [], None
-    for line in map(str.rstrip, lines):
+    def show(line: str) -> None:
+        nonlocal stage
         if progress := _PROGRESS.fullmatch(line):
             if progress[1] != stage:
                 stage = progress[1]
                 feedback.setProgressText(stage)
             feedback.setProgress(int(progress[2]))
         elif line.startswith("Error: "):
-            errors.append(line.partition(" ")[2])
+            errors.append(_for_qgis(line.partition(" ")[2], words[0]))
         elif line.startswith("Warning: "):
             feedback.pushWarning(line)
         elif line:
             feedback.pushInfo(line)
-    return errors
+
+    # Windows has no signal that lets a program without a console remove its staged files.
+    variables = {"RSCLUST_STOP_WITH_STDIN": "1"}
+    try:
+        status = follow(words, feedback, printed.append, show, variables, _SECONDS_TO_TIDY)
+    except Failure as failure:
+        raise QgsProcessingException(f"{failure}; choose Raster > rsclust > {SET_UP}.") from None
+    if printed:
+        # The log is HTML, which would close up the columns of a table.
+        feedback.pushConsoleInfo(re.sub(" (?= )", "\N{NO-BREAK SPACE}", "\n".join(printed)))
+    if status and feedback.isCanceled():
+        raise QgsProcessingException("Cancelled; no unfinished output was kept.")
+    if status:
+        raise QgsProcessingException(
+            "\n".join(errors) or f"{words[0]} ended with status {status}; see the log."
+        )
+
+
+def _for_qgis(error: str, program: str) -> str:
+    """The program's advice on extras is for a terminal, and would not reach the private one."""
+    if home() not in Path(program).parents:
+        return error
+    return _MISSING_EXTRA.sub(rf"\1; tick it in Raster > rsclust > {SET_UP}.", error)

@@ -1,11 +1,12 @@
-"""The plugin, and its provider with an algorithm for each command."""
+"""The Processing provider, with an algorithm for each command."""
 
 from processing.core.ProcessingConfig import ProcessingConfig, Setting
-from qgis.core import QgsApplication, QgsProcessingProvider
+from qgis.core import QgsProcessingProvider
 
 from . import program
 from .algorithm import Algorithm
 from .commands import read_commands
+from .installer import Installer
 
 
 class Provider(QgsProcessingProvider):
@@ -17,7 +18,7 @@ class Provider(QgsProcessingProvider):
 
     def load(self):
         ProcessingConfig.settingIcons[self.name()] = self.icon()
-        label = "The rsclust program (if it is not on PATH)"
+        label = "Your own rsclust program (usually left empty)"
         ProcessingConfig.addSetting(
             Setting(self.name(), program.SETTING, label, "", valuetype=Setting.FILE)
         )
@@ -29,6 +30,7 @@ class Provider(QgsProcessingProvider):
         ProcessingConfig.removeSetting(program.SETTING)
 
     def loadAlgorithms(self):
+        self.addAlgorithm(Installer())
         for command in read_commands():
             self.addAlgorithm(Algorithm(command))
 
@@ -47,20 +49,3 @@ class Provider(QgsProcessingProvider):
 
     def supportsNonFileBasedOutput(self):
         return False
-
-
-class Plugin:
-    provider = None
-
-    def initProcessing(self):
-        if self.provider is None:
-            self.provider = Provider()
-            QgsApplication.processingRegistry().addProvider(self.provider)
-
-    def initGui(self):
-        self.initProcessing()
-
-    def unload(self):
-        if self.provider is not None:
-            QgsApplication.processingRegistry().removeProvider(self.provider)
-            self.provider = None

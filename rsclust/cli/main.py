@@ -162,6 +162,27 @@ def _is_fragile(frame: FrameType) -> bool:
     )
 
 
+def _signal_main_thread(number: int) -> None:
+    if sys.platform == "win32":
+        signal.raise_signal(number)
+    else:  # Only a signal sent to the main thread wakes it from a wait.
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+def _stop_with_stdin() -> None:
+    """Take the end of the input for SIGTERM, which Windows gives a front end no way to send."""
+    # On Windows, loading a library can block while a thread waits on the standard input itself.
+    watched = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        while os.read(watched, 4096):
+            pass
+        _signal_main_thread(signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 class Stop:
     """Ctrl-C, Ctrl-Break and SIGTERM as one exception that unwinds the run and its staged files.
 
@@ -178,6 +199,8 @@ class Stop:
             for number in STOP_SIGNALS:
                 if signal.getsignal(number) is not signal.SIG_IGN:
                     signal.signal(number, self._handle)
+            if os.environ.pop("RSCLUST_STOP_WITH_STDIN", ""):
+                _stop_with_stdin()
             status = work()
         except BaseException:  # Libraries turn the exception into errors of their own.
             if not self.number:
@@ -200,12 +223,8 @@ class Stop:
         """Repeat the signal until it takes. If the run stalls, as in a long read, end regardless."""
         while time.monotonic() < self._since + _DEADLINE_SECONDS:
             time.sleep(0.01)
-            if _Stopped.unwinding:
-                continue
-            if sys.platform == "win32":
-                signal.raise_signal(self.number)
-            else:  # Only a signal sent to the main thread wakes it from a wait.
-                signal.pthread_kill(threading.main_thread().ident or 0, self.number)
+            if not _Stopped.unwinding:
+                _signal_main_thread(self.number)
         # The stall may be a pipe that nobody reads, which would hold the last words back too.
         threading.Timer(1, os._exit, [128 + self.number]).start()
         self._end(128 + self.number)

@@ -138,12 +138,10 @@ class Labels(Reference):
         "Withhold this share of the training polygons, and assess on it.",
         metavar="SHARE",
         role=Role.FIT,
-        basic=True,
     )
     legend: str | None = source(
         "Take the classes' codes, names and colours from a CSV, or an earlier map or model.",
         "FILE",
-        basic=True,
     )
 
     def check(self) -> None:

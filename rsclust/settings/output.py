@@ -54,7 +54,7 @@ class Comparing(Settings):
 class Layers(Settings):
     membership: str | None = target("Also write one membership band a class.", holds=Holds.RASTER)
     confidence: str | None = target(
-        "Also write the winning membership's lead over the next.", basic=True, holds=Holds.RASTER
+        "Also write the winning membership's lead over the next.", holds=Holds.RASTER
     )
 
 
@@ -66,7 +66,7 @@ class Abstaining(Settings):
 
 class Suggesting(Settings):
     suggest: Annotated[int, Meta(ge=1, le=1000)] | None = option(
-        "Write this many places to label next to MAP.suggested.gpkg.", metavar="N", basic=True
+        "Write this many places to label next to MAP.suggested.gpkg.", metavar="N"
     )
 
 

@@ -100,7 +100,6 @@ class Area(Settings):
         metavar="PATH",
         role=Role.INPUT,
         parse=box_or_path,
-        basic=True,
         holds=Holds.VECTOR | Holds.EXTENT,
     )
     aoi_crs: str | None = option(

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from qgis import core
-from qgis.PyQt.QtCore import QEventLoop
+from qgis.PyQt.QtCore import QEventLoop, QLockFile
 
 application = core.QgsApplication([], True)
 application.initQgis()
@@ -20,7 +20,7 @@ from processing.core.ProcessingConfig import ProcessingConfig  # noqa: E402
 from qgis import gui  # noqa: E402
 
 plugin = rsclust_qgis.classFactory(None)
-plugin.initGui()
+plugin.initProcessing()
 project = core.QgsProject.instance()
 seen = {}
 
@@ -84,14 +84,16 @@ def run(case, command, cancel_at=None, **parameters):
     return seen[case]
 
 
-def untouched_dialog(algorithm):
-    """The values that the widgets give when the user changes nothing."""
+def dialog_values(algorithm, **chosen):
+    """The values that the widgets give when the user changes nothing else."""
     context, values = core.QgsProcessingContext(), {}
     for parameter in algorithm.parameterDefinitions():
         wrapper = gui.QgsGui.processingGuiRegistry().createParameterWidgetWrapper(
             parameter, gui.QgsProcessingGui.WidgetType.Standard
         )
         widget = wrapper.createWrappedWidget(context)
+        if parameter.name() in chosen:
+            wrapper.setParameterValue(chosen[parameter.name()], context)
         values[parameter.name()] = wrapper.parameterValue()
         widget.deleteLater()
     return values
@@ -103,6 +105,13 @@ def loaded():
 
 def added(layer):
     return project.addMapLayer(layer)
+
+
+def script(name, line):
+    (path := Path(name).absolute()).parent.mkdir(parents=True)
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+    return str(path)
 
 
 def points_used(case, reference):
@@ -117,7 +126,7 @@ scene = added(core.QgsRasterLayer("scene.tif", "scene"))
 fields = added(core.QgsVectorLayer("two.gpkg|layername=fields", "my fields"))
 points = added(core.QgsVectorLayer("two.gpkg|layername=points", "points"))
 
-values = untouched_dialog(plugin.provider.algorithm("maxlik"))
+values = dialog_values(plugin.provider.algorithm("maxlik"))
 values.update(INPUT=[scene.id()], TRAINING=fields.id(), OUTPUT=loaded())
 class_map = run("dialog", "maxlik", **values)["OUTPUT"]
 run("polygons", "polygonize", MAP=[class_map], OUTPUT=loaded())
@@ -125,11 +134,13 @@ run("zones", "zonal", MAP=[class_map], ZONES=fields, ZONE_FIELD="class", OUTPUT=
 run("parcels", "zonal", MAP=[class_map], ZONES=fields, OUTPUT_RASTER=loaded())
 run("corrected", "correct", MAP=[class_map], WITH=fields, CLASS_FIELD="class", OUTPUT=loaded())
 
-seen["basic"] = [
-    parameter.name()
-    for parameter in plugin.provider.algorithm("forest").parameterDefinitions()
-    if not parameter.flags() & parameter.FlagAdvanced
-]
+seen["basic"] = {
+    one.name(): [p.name() for p in one.parameterDefinitions() if not p.flags() & p.FlagAdvanced]
+    for one in plugin.provider.algorithms()
+}
+listed = sorted(plugin.provider.algorithms(), key=lambda one: (one.group(), one.displayName()))
+for one in listed:
+    seen.setdefault("toolbox", {}).setdefault(one.groupId(), []).append(one.name())
 run("sample", "sample", MAP=[class_map], POINTS=40, OUTPUT=loaded())
 values = {"INPUT": [scene.id()], "TRAINING": fields.id(), "SUGGEST": 6, "OVERWRITE": True}
 values["OUTPUT"] = core.QgsProcessingOutputLayerDefinition(os.path.abspath("round.tif"), project)
@@ -191,17 +202,33 @@ run("cancelled", "galsd", "Evolving", INPUT=scene, GENERATIONS=100_000, OUTPUT="
 program = os.path.abspath("bin/rsclust")
 os.environ.update(PATH="", HOME=os.getcwd())
 run("missing", "info", PATH=scene)
+older = script(".local/bin/rsclust", "echo rsclust, version 0.1.0")
+run("older", "info", PATH=scene)
+script("miniforge3/envs/maps/bin/rsclust", f'exec "{program}" "$@"')
+run("conda", "info", PATH=scene)
+ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", older)
+run("older named", "info", PATH=scene)
+run("no wheel", "setup")
+run("undecided", "setup", REMOVE=True, PRETRAINED=True)
+lock = QLockFile(os.path.join(application.qgisSettingsDirPath(), "rsclust.lock"))
+lock.lock()
+run("twice", "setup")
 ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", program)
 os.environ.update(PYTHONHOME="nowhere", PROJ_DATA="nowhere", PROJ_LIB="nowhere")
 run("named", "info", PATH=scene)
 
-ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", "/bin/echo")
-for algorithm in plugin.provider.algorithms():
-    values = untouched_dialog(algorithm)
+echo = script("echo/rsclust", f'[ "$1" = --version ] && exec "{program}" "$1"; echo "$@"')
+ProcessingConfig.setSettingValue("RSCLUST_PROGRAM", echo)
+cases = {f"untouched {one.name()}": (one, {}) for one in listed if one.name() != "setup"}
+cases["burn"] = plugin.provider.algorithm("change"), {"INDEX": "nbr"}
+cases["flood"] = plugin.provider.algorithm("change"), {"METHOD": "flood"}
+cases["newest"] = plugin.provider.algorithm("apply"), {"OVERLAP": "newest"}
+for case, (algorithm, chosen) in cases.items():
+    values = dialog_values(algorithm, **chosen)
     paths = {"INPUT", "MAP", "BEFORE", "AFTER", "PATH", "MODEL", "TABLE", "TRAINING"}
     paths |= {"ZONES", "WITH"}
     values.update(dict.fromkeys(paths & set(values), "scene.tif"), OUTPUT="TEMPORARY_OUTPUT")
-    run(f"untouched {algorithm.name()}", algorithm.name(), **values)
+    run(case, algorithm.name(), **values)
 
 plugin.unload()
 Path("seen.json").write_text(json.dumps(seen))

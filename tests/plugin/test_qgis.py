@@ -9,10 +9,10 @@ import shlex
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pyogrio.raw
 import pytest
 import rasterio
@@ -63,8 +63,11 @@ def qgis(tmp_path):
         "XDG_DATA_HOME": str(tmp_path / "profile"),
     }
 
-    def launch(*words):
-        done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=170)
+    def launch(*words, **changed):
+        variables = {
+            name: text for name, text in (environment | changed).items() if text is not None
+        }
+        done = subprocess.run(words, env=variables, capture_output=True, text=True, timeout=170)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -141,10 +144,46 @@ def write_two_layers():
     return rows
 
 
-def test_the_zipped_plugin_in_a_project(cli, qgis):
+@pytest.mark.skipif(not os.environ.get("RSCLUST_TEST_NETWORK"), reason="needs the package index")
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="the QGIS desktop needs a screen")
+def test_a_new_user_installs_the_zip_sets_up_and_makes_a_map(cli, qgis, tmp_path):
     subprocess.run([sys.executable, PLUGINS / "make_zip.py", "plugin.zip"], check=True)
-    with zipfile.ZipFile("plugin.zip") as archive:
-        archive.extractall("unzipped")
+    shutil.copy(TRAINING, "training.geojson")
+    (user := tmp_path / "new user").mkdir()
+    # pip keeps its configuration and its cache.
+    (tmp_path / "profile/pip").symlink_to(platformdirs.user_config_dir("pip"))
+    Path("quiet.ini").write_text("[core]\nNewsFeed\\httpsfeedqgisorg\\disabled=true\n")
+    words = ["--nologo", "--noversioncheck", "--globalsettingsfile", "quiet.ini"]
+    qgis(
+        *(
+            "xvfb-run",
+            "--auto-servernum",
+            Path(QGIS).with_name("qgis"),
+            *words,
+            "--profiles-path",
+            user,
+        ),
+        *("--code", Path(__file__).with_name("on_desktop.py")),
+        HOME=str(user),
+        PATH=os.defpath,
+        PIP_CACHE_DIR=platformdirs.user_cache_dir("pip"),
+        QGIS_PLUGINPATH=None,
+        QT_QPA_PLATFORM="xcb",
+    )
+    seen = json.loads(Path("seen.json").read_text())
+
+    assert "rsclust is not installed yet" in seen["offer"] and not seen["offers left"]
+    assert "rsclust is ready" in seen["setup"]["log"] and len(seen["setup"]["progress"]) > 10
+    own = cli.map("maxlik", SCENE, "--training", TRAINING)
+    assert str(user / "profiles/default/rsclust") in seen["map"]["log"]
+    assert np.array_equal(read(seen["map"]["path"])[0], own.codes)
+    assert seen["map"]["names"] == [one["name"] for one in own.report["classes"]]
+    assert "rsclust[pretrained]; tick it in" in seen["extra"]["log"]
+    assert "rsclust is removed" in seen["removal"]["log"]
+    assert not list(user.glob("profiles/default/rsclust*"))
+
+
+def test_the_plugin_in_a_project(cli, qgis):
     Path("tiles").mkdir()
     shutil.copy(SCENE, "tiles/one.tif")
     rows = write_two_layers()
@@ -152,7 +191,7 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
     pixels[:, 20:25, 20:30], pixels[:, 40:42, 20:30] = 2000, 2222
     write("holes.tif", pixels, nodata=2000)
 
-    qgis(Path(QGIS).with_name("python3"), Path(__file__).with_name("in_qgis.py"), "unzipped")
+    qgis(Path(QGIS).with_name("python3"), Path(__file__).with_name("in_qgis.py"), PLUGINS)
     seen = json.loads(Path("seen.json").read_text())
 
     for name, command in COMMANDS.items():
@@ -186,7 +225,19 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
     assert seen["second"]["SUGGESTIONS"].endswith("round.suggested-2.gpkg")
     assert "reeds" in seen["second"]["lists"]["forest suggestions"]["class"]
     assert seen["chained"]["ok"], seen["chained"]["log"]
-    assert {"CONFIDENCE", "HOLDOUT", "SUGGEST"} <= set(seen["basic"]) and len(seen["basic"]) < 16
+
+    assert seen["basic"]["kmeans"] == ["INPUT", "INPUT_FOLDER", "CLASSES", "OUTPUT", "OVERWRITE"]
+    assert {"METHOD", "INDEX"} <= set(seen["basic"]["change"])
+    assert [name for name, shown in seen["basic"].items() if len(shown) > 8] == ["compare"]
+    toolbox = seen["toolbox"]
+    assert [names[0] for names in toolbox.values()][:2] == ["forest", "kmeans"]
+    assert {"galsd", "npso", "tssfc"} <= set(toolbox["methods_from_papers"])
+    for case, word in {
+        "burn": "index=nbr",
+        "flood": "method=flood",
+        "newest": "overlap=newest",
+    }.items():
+        assert f" --{word} " in seen[case]["log"][-1]
 
     for case, expected in {
         "selected": [row for row in rows if row["class"] == "water"],
@@ -207,14 +258,20 @@ def test_the_zipped_plugin_in_a_project(cli, qgis):
 
     assert read("maps/one.tif").shape == (1, 200, 200)
     assert seen["folder"]["REPORT"].endswith("maps/report.html")
+    assert seen["conda"]["ok"] and "miniforge3" in seen["conda"]["log"][0]
     assert seen["named"]["ok"] and "EPSG:" in seen["named"]["log"][-1]
     for case, saying in {
         "unselected": "points gives no features",
         "refused": "--classes cannot be 0",
         "cancelled": "Cancelled",
-        "missing": "install it with",
+        "missing": "not installed yet; choose Raster > rsclust",
+        "older": f"is version 0.1.0, but the plugin is {__version__}; choose Raster",
+        "older named": "is version 0.1.0",
+        "no wheel": "install the plugin's zip",
+        "undecided": "takes no other choice",
+        "twice": "being set up already",
     }.items():
         assert not seen[case]["ok"] and saying in " ".join(seen[case]["log"]), seen[case]
         assert "Traceback" not in " ".join(seen[case]["log"])
     assert "has no parameter K" in seen["refused"]["log"][0]
-    assert not list(Path().glob("*cancelled*"))
+    assert not list(Path().glob("*cancelled*")) and not list(Path().glob(".*.partial"))
