@@ -1,11 +1,7 @@
 """The Python interface, of which the commands are thin callers.
 
-Functions take any number of settings objects, in any order; their fields are the command line's
-options. Imagery is a path, a list of paths, an array (bands, rows, columns) or an xarray object.
-A class map is a path, a list of tiles, a folder of tiles or of a batch, or an array.
-Without `Output`, a function that makes a raster returns it as an array or DataArray.
-Expected failures raise `RsclustError`. Each
-function imports its work when called, so importing this is quick.
+Each function imports its work when called, so importing this is quick. docs/make_reference.py makes
+the Python reference and `__init__.pyi` from the signatures and docstrings.
 """
 
 from __future__ import annotations
@@ -13,6 +9,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
 
 from rsclust.core.errors import OptionError, RsclustWarning, is_warning
@@ -28,6 +25,9 @@ from rsclust.settings.output import Layers, Output, Suggesting
 from rsclust.settings.reading import Suitability
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from xarray import DataArray
+
     from rsclust.accuracy.statement import Statement
     from rsclust.model.model import Model
     from rsclust.operations.compare import Comparison
@@ -89,7 +89,21 @@ def function_for(command: Command) -> Callable[..., Any]:
         count = len(command.arguments)
         return run_command(command.name, given[:count], given[count:])
 
-    function.__name__, function.__doc__ = command.name, command.text
+    names = [word.lower().rstrip(".") for word in command.arguments]
+    groups = ", ".join(f"`{group.__name__}`" for group in command.groups)
+    parameters = [
+        *(Parameter(name, Parameter.POSITIONAL_ONLY, annotation="Inputs") for name in names),
+        Parameter("settings", Parameter.VAR_POSITIONAL, annotation="Settings"),
+    ]
+    returned = command.function.__annotations__.get("return", object)
+    function.__signature__ = Signature(parameters, return_annotation=returned)  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = command.name
+    function.__doc__ = (
+        f"{command.text}\n\nArgs:\n"
+        f"    {', '.join(names)}: As `rsclust {command.name}` takes it, or an array.\n"
+        f"    settings: Any of {groups} and `Execution`.\n\n"
+        "Returns:\n    What the command reports or, if a raster has no `Output`, that raster."
+    )
     return function
 
 
@@ -102,12 +116,22 @@ def _command_of(method: Method) -> str:
 def fit(
     imagery: Inputs,
     method: Method,
-    *settings: Given,
+    *settings: Settings,
     training: RasterLike | Sequence[RasterLike] | None = None,
 ) -> Model:
-    """Fit a model, and write nothing. Takes Reading, Features, Sampling, Labels and Abstaining.
+    """Fit a model to imagery, and write nothing.
 
-    In a `training` array, masked and negative values are unlabelled or, if there are none, 0 is.
+    Args:
+        imagery: A path, a list of paths, an array (bands, rows, columns) or an xarray object.
+        method: The method with its own settings, such as `KMeans(classes=8)` or `Forest()`.
+        settings: Any of `Reading`, `Features`, `Sampling`, `Labels`, `Abstaining` and `Execution`,
+            and with a forest `NetworkWeights`.
+        training: The training labels: a path, a GeoDataFrame, an array of codes, or a list of
+            these. In an array, masked and negative values are unlabelled or, if there are none, 0
+            is.
+
+    Returns:
+        The `Model`, for `predict` or `save_model`.
     """
     from rsclust.operations.classify import fit
 
@@ -118,14 +142,22 @@ def fit(
 
 
 def predict(
-    model: Model | FilePath, imagery: Inputs, *settings: Given, memberships: bool = False
-) -> Any:
-    """The class map as an array, with `model.legend.nodata` at missing pixels.
+    model: Model | FilePath, imagery: Inputs, *settings: Settings, memberships: bool = False
+) -> RasterArray | DataArray:
+    """Classify imagery with a model, in memory.
 
-    An xarray object gives a DataArray, which is lazy if the object is chunked.
-    Takes Reading, Normalizing, Abstaining, and Suitability, without which imagery unlike the fit is
-    refused.
-    With `memberships`, float32 (classes, rows, columns) in the legend's order, NaN where missing.
+    Args:
+        model: A `Model`, or the path of its file.
+        imagery: A path, a list of paths, an array (bands, rows, columns) or an xarray object. It is
+            refused if it is plainly unlike the imagery of the fit.
+        settings: Any of `Reading`, `Normalizing`, `Abstaining`, `Suitability`, `NetworkWeights` and
+            `Execution`.
+        memberships: Return each class's membership in place of the map, as float32 (classes, rows,
+            columns) in the legend's order, with NaN at missing pixels.
+
+    Returns:
+        The map as a `RasterArray`, with `model.legend.nodata` at missing pixels. An xarray object
+            gives a DataArray, which is lazy if the object is chunked.
     """
     from rsclust.model.model import Model
     from rsclust.operations.apply import predict
@@ -138,13 +170,30 @@ def predict(
 
 
 def save_model(model: Model, path: FilePath, overwrite: bool = False) -> None:
-    """Write a model file, which `load_model` and `rsclust apply` read."""
+    """Write a model file, which `load_model` and `rsclust apply` read.
+
+    Args:
+        model: The `Model`.
+        path: The file to write. Its name must end in .json.
+        overwrite: Replace an existing model file.
+
+    Returns:
+        None.
+    """
     from rsclust.model.file import save_model
 
     save_model(model, with_home(path), overwrite)
 
 
 def load_model(path: FilePath) -> Model:
+    """Read a model file.
+
+    Args:
+        path: The file that `save_model` or a command wrote.
+
+    Returns:
+        The `Model`.
+    """
     from rsclust.model.file import load_model
 
     return load_model(with_home(path))
@@ -153,13 +202,22 @@ def load_model(path: FilePath) -> Model:
 def classify(
     inputs: Inputs,
     method: Method,
-    *settings: Given,
+    *settings: Settings,
     training: RasterLike | Sequence[RasterLike] | None = None,
-) -> RunReport | BatchReport | RasterArray:
-    """Fit, and write the map or batch with its records, as a method's command does.
+) -> RunReport | BatchReport | RasterArray | DataArray:
+    """Fit a model and make its map, as a method's command does.
 
-    Takes Output, Layers, Reading, Features, Sampling, Labels, Abstaining, Suggesting and, for a
-    batch, Suitability. `training` is as in `fit`.
+    Args:
+        inputs: A path, a list of paths, an array (bands, rows, columns) or an xarray object.
+        method: The method with its own settings, such as `KMeans(classes=8)` or `Forest()`.
+        settings: Any of `Output`, `Layers`, `Reading`, `Features`, `Sampling`, `Labels`,
+            `Abstaining`, `Suggesting` and `Execution`, with a forest `NetworkWeights`, and for a
+            batch `Suitability`.
+        training: The training labels, as in `fit`.
+
+    Returns:
+        With `Output`, the `RunReport` of the map or the `BatchReport` of the folder that was
+            written. Without it, the map as a `RasterArray`, or as a DataArray for an xarray object.
     """
     given = settings if training is None else _with_training(settings, training)
     return run_command(_command_of(method), [inputs], [method, *given])
@@ -180,11 +238,19 @@ def _with_training(
 
 
 def apply(
-    model_path: FilePath, inputs: Inputs, *settings: Given
-) -> RunReport | BatchReport | RasterArray:
-    """Write a map or batch with a saved model.
+    model_path: FilePath, inputs: Inputs, *settings: Settings
+) -> RunReport | BatchReport | RasterArray | DataArray:
+    """Make a map with a saved model, as `rsclust apply` does.
 
-    Takes Output, Layers, Reading, Normalizing, Reference, Abstaining and Suitability.
+    Args:
+        model_path: The model file. For a model in memory, use `predict`.
+        inputs: A path, a list of paths, an array (bands, rows, columns) or an xarray object.
+        settings: Any of `Output`, `Layers`, `Reading`, `Normalizing`, `Reference`, `Abstaining`,
+            `Suitability`, `NetworkWeights` and `Execution`.
+
+    Returns:
+        With `Output`, the `RunReport` of the map or the `BatchReport` of the folder that was
+            written. Without it, the map as a `RasterArray`, or as a DataArray for an xarray object.
     """
     if not isinstance(model_path, str | os.PathLike):
         raise TypeError("apply takes a model file; write one with save_model, or use predict")
@@ -192,67 +258,165 @@ def apply(
 
 
 def edit(
-    maps: Inputs, change: Recoding | Smoothing, *settings: Given
-) -> EditReport | BatchReport | RasterArray:
-    """Recode or smooth class maps. Takes Output, Backdrop and MapReading."""
+    maps: Inputs, change: Recoding | Smoothing, *settings: Settings
+) -> EditReport | BatchReport | RasterArray | DataArray:
+    """Recode or smooth a class map.
+
+    Args:
+        maps: A map's path, a list or folder of its tiles, an array of codes or a DataArray.
+        change: `Recoding` to merge and name classes, or `Smoothing` to clean the map.
+        settings: Any of `Output`, `Backdrop`, `MapReading` and `Execution`.
+
+    Returns:
+        With `Output`, the `EditReport` of the map or the `BatchReport` of the folder that was
+            written. Without it, the new map as a `RasterArray`, or as a DataArray for a DataArray.
+    """
     name = "recode" if isinstance(change, Recoding) else "smooth"
     return run_command(name, [maps], [change, *settings])
 
 
 def correct(
-    maps: Inputs, corrections: Correcting, *settings: Given
-) -> EditReport | BatchReport | RasterArray:
-    """Paint polygons or another map into class maps. Takes Output, Backdrop and MapReading."""
+    maps: Inputs, corrections: Correcting, *settings: Settings
+) -> EditReport | BatchReport | RasterArray | DataArray:
+    """Paint polygons, or another map, into a class map.
+
+    Args:
+        maps: A map's path, a list or folder of its tiles, an array of codes or a DataArray.
+        corrections: What to paint, such as `Correcting(with_="fixes.gpkg")`.
+        settings: Any of `Output`, `Backdrop`, `MapReading` and `Execution`.
+
+    Returns:
+        With `Output`, the `EditReport` of the map or the `BatchReport` of the folder that was
+            written. Without it, the new map as a `RasterArray`, or as a DataArray for a DataArray.
+    """
     return run_command("correct", [maps], [corrections, *settings])
 
 
-def decompose(inputs: Inputs, *settings: Given) -> dict[str, Any] | BatchReport | RasterArray:
-    """Write a PolSAR decomposition. Takes Output, Decomposition and Reading."""
+def decompose(
+    inputs: Inputs, *settings: Settings
+) -> dict[str, Any] | BatchReport | RasterArray | DataArray:
+    """Make the Pauli, H/A/alpha or Freeman bands of a PolSAR scene.
+
+    Args:
+        inputs: The scene's folder or files, or an array or xarray object that holds its matrix.
+        settings: Any of `Decomposition`, `Output`, `Reading` and `Execution`.
+
+    Returns:
+        With `Output`, a dictionary of the `raster` that was written, its `method`, `bands`,
+            `valid_pixels` and `notes`, or the `BatchReport` of a folder. Without it, the three
+            bands as a `RasterArray`, or as a DataArray for an xarray object.
+    """
     return run_command("decompose", [inputs], settings)
 
 
 def change(
-    before: Inputs, after: Inputs, *settings: Given
-) -> ChangeReport | BatchReport | RasterArray:
-    """Map the change between two class maps or two images. Takes Change, Output and Reading."""
+    before: Inputs, after: Inputs, *settings: Settings
+) -> ChangeReport | BatchReport | RasterArray | DataArray:
+    """Map what changed between two class maps or two images.
+
+    Args:
+        before: The earlier map or image: a path, a list of paths, an array or an xarray object. For
+            a batch, it is a folder of tiles.
+        after: The later one.
+        settings: Any of `Change`, `Output`, `Reading` and `Execution`.
+
+    Returns:
+        With `Output`, the `ChangeReport` of the map or the `BatchReport` of the folder that was
+            written. Without it, the map as a `RasterArray`, or as a DataArray if `before` is an
+            xarray object.
+    """
     return run_command("change", [before, after], settings)
 
 
-def polygonize(maps: Inputs, *settings: Given) -> PolygonReport | Any:
-    """The regions of a map, or of its tiles, as a GeoDataFrame of polygons. Takes Polygonizing and
-    MapReading. With an output, they are written there and counted."""
+def polygonize(maps: Inputs, *settings: Settings) -> GeoDataFrame | PolygonReport:
+    """Make a polygon of each region of a class map.
+
+    Args:
+        maps: A map's path, a list or folder of its tiles, an array of codes or a DataArray.
+        settings: Any of `Polygonizing`, `MapReading` and `Execution`.
+
+    Returns:
+        A GeoDataFrame of the polygons or, if `Polygonizing` names an output, the `PolygonReport` of
+            that file.
+    """
     return run_command("polygonize", [maps], settings)
 
 
 def assess(
     class_map: Inputs,
     reference: RasterLike | Sequence[RasterLike] | None = None,
-    *settings: Given,
+    *settings: Settings,
 ) -> Statement:
-    """A map's accuracy statement. Takes Assessing, Area, Backdrop and MapReading. An array from
-    `predict` is read as its map file would be; in any other map array, 0 is nodata."""
+    """State how accurate a class map is, and estimate the areas of its classes.
+
+    Args:
+        class_map: A map's path, a list or folder of its tiles, an array of codes or a DataArray. A
+            `RasterArray` is read as its file would be. In any other array, 0 is nodata.
+        reference: The true classes: a path, a GeoDataFrame, an array of codes, or a list of these.
+        settings: Any of `Assessing`, `Area`, `Backdrop`, `MapReading` and `Execution`.
+
+    Returns:
+        The `Statement`.
+    """
     return run_command("assess", [class_map], settings, reference=reference)
 
 
-def sample(class_map: Inputs, design: SampleDesign, *settings: Given) -> dict[str, Any] | Any:
-    """A stratified random sample of a map's pixels, as a GeoDataFrame. Takes MapReading. With an
-    output, it is written there and described."""
+def sample(
+    class_map: Inputs, design: SampleDesign, *settings: Settings
+) -> GeoDataFrame | dict[str, Any]:
+    """Draw a stratified random sample of a map's pixels, to be labelled for `assess`.
+
+    Args:
+        class_map: A map's path, a list or folder of its tiles, an array of codes or a DataArray.
+        design: The size of the sample, such as `SampleDesign(points=500)`.
+        settings: Any of `MapReading` and `Execution`.
+
+    Returns:
+        A GeoDataFrame of the points. If the design names an output, a dictionary of the `sample`
+            file, its `points`, `seed`, `strata` and `notes`.
+    """
     return run_command("sample", [class_map], [design, *settings])
 
 
-def zonal(maps: Inputs, zones: Zonal, *settings: Given) -> ZonalReport | EditReport:
-    """The hectares of every class in every zone. Takes MapReading. Without an output, the report
-    holds the table as `rows`, and `DataFrame(report)` is that table."""
+def zonal(maps: Inputs, zones: Zonal, *settings: Settings) -> ZonalReport | EditReport:
+    """State the hectares of every class in every zone.
+
+    Args:
+        maps: A map's path, a list or folder of its tiles, an array of codes or a DataArray.
+        zones: The zones, such as `Zonal(zones="districts.gpkg")`.
+        settings: Any of `MapReading` and `Execution`.
+
+    Returns:
+        The `ZonalReport` or, if the output is a GeoTIFF, the `EditReport` of that map.
+    """
     return run_command("zonal", [maps], [zones, *settings])
 
 
-def compare(inputs: Inputs, methods: Sequence[Method], *settings: Given) -> Comparison:
-    """Rank methods on one scene. Takes Comparing, Reading, Features, Sampling and Labels."""
+def compare(inputs: Inputs, methods: Sequence[Method], *settings: Settings) -> Comparison:
+    """Run several methods on one scene, rank them, and write a page that shows their maps.
+
+    Args:
+        inputs: A path, a list of paths, an array (bands, rows, columns) or an xarray object.
+        methods: The methods, such as `[KMeans(classes=8), Gmm(classes=8)]`.
+        settings: Any of `Comparing`, `Reading`, `Features`, `Sampling`, `Labels` and `Execution`.
+
+    Returns:
+        The `Comparison`.
+    """
     if not list(map(_command_of, methods)):
         raise OptionError("There is nothing to compare; list methods, such as kmeans,gmm.")
     return run_command("compare", [inputs], settings, methods=methods)
 
 
-def info(paths: Inputs, *settings: Given) -> dict[str, Any]:
-    """How a scene, class map or model is understood. Takes Reading."""
+def info(paths: Inputs, *settings: Settings) -> dict[str, Any]:
+    """Say how a scene, product, class map or model is understood.
+
+    Args:
+        paths: A path, a list of paths, an array or an xarray object.
+        settings: Any of `Reading` and `Execution`.
+
+    Returns:
+        The dictionary that `rsclust info --json` prints. Its `kind` says what was found, such as
+            "scene", "class map" or "model".
+    """
     return run_command("info", [paths], settings)

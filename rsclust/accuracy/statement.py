@@ -38,13 +38,37 @@ _DRAW_A_SAMPLE = (
 
 
 class Statement(Displayed, Struct, kw_only=True):
-    """Lists follow `classes`, shares run from 0 to 1, and NaN stands for undefined.
+    """How accurate a map is, and how large its classes are.
 
-    Figures outside `area_weighted` are plain counts. `dropped` counts labels that were not used,
-    by reason, and `notes` says where a figure flatters or is missing. `unmapped_ha` is the part
-    of an area polygon that has no class. `basis` says what the reference is: a drawn sample, other
-    points, a census of the map, or patches, which support no estimate of area. Where those are
-    `polygons`, each counts as one observation in an interval.
+    Lists follow `classes`, shares run from 0 to 1, and NaN stands for undefined. Figures outside
+    `area_weighted` rest on plain counts.
+
+    Attributes:
+        classes: The `code` and `name` of each class.
+        matrix: The confusion matrix, in counts.
+        rows, columns: What its rows and columns stand for: "map" and "reference".
+        samples: How many pixels were compared.
+        overall_accuracy: The share of the samples that the map has right.
+        average_accuracy: The mean of the producer's accuracies.
+        users_accuracy: For each class, the share of the samples mapped as it that are right.
+        producers_accuracy: For each class, the share of its reference samples that the map found.
+        f1, iou: Each class's F1 score, and its intersection over union.
+        kappa, kappa_variance: Cohen's kappa and its variance.
+        quantity_disagreement, allocation_disagreement: The error that comes from wrong amounts of
+            the classes, and from wrong places.
+        exchange, shift: The two parts of the allocation disagreement.
+        area_weighted: The estimates of accuracy and area with their intervals, as `AreaWeighted`.
+        basis: What the reference is: a drawn "sample", other "points", a "census" of the map, or
+            "patches", which support no estimate of area.
+        polygons: For reference polygons, their `count` and the `low` and `high` ends of the overall
+            accuracy's interval, in which each polygon is one observation.
+        change: For a change map, the estimated `total` change, `losses`, `gains` and `transitions`.
+        mapped_pixels, mapped_ha: Each class's size as counted on the map.
+        unmapped_ha: The hectares of the `aoi` polygons that have no class.
+        map, reference, reference_field: The names of the map, the reference and its class field.
+        match, matched: How map values were paired with reference classes, and the pairs.
+        dropped: The labels that were not used, counted by reason.
+        notes: Where a figure is biased or missing.
     """
 
     map: str = ""

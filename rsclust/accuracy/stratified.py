@@ -45,7 +45,21 @@ class Strata(NamedTuple):
 
 
 class AreaWeighted(Struct, kw_only=True):
-    """Shares run from 0 to 1, `_ci95` fields are half-widths, and NaN stands for undefined."""
+    """Estimates for the whole map, in which each sample stands for its share of the ground.
+
+    Lists follow the statement's classes, shares run from 0 to 1, and NaN stands for undefined. A
+    name that ends in _ci95 is half the width of the 95% confidence interval.
+
+    Attributes:
+        matrix: The confusion matrix, in shares of the area.
+        overall_accuracy, overall_accuracy_ci95: The share of the area that the map has right.
+        users_accuracy, users_accuracy_ci95: The share of each mapped class that is right.
+        producers_accuracy, producers_accuracy_ci95: The share of each true class that was found.
+        area_share, area_share_ci95: Each class's estimated true share of the area.
+        area_ha, area_ha_ci95: Each class's estimated true hectares.
+        unassessed_share, unassessed_ha: The ground of the classes in which no sample lies.
+        quantity_disagreement, allocation_disagreement, exchange, shift: As in `Statement`, by area.
+    """
 
     matrix: list[list[float]]
     overall_accuracy: float

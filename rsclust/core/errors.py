@@ -27,7 +27,13 @@ class Level(IntEnum):
 
 
 class Message(Struct, frozen=True):
-    """A `Note` as JSON holds it. A reminder is a warning there."""
+    """A note, warning or error, as JSON holds it.
+
+    Attributes:
+        level: "note", "warning" or "error".
+        code: The name by which a script knows it, such as "missing-input".
+        text: The sentence that a person reads.
+    """
 
     level: Literal["note", "warning", "error"]
     code: str

@@ -88,9 +88,13 @@ Transform = tuple[float, float, float, float, float, float]
 
 
 class Grid(Struct, frozen=True):
-    """A raster's size and placement: by a transform, control points, RPCs or nothing.
+    """A raster's size, and its place: by a transform, control points, RPCs or nothing.
 
-    `transform` holds the affine coefficients a to f, and `crs` is WKT.
+    Attributes:
+        height, width: The number of rows and columns.
+        transform: The affine coefficients a to f, in rasterio's order.
+        crs: The coordinate system, as WKT.
+        control_points, rpcs: What places a raster that has no transform.
     """
 
     height: int

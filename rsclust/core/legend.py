@@ -24,9 +24,13 @@ class MapClass(Struct, frozen=True):
 
 
 class Legend(Struct, frozen=True):
-    """Classes in order of code, and the value that marks nodata.
+    """The classes of a map or model.
 
-    `clusters` is true while the classes are raw clusters that nobody has named.
+    Attributes:
+        classes: The `code`, `name` and `colour` of each class, in order of code.
+        codes: The codes alone.
+        nodata: The value of the pixels that have no class.
+        clusters: True while the classes are raw clusters that nobody has named.
     """
 
     classes: tuple[MapClass, ...]

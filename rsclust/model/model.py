@@ -143,9 +143,21 @@ class Classified(NamedTuple):
 
 
 class Model(Part, frozen=True):
-    """`cluster_codes` gives the fitted class of each of the rule's clusters.
+    """All that is needed to classify imagery. `fit` and `load_model` return one.
 
-    That is its map value, unless the model was `recoded`. The `legend` is always the map's.
+    Attributes:
+        legend: The `Legend` of the maps that it makes.
+        notes: What `fit` had to say. A model file does not keep them.
+        provenance: The `method`, `settings`, `seed` and `sample_size` of the fit.
+        recipe: The `bands` that it needs, and how they become features.
+        rule: How features become a cluster.
+        cluster_codes: The fitted class of each cluster. That is its map value, unless the model was
+            recoded.
+        recoded: The fitted `codes`, and the `new_codes` that `recode` gave them.
+        signatures: The clusters' means and spreads, by which other imagery is checked.
+        context: How a pixel's neighbours are weighed, if they are.
+        head: The classifier on the pretrained network, if one is used.
+        doubt: When a pixel is left unclassified, if any is.
     """
 
     recipe: Recipe

@@ -74,7 +74,7 @@ def _method(name: str) -> Command:
         "Labels": [Labels, Suggesting],
         "Output": [Output, Layers, Abstaining, Suitability],
     }
-    return Command(f"{name} INPUT...", cleandoc(method.__doc__ or ""), method.examples, sections)
+    return Command(f"{name} INPUT...", cleandoc(method.summary), method.examples, sections)
 
 
 _EDITING: Sections = {"Input": [MapReading], "Output": [Output, maps.Backdrop]}

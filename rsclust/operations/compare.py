@@ -34,7 +34,17 @@ _PICTURE_PIXELS = 640 * 640
 
 
 class Ranked(Struct, kw_only=True):
-    """One method's result. `match` says how its map values met the reference."""
+    """One method's result in a `Comparison`.
+
+    Attributes:
+        method: The method's name.
+        classes: How many classes its map has.
+        overall_accuracy, average_accuracy, kappa: As in `Statement`, or None without a reference.
+        match: How its map values were paired with the reference classes.
+        validity: Measures of how compact its clusters are, such as the `silhouette`.
+        seconds: How long it took.
+        map: The path of its map, if that was kept.
+    """
 
     method: str
     classes: int
@@ -48,7 +58,16 @@ class Ranked(Struct, kw_only=True):
 
 
 class Comparison(Report, kw_only=True):
-    """`methods` run from best to worst."""
+    """The ranking that `compare` made.
+
+    Attributes:
+        methods: A `Ranked` for each method, from best to worst.
+        ranked_by: "overall accuracy", or "silhouette" if there is nothing to assess on.
+        samples: How many pixels the maps were assessed on.
+        scene, page: The scene's name, and the path of the page that shows the maps.
+        training_field, reference_field: The fields that held the classes.
+        command: The command that repeats the run.
+    """
 
     scene: str
     command: str

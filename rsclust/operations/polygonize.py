@@ -46,6 +46,14 @@ class ClassPolygons(Struct):
 
 
 class PolygonReport(Report, kw_only=True):
+    """What `polygonize` wrote.
+
+    Attributes:
+        output: The path of the file.
+        polygons: How many polygons it holds.
+        classes: The `code`, `name`, `polygons` and `area_ha` of each class.
+    """
+
     output: str
     polygons: int
     classes: list[ClassPolygons]

@@ -41,8 +41,16 @@ from rsclust.settings.reading import MapReading
 
 
 class ClassArea(Struct, kw_only=True, omit_defaults=True):
-    """`code` is None for the unmapped rest. `pixels` stands in where hectares are unknown.
-    `mean_conf` is that of the whole zone."""
+    """The size of one class in one zone, or in all.
+
+    Attributes:
+        zone: The zone's name, or None in a sum over the zones.
+        code, name: The class. The code is None for the part that has no class.
+        area_ha: Its hectares, or None if the map has no coordinates.
+        pixels: Its pixels, which are given only where hectares are unknown.
+        share: Its share of the zone, from 0 to 1.
+        mean_conf: The mean confidence of the whole zone, if that layer was given.
+    """
 
     zone: str | None = None
     code: int | None
@@ -67,7 +75,15 @@ class ClassArea(Struct, kw_only=True, omit_defaults=True):
 
 
 class ZonalReport(Report, kw_only=True):
-    """`classes` are sums over the zones. `rows` is the table, unless that went to `output`."""
+    """The areas that `zonal` found. `pandas.DataFrame(report)` makes a frame of its rows.
+
+    Attributes:
+        rows: A `ClassArea` for each class in each zone, or None if the table went to a file.
+        classes: A `ClassArea` for each class, summed over the zones.
+        zones: How many zones there are.
+        zone_field: The field that names them.
+        map, output: The map's name, and the file that was written, if any.
+    """
 
     map: str
     zones: int

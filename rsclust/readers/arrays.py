@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,16 +19,33 @@ from rsclust.readers.source import Asset, FilePath, Item, Labelled, ReaderOption
 from rsclust.settings.job import Job
 from rsclust.settings.output import Output
 
+if TYPE_CHECKING:
+    from rsclust.accuracy.statement import Statement
+    from rsclust.report.maps import ClassRecord
+
 _NAME = "The array"
 RasterLike = FilePath | np.ndarray | Labelled
 
 
 class RasterArray(np.ndarray):
-    """A result in memory, with the `legend`, `tags` and `grid` that its file would have, and its
-    report's `classes`, `unmapped_ha`, `accuracy` and `notes`. `layers` holds further rasters by name.
+    """A raster in memory: a NumPy array that also knows its classes and its place.
 
-    A copy keeps them all. A slice keeps the legend and tags but has no place, and arithmetic gives
-    plain arrays, whose values mean something else.
+    A copy keeps every attribute. A slice keeps only the legend and tags, and arithmetic gives a
+    plain array.
+
+    Attributes:
+        legend: The `Legend` of a class map, whose missing pixels are `legend.nodata`. Other rasters
+            have None, and NaN where pixels are missing.
+        grid: Its `Grid`.
+        classes: A `ClassRecord` for each class, with its area.
+        unmapped_ha: The hectares of the `aoi` polygons that have no class.
+        accuracy: The `Statement` against the reference or the withheld labels, or None without
+            them.
+        layers: Further rasters, such as the confidence, under the names that the settings gave
+            them.
+        names: The names of its bands.
+        tags: The metadata that its file would have.
+        notes: The notes and warnings as text. Each also has a `code`.
     """
 
     legend: Legend | None = None
@@ -37,6 +54,9 @@ class RasterArray(np.ndarray):
     names: Sequence[str] = ()
     notes: Sequence[Note] = ()
     layers: dict[str, np.ndarray]
+    classes: "list[ClassRecord]"
+    unmapped_ha: float | None
+    accuracy: "Statement | None"
 
     def __array_finalize__(self, source: Any) -> None:
         known = getattr(source, "__dict__", {})

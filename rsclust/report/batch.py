@@ -32,13 +32,31 @@ class Sizes(Struct, kw_only=True, omit_defaults=True):
 
 
 class TileRecord(Sizes, kw_only=True):
-    """What came of one scene.
+    """What came of one scene of a batch.
 
-    `stamp` is the state of `input`, and `fingerprint` adds its other `files` and the options.
-    `versions` are those of the remote files that it rests on, by address. `shown` holds
-    the sizes of what other tiles leave uncovered, and `counted` stands for those tiles and the
-    reference. `earlier` describes the raster that a failed tile still has. `corrected` counts the
-    pixels that `correct` changed, and the gaps that it left.
+    Attributes:
+        input, output: The scene's path, and the name of its map in the folder.
+        name, date: The scene's name, and its date if that is known.
+        status: "done", "empty", "failed", "skipped" (the input is an output of rsclust) or
+            "waiting".
+        error, error_code: Why the tile failed or was skipped, as text and as a code.
+        pixels, hectares: The size of each class in the tile's own map, by code.
+        shown: The same for the part that other tiles leave uncovered.
+        area_ha: The hectares of the `aoi` polygons within the tile.
+        left_out, left_out_ha: The pixels and hectares that have no class, by reason.
+        grades: The sizes in a further table, such as that of burn severity.
+        corrected: The pixels that `correct` changed, and the gaps that it left.
+        model_fit: How well the scene fits the model.
+        layers: The further rasters that were written.
+        height, width, crs, transform: The map's size and place.
+        notes, warnings, messages: As in a report.
+        seconds: How long the tile took.
+        earlier: The record of the map that a failed tile still has.
+        stamp, files, versions, fingerprint: Internal: the state of the input, its other files, the
+            versions of remote files by address, and a digest of these with the options.
+        compared, counted: Internal: the tile's tally against the reference, and a digest of that
+            reference and the overlapping tiles.
+        output_bytes, output_time: Internal: the state of the map's file.
     """
 
     input: str
@@ -120,7 +138,13 @@ class LabelUse(Struct):
 
 
 class Summary(ModelReport, kw_only=True):
-    """What the tiles of any run add up to. `error` says why accuracy could not be stated."""
+    """What the tiles of any run add up to.
+
+    Attributes:
+        left_out, left_out_ha: The pixels and hectares that have no class, by reason.
+        figures, transitions, grades: For a batch of `change`, as in `ChangeReport`.
+        error: Why the accuracy could not be stated, or None.
+    """
 
     figures: dict[str, Any] = {}
     transitions: Transitions | None = None
@@ -131,8 +155,19 @@ class Summary(ModelReport, kw_only=True):
 
 
 class BatchReport(Summary, kw_only=True):
-    """`identity` is the model's id, or stands for the edit or decomposition. `written` counts the
-    tiles of this run; the rest are from earlier ones."""
+    """The report of a folder of maps, as its report.json holds it.
+
+    Attributes:
+        folder: The path of the folder.
+        tiles: A `TileRecord` for each scene, including those of earlier runs.
+        failed: Those of the tiles that failed.
+        written: How many tiles this run wrote.
+        mosaics, date_layers: The VRT files that join the maps, and those that join their dates.
+        identity: The model's id, or a digest of the edit or decomposition.
+        settings: The settings that decided the result, by name.
+        seconds: How long the run took.
+        memo: Internal: what the next run needs in order to resume.
+    """
 
     format: str = FORMAT
     folder: str

@@ -108,7 +108,19 @@ class Transitions(Struct, kw_only=True):
 
 
 class ChangeReport(MapReport, kw_only=True):
-    """`figures` are the method's own. `left_out` counts the pixels not compared, by reason."""
+    """The report of one map that `change` wrote.
+
+    Attributes:
+        map: The path of the change map.
+        dates: The names of the two inputs.
+        change: The ground that changed: its `pixels`, `area_ha`, and `share` of what was compared.
+        transitions: For two class maps, the `hectares` and `pixels` from each class (rows) to each
+            (columns), with `gain_ha`, `loss_ha` and `net_ha`.
+        grades: A further table of areas, such as that of burn severity, with its `title` and
+            `classes`.
+        figures: The method's own figures, such as its threshold.
+        left_out, left_out_ha: The pixels and hectares that were not compared, by reason.
+    """
 
     format: str = "rsclust-change-report"
     map: str

@@ -21,7 +21,15 @@ _LONGEST_BAR = 0.3
 
 
 class ClassRecord(Struct, kw_only=True):
-    """Sizes are counted on the whole map; `mean` and `deviation` rest on a sample."""
+    """One class of a map. Its size is counted on the whole map.
+
+    Attributes:
+        code, name, colour: Its value in the map, its name, and its colour as "#rrggbb".
+        pixels: How many pixels it has.
+        share: Its share of the mapped ground, from 0 to 1.
+        area_ha: Its hectares, or None if the map has no coordinates.
+        mean, deviation: The mean and standard deviation of each band, from a sample.
+    """
 
     code: int
     name: str

@@ -22,7 +22,18 @@ _MOST_INDENTED = 8 * MIB
 
 
 class Report(Displayed, Struct, kw_only=True):
-    """What a command returns. Its fields, which include `notes`, and `messages` make its JSON."""
+    """What a command returns. Its fields, which include `notes`, and `messages` make its JSON.
+
+    Attributes:
+        notes: The notes and warnings as text. Each also has a `code`.
+        messages: Every note, warning and failure as a `Message`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        """`help` shows only a class's own docstring, so that gets the inherited attributes too."""
+        if cls.__doc__:
+            inherited = (cls.__mro__[1].__doc__ or "").partition("Attributes:")[2]
+            cls.__doc__ = cls.__doc__.rstrip() + inherited
 
     def text(self) -> str:
         """As a terminal shows it, without the notes."""
@@ -42,9 +53,17 @@ class Report(Displayed, Struct, kw_only=True):
 
 
 class MapReport(Report, kw_only=True):
-    """The report.json beside a map. `unmapped_ha` is the part of an area polygon without a class.
+    """The report.json beside a map.
 
     `format` stays the first key, since the start of a file shows that rsclust wrote it.
+
+    Attributes:
+        classes: A `ClassRecord` for each class of the map.
+        unmapped_ha: The hectares of the `aoi` polygons that have no class.
+        warnings: The text of those notes that cast doubt on the result.
+        method, command, version: The method, the command that repeats the run, and rsclust's
+            version.
+        format, format_version: The kind and version of the JSON file.
     """
 
     format: str = ""
@@ -67,7 +86,12 @@ class MapReport(Report, kw_only=True):
 
 
 class EditReport(Report, kw_only=True):
-    """What `recode` or `smooth` wrote."""
+    """What `edit` or `correct` wrote, or the map that `zonal` painted.
+
+    Attributes:
+        map: The path of the new map.
+        classes: A `ClassRecord` for each of its classes.
+    """
 
     map: str
     classes: list[ClassRecord]

@@ -114,7 +114,17 @@ class TrainingRecord(Struct, kw_only=True):
 
 
 class ModelReport(MapReport, kw_only=True):
-    """A map that a model may have made: how that was fitted, and how accurate the map is."""
+    """A map that a model may have made: how that was fitted, and how accurate the map is.
+
+    Attributes:
+        accuracy: The `Statement` against the reference or the withheld labels, or None without
+            them.
+        fit: The sample size, passes, scaling and the method's own figures. None after `apply`.
+        training: The counts of labelled pixels that were used, dropped, withheld or suspect.
+        separability: The pairs of classes that are hardest to tell apart.
+        class_shares: Each class's share of the same points in the fitted scene and in this one.
+        replaced: How the map differs from the one that it replaced.
+    """
 
     fit: FitRecord | None = None
     training: TrainingRecord | None = None
@@ -162,6 +172,17 @@ class ModelReport(MapReport, kw_only=True):
 
 
 class RunReport(ModelReport, kw_only=True):
+    """The report of one map that `classify` or `apply` wrote, as MAP.report.json holds it.
+
+    Attributes:
+        map: The path of the map.
+        model_id: The id of the model that made it.
+        settings: The settings that decided the result, by name.
+        scene: The imagery's size, CRS and bands, and its counts of valid and left-out pixels.
+        model_fit: How well the imagery fits the model. `model_fit.poor` is the verdict.
+        seconds: How long the run took.
+    """
+
     format: str = "rsclust-report"
     model_id: str
     map: str

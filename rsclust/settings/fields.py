@@ -119,8 +119,16 @@ class _Declaring(msgspec.StructMeta):
         own = {key: value for key, value in body.items() if isinstance(value, Option)}
         body |= {key: declared.default for key, declared in own.items()}
         body["_options"] = getattr(bases[0], "_options", {}) | own
+        body["summary"] = body.get("__doc__") or ""
         config.update(frozen=True, kw_only=True)
         return super().__new__(cls, name, bases, body, **config)
+
+    @property
+    def __doc__(cls: Any) -> str:  # type: ignore[override]
+        """What `help` shows. It is made when asked for, so that no run pays for it."""
+        from rsclust.settings.described import docstring_of
+
+        return docstring_of(cls)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -128,6 +136,7 @@ class Settings(Struct, frozen=True, metaclass=_Declaring):
     """A frozen group of options. It takes values or command-line text, and holds checked values."""
 
     _options: ClassVar[dict[str, Option]]
+    summary: ClassVar[str]  # The docstring as it was written, without the fields.
 
     def __post_init__(self) -> None:
         for field in fields_of(type(self)):

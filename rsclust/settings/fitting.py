@@ -54,6 +54,8 @@ class Speckle(Settings):
 
 
 class Decomposition(Speckle):
+    """Which PolSAR decomposition to make, and how speckle is filtered first."""
+
     method: Literal["pauli", "h-a-alpha", "freeman"] = option(
         "Which three bands to write. Dual-pol data has only h-a-alpha.",
         default="h-a-alpha",
@@ -69,6 +71,8 @@ class Neighbourhood(Speckle):
 
 
 class Features(Neighbourhood):
+    """What a method sees of each pixel besides its bands, and how that is scaled."""
+
     scaling: Literal["auto", "none", "standard"] = option(
         "auto keeps data units unless bands plainly differ in them or the method has its own.",
         default="auto",
@@ -83,6 +87,8 @@ class Features(Neighbourhood):
 
 
 class Sampling(Settings):
+    """The sample of pixels that a model is fitted on."""
+
     sample_size: Annotated[int, Meta(ge=1, le=MAX_SAMPLE_SIZE)] | None = option(
         "Pixels to fit on.  [default: 262144, or what the method can afford]"
     )
@@ -90,6 +96,8 @@ class Sampling(Settings):
 
 
 class Reference(TextEncoding):
+    """The labels that a saved model's map is assessed against."""
+
     reference: str | Names | None = source(
         "Assess against these labels: a raster, vector file or CSV. May be repeated.",
         "LABELS",
@@ -119,6 +127,8 @@ class Reference(TextEncoding):
 
 
 class Labels(Reference):
+    """The labels that a model is fitted on and assessed against."""
+
     training: str | Names | None = source(
         "Training labels: a raster, vector file or CSV. May be repeated; the later file wins.",
         "LABELS",
@@ -150,6 +160,8 @@ class Labels(Reference):
 
 
 class Assessing(Reference):
+    """How `assess` reads the reference, and which files it writes."""
+
     training: str | Names | None = source(
         "The map's training labels, to check for overlap.", "LABELS", holds=_LABELS, several=True
     )
@@ -159,6 +171,8 @@ class Assessing(Reference):
 
 
 class NetworkWeights(Settings):
+    """Where the pretrained network comes from."""
+
     weights: str | None = source(
         "Folder with the pretrained network's model.safetensors, in place of the download.",
         "FOLDER",

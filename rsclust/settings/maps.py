@@ -31,18 +31,24 @@ from rsclust.settings.reading import Area, TextEncoding
 
 
 class Backdrop(Settings):
+    """The imagery that a report shows beneath the map."""
+
     imagery: str | None = source(
         "Imagery, or a quoted pattern of band files, to swipe against.", "SCENE"
     )
 
 
 class Recoding(TextEncoding):
+    """The table by which classes are merged, named and coloured."""
+
     table: str = source(
         "CSV with code, and any of new_code, new_name and new_colour.", default=REQUIRED
     )
 
 
 class Correcting(TextEncoding):
+    """The polygons or the map to paint into a class map."""
+
     with_: str = source(
         "Polygons with the right class, and any `from` class to replace; or a map to lay on top.",
         "FILE",
@@ -60,6 +66,8 @@ class Correcting(TextEncoding):
 
 
 class Smoothing(Settings):
+    """The majority filter and the sieve that clean a class map."""
+
     majority: OddWindow | None = window_side("Take the most frequent class in N x N.", basic=True)
     sieve: int | str | None = option(
         "Then merge smaller regions into a neighbour: pixels, or an area such as 0.1ha or 50m2.",
@@ -97,6 +105,8 @@ def _sieve_size(text: str) -> int | str:
 
 
 class SampleDesign(Area):
+    """How many points `sample` draws, where, and into which file."""
+
     points: Count | None = option("Number of points.", "-n", basic=True)
     target_se: Annotated[float, Meta(ge=0.001, lt=0.5)] | None = option(
         "Instead of -n: the standard error of overall accuracy to aim at, such as 0.01."
@@ -131,6 +141,8 @@ class SampleDesign(Area):
 
 
 class Change(Settings):
+    """How `change` compares the two dates."""
+
     method: Literal["maps", "irmad", "index", "log-ratio", "flood"] | None = option(
         "For two class maps, optical images, radar images or floods.  [default: by the inputs]",
         basic=True,
@@ -169,6 +181,8 @@ class Change(Settings):
 
 
 class Polygonizing(Area):
+    """Which classes `polygonize` outlines, where, and into which file."""
+
     classes: Names | None = listing(
         "The classes to outline, by code or name.  [default: all]", names_of, basic=True
     )
@@ -192,6 +206,8 @@ class Polygonizing(Area):
 
 
 class Zonal(TextEncoding):
+    """The zones that `zonal` measures, and the file that it writes."""
+
     zones: str = source(
         "Polygons of the zones, in any vector format and CRS.",
         "FILE",

@@ -11,6 +11,8 @@ OVERWRITE = switch("Replace existing outputs that rsclust wrote.", basic=True)
 
 
 class Output(Settings):
+    """Where a raster is written: to one file, or as a batch into a folder."""
+
     output: str | None = target("The GeoTIFF to write.", "-o", basic=True, holds=Holds.RASTER)
     overwrite: bool = OVERWRITE
     cog: bool = switch("Write cloud-optimised GeoTIFFs, with overviews.")
@@ -42,6 +44,8 @@ class Output(Settings):
 
 
 class Comparing(Settings):
+    """Where `compare` writes its page and maps."""
+
     output: str | None = target(
         "The page to write.  [default: compare.html]", "-o", basic=True, holds=Holds.PAGE
     )
@@ -52,6 +56,8 @@ class Comparing(Settings):
 
 
 class Layers(Settings):
+    """Further rasters to make beside the map."""
+
     membership: str | None = target("Also write one membership band a class.", holds=Holds.RASTER)
     confidence: str | None = target(
         "Also write the winning membership's lead over the next.", holds=Holds.RASTER
@@ -59,18 +65,24 @@ class Layers(Settings):
 
 
 class Abstaining(Settings):
+    """When a doubtful pixel is left unclassified."""
+
     min_confidence: Share | None = option(
         "Give pixels of less confidence than this the class unclassified.", metavar="X"
     )
 
 
 class Suggesting(Settings):
+    """Whether to suggest places to label next."""
+
     suggest: Annotated[int, Meta(ge=1, le=1000)] | None = option(
         "Write this many places to label next to MAP.suggested.gpkg.", metavar="N"
     )
 
 
 class Execution(Settings):
+    """How the work is run. It never changes a result."""
+
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = option(
         "Worker threads.  [default: the cores this process may use]"
     )

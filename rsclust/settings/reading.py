@@ -95,6 +95,8 @@ def period_length(text: str) -> str:
 
 
 class Area(Settings):
+    """The ground to work on."""
+
     aoi: Box | str | None = option(
         "Area to work in: a file of polygons, or a box xmin,ymin,xmax,ymax.",
         metavar="PATH",
@@ -113,6 +115,8 @@ class Area(Settings):
 
 
 class Reading(Area):
+    """How imagery is read: which ground, bands, dates and pixels."""
+
     mask: str | None = source("Raster that is non-zero where to classify.", holds=Holds.RASTER)
     mask_band: str | None = option(
         "The band or file of each date that is its mask, or 'none'.  [default: the model's]",
@@ -230,6 +234,8 @@ class Reading(Area):
 
 
 class MapReading(Settings):
+    """Which values of a class map are missing."""
+
     nodata: tuple[float, ...] | Literal["none"] | None = option(
         "Map values to leave out besides the declared nodata, or 'none' to make that a class.",
         metavar="LIST",
@@ -243,6 +249,8 @@ class MapReading(Settings):
 
 
 class Normalizing(Settings):
+    """Whether imagery is first matched to another scene."""
+
     normalize_to: str | None = source(
         "First match each band's mean and deviation to this scene of the same ground.",
         "SCENE",
@@ -251,6 +259,8 @@ class Normalizing(Settings):
 
 
 class Suitability(Settings):
+    """Whether a model may map imagery that does not suit it."""
+
     allow_poor_fit: bool = switch(
         "Map imagery that is plainly unlike what the model was fitted on."
     )
