@@ -36,10 +36,6 @@ class Installer(QgsProcessingAlgorithm):
     def groupId(self):
         return "setup"
 
-    def flags(self):
-        hidden = self.Flag.FlagHideFromModeler
-        return (super().flags() | hidden) & ~self.Flag.FlagSupportsBatch
-
     def shortHelpString(self):
         return (
             "<p>Click Run to install or update rsclust. It goes into a folder of its own in your QGIS "
