@@ -39,6 +39,7 @@ from rsclust.formats.ownership import (
     not_ours,
     sidecars_of,
 )
+from rsclust.formats.raster.file import VAT_SIDECARS
 
 Content = bytes | str | Iterator[str] | Callable[[Path, Path], None]
 """A file: whole, in pieces, or as a function that is given where to write it, and its target."""
@@ -48,6 +49,8 @@ _PAUSES = (0.01, 0.05, 0.2, 0.5)
 _STAGING_FOLDERS = f".{'[0-9a-f]' * 12}.partial"
 # A run that clears a killed one's folder holds its lock for a moment.
 _LOCK_SECONDS = 1
+# These only repeat what their map holds, so no run waits for them to reach the disk.
+_REPEATED = (".xml", *VAT_SIDECARS)
 _EDITED = "Outputs that had been edited"
 _UNRECORDED = "Outputs that have no checksum, and so may have been edited,"
 _UNREPLACED = "Earlier rasters that this run could not make again"
@@ -171,7 +174,7 @@ class Publication:
         by_list: dict[ChecksumList, dict[Path, str]] = {}
         for target, staged in ready.items():
             try:
-                if target.suffix != ".xml":
+                if not target.name.endswith(_REPEATED):
                     # Some file systems report a full disk only now, and a power cut spares only this.
                     with open(staged, "r+b", buffering=0) as file:
                         os.fsync(file.fileno())

@@ -68,7 +68,7 @@ def test_a_table_renames_our_map_and_goes_with_it(cli):
     attribute_table(made, {2: "чаща"})
     assert classes_of(made) == NAMES | {2: "чаща"}
     cli.ok("smooth", "codes.tif", *KEEP, "-o", made, "--overwrite")
-    assert not list(Path().glob("map?.tif.vat.*"))
+    assert "чаща" not in classes_of(made).values()
 
 
 @pytest.mark.parametrize("length", [10, -40])

@@ -102,4 +102,5 @@ def test_a_cog_holds_the_halved_maps_and_leaves_nothing_behind(tmp_path):
         codes = halved(codes[0], 0)[None]
         with rasterio.open(path, overview_level=level) as overview:
             assert_same(overview.read(), codes)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["out.tif", "out.tif.aux.xml"]
+    left = {file.name.removeprefix("out.tif") for file in tmp_path.iterdir()}
+    assert left == {"", ".aux.xml", ".vat.dbf", ".vat.cpg"}

@@ -360,7 +360,8 @@ def test_an_edited_map_does_not_inherit_the_records_of_the_map_it_replaces(cli, 
     cli.ok(*SINGLE, 4, "--reference", write("truth.tif", land.truth))
     cli.ok("smooth", "truth.tif", "--majority", 3, "-o", "map.tif", "--overwrite")
     left = sorted(path.name for path in Path().glob("map.*"))
-    assert left == ["map.report.html", "map.tif", "map.tif.aux.xml"]
+    sidecars = ["map.tif.aux.xml", "map.tif.vat.cpg", "map.tif.vat.dbf"]
+    assert left == ["map.report.html", "map.tif", *sidecars]
 
 
 def test_a_recoded_maps_model_goes_with_it(cli, land):

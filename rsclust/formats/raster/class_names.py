@@ -1,10 +1,7 @@
 """Where a map keeps its class names: in a tag of its own, GDAL's `.aux.xml` or ArcGIS's `.vat.dbf`."""
 
 import json
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from html import escape
@@ -13,12 +10,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import msgspec
-import numpy as np
 
-from rsclust.core.errors import BrokenFileError
-from rsclust.core.legend import Legend, class_key
+from rsclust.core.legend import Legend
+from rsclust.formats.raster import arcgis_table
 from rsclust.formats.raster.base import Raster
-from rsclust.formats.raster.file import VAT_SIDECARS, RasterFile
+from rsclust.formats.raster.file import RasterFile
 
 _FORMATS_WITH_NAMES = ("VRT", "HFA", "KEA", "PCIDSK")
 MODEL_TAG = "RSCLUST_MODEL"
@@ -30,7 +26,6 @@ NAMES_TAG = "RSCLUST_CLASSES"
 COLOURS_TAG = "RSCLUST_COLOURS"
 Names = dict[int, str]
 Colours = dict[int, tuple[int, ...]]
-_NAME_FIELDS = ("class name", "classname", "class names", "class", "name", "label", "land cover")
 # Attribute table columns: name, GDAL's field type and GDAL's usage.
 _COLUMNS = (("Value", 0, 5), ("Count", 1, 1), ("Class", 2, 2))
 _COLOUR_COLUMNS = (("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
@@ -61,8 +56,20 @@ def add_categories(band: Element, legend: Legend) -> None:
         SubElement(categories, "Category").text = name
 
 
-def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> bytes:
-    """The sidecar with category names and an attribute table.
+def sidecars(
+    raster: Path, legend: Legend, counts: Mapping[int, int], is_integer: bool
+) -> dict[str, bytes]:
+    """A map's sidecars, by their endings. ArcGIS has tables only for rasters of integers."""
+    rows = [(c.code, counts.get(c.code, 0), _clean(c.name), *c.rgb) for c in legend.classes]
+    files = arcgis_table.table_files(rows) if is_integer else {}
+    stamp = arcgis_table.table_stamp(files[arcgis_table.TABLE]) if files else None
+    return files | {".aux.xml": _gdal_sidecar(Path(f"{raster}.aux.xml"), legend, rows, stamp)}
+
+
+def _gdal_sidecar(
+    existing: Path, legend: Legend, rows: list[arcgis_table.Row], stamp: str | None
+) -> bytes:
+    """Category names and an attribute table.
 
     GDAL may already have put a CRS that GeoTIFF cannot hold into `existing`; that is kept. The rest
     is plain text, since building a tree would take a twentieth of a small tile's time.
@@ -70,6 +77,8 @@ def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> by
     kept = ElementTree.parse(existing).getroot() if existing.exists() else ()
     names = [escape(name, quote=False) for name in _categories(legend)]
     lines = ["<PAMDataset>", *(ElementTree.tostring(child, "unicode") for child in kept)]
+    if stamp:
+        lines.append(f'<Metadata domain="RSCLUST"><MDI key="VAT">{stamp}</MDI></Metadata>')
     lines += ['<PAMRasterBand band="1">', "<CategoryNames>"]
     lines += [f"  <Category>{name}</Category>" for name in names]
     lines += ["</CategoryNames>", '<GDALRasterAttributeTable tableType="thematic">']
@@ -78,9 +87,8 @@ def sidecar_xml(existing: Path, legend: Legend, counts: Mapping[int, int]) -> by
         f"<Usage>{usage}</Usage></FieldDefn>"
         for index, (name, kind, usage) in enumerate(_COLUMNS + _COLOUR_COLUMNS)
     ]
-    for index, entry in enumerate(legend.classes):
-        cells = entry.code, counts.get(entry.code, 0), names[entry.code], *entry.rgb
-        row = "".join(f"<F>{cell}</F>" for cell in cells)
+    for index, (code, pixels, _, *rgb) in enumerate(rows):
+        row = "".join(f"<F>{cell}</F>" for cell in (code, pixels, names[code], *rgb))
         lines.append(f'  <Row index="{index}">{row}</Row>')
     lines += ["</GDALRasterAttributeTable>", "</PAMRasterBand>", "</PAMDataset>", ""]
     return "\n".join(lines).encode(errors="replace")
@@ -107,9 +115,15 @@ def map_names(file: Raster) -> tuple[Names, Colours]:
         colours = {code: colour for code, colour in rgb.items() if len(colour) == 3}
     if not isinstance(file, RasterFile):
         return written or {}, colours
-    (categories, table), (arcgis, arcgis_colours) = band_names(file, 1), _read_vat(file.path)
+    categories, table = band_names(file, 1)
+    listed, arcgis_colours = arcgis_table.read_table(file.path)
     if written is None:
         written = categories if file.own_tags else {}
+    arcgis = {
+        code: name
+        for code, name in _given(listed).items()
+        if name != arcgis_table.shortened(written.get(code, ""))
+    }
     edited = (names for names in (categories, table, arcgis) if names.items() - written.items())
     colours = file.palettes[1] | arcgis_colours if 1 in file.palettes else arcgis_colours or colours
     return written | next(edited, {}), colours
@@ -137,46 +151,6 @@ def _table_names(band: Element) -> dict[int, str | None]:
         int(float(cells[valued[0]] or 0)) if valued else position: cells[name_column]
         for position, cells in enumerate(rows)
     }
-
-
-def _read_vat(raster: str) -> tuple[Names, Colours]:
-    if not os.path.isfile(raster + VAT_SIDECARS[0]):
-        return {}, {}
-    columns = _vat_columns(raster)
-    codes = columns["value"].astype(int).tolist()
-    texts = [key for key, column in columns.items() if column.dtype == object and any(column)]
-    field = next((key for key in (*_NAME_FIELDS, *texts) if key in texts), None)
-    names = _given(dict(zip(codes, columns[field], strict=True))) if field else {}
-    if not os.path.isfile(raster + VAT_SIDECARS[1]):
-        with suppress(UnicodeError):  # Latin-1 was a guess, and real Latin-1 is not valid UTF-8.
-            names = {code: name.encode("latin-1").decode() for code, name in names.items()}
-    channels = [columns[key] for key in ("red", "green", "blue") if key in columns.keys() - texts]
-    if len(channels) < 3:
-        return names, {}
-    rgb = np.nan_to_num(np.array(channels, float).T)
-    # ArcGIS writes colours either from 0 to 1 or from 0 to 255.
-    rgb = np.rint(rgb * (255 if rgb.max(initial=0) <= 1 else 1)).clip(0, 255).astype(int)
-    return names, dict(zip(codes, map(tuple, rgb.tolist()), strict=True))
-
-
-def _vat_columns(raster: str) -> dict[str, np.ndarray]:
-    import pyogrio
-
-    # pyogrio reads a path as a URL, so the table is copied to a plain name.
-    with tempfile.TemporaryDirectory() as folder, suppress(RuntimeError, OSError, ValueError):
-        for suffix in VAT_SIDECARS:
-            with suppress(FileNotFoundError):
-                shutil.copyfile(raster + suffix, Path(folder, "table" + suffix))
-        table = os.path.join(folder, "table" + VAT_SIDECARS[0])
-        meta, _, _, values = pyogrio.raw.read(table, read_geometry=False)
-        columns = dict(zip(map(class_key, meta["fields"]), values, strict=True))
-        codes = columns.get("value", np.array([np.nan])).astype(float)
-        if np.isfinite(codes).all() and len(codes) == pyogrio.read_info(table)["features"]:
-            return columns
-    raise BrokenFileError(
-        f"{raster}{VAT_SIDECARS[0]} cannot be read as an attribute table with a Value field; "
-        "build it again or remove it."
-    )
 
 
 def holds_categories(file: RasterFile, number: int) -> bool:

@@ -25,7 +25,7 @@ from rsclust.core.limits import GDAL_CACHE_BYTES, MIB, WRITER_BYTES
 from rsclust.core.workers import Workers
 from rsclust.formats.crs import parse_crs, placement
 from rsclust.formats.ownership import SOFTWARE, beside, checksum_of, checksum_text
-from rsclust.formats.raster.class_names import CLUSTERS_TAG, add_categories, names_tag, sidecar_xml
+from rsclust.formats.raster.class_names import CLUSTERS_TAG, add_categories, names_tag, sidecars
 from rsclust.formats.raster.file import gdal_window
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 from rsclust.formats.raster.tile_file import Packed, TileFile
@@ -195,10 +195,11 @@ class RasterWriter:
                 raise self._failure()
             checksum = checksum_of(self._path) if self._cog else checksum_text(*self._file.summary)
             self._file_checksums[self._staged] = checksum
-            if self._layout.legend:
-                sidecar = beside(self._staged, ".aux.xml")
-                sidecar.write_bytes(sidecar_xml(sidecar, self._layout.legend, counts))
-                self._file_checksums[sidecar] = checksum_of(sidecar)
+            if legend := self._layout.legend:
+                files = sidecars(self._staged, legend, counts, "int" in self._layout.dtype)
+                for ending, content in files.items():
+                    (sidecar := beside(self._staged, ending)).write_bytes(content)
+                    self._file_checksums[sidecar] = checksum_of(sidecar)
 
     def _optimise(self) -> None:
         """GDAL can make a COG only as a copy; writing one directly would hold it all in memory."""
