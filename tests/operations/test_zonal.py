@@ -8,7 +8,6 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from exactextract import exact_extract
 from rasterio import Affine
 from support.change import NAMES, named_map, two_dates
 from support.driver import imagery
@@ -64,10 +63,13 @@ def areas(cli, source, shapes, *options, crs=CRS):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("grid", GRIDS)
 def test_areas_are_those_of_exactextract_and_sum_to_each_zone(cli, grid, seed):
+    exactextract = pytest.importorskip("exactextract", reason="it has no wheels for Arm Linux")
     shapes, expected = stars(seed), Counter()
     with rasterio.open(named_map("upright.tif", CODES)) as raster:
         features = [{"type": "Feature", "geometry": s.__geo_interface__} for s in placed(shapes)]
-        for zone, result in enumerate(exact_extract(raster, features, ["values", "coverage"])):
+        for zone, result in enumerate(
+            exactextract.exact_extract(raster, features, ["values", "coverage"])
+        ):
             for code, cover in zip(
                 *map(result["properties"].get, ["values", "coverage"]), strict=True
             ):
