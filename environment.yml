@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.15
+  - python>=3.11,<3.14
   - click>=8.2
   - filelock>=3.25
   - jinja2>=3.1

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 import zipfile
 from importlib.metadata import distributions
 from pathlib import Path
@@ -51,3 +52,11 @@ def test_the_runner_and_the_operations_name_no_method():
     assert len(paths) > 10
     for path in paths:
         assert not re.findall(rf"(?i)\b({'|'.join(names)}|k-means)\b", path.read_text()), path
+
+
+def test_the_conda_environment_has_the_bounds_of_the_package():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    listed = re.findall(r"^  - (\S+>=\S+)", (ROOT / "environment.yml").read_text("utf-8"), re.M)
+    python, *libraries = listed
+    assert python.startswith(f"python{project['requires-python']},")
+    assert libraries and set(libraries) <= set(project["dependencies"])
