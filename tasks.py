@@ -1,4 +1,4 @@
-"""Runs the demo, the tests or the linters in a virtual environment that it sets up itself.
+"""Runs the demo, the tests or the linters, or builds the manual, in an environment of its own.
 
 The environment is `.venv`, or the folder that VENV names. Further arguments go to rsclust or pytest.
 """
@@ -17,6 +17,7 @@ PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "demo": (".", ["rsclust kmeans sample_data/scene.tif -k 8 -o output/map.tif --overwrite"]),
     "test": (".[test]", ["pytest -q -n auto --dist worksteal"]),
+    "docs": (".[docs]", ["mkdocs build --strict"]),
     "lint": (".[test,lint]", ["ruff check .", "ruff format --check .", "mypy", "lint-imports"]),
 }
 
