@@ -357,7 +357,7 @@ def _caveats(
         notes.append(Note(said, "no-probability-sample"))
     elif statement.basis == "points":
         said = (
-            "This file does not show its points to be a probability sample, so the figures may "
+            "The reference does not show its points to be a probability sample, so the figures may "
             "be biased, and the intervals hold only if labels fell at random within each map class; "
             "`rsclust sample` draws a sample that is one."
         )

@@ -13,7 +13,8 @@ from rsclust.formats.raster.class_names import TRAINING_TAG
 from rsclust.formats.vector.digests import labels_digest
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
-from rsclust.report.statement import confusion_csv, statement_page
+from rsclust.report.statement import confusion_csv
+from rsclust.report.statement_page import statement_page
 from rsclust.run.maps import map_paths
 from rsclust.run.operation import Files
 from rsclust.run.pictures import Thumbnail, pictures_with

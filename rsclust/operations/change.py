@@ -22,7 +22,7 @@ from rsclust.core.errors import (
     warning,
 )
 from rsclust.core.grid import Window
-from rsclust.core.legend import unchanged_tag
+from rsclust.core.legend import MapClass, unchanged_tag
 from rsclust.core.objects import is_array, is_xarray
 from rsclust.core.urls import address
 from rsclust.fitting.opening import reading_state
@@ -41,6 +41,7 @@ from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.batch import Summary, TileRecord
 from rsclust.report.change import Transitions, balance
+from rsclust.report.viewer import Layer, Pictures
 from rsclust.run.ledger import finished_rasters
 from rsclust.run.maps import map_seen, map_sources, maps_in, open_map, possible_tiles, survey_maps
 from rsclust.run.operation import Counts, Files, Prepared, Work, Written
@@ -264,6 +265,7 @@ class MapChange(TwoDates):
 
     def describe(self, summary: Summary) -> None:
         count = len(classes := self._pairing.classes)
+        summary.unchanged = sorted(self._pairing.unchanged)
 
         def matrix(field: str) -> np.ndarray:
             return np.reshape([getattr(entry, field) for entry in summary.classes], (count, count))
@@ -297,10 +299,18 @@ class MapChange(TwoDates):
         summary.notes.append(Note(said, "mapped-areas"))
 
     def report(self, written: Written) -> Files:
-        classes, thumbnail = self._pairing.classes, written.counts["map"]
-        colours = [(255, 255, 255), *(entry.rgb for entry in classes for _ in classes)]
-        before = np.array(colours, np.uint8).take(thumbnail.codes, axis=0)
-        return self.reported(written, thumbnail.pictures("Classes before")._replace(imagery=before))
+        return self.reported(written, self.drawn(written.counts["map"].pictures()))
+
+    def drawn(self, pictures: Pictures) -> Pictures:
+        """A transition's code tells the class on each date."""
+        classes = [MapClass(n, c.name, c.colour) for n, c in enumerate(self._pairing.classes, 1)]
+        dates = np.zeros((2, 1 << 16), np.uint16)
+        dates[:, 1 : 1 + len(classes) ** 2] = 1 + np.indices([len(classes)] * 2).reshape(2, -1)
+        layers = [
+            Layer(title, codes.take(pictures.codes), "Classes before and after:", classes=classes)
+            for title, codes in zip(("Before", "After"), dates, strict=True)
+        ]
+        return pictures._replace(layers=layers)
 
 
 def _open_maps(

@@ -24,6 +24,7 @@ from rsclust.operations.detectors.log_ratio import has_speckle
 from rsclust.operations.pairing import TwoDates, dates_of, open_images
 from rsclust.report.batch import Sizes, Summary, TileRecord
 from rsclust.report.change import Grades
+from rsclust.report.viewer import Layer
 from rsclust.run.ledger import FitState, FolderState, SurveyFit
 from rsclust.run.operation import Counts, Files, Prepared, Work, Written
 from rsclust.run.pictures import IMAGERY_PIXELS, Thumbnail
@@ -149,12 +150,20 @@ class ImageChange(TwoDates):
 
     def describe(self, summary: Summary) -> None:
         summary.figures, summary.grades = self._fitted.figures, self._grades
+        summary.unchanged = sorted(self._detector.unchanged)
 
     def report(self, written: Written) -> Files:
-        after = written.counts["after"]
-        if is_radar(written.scene.bands[0]):
-            after.values = np.sqrt(after.values.clip(0))
-        return self.reported(written, written.counts["map"].pictures("After", after))
+        dates, drawn, bands = written.counts["dates"], written.counts["map"], written.scene.bands
+        if is_radar(bands[0]):
+            dates.values = np.sqrt(dates.values.clip(0))
+        layers = [
+            dates.imagery(bands[len(bands) // 2 :], drawn.step, first)._replace(title=title)
+            for title, first in (("Before", 0), ("After", 3))
+        ]
+        if grading := self._detector.grading:
+            grades = written.counts["graded"].codes
+            layers.append(Layer("Severity", grades, f"{grading[0]}:", classes=grading[1].classes))
+        return self.reported(written, drawn.pictures(*layers))
 
 
 def _has_series(ref: SceneRef) -> bool:
@@ -168,17 +177,19 @@ def _detecting(
     detector: Detector, layouts: list[OutputLayout], pair: Scene, own: Scene, detailed: bool
 ) -> Work:
     half, halo, grading = len(pair.bands) // 2, detector.halo, detector.grading
-    shown = [half + n for n in display_bands(pair.bands[half:])]
+    shown = [first + n for first in (0, half) for n in display_bands(pair.bands[half:])]
     cells = CellAreas(own.grid)
 
     def compute(window: Window, block: Block) -> tuple[list[np.ndarray], Counts]:
         found, valid = detector.detect(block, pair.bands), trim(block.status, halo) == 0
         codes, counts = found.codes * valid, Counts()
         if detailed:
-            after = Thumbnail(pair.grid, IMAGERY_PIXELS, shown, detector.legend, window)
-            counts["after"] = after.add(window, codes, trim(block.pixels, halo))
+            dates = Thumbnail(pair.grid, IMAGERY_PIXELS, shown, detector.legend, window)
+            counts["dates"] = dates.add(window, codes, trim(block.pixels, halo))
         if grading and found.grades is not None:
-            counts["grades"] = _sizes(found.grades * valid, cells, window)
+            counts["grades"] = _sizes(grades := found.grades * valid, cells, window)
+            if detailed:
+                counts["graded"] = Thumbnail.of_map(pair.grid, 0, window, grades)
         layers = (np.where(valid, found.magnitude, np.nan)[None] for _ in layouts[1:])
         return [codes, *layers], counts
 

@@ -16,7 +16,6 @@ from rsclust.core.errors import Level, Note, ResumeError, is_warning, reminder, 
 from rsclust.core.grid import Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import coded_classes
-from rsclust.core.polarimetry import matrix_of
 from rsclust.core.tallies import pooled_losses
 from rsclust.core.wording import some_of
 from rsclust.core.workers import Workers
@@ -42,6 +41,7 @@ from rsclust.kernels.packing import paste_layers
 from rsclust.model.doubt import with_min_confidence
 from rsclust.model.file import encode_model, load_model, model_id
 from rsclust.model.model import Model
+from rsclust.operations.marks import with_marks
 from rsclust.operations.overruled import watched_labels, watching
 from rsclust.readers.arrays import RasterLike, held_labels
 from rsclust.readers.source import Inputs
@@ -57,6 +57,7 @@ from rsclust.report.run import (
 from rsclust.report.starter_table import starter_table
 from rsclust.report.statement import in_other_words
 from rsclust.report.text import counted
+from rsclust.report.viewer import Pictures
 from rsclust.run.ledger import FitState, FolderState
 from rsclust.run.operation import Counts, Files, Operation, Prepared, Work, Written
 from rsclust.run.pictures import IMAGERY_PIXELS, Thumbnail
@@ -245,11 +246,14 @@ class Classify(Operation):
         means = self.model.class_means() if pooled else [entry.mean for entry in summary.classes]
         return starter_table(self.model, summary.classes, means)
 
+    def drawn(self, pictures: Pictures) -> Pictures:
+        return with_marks(pictures, self._fitted, self._suggested)
+
     def report(self, written: Written) -> Files:
         scene, _, counts, record, summary, _ = written
         recipe, self.spread = self.model.recipe, counts["described"].pixels()
-        title = "Pauli image" if matrix_of(recipe.bands) == "T3" else "Imagery"
-        self.pictures = counts["map"].pictures(title, counts["imagery"])
+        imagery = counts["imagery"].imagery(recipe.spectrum, counts["map"].step)
+        self.pictures = self.drawn(counts["map"].pictures(imagery))
         if not self._fitted:
             _add_spectra(summary, *self.spread)
         elif scatter := self._fitted.scatter:

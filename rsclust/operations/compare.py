@@ -17,10 +17,11 @@ from rsclust.operations.classify import Classify
 from rsclust.readers.source import Inputs
 from rsclust.report import html
 from rsclust.report.html import Section
-from rsclust.report.maps import Pictures, map_picture
+from rsclust.report.maps import legend_of
 from rsclust.report.results import Report, notes_of
 from rsclust.report.run import RunReport
-from rsclust.report.text import Rows, decimal, field_used, percent, table
+from rsclust.report.text import Rows, counted, decimal, field_used, percent, table
+from rsclust.report.viewer import Pictures, map_picture
 from rsclust.run.operation import Files
 from rsclust.run.runner import run, run_on_scene, sources_of
 from rsclust.scenes.blocks import Engine
@@ -89,29 +90,32 @@ class Comparison(Report, kw_only=True):
     def html_with_maps(self, runs: Sequence[tuple[RunReport, Pictures]]) -> str:
         """`runs` are in the order of the ranking."""
         first = runs[0][1]
-        assert first.imagery is not None
         height, width = first.codes.shape
         step = math.ceil(math.sqrt(height * width / _PICTURE_PIXELS))
         style = "wide" if width > 2.5 * height else ""
-        figures = [(style, html.data_uri(first.imagery, "jpeg"), first.imagery_title)]
+        figures = [(style, first.layers[0].picture(), first.layers[0].colours)]
         for rank, (entry, (report, pictures)) in enumerate(zip(self.methods, runs, strict=True), 1):
             colours = [found.colour for found in report.classes]
-            source = map_picture(pictures.codes[::step, ::step], report.classes, colours)
+            source = map_picture(pictures.codes[::step, ::step], legend_of(report.classes), colours)
             score = "" if entry.overall_accuracy is None else f", {percent(entry.overall_accuracy)}"
             figures.append((f"{style} crisp", source, f"{rank}. {entry.method}{score}"))
         named = [report.classes for report, _ in runs if report.training]
         labels = [("text", f"{line}.") for line in self._label_lines()]
         sections: list[Section] = [
-            ("Ranking", [*labels, html.table(self._rows()), ("notes", self.notes)]),
+            ("Ranking", [*labels, html.table(self._rows())]),
             ("Maps", [("pictures", figures), ("key", named[0] if named else None)]),
-            ("Repeat this run", [("command", self.command)]),
+            html.cautions(self.notes),
         ]
-        headline = [
-            ["Methods", str(len(runs))],
-            [f"Best by {self.ranked_by}", self.methods[0].method],
+        details = [html.remarks(self.notes), ("Repeat this run", [("command", self.command)])]
+        best = self.methods[0]
+        answer = [
+            f"Of {counted(len(runs), 'method')}, {best.method} ranks first by {self.ranked_by}."
         ]
-        headline += [["Samples", f"{self.samples:,}"]] if self.samples else []
-        return html.page(Path(self.scene).name, "Comparison of methods", headline, sections)
+        if best.overall_accuracy is not None and self.samples:
+            right = percent(best.overall_accuracy)
+            answer.append(f"It agrees with {right} of the {self.samples:,} reference samples.")
+        title = Path(self.scene).name
+        return html.page(title, "Comparison of methods", [], sections, answer, details)
 
     def _rows(self) -> Rows:
         heads = ["Overall", "Average", "Kappa"]

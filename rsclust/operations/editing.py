@@ -67,7 +67,7 @@ class Edit(Operation):
         summary, job = written.summary, self.job
         report = EditReport(map=written.record.output, classes=summary.classes, notes=summary.notes)
         pictures = pictures_with(job[Backdrop].imagery, written.counts["map"], written.engine)
-        yield PAGE, report.html(pictures, self.name, job.command)
+        yield PAGE, report.html(pictures, job.command)
         return report
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import date
+from pathlib import PurePath
 from typing import Any
 
 from rsclust.core.errors import BrokenFileError, EmptySceneError, InputError, Note, warning
@@ -13,7 +14,7 @@ from rsclust.readers.rasters import RasterSource
 from rsclust.readers.source import Inputs, Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.change import ChangeReport, changed_area
-from rsclust.report.maps import Pictures
+from rsclust.report.viewer import Pictures
 from rsclust.run.ledger import finished_rasters
 from rsclust.run.operation import Files, Operation, Written
 from rsclust.run.records import PAGE, REPORT, report_files
@@ -72,9 +73,23 @@ class TwoDates(Operation):
             method=self.name,
             map=written.record.output,
             dates=written.scene.name,
-            change=changed_area(written.summary.classes, written.prepared.layout.tags),
+            change=changed_area(written.summary.classes, written.summary.unchanged),
         )
+        pair = written.scene
+        while not isinstance(pair, Pair):  # An area of interest or a mask wraps it.
+            pair = pair.parts[0]
+        dates = zip(
+            pictures.layers, _short_names([pair.before.name, pair.after.name]), strict=False
+        )
+        named = [layer._replace(source=name) for layer, name in dates]
+        pictures = pictures._replace(layers=[*named, *pictures.layers[2:]])
         return report_files(report.take(written.summary), pictures)
+
+
+def _short_names(paths: Sequence[str]) -> list[str]:
+    """Without their folders, unless only those tell the two dates apart."""
+    names = [PurePath(path).name for path in paths]
+    return names if len({*names}) > 1 else ["/".join(PurePath(p).parts[-2:]) for p in paths]
 
 
 def pair_in(sources: Sequence[Source]) -> PairSource:

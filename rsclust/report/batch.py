@@ -7,18 +7,27 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rsclust.core.errors import UNCODED, Message, Note, as_note, is_warning
+from rsclust.core.errors import UNCODED, Level, Message, Note, as_note, is_warning
 from rsclust.core.grid import Grid, Transform
 from rsclust.core.legend import LabelClass
 from rsclust.core.tallies import Compared
 from rsclust.report import html
-from rsclust.report.change import Grades, Transitions, figure_rows, listed_classes
+from rsclust.report.change import (
+    Grades,
+    Transitions,
+    change_answer,
+    figure_rows,
+    listed_classes,
+    method_section,
+)
 from rsclust.report.html import Element, Section
-from rsclust.report.maps import Pictures, class_table, map_headline, map_section
+from rsclust.report.maps import class_table, map_answer, map_section
+from rsclust.report.notes import without_remedy
 from rsclust.report.results import notes_of
 from rsclust.report.run import ModelFit, ModelReport
-from rsclust.report.statement import accuracy_headline
+from rsclust.report.statement_page import accuracy_sections, change_section
 from rsclust.report.text import counted, hectares, percent
+from rsclust.report.viewer import Pictures
 
 FORMAT = "rsclust-batch-report"
 _MOST_TILES = 500
@@ -142,11 +151,12 @@ class Summary(ModelReport, kw_only=True):
 
     Attributes:
         left_out, left_out_ha: The pixels and hectares that have no class, by reason.
-        figures, transitions, grades: For a batch of `change`, as in `ChangeReport`.
+        figures, unchanged, transitions, grades: For a batch of `change`, as in `ChangeReport`.
         error: Why the accuracy could not be stated, or None.
     """
 
     figures: dict[str, Any] = {}
+    unchanged: list[int] = []
     transitions: Transitions | None = None
     grades: Grades | None = None
     left_out: dict[str, int] = {}
@@ -206,22 +216,38 @@ class BatchReport(Summary, kw_only=True):
         return self._text(heading, self.left_out, lines)
 
     def html(self, pictures: Pictures | None = None) -> str:
-        headline = [] if self.transitions else map_headline(self.classes)
-        headline += [[f"Tiles {state}", f"{count:,}"] for state, count in self.statuses().items()]
-        headline += accuracy_headline(self.accuracy)
         failures = [f"{Path(tile.input).name}: {tile.error}" for tile in self.failed[:_MOST_TILES]]
+        notes = [*notes_of(self), *([self.error.at(Level.ERROR)] if self.error else [])]
         classes = listed_classes(self.classes, self.transitions)
         sections: list[Section] = [
-            ("Failures", [("notes", failures)]),
+            ("Failed tiles", [("notes", [*map(without_remedy, failures)])]),
+            change_section(self.accuracy),
             map_section(classes, pictures, self.unmapped_ha, self.left_out),
+            html.cautions(notes),
             *(more.sections() if (more := self.transitions or self.grades) else []),
-            *[("Method", [("facts", figure_rows(self.figures))])] * bool(self.figures),
-            ("Notes", [("notes", [*filter(None, [self.error]), *notes_of(self)])]),
-            *self._sections(None, ("Tiles", _tiles(self.tiles))),
+            *accuracy_sections(self.accuracy),
+        ]
+        details: list[Section] = [
+            html.remarks(notes),
+            method_section(self.method, self.figures),
+            *self._details(None, ("Tiles", _tiles(self.tiles))),
             ("Repeat this run", [("command", self.command)]),
         ]
+        headline = [[f"Tiles {state}", f"{count:,}"] for state, count in self.statuses().items()]
         title = Path(self.folder).name or self.folder
-        return html.page(title, f"Batch by {self.method}", headline, sections)
+        subtitle = f"Batch of {counted(len(self.tiles), 'tile')}"
+        return html.page(title, subtitle, headline, sections, self._answer(), details)
+
+    def _answer(self) -> list[str]:
+        said = []
+        if self.unchanged:
+            said += change_answer(self.classes, self.unchanged, self.grades)
+        elif self.classes:
+            said += [map_answer(self.classes), *self._accuracy_answer()]
+        if missing := sum(tile.status in ("failed", "waiting") for tile in self.tiles):
+            tiles = counted(len(self.tiles), "tile")
+            said.append(f"The result is incomplete, as {missing:,} of {tiles} could not be made.")
+        return said
 
 
 def _tiles(tiles: list[TileRecord]) -> list[Element]:

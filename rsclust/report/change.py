@@ -1,6 +1,6 @@
 """The report of `change`, and the sizes of change: in all, and from each class to each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +8,22 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.matching import StatementClass
-from rsclust.core.legend import unchanged_codes
 from rsclust.report import html
 from rsclust.report.html import Section
-from rsclust.report.maps import ClassRecord, Pictures, class_table, map_section
+from rsclust.report.maps import ClassRecord, class_table, map_section, size_text
 from rsclust.report.results import MapReport
 from rsclust.report.text import (
     WIDEST_MATRIX,
     Rows,
     csv_text,
-    hectares,
     left_out_lines,
     percent,
     printable,
+    quoted,
     shortened,
     table,
 )
+from rsclust.report.viewer import Pictures
 
 _LONGEST_NAME = 20
 
@@ -91,11 +91,14 @@ class Transitions(Struct, kw_only=True):
         ]
 
     def sections(self) -> list[Section]:
-        names, unit = [entry.name for entry in self.classes], self._sizes()[1]
-        matrix = html.table(self._rows("Before (rows), after (columns)", names), left=1)
+        sizes, unit = self._sizes()
+        names, codes = [c.name for c in self.classes], [c.code for c in self.classes]
+        matrix = []
+        if len(names) <= html.MOST_MATRIX_CLASSES:  # The map's legend lists them in any case.
+            matrix = [html.matrix(("Before", "After"), names, codes, sizes, _shown)]
         return [
-            (f"Transitions in {unit}", [matrix]),
             (f"Gains and losses in {unit}", [html.table(self._balance_rows(), left=1)]),
+            (f"Transitions in {unit}", matrix),
         ]
 
     def csv(self) -> str:
@@ -114,6 +117,7 @@ class ChangeReport(MapReport, kw_only=True):
         map: The path of the change map.
         dates: The names of the two inputs.
         change: The ground that changed: its `pixels`, `area_ha`, and `share` of what was compared.
+        unchanged: The codes that do not count as change.
         transitions: For two class maps, the `hectares` and `pixels` from each class (rows) to each
             (columns), with `gain_ha`, `loss_ha` and `net_ha`.
         grades: A further table of areas, such as that of burn severity, with its `title` and
@@ -127,6 +131,7 @@ class ChangeReport(MapReport, kw_only=True):
     dates: str
     figures: dict[str, Any] = {}
     change: ChangedArea
+    unchanged: list[int] = []
     transitions: Transitions | None = None
     grades: Grades | None = None
     left_out: dict[str, int] = {}
@@ -146,29 +151,59 @@ class ChangeReport(MapReport, kw_only=True):
 
     def html(self, pictures: Pictures | None = None) -> str:
         classes = listed_classes(self.classes, self.transitions)
-        sections: list[Section] = [
+        sections = [
             map_section(classes, pictures, self.unmapped_ha, self.left_out),
+            html.cautions(self.notes),
             *(more.sections() if (more := self.transitions or self.grades) else []),
-            ("Notes", [("notes", list(dict.fromkeys(self.notes)))]),
-            ("Method", [("facts", figure_rows(self.figures))]),
+        ]
+        details: list[Section] = [
+            html.remarks(self.notes),
+            method_section(self.method, self.figures),
             ("Repeat this run", [("command", self.command)]),
         ]
-        headline = [["Mapped as changed", self._changed()]]
-        subtitle = f"Change from {self.dates} by {self.method}"
-        return html.page(Path(self.map).name, subtitle, headline, sections)
+        layers = pictures.layers[:2] if pictures else ()
+        dates = " to ".join(layer.source for layer in layers) or self.dates
+        answer = change_answer(self.classes, self.unchanged, self.grades)
+        return html.page(Path(self.map).name, f"Change from {dates}", [], sections, answer, details)
 
     def _changed(self) -> str:
-        pixels, area = self.change.pixels, self.change.area_ha
-        size = f"{pixels:,} pixels" if area is None else f"{hectares(area)} ha"
-        return f"{size} ({percent(self.change.share)})"
+        return (
+            f"{size_text(self.change.pixels, self.change.area_ha)} ({percent(self.change.share)})"
+        )
+
+
+def change_answer(
+    classes: Sequence[ClassRecord], unchanged: Collection[int], grades: Grades | None
+) -> list[str]:
+    """How much ground was mapped as changed, and what most of it is."""
+    kinds = [entry for entry in classes if entry.code not in unchanged]
+    change = changed_area(classes, unchanged)
+    if not change.pixels:
+        return ["No change was mapped."]
+    size = f"{size_text(change.pixels, change.area_ha)} ({percent(change.share)} of the ground)"
+    if len(kinds) == 1:
+        return [f"The map shows change on {size}."]
+    said = [f"The map shows change on {size}. The largest part is {_largest(kinds)}."]
+    if grades and any(entry.pixels for entry in grades.classes):
+        said.append(f"The commonest burn severity is {_largest(grades.classes)}.")
+    return said
+
+
+def _largest(classes: Sequence[ClassRecord]) -> str:
+    found = max(classes, key=lambda entry: entry.pixels)
+    return f"{quoted(found.name)}, with {size_text(found.pixels, found.area_ha)}"
+
+
+def method_section(method: str, figures: Mapping[str, Any]) -> Section:
+    named = {key.replace("converged", "fit_settled"): value for key, value in figures.items()}
+    return "Method", [("facts", figure_rows({"method": method} | named))]
 
 
 def figure_rows(figures: Mapping[str, Any]) -> Rows:
     return [[key.replace("_", " ").capitalize(), _figure(x)] for key, x in figures.items()]
 
 
-def changed_area(classes: Sequence[ClassRecord], tags: Mapping[str, str]) -> ChangedArea:
-    unchanged = unchanged_codes(tags)
+def changed_area(classes: Sequence[ClassRecord], unchanged: Collection[int]) -> ChangedArea:
     changed = [entry for entry in classes if entry.code not in unchanged]
     pixels, total = (sum(entry.pixels for entry in part) for part in (changed, classes))
     known = all(entry.area_ha is not None for entry in classes)
@@ -193,6 +228,8 @@ def balance(sizes: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _figure(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(_figure, value))
     if isinstance(value, float):

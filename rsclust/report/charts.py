@@ -10,6 +10,8 @@ from rsclust.report.maps import ClassRecord
 
 _TOP, _BOTTOM_MARGIN, _RIGHT_MARGIN = 22, 44, 24
 _LETTER_WIDTH = 7
+# A chart shows `few` labels along its x axis until it is wide enough for `many`.
+_LEAST_WIDTHS = {"few": 330, "many": 660}
 _MOST_DOTS = 16
 _INK = "#1f5f8b"
 
@@ -44,7 +46,8 @@ def _known(x: Sequence[float], y: Sequence[float | None]) -> list[tuple[float, f
 class Chart:
     """Axes and a grid to draw on, and the way from values to places in SVG units.
 
-    `texts` are (style, x, y, text) and `paths` are (style, colour, path, name).
+    `texts` are (style, x, y, text) and `paths` are (style, colour, path, name). Places across run
+    from the y axis to `span`, which a page stretches to its own width.
     """
 
     def __init__(
@@ -59,34 +62,49 @@ class Chart:
         self.title = title
         self.width, self.height = width, height = size
         y_ticks = nice_ticks(min(y), max(y))
-        left = 30 + _LETTER_WIDTH * max(len(label) for _, label in y_ticks)
-        right, bottom = width - _RIGHT_MARGIN, height - _BOTTOM_MARGIN
+        self.left = left = 30 + _LETTER_WIDTH * max(len(label) for _, label in y_ticks)
+        self.span, self.bottom = span, bottom = (
+            width - left - _RIGHT_MARGIN,
+            height - _BOTTOM_MARGIN,
+        )
         if names:
-            start, end = min(x) - 0.4, max(x) + 0.4
-            room = _LETTER_WIDTH * (2 + max(map(len, names))) * (end - start) / (right - left)
-            x_ticks = [(x[0], names[0])]
-            for tick in zip(x, names, strict=True):
-                x_ticks += [tick] if tick[0] - x_ticks[-1][0] >= room else []
+            x_ticks, start, end = list(zip(x, names, strict=True)), min(x) - 0.4, max(x) + 0.4
         else:
             x_ticks = nice_ticks(min(x), max(x), whole=all(value % 1 == 0 for value in x))
             start, end = x_ticks[0][0], x_ticks[-1][0]
-        self.bottom = bottom
-        self._across = left, start, (right - left) / (end - start)
+        self._across = start, span / (end - start)
         self._up = bottom, y_ticks[0][0], (_TOP - bottom) / (y_ticks[-1][0] - y_ticks[0][0])
 
-        self.texts = [("x", self.across(value), bottom + 18.0, label) for value, label in x_ticks]
-        self.texts += [("y", left - 7, self.up(value) + 4, label) for value, label in y_ticks]
-        self.texts += [("x", (left + right) / 2, height - 6, labels[0])]
-        self.texts += [("upright", -(_TOP + bottom) / 2, 12, labels[1])]
-        grid = "".join(f"M{left} {self.up(value)}H{right}" for value, _ in y_ticks)
-        marks = "".join(f"M{self.across(value)} {bottom}v4" for value, _ in x_ticks)
+        self.texts: list[tuple[str, float | str, float, str]] = []
+        for style, room in _LEAST_WIDTHS.items():
+            fitting = self._fitting(x_ticks, (room - left - _RIGHT_MARGIN) / span)
+            self.texts += [(style, self.share(value), bottom + 18, text) for value, text in fitting]
+        self.texts += [("y", -7, self.up(value) + 4, label) for value, label in y_ticks]
+        self.texts += [("x", "50%", height - 6, labels[0])]
+        self.texts += [("upright", -(_TOP + bottom) / 2, 12 - left, labels[1])]
+        grid = "".join(f"M0 {self.up(value)}H{span}" for value, _ in y_ticks)
+        marks = "".join(f"M{self.across(value)} {bottom}v4" for value, _ in fitting)
         self.paths = [
             ("rule", "#e3e7eb", grid, ""),
-            ("rule", "#8a949e", f"M{left} {bottom}H{right}{marks}", ""),
+            ("rule", "#8a949e", f"M0 {bottom}H{span}{marks}", ""),
         ]
 
+    def _fitting(self, ticks: list[tuple[float, str]], scale: float) -> list[tuple[float, str]]:
+        """Those whose labels neither touch nor leave the chart, when it is drawn at this scale."""
+        half = _LETTER_WIDTH * (1 + max(len(label) for _, label in ticks)) / 2
+        kept, free = [], -float(self.left)
+        for tick in ticks:
+            middle = self.across(tick[0]) * scale
+            if free <= middle - half and middle + half <= self.span * scale + _RIGHT_MARGIN:
+                kept.append(tick)
+                free = middle + half
+        return kept
+
     def across(self, value: float) -> float:
-        return round(self._across[0] + (value - self._across[1]) * self._across[2], 1)
+        return round((value - self._across[0]) * self._across[1], 1)
+
+    def share(self, value: float) -> str:
+        return f"{self.across(value) / self.span:.2%}"
 
     def up(self, value: float) -> float:
         return round(self._up[0] + (value - self._up[1]) * self._up[2], 1)
@@ -122,7 +140,7 @@ def line_chart(
     if chosen is not None:
         across = chart.across(chosen)
         chart.paths.append(("rule chosen", "#b4530a", f"M{across} {_TOP}V{chart.bottom}", ""))
-        chart.texts.append(("x", across, _TOP - 9, f"chosen: {chosen:g}"))
+        chart.texts.append(("x", chart.share(chosen), _TOP - 9, f"chosen: {chosen:g}"))
     return chart
 
 

@@ -11,9 +11,10 @@ from rsclust.core.legend import Legend
 from rsclust.model.model import Model
 from rsclust.report.charts import Line, line_chart
 from rsclust.report.html import Element, Section, page, table
-from rsclust.report.maps import map_picture, map_section
+from rsclust.report.maps import map_section
 from rsclust.report.results import Report
-from rsclust.report.statement import accuracy_sections, statement_page
+from rsclust.report.statement_page import accuracy_details, accuracy_sections, statement_page
+from rsclust.report.viewer import map_picture
 
 _SCOPE = "rsclust-result"
 _MOST_SPECTRA, _LONGEST_SIDE = 40, 800
@@ -84,6 +85,7 @@ def _array_page(array: Any) -> str:
         ("Map", [("pictures", [("crisp", picture, "")])]),
         map_section(counted, None) if counted else ("Classes", [_legend_table(array.legend)]),
         ("Notes", [("notes", array.notes)]),
-        *(accuracy_sections(accuracy) if accuracy else []),
+        *accuracy_sections(accuracy),
+        *accuracy_details(accuracy),
     ]
     return page("Class map", f"{array.shape[1]:,} by {array.shape[0]:,} pixels", [], sections)

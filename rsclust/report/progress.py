@@ -1,5 +1,8 @@
 """How a round of labelling went: which classes are weak, and what changed since the last map."""
 
+from collections.abc import Callable
+from functools import partial
+
 from msgspec import Struct
 
 from rsclust.core.diagnostics import CrossValidation
@@ -32,17 +35,18 @@ class Replaced(Struct):
         return percent(count / self.pixels) if 1000 * count >= self.pixels else "under 0.1%"
 
 
-def held_out_rows(scores: CrossValidation) -> Rows:
+def held_out_rows(scores: CrossValidation, named: Callable[[str], str] = str) -> Rows:
     """The weakest class comes first."""
     rows = [["Class", "Most often taken for", "Held-out labels matched"]]
     for name, rate in sorted(scores.by_class.items(), key=lambda c: 2 if c[1] is None else c[1]):
         rival, share = scores.taken_for.get(name, ("", None))
-        rows.append([name, rival and f"{shortened(rival, 28)} ({percent(share)})", percent(rate)])
+        rows.append([name, rival and f"{named(rival)} ({percent(share)})", percent(rate)])
     return rows
 
 
 def held_out_lines(scores: CrossValidation) -> list[str]:
-    rows = [[shortened(name, 28), *cells] for name, *cells in held_out_rows(scores)]
+    short = partial(shortened, length=28)
+    rows = [[short(name), *cells] for name, *cells in held_out_rows(scores, short)]
     lines = ["", table(rows[: 1 + MOST_ROWS], left=2)]
     if scores.taken_for:
         name = min(scores.taken_for, key=lambda name: scores.by_class[name] or 0)

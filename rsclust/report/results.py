@@ -13,10 +13,10 @@ from rsclust.core.limits import MIB
 from rsclust.core.objects import Displayed, is_frame, is_xarray
 from rsclust.core.version import __version__
 from rsclust.report import html
-from rsclust.report.html import Section
-from rsclust.report.maps import ClassRecord, Pictures, class_table, map_headline, map_section
+from rsclust.report.maps import ClassRecord, class_table, map_answer, map_section
 from rsclust.report.statement import statement_text
 from rsclust.report.text import counted, table
+from rsclust.report.viewer import Pictures
 
 _MOST_INDENTED = 8 * MIB
 
@@ -100,16 +100,11 @@ class EditReport(Report, kw_only=True):
     def text(self) -> str:
         return f"{self.map}: {counted(len(self.classes), 'class')}\n\n{class_table(self.classes)}"
 
-    def html(
-        self, pictures: Pictures | None = None, edit: str = "editing", command: str = ""
-    ) -> str:
-        sections: list[Section] = [
-            map_section(self.classes, pictures),
-            ("Notes", [("notes", self.notes)]),
-            ("Repeat this run", [("command", command)]),
-        ]
-        subtitle = f"Class map after {edit}"
-        return html.page(Path(self.map).name, subtitle, map_headline(self.classes), sections)
+    def html(self, pictures: Pictures | None = None, command: str = "") -> str:
+        sections = [map_section(self.classes, pictures), html.cautions(self.notes)]
+        details = [html.remarks(self.notes), ("Repeat this run", [("command", command)])]
+        answer = [map_answer(self.classes)]
+        return html.page(Path(self.map).name, "Class map", [], sections, answer, details)
 
 
 def _plain(value: Any) -> Any:

@@ -13,10 +13,11 @@ from rsclust.core.diagnostics import CrossValidation, Diagnostics
 from rsclust.report import html
 from rsclust.report.charts import Chart, Line, curve_chart, line_chart, scatter_chart
 from rsclust.report.html import Element, Section
-from rsclust.report.maps import Pictures, class_table, map_headline, map_section
+from rsclust.report.maps import class_table, map_answer, map_section
 from rsclust.report.progress import Replaced, held_out_lines, held_out_rows
 from rsclust.report.results import MapReport, notes_of
-from rsclust.report.statement import accuracy_headline, accuracy_sections, statement_text
+from rsclust.report.statement import statement_text
+from rsclust.report.statement_page import accuracy_answer, accuracy_details, accuracy_sections
 from rsclust.report.text import (
     MOST_ROWS,
     Rows,
@@ -30,6 +31,7 @@ from rsclust.report.text import (
     shortened,
     table,
 )
+from rsclust.report.viewer import Pictures
 
 _MOST_SPECTRA = 40
 _MOST_CURVE_CHARTS = 12
@@ -144,20 +146,23 @@ class ModelReport(MapReport, kw_only=True):
             lines += held_out_lines(self.fit.cross_validation)
         return "\n".join(lines + (["", self.replaced.sentence()] if self.replaced else []))
 
-    def _sections(self, model_fit: ModelFit | None, *own: Section) -> list[Section]:
+    def _details(self, model_fit: ModelFit | None, *own: Section) -> list[Section]:
         shares: list[Element] = [
             ("text", self.class_shares and _SHARES_TITLE),
             html.table(_share_rows(self.class_shares)),
         ]
         return [
             ("What changed", [("text", self.replaced.sentence())] if self.replaced else []),
-            *(accuracy_sections(self.accuracy) if self.accuracy else []),
+            *accuracy_details(self.accuracy),
             ("Model fit", [("facts", _model_fit_rows(model_fit)), *shares]),
             ("Training", _training_blocks(self.training) if self.training else []),
             *own,
             ("Least separable pairs", self._separability() if self.separability else []),
             ("Fit", _fit_blocks(self.fit) if self.fit else []),
         ]
+
+    def _accuracy_answer(self) -> list[str]:
+        return accuracy_answer(self.accuracy) or ["This page does not measure its accuracy."]
 
     def _separability(self) -> list[Element]:
         names = {entry.code: entry.name for entry in self.classes}
@@ -207,20 +212,25 @@ class RunReport(ModelReport, kw_only=True):
         scene, scatter = self.scene, pictures.scatter if pictures else None
         space = ("charts", scatter and [scatter_chart(scatter, self.classes)])
         provenance = [
+            ["Method", self.method],
             ["Scene size", f"{scene.width:,} by {scene.height:,} pixels"],
             ["Bands", str(len(scene.bands))],
             ["CRS", shortened(scene.crs, 80)],
             ["Model", self.model_id],
         ]
-        sections: list[Section] = [
+        sections = [
             map_section(self.classes, pictures, self.unmapped_ha, scene.left_out),
-            ("Notes", [("notes", list(dict.fromkeys(notes_of(self))))]),
-            *self._sections(self.model_fit, self._means(), ("Feature space", [space])),
+            html.cautions(notes_of(self)),
+            *accuracy_sections(self.accuracy),
+        ]
+        details: list[Section] = [
+            html.remarks(notes_of(self)),
+            *self._details(self.model_fit, self._means(), ("Feature space", [space])),
             ("Repeat this run", [("command", self.command), ("facts", provenance)]),
         ]
-        headline = map_headline(self.classes) + accuracy_headline(self.accuracy)
-        subtitle = f"Class map of {Path(scene.name).name} by {self.method}"
-        return html.page(Path(self.map).name, subtitle, headline, sections)
+        answer = [map_answer(self.classes), *self._accuracy_answer()]
+        subtitle = f"Class map of {Path(scene.name).name}"
+        return html.page(Path(self.map).name, subtitle, [], sections, answer, details)
 
     def _means(self) -> Section:
         known = [entry for entry in self.classes if entry.mean]
@@ -348,7 +358,7 @@ def _fit_blocks(fit: FitRecord) -> list[Element]:
     figures = {
         "pixels fitted": fit.sample_size,
         "passes": fit.iterations or None,
-        "converged": fit.converged,
+        "fit settled": fit.converged,
         "scaling": fit.scaling,
         **fit.figures,
     }

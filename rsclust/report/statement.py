@@ -1,18 +1,14 @@
-"""An accuracy statement for a terminal, as sections of a page, and as CSV."""
+"""An accuracy statement as rows of figures, for a terminal, and as CSV."""
 
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from rsclust.accuracy.statement import Statement
 from rsclust.accuracy.stratified import AreaWeighted
 from rsclust.core.errors import Note
-from rsclust.report import html
-from rsclust.report.html import Element, Section
-from rsclust.report.maps import ClassRecord, Pictures, map_headline, map_section
 from rsclust.report.text import (
     MOST_ROWS,
     WIDEST_MATRIX,
@@ -32,18 +28,12 @@ from rsclust.report.text import (
 _WIDTH = 100
 _MOST_MATRIX_CLASSES = 20
 _LONGEST_NAME = 28
-_CHANGE_INTERVALS = "Quote these intervals: they allow for rare change better than ± can."
+CHANGE_INTERVALS = "Quote these intervals: they allow for rare change better than ± can."
 _MATCHINGS = {
     "none": "map and reference classes were paired by name or code",
     "majority": "each map value took the reference class that it overlaps most",
     "one-to-one": "map values and reference classes were paired one to one for the best agreement",
 }
-
-
-_MOST_NAMED_COLUMNS = 8
-_MOST_MATRIX_LETTERS = 230
-_MOST_CONFUSIONS = 15
-_HEAT = (31, 95, 139)
 
 _CHANGE_COLUMNS = {
     "mapped_ha": "mapped hectares",
@@ -66,17 +56,17 @@ def _margin(half_width: float, show: Callable[[float], str]) -> str:
     )
 
 
-def _interval(share: float, half_width: float) -> str:
+def interval_text(share: float, half_width: float) -> str:
     return "-" if math.isnan(share) else f"{percent(share)} {_margin(half_width, percent)}"
 
 
-def _polygon_interval(statement: Statement) -> Rows:
+def polygon_interval(statement: Statement) -> Rows:
     if (found := statement.polygons) is None:
         return []
     return [["95% interval, by polygon", f"{percent(found.low)} to {percent(found.high)}"]]
 
 
-def _samples(statement: Statement) -> str:
+def samples_text(statement: Statement) -> str:
     if statement.polygons:
         polygons = counted(statement.polygons.count, "polygon")
         return f"{counted(statement.samples, 'pixel')} in {polygons}"
@@ -100,10 +90,10 @@ def weakest_class(statement: Statement) -> str:
     return f"Weakest class: {name}; {how}."
 
 
-def _count_figures(statement: Statement) -> Rows:
+def count_figures(statement: Statement) -> Rows:
     return [
         ["Overall accuracy", percent(statement.overall_accuracy)],
-        *_polygon_interval(statement),
+        *polygon_interval(statement),
         ["Average accuracy", percent(statement.average_accuracy)],
         ["Kappa", decimal(statement.kappa)],
         ["Variance of kappa", decimal(statement.kappa_variance, ".3g")],
@@ -111,8 +101,8 @@ def _count_figures(statement: Statement) -> Rows:
     ]
 
 
-def _weighted_figures(weighted: AreaWeighted) -> Rows:
-    overall = _interval(weighted.overall_accuracy, weighted.overall_accuracy_ci95)
+def weighted_figures(weighted: AreaWeighted) -> Rows:
+    overall = interval_text(weighted.overall_accuracy, weighted.overall_accuracy_ci95)
     return [["Overall accuracy", overall], *_disagreement(weighted)]
 
 
@@ -131,7 +121,7 @@ def _by_class(statement: Statement, columns: Mapping[str, Sequence[str]]) -> Row
     ]
 
 
-def _count_rows(statement: Statement) -> Rows:
+def count_rows(statement: Statement) -> Rows:
     columns = {
         "User's": [*map(percent, statement.users_accuracy)],
         "Producer's": [*map(percent, statement.producers_accuracy)],
@@ -143,17 +133,19 @@ def _count_rows(statement: Statement) -> Rows:
     return _by_class(statement, columns)
 
 
-def _weighted_rows(statement: Statement) -> Rows:
+def weighted_rows(statement: Statement) -> Rows:
     found = statement.area_weighted
     columns = {
-        "User's": [*map(_interval, found.users_accuracy, found.users_accuracy_ci95)],
-        "Producer's": [*map(_interval, found.producers_accuracy, found.producers_accuracy_ci95)],
-        "Share of area": [*map(_interval, found.area_share, found.area_share_ci95)],
+        "User's": [*map(interval_text, found.users_accuracy, found.users_accuracy_ci95)],
+        "Producer's": [
+            *map(interval_text, found.producers_accuracy, found.producers_accuracy_ci95)
+        ],
+        "Share of area": [*map(interval_text, found.area_share, found.area_share_ci95)],
     }
     return _by_class(statement, columns)
 
 
-def _area_rows(statement: Statement) -> Rows:
+def area_rows(statement: Statement) -> Rows:
     """Mapped and estimated hectares, ending in their totals. No rows where areas are unknown."""
     weighted, unmapped = statement.area_weighted, statement.unmapped_ha
     if math.isnan(weighted.unassessed_ha):
@@ -175,7 +167,7 @@ def _area_rows(statement: Statement) -> Rows:
     return rows if estimated else [row[:3] for row in rows]
 
 
-def _change_rows(statement: Statement) -> Rows:
+def change_rows(statement: Statement) -> Rows:
     if (change := statement.change) is None:
         return []
     named = change.titled()
@@ -186,7 +178,7 @@ def _change_rows(statement: Statement) -> Rows:
     return [["", "Mapped ha", "Estimated ha", "95% from", "to"], *areas]
 
 
-def _matching_sentence(statement: Statement) -> str:
+def matching_sentence(statement: Statement) -> str:
     names = {entry.code: entry.name for entry in statement.classes}
     pairs = [f"{value} = {names[code]}" for value, code in statement.matched.items()]
     if len(pairs) > MOST_ROWS:
@@ -210,8 +202,8 @@ def in_other_words(statement: Statement, word: str) -> Note:
 def statement_text(statement: Statement) -> str:
     names = f"{statement.map or 'Map'} against {statement.reference or 'the reference'}"
     opening = [
-        printable(f"{names}{field_used(statement.reference_field)}: {_samples(statement)}"),
-        textwrap.fill(printable(_matching_sentence(statement)), _WIDTH),
+        printable(f"{names}{field_used(statement.reference_field)}: {samples_text(statement)}"),
+        textwrap.fill(printable(matching_sentence(statement)), _WIDTH),
     ]
     if dropped := reasons(statement.dropped):
         opening.append(textwrap.fill(printable(f"Dropped labels: {dropped}"), _WIDTH))
@@ -219,21 +211,21 @@ def statement_text(statement: Statement) -> str:
     parts = [
         "\n".join(opening),
         _matrix(statement),
-        "Count-based figures\n" + table(_count_figures(statement)),
-        _class_table(_count_rows(statement), classes),
+        "Count-based figures\n" + table(count_figures(statement)),
+        _class_table(count_rows(statement), classes),
         *filter(None, [weakest_class(statement)]),
     ]
     if statement.basis != "patches":
         reach = "from a census" if statement.basis == "census" else "with 95% intervals"
         parts += [
-            f"Area-weighted figures, {reach}\n" + table(_weighted_figures(statement.area_weighted)),
-            _class_table(_weighted_rows(statement), classes),
+            f"Area-weighted figures, {reach}\n" + table(weighted_figures(statement.area_weighted)),
+            _class_table(weighted_rows(statement), classes),
         ]
-    if areas := _area_rows(statement):
+    if areas := area_rows(statement):
         parts.append("Areas\n" + _class_table(areas, classes))
-    if rows := _change_rows(statement):
+    if rows := change_rows(statement):
         shown = [[shortened(name, 2 * _LONGEST_NAME), *cells] for name, *cells in rows]
-        parts.append(f"Area of change\n{_CHANGE_INTERVALS}\n{table(shown[: 1 + MOST_ROWS])}")
+        parts.append(f"Area of change\n{CHANGE_INTERVALS}\n{table(shown[: 1 + MOST_ROWS])}")
         parts[-1] += f"\n... and {more} more" if (more := len(rows) - 1 - MOST_ROWS) > 0 else ""
     return "\n\n".join(parts)
 
@@ -262,117 +254,6 @@ def _matrix(statement: Statement) -> str:
             title = f"Confusion matrix (rows: {statement.rows}, columns: {statement.columns})"
             return "\n".join([title, " " * indent + statement.columns.capitalize(), *lines])
     return f"The confusion matrix of {len(classes)} classes is too wide here; see the CSV or JSON."
-
-
-def statement_page(
-    statement: Statement,
-    command: str = "",
-    classes: Sequence[ClassRecord] = (),
-    pictures: Pictures | None = None,
-) -> str:
-    """`classes` are the map's own, which the statement may have matched to others."""
-    headline = [*map_headline(classes), ["Samples", f"{statement.samples:,}"]]
-    sections: list[Section] = [
-        map_section(classes, pictures, statement.unmapped_ha),
-        ("Notes", [("notes", statement.notes)]),
-        *accuracy_sections(statement),
-        ("Repeat this assessment", [("command", command)]),
-    ]
-    title = Path(statement.map).name or "Map"
-    return html.page(title, "Accuracy statement", headline + accuracy_headline(statement), sections)
-
-
-def accuracy_headline(statement: Statement | None) -> Rows:
-    if statement is None:
-        return []
-    weighted = statement.area_weighted
-    overall = _interval(weighted.overall_accuracy, weighted.overall_accuracy_ci95)
-    rows = [["Accuracy, count-based", percent(statement.overall_accuracy)]]
-    rows += _polygon_interval(statement)
-    return rows + [["Accuracy, area-weighted", overall]] * (statement.basis != "patches")
-
-
-def accuracy_sections(statement: Statement) -> list[Section]:
-    source = f" from {Path(statement.reference).name}" if statement.reference else ""
-    source += field_used(statement.reference_field)
-    matrix: list[Element] = [
-        ("text", f"{_samples(statement)}{source}. {_matching_sentence(statement)}"),
-        html.reasons_text("Dropped labels", statement.dropped),
-        *_heat_map(statement),
-    ]
-    plain: list[Element] = [
-        (
-            "text",
-            "Every sample counts once. User's accuracy is the share of a mapped class that is "
-            "right; producer's accuracy is the share of a reference class that the map found.",
-        ),
-        ("facts", _count_figures(statement)),
-        html.table(_count_rows(statement)),
-        ("text", weakest_class(statement)),
-    ]
-    weighted: list[Element] = [
-        (
-            "text",
-            "Every sample counts by the area it stands for. The 95% intervals (±) hold for a "
-            "probability sample; ? marks one that the labels cannot give.",
-        ),
-        ("facts", _weighted_figures(statement.area_weighted)),
-        html.table(_weighted_rows(statement)),
-    ]
-    estimated = statement.basis != "patches"
-    areas = html.table(_area_rows(statement), total=True)
-    change = [("text", _CHANGE_INTERVALS), html.table(_change_rows(statement), left=1)]
-    return [
-        ("Area of change", change if statement.change else []),
-        ("Area estimates" if estimated else "Mapped areas", [areas]),
-        ("Area-weighted accuracy", weighted if estimated else []),
-        ("Count-based accuracy", plain),
-        ("Confusion matrix", matrix),
-    ]
-
-
-def _heat_map(statement: Statement) -> list[Element]:
-    """A table of counts or, where that would be too small to read, a picture and the top errors."""
-    counts, classes = np.array(statement.matrix), statement.classes
-    totals, named = counts.sum(axis=0).tolist(), len(classes) <= _MOST_NAMED_COLUMNS
-    # The root keeps small confusions visible beside the diagonal.
-    heat = np.sqrt(counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))
-    shading = "Darker cells hold more of their row."
-    # Letters across the table, from which the style sheet finds a type size that fits the page.
-    widest = np.maximum(totals, [entry.code for entry in classes])
-    letters = round(30 + sum(12 if named else 1.2 + len(str(number)) for number in widest))
-    if letters > _MOST_MATRIX_LETTERS:
-        palette = np.linspace((255, 255, 255), _HEAT, 256).astype(np.uint8)
-        picture = html.data_uri((255 * heat).astype(np.uint8), "png", palette)
-        axes = f"Rows: {statement.rows}. Columns: {statement.columns}. Both in order of code."
-        return [("pictures", [("crisp", picture, f"{axes} {shading}")]), _confusions(statement)]
-    levels = np.ceil(heat * 8).astype(int).tolist()
-    labels = [entry.name if named else f"{entry.code} {entry.name}" for entry in classes]
-    matrix = {
-        "axes": (statement.rows.capitalize(), statement.columns.capitalize()),
-        "heads": labels if named else [entry.code for entry in classes],
-        "rows": [
-            (label, list(zip(shades, cells, strict=True)), sum(cells))
-            for label, shades, cells in zip(labels, levels, statement.matrix, strict=True)
-        ],
-        "totals": [*totals, statement.samples],
-        "number": "{:,}".format if named else str,
-        "letters": letters,
-        "style": "named" if named else "dense",
-    }
-    return [("matrix", matrix), ("text", shading)]
-
-
-def _confusions(statement: Statement) -> Element:
-    errors, names = np.array(statement.matrix), [entry.name for entry in statement.classes]
-    np.fill_diagonal(errors, 0)
-    rows, columns = np.nonzero(errors)
-    worst = np.argsort(-errors[rows, columns], kind="stable")[:_MOST_CONFUSIONS]
-    lines = [
-        [names[row], names[column], f"{errors[row, column]:,}"]
-        for row, column in zip(rows[worst], columns[worst], strict=True)
-    ]
-    return html.table([["Largest confusions: mapped as", "In the reference", "Samples"], *lines])
 
 
 def confusion_csv(statement: Statement) -> str:

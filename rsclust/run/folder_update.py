@@ -4,7 +4,7 @@ No raster goes before its replacement is whole.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import compress
 from pathlib import Path
@@ -26,13 +26,13 @@ from rsclust.formats.ownership import is_derived, sidecars_of
 from rsclust.formats.publish import Publication
 from rsclust.formats.vector.digests import digest
 from rsclust.report.batch import FORMAT, BatchReport, TileRecord
-from rsclust.report.maps import Pictures
 from rsclust.report.results import encode, warnings_of
 from rsclust.report.text import counted
+from rsclust.report.viewer import Pictures
 from rsclust.run.ledger import BatchFolder, FolderState, Ledger, as_shown
 from rsclust.run.operation import Operation, Prepared
 from rsclust.run.overlap import DATE_LAYER, mosaics_of, overlap_notes
-from rsclust.run.pictures import folder_pictures
+from rsclust.run.pictures import Drawn, folder_pictures
 from rsclust.run.records import (
     MATRIX,
     MODEL,
@@ -266,6 +266,17 @@ class _Rasters:
             rasters.append(("above", tuple(n for n, o in enumerate(others) if o < number)))
         return digest([self._assessment.state, rasters])
 
+    def drawn(self, written: Collection[str]) -> list[Drawn]:
+        return [
+            Drawn(
+                str(self._folder.path / tile.output),
+                grid,
+                (tile.output, tile.fingerprint, tile.output_time, edits),
+                tile.output in written,
+            )
+            for tile, grid, edits in zip(self.tiles, self.grids, self._edits, strict=True)
+        ]
+
     def count(self, number: int, engine: Engine) -> None:
         tile, folder = self.tiles[number], self._folder.path
         others = [
@@ -290,7 +301,7 @@ class _Rasters:
 
 def recount_and_draw(update: FolderUpdate, engine: Engine) -> Pictures | None:
     """Count again, from their maps, the tiles that others overlap or whose reference has changed.
-    The page of a command that takes `--imagery` shows the maps."""
+    Returns their picture for the page."""
     rasters, job = _Rasters(update.folder, update.prepared), update.operation.job
     due = [n for n, tile in enumerate(rasters.tiles) if tile.counted != rasters.state(n)]
     large = [n for n in due if rasters.grids[n].window.size > _LARGE_PIXELS]
@@ -300,10 +311,10 @@ def recount_and_draw(update: FolderUpdate, engine: Engine) -> Pictures | None:
         for numbers in groups if update.prepared.layout.legend else ():
             list(pool.map("Counting", rasters.count, numbers))
     update.recounted = bool(due)
-    if not (rasters.tiles and Backdrop in map(type, job.groups)):
+    if not (rasters.tiles and update.prepared.layout.legend):
         return None
-    maps = [(str(update.folder.path / tile.output), tile.grid) for tile in rasters.tiles]
-    return folder_pictures(maps, job[Backdrop].imagery, engine)
+    maps, page = rasters.drawn(update.written), update.folder.records.path(PAGE)
+    return update.operation.drawn(folder_pictures(maps, page, job[Backdrop].imagery, engine))
 
 
 def publish_report(report: BatchReport, update: FolderUpdate, pictures: Pictures | None) -> None:

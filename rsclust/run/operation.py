@@ -20,6 +20,7 @@ from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.readers.source import Source
 from rsclust.readers.tiles import Search, Tile
 from rsclust.report.batch import Summary, TileRecord
+from rsclust.report.viewer import Pictures
 from rsclust.run.ledger import FolderState, finished_rasters
 from rsclust.run.maps import map_sources
 from rsclust.run.pictures import files_read
@@ -159,6 +160,10 @@ class Operation:
     def starter_table(self, summary: Summary, pooled: bool) -> bytes | None:
         """For `recode`, once one scene or a `pooled` batch is counted."""
         return None
+
+    def drawn(self, pictures: Pictures) -> Pictures:
+        """Add to a page's map what only this operation knows."""
+        return pictures
 
     def report(self, written: Written) -> Any:
         """What a run on one scene returns, or the `Files` that end with it."""

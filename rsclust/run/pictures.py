@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rsclust.core.bands import display_bands
+from rsclust.core.bands import Band, display_bands
 from rsclust.core.block import Block, physical_values
 from rsclust.core.colours import stretch, stretch_limits
 from rsclust.core.errors import OverlapError
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.legend import MAX_CODE, Legend
-from rsclust.core.polarimetry import matrix_dates
+from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.workers import Workers
-from rsclust.formats.vector.digests import input_files
+from rsclust.formats.vector.digests import digest, input_files
 from rsclust.readers.find import find_sources
-from rsclust.report.maps import Pictures
+from rsclust.report.viewer import Layer, Pictures, codes_on_page
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.cell_area import cell_sides
 from rsclust.scenes.class_map import ClassMap, load_map
@@ -88,15 +89,38 @@ class Thumbnail:
         classes = np.searchsorted(self._legend.codes, self.codes[valid])
         return np.ascontiguousarray(self.values[:, valid]), classes
 
-    def pictures(self, title: str = "Imagery", imagery: "Thumbnail | None" = None) -> Pictures:
-        """This map, with the three planes of a coarser thumbnail as red, green and blue."""
+    def pictures(self, *layers: Layer) -> Pictures:
         sides = cell_sides(self.grid)
         metres = None if sides is None else sides * self.step
-        pictures = Pictures(None, self.codes, None, title, self.step, metres)
-        if imagery is None:
-            return pictures
-        shown = stretched(imagery.values, imagery.codes != imagery._legend.nodata)
-        return pictures._replace(imagery=shown, imagery_pixel=imagery.step / self.step)
+        return Pictures(self.codes, layers, grid=self.grid, step=self.step, pixel_metres=metres)
+
+    def imagery(self, bands: Sequence[Band], map_step: int, first: int = 0) -> Layer:
+        """Three planes, from the `first`, which hold the display bands of `bands`."""
+        planes, valid = self.values[first : first + 3], self.codes != self._legend.nodata
+        layer = Layer("Imagery", stretched(planes, valid), colours_text(bands))
+        return layer._replace(pixel=self.step / map_step)
+
+
+def colours_text(bands: Sequence[Band]) -> str:
+    """What the colours of the display bands mean."""
+    shown = [bands[n] for n in display_bands(bands)]
+    meanings, names = [band.meaning for band in shown], [band.label for band in shown]
+    if meanings == ["red", "green", "blue"]:
+        return "The imagery is in natural colour."
+    if meanings == ["nir", "red", "green"]:
+        return "The imagery is in false colour: it shows near infrared as red, so plants look red."
+    if matrix_of(bands) == "T3":
+        return (
+            "The imagery is radar in false (Pauli) colour: smooth ground and water look blue or "
+            "black, plants green, and buildings red or white."
+        )
+    radar = " It is radar, in which calm water is dark." * bool(bands[0].radar)
+    if len({*names}) == 1:
+        return f"The imagery shows {names[0]} in shades of grey.{radar}"
+    if names[0] == names[1]:
+        return f"The imagery is in false colour, with {names[0]} as yellow and {names[2]} as blue.{radar}"
+    channels = f"{names[0]} as red, {names[1]} as green and {names[2]} as blue"
+    return f"The imagery shows {channels}, so its colours may not be natural.{radar}"
 
 
 def stretched(planes: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -147,29 +171,48 @@ def pictures_with(imagery: str | None, thumbnail: Thumbnail, workers: Workers) -
             )
         if matrix_dates(scene.bands) or scene.bands[0].radar:
             planes = np.sqrt(planes.clip(0))
-    return pictures._replace(imagery=stretched(planes, valid))
+        layer = Layer("Imagery", stretched(planes, valid), colours_text(scene.bands))
+    return pictures._replace(layers=[layer])
+
+
+class Drawn(NamedTuple):
+    """One of a batch's maps. Its `state` changes when its pixels do."""
+
+    path: str
+    grid: Grid
+    state: object
+    is_new: bool
 
 
 def folder_pictures(
-    maps: Sequence[tuple[str, Grid]], imagery: str | None, engine: Engine
+    maps: Sequence[Drawn], page: Path, imagery: str | None, engine: Engine
 ) -> Pictures:
-    """A batch's largest mosaic. Its maps are read back, since earlier runs may have made some."""
-    grids = [grid for _, grid in maps]
+    """A batch's largest mosaic, read back from its maps.
+
+    If the folder's `page` shows just the older maps on the same grid, the new ones are drawn on that.
+    """
+    grids = [each.grid for each in maps]
     members, windows = next(iter(lattices(grids)), ([0], [grids[0].window]))
-    whole = reduce(Window.union, windows)
+    whole, shown = reduce(Window.union, windows), [maps[number] for number in members]
     grid = part_of(grids[members[0]], whole)
     thumbnail = Thumbnail.of_map(grid, MAX_CODE + 1, grid.window)
+    due = list(zip(shown, windows, strict=True))
+    older = digest([whole, *(each.state for each in shown if not each.is_new)])
+    if (codes := codes_on_page(page, older, MAX_CODE + 1)) is not None:
+        thumbnail.codes = codes
+        del due[max((n + 1 for n, each in enumerate(shown) if each.is_new), default=0) :]
 
     def shrink(raster: ClassMap, extent: Window, window: Window, block: Block) -> Thumbnail:
         window = window.moved(extent.top - whole.top, extent.left - whole.left)
         return Thumbnail.of_map(grid, raster.missing, window, raster.codes(block))
 
     # The first map goes on top, as it does in the totals.
-    for number, extent in reversed(list(zip(members, windows, strict=True))):
-        with load_map(maps[number][0]) as raster:
+    for each, extent in reversed(due):
+        with load_map(each.path) as raster:
             for _, part in engine.map_blocks("Drawing", raster, partial(shrink, raster, extent)):
                 thumbnail += part
     pictures = pictures_with(imagery, thumbnail, engine)
+    pictures = pictures._replace(drawn_from=digest([whole, *(each.state for each in shown)]))
     if len(members) == len(maps):
         return pictures
     remark = f"It shows {len(members):,} of the {len(maps):,} maps; the others lie on other grids."

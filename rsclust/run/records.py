@@ -13,9 +13,9 @@ from rsclust.formats.publish import Publication
 from rsclust.formats.raster.class_names import MODEL_TAG
 from rsclust.formats.raster.file import RasterFile
 from rsclust.model.file import load_model, model_id
-from rsclust.report.maps import Pictures
 from rsclust.report.results import as_json
 from rsclust.report.statement import confusion_csv
+from rsclust.report.viewer import Pictures
 
 MODEL, TABLE, SUSPECTS = "model.json", "classes.csv", "suspects.gpkg"
 MATRIX, PAGE, REPORT = "confusion.csv", "report.html", "report.json"

@@ -157,7 +157,7 @@ def test_zoom_and_pan_by_button_key_wheel_and_drag(cli, browser):
         shows(0, 0, 1)
         page.get_by_label("Zoom in").click()
         shows(4, 6)
-        for key in ["ArrowRight", "ArrowDown"] * 3:
+        for key in ["Shift+ArrowRight", "Shift+ArrowDown"] * 3:
             page.locator(".panes").press(key)
         shows(8, 12)
         box = page.locator(".panes").bounding_box()
@@ -169,6 +169,7 @@ def test_zoom_and_pan_by_button_key_wheel_and_drag(cli, browser):
         shows(8, 6)
         page.keyboard.press("0")
         shows(0, 0, 1)
+        page.keyboard.down("Control")
         page.mouse.wheel(0, -100)
         page.wait_for_selector(".zoomed")
         assert frame_metres(page) == pytest.approx(720 / 1.4, rel=0.01)
@@ -187,7 +188,7 @@ def test_swipe_uncovers_the_imagery(cli, browser):
         page.locator("input").fill("50")
         uncovers(12)
         box = page.locator(".panes").bounding_box()
-        page.locator(".divider").hover()
+        page.locator(".handle").hover()
         page.mouse.down()
         page.mouse.move(box["x"] + 0.75 * box["width"], box["y"] + 50)
         page.mouse.up()
@@ -230,7 +231,7 @@ def test_the_scale_bar_is_true(cli, browser, crs, transform, across, down):
 def test_the_scale_bar_follows_the_latitude(cli, browser):
     path = class_map(crs="EPSG:4326", transform=Affine(5, 0, 0, 0, -5, 80))
     with opened(browser, page_of(cli, path)) as page:
-        for key in ["+", *["ArrowUp"] * 3]:
+        for key in ["+", *["Shift+ArrowUp"] * 3]:
             page.locator(".panes").press(key)
         assert frame_metres(page) == pytest.approx(60 * 55_800, rel=0.01)
 

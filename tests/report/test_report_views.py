@@ -3,9 +3,7 @@
 import base64
 import csv
 import io
-import os
 import re
-import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -23,10 +21,12 @@ from rsclust.accuracy.statement import make_statement
 from rsclust.accuracy.stratified import Observations, Strata
 from rsclust.core.diagnostics import Curve
 from rsclust.report.charts import curve_chart, nice_ticks
-from rsclust.report.maps import ClassRecord, Pictures
+from rsclust.report.maps import ClassRecord
 from rsclust.report.run import FitRecord, RunReport, SceneRecord, TrainingRecord
-from rsclust.report.statement import confusion_csv, statement_page, statement_text
+from rsclust.report.statement import confusion_csv, statement_text
+from rsclust.report.statement_page import statement_page
 from rsclust.report.text import csv_text
+from rsclust.report.viewer import Layer, Pictures
 
 NAMES = ["Forêt & prés", "<script>alert(1)</script>", "=1+1", 'Water, "deep"']
 MATRIX = [[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]]
@@ -111,7 +111,9 @@ def report_of(count=4, bands=6):
 
 def pictures_of(count, shape=(60, 80)):
     codes = np.arange(shape[0] * shape[1]).reshape(shape) % (count + 3)
-    return Pictures(np.full((*shape, 3), 120, np.uint8), codes.astype(np.uint16))
+    return Pictures(
+        codes.astype(np.uint16), [Layer("Imagery", np.full((*shape, 3), 120, np.uint8))]
+    )
 
 
 class Page(HTMLParser):
@@ -150,9 +152,9 @@ def test_page_keeps_text_as_text_and_needs_nothing_else():
 
 def test_page_holds_the_figures():
     page = Page(report_of().html())
-    assert ["1", NAMES[0], "10,000", "10.0%", "100.00"] in page.rows
+    assert ["1", NAMES[0], "10.0%", "100.00"] in page.rows
     assert ["Unmapped", "12.50"] in page.rows
-    assert ["Total", "100,000", "100.0%", "1,012.50"] in page.rows
+    assert ["Total", "100.0%", "1,012.50"] in page.rows
     assert [NAMES[1], "0", "55", "8", "12", "75"] in page.rows
     assert {"Map (rows)", "Reference (columns)", "chosen: 4", "91.7%"} <= {*page.texts}
     assert {"Count-based accuracy", "Area-weighted accuracy"} <= {*page.headings}
@@ -282,45 +284,14 @@ def test_importing_the_views_loads_no_page_libraries():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def in_chromium(path, tmp_path):
-    """The page as the browser parsed it, and the colours that fill large parts of its window."""
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if browser is None:
-        pytest.skip("Chromium is not on PATH")
-    shot = tmp_path / "page.png"
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --window-size=1000,900 --dump-dom"
-    )
-    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'user'}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        command.append("--no-sandbox")
-    command += [f"--screenshot={shot}", path.as_uri()]
-    shown = subprocess.run(command, capture_output=True, check=True, timeout=120, encoding="utf-8")
-    drawn = Image.open(shot).convert("RGB").getcolors(1 << 20)
-    large = {"#" + bytes(colour).hex() for count, colour in drawn if count > 20_000}
-    return Page(shown.stdout), large
-
-
-def test_page_opens_in_chromium(tmp_path):
-    report, path = report_of(), tmp_path / "page.html"
-    codes = np.repeat([[1, 2, 3, 4]], 4, axis=0)
-    imagery = np.zeros((4, 4, 3), np.uint8)
-    path.write_text(report.html(Pictures(imagery, codes)), encoding="utf-8")
-    page, large = in_chromium(path, tmp_path)
-    assert {*NAMES} <= {*page.texts} and page.tags.count("script") == 1
-    assert {entry.colour for entry in report.classes} <= large
-
-
-def test_a_run_with_awkward_class_names_opens_in_chromium(cli, land, tmp_path):
-    names = np.array(["", "forêt & pré", "<script>alert(1)</script>", "=1+1", "水"])
+def test_a_runs_awkward_class_names_stay_text(cli, land, tmp_path):
+    names = np.array(["", "forêt & pré", '"><script>alert(1)</script>', "=1+1", "水"])
     rows, columns = (axis.ravel() for axis in np.mgrid[3:72:6, 3:96:6])
     points = write_points("p.csv", rows, columns, cover=names[land.truth[rows, columns]])
-    made = cli.map("kmeans", "scene.tif", "--training", points, "--holdout", 0.3, output="m.tif")
+    cli.map("kmeans", "scene.tif", "--training", points, "--holdout", 0.3, output="m.tif")
     assert {*rasters.class_names("m.tif").values()} == {*names[1:]}
     for table in ("m.confusion.csv", "m.classes.csv"):
         text = (tmp_path / table).read_text("utf-8")
         assert "forêt & pré" in text and text.count("=1+1") == text.count("'=1+1") > 0
-    page, large = in_chromium(tmp_path / "m.report.html", tmp_path)
+    page = Page((tmp_path / "m.report.html").read_text("utf-8"))
     assert {*names[1:]} <= {*page.texts} and page.tags.count("script") == 1
-    assert {entry["colour"] for entry in made.report["classes"]} <= large

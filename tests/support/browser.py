@@ -41,7 +41,8 @@ def opened(browser, path, width=1280, height=900, **options):
 
 def seen(page, shape):
     """The colours (rows, columns, 3) on screen at the centres of so many cells of the map's frame."""
-    shot = np.array(Image.open(io.BytesIO(page.locator(".map .frame").screenshot())).convert("RGB"))
+    file = page.locator(".map .frame").screenshot(style=".panes > :not(figure) { opacity: 0 }")
+    shot = np.array(Image.open(io.BytesIO(file)).convert("RGB"))
     rows, columns = (
         ((np.arange(cells) + 0.5) * side / cells).astype(int)
         for cells, side in zip(shape, shot.shape, strict=False)
