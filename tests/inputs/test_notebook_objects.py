@@ -174,7 +174,7 @@ def test_results_display_without_leaking(mapped):
         assert all(selector.strip().startswith(".rsclust-result") for selector in selectors)
     assert "<svg" in model._repr_html_() and "<img" in results[1]._repr_html_()
     ranking = rsclust.compare("scene.tif", [method], labels, rsclust.Comparing(output="e.html"))
-    assert "<td>maxlik" in ranking._repr_html_()
+    assert ">maxlik</td>" in ranking._repr_html_()
 
 
 def test_settings_hold_frames_and_data_arrays(mapped, cli):

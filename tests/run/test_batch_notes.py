@@ -36,7 +36,8 @@ def said_once(result, words):
     """The one note with these words, which stderr and both reports must each give once."""
     page = html.unescape(Path("maps/report.html").read_text(encoding="utf-8"))
     notes = [note for note in all_notes(report()) if words in note]
-    assert (result.stderr.count(words), len(notes), page.count(words)) == (1, 1, 1)
+    assert (result.stderr.count(words), len(notes)) == (1, 1)
+    assert page.count(notes[0].rsplit("; ", 1)[0]) == 1  # A page may leave out the remedy.
     assert notes[0] in result.stderr
     return notes[0]
 

@@ -67,7 +67,7 @@ function drawSides() {
     figure.classList.toggle("right", number === sides[1]);
   });
   const [left, right] = sides.map((number) => figures[number].querySelector("figcaption").textContent);
-  const names = every(".sides b");
+  const names = every(".sides strong");
   names[0].textContent = slider.value > 0 ? left : "";
   names[1].textContent = slider.value < 100 ? right : "";
   slider.setAttribute("aria-valuetext", `${slider.value}% ${left}, the rest ${right}`);
