@@ -31,19 +31,21 @@ def with_marks(
     chosen, count = _one_of_each(labelled, np.arange(len(labelled.scenes)))
     said = [names[key] for key in labelled.pixels.keys[chosen].tolist()]
     looks = [(colours.get(name, ""), f"Labelled as {name}") for name in said]
-    places = _places(pictures, *_on_map(pictures, labelled, chosen), looks)
+    places = _places(pictures, _on_map(pictures, labelled, chosen), looks)
     marks = [Marks("labels", _caption("Labels that the map was made from", places, count), places)]
     if fitted.suspects and fitted.taught:
         distrusted, favoured = fitted.suspects
         chosen, count = _one_of_each(labelled, np.flatnonzero(distrusted))
         looks = [("", f"Doubted: it looks like {fitted.taught.names[n]}") for n in favoured[chosen]]
-        places = _places(pictures, *_on_map(pictures, labelled, chosen), looks)
+        places = _places(pictures, _on_map(pictures, labelled, chosen), looks)
         marks.append(Marks("suspects", _caption("Labels worth rechecking", places, count), places))
     if suggested:
         x, y = reproject(
             suggested.x[:_MOST_MARKS], suggested.y[:_MOST_MARKS], suggested.crs, grid.crs
         )
-        places = _places(pictures, *to_pixels(grid, x, y), [("", "Worth labelling next")] * len(x))
+        places = _places(
+            pictures, np.array(to_pixels(grid, x, y)), [("", "Worth labelling next")] * len(x)
+        )
         caption = _caption("Places worth labelling next", places, len(suggested.x))
         marks.append(Marks("suggestions", caption, places))
     return pictures._replace(marks=marks)
@@ -74,13 +76,10 @@ def _on_map(pictures: Pictures, labelled: TrainingSet, chosen: np.ndarray) -> np
 
 
 def _places(
-    pictures: Pictures, rows: np.ndarray, columns: np.ndarray, looks: Sequence[tuple[str, str]]
+    pictures: Pictures, points: np.ndarray, looks: Sequence[tuple[str, str]]
 ) -> list[tuple[float, float, str, str]]:
-    height, width = np.multiply(pictures.codes.shape, pictures.step)
-    across, down = (
-        (100 * columns / width).round(3).tolist(),
-        (100 * rows / height).round(3).tolist(),
-    )
+    sides = np.multiply(pictures.codes.shape, pictures.step)
+    down, across = (100 * points / sides[:, None]).round(3).tolist()
     found = zip(across, down, looks, strict=True)
     return [(x, y, *look) for x, y, look in found if 0 <= x <= 100 and 0 <= y <= 100]
 

@@ -163,8 +163,9 @@ def matrix(
         heads = [*map(str, codes), "Total"]
         labels = [*(f"{code} {name}" for code, name in zip(codes, names, strict=True)), "Total"]
     parts = math.ceil(count / max(1, _MATRIX_LETTERS // (widest + 1.1)))
+    filled = [np.flatnonzero(row[:-1]).tolist() for row in sizes]
     listed = [
-        (name, [(names[n], styles[row, n], texts[row][n]) for n in np.flatnonzero(sizes[row, :-1])])
+        (name, [(names[n], styles[row, n], texts[row][n]) for n in filled[row]])
         for row, name in enumerate(names)
     ]
     cells = ([*zip(*pair, strict=True)] for pair in zip(styles, texts, strict=True))
