@@ -91,7 +91,9 @@ def test_a_window_may_be_computed_twice_and_out_of_order(cli, monkeypatch, name)
 
     def outcome():
         printed = cli.ok(*words, "-o", "out.tif", "--overwrite").json
-        return Path("out.tif").read_bytes(), printed | {"seconds": 0}
+        written = Path("out.tif").read_bytes()
+        Path("out.tif").unlink()  # Or the second report would say what changed since the first.
+        return written, printed | {"seconds": 0}
 
     def restless(prepared, *others, **more):
         def begin(scene, own, detailed):
