@@ -14,7 +14,8 @@ from rsclust.kernels.jit import kernel
 OUTSIDE = 65_535
 """The code of pixels that belong to no polygon."""
 
-# A corner's place, the next of its ring and of its region's list, and its diagonal twin.
+# A corner's place, the next of its ring and of its region's list, and its diagonal twin. The column
+# is doubled, and is odd for a corner that the outline leaves out.
 _ROW, _COLUMN, _NEXT, _LISTED, _TWIN = range(5)
 # A run of equal pixels. The one that is its own parent holds its region's code and list.
 _PARENT, _CODE, _FIRST, _LAST, _COUNT = range(5)
@@ -53,14 +54,21 @@ class Tracer:
         self._front = above, ends, runs, np.zeros(len(runs)), np.array([0, 1, _NONE, 0], np.int64)
         self._corners, self._width = np.empty((0, 5), np.int32), width
 
-    def add(self, codes: np.ndarray, weights: np.ndarray | None = None) -> Outlines:
-        """`codes` is uint16 (rows, columns). Without `weights` of that shape, a pixel weighs 1."""
+    def add(
+        self, codes: np.ndarray, weights: np.ndarray | None = None, kept: np.ndarray | None = None
+    ) -> Outlines:
+        """`codes` is uint16 (rows, columns). Without `weights` of that shape, a pixel weighs 1.
+
+        `kept` (rows, columns + 1) marks the points along the top of each row that are to be the
+        outlines' vertices, in place of their corners.
+        """
         weights = np.empty((0, 0)) if weights is None else np.ascontiguousarray(weights)
-        self._corners, *found = _trace(codes, weights, self._front, self._corners)
+        kept = np.empty((0, 0), bool) if kept is None else kept
+        self._corners, *found = _trace(codes, weights, kept, self._front, self._corners)
         return Outlines(*found)
 
-    def finish(self) -> Outlines:
-        return self.add(np.full((1, self._width), OUTSIDE, np.uint16))
+    def finish(self, kept: np.ndarray | None = None) -> Outlines:
+        return self.add(np.full((1, self._width), OUTSIDE, np.uint16), None, kept)
 
 
 @kernel
@@ -108,19 +116,23 @@ def _unused(corners: np.ndarray, state: np.ndarray) -> int:
 
 
 @kernel
-def _changes(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """The columns at which a run ends in either row."""
+def _changes(above: np.ndarray, below: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The columns at which a run ends in either row, or a vertex is kept."""
     columns, count = np.empty(len(above), np.int64), np.uint64(0)
     for column in range(len(above) - 1):
         columns[count] = column
         count += np.uint64(
-            (above[column] != above[column + 1]) | (below[column] != below[column + 1])
+            (above[column] != above[column + 1])
+            | (below[column] != below[column + 1])
+            | (len(kept) > 0 and kept[column])
         )
     return columns[:count]
 
 
 @kernel
-def _link_row(front: _Front, below: np.ndarray, corners: np.ndarray, weights: np.ndarray) -> None:
+def _link_row(
+    front: _Front, below: np.ndarray, corners: np.ndarray, weights: np.ndarray, kept: np.ndarray
+) -> None:
     """Make the corners between two padded rows. `ends` has, for each column, the corners at the top
     of its open downward and upward edges. Every edge has its region on the left."""
     above, ends, runs, sizes, state = front
@@ -129,7 +141,7 @@ def _link_row(front: _Front, below: np.ndarray, corners: np.ndarray, weights: np
     runs[lower, _PARENT], runs[lower, _CODE] = lower, OUTSIDE
     eastward = westward = _NONE
     start = 0
-    for column in _changes(above, below):
+    for column in _changes(above, below, kept):
         # Pixels go clockwise from the top left. Edge k follows pixel k: north, east, south, west.
         codes = above[column], above[column + 1], below[column + 1], below[column]
         upper_left, lower_left = upper, lower
@@ -151,7 +163,8 @@ def _link_row(front: _Front, below: np.ndarray, corners: np.ndarray, weights: np
                 runs[old, _PARENT], sizes[new] = new, sizes[old]
             elif old != new:
                 _join(runs, sizes, corners, old, new)
-        if codes[0] == codes[3] and codes[1] == codes[2]:
+        wanted, left_out = (kept[column], not kept[column]) if len(kept) else (False, False)
+        if codes[0] == codes[3] and codes[1] == codes[2] and not wanted:
             continue
         owners = upper_left, upper, lower, lower_left
         from_north, to_north = ends[column, 0], ends[column, 1]
@@ -164,7 +177,7 @@ def _link_row(front: _Front, below: np.ndarray, corners: np.ndarray, weights: np
             second, third = codes[(first + 1) % 4] == code, codes[(first + 2) % 4] == code
             last = (first + int(second) + int(second and third)) % 4
             corner = _unused(corners, state)
-            corners[corner, _ROW], corners[corner, _COLUMN] = row, column
+            corners[corner, _ROW], corners[corner, _COLUMN] = row, 2 * column + left_out
             corners[corner, _LISTED] = corners[corner, _TWIN] = _NONE
             if first == 0:
                 corners[from_west, _NEXT], top_left = corner, corner
@@ -219,9 +232,9 @@ def _close(corners: np.ndarray, first: int, out: np.ndarray, rings: np.ndarray, 
             row, onward = corners[corner, _ROW], corners[corner, _NEXT]
             if row < 0:  # The twin is another region's, and outlives this corner.
                 row, corners[corners[corner, _TWIN], _TWIN] = ~row, _NONE
-            out[count, 0], out[count, 1] = row, corners[corner, _COLUMN]
+            out[count, 0], out[count, 1] = row, corners[corner, _COLUMN] >> 1
             corners[corner, _NEXT] = _NONE
-            corner, count = onward, count + 1
+            corner, count = onward, count + 1 - (corners[corner, _COLUMN] & 1)
         if count > rings[ring, 0]:
             ring += 1
             rings[ring, 0] = count
@@ -240,10 +253,11 @@ def _ended(runs: np.ndarray, first: int, count: int) -> np.ndarray:
 
 @kernel
 def _trace(
-    codes: np.ndarray, weights: np.ndarray, front: _Front, corners: np.ndarray
+    codes: np.ndarray, weights: np.ndarray, kept: np.ndarray, front: _Front, corners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     above, _, runs, sizes, state = front
-    half, below, no_weights = len(above), above.copy(), np.empty(0)
+    half, below = len(above), above.copy()
+    no_weights, none_kept = np.empty(0), np.empty(0, np.bool_)
     out, rings = np.empty((0, 2), np.int32), np.zeros((1, 1), np.int32)
     # For each region its last ring's end, its code and its size, after a row of zeros.
     regions = np.zeros((1, 3))
@@ -254,7 +268,7 @@ def _trace(
         corners = _with_room(corners, state[_USED], 4 * half)
         first_run, run_count = (1 - state[_AT_ROW] % 2) * half, state[_RUNS]
         own = weights[row] if len(weights) else no_weights
-        _link_row(front, below, corners, own)
+        _link_row(front, below, corners, own, kept[row] if len(kept) else none_kept)
         for run in _ended(runs, first_run, run_count):
             out = _with_room(out, rings[ring, 0], runs[run, _COUNT])
             rings = _with_room(rings, ring + 1, runs[run, _COUNT] // 4)

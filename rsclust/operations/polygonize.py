@@ -1,6 +1,6 @@
 """`polygonize`: one polygon for each 4-connected region of a class map."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from rsclust.core.errors import LimitError, Note, OptionError, warning
+from rsclust.core.errors import Note, OptionError, warning
 from rsclust.core.grid import Grid, Window
 from rsclust.core.heap import release_freed_memory
 from rsclust.core.legend import Legend, class_key
-from rsclust.core.limits import MAX_SIMPLIFIED_VERTICES
 from rsclust.core.wording import first_few
 from rsclust.formats.crs import parse_crs, to_ground
 from rsclust.formats.vector.frames import geo_frame, noted
@@ -35,6 +34,7 @@ from rsclust.settings.job import Job
 from rsclust.settings.maps import Polygonizing
 
 _STRIP_PIXELS = 1 << 17
+_CELL_SIDE = 256
 _MOST_TOLERANCE_PIXELS = 1000
 
 
@@ -81,7 +81,7 @@ def polygonize(maps: Inputs, job: Job) -> Any:
 def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
     settings, frame = job[Polygonizing], None
     scene = clipped(tiles, settings)
-    _check_tolerance(settings.simplify, scene)
+    tolerance = settings.simplify and _tolerance_in_pixels(settings.simplify, scene)
     # Reading is quick beside tracing, and refuses what is no class map before much is written.
     legend = _chosen(tiles.legend(*codes_in(scene, engine)), settings.classes, scene.name)
     release_freed_memory()
@@ -94,9 +94,8 @@ def _polygonize(tiles: ClassMap, job: Job, engine: Engine) -> Files:
         sizes[:] += np.bincount(codes, own_sizes, size)
         return batch
 
-    with closing(_traced(tiles, scene, legend, areas, engine)) as strips:
-        traced = map(tallied, strips)
-        batches = _simplified(traced, settings.simplify, scene) if settings.simplify else traced
+    with closing(_traced(tiles, scene, legend, areas, tolerance, engine)) as strips:
+        batches = map(tallied, strips)
         style, crs = ("code", legend), scene.grid.crs
         if settings.output is None:
             frame = geo_frame(batches, crs)
@@ -146,21 +145,28 @@ def _signed_pixel_area(grid: Grid) -> float:
     return float((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
 
 
-def _check_tolerance(tolerance: float | None, scene: Scene) -> None:
+def _tolerance_in_pixels(tolerance: float, scene: Scene) -> float:
     side = abs(_signed_pixel_area(scene.grid)) ** 0.5
     # A pixel's step is a triangle of half a pixel, so a lower tolerance would leave every one.
-    if tolerance and not 0.5**0.5 < tolerance / side <= _MOST_TOLERANCE_PIXELS:
+    if not 0.5**0.5 < tolerance / side <= _MOST_TOLERANCE_PIXELS:
         geographic = scene.grid.crs and parse_crs(scene.grid.crs).is_geographic
         raise OptionError(
             f"--simplify {tolerance:g} does not suit {scene.name}, whose pixels are {side:.6g} "
             f"{'degrees' if geographic else 'map units'} wide; give one to a few times that."
         )
+    # Many triangles are of exactly one pixel, and rounding errors must not decide on them.
+    return round(tolerance / side, 6)
 
 
 def _traced(
-    tiles: ClassMap, scene: Scene, legend: Legend, areas: CellAreas, engine: Engine
+    tiles: ClassMap,
+    scene: Scene,
+    legend: Legend,
+    areas: CellAreas,
+    tolerance: float | None,
+    engine: Engine,
 ) -> Generator[FeatureBatch, None, None]:
-    """The polygons of a legend's classes, a strip at a time."""
+    """The polygons of a legend's classes, a strip at a time. `tolerance` is in pixels."""
     kept, names = np.full(OUTSIDE + 1, OUTSIDE, np.uint16), np.empty(legend.codes[-1] + 1, object)
     kept[legend.codes], names[legend.codes] = legend.codes, [c.name for c in legend.classes]
     mirrored, (height, width) = _signed_pixel_area(scene.grid) > 0, scene.grid.window.shape
@@ -177,27 +183,45 @@ def _traced(
 
     # The strips follow from the grid alone, so that areas agree to the last digit.
     rows, tracer = max(1, _STRIP_PIXELS // width), Tracer(width)
-    strips = [Window(top, 0, min(rows, height - top), width) for top in range(0, height, rows)]
-    with closing(scene.ahead(scene.read, strips, strips[0].size)) as blocks:
-        for strip, block in engine.track("Tracing", zip(strips, blocks, strict=True), len(strips)):
-            yield batch(tracer.add(kept.take(tiles.codes(block)), areas.varying(strip)))
-    yield batch(tracer.finish())
+    tall = _CELL_SIDE if tolerance else rows
+    parts = [Window(top, 0, min(tall, height - top), width) for top in range(0, height, tall)]
+    vertices = last_row = None
+    with closing(scene.ahead(scene.read, parts, parts[0].size)) as blocks:
+        for part, block in engine.track("Tracing", zip(parts, blocks, strict=True), len(parts)):
+            codes = kept.take(tiles.codes(block))
+            if tolerance:
+                vertices = _simplified(codes, legend, tolerance, engine)
+                if last_row is not None:
+                    vertices[:1] |= last_row
+                vertices, last_row = vertices[:-1], vertices[-1:]
+            for strip in (tile.overlap(part) for tile in part.tiles(rows, width)):
+                own = strip.within(part)[1]
+                chosen = None if vertices is None else vertices[own]
+                yield batch(tracer.add(codes[own], areas.varying(strip), chosen))
+    yield batch(tracer.finish(last_row))
 
 
-def _simplified(
-    batches: Iterable[FeatureBatch], tolerance: float, scene: Scene
-) -> Iterator[FeatureBatch]:
-    """A simplified border must cross no other, so all are held at once."""
-    from rsclust.formats.vector.polygons import simplified
+def _simplified(codes: np.ndarray, legend: Legend, tolerance: float, engine: Engine) -> np.ndarray:
+    """Which points between the pixels, (rows + 1, columns + 1), are vertices of simplified borders.
 
-    polygons, tables, vertices = [], [], 0
-    for packed, fields in batches:
-        polygons.append(packed)
-        tables.append(fields)
-        if (vertices := vertices + sum(map(len, packed)) // 16) > MAX_SIMPLIFIED_VERTICES:
-            raise LimitError(
-                f"The outlines of {scene.name} have over {MAX_SIMPLIFIED_VERTICES:,} vertices, the "
-                "limit for --simplify; run `smooth --sieve` first, or choose --classes or an --aoi."
-            )
-    fields = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    yield FeatureBatch(simplified(polygons, tolerance), fields)
+    Each cell is simplified alone. Its borders stay inside it and keep their points on its edge, so
+    they meet those of the next cell and cannot cross them.
+    """
+    from rsclust.formats.vector.polygons import simplified_vertices
+
+    # Ground without a class gets polygons here too, or its borders would be the cell's edge.
+    numbers = np.full(OUTSIDE + 1, len(legend.codes), np.uint16)
+    numbers[legend.codes] = range(len(legend.codes))
+
+    def in_cell(left: int) -> np.ndarray:
+        cell = numbers.take(codes[:, left : left + _CELL_SIDE])
+        closed = np.pad(cell, ((0, 1), (0, 0)), constant_values=OUTSIDE)
+        found = Tracer(cell.shape[1]).add(closed)
+        rows, columns = found.corners.T.astype(float, order="C")
+        content = polygons_wkb(rows, columns + left, found.rings, found.regions, False)
+        return simplified_vertices(split_wkb(*content), tolerance).astype(int)
+
+    vertices = np.zeros((len(codes) + 1, codes.shape[1] + 1), bool)
+    for rows, columns in engine.map(in_cell, range(0, codes.shape[1], _CELL_SIDE)):
+        vertices[rows, columns] = True
+    return vertices

@@ -150,24 +150,41 @@ def test_classes_are_chosen_by_code_or_name(cli):
     cli.fails("polygonize", path, "--classes", "sea", "-o", "a.gpkg", saying=["'sea'", "1 water"])
 
 
-@pytest.mark.parametrize("seed", range(15))
-def test_simplified_polygons_are_valid_with_no_gaps_or_overlaps(cli, seed):
-    codes = np.pad(random_codes(seed) + 1, 12, constant_values=9)
-    path = write("map.tif", codes, nodata=0)
+@pytest.mark.parametrize("seed", range(20))
+def test_simplified_polygons_are_valid_with_no_gaps_or_overlaps(cli, seed, monkeypatch):
+    monkeypatch.setattr(polygonize, "_CELL_SIDE", (5, 8, 13, 256)[seed % 4])
+    codes = np.pad(random_codes(seed) + 1, seed % 3, constant_values=9)
+    path, tolerance = write("map.tif", codes, nodata=0), (30, 45, 60, 150, 3000)[seed % 5]
     exact, fields = polygons_of(cli, path)
-    simple, kept = polygons_of(cli, path, "--simplify", 30 * (1 + seed % 5))
+    simple, kept = polygons_of(cli, path, "--simplify", tolerance)
     assert shapely.is_valid(simple).all() and shapely.coverage_is_valid(simple)
+    assert shapely.is_ccw(shapely.get_exterior_ring(simple)).all()
     assert shapely.union_all(simple).equals(shapely.union_all(exact))
     assert shapely.area(simple).sum() == pytest.approx(codes.size * 900)
-    assert shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum()
-    assert_same(kept["area_ha"], fields["area_ha"])
-
-
-def test_simplifying_has_a_limit(cli, monkeypatch):
-    monkeypatch.setattr(polygonize, "MAX_SIMPLIFIED_VERTICES", 10)
-    cli.fails(
-        "polygonize", named_class_map("map"), "--simplify", 30, "-o", "a.gpkg", saying="limit"
+    assert_same(shapely.get_num_interior_rings(simple), shapely.get_num_interior_rings(exact))
+    assert_same(
+        shapely.intersects(simple[:, None], simple), shapely.intersects(exact[:, None], exact)
     )
+    assert_same(kept["area_ha"], fields["area_ha"])
+    monkeypatch.setattr(polygonize, "_STRIP_PIXELS", codes.shape[1] * (1 + seed % 7))
+    words = "--block-size", 16 + seed, "--threads", 1 + seed % 3
+    again, _ = polygons_of(cli, path, "--simplify", tolerance, *words)
+    assert shapely.equals_exact(again, simple).all()
+
+
+@pytest.mark.parametrize("nodata", [None, 1])
+def test_cells_simplify_about_as_well_as_geos_does_the_whole_map(cli, nodata):
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(300, 530)), 8)
+    path = write("map.tif", 1 + (field > 0).astype("uint8"), nodata=nodata)
+    exact, _ = polygons_of(cli, path)
+    simple, _ = polygons_of(cli, path, "--simplify", 45)
+    whole = shapely.coverage_simplify(exact, 45)
+    assert shapely.is_valid(simple).all() and shapely.coverage_is_valid(simple)
+    assert (
+        shapely.get_num_coordinates(simple).sum() < 1.2 * shapely.get_num_coordinates(whole).sum()
+    )
+    ours, theirs = (shapely.area(shapely.symmetric_difference(exact, p)) for p in (simple, whole))
+    assert ours.sum() < 1.1 * theirs.sum()
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -219,7 +236,7 @@ def test_the_style_has_the_names_and_colours(cli):
 def test_an_interrupt_between_batches_leaves_nothing(cli, monkeypatch):
     path = named_class_map("map")
     before = folder_state()
-    monkeypatch.setattr(Tracer, "finish", lambda self: signal.default_int_handler(2, None))
+    monkeypatch.setattr(Tracer, "finish", lambda *_: signal.default_int_handler(2, None))
     with pytest.raises(KeyboardInterrupt):
         rsclust.polygonize(path, rsclust.Polygonizing(output="out.gpkg"))
     assert folder_state() == before

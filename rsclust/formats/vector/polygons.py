@@ -3,7 +3,6 @@
 import functools
 import os
 import threading
-from collections.abc import Iterable
 
 import numpy as np
 import shapely
@@ -244,10 +243,14 @@ def _excluded_once(path: str, state: str) -> tuple[np.ndarray, str | None, list[
     return parts[areal], features.crs, [] if areal.all() else [warning(doubt, "features-left-out")]
 
 
-def simplified(batches: Iterable[Iterable[bytes]], tolerance: float) -> np.ndarray:
-    """All the polygons as WKB. A border is simplified once for both sides, and crosses no other.
+def simplified_vertices(polygons: list[bytes], tolerance: float) -> np.ndarray:
+    """The x and y (2, vertices) that remain of polygons in WKB which cover an area.
 
-    The method is Visvalingam and Whyatt's: corners go whose triangles are under `tolerance` squared.
+    The area's own edge stays as it is. A border is simplified once for both sides, and crosses no
+    other. The method is Visvalingam and Whyatt's: corners go whose triangles are under `tolerance`
+    squared, and no vertex moves.
     """
-    polygons = np.concatenate([shapely.from_wkb(batch) for batch in batches])
-    return shapely.to_wkb(shapely.coverage_simplify(polygons, tolerance))
+    simple = shapely.coverage_simplify(
+        shapely.from_wkb(polygons), tolerance, simplify_boundary=False
+    )
+    return shapely.get_coordinates(simple).T
