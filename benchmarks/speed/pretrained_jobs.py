@@ -19,6 +19,8 @@ def orthophoto(work: Path, side: int, metres: float) -> tuple[Path, Path]:
     """An image, and 20 labels a class in its first corner. They are made once."""
     paths = work / f"aerial-{side}-{metres}.tif", work / f"aerial-{side}-{metres}-labels.tif"
     if not paths[1].exists():
+        if "RSCLUST_TEST_DATA" not in os.environ:
+            raise SystemExit("This job needs the real data in RSCLUST_TEST_DATA.")
         folder = Path(os.environ["RSCLUST_TEST_DATA"], "aerial/loveda-0")
         with (
             rasterio.open(folder / "image.tif") as image,
@@ -38,8 +40,6 @@ def pretrained_job(
     bench: Bench, side: int, metres: float, peers: bool = True
 ) -> dict[str, Command]:
     """The pixel size sets the stride that is usual. The peer joins where torch is installed."""
-    if "RSCLUST_TEST_DATA" not in os.environ:
-        raise SystemExit("This job needs the real data in RSCLUST_TEST_DATA.")
     image, labels = orthophoto(bench.work, side, metres)
     arguments = image, "--training", labels
     commands = {"rsclust forest --pretrained": bench.product("forest", *arguments, "--pretrained")}

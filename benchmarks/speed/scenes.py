@@ -2,7 +2,8 @@
 
 Each pixel mixes a few pure spectra in shares that vary at every scale down to the pixel, so the
 spectra form one continuous cloud. Clean, separate clusters would converge in a few passes and
-give a map that costs nothing to compress, which real imagery never does.
+give a map that costs nothing to compress, which real imagery never does. The standard scene is
+`scene` with its defaults.
 """
 
 import argparse
@@ -27,8 +28,11 @@ LAYOUTS = {
     "tiled": DEFLATE_TILES,
     "striped": {"compress": "lzw"},
     "raw": TILES,
+    "lzw": {**DEFLATE_TILES, "compress": "lzw"},
+    "zstd": {**DEFLATE_TILES, "compress": "zstd"},
     "bands": DEFLATE_TILES,
 }
+JPEG_TILES = {**TILES, "compress": "jpeg", "photometric": "ycbcr"}
 # Stored units in one unit of reflectance, and the largest value stored.
 UNITS = {"uint8": (500, 255), "uint16": (30_000, 65_535), "float32": (1, 2)}
 
@@ -44,25 +48,33 @@ COVERS = np.array(
     ],
     "float32",
 )
+# A cover is not one spectrum. Each row is a typical departure, which varies across the ground.
+VARIATIONS = np.diag([0.003, 0.002, 0.005, 0.012, 0.012, 0.007])
 SENSOR_NOISE = 0.0009
 # The cover pattern repeats. A prime period keeps any two blocks from being alike.
 PERIOD = 1531
 
 
-def cover_shares(rng: np.random.Generator) -> np.ndarray:
-    """Shares of each cover, (covers, PERIOD, PERIOD), from power-law noise that wraps round."""
+def textures(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Power-law noise of unit variance, (count, PERIOD, PERIOD), that wraps round."""
     frequency = np.hypot(np.fft.fftfreq(PERIOD)[:, None], np.fft.rfftfreq(PERIOD))
-    white = rng.standard_normal((len(COVERS), PERIOD, PERIOD), dtype="float32")
+    white = rng.standard_normal((count, PERIOD, PERIOD), dtype="float32")
     fields = np.fft.irfft2(np.fft.rfft2(white) / (frequency + 0.01) ** 1.42, white.shape[1:])
-    weights = np.exp(2.0 * fields / fields.std() + COVERS[:, -1, None, None])
-    return (weights / weights.sum(axis=0)).astype("float32")
+    return (fields / fields.std()).astype("float32")
+
+
+def cover_shares(rng: np.random.Generator) -> np.ndarray:
+    """Shares of each cover, (covers, PERIOD, PERIOD)."""
+    weights = np.exp(2.0 * textures(rng, len(COVERS)) + COVERS[:, -1, None, None])
+    return weights / weights.sum(axis=0)
 
 
 def simulated_blocks(size: int, bands: int, dtype: str) -> Iterator[tuple[Window, np.ndarray]]:
     rng = np.random.default_rng(0)
-    shares = cover_shares(rng)
+    shares = np.concatenate([cover_shares(rng), textures(rng, len(VARIATIONS))])
     known = np.linspace(0, 1, COVERS.shape[1] - 1)
-    spectra = [np.interp(np.linspace(0, 1, bands), known, cover[:-1]) for cover in COVERS]
+    parts = [*COVERS[:, :-1], *VARIATIONS]
+    spectra = [np.interp(np.linspace(0, 1, bands), known, part) for part in parts]
     mixing = np.array(spectra, "float32").T
     unit, largest = UNITS[dtype]
     for top in range(0, size, BLOCK):
@@ -118,12 +130,13 @@ def derived_folder(work: Path, source: Path) -> Path:
     return folder
 
 
-def striped_copy(work: Path, source: Path) -> Path:
-    path = derived_folder(work, source) / "striped.tif"
+def stored_as(work: Path, source: Path, layout: str) -> Path:
+    """A copy in one of the layouts or, of a colour photo, in `jpeg`. It is made once."""
+    path = derived_folder(work, source) / f"{layout}.tif"
     if not path.exists():
         unfinished = path.with_suffix(".part")
-        options = {"driver": "GTiff", "bigtiff": "if_safer", **LAYOUTS["striped"]}
-        rasterio.shutil.copy(source, unfinished, **options)
+        options = JPEG_TILES if layout == "jpeg" else LAYOUTS[layout]
+        rasterio.shutil.copy(source, unfinished, driver="GTiff", bigtiff="if_safer", **options)
         unfinished.rename(path)
     return path
 
