@@ -1,5 +1,7 @@
 """The manual's examples run, its links resolve, and what it quotes is what the program says."""
 
+import importlib
+import json
 import os
 import re
 import runpy
@@ -10,11 +12,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from support import ROOT
 from support.systems import WINDOWS
+from support.tutorial import bring_a_download, misquoted
 
 MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "sample_data/README.md", *MANUAL]
+TUTORIAL = ROOT / "docs/tutorial.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -56,7 +61,9 @@ def shell(cli):
     return lambda block: "".join(map(run_line, block.replace("\\\n", "").splitlines()))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh", "python")], ids=name_of)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh", "python") and p != TUTORIAL], ids=name_of
+)
 def test_examples_run(page, shell):
     names = {}
     for language, block in blocks(page, "sh", "python"):
@@ -75,6 +82,64 @@ def test_the_readme_quotes_the_matrix_that_its_example_prints(shell):
     )
     # Rounding differs between processors, and may move a point or two.
     assert found == pytest.approx(quoted, abs=2)
+
+
+@pytest.fixture
+def pictures(monkeypatch):
+    """The script that draws the manual's pictures."""
+    monkeypatch.syspath_prepend(ROOT / "docs/images")
+    return importlib.import_module("make_pictures")
+
+
+def follow(steps, shell):
+    """Runs each block of commands, and holds it to the output that the page quotes next."""
+    printed = None
+    for language, block in FENCE.findall(steps):
+        if language == "sh":
+            printed = shell(block)
+            yield block
+        elif printed is not None:
+            assert misquoted(block, printed) is None, printed
+
+
+def test_the_tutorial_prints_what_it_quotes_and_its_pictures_can_be_drawn(
+    shell, pictures, monkeypatch
+):
+    on_the_sample, _ = text_of(TUTORIAL).split("\n## The same steps")
+    assert list(follow(on_the_sample, shell))
+
+    monkeypatch.setattr(pictures, "run", shell)
+    for name, draw in pictures.PICTURES.items():
+        if draw not in pictures.SCREENSHOTS:
+            with Image.open(ROOT / "docs/images" / name) as shown:
+                assert draw().size == shown.size, name
+
+
+def test_the_tutorial_maps_and_assesses_an_imitation_of_a_download(shell):
+    bring_a_download()
+    _, on_a_download = text_of(TUTORIAL).split("\n## The same steps")
+    for block in follow(on_a_download, shell):
+        for option, points in {"--suggest ": "first.suggested", " sample ": "points"}.items():
+            if option in block:
+                shell(f"python sample_data/fill_in_points.py maps/{points}.gpkg")
+
+    figures = json.loads(shell("rsclust assess maps/final.tif --reference maps/points.gpkg --json"))
+    assert figures["overall_accuracy"] > 0.85
+    assert all(
+        Path("maps", name).is_file() for name in ("final.gpkg", "hectares.csv", "accuracy.html")
+    )
+
+
+def test_every_picture_is_small_and_shown_and_made_by_the_script(pictures):
+    folder = ROOT / "docs/images"
+    shown = {
+        (page.parent / path).resolve()
+        for page in PAGES
+        for path in re.findall(r"!\[[^]]*\]\(([^)]*)\)", text_of(page))
+    }
+    stored = {path for path in folder.glob("*.*") if path.suffix != ".py"}
+    assert shown == stored == {folder / name for name in pictures.PICTURES}
+    assert max(path.stat().st_size for path in stored) < 110_000
 
 
 def test_the_demo_writes_the_page_that_the_readme_names(shell):
