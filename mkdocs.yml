@@ -29,6 +29,8 @@ nav:
   - Start:
       - Overview: README.md
       - docs/install.md
+      - docs/tutorial.md
+      - docs/concepts.md
       - docs/coming-from.md
   - Make a map:
       - docs/from-labels.md

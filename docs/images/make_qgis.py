@@ -1,8 +1,4 @@
-"""Draw qgis.png. QGIS runs this from the repository root, in a new profile, with rsclust on PATH:
-
-QGIS_PLUGINPATH=$PWD/qgis_plugin qgis --profiles-path "$(mktemp -d)" \\
-    --code docs/images/make_qgis.py
-"""
+"""Draw qgis.png. make_pictures.py has QGIS run this, in a new profile."""
 
 import os
 import shutil

@@ -82,7 +82,7 @@ def save_small(picture, path, shades=40):
     colours, which, counts = np.unique(
         pixels.reshape(-1, 3), axis=0, return_inverse=True, return_counts=True
     )
-    flat = colours[np.argsort(-counts, kind="stable")[:24]]
+    flat = colours[np.argsort(-counts, kind="stable")[:36]]
     # Each colour counts once, or wide white margins would take most of the shades.
     rest = Image.fromarray(colours[None]).quantize(shades, kmeans=1).getpalette()
     palette = np.vstack([flat, np.reshape(rest, (-1, 3))]).astype("uint8")

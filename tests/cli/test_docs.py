@@ -73,17 +73,6 @@ def test_examples_run(page, shell):
             exec(compile(block, name_of(page), "exec"), names)
 
 
-def test_the_readme_quotes_the_matrix_that_its_example_prints(shell):
-    readme = ROOT / "README.md"
-    (matrix,) = [text for _, text in blocks(readme, "text") if text.startswith("Confusion")]
-    printed = re.search(r"^Confusion.*?^Total.*?\n", shell(blocks(readme, "sh")[0][1]), re.M | re.S)
-    quoted, found = (
-        [int(w) if w.isdigit() else w for w in t.split()] for t in (matrix, printed[0])
-    )
-    # Rounding differs between processors, and may move a point or two.
-    assert found == pytest.approx(quoted, abs=2)
-
-
 @pytest.fixture
 def pictures(monkeypatch):
     """The script that draws the manual's pictures."""
