@@ -50,8 +50,8 @@ class TileRecord(Sizes, kw_only=True):
             "waiting".
         error, error_code: Why the tile failed or was skipped, as text and as a code.
         pixels, hectares: The size of each class in the tile's own map, by code.
-        shown: The same for the part that other tiles leave uncovered.
-        area_ha: The hectares of the `aoi` polygons within the tile.
+        shown: The same for the part that other tiles leave uncovered, or None if that is all.
+        area_ha: The hectares of all the `aoi` polygons, if any were given.
         left_out, left_out_ha: The pixels and hectares that have no class, by reason.
         grades: The sizes in a further table, such as that of burn severity.
         corrected: The pixels that `correct` changed, and the gaps that it left.

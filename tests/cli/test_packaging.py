@@ -30,6 +30,8 @@ def test_the_wheel_classifies_and_reports_outside_the_checkout(tmp_path, land):
         f"rsclust-{installed.version}.dist-info",
     }
 
+    assert all((site / "rsclust" / name).is_file() for name in ("py.typed", "__init__.pyi"))
+
     script = installed.entry_points["rsclust"]
     program = f"import {script.module} as cli; print(cli.__file__); cli.{script.attr}()"
     done = subprocess.run(

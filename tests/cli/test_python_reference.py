@@ -168,7 +168,6 @@ def test_a_users_type_checker_sees_real_types(tmp_path):
     (tmp_path / "program.py").write_text(USERS_PROGRAM + every_name)
     unread = ",".join(f"{name}.*" for name in SLOW_TO_CHECK.split())
     (tmp_path / "mypy.ini").write_text(f"[mypy]\n[mypy-{unread}]\nfollow_imports = skip\n")
-    # On PYTHONPATH the package counts as installed, so mypy reads it only if it has py.typed.
     done = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "program.py"],
         cwd=tmp_path,
