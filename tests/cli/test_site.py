@@ -8,9 +8,12 @@ import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import markdown
 import yaml
 from support import ROOT
 from support.browser import chromium
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sample_data/README.md"]
 
 
 def build(root, site):
@@ -21,8 +24,14 @@ def build(root, site):
 def test_every_page_is_in_the_navigation():
     sections = yaml.safe_load((ROOT / "mkdocs.yml").read_text(encoding="utf-8"))["nav"]
     listed = re.findall(r"[\w/-]+\.md", str(sections))
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sample_data/README.md"]
-    assert sorted(listed) == sorted(page.relative_to(ROOT).as_posix() for page in pages)
+    assert sorted(listed) == sorted(page.relative_to(ROOT).as_posix() for page in PAGES)
+
+
+def test_no_table_or_list_runs_into_a_paragraph():
+    for page in PAGES:
+        html = markdown.markdown(page.read_text("utf-8"), extensions=["fenced_code", "tables"])
+        for paragraph in re.findall(r"<p>(.*?)</p>", html, re.DOTALL):
+            assert not re.search(r"^[|-] ", paragraph, re.MULTILINE), page.name
 
 
 def test_a_broken_anchor_fails_the_build(tmp_path):
