@@ -76,8 +76,19 @@ def test_speckle_and_a_gain_are_no_water_and_no_change(kind, looks, blur):
     pair = stored(decibels(ground(0), looks, blur), kind)
     codes = mapped(*pair)
     assert (codes == FLOODED).mean() < 0.005 and (codes == LASTING).mean() < 0.005
-    if kind != "stretched":  # The ratio of a picture of decibels means nothing.
-        assert (mapped(*pair, "log-ratio") > 1).mean() < 0.005
+    assert (mapped(*pair, "log-ratio") > 1).mean() < 0.005
+
+
+@pytest.mark.parametrize("looks", [1, 2, 4.4])
+@pytest.mark.parametrize("kind", ["stretched", "amplitude picture"])
+def test_the_log_ratio_tells_a_picture_of_decibels_and_still_finds_its_change(kind, looks):
+    truth = ground(0.05)
+    before, after, _ = stored(decibels(truth, looks), kind)
+    for radar in (None, "amplitude"):
+        codes = mapped(before, after, radar, "log-ratio")
+        is_told = any("picture of decibels" in note for note in codes.notes)
+        assert is_told == (kind == "stretched" and not radar)
+        assert radar or iou(codes, truth, FLOODED) > 0.85
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -13,7 +13,7 @@ from rsclust.core.legend import Legend, MapClass
 from rsclust.fitting.survey import Survey
 from rsclust.kernels.box import tapered_mean
 from rsclust.model.change import Brightness, LogRatio
-from rsclust.operations.detectors.base import UNCHANGED, Detected, Detector, Fit
+from rsclust.operations.detectors.base import UNCHANGED, Detected, Detector, Fit, is_picture
 from rsclust.scenes.fill.survey import survey as glance_at
 from rsclust.scenes.pairs import Pair, is_radar
 from rsclust.settings.maps import Change
@@ -26,6 +26,8 @@ _LEAST_DECIBELS = 0.25
 _WIDEST_CALIBRATION_DB, _WIDEST_SHIFT_DB, _MOST_NOISE_DB = 2, 3.5, 3
 # The median of sigma0 or gamma0, from calm water to a city. Digital numbers are far higher.
 _CALIBRATED_DB = -40, 3
+# Speckle of a few looks is skewed by 0.2 or more in amplitude, and by -0.35 or less in decibels.
+_SKEW_OF_DECIBELS = -0.25
 
 
 class RadarRatio(Detector, frozen=True):
@@ -44,10 +46,15 @@ class RadarRatio(Detector, frozen=True):
         window = settings.window
         assert window
         scale = radar_scale(survey, reading, "The log-ratio")
+        stretched = not reading.radar and _shows_decibels(survey)
+        if stretched:
+            # A second logarithm would turn the darkest specks into change, so it is kept nearly
+            # straight. That leaves a quarter of its slope.
+            scale = 3 * np.median(survey.values(), axis=1).clip(1), scale[1]
         dates = survey.measured(Brightness(window, *scale))
         ratios = dates[1] - dates[0]
         peak = unchanged_level(ratios)
-        found = noise_floor(np.abs(ratios - peak), 1, _LEAST_DECIBELS)
+        found = noise_floor(np.abs(ratios - peak), 1, _LEAST_DECIBELS / (4 if stretched else 1))
         level = 0.0 if is_calibrated(survey, settings, dates) else peak
         # Rain or the orbit shifts a whole scene a little, which is left in but is no change.
         shift = abs(peak - level)
@@ -77,7 +84,13 @@ class RadarRatio(Detector, frozen=True):
                 f"be lost; try --window {2 * window + 1}."
             )
             notes.append(warning(doubt, "speckle"))
-        if not (reading.radar or is_radar(survey.bands[0])):
+        if stretched:
+            said = (
+                f"By its speckle, {survey.after} is a picture of decibels, so the magnitude is not "
+                "in true dB; if it is not, add --radar amplitude or --radar power."
+            )
+            notes.append(Note(said, "radar-scale"))
+        elif not (reading.radar or is_radar(survey.bands[0])):
             said = "The decibels are for power; --radar amplitude doubles them."
             notes.append(Note(said, "radar-scale"))
         return Fit(cls(LogRatio(window, *scale, level), threshold), figures, notes)
@@ -107,6 +120,19 @@ def radar_scale(survey: Survey, reading: Reading, method: str) -> tuple[np.ndarr
         )
     decade = 20 if reading.radar == "amplitude" and not known else 10
     return pedestals(survey.bands, survey.steps, values), decade
+
+
+def _shows_decibels(survey: Survey) -> bool:
+    """Whether both dates are 8-bit pictures whose speckle has its long tail on the dark side."""
+    with survey.example() as pair:
+        if not (is_picture(pair.before) and is_picture(pair.after)):
+            return False
+    own, around = np.split(survey.measured(Brightness(1, None, 10, _SPECKLE_WINDOW)), 2)
+    grain = own - around
+    # Shores and bright buildings must not outweigh the speckle.
+    grain = (grain / (grain.std(axis=1, keepdims=True) + 1e-6)).clip(-3, 3)
+    grain -= grain.mean(axis=1, keepdims=True)
+    return bool(((grain**3).mean(axis=1) < _SKEW_OF_DECIBELS * grain.std(axis=1) ** 3).all())
 
 
 def is_calibrated(survey: Survey, settings: Change, decibels: np.ndarray) -> bool:
