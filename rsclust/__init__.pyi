@@ -122,7 +122,7 @@ class Change(_Change):
         self, *, method: Literal['maps', 'irmad', 'index', 'log-ratio', 'flood'] | None = None,
         index: _Parsed | None = None, threshold: float | None = None, window: int | None = None,
         water_below: float | None = None, uncalibrated: bool = False,
-        magnitude: FilePath | None = None,
+        fit_by: Literal['survey', 'pair'] | None = None, magnitude: FilePath | None = None,
     ) -> None: ...
 
 class Comparing(_Comparing):

@@ -1,8 +1,8 @@
 """All the pairs of a run of `change` as one population, which a method samples."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import cast
 
@@ -15,9 +15,11 @@ from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, Measure, pair_sample_s
 from rsclust.fitting.samples import Samples
 from rsclust.fitting.scenes import VOTING_SCENES, pooled_sample
 from rsclust.readers.source import Source
+from rsclust.scenes.blocks import Engine
 from rsclust.scenes.pairs import Pair
-from rsclust.scenes.pool import Opener, ScenePool
+from rsclust.scenes.pool import Opener, ScenePool, SceneRef
 from rsclust.scenes.scene import Scene
+from rsclust.settings.output import Execution
 
 _PIXELS_A_BAND = 10
 
@@ -65,6 +67,15 @@ class Survey:
                 "take in more ground, or fewer --bands."
             )
         return values
+
+
+@contextmanager
+def survey_of(pair: Scene) -> Iterator[Survey]:
+    """One pair of a batch, which is open and stays so. Its tiles already run side by side."""
+    try:
+        yield Survey(ScenePool([SceneRef([])], Engine(Execution(threads=1))), lambda _: pair)
+    finally:
+        pair.keep_decoded(False)
 
 
 def _kind(bands: Sequence[Band]) -> list[str]:

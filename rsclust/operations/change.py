@@ -71,6 +71,8 @@ def change(before: Inputs, after: Inputs, job: Job) -> Any:
         if any(len(paths_of(date)) > 1 for date in dates):
             raise OptionError("A batch takes one folder or list of tiles for each date.")
         dates = [paths_of(date)[0] for date in dates]
+    else:
+        job[Change].refuse("is for a batch, which needs --out-dir", "fit_by")
     with gdal_environment():
         maps = [_is_map(date, batch, guess=method is None) for date in dates]
         for date, is_map in zip(dates, maps, strict=True):
@@ -223,9 +225,8 @@ class MapChange(TwoDates):
     def __init__(self, job: Job, trusts_legends: bool) -> None:
         super().__init__(job)
         self._trusts_legends = trusts_legends and not job[Output].out_dir
-        job[Change].refuse(
-            "is for images, not class maps", "threshold", "window", "magnitude", "uncalibrated"
-        )
+        for_images = "threshold", "window", "magnitude", "uncalibrated", "fit_by"
+        job[Change].refuse("is for images, not class maps", *for_images)
         job[Reading].refuse(
             "is for imagery, not class maps", *{*Reading.__struct_fields__} - _FOR_MAPS
         )

@@ -1,4 +1,4 @@
-"""`change` on two images. All the pairs of a run share one fit of one method."""
+"""`change` on two images. The pairs of a run share one method and, if they are a survey, one fit."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,17 +9,25 @@ import numpy as np
 
 from rsclust.core.bands import display_bands
 from rsclust.core.block import Block, trim
-from rsclust.core.errors import Note, ResumeError, is_warning, reminder, warning
+from rsclust.core.errors import (
+    EmptySceneError,
+    FewPixelsError,
+    Note,
+    ResumeError,
+    is_warning,
+    reminder,
+    warning,
+)
 from rsclust.core.grid import Window
 from rsclust.core.legend import unchanged_tag
 from rsclust.fitting.opening import reading_state
-from rsclust.fitting.survey import Survey, open_alike
+from rsclust.fitting.survey import Survey, open_alike, survey_of
 from rsclust.formats.raster.geotiff import OutputLayout
 from rsclust.formats.vector.digests import digest
 from rsclust.kernels.jit import load_linker_in_background
 from rsclust.model.file import decoded_part, encoded_part
 from rsclust.operations.detectors import DETECTORS
-from rsclust.operations.detectors.base import Detector
+from rsclust.operations.detectors.base import Detector, Fit
 from rsclust.operations.detectors.log_ratio import has_speckle
 from rsclust.operations.pairing import TwoDates, dates_of, open_images
 from rsclust.report.batch import Sizes, Summary, TileRecord
@@ -39,6 +47,7 @@ from rsclust.scenes.scene import Scene
 from rsclust.settings.fields import flag_of
 from rsclust.settings.job import Job
 from rsclust.settings.maps import Change
+from rsclust.settings.output import Output
 from rsclust.settings.reading import Reading
 from rsclust.upgrade.folders import unpooled_identity
 
@@ -57,12 +66,17 @@ class ImageChange(TwoDates):
         self._state: FitState | None = None
         self._identity, self._fitted_apart = "", False
         self._grades: Grades | None = None
+        self._fit_notes: list[Note] = []
+        self._fit_is_used = True
+
+    def _filled_in(self) -> dict[str, Any]:
+        window = self.job[Change].window or DETECTORS[self.name].default_window
+        return {"method": self.name, "window": window}
 
     def _decisive(self) -> dict[str, Any]:
         """The options that a stored fit rests on."""
-        settings, reading = self.job[Change], self.job[Reading].as_dict()
-        window = settings.window or DETECTORS[self.name].default_window
-        own = settings.as_dict() | {"method": self.name, "window": window, "magnitude": None}
+        own = self.job[Change].as_dict() | self._filled_in() | {"magnitude": None}
+        reading = self.job[Reading].as_dict()
         return own | {name: reading[name] for name in _DECISIVE_READING}
 
     def resume(self, records: Records, state: FolderState) -> None:
@@ -80,7 +94,7 @@ class ImageChange(TwoDates):
                     f"--resume keeps the fit in {records.prefix}, but {flag_of(name)} was {was} and "
                     f"is now {now}; repeat its options, or --overwrite to fit again."
                 )
-        self.notes += map(reminder, self._state.warnings)
+        self._fit_notes = [*map(reminder, self._state.warnings)]
 
     def prepare(self, pool: ScenePool) -> Prepared:
         self._state = self._state or self._fit(pool)
@@ -91,7 +105,10 @@ class ImageChange(TwoDates):
         layouts = [OutputLayout.of_map(detector.legend, unchanged_tag(detector.unchanged))]
         layouts += (OutputLayout.of_floats([detector.magnitude_name], {}) for _ in self.layers)
         options = reading_state(self.job[Reading], self.layers)
-        begin = partial(_detecting, detector, layouts)
+        settings = (
+            self.job[Change].changed(**self._filled_in()) if self.job[Output].out_dir else None
+        )
+        begin = partial(_detecting, detector, layouts, settings, self.job[Reading])
         reach = 0 if self._identity == unpooled_identity(self._state.settings) else None
         near = {"halo": detector.halo, "reach": reach}
         return self.prepared(begin, layouts[0], self._identity, options, **near)
@@ -104,18 +121,19 @@ class ImageChange(TwoDates):
             if not settings.method:
                 self.name, why = self._method_for(pair)
                 self.notes.append(Note(f"--method {self.name} was chosen, {why}.", "method-chosen"))
-        decisive = self._decisive()
-        settings = settings.changed(method=self.name, window=decisive["window"])
+            is_shared = not _is_fitted_alone(settings, pair)
+        decisive, settings = self._decisive(), settings.changed(**self._filled_in())
         detector, figures, notes = DETECTORS[self.name].fit(survey, settings, self.job[Reading])
         fitted = SurveyFit(encoded_part(detector), survey.kind, figures)
         self._identity = digest([self.name, msgspec.json.encode(fitted.detector)])
         if self._fitted_apart:
             self._identity = unpooled_identity(decisive)
+        if self._fitted_apart and is_shared:
             doubt = "The folder's earlier tiles were each fitted by itself, and may show seams"
             notes.append(
                 warning(f"{doubt}; --overwrite gives all tiles one threshold.", "fitted-by-tile")
             )
-        self.notes += notes
+        self._fit_notes = notes
         return FitState(decisive, None, [str(n) for n in notes if is_warning(n)], fitted)
 
     def _method_for(self, pair: Pair) -> tuple[str, str]:
@@ -133,6 +151,11 @@ class ImageChange(TwoDates):
         yield from ()
 
     def notes_on(self, tiles: Sequence[TileRecord]) -> list[Note]:
+        mapped = [tile for tile in tiles if tile.pixels]
+        self._fit_is_used = not (mapped and all(tile.figures for tile in mapped))
+        return [*self._fit_notes * self._fit_is_used, *self._total_grades(tiles)]
+
+    def _total_grades(self, tiles: Sequence[TileRecord]) -> list[Note]:
         if not (grading := self._detector.grading):
             return []
         title, legend = grading
@@ -149,8 +172,9 @@ class ImageChange(TwoDates):
         return []
 
     def describe(self, summary: Summary) -> None:
-        summary.figures, summary.grades = self._fitted.figures, self._grades
         summary.unchanged = sorted(self._detector.unchanged)
+        summary.figures = self._fitted.figures if self._fit_is_used else {}
+        summary.grades = self._grades
 
     def report(self, written: Written) -> Files:
         dates, drawn, bands = written.counts["dates"], written.counts["map"], written.scene.bands
@@ -173,9 +197,41 @@ def _has_series(ref: SceneRef) -> bool:
     )
 
 
+def _is_fitted_alone(settings: Change, pair: Scene) -> bool:
+    """Nothing shows that tiles without coordinates belong together, and they have no seams."""
+    return settings.fit_by == "pair" if settings.fit_by else not pair.grid.transform
+
+
+def _own_fit(shared: Detector, settings: Change, reading: Reading, pair: Scene) -> Fit:
+    """A pair of a batch has the `shared` fit, without figures, unless it is fitted by itself."""
+    if not _is_fitted_alone(settings, pair):
+        return Fit(shared, {}, [])
+    try:
+        with survey_of(pair) as survey:
+            fit = shared.fit(survey, settings, reading)
+    except EmptySceneError:
+        return Fit(shared, {}, [])
+    except FewPixelsError:
+        doubt = f"{pair.name} has too few clear pixels for its own fit, and got that of the batch."
+        return Fit(shared, {}, [warning(doubt, "too-few-pixels")])
+    if not settings.fit_by:
+        said = f"{pair.name} has no coordinates, so it was fitted by itself; see --fit-by."
+        fit.notes.append(Note(said, "fitted-by-tile"))
+    return fit
+
+
 def _detecting(
-    detector: Detector, layouts: list[OutputLayout], pair: Scene, own: Scene, detailed: bool
+    shared: Detector,
+    layouts: list[OutputLayout],
+    batch: Change | None,
+    reading: Reading,
+    pair: Scene,
+    own: Scene,
+    detailed: bool,
 ) -> Work:
+    """`batch` holds the settings, if the pair is one of a batch."""
+    detector, figures, notes = _own_fit(shared, batch, reading, own) if batch else (shared, {}, [])
+    tolerance = detector.tolerance if batch and not figures else None
     half, halo, grading = len(pair.bands) // 2, detector.halo, detector.grading
     shown = [first + n for first in (0, half) for n in display_bands(pair.bands[half:])]
     cells = CellAreas(own.grid)
@@ -190,14 +246,20 @@ def _detecting(
             counts["grades"] = _sizes(grades := found.grades * valid, cells, window)
             if detailed:
                 counts["graded"] = Thumbnail.of_map(pair.grid, 0, window, grades)
+        if tolerance:
+            counts["apart"] = np.count_nonzero((np.abs(found.magnitude) > tolerance) & valid)
         layers = (np.where(valid, found.magnitude, np.nan)[None] for _ in layouts[1:])
         return [codes, *layers], counts
 
     def finish(counts: Counts, record: TileRecord) -> None:
-        unchanged = sum(record.pixels.get(code, 0) for code in detector.unchanged)
-        if detector.matches_dates and not detailed and 2 * unchanged < sum(record.pixels.values()):
-            doubt = f"{own.name} is mostly change; if it is of other dates or units than the rest"
-            record.notes.append(warning(f"{doubt}, map it by itself.", "mostly-changed"))
+        record.figures = figures
+        record.notes += notes
+        if 2 * counts.get("apart", 0) > sum(record.pixels.values()):
+            doubt = (
+                f"From {own.name}, most ground differs by the batch's fit; this may be real change, "
+                "but if the season or calibration is not that of the other tiles, add --fit-by pair."
+            )
+            record.notes.append(warning(doubt, "unlike-survey"))
         if grading:
             pixels, hectares = (
                 {c: row[c] for c in grading[1].codes} for row in counts["grades"].tolist()

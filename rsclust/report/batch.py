@@ -54,6 +54,7 @@ class TileRecord(Sizes, kw_only=True):
         area_ha: The hectares of all the `aoi` polygons, if any were given.
         left_out, left_out_ha: The pixels and hectares that have no class, by reason.
         grades: The sizes in a further table, such as that of burn severity.
+        figures: The threshold and the like, if `change` fitted this pair by itself.
         corrected: The pixels that `correct` changed, and the gaps that it left.
         model_fit: How well the scene fits the model.
         layers: The further rasters that were written.
@@ -91,6 +92,7 @@ class TileRecord(Sizes, kw_only=True):
     counted: str = ""
     corrected: dict[str, int] = {}
     grades: Sizes | None = None
+    figures: dict[str, Any] = {}
     area_ha: float | None = None
     left_out: dict[str, int] = {}
     left_out_ha: dict[str, float] = {}

@@ -162,6 +162,10 @@ class Change(Settings):
         "Floods: the backscatter below which ground is water.  [default: found]", metavar="DB"
     )
     uncalibrated: bool = switch("Radar: take a difference over the whole scene for calibration.")
+    fit_by: Literal["survey", "pair"] | None = option(
+        "A batch of images: one fit and threshold for all pairs, or one for each.  "
+        "[default: survey; pair for tiles without coordinates]"
+    )
     magnitude: str | None = target(
         "Images: also write the magnitude of change.", holds=Holds.RASTER
     )

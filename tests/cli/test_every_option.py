@@ -162,6 +162,7 @@ SHOWN_OTHERWISE = {
     "--no-fill-search",  # In test_fill_option.py.
     "--phase-correction",  # In test_nisar.py.
     "--water-below", "--uncalibrated",  # In test_change_floods.py.
+    "--fit-by",  # In test_change_survey.py.
     "--dates", "--period",  # In test_series.py.
     "--mask-band",  # In test_mask_bands.py.
     "--pretrained", "--weights",  # In test_pretrained.py.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import products, tiles
 from support.change import named_map, two_dates
+from support.floods import pooled_ious
 from support.rasters import assert_same, cut_at, landscape, read, write
 
 import rsclust
@@ -44,6 +45,10 @@ def whole(cli, before=BEFORE, after=AFTER, *options):
 
 def errors():
     return {name: tile["error"] for name, tile in tiles.records().items() if tile.get("error")}
+
+
+def codes_of(name):
+    return {message["code"] for message in tiles.records()[name].get("messages", [])}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -176,7 +181,64 @@ def test_odd_tiles_neither_set_the_fit_nor_pass_in_silence(cli):
     assert errors().keys() == {"odd.tif"} and "other bands" in errors()["odd.tif"]
     assert tiles.statuses()["r1c2.tif"] == "empty"
     assert [name for name, tile in tiles.records().items() if tile.get("warnings")] == ["gain.tif"]
-    assert "mostly change" in result.stderr
+    assert codes_of("gain.tif") == {"unlike-survey"} and "--fit-by pair" in result.stderr
+
+
+@pytest.mark.parametrize("placed", [False, True])
+@pytest.mark.parametrize("method", ["irmad", "index", "log-ratio", "flood"])
+def test_pairs_fitted_one_by_one_get_the_maps_that_they_get_alone(cli, method, placed):
+    options = ["--index", "nbr"] if method == "index" else ["--method", method]
+    for number, name in enumerate("ab"):
+        profile = {"transform": cut_at(500 * number, 0)}
+        profile = profile if placed else {"crs": None, "transform": None}
+        pair = [BEFORE, AFTER * np.array([1, 1, 1, 1 + 0.3 * number])[:, None, None]]
+        if method in ("log-ratio", "flood"):
+            pair = np.random.default_rng(number).gamma(8, 1 / 8, (2, *SHAPE))
+            pair[1] *= np.where(CHANGED, 0.05, 1) * (1 + 2 * number)
+        else:
+            profile["names"] = ["blue", "green", "swir2", "nir"]
+        for folder, pixels in zip(("before", "after"), pair, strict=True):
+            write(f"{folder}/{name}.tif", pixels.astype("f4"), **profile)
+    words = *BATCH, *options, *["--fit-by", "pair"] * placed, "--resume", "--json"
+    assert [cli.ok(*words).json["written"] for _ in range(2)] == [2, 0]
+    assert not tiles.report().get("figures")
+    for name, tile in tiles.records().items():
+        alone = cli.map("change", f"before/{name}", f"after/{name}", *options)
+        assert_same(read(f"maps/{name}")[0], alone.codes)
+        assert tile["figures"] == alone.report["figures"]
+        assert ("fitted-by-tile" in codes_of(name)) != placed
+    shared = *BATCH, *options, "--fit-by", "survey"
+    cli.fails(*shared, "--resume", saying="--fit-by was")
+    cli.ok(*shared, "--overwrite")
+    assert tiles.report()["figures"]
+    if method != "irmad":  # It takes a gain in half of the tiles for noise.
+        assert "unlike-survey" in codes_of("a.tif") | codes_of("b.tif")
+
+
+def test_a_clouded_pair_that_cannot_be_fitted_by_itself_does_not_fail(cli):
+    for number, (name, side) in enumerate({"clear": 200, "scrap": 6, "cloud": 0}.items()):
+        later, place = AFTER * 0, cut_at(500 * number, 0)
+        later[:, :side, :side] = AFTER[:, :side, :side]
+        write(f"before/{name}.tif", BEFORE, transform=place, nodata=0)
+        write(f"after/{name}.tif", later, transform=place, nodata=0)
+    cli.ok(*BATCH, "--fit-by", "pair")
+    assert tiles.statuses() == {"clear.tif": "done", "cloud.tif": "empty", "scrap.tif": "done"}
+    assert "too-few-pixels" in codes_of("scrap.tif") - codes_of("cloud.tif")
+
+
+def test_fit_by_is_only_for_a_batch_of_images(cli):
+    write("before/a.tif", BEFORE), write("after/a.tif", AFTER)
+    alone = "change", "before/a.tif", "after/a.tif", "-o", "c.tif"
+    cli.fails(*alone, "--fit-by", "pair", saying="is for a batch")
+    for folder, codes in zip(("before", "after"), two_dates(SHAPE), strict=True):
+        named_map(f"{folder}/a.tif", codes)
+    cli.fails(*BATCH, "--fit-by", "pair", saying="is for images")
+
+
+def test_real_floods_without_coordinates_are_mapped_as_well_in_a_batch(cli, real_data):
+    floods = real_data / "floods"
+    cli.ok("change", floods / "before", floods / "after", "--method", "flood", "--out-dir", "maps")
+    assert pooled_ious(floods, lambda _, after: read(f"maps/{after.name}")[0] == 2)["All"] >= 0.46
 
 
 @pytest.mark.parametrize("days", [("", ""), ("_20230501", "_20240501")], ids=["undated", "dated"])
@@ -321,6 +383,7 @@ def test_the_newest_comparison_with_a_baseline_shows(cli):
     halves(AFTER, "after/{}_2024-06-01.tif", **names)
     assert cli.ok(*words, "--json").json["written"] == 2
     assert ((tiles.mosaic()[0] == 2) == CHANGED).mean() > 0.97
+    cli.fails(*BATCH, "--overlap", "newest", "--resume", saying="--index was")
 
 
 @pytest.mark.parametrize("name", ["taizhou", "ottawa", "yellow-river"])

@@ -44,8 +44,7 @@ class Fit(NamedTuple):
 class Detector(Part, frozen=True):
     """The class is a method, and an instance is its fit, whose fields a batch stores as JSON.
 
-    The `unchanged` codes of its `legend` are not counted as change. One that `matches_dates` learns
-    their gain and offset, which must then be alike in all tiles.
+    The `unchanged` codes of its `legend` are not counted as change.
     """
 
     name: ClassVar[str]
@@ -53,7 +52,6 @@ class Detector(Part, frozen=True):
     default_window: ClassVar[int]
     magnitude_name: ClassVar[str]
     unchanged: ClassVar[tuple[int, ...]] = (UNCHANGED.code,)
-    matches_dates: ClassVar[bool] = False
 
     @classmethod
     def open_date(cls, settings: Change, reading: Reading, sources: Sequence[Source]) -> Scene:
@@ -83,6 +81,11 @@ class Detector(Part, frozen=True):
     @property
     def halo(self) -> int:
         raise NotImplementedError
+
+    @property
+    def tolerance(self) -> float | None:
+        """The magnitude that most of a tile stays under, if the fit suits it and most is unchanged."""
+        return None
 
     @property
     def grading(self) -> tuple[str, Legend] | None:

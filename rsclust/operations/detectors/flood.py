@@ -73,6 +73,10 @@ class Flood(Detector, frozen=True):
     def halo(self) -> int:
         return self.brightness.halo
 
+    @property
+    def tolerance(self) -> float | None:
+        return self.rule.drop if (self.rule.gain, self.rule.offset) != (1, 0) else None
+
     def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
         (before, after), rule = self.brightness.measure(block, bands).pixels, self.rule
         if (rule.gain, rule.offset) != (1, 0):

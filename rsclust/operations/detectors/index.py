@@ -102,6 +102,10 @@ class IndexChange(Detector, frozen=True):
         is_burn = self.dates.index.name == "nbr" and not self.dates.index.formula
         return ("Burn severity of the decrease, by dNBR", _SEVERITIES) if is_burn else None
 
+    @property
+    def tolerance(self) -> float | None:
+        return self.threshold / 2  # Regions grow into such ground.
+
     def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
         window, (before, after, valid) = self.dates.window, self.dates.planes(block, bands)
         difference = after - (before if self.gain == 1 else np.float32(self.gain) * before)

@@ -34,7 +34,6 @@ class Irmad(Detector, frozen=True):
     legend: ClassVar[Legend] = Legend((UNCHANGED, MapClass(2, CHANGE, "#d7301f")))
     default_window: ClassVar[int] = 3
     magnitude_name: ClassVar[str] = "IR-MAD magnitude"
-    matches_dates: ClassVar[bool] = True
 
     @classmethod
     def open_date(cls, settings: Change, reading: Reading, sources: Sequence[Source]) -> Scene:
@@ -68,6 +67,10 @@ class Irmad(Detector, frozen=True):
     @property
     def halo(self) -> int:
         return self.magnitude.halo
+
+    @property
+    def tolerance(self) -> float | None:
+        return self.threshold
 
     def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
         lengths = self.magnitude.measure(block, bands).pixels[0]

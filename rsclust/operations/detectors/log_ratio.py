@@ -99,6 +99,10 @@ class RadarRatio(Detector, frozen=True):
     def halo(self) -> int:
         return self.magnitude.halo
 
+    @property
+    def tolerance(self) -> float | None:
+        return self.threshold if self.magnitude.level else None  # Or nothing was calibrated.
+
     def detect(self, block: Block, bands: Sequence[Band]) -> Detected:
         ratio = self.magnitude.measure(block, bands).pixels[0]
         codes = (ratio > self.threshold) * np.uint8(2) + (ratio < -self.threshold) + np.uint8(1)
