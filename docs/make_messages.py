@@ -49,8 +49,8 @@ for tile in answer.get("tiles", []):
 In Python, [exceptions, warnings and notes](python.md#errors-and-warnings) have a `code`.
 
 No JSON is printed for `--help`, or if the program is killed outright or stopped in its first moments.
-`json = true` in a config file counts only once that file has been read. The notices that kernels are
-being compiled or a network downloaded appear on stderr alone, without a code.
+`json = true` in a config file counts only once that file has been read. The notes `compiling` and
+`downloading` are about the run and not the result, so they are printed but not kept in `report.json`.
 
 ## Errors
 

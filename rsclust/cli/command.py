@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from rsclust import api
 from rsclust.cli.options import SettingOption, options_of, read_config
-from rsclust.core.errors import is_warning
+from rsclust.core.errors import Note, as_failure, as_note, is_warning
 from rsclust.core.system import shell_line
 from rsclust.core.wording import without_secrets
 from rsclust.operations import COMMANDS, Command, Sections
@@ -25,7 +25,7 @@ class Call(logging.Handler):
     def __init__(self, context: click.Context) -> None:
         super().__init__()
         self._context, self.command = context, str(context.command.name)
-        self._held: list[str] = []
+        self._held: list[Note] = []
         self._bar: Any = None
         self._stage = ""
         self._last_line = ""
@@ -93,10 +93,10 @@ class Call(logging.Handler):
 
         self.close()
         if self["json"]:
-            self._context.obj.send(as_json(result))
+            self._context.obj.send(as_json(result, self._held))
         elif not self["quiet"]:
             click.echo(text_of(result))
-        for note in [*notes_of(result), *self._held]:
+        for note in [*notes_of(result), *(() if self.watched else self._held)]:
             if is_warning(note):
                 click.echo(f"Warning: {printable(note)}", err=True)
             elif not self["quiet"]:
@@ -109,10 +109,9 @@ class Call(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         """A person is told of a delay at once. A log, which gets one sentence on failure, waits."""
+        self._held.append(notice := as_note(record.msg))
         if self.watched:
-            click.echo(record.getMessage(), err=True)
-        else:
-            self._held.append(record.getMessage())
+            click.echo(notice, err=True)
 
 
 class ListedCommand(click.Command):
@@ -179,6 +178,8 @@ class ListedCommand(click.Command):
         log.setLevel(logging.INFO)
         try:
             call.show(api.run_command(call.command, call.arguments, call.settings))
+        except EOFError as error:  # click would take it for Ctrl-D.
+            raise as_failure(error) from error
         finally:
             call.close()
             log.removeHandler(call)

@@ -8,6 +8,8 @@ NOTES = {
         "batch-unfinished": "An input batch has failed or waiting tiles, which were left out.",
         "band-file-missing": "A product has no file for some of its bands, which may still be arriving.",
         "bands-gathered": "Loose band files were gathered into scenes by tile and date.",
+        "compiling": "The run took longer because it compiled kernels, which are now cached.",
+        "downloading": "The run downloaded the pretrained network, which is now cached.",
         "large-chunks": "An array's chunks are so large that they are computed more than once.",
         "missing-input": "A batch's inputs hold no scene, which under `--resume` is no failure.",
         "product-read": "It says which product was read, with its bands, units and masks.",

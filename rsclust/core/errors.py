@@ -136,6 +136,10 @@ class MissingInputError(InputError, code="missing-input"):
     """An input is not there, or a folder or search holds no scene."""
 
 
+class LaterTileError(MissingInputError, code="no-later-tile"):
+    """An earlier tile of `change` has no later one, which may still be to come."""
+
+
 class BrokenFileError(InputError, code="broken-file"):
     """A file is cut short, damaged or in no format that can be read; fetch it again."""
 
@@ -307,6 +311,8 @@ def as_failure(error: Exception) -> RsclustError:
         return error
     if isinstance(error, MemoryError):
         return OutOfMemoryError("Out of memory; use fewer --threads or a smaller --sample-size.")
+    if isinstance(error, EOFError):
+        return BrokenFileError(f"A file ends too early ({error}); check that the inputs are whole.")
     if isinstance(error, OSError):
         return SystemFaultError(f"{error.filename or 'The run'} failed: {error.strerror or error}.")
     return UnexpectedError(repr(error))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rsclust.core.errors import BrokenFileError, InstallError, ModelError
+from rsclust.core.errors import BrokenFileError, InstallError, ModelError, Note
 
 NAME, FILE = "facebook/dinov2-small", "model.safetensors"
 PATCH, WIDTH, SIDE = 14, 384, 16
@@ -171,7 +171,8 @@ def _fetched() -> str:
     hub = _extra("huggingface_hub")
     if isinstance(path := hub.try_to_load_from_cache(NAME, FILE), str):
         return path
-    logging.getLogger(__name__).info("Downloading %s once (%d MB).", NAME, _MEGABYTES)
+    said = f"Downloading {NAME} once ({_MEGABYTES} MB)."
+    logging.getLogger(__name__).info(Note(said, "downloading"))
     try:
         return str(hub.hf_hub_download(NAME, FILE))
     except Exception:  # Its errors come from several HTTP libraries, which differ by version.

@@ -10,6 +10,7 @@ import numba
 from llvmlite import binding as llvm
 from numba.extending import typeof_impl
 
+from rsclust.core.errors import Note
 from rsclust.kernels import lanes, masks  # noqa: F401  numba must know them before it starts.
 from rsclust.kernels.linker import MachineCode
 
@@ -31,9 +32,8 @@ def allow_calls_to(wrapper: type) -> None:
 
 @functools.cache
 def _announce() -> None:
-    logging.getLogger("rsclust").info(
-        "Compiling kernels for this machine takes a few seconds, but only once."
-    )
+    said = "Compiling kernels for this machine takes a few seconds, but only once."
+    logging.getLogger("rsclust").info(Note(said, "compiling"))
 
 
 def compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> MachineCode:

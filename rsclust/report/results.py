@@ -1,6 +1,6 @@
 """What every report can say for itself, and the same for results that are no `Report`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -114,10 +114,11 @@ def _plain(value: Any) -> Any:
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
-def as_json(result: Any) -> str:
+def as_json(result: Any, notices: Sequence[Note] = ()) -> str:
     """Any result and its `messages` as indented JSON, in which an undefined number is null."""
     fields = result if isinstance(result, dict) else msgspec.structs.asdict(result)
-    text = encode(fields | {"messages": messages_of(result)})
+    messages = [*messages_of(result), *(notice.message for notice in notices)]
+    text = encode(fields | {"messages": messages})
     # A line for each cell would make the matrices of a thousand classes several times as large.
     return (text if len(text) > _MOST_INDENTED else msgspec.json.format(text)).decode() + "\n"
 

@@ -13,7 +13,13 @@ from msgspec.structs import replace
 
 from rsclust.core.bands import meaning_of
 from rsclust.core.dates import name_words
-from rsclust.core.errors import InputError, MissingInputError, OverlapError, UnclearError
+from rsclust.core.errors import (
+    InputError,
+    LaterTileError,
+    MissingInputError,
+    OverlapError,
+    UnclearError,
+)
 from rsclust.core.grid import Grid
 from rsclust.core.wording import some_of
 from rsclust.readers.source import InCube, Source, Unreadable
@@ -54,6 +60,10 @@ def paired_tiles(
     """
     if len(before) == len(after) == 1 and not any(map(os.path.isdir, paths)):
         return [Tile(PairSource.of([before[0].source], [after[0].source]), after[0].relative)]
+    if before and not after:
+        raise LaterTileError(f"{paths[1]} holds no scene; wait for one, or check the path.")
+    if after and not before:
+        raise MissingInputError(f"{paths[0]} holds no scene; check the path.")
     earlier, later = _scenes(before), _scenes(after)
     if gathers:
         earlier, later = _with_bands_joined(earlier), _with_bands_joined(later)
@@ -72,10 +82,12 @@ def paired_tiles(
             partners = [earlier[n].tile.source for n in numbers]
             source = PairSource.of(partners, [scene.tile.source], is_cut)
         else:
-            source = _unpaired(scene, paths[0])
+            source = _unpaired(scene, MissingInputError, paths[0])
         tiles.append(Tile(source, scene.tile.relative))
-    if (earlier or later) and len(unused) == len(earlier):
-        held = [some_of(_names(side), 2) or "nothing" for side in (earlier, later)]
+    if earlier and len(unused) == len(earlier):
+        if damaged := [scene.tile for scene in (*later, *earlier) if scene.is_damaged]:
+            return damaged  # They may have been the partners, and say what is wrong when opened.
+        held = [some_of(_names(side), 2) for side in (earlier, later)]
         raise OverlapError(
             f"No tile of {paths[0]} ({held[0]}) pairs with one of {paths[1]} ({held[1]}); check "
             "their coordinates, or give tiles that have none the same name on both dates."
@@ -83,7 +95,8 @@ def paired_tiles(
     taken = {tile.relative for tile in tiles}
     for scene in (earlier[n] for n in sorted(unused)):
         name = scene.tile.relative
-        tiles.append(Tile(_unpaired(scene, paths[1]), "earlier" / name if name in taken else name))
+        source = _unpaired(scene, LaterTileError, paths[1])
+        tiles.append(Tile(source, "earlier" / name if name in taken else name))
     return tiles
 
 
@@ -98,13 +111,11 @@ def _failing(scene: _Scene, kind: type[InputError], fault: str) -> Source:
     return Unreadable(source.place, source.paths, kind(f"{source.place} {fault}").note)
 
 
-def _unpaired(scene: _Scene, other_date: str) -> Source:
+def _unpaired(scene: _Scene, kind: type[InputError], other_date: str) -> Source:
     if scene.is_damaged:
         return scene.tile.source  # It says what is wrong when it is opened.
     lacking = "on its ground" if scene.grid else "of its name"
-    return _failing(
-        scene, MissingInputError, f"has no partner {lacking} in {other_date}; add or remove one."
-    )
+    return _failing(scene, kind, f"has no partner {lacking} in {other_date}; add or remove one.")
 
 
 def _scenes(tiles: Sequence[Tile]) -> list[_Scene]:

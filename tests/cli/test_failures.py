@@ -198,6 +198,15 @@ def test_read_only_install_without_a_home(process, old):
 def test_only_the_first_run_says_that_it_compiles(process, land, tmp_path):
     said = []
     for _ in range(2):
-        process.map("kmeans", "scene.tif", env={"NUMBA_CACHE_DIR": tmp_path / "fresh"})
-        said.append(process.compiled)
-    assert said == [1, 0]
+        process.map("kmeans", "scene.tif", "--json", env={"NUMBA_CACHE_DIR": tmp_path / "fresh"})
+        said.append((process.compiled, process.coded_compiling))
+    assert said == [(1, True), (0, False)]
+
+
+def test_a_file_that_ends_early_is_no_interruption(cli, land, monkeypatch):
+    def cut_short(*_):
+        raise EOFError("Ran out of input")
+
+    monkeypatch.setattr("rsclust.api.run_command", cut_short)
+    result = cli("info", "scene.tif", "--json")
+    assert (result.status, result.json["error"]["code"]) == (2, "broken-file")

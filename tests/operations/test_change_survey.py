@@ -154,6 +154,27 @@ def test_dates_that_share_no_ground_are_refused(cli):
     cli.fails(*BATCH, saying="check their coordinates")
 
 
+def test_a_script_can_tell_later_tiles_that_are_still_to_come(cli):
+    def night():
+        result = cli(*BATCH, "--resume", "--json")
+        if "messages" not in result.json:
+            return result.status, result.json["error"]["code"]
+        return result.status, *sorted(t["error_code"] for t in result.json["tiles"] if "error" in t)
+
+    halves(BEFORE, "before/{}.tif"), halves(AFTER, "coming/{}.tif"), os.mkdir("after")
+    assert night() == (2, "no-later-tile")
+    Path("after/first.tif").write_bytes(b"II*\0")
+    assert night() == (2, "broken-file")
+    os.replace("coming/w.tif", "after/first.tif")
+    assert night() == (1, "no-later-tile")
+    write("after/far.tif", AFTER, transform=cut_at(500, 0))
+    assert night() == (1, "missing-input", "no-later-tile")
+    os.replace("coming/e.tif", "after/e.tif"), os.remove("after/far.tif")
+    assert night() == (0,)
+    shutil.rmtree("before"), os.mkdir("before")
+    assert night() == (2, "missing-input")
+
+
 def test_resume_keeps_the_fit_so_that_new_tiles_shift_no_old_one(cli):
     write("before/a.tif", BEFORE), write("after/a.tif", AFTER)
     cli.ok(*BATCH, "--resume")

@@ -90,7 +90,9 @@ class Runner:
         result = self._launch([str(word) for word in words], **conditions)
         # Whichever test first needs a kernel is told that it compiled.
         stderr, self.compiled = re.subn(r"Note: Compiling kernels.*\n", "", result.stderr)
-        return result._replace(stderr=stderr)
+        stdout = re.sub(r',?\s*{\s*"level": "note",\s*"code": "compiling"[^}]*}', "", result.stdout)
+        self.coded_compiling = stdout != result.stdout
+        return result._replace(stdout=stdout, stderr=stderr)
 
     def ok(self, *words, **conditions):
         result = self(*words, **conditions)
