@@ -191,6 +191,13 @@ def test_options_that_would_do_nothing_are_refused(cli):
     refused("calibrated", *FLOOD, saying="--radar db")
 
 
+@pytest.mark.parametrize("kind", ["numbers", "unknown"])
+def test_only_a_run_without_radar_is_told_to_add_it(kind):
+    notes = mapped(*stored(decibels(ground(0.1)), kind)).notes
+    (said,) = (note for note in notes if note.code == "water-by-contrast")
+    assert ("add --radar" in said) == (kind == "unknown")
+
+
 def test_a_scrap_of_backscatter_is_refused():
     with pytest.raises(rsclust.InputError, match="too few"):
         mapped(*decibels(ground(0))[:, :8, :8], "db")

@@ -54,7 +54,7 @@ class Flood(Detector, frozen=True):
         if not calibrated:
             settings.refuse(f"is for calibrated backscatter, unlike {survey.name}", "water_below")
             rule = fit_uncalibrated(near, wide, not in_greys)
-            notes = [_uncalibrated_note(survey, rule)]
+            notes = [_uncalibrated_note(survey, rule, bool(reading.radar or survey.bands[0].radar))]
         elif level := settings.water_below:
             rule, notes = fit_calibrated(near, wide, level)._replace(level=level), []
         else:
@@ -115,11 +115,11 @@ def _usual_level(survey: Survey, before: np.ndarray) -> tuple[float, list[Note]]
     return usual, notes
 
 
-def _uncalibrated_note(survey: Survey, rule: WaterRule) -> Note:
+def _uncalibrated_note(survey: Survey, rule: WaterRule, has_scale: bool) -> Note:
     told = f"Without calibration, water in {survey.after} is told only by its contrast with land"
-    remedy = "if it is sigma0 or gamma0, add --radar"
+    remedy = "" if has_scale else "; if it is sigma0 or gamma0, add --radar"
     if rule.level is None:
         return warning(
-            f"{told}; none was found, as if all were land or all water; {remedy}.", "no-water"
+            f"{told}; none was found, as if all were land or all water{remedy}.", "no-water"
         )
-    return Note(f"{told}, so dark land can pass for water; {remedy}.", "water-by-contrast")
+    return Note(f"{told}, so dark land can pass for water{remedy}.", "water-by-contrast")
