@@ -1,5 +1,6 @@
 """The jobs of gmm, maxlik, tssfc and forest."""
 
+import os
 import shutil
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+from rasterio.transform import from_origin
+from rasterio.windows import Window
 
 from benchmarks.peers.files import write_map
 from benchmarks.speed import scenes
@@ -16,6 +19,7 @@ from benchmarks.speed.timing import Command, time_once
 TRAINING_CLASSES = 7
 PATCHES_A_CLASS = 64
 PATCH_SIDE = 3
+REAL_CORE = Window(70, 60, 350, 350)
 
 
 def training_labels(bench: Bench) -> Path:
@@ -37,6 +41,37 @@ def training_labels(bench: Bench) -> Path:
     unfinished = path.with_suffix(".part")
     write_map(unfinished, labels * (codes > 0), grid)
     return unfinished.rename(path)
+
+
+def real_scene(work: Path, side: int) -> tuple[Path, Path]:
+    """Four bands of the North Carolina scene, mirrored to size, and its own labels in the first
+    corner. They are made once."""
+    if "RSCLUST_TEST_DATA" not in os.environ:
+        raise SystemExit("This job needs the real data in RSCLUST_TEST_DATA.")
+    paths = work / f"carolina-{side}.tif", work / f"carolina-{side}-labels.tif"
+    if not paths[1].exists():
+        folder, layers = Path(os.environ["RSCLUST_TEST_DATA"], "nc-landsat7"), []
+        for name in [*(f"lsat7_2000_{band}0" for band in "1234"), "landsat96_labelled_pixels"]:
+            with rasterio.open(folder / f"{name}.tif") as file:
+                layers.append(file.read(1, window=REAL_CORE).clip(0).astype("uint8"))
+        margins = (0, 0), (0, side - REAL_CORE.height), (0, side - REAL_CORE.width)
+        grown = np.pad(layers[:-1], margins, "symmetric"), np.pad(layers[-1:], margins)
+        placed = {"crs": "EPSG:32119", "transform": from_origin(632_000, 227_000, 28.5, 28.5)}
+        for path, pixels in zip(paths, grown, strict=True):
+            profile = {"count": len(pixels), "dtype": "uint8", "nodata": 0, **placed}
+            layout = {"photometric": "minisblack", **scenes.DEFLATE_TILES}
+            with rasterio.open(path, "w", "GTiff", side, side, **profile, **layout) as file:
+                file.write(pixels)
+    return paths
+
+
+def real_forest_job(bench: Bench, side: int) -> dict[str, Command]:
+    image, labels = real_scene(bench.work, side)
+    arguments = image, "--training", labels
+    return {
+        "rsclust forest": bench.product("forest", *arguments),
+        "forest": bench.peer("supervised", "forest", *arguments),
+    }
 
 
 def trained_job(bench: Bench, method: str, peer: str) -> dict[str, Command]:
@@ -82,6 +117,8 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "maxlik": lambda bench: trained_job(bench, "maxlik", "quadratic"),
     "tssfc": lambda bench: trained_job(bench, "tssfc", "forest"),
     "forest": lambda bench: trained_job(bench, "forest", "forest"),
+    "forest-real": lambda bench: real_forest_job(bench, 3500),
+    "forest-small": lambda bench: real_forest_job(bench, REAL_CORE.width),
     "forest-pixel": pixel_forest_job,
     "features": features_job,
 }
