@@ -6,74 +6,91 @@ its block started.
 
 import numpy as np
 
-from rsclust.kernels.jit import kernel
+from rsclust.core.block import trim
+from rsclust.kernels.jit import LANES, kernel, lanes, widened
 
 _ROUGH_SIDE = 7
 
 
-def box_mean(
-    planes: np.ndarray, valid: np.ndarray, side: int, out: np.ndarray | None = None
-) -> np.ndarray:
+def box_mean(planes: np.ndarray, valid: np.ndarray, side: int) -> np.ndarray:
     """The mean of the valid pixels round each pixel, for planes that hold 0 elsewhere.
 
     The result lacks `side // 2` pixels on each side, and is 0 at invalid pixels.
     """
-    factors = _factors(valid, side, planes.dtype)
-    means = np.empty((len(planes), *factors.shape), planes.dtype) if out is None else out
-    _box_sums(np.ascontiguousarray(planes), side, factors, means)
+    means = np.empty((len(planes), *trim(valid, side // 2).shape), planes.dtype)
+    box_moments(planes, valid, side, means)
     return means
 
 
-def box_moments(planes: np.ndarray, valid: np.ndarray, side: int, out: np.ndarray) -> None:
-    """Fill `out` with the planes' means and then their deviations, as `box_mean` takes them.
+def box_moments(
+    planes: np.ndarray, valid: np.ndarray, side: int, out: np.ndarray, top: int = 0
+) -> None:
+    """Fill `out` with the means that `box_mean` gives and then, if it has room, the deviations.
 
+    It lacks as many columns of the planes on each side, and starts that many rows below `top`.
     The planes must be centred or float64: the squares of large values would swallow a small variance.
     """
-    planes, factors = np.ascontiguousarray(planes), _factors(valid, side, planes.dtype)
-    means, deviations = out[: len(planes)], out[len(planes) :]
-    _box_sums(planes, side, factors, means)
-    _box_sums(planes * planes, side, factors, deviations)
-    _to_deviations(means.ravel(), deviations.ravel())
+    rows, width = out.shape[1:]
+    left = (valid.shape[1] - width - side + 1) // 2
+    usable = valid[top + left :, left:][: rows + side - 1, : width + side - 1]
+    if usable.all():
+        factors = np.full((1, width), 1 / side**2, planes.dtype)
+    else:
+        counts = np.empty((1, rows, width), np.float32)
+        _sums(usable[None].astype(np.float32), 0, 0, side, np.ones((1, width), np.float32), counts)
+        factors = np.divide(trim(usable, side // 2), np.maximum(counts[0], 1), dtype=planes.dtype)
+    _sums(np.ascontiguousarray(planes), top + left, left, side, factors, out)
 
 
-def _factors(valid: np.ndarray, side: int, dtype: np.dtype) -> np.ndarray:
-    shape = (valid.shape[0] - side + 1, valid.shape[1] - side + 1)
-    if valid.all():
-        return np.full(shape, 1 / side**2, dtype)
-    counts = np.empty((1, *shape), np.float32)
-    _box_sums(valid[None].astype(np.float32), side, np.ones(shape, np.float32), counts)
-    centres = valid[side // 2 : side // 2 + shape[0], side // 2 : side // 2 + shape[1]]
-    return np.divide(centres, np.maximum(counts[0], 1), dtype=dtype)
+def _sums(
+    planes: np.ndarray, top: int, left: int, side: int, factors: np.ndarray, out: np.ndarray
+) -> None:
+    if out.shape[2] >= LANES and out.flags.c_contiguous:
+        _box_sums(planes, top, left, side, factors, out)
+    else:
+        wider = widened(out)
+        _box_sums(widened(planes), top, left, side, widened(factors), wider)
+        out[:] = wider[..., :-LANES]
 
 
 @kernel
-def _to_deviations(means: np.ndarray, squares: np.ndarray) -> None:
-    for pixel in range(len(means)):
-        variance = squares[pixel] - means[pixel] * means[pixel]
-        squares[pixel] = np.sqrt(variance) if variance > 0 else 0
-
-
-@kernel
-def _box_sums(planes: np.ndarray, side: int, factors: np.ndarray, sums: np.ndarray) -> None:
-    """Sums over odd windows, times `factors`."""
-    columns = np.empty(planes.shape[2], planes.dtype)
-    for plane in range(len(planes)):
-        for row in range(sums.shape[1]):
-            first, total, factor = planes[plane, row], sums[plane, row], factors[row]
-            for column in range(len(columns)):
-                columns[column] = first[column]
-            for offset in range(1, side, 2):
-                upper, lower = planes[plane, row + offset], planes[plane, row + offset + 1]
-                for column in range(len(columns)):
-                    columns[column] += upper[column] + lower[column]
-            for column in range(len(total)):
-                total[column] = columns[column]
-            for offset in range(1, side, 2):
-                left, right = columns[offset:], columns[offset + 1 :]
-                for column in range(len(total)):
-                    total[column] += left[column] + right[column]
-            for column in range(len(total)):
-                total[column] *= factor[column]
+def _box_sums(
+    planes: np.ndarray, top: int, left: int, side: int, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """Sums over odd windows times `factors`, of which one row may serve all. Deviations follow."""
+    (count, height, pitch), (depth, rows, width) = planes.shape, out.shape
+    wide, varied = width + side - 1, depth > count
+    sums, squares = np.empty(wide, planes.dtype), np.empty(wide, planes.dtype)
+    for plane in range(count):
+        for row in range(rows):
+            for start in range(0, wide, LANES):
+                column = min(start, wide - LANES)
+                at = (plane * height + top + row) * pitch + left + column
+                total = lanes.load(planes, at)
+                square = lanes.times(total, total)
+                for _ in range(side // 2):
+                    a, b = lanes.load(planes, at + pitch), lanes.load(planes, at + 2 * pitch)
+                    total = lanes.plus(total, lanes.plus(a, b))
+                    square = lanes.plus(square, lanes.plus(lanes.times(a, a), lanes.times(b, b)))
+                    at += 2 * pitch
+                lanes.store(sums, column, total)
+                lanes.store(squares, column, square)
+            first_factor = min(row, len(factors) - 1) * width
+            for start in range(0, width, LANES):
+                column = min(start, width - LANES)
+                total, square = lanes.load(sums, column), lanes.load(squares, column)
+                for at in range(column + 1, column + side, 2):
+                    a, b = lanes.load(sums, at), lanes.load(sums, at + 1)
+                    total = lanes.plus(total, lanes.plus(a, b))
+                    if varied:
+                        a, b = lanes.load(squares, at), lanes.load(squares, at + 1)
+                        square = lanes.plus(square, lanes.plus(a, b))
+                factor = lanes.load(factors, first_factor + column)
+                mean, at = lanes.times(total, factor), (plane * rows + row) * width + column
+                lanes.store(out, at, mean)
+                if varied:
+                    variance = lanes.minus_square(lanes.times(square, factor), mean)
+                    lanes.store(out, at + count * rows * width, lanes.root(variance))
 
 
 def roughness(

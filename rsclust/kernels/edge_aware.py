@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rsclust.core.block import trim
-from rsclust.kernels.jit import kernel
+from rsclust.kernels.jit import LANES, kernel, lanes, widened
 
 THIN_REACH = 4
 _DIRECTIONS, _HALF_LENGTH, _TO_SIDE = 8, 5, 3
@@ -35,13 +35,18 @@ def edge_aware_mean(
     """Weighted 3 x 3 means at each step in turn; the result lacks `sum(steps)` pixels each side.
 
     A valid neighbour at squared distance d in the unsmoothed `guide` weighs (1 - d / limit)^2.
+    The guide and `valid` may reach further than the planes, by as much on every side.
     """
+    inset = (valid.shape[1] - planes.shape[2]) // 2
+    if planes.shape[2] - 2 * sum(steps) < LANES:
+        wider = edge_aware_mean(widened(planes), widened(guide), widened(valid), steps, limit)
+        return wider[..., :-LANES].copy()
     planes, guide = np.ascontiguousarray(planes), np.ascontiguousarray(guide)
-    usable, inset = valid.astype(np.float32), 0
+    usable, steepness = valid.astype(np.float32, "C"), np.float32(1 / max(limit, 1e-30))
     for step in steps:
         inset += step
         means = np.empty((len(planes), *trim(valid, inset).shape), np.float32)
-        _weighted_mean(planes, guide, usable, step, inset, np.float32(1 / max(limit, 1e-30)), means)
+        _weighted_mean(planes, guide, usable, step, steepness, means)
         planes = means
     return planes
 
@@ -52,49 +57,65 @@ def _weighted_mean(
     guide: np.ndarray,
     usable: np.ndarray,
     step: int,
-    inset: int,
     steepness: np.float32,
     means: np.ndarray,
 ) -> None:
-    width, zero, one = means.shape[2], np.float32(0), np.float32(1)
-    weights, total = np.empty((3, 3, width), np.float32), np.empty(width, np.float32)
-    for row in range(means.shape[1]):
-        for column in range(width):
-            total[column] = 0
-        for down in range(3):
-            other = row + inset + (down - 1) * step
-            left, middle, right = weights[down, 0], weights[down, 1], weights[down, 2]
-            for column in range(width):
-                left[column] = middle[column] = right[column] = 0
-            for plane in range(len(guide)):
-                own, line = guide[plane, row + inset, inset:], guide[plane, other]
-                west, level, east = line[inset - step :], line[inset:], line[inset + step :]
-                for column in range(width):
-                    value = own[column]
-                    a, b, c = west[column] - value, level[column] - value, east[column] - value
-                    left[column] += a * a
-                    middle[column] += b * b
-                    right[column] += c * c
-            for across in range(3):
-                weight, there = weights[down, across], usable[other, inset + (across - 1) * step :]
-                for column in range(width):
-                    likeness = max(one - weight[column] * steepness, zero)
-                    weight[column] = likeness * likeness * there[column]
-                    total[column] += weight[column]
-        for column in range(width):
-            total[column] = one / max(total[column], one)
-        for plane in range(len(planes)):
-            mean = means[plane, row]
+    """The `means` lie in the middle of the other arrays, which may each have any margin."""
+    count, rows, width = means.shape
+    zero, one = lanes.spread(np.float32(0)), lanes.spread(np.float32(1))
+    slope, weights = lanes.spread(-steepness), np.empty(9 * LANES, np.float32)
+    for row in range(rows):
+        guide_row, planes_row = _middle(guide, width, row), _middle(planes, width, row)
+        for start in range(0, width, LANES):
+            column, total = min(start, width - LANES), zero
             for down in range(3):
-                line = planes[plane, row + down * step]
-                level, east = line[step:], line[2 * step :]
-                left, middle, right = weights[down, 0], weights[down, 1], weights[down, 2]
-                for column in range(width):
-                    part = left[column] * line[column] + middle[column] * level[column]
-                    part += right[column] * east[column]
-                    mean[column] = part + (mean[column] if down else zero)
-            for column in range(width):
-                mean[column] *= total[column]
+                own = guide_row + column
+                other = own + (down - 1) * step * guide.shape[2]
+                left = middle = right = zero
+                for plane in range(len(guide)):
+                    value, at = (
+                        lanes.load(guide, own + plane * usable.size),
+                        other + plane * usable.size,
+                    )
+                    left = lanes.plus_square(left, lanes.minus(lanes.load(guide, at - step), value))
+                    middle = lanes.plus_square(middle, lanes.minus(lanes.load(guide, at), value))
+                    right = lanes.plus_square(
+                        right, lanes.minus(lanes.load(guide, at + step), value)
+                    )
+                left = _weight(left, slope, lanes.load(usable, other - step))
+                middle = _weight(middle, slope, lanes.load(usable, other))
+                right = _weight(right, slope, lanes.load(usable, other + step))
+                total = lanes.plus(lanes.plus(lanes.plus(total, left), middle), right)
+                lanes.store(weights, 3 * down * LANES, left)
+                lanes.store(weights, (3 * down + 1) * LANES, middle)
+                lanes.store(weights, (3 * down + 2) * LANES, right)
+            share = lanes.over(one, lanes.greatest(total, one))
+            for plane in range(count):
+                mean, own = zero, plane * planes.shape[1] * planes.shape[2] + planes_row + column
+                for down in range(3):
+                    at, first = own + (down - 1) * step * planes.shape[2], 3 * down * LANES
+                    part = lanes.times(lanes.load(weights, first + LANES), lanes.load(planes, at))
+                    for across in (-1, 1):
+                        weight = lanes.load(weights, first + (1 + across) * LANES)
+                        part = lanes.plus_product(
+                            part, weight, lanes.load(planes, at + across * step)
+                        )
+                    mean = lanes.plus(mean, part)
+                lanes.store(means, (plane * rows + row) * width + column, lanes.times(mean, share))
+
+
+@kernel
+def _middle(planes: np.ndarray, width: int, row: int) -> int:
+    """The flat position at which a row of the planes' middle, which is `width` wide, starts."""
+    margin = (planes.shape[2] - width) // 2
+    return (row + margin) * planes.shape[2] + margin
+
+
+@kernel
+def _weight(distance: object, slope: object, usable: object) -> object:
+    likeness = lanes.plus_product(lanes.spread(np.float32(1)), distance, slope)
+    likeness = lanes.greatest(likeness, lanes.spread(np.float32(0)))
+    return lanes.times(lanes.times(likeness, likeness), usable)
 
 
 @kernel
@@ -118,20 +139,30 @@ def restore_thin(
             kind, label = own_labels[y, x], labels[row, column]
             if kind == label or own[label, y, x] >= decisive * own[kind, y, x]:
                 continue
-            thin = True
-            for reach in (1, THIN_REACH):
-                total = count = 0.0
-                for down in range(y - reach, y + reach + 1):
-                    for across in range(x - reach, x + reach + 1):
-                        total += own[kind, down, across] * valid[down, across]
-                        count += valid[down, across]
-                thin = total >= 0.4 * count if reach == 1 else total < 0.5 * count
-                if not thin:
-                    break
-            if thin:
+            total, count = _around(own, valid, kind, y, x, 1)
+            if total < 0.4 * count:
+                continue
+            total, count = _around(own, valid, kind, y, x, THIN_REACH)
+            if total < 0.5 * count:
                 labels[row, column] = kind
                 for plane in range(len(shares)):
                     shares[plane, row, column] = own[plane, y, x]
+
+
+@kernel
+def _around(
+    own: np.ndarray, valid: np.ndarray, kind: int, y: int, x: int, reach: int
+) -> tuple[float, int]:
+    """The sum of a class's memberships among the valid pixels of a window, and their number."""
+    total, count = 0.0, 0
+    for down in range(2 * reach + 1):
+        part, row = 0.0, np.uint64(y - reach + down)
+        for across in range(2 * reach + 1):
+            column = np.uint64(x - reach + across)
+            part += own[kind, row, column] * np.float32(valid[row, column])
+            count += valid[row, column]
+        total += part
+    return total, count
 
 
 @kernel
@@ -157,50 +188,55 @@ def restore_lines(
     across = _ACROSS[:, 0] * valid.shape[1] + _ACROSS[:, 1]
     own, features = own.reshape(len(own), -1), features.reshape(len(features), -1)
     halo, width = (len(own_labels) - len(labels)) // 2, labels.shape[1]
-    ridges, ways = np.empty(width, np.float32), np.empty(width, np.int32)
+    ridges, flat, usable = np.empty(width, np.float32), own.ravel(), valid.ravel()
+    contested, left_over = np.empty(width, np.uint32), np.empty(width, np.uint32)
     least, length = np.float32(contrast), 2 * _HALF_LENGTH + 1
     for row in range(len(labels)):
         start = (row + halo) * own_labels.shape[1] + halo
-        kinds, smoothed = own_labels[row + halo, halo:], labels[row]
-        # Cheap tests on whole rows leave few pixels and directions, a bit each, for the strips.
+        kinds, smoothed, doubts = own_labels[row + halo, halo:], labels[row], 0
+        # Each test shortens a list of columns, without jumps that the processor would have to guess.
         for column in range(width):
-            ways[column] = 0
-        for way in range(_DIRECTIONS):
-            for column in range(width):
-                ridges[column] = 0
-            for band in range(len(features)):
-                line, side = features[band, start:], across[way]
-                left, right = features[band, start - side :], features[band, start + side :]
-                for column in range(width):
-                    ridges[column] += (line[column] - left[column]) * (line[column] - right[column])
-            bit = np.int32(1 << way)
-            for column in range(width):
-                ways[column] |= bit if ridges[column] > least else np.int32(0)
-        for column in range(width):
-            if ways[column] == 0 or kinds[column] == smoothed[column]:
-                continue
-            here, label = start + column, smoothed[column]
-            left_over = ways[column] if own[label, here] < _FOOTHOLD else 0
-            for way in range(_DIRECTIONS):
-                if not left_over >> way:
-                    break
-                if not left_over >> way & 1:
-                    continue
-                side, claimed, beside = across[way], np.float32(0), np.float32(0)
+            contested[np.uint64(doubts)], label = column, smoothed[column]
+            doubts += (kinds[column] != label) & (own[label, np.uint64(start + column)] < _FOOTHOLD)
+        for way in range(_DIRECTIONS if doubts else 0):
+            side, steps = across[way], along[way]
+            _ridges(features, start, side, ridges)
+            kept = 0
+            for column in contested[:doubts]:
+                left_over[np.uint64(kept)] = column
+                kept += (ridges[column] > least) & (kinds[column] != smoothed[column])
+            tried, kept = kept, 0
+            for column in left_over[:tried]:
+                here, claimed = smoothed[column] * own.shape[1] + start + column, np.float32(0)
                 for step in range(length):
-                    claimed += own[label, np.uint64(here + along[way, step])]
-                if claimed >= _FOOTHOLD * length:
-                    continue
+                    claimed += flat[np.uint64(here + steps[step])]
+                left_over[np.uint64(kept)] = column
+                kept += claimed < _FOOTHOLD * length
+            tried, kept = kept, 0
+            for column in left_over[:tried]:
+                here, beside = smoothed[column] * own.shape[1] + start + column, np.float32(0)
                 for step in range(length):
-                    at = here + along[way, step]
-                    beside += own[label, np.uint64(at - side)] + own[label, np.uint64(at + side)]
-                if beside < 2 * _FOOTHOLD * length:
-                    continue
-                if _ridge(features, valid.ravel(), here, along[way], side) > contrast:
+                    at = here + steps[step]
+                    beside += flat[np.uint64(at - side)] + flat[np.uint64(at + side)]
+                left_over[np.uint64(kept)] = column
+                kept += beside >= 2 * _FOOTHOLD * length
+            for column in left_over[:kept]:
+                if _ridge(features, usable, start + column, steps, side) > contrast:
                     smoothed[column] = kinds[column]
                     for plane in range(len(shares)):
-                        shares[plane, row, column] = own[plane, here]
-                    break
+                        shares[plane, row, column] = own[plane, start + column]
+
+
+@kernel
+def _ridges(features: np.ndarray, start: int, side: int, ridges: np.ndarray) -> None:
+    """(m - a) . (m - b) of single pixels from a flat position."""
+    for pixel in range(len(ridges)):
+        ridges[pixel] = 0
+    for band in range(len(features)):
+        for pixel in range(len(ridges)):
+            value = features[band, np.uint64(start + pixel)]
+            left = value - features[band, np.uint64(start - side + pixel)]
+            ridges[pixel] += left * (value - features[band, np.uint64(start + side + pixel)])
 
 
 @kernel
@@ -208,9 +244,6 @@ def _ridge(
     features: np.ndarray, valid: np.ndarray, here: int, along: np.ndarray, side: int
 ) -> float:
     """(m - a) . (m - b) of three strips, or 0 if they touch nodata."""
-    for offset in along:
-        if not valid[here + offset] & valid[here + offset - side] & valid[here + offset + side]:
-            return 0.0
     ridge = 0.0
     for band in range(len(features)):
         left = right = np.float32(0)
@@ -220,4 +253,7 @@ def _ridge(
             left += value - features[band, np.uint64(at - side)]
             right += value - features[band, np.uint64(at + side)]
         ridge += float(left * right)
+    for step in range(2 * _HALF_LENGTH + 1):
+        at = here + along[step]
+        ridge *= valid[np.uint64(at)] & valid[np.uint64(at - side)] & valid[np.uint64(at + side)]
     return ridge / len(along) ** 2

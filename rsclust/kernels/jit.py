@@ -111,6 +111,12 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return _Kernel(function)  # type: ignore[return-value]
 
 
+def widened(planes: np.ndarray) -> np.ndarray:
+    """With `LANES` more columns of zeros. Kernels end a row on lanes that overlap the ones before,
+    so their results must be at least that wide."""
+    return np.pad(planes, [(0, 0)] * (planes.ndim - 1) + [(0, LANES)])
+
+
 @functools.cache
 def load_linker_in_background() -> threading.Thread:
     """Spend LLVM's start-up while other threads decode imagery."""

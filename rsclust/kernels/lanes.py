@@ -1,6 +1,7 @@
 """Sixteen float32 values as one numba value, for loops that must keep their sums in registers.
 
-LLVM maps them onto whatever vector registers the processor has.
+LLVM maps them onto whatever vector registers the processor has. Loading, storing and arithmetic
+also serve float64 arrays.
 """
 
 import functools
@@ -31,6 +32,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 _LANES = Vector("lanes", _VECTOR)
+_DOUBLES = Vector("double lanes", ir.VectorType(ir.DoubleType(), LANES))
 ARRAY = types.Dummy("contiguous array")
 
 
@@ -50,9 +52,13 @@ def operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
 
         @functools.wraps(generate)
         def typed(typing: Any, *kinds: Any) -> Any:
-            pairs = zip(signature.args, kinds, strict=True)
-            taken = [given if wanted is ARRAY else wanted for wanted, given in pairs]
-            return signature.return_type(*taken), lowered
+            doubles = _DOUBLES in kinds or getattr(kinds and kinds[0], "dtype", 0) == types.float64
+            result, *wanted = (
+                _DOUBLES if doubles and kind is _LANES else kind
+                for kind in (signature.return_type, *signature.args)
+            )
+            pairs = zip(wanted, kinds, strict=True)
+            return result(*[given if own is ARRAY else own for own, given in pairs]), lowered
 
         return intrinsic(typed)
 
@@ -81,19 +87,38 @@ def _greatest(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    vector = vectors[0].type
+    name = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}"
+    kind = ir.FunctionType(vector, [vector] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
+
+
 def _plus_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
-    return builder.call(function, [a, b, total])
+    return _call(builder, "fmuladd", a, b, total)
 
 
+# numba lets LLVM fuse any sum and product that has no flag, which would round them otherwise.
+_UNFUSED = ("nsz",)
 _pairwise = operation(_LANES(_LANES, _LANES))
+plus = _pairwise(lambda builder, a, b: builder.fadd(a, b, flags=_UNFUSED))
+times = _pairwise(lambda builder, a, b: builder.fmul(a, b, flags=_UNFUSED))
+over = _pairwise(lambda builder, a, b: builder.fdiv(a, b))
+minus_square = _pairwise(
+    lambda builder, total, a: _plus_product(builder, total, builder.fneg(a), a)
+)
 minus = _pairwise(lambda builder, a, b: builder.fsub(a, b))
 least = _pairwise(_least)
 greatest = _pairwise(_greatest)
 plus_square = _pairwise(lambda builder, total, step: _plus_product(builder, total, step, step))
 plus_product = operation(_LANES(_LANES, _LANES, _LANES))(_plus_product)
 spread = operation(_LANES(types.float32))(lambda builder, value: repeated(builder, value, LANES))
+
+
+@operation(_LANES(_LANES))
+def root(builder: Any, lanes: Any) -> Any:
+    """The square roots, and 0 for what has none."""
+    return _call(builder, "sqrt", _greatest(builder, lanes, ir.Constant(lanes.type, None)))
 
 
 @operation(types.UniTuple(_LANES, 2)(*[_LANES] * 4))
@@ -105,13 +130,14 @@ def keep_lower(builder: Any, best: Any, best_mark: Any, value: Any, mark: Any) -
 
 @operation(_LANES(ARRAY, types.int64))
 def load(builder: Any, array: Any, start: Any) -> Any:
-    """Sixteen values from a flat position of a float32 array."""
-    return builder.load(address(builder, array, start, _VECTOR), align=4)
+    """Sixteen values from a flat position of an array."""
+    vector = ir.VectorType(array.type.pointee, LANES)
+    return builder.load(address(builder, array, start, vector), align=4)
 
 
 @operation(types.void(ARRAY, types.int64, _LANES))
 def store(builder: Any, array: Any, start: Any, lanes: Any) -> None:
-    builder.store(lanes, address(builder, array, start, _VECTOR), align=4)
+    builder.store(lanes, address(builder, array, start, lanes.type), align=4)
 
 
 @operation(types.UniTuple(types.float32, 2)(_LANES, _LANES))

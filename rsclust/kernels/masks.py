@@ -46,14 +46,19 @@ def store(builder: Any, array: Any, row: Any, mask: Any) -> None:
     builder.store(mask, _nth(builder, array, row, _VECTOR), align=8)
 
 
-@operation(types.uint64(ARRAY, types.int64, types.int64))
-def lacking(builder: Any, numbers: Any, word: Any, bit: Any) -> Any:
-    """One word of a mask: which of 64 uint16 numbers lack a bit."""
-    vector = ir.VectorType(ir.IntType(16), 64)
-    values = builder.load(_nth(builder, numbers, word, vector), align=2)
-    shift = builder.trunc(builder.sub(_WORD(15), bit), vector.element)
-    signs = builder.shl(values, repeated(builder, shift, 64))
-    return builder.bitcast(builder.icmp_signed(">=", signs, ir.Constant(vector, None)), _WORD)
+@operation(types.void(ARRAY, types.int64, types.int64, ARRAY, types.int64))
+def store_bits(builder: Any, numbers: Any, slot: Any, shift: Any, array: Any, half: Any) -> None:
+    """Take the byte above `shift` of the `slot`-th 32 uint16 numbers. Each of its bits goes to one of
+    eight masks in a row, the first of which has this half word."""
+    values = builder.load(_nth(builder, numbers, slot, ir.VectorType(ir.IntType(16), 32)), align=2)
+    values = builder.lshr(values, repeated(builder, builder.trunc(shift, ir.IntType(16)), 32))
+    values = builder.trunc(values, ir.VectorType(ir.IntType(8), 32))
+    halves = builder.bitcast(array, ir.IntType(32).as_pointer())
+    for bit in reversed(range(8)):
+        signs = builder.icmp_signed("<", values, ir.Constant(values.type, None))
+        target = builder.gep(halves, [builder.add(half, _WORD(2 * WORDS * bit))])
+        builder.store(builder.bitcast(signs, ir.IntType(32)), target)
+        values = builder.add(values, values)
 
 
 @operation(types.void(ARRAY, types.int64, types.uint32, types.float32))

@@ -15,6 +15,7 @@ from rsclust.kernels.jit import WORDS, kernel, masks
 _MOST_A_COLUMN = 2**15 - 1
 _CELLS_A_THRESHOLD = 4
 _MOST_STEPS = 4095
+SPARE_ROWS = 16
 
 
 class Columns(NamedTuple):
@@ -141,17 +142,20 @@ def fill_ranks(
 
 @kernel
 def fill_table(ranks: np.ndarray, start: int, layout: np.ndarray, table: np.ndarray) -> None:
-    """Index the pixels from `start`. The table's last row is working space."""
-    spare = len(table) - 1
+    """Index the pixels from `start`. The table's `SPARE_ROWS` take a mask for each bit of a rank."""
+    spare = len(table) - SPARE_ROWS
     for column in range(len(layout)):
-        row, first_word = layout[column, 5], (column * ranks.shape[1] + start) // 64
+        row, first = layout[column, 5], (column * ranks.shape[1] + start) // 32
+        for shift in range(0, layout[column, 6] + layout[column, 7], 8):
+            for half in range(2 * WORDS):
+                masks.store_bits(
+                    ranks, first + half, shift, table, 2 * WORDS * (spare + shift) + half
+                )
         for digit in range(2):
             bits, lowest = layout[column, 6 + digit], digit * layout[column, 6]
             masks.store(table, row, masks.empty())
             for bit in range(bits):
-                for word in range(WORDS):
-                    table[spare, word] = masks.lacking(ranks, first_word + word, lowest + bit)
-                clear = masks.load(table, spare)
+                clear = masks.just_one(masks.load(table, spare + lowest + bit), masks.full())
                 for value in range(row, row + (1 << bit)):
                     below = masks.load(table, value)
                     masks.store(table, value, masks.both(clear, below))

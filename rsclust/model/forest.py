@@ -11,9 +11,10 @@ import numpy as np
 from rsclust.core.block import trim
 from rsclust.core.limits import MAX_CLASSES, MAX_TREES, SLAB_BYTES
 from rsclust.core.parts import Part, require, require_shape
-from rsclust.kernels.box import box_mean, box_moments
+from rsclust.kernels.box import box_moments
 from rsclust.kernels.edge_aware import edge_aware_mean
 from rsclust.kernels.gaussian import highest
+from rsclust.kernels.jit import PIXELS
 from rsclust.kernels.linear import LinearMap, normalised_differences
 from rsclust.kernels.trees import Voter
 from rsclust.model.exceptions import Exceptions
@@ -35,8 +36,8 @@ _EDGE_HALO = sum(_NEAR_STEPS) + _FAR_STEP
 
 Described = tuple[str, np.ndarray]
 """A feature's name, and the share that each band has in it."""
-# A hundred features of so many rows stay in the processor's cache.
-_STRIP_ROWS = 32
+# A hundred features of so many pixels stay in the processor's cache.
+_STRIP_PIXELS = 10 * PIXELS
 
 
 class Tables(NamedTuple):
@@ -191,8 +192,12 @@ class Multiscale(Part, frozen=True):
         bias = np.append(np.zeros(len(axes)), self.mean[chosen] * scales + shifts)
         return LinearMap.of(self.mean, weights, bias)
 
+    @cached_property
+    def _guide(self) -> LinearMap:
+        return LinearMap.of(self.mean, self.components, np.zeros(len(self.components)))
+
     def _rotated(self, bands: np.ndarray) -> np.ndarray:
-        return self._linear(bands.reshape(len(bands), -1)).reshape(-1, *bands.shape[1:])
+        return _mapped(self._linear, bands)
 
     @cached_property
     def _principal(self) -> slice:
@@ -213,40 +218,40 @@ class Multiscale(Part, frozen=True):
 
     def __call__(self, bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Every feature of a block of scaled bands (bands, rows, columns), without `HALO`."""
-        stack = np.empty((self.count, *trim(valid, HALO).shape), np.float32)
-        filled = 0
+        return next(self.strips(bands, valid, len(valid)))
 
-        def following(count: int) -> np.ndarray:
-            nonlocal filled
-            filled += count
-            return stack[filled - count : filled]
-
-        rotated, spectral = self._rotated(bands), self.own_count - self.bands
-        near, far = self._edge_aware_means(bands, rotated, valid)
-        following(self.bands)[:] = trim(bands, HALO)
-        self._spectral(trim(rotated, HALO), following(spectral))
-        self._spectral(near, following(spectral))
-        following(self._principal.stop)[:] = far[: self._principal.stop]
-        for side, count in _TEXTURES.items():
-            usable = trim(valid, HALO - side // 2)
-            planes = trim(rotated[self._principal][:count], HALO - side // 2) * usable
-            box_moments(planes, usable, side, following(2 * len(planes)))
-        margin = HALO - _BAND_WINDOW // 2
-        keys, usable = trim(bands, margin)[list(self.key_bands)], trim(valid, margin)
-        box_mean(keys * usable, usable, _BAND_WINDOW, following(len(keys)))
-        return stack
-
-    def _edge_aware_means(
-        self, bands: np.ndarray, rotated: np.ndarray, valid: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`rotated` over 7 and 15 pixels. Means and rotation commute, so the fewer are averaged."""
-        few, margin, reach = len(bands) < len(rotated), HALO - _EDGE_HALO, sum(_NEAR_STEPS)
-        guide, valid = trim(rotated[self._principal], margin), trim(valid, margin)
-        planes = trim(bands if few else rotated, margin)
-        near = edge_aware_mean(planes, guide, valid, _NEAR_STEPS, self.limit)
-        far = edge_aware_mean(near, trim(guide, reach), trim(valid, reach), [_FAR_STEP], self.limit)
-        near = trim(near, _FAR_STEP)
-        return (self._rotated(near), self._rotated(far)) if few else (near, far)
+    def strips(self, bands: np.ndarray, valid: np.ndarray, rows: int) -> Iterator[np.ndarray]:
+        """The same, so many rows at a time. Each strip is written over the one before."""
+        # Means and rotation commute, so the fewer planes are averaged.
+        few = len(bands) < self._linear.rows
+        planes = bands if few else self._rotated(bands)
+        guide = _mapped(self._guide, bands) if few else planes[self._principal]
+        near = trim(planes, HALO - _EDGE_HALO)
+        near = edge_aware_mean(near, guide, valid, _NEAR_STEPS, self.limit)
+        far = edge_aware_mean(near, guide, valid, [_FAR_STEP], self.limit)
+        scales = trim(planes, HALO), trim(near, _FAR_STEP), far
+        textured, keys = guide[: max(_TEXTURES.values())], bands[list(self.key_bands)]
+        if not valid.all():
+            textured, keys = textured * valid, keys * valid
+        height, width = far.shape[1:]
+        spectral, principal = self.own_count - self.bands, self._principal.stop
+        moments = [2 * len(textured[:count]) for count in _TEXTURES.values()]
+        ends = np.cumsum([0, self.bands, spectral, spectral, principal, *moments, len(keys)])
+        spans = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]
+        room = np.empty(self.count * min(rows, height) * width, np.float32)
+        for top in range(0, height, rows):
+            strip = np.s_[:, top : top + rows]
+            stack = room[: self.count * far[strip][0].size].reshape(self.count, -1, width)
+            own, at_pixel, at_near, at_far, *textures, at_keys = (stack[span] for span in spans)
+            own[:] = trim(bands, HALO)[strip]
+            rotated = (self._rotated(each[strip]) if few else each[strip] for each in scales)
+            self._spectral(next(rotated), at_pixel)
+            self._spectral(next(rotated), at_near)
+            at_far[:] = next(rotated)[:principal]
+            for (side, count), out in zip(_TEXTURES.items(), textures, strict=True):
+                box_moments(textured[:count], valid, side, out, top)
+            box_moments(keys, valid, _BAND_WINDOW, at_keys, top)
+            yield stack
 
     def described(self, names: Sequence[str]) -> Iterator[Described]:
         """The features in their order, given the bands' names."""
@@ -266,6 +271,10 @@ class Multiscale(Part, frozen=True):
             yield from _local("mean", side, principal[:count])
             yield from _local("deviation", side, principal[:count])
         yield from _local("mean", _BAND_WINDOW, [bands[band] for band in self.key_bands])
+
+
+def _mapped(linear: LinearMap, bands: np.ndarray) -> np.ndarray:
+    return linear(bands.reshape(len(bands), -1)).reshape(-1, *bands.shape[1:])
 
 
 def _numbered(kind: str, weights: np.ndarray) -> list[Described]:
@@ -339,14 +348,13 @@ class MultiscaleForest(Rule, frozen=True, tag="multiscale-trees"):
         """`scores` are those of any head, inside the halo."""
         height, width = trim(valid, HALO).shape
         shares, own = np.empty((2, self.trees.classes, height, width), np.float32)
-        for top in range(0, height, _STRIP_ROWS):
-            rows = np.s_[..., top : top + _STRIP_ROWS + 2 * HALO, :]
-            stack = self.features(features[rows], valid[rows])
-            strip = None if scores is None else scores[:, top : top + _STRIP_ROWS]
-            votes, alone = self.votes(stack.reshape(len(stack), -1), strip)
-            del stack  # Or the next strip's would come on top of it.
+        rows = max(_STRIP_PIXELS // width, 1)
+        for number, stack in enumerate(self.features.strips(features, valid, rows)):
+            strip = np.s_[:, number * rows : (number + 1) * rows]
+            given = None if scores is None else scores[strip]
+            votes, alone = self.votes(stack.reshape(len(stack), -1), given)
             for target, source in (shares, votes), (own, alone):
-                target[:, top : top + _STRIP_ROWS] = source.reshape(len(source), -1, width)
+                target[strip] = source.reshape(len(source), -1, width)
         return shares, own
 
     def votes(

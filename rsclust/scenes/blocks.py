@@ -221,7 +221,7 @@ def slabs(window: Window, floats_per_pixel: int, halo: int) -> Iterator[Window]:
     pixels = max(SLAB_BYTES // (4 if halo else 5) // floats_per_pixel, 1024)
     # A halo is computed twice, so slabs are many halos wide unless bands or classes forbid it.
     roomy = int((HALO_SLAB_BYTES / 4 / floats_per_pixel) ** 0.5) - 2 * halo
-    least = min(12 * halo, max(roomy, halo))
+    least = min(13 * halo, max(roomy, halo))
     side = max(int(pixels**0.5), least)
     width = _even_share(window.width, max(side if halo else 1024, pixels // window.height))
     height = _even_share(window.height, max(pixels // width, least, 1))
