@@ -180,8 +180,10 @@ class ImageChange(TwoDates):
         dates, drawn, bands = written.counts["dates"], written.counts["map"], written.scene.bands
         if is_radar(bands[0]):
             dates.values = np.sqrt(dates.values.clip(0))
+        # Stretched by the ground that did not change, that looks the same on both dates.
+        bands, unchanged = bands[len(bands) // 2 :], self._detector.unchanged
         layers = [
-            dates.imagery(bands[len(bands) // 2 :], drawn.step, first)._replace(title=title)
+            dates.imagery(bands, drawn.step, first, unchanged)._replace(title=title)
             for title, first in (("Before", 0), ("After", 3))
         ]
         if grading := self._detector.grading:

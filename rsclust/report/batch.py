@@ -218,11 +218,11 @@ class BatchReport(Summary, kw_only=True):
         return self._text(heading, self.left_out, lines)
 
     def html(self, pictures: Pictures | None = None) -> str:
-        failures = [f"{Path(tile.input).name}: {tile.error}" for tile in self.failed[:_MOST_TILES]]
+        failures = [_failure_text(tile) for tile in self.failed[:_MOST_TILES]]
         notes = [*notes_of(self), *([self.error.at(Level.ERROR)] if self.error else [])]
         classes = listed_classes(self.classes, self.transitions)
         sections: list[Section] = [
-            ("Failed tiles", [("notes", [*map(without_remedy, failures)])]),
+            ("Failed tiles", [("notes", failures)]),
             change_section(self.accuracy),
             map_section(classes, pictures, self.unmapped_ha, self.left_out),
             html.cautions(notes),
@@ -243,13 +243,19 @@ class BatchReport(Summary, kw_only=True):
     def _answer(self) -> list[str]:
         said = []
         if self.unchanged:
-            said += change_answer(self.classes, self.unchanged, self.grades)
+            said += change_answer(self.classes, self.unchanged, self.figures, self.grades)
         elif self.classes:
             said += [map_answer(self.classes), *self._accuracy_answer()]
         if missing := sum(tile.status in ("failed", "waiting") for tile in self.tiles):
             tiles = counted(len(self.tiles), "tile")
             said.append(f"The result is incomplete, as {missing:,} of {tiles} could not be made.")
         return said
+
+
+def _failure_text(tile: TileRecord) -> str:
+    name, reason = Path(tile.input).name, without_remedy(tile.error or "")
+    kept = " Its earlier map was kept." * bool(tile.earlier)
+    return (reason if name in reason else f"{name}: {reason}") + kept
 
 
 def _tiles(tiles: list[TileRecord]) -> list[Element]:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from rsclust.accuracy.matching import StatementClass
+from rsclust.core.legend import CHANGE
 from rsclust.report import html
 from rsclust.report.html import Section
 from rsclust.report.maps import ClassRecord, class_table, map_section, size_text
@@ -163,7 +164,7 @@ class ChangeReport(MapReport, kw_only=True):
         ]
         layers = pictures.layers[:2] if pictures else ()
         dates = " to ".join(layer.source for layer in layers) or self.dates
-        answer = change_answer(self.classes, self.unchanged, self.grades)
+        answer = change_answer(self.classes, self.unchanged, self.figures, self.grades)
         return html.page(Path(self.map).name, f"Change from {dates}", [], sections, answer, details)
 
     def _changed(self) -> str:
@@ -173,19 +174,31 @@ class ChangeReport(MapReport, kw_only=True):
 
 
 def change_answer(
-    classes: Sequence[ClassRecord], unchanged: Collection[int], grades: Grades | None
+    classes: Sequence[ClassRecord],
+    unchanged: Collection[int],
+    figures: Mapping[str, Any],
+    grades: Grades | None,
 ) -> list[str]:
     """How much ground was mapped as changed, and what most of it is."""
-    kinds = [entry for entry in classes if entry.code not in unchanged]
     change = changed_area(classes, unchanged)
     if not change.pixels:
         return ["No change was mapped."]
+    kinds = [entry for entry in classes if entry.pixels and entry.code not in unchanged]
+    what = (
+        f"a change in {figures['index'].partition('=')[0].upper()}"
+        if "index" in figures
+        else "change"
+    )
     size = f"{size_text(change.pixels, change.area_ha)} ({percent(change.share)} of the ground)"
-    if len(kinds) == 1:
-        return [f"The map shows change on {size}."]
-    said = [f"The map shows change on {size}. The largest part is {_largest(kinds)}."]
-    if grades and any(entry.pixels for entry in grades.classes):
-        said.append(f"The commonest burn severity is {_largest(grades.classes)}.")
+    said = [f"The map shows {what} on {size}."]
+    if grades and (burnt := [entry for entry in grades.classes if entry.pixels]):
+        area = changed_area(burnt, ())
+        fell = f"It fell, as it does after a fire, on {size_text(area.pixels, area.area_ha)}"
+        said.append(f"{fell}, where the commonest severity is {_largest(burnt)}.")
+    elif kinds[1:]:
+        said.append(f"The largest part is {_largest(kinds)}.")
+    elif kinds[0].name != CHANGE:
+        said.append(f"All of it is {quoted(kinds[0].name)}.")
     return said
 
 
@@ -196,7 +209,7 @@ def _largest(classes: Sequence[ClassRecord]) -> str:
 
 def method_section(method: str, figures: Mapping[str, Any]) -> Section:
     named = {key.replace("converged", "fit_settled"): value for key, value in figures.items()}
-    return "Method", [("facts", figure_rows({"method": method} | named))]
+    return "Method", [("facts", figure_rows({"name": method} | named))]
 
 
 def figure_rows(figures: Mapping[str, Any]) -> Rows:

@@ -162,7 +162,7 @@ def matrix(
     if _letters([max(widest, _longest_word([head])) for head in heads]) > _MATRIX_LETTERS:
         heads = [*map(str, codes), "Total"]
         labels = [*(f"{code} {name}" for code, name in zip(codes, names, strict=True)), "Total"]
-    parts = math.ceil(count / max(1, _MATRIX_LETTERS // (widest + 1.1)))
+    parts = math.ceil(count / max(1, _MATRIX_LETTERS // (widest + 1.3)))
     filled = [np.flatnonzero(row[:-1]).tolist() for row in sizes]
     listed = [
         (name, [(names[n], styles[row, n], texts[row][n]) for n in filled[row]])
@@ -172,6 +172,7 @@ def matrix(
     return "matrix", {
         "axes": axes,
         "heads": heads,
+        "is_numbered": heads is not labels,
         "rows": list(zip(labels, cells, strict=True)),
         "parts": [part.tolist() for part in np.array_split(range(count), parts)],
         "listed": [row for row in listed if row[1]],

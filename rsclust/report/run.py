@@ -162,7 +162,7 @@ class ModelReport(MapReport, kw_only=True):
         ]
 
     def _accuracy_answer(self) -> list[str]:
-        return accuracy_answer(self.accuracy) or ["This page does not measure its accuracy."]
+        return accuracy_answer(self.accuracy) or ["Its accuracy is not stated here."]
 
     def _separability(self) -> list[Element]:
         names = {entry.code: entry.name for entry in self.classes}

@@ -36,6 +36,10 @@ _TWO_AREAS = (
     "Quote the estimated hectares{}. They correct for the errors that the reference found in the "
     "map, while the mapped hectares, as in the legend, only add up its pixels."
 )
+_QUOTE_CHANGE = (
+    "Quote the estimate with its interval. It corrects for the errors that the reference found in "
+    "the map, while the mapped area only adds up its pixels."
+)
 _WHAT_TO_QUOTE = {
     "sample": _TWO_AREAS.format(" with their interval"),
     "points": _TWO_AREAS.format(" with their interval, if the reference points fell at random"),
@@ -102,11 +106,9 @@ def _change_answer(total: AreaEstimate) -> str:
 def change_section(statement: Statement | None) -> Section:
     if not (statement and (rows := change_rows(statement))):
         return "Area of change", []
-    advice = (
-        "Quote the estimate with its interval, which allows for rare change better than ± can. "
-        "The mapped area includes the map's errors."
-    )
-    return "Area of change", [("text", advice), html.table(rows, left=1)]
+    assert statement.change
+    totals = rows[: len(rows) - len(statement.change.transitions)]
+    return "Area of change", [("text", _QUOTE_CHANGE), html.table(totals, left=1)]
 
 
 def _occurring(statement: Statement) -> np.ndarray:
@@ -125,10 +127,19 @@ def accuracy_sections(statement: Statement | None) -> list[Section]:
     """The areas, and the accuracy that goes with the answer."""
     if statement is None:
         return []
+    if statement.change:
+        rows = change_rows(statement)
+        each = [rows[0], *rows[len(rows) - len(statement.change.transitions) :]]
+        return [("Area of each transition", [html.table(each, left=1)])]
+    return _by_class(statement)
+
+
+def _by_class(statement: Statement) -> list[Section]:
     areas = _class_table(statement, area_rows(statement), total=True)
-    advice = "text", areas[1] and _WHAT_TO_QUOTE[statement.basis]
+    advice = "For change, quote the intervals above, which allow for rare change better than ± can."
+    words = "text", areas[1] and (advice if statement.change else _WHAT_TO_QUOTE[statement.basis])
     if statement.basis == "patches":
-        return [("Mapped areas", [advice, areas]), _count_based(statement)]
+        return [("Mapped areas", [words, areas]), _count_based(statement)]
     weighted: list[Element] = [
         (
             "text",
@@ -138,7 +149,7 @@ def accuracy_sections(statement: Statement | None) -> list[Section]:
         ("facts", weighted_figures(statement.area_weighted)),
         _class_table(statement, weighted_rows(statement)),
     ]
-    return [("Area estimates", [advice, areas]), ("Area-weighted accuracy", weighted)]
+    return [("Area estimates", [words, areas]), ("Area-weighted accuracy", weighted)]
 
 
 def accuracy_details(statement: Statement | None) -> list[Section]:
@@ -152,7 +163,11 @@ def accuracy_details(statement: Statement | None) -> list[Section]:
         *_heat_map(statement),
     ]
     plain = [] if statement.basis == "patches" else [_count_based(statement)]
-    return [*plain, ("Confusion matrix", matrix)]
+    return [
+        *(_by_class(statement) if statement.change else []),
+        *plain,
+        ("Confusion matrix", matrix),
+    ]
 
 
 def _count_based(statement: Statement) -> Section:

@@ -35,6 +35,11 @@ _MAP_PIXELS, IMAGERY_PIXELS = 1600 * 1600, 900 * 900
 # JPEG ends at 65,500 pixels a side, and some browsers at half of that.
 _LONGEST_SIDE = 32_000
 _STRETCHED_AT_ONCE = 1 << 15
+_PLAIN_NAMES = {
+    "nir": "near infrared",
+    "swir1": "shortwave infrared 1",
+    "swir2": "shortwave infrared 2",
+}
 
 
 class Thumbnail:
@@ -94,17 +99,22 @@ class Thumbnail:
         metres = None if sides is None else sides * self.step
         return Pictures(self.codes, layers, grid=self.grid, step=self.step, pixel_metres=metres)
 
-    def imagery(self, bands: Sequence[Band], map_step: int, first: int = 0) -> Layer:
-        """Three planes, from the `first`, which hold the display bands of `bands`."""
+    def imagery(
+        self, bands: Sequence[Band], map_step: int, first: int = 0, guides: Sequence[int] = ()
+    ) -> Layer:
+        """Three planes, from the `first`, which hold the display bands of `bands`. Any ground with
+        the codes of the `guides` alone sets the stretch."""
         planes, valid = self.values[first : first + 3], self.codes != self._legend.nodata
-        layer = Layer("Imagery", stretched(planes, valid), colours_text(bands))
-        return layer._replace(pixel=self.step / map_step)
+        guiding = np.isin(self.codes, guides) if guides else valid
+        shown = stretched(planes, valid, guiding if guiding.any() else valid)
+        return Layer("Imagery", shown, colours_text(bands), pixel=self.step / map_step)
 
 
 def colours_text(bands: Sequence[Band]) -> str:
     """What the colours of the display bands mean."""
     shown = [bands[n] for n in display_bands(bands)]
-    meanings, names = [band.meaning for band in shown], [band.label for band in shown]
+    meanings = [band.meaning for band in shown]
+    names = [_PLAIN_NAMES.get(band.meaning or "", band.label) for band in shown]
     if meanings == ["red", "green", "blue"]:
         return "The imagery is in natural colour."
     if meanings == ["nir", "red", "green"]:
@@ -115,23 +125,24 @@ def colours_text(bands: Sequence[Band]) -> str:
             "black, plants green, and buildings red or white."
         )
     radar = " It is radar, in which calm water is dark." * bool(bands[0].radar)
-    if len({*names}) == 1:
+    if len({*shown}) == 1:
         return f"The imagery shows {names[0]} in shades of grey.{radar}"
-    if names[0] == names[1]:
+    if shown[0] == shown[1]:
         return f"The imagery is in false colour, with {names[0]} as yellow and {names[2]} as blue.{radar}"
     channels = f"{names[0]} as red, {names[1]} as green and {names[2]} as blue"
     return f"The imagery shows {channels}, so its colours may not be natural.{radar}"
 
 
-def stretched(planes: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Three planes as a picture (rows, columns, 3), which is white where they are not valid."""
-    rgb, known = planes.reshape(3, -1), valid.ravel()
+def stretched(planes: np.ndarray, valid: np.ndarray, guiding: np.ndarray) -> np.ndarray:
+    """Three planes as a picture (rows, columns, 3), which is white where they are not valid. The
+    `guiding` pixels set the stretch."""
+    rgb, known, guiding = planes.reshape(3, -1), valid.ravel(), guiding.ravel()
     shown = np.full((known.size, 3), 255, np.uint8)
-    if count := np.count_nonzero(known):
+    if count := np.count_nonzero(guiding):
         stride = 7 if count > 10_000 else 1
-        spread = np.flatnonzero(known[::stride]) * stride
+        spread = np.flatnonzero(guiding[::stride]) * stride
         limits = stretch_limits(
-            rgb[:, spread[:: 1 + len(spread) // 20_000] if len(spread) else known]
+            rgb[:, spread[:: 1 + len(spread) // 20_000] if len(spread) else guiding]
         )
         for start in range(0, known.size, _STRETCHED_AT_ONCE):
             part = slice(start, start + _STRETCHED_AT_ONCE)
@@ -171,7 +182,7 @@ def pictures_with(imagery: str | None, thumbnail: Thumbnail, workers: Workers) -
             )
         if matrix_dates(scene.bands) or scene.bands[0].radar:
             planes = np.sqrt(planes.clip(0))
-        layer = Layer("Imagery", stretched(planes, valid), colours_text(scene.bands))
+        layer = Layer("Imagery", stretched(planes, valid, valid), colours_text(scene.bands))
     return pictures._replace(layers=[layer])
 
 
