@@ -94,7 +94,9 @@ def to_folder(operation: Operation, inputs: Inputs, engine: Engine) -> BatchRepo
                 update = FolderUpdate(folder, operation, operation.prepare(pool))
                 update.notes += _unfinished_inputs(paths)
                 tasks = _tasks(pool, names, days, update)
-                work = TileWork(update.prepared, folder.path, folder.staging, output.cog)
+                work = TileWork(
+                    update.prepared, folder.path, folder.staging, output.cog, len(names)
+                )
                 update.publish(
                     {own[0] for own in names}, tasks, pool.map("Tiles", work.stage, tasks)
                 )

@@ -4,7 +4,7 @@ No raster goes before its replacement is whole.
 """
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import compress
 from pathlib import Path
@@ -29,10 +29,11 @@ from rsclust.report.batch import FORMAT, BatchReport, TileRecord
 from rsclust.report.results import encode, warnings_of
 from rsclust.report.text import counted
 from rsclust.report.viewer import Pictures
+from rsclust.run.folder_picture import Drawn, folder_pictures
 from rsclust.run.ledger import BatchFolder, FolderState, Ledger, as_shown
 from rsclust.run.operation import Operation, Prepared
 from rsclust.run.overlap import DATE_LAYER, mosaics_of, overlap_notes
-from rsclust.run.pictures import Drawn, folder_pictures
+from rsclust.run.pictures import Thumbnail
 from rsclust.run.records import (
     MATRIX,
     MODEL,
@@ -58,13 +59,14 @@ _LARGE_PIXELS = 1 << 23
 
 class FolderUpdate:
     """One run's changes. It has `begun` once the folder is this operation's, and has `written`
-    the named tiles."""
+    the named tiles, of whose maps it keeps `thumbnails`."""
 
     def __init__(self, folder: BatchFolder, operation: Operation, prepared: Prepared) -> None:
         self.folder, self.operation, self.prepared = folder, operation, prepared
         self._resume = operation.job[Output].resume
         self.begun = self.recounted = False
         self.written: set[str] = set()
+        self.thumbnails: dict[str, Thumbnail] = {}
         self.notes: list[Note] = []
         self._orphans: set[str] = set()
         folder.forget_unfinished()
@@ -181,7 +183,7 @@ class FolderUpdate:
                 if not self.written:
                     self._remove_overviews()
                 publication.commit()
-                self.written.add(record.output)
+                self._wrote(staged)
             except OSError as error:
                 record = failed(record, write_failure(folder.path / record.output, error))
             except RsclustError as error:
@@ -189,6 +191,11 @@ class FolderUpdate:
             with suppress(OSError):  # Anything left goes with the staging folder.
                 staged.attempt.rmdir()
         folder.add(record)
+
+    def _wrote(self, staged: Staged) -> None:
+        self.written.add(staged.record.output)
+        if staged.thumbnail:
+            self.thumbnails[staged.record.output] = staged.thumbnail
 
     def _remove_overviews(self) -> None:
         """A mosaic's overviews and statistics would go on showing the old tiles."""
@@ -239,7 +246,9 @@ class FolderUpdate:
             raise
         folder.load()
         self.begun = True
-        self.written = {record.output for record in records if not record.error}
+        for staged in results:
+            if not staged.record.error:
+                self._wrote(staged)
 
 
 class _Rasters:
@@ -266,13 +275,13 @@ class _Rasters:
             rasters.append(("above", tuple(n for n, o in enumerate(others) if o < number)))
         return digest([self._assessment.state, rasters])
 
-    def drawn(self, written: Collection[str]) -> list[Drawn]:
+    def drawn(self, thumbnails: Mapping[str, Thumbnail]) -> list[Drawn]:
         return [
             Drawn(
                 str(self._folder.path / tile.output),
                 grid,
                 (tile.output, tile.fingerprint, tile.output_time, edits),
-                tile.output in written,
+                thumbnails.get(tile.output),
             )
             for tile, grid, edits in zip(self.tiles, self.grids, self._edits, strict=True)
         ]
@@ -313,7 +322,7 @@ def recount_and_draw(update: FolderUpdate, engine: Engine) -> Pictures | None:
     update.recounted = bool(due)
     if not (rasters.tiles and update.prepared.layout.legend):
         return None
-    maps, page = rasters.drawn(update.written), update.folder.records.path(PAGE)
+    maps, page = rasters.drawn(update.thumbnails), update.folder.records.path(PAGE)
     return update.operation.drawn(folder_pictures(maps, page, job[Backdrop].imagery, engine))
 
 

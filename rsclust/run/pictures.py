@@ -1,27 +1,22 @@
 """Small copies of a map and of the imagery on its ground, for the pages."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from rsclust.core.bands import Band, display_bands
-from rsclust.core.block import Block, physical_values
+from rsclust.core.block import physical_values
 from rsclust.core.colours import stretch, stretch_limits
 from rsclust.core.errors import OverlapError
-from rsclust.core.grid import Grid, Window, part_of
-from rsclust.core.legend import MAX_CODE, Legend
+from rsclust.core.grid import Grid, Window
+from rsclust.core.legend import Legend
 from rsclust.core.polarimetry import matrix_dates, matrix_of
 from rsclust.core.workers import Workers
-from rsclust.formats.vector.digests import digest, input_files
+from rsclust.formats.vector.digests import input_files
 from rsclust.readers.find import find_sources
-from rsclust.report.viewer import Layer, Pictures, codes_on_page
-from rsclust.scenes.blocks import Engine
+from rsclust.report.viewer import Layer, Pictures
 from rsclust.scenes.cell_area import cell_sides
-from rsclust.scenes.class_map import ClassMap, load_map
-from rsclust.scenes.grids import lattices
 from rsclust.scenes.load import open_scene
 from rsclust.scenes.request import Request
 from rsclust.scenes.resample import Resampled, Shifted, placed
@@ -59,9 +54,13 @@ class Thumbnail:
         self.codes = np.full(self._kept.shape, legend.nodata, np.uint16)
 
     @classmethod
-    def of_map(cls, grid: Grid, nodata: int | None, window: Window, codes: Any = None) -> Self:
-        """For a map alone, whose classes need not be known yet."""
-        thumbnail = cls(grid, _MAP_PIXELS, [], Legend((), nodata), window)
+    def of_map(
+        cls, grid: Grid, nodata: int | None, window: Window, codes: Any = None, among: int = 1
+    ) -> Self:
+        """For a map alone, whose classes need not be known yet. One `among` several that will share
+        a picture is smaller."""
+        pixels = min(_MAP_PIXELS, max(1, 3 * _MAP_PIXELS // (2 * among)))
+        thumbnail = cls(grid, pixels, [], Legend((), nodata), window)
         return thumbnail if codes is None else thumbnail.add(window, codes)
 
     def _shrunk(self, window: Window) -> Window:
@@ -87,6 +86,14 @@ class Thumbnail:
         np.copyto(whole.codes[here], part.codes, where=part.codes != part._legend.nodata)
         whole.values[here] = part.values
         return whole
+
+    def paste(self, part: "Thumbnail", extent: Window) -> None:
+        """Draw the whole thumbnail of a map that lies at `extent`, except where it is nodata."""
+        kept = self._shrunk(extent)
+        rows = (np.arange(kept.top, kept.bottom) * self.step - extent.top) // part.step
+        columns = (np.arange(kept.left, kept.right) * self.step - extent.left) // part.step
+        codes = part.codes.take(rows, axis=0).take(columns, axis=1)
+        np.copyto(self.codes[kept.within(self._kept)], codes, where=codes != part._legend.nodata)
 
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """The values (planes, pixels) of valid pixels, and their classes' positions in the legend."""
@@ -184,50 +191,6 @@ def pictures_with(imagery: str | None, thumbnail: Thumbnail, workers: Workers) -
             planes = np.sqrt(planes.clip(0))
         layer = Layer("Imagery", stretched(planes, valid, valid), colours_text(scene.bands))
     return pictures._replace(layers=[layer])
-
-
-class Drawn(NamedTuple):
-    """One of a batch's maps. Its `state` changes when its pixels do."""
-
-    path: str
-    grid: Grid
-    state: object
-    is_new: bool
-
-
-def folder_pictures(
-    maps: Sequence[Drawn], page: Path, imagery: str | None, engine: Engine
-) -> Pictures:
-    """A batch's largest mosaic, read back from its maps.
-
-    If the folder's `page` shows just the older maps on the same grid, the new ones are drawn on that.
-    """
-    grids = [each.grid for each in maps]
-    members, windows = next(iter(lattices(grids)), ([0], [grids[0].window]))
-    whole, shown = reduce(Window.union, windows), [maps[number] for number in members]
-    grid = part_of(grids[members[0]], whole)
-    thumbnail = Thumbnail.of_map(grid, MAX_CODE + 1, grid.window)
-    due = list(zip(shown, windows, strict=True))
-    older = digest([whole, *(each.state for each in shown if not each.is_new)])
-    if (codes := codes_on_page(page, older, MAX_CODE + 1)) is not None:
-        thumbnail.codes = codes
-        del due[max((n + 1 for n, each in enumerate(shown) if each.is_new), default=0) :]
-
-    def shrink(raster: ClassMap, extent: Window, window: Window, block: Block) -> Thumbnail:
-        window = window.moved(extent.top - whole.top, extent.left - whole.left)
-        return Thumbnail.of_map(grid, raster.missing, window, raster.codes(block))
-
-    # The first map goes on top, as it does in the totals.
-    for each, extent in reversed(due):
-        with load_map(each.path) as raster:
-            for _, part in engine.map_blocks("Drawing", raster, partial(shrink, raster, extent)):
-                thumbnail += part
-    pictures = pictures_with(imagery, thumbnail, engine)
-    pictures = pictures._replace(drawn_from=digest([whole, *(each.state for each in shown)]))
-    if len(members) == len(maps):
-        return pictures
-    remark = f"It shows {len(members):,} of the {len(maps):,} maps; the others lie on other grids."
-    return pictures._replace(remarks=(remark,))
 
 
 def _sampled(scene: Scene, thumbnail: Thumbnail, workers: Workers) -> tuple[np.ndarray, np.ndarray]:

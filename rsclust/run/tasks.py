@@ -84,8 +84,12 @@ def process(
     engine: Engine,
     record: TileRecord,
     detailed: bool = False,
+    among: int = 0,
 ) -> Counts:
-    """Make one scene's rasters, each into the sink for its position, and fill in its record."""
+    """Make one scene's rasters, each into the sink for its position, and fill in its record.
+
+    A tile is one `among` those that share a page.
+    """
     own.keep_decoded(False)
     begun = _Begun(prepared, scene, own, detailed)
     work, grid, halo = begun.work, own.grid, prepared.halo
@@ -100,8 +104,10 @@ def process(
             rasters, counts = computed
             if tally:
                 counts["tally"] = tally.count(window, rasters[0])
-            if legend and detailed:
-                counts["map"] = Thumbnail.of_map(grid, legend.nodata, window, rasters[0])
+            if legend and (detailed or among):
+                counts["map"] = Thumbnail.of_map(
+                    grid, legend.nodata, window, rasters[0], among or 1
+                )
             return rasters, counts
 
         blocks = engine.spread_blocks("Writing", scene, begun, count, halo, work.pixel_bytes)
@@ -153,6 +159,7 @@ class Staged(NamedTuple):
     record: TileRecord
     attempt: Path
     checksums: dict[Path, str]
+    thumbnail: Thumbnail | None = None
 
 
 class TileWork(NamedTuple):
@@ -160,18 +167,20 @@ class TileWork(NamedTuple):
     folder: Path
     staging: Path
     cog: bool
+    tiles: int
 
     def stage(self, task: Task, engine: Engine) -> Staged:
         started, source = time.perf_counter(), task.scene.sources[0]
         # A lost cluster job may run twice at once, so every attempt has a folder of its own.
         record, attempt = task.waiting(), self.staging / uuid.uuid4().hex[-14:]
         record.fingerprint, checksums = source.fingerprint(task.salt), dict[Path, str]()
+        thumbnail = None
         try:
             attempt.mkdir()
             with task.scene.open(self.prepared.open) as own:
                 if files := sorted({*map(address, own.files())} - {*map(address, source.paths)}):
                     record.files, record.fingerprint = files, source.fingerprint(task.salt, files)
-                self._write(own, task, Staged(record, attempt, checksums), engine)
+                thumbnail = self._write(own, task, Staged(record, attempt, checksums), engine)
                 found = versions_of(file for file in own.files() if address(file) in files)
                 record.versions = found | task.versions
         except CancelledError:
@@ -187,10 +196,10 @@ class TileWork(NamedTuple):
                 record.error_code = UnsuitableError.code
         record.store_notes()
         record.seconds = round(time.perf_counter() - started, 3)
-        return Staged(record, attempt, checksums)
+        return Staged(record, attempt, checksums, thumbnail)
 
-    def _write(self, own: Scene, task: Task, result: Staged, engine: Engine) -> None:
-        prepared, (record, attempt, checksums) = self.prepared, result
+    def _write(self, own: Scene, task: Task, result: Staged, engine: Engine) -> Thumbnail | None:
+        prepared, (record, attempt, checksums, _) = self.prepared, result
         staged = [attempt / PurePosixPath(name).name for name in task.names]
 
         def open_sink(position: int, layout: OutputLayout) -> RasterWriter:
@@ -202,10 +211,11 @@ class TileWork(NamedTuple):
         others = [(partial(prepared.open, [source]), at) for source, at in task.neighbours]
         surrounded = others and closing(WithNeighbours(own, others, prepared.accepts))
         with surrounded or nullcontext(own) as scene:
-            process(prepared, scene, own, open_sink, engine, record)
+            counts = process(prepared, scene, own, open_sink, engine, record, among=self.tiles)
         if record.status == "empty" and prepared.reads_imagery:
             record.notes.append(no_valid_pixels(own).note.at(Level.NOTE))
         record.output_bytes, record.output_time = size_and_time(staged[0])
+        return counts.get("map")
 
 
 def failed(record: TileRecord, error: Exception) -> TileRecord:

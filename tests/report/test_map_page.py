@@ -7,26 +7,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
 from PIL import Image
-from support.browser import chromium, opened, seen
+from support.browser import opened, seen
 from support.change import named_map
 from support.rasters import TRANSFORM, cut_at, read, write
-from support.vectors import write_csv
+from support.vectors import write_csv, write_points
 
 import rsclust
+from rsclust.run import folder_picture
 
 CODES = np.random.default_rng(0).integers(1, 5, (16, 24)).astype("uint8")
 CODES[:2, :3] = 0
 PALETTE = {0: (255, 255, 255), 1: (200, 0, 0), 2: (0, 120, 0), 3: (0, 0, 200), 4: (250, 240, 170)}
 COLOURS = np.array(list(PALETTE.values()))
 UNCHANGED = "--sieve", 1
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 def class_map(path="map.tif", codes=CODES, palette=PALETTE, **profile):
@@ -84,6 +80,74 @@ def test_a_batch_draws_its_mosaic_also_when_resumed(cli):
     cli.ok(*words, "--imagery", write("scene.tif", np.stack([CODES] * 3)))
     assert (picture("maps/report.html") == COLOURS[CODES]).all()
     assert picture("maps/report.html", "jpeg").shape == (16, 24, 3)
+
+
+@pytest.fixture
+def read_back(monkeypatch):
+    """The names of the maps that were opened to draw them."""
+    names, load = [], folder_picture.load_map
+    monkeypatch.setattr(folder_picture, "load_map", lambda p: names.append(Path(p).name) or load(p))
+    return names
+
+
+def test_a_mosaic_reads_back_only_older_maps_that_lie_on_new_ones(cli, read_back):
+    table = write_csv("t.csv", code=[1], new_name=["one"])
+    words = "recode", "tiles", "--table", table, "--out-dir", "maps", "--resume"
+    expected = np.zeros_like(CODES)
+
+    def arrives(name, left, right, codes=CODES):
+        class_map(f"tiles/{name}", codes[:, left:right], transform=cut_at(0, left))
+        np.copyto(expected[:, left:right], codes[:, left:right], where=expected[:, left:right] == 0)
+        cli.ok(*words)
+        assert (picture("maps/report.html") == COLOURS[expected[:, expected.any(axis=0)]]).all()
+
+    arrives("a.tif", 8, 16)
+    arrives("b.tif", 0, 8)
+    cli.ok(*words)
+    assert not read_back
+    arrives("c.tif", 12, 24, CODES[::-1])
+    assert read_back == ["a.tif"]
+    Path("maps/report.html").write_text(Path("maps/report.html").read_text("utf-8")[:9000], "utf-8")
+    cli.ok(*words)
+    assert (picture("maps/report.html") == COLOURS[expected]).all()
+
+
+def test_a_mosaic_follows_a_map_that_was_painted_over(cli):
+    words = "smooth", "tiles", *UNCHANGED, "--out-dir", "maps", "--resume"
+    class_map("tiles/a.tif")
+    cli.ok(*words)
+    with rasterio.open("maps/a.tif", "r+") as raster:
+        raster.write(CODES[::-1], 1)
+    cli.ok(*words)
+    assert (picture("maps/report.html") == COLOURS[CODES[::-1]]).all()
+
+
+def test_a_large_mosaic_is_drawn_from_thumbnails_in_their_places(cli, read_back):
+    codes = CODES.repeat(160, 0).repeat(160, 1)
+    for left in 0, 1281, 2563:
+        class_map(f"tiles/{left}.tif", codes[:, left : left + 1282], transform=cut_at(0, left))
+    cli.ok("smooth", "tiles", *UNCHANGED, "--out-dir", "maps")
+    drawn = picture("maps/report.html")
+    assert drawn.shape == (1280, 1920, 3) and not read_back
+    assert (drawn[40::80, 40::80] == COLOURS[CODES]).all()
+
+
+@pytest.mark.parametrize("output", ["-o out/m.tif", "--out-dir out"])
+def test_a_page_marks_a_bounded_number_of_labels_and_no_reference_point(cli, land, output):
+    write("tiles/east.tif", land.pixels[..., 48:], transform=cut_at(0, 48))
+    write("tiles/west.tif", land.pixels[..., :48])
+    rows, columns = (axis.ravel() for axis in np.mgrid[0:72:2, 0:96:2])
+    names = np.array(["", "a", "b", "c", "d"])[land.truth]
+    points = write_points("p.csv", rows, columns, cover=names[rows, columns])
+    checks = write_points("r.csv", rows + 1, columns, cover=names[rows, columns])
+    scene = "tiles" if "dir" in output else "scene.tif"
+    cli.ok("maxlik", scene, "--training", points, "--reference", checks, *output.split())
+    text = next(Path("out").glob("*.html")).read_text("utf-8")
+    marks = re.findall(r'left:([\d.]+)%;top:([\d.]+)%[^>]*"Labelled as (\w)', text)
+    assert len(marks) == 400 and f"(400 of {len(rows):,})" in text
+    for x, y, name in marks:
+        row, column = int(float(y) * 0.72), int(float(x) * 0.96)
+        assert (row % 2, column % 2, names[row, column]) == (0, 0, name)
 
 
 @pytest.mark.parametrize("scale", [1, 120])

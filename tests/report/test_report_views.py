@@ -20,6 +20,7 @@ from rsclust.accuracy.separability import PairSeparability
 from rsclust.accuracy.statement import make_statement
 from rsclust.accuracy.stratified import Observations, Strata
 from rsclust.core.diagnostics import Curve
+from rsclust.core.errors import Note, warning
 from rsclust.report.charts import curve_chart, nice_ticks
 from rsclust.report.maps import ClassRecord
 from rsclust.report.run import FitRecord, RunReport, SceneRecord, TrainingRecord
@@ -148,6 +149,22 @@ def test_page_keeps_text_as_text_and_needs_nothing_else():
     assert not {"link", "b", "i"} & {*page.tags} and page.tags.count("script") == 1
     assert [link[:15] for link in page.links] == ["data:image/png;", "data:image/jpeg"]
     assert not re.search(r"https?:|url\(|@import", source)
+
+
+def test_a_page_keeps_doubts_and_leaves_out_what_only_its_maker_needs():
+    notes = [
+        Note("--method maps was chosen.", "method-chosen"),
+        warning("a.tif was edited, and is now a.edited.tif.", "moved-aside"),
+        Note("The map overrules a label; enter yes.", "labels-overruled"),
+        warning("The map overrules a checked label; use `rsclust correct`.", "labels-overruled"),
+        Note("Bands were matched by order; they are a, b; --bands overrides.", "bands-by-position"),
+        Note("A fill value was found; it is 0.", "fill-found"),
+    ]
+    texts = Page(replace(report_of(), notes=notes, accuracy=None).html()).texts
+    assert texts[texts.index("Cautions") + 1] == "The map overrules a checked label."
+    remarks = texts[texts.index("Notes") + 1 : texts.index("Training")]
+    assert remarks == ["Bands were matched by order; they are a, b.", notes[-1]]
+    assert not {*notes[:3]} & {*texts}
 
 
 def test_page_holds_the_figures():

@@ -48,3 +48,7 @@ def seen(page, shape):
         for cells, side in zip(shape, shot.shape, strict=False)
     )
     return shot[np.ix_(rows, columns)].astype(int)
+
+
+def layout_faults(page):
+    return page.evaluate(Path(__file__).with_name("layout_faults.js").read_text("utf-8"))
