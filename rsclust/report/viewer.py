@@ -105,7 +105,7 @@ def view(pictures: Pictures, classes: Sequence[MapClass]) -> dict[str, object]:
         shape *= across / down
     frame = min(max(shape, _TALLEST_FRAME), _WIDEST_FRAME)
     filled = min(1, shape / frame), min(1, frame / shape)
-    remarks, bar, spans = ["White ground has no data."], None, None
+    remarks, bar, spans = ["On the map, white ground has no data."], None, None
     if pictures.step > 1:
         remarks.append(f"Drawn from one pixel in {pictures.step} each way; areas count them all.")
     if lengths is not None:
@@ -125,14 +125,14 @@ def view(pictures: Pictures, classes: Sequence[MapClass]) -> dict[str, object]:
     if pictures.drawn_from:
         data |= {"drawn_from": pictures.drawn_from, "codes": [entry.code for entry in classes]}
     pairs = [(n, 0, f"{layer.title} | {title}") for n, layer in enumerate(layers, 1)]
+    if layers[1:]:
+        pairs[:0] = (-1, 0, title), (1, 2, f"{layers[0].title} | {layers[1].title}")
     return {
         "map": drawn,
         "title": title,
         "keyed": keyed,
         "layers": [(layer, layer.picture(), _cover(layer, width, height)) for layer in layers],
-        "pairs": [(1, 2, f"{layers[0].title} | {layers[1].title}"), *pairs]
-        if layers[1:]
-        else pairs,
+        "pairs": pairs,
         "explained": {x.colours: x.classes for x in layers if x.colours}.items(),
         "marks": [marks for marks in pictures.marks if marks.places],
         "frame": f"--shape:{frame:.6g};--wide:{filled[0]:.6g};--high:{filled[1]:.6g}",

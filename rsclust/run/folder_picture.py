@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rsclust.core.block import Block
+from rsclust.core.errors import InputError
 from rsclust.core.grid import Grid, Window, part_of
 from rsclust.core.legend import MAX_CODE
 from rsclust.formats.vector.digests import digest
+from rsclust.report.text import counted
 from rsclust.report.viewer import Pictures, codes_on_page
 from rsclust.run.pictures import Thumbnail, pictures_with
 from rsclust.scenes.blocks import Engine
@@ -50,19 +52,27 @@ def folder_pictures(
         window = window.moved(extent.top, extent.left)
         return Thumbnail.of_map(grid, raster.missing, window, raster.codes(block))
 
+    unread, remarks = 0, []
     # The first map goes on top, as it does in the totals.
     for each, extent in reversed(due):
         if each.thumbnail and each.thumbnail.step <= mosaic.step:
             mosaic.paste(each.thumbnail, extent)
             continue
-        with load_map(each.path) as raster:
-            for _, part in engine.map_blocks("Drawing", raster, partial(shrink, raster, extent)):
-                mosaic += part
-    pictures = pictures_with(imagery, mosaic, engine)._replace(drawn_from=_state(placed))
-    if len(members) == len(maps):
-        return pictures
-    remark = f"It shows {len(members):,} of the {len(maps):,} maps; the others lie on other grids."
-    return pictures._replace(remarks=(remark,))
+        try:
+            with load_map(each.path) as raster:
+                for _, part in engine.map_blocks(
+                    "Drawing", raster, partial(shrink, raster, extent)
+                ):
+                    mosaic += part
+        except InputError:
+            unread += 1
+    if unread:
+        remarks.append(f"The picture leaves out {counted(unread, 'map')} that could not be read.")
+    if len(members) < len(maps):
+        some = f"{len(members):,} of the {len(maps):,} maps"
+        remarks.append(f"The picture shows {some}; the others lie on other grids.")
+    pictures = pictures_with(imagery, mosaic, engine)
+    return pictures._replace(remarks=tuple(remarks), drawn_from="" if unread else _state(placed))
 
 
 def _state(placed: Placed) -> str:

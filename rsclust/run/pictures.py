@@ -122,6 +122,7 @@ def colours_text(bands: Sequence[Band]) -> str:
     shown = [bands[n] for n in display_bands(bands)]
     meanings = [band.meaning for band in shown]
     names = [_PLAIN_NAMES.get(band.meaning or "", band.label) for band in shown]
+    names = [f"band {name}" if name.isdecimal() else name for name in names]
     if meanings == ["red", "green", "blue"]:
         return "The imagery is in natural colour."
     if meanings == ["nir", "red", "green"]:
@@ -133,7 +134,7 @@ def colours_text(bands: Sequence[Band]) -> str:
         )
     radar = " It is radar, in which calm water is dark." * bool(bands[0].radar)
     if len({*shown}) == 1:
-        return f"The imagery shows {names[0]} in shades of grey.{radar}"
+        return f"The imagery is one band, in shades of grey.{radar}"
     if shown[0] == shown[1]:
         return f"The imagery is in false colour, with {names[0]} as yellow and {names[2]} as blue.{radar}"
     channels = f"{names[0]} as red, {names[1]} as green and {names[2]} as blue"

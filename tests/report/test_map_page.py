@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import re
 from pathlib import Path
 
@@ -107,7 +108,7 @@ def test_a_mosaic_reads_back_only_older_maps_that_lie_on_new_ones(cli, read_back
     assert not read_back
     arrives("c.tif", 12, 24, CODES[::-1])
     assert read_back == ["a.tif"]
-    Path("maps/report.html").write_text(Path("maps/report.html").read_text("utf-8")[:9000], "utf-8")
+    Path("maps/report.html").unlink()
     cli.ok(*words)
     assert (picture("maps/report.html") == COLOURS[expected]).all()
 
@@ -120,6 +121,18 @@ def test_a_mosaic_follows_a_map_that_was_painted_over(cli):
         raster.write(CODES[::-1], 1)
     cli.ok(*words)
     assert (picture("maps/report.html") == COLOURS[CODES[::-1]]).all()
+
+
+def test_a_map_that_cannot_be_read_back_does_not_fail_a_batch(cli):
+    words = "smooth", "tiles", *UNCHANGED, "--out-dir", "maps", "--resume"
+    class_map("tiles/a.tif")
+    cli.ok(*words)
+    status, path = os.stat("maps/a.tif"), Path("maps/a.tif")
+    path.write_bytes(bytes(status.st_size))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    Path("maps/report.html").unlink()
+    cli.ok(*words)
+    assert "leaves out 1 map that could not be read" in Path("maps/report.html").read_text("utf-8")
 
 
 def test_a_large_mosaic_is_drawn_from_thumbnails_in_their_places(cli, read_back):

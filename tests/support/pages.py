@@ -30,6 +30,7 @@ BANDS = ["blue", "green", "red", "nir", "swir1", "swir2"]
 _TRAINED = "--training labels.csv --reference points.csv"
 COMMANDS = {
     "map.report.html": f"forest 2020.tif {_TRAINED} --suggest 3 -o map.tif",
+    "clusters.report.html": "kmeans 2020.tif -k 12 -o clusters.tif",
     "edit.report.html": "smooth before.tif --majority 3 --imagery 2020.tif -o edit.tif",
     "maps.report.html": "change before.tif after.tif -o maps.tif",
     "burn.report.html": "change 2020.tif 2024.tif --index nbr -o burn.tif",

@@ -9,6 +9,9 @@ const slider = find("[type=range]"), bar = find(".ruler .bar");
 const keyed = find(".keyed") ?? picture, figures = every("figure"), rows = every(".legend tr[style]");
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 let zoom = 1, corner = [0, 0], spot = null, sides = [1, 0];
+// A change opens alone, with no figure to its left. The slider then leads to its two dates.
+const ALONE = -1;
+if (figures.length > 2) sides = [ALONE, 0];
 
 function draw() {
   corner = corner.map((place, axis) => {
@@ -62,11 +65,12 @@ function placeOf(event) {
 }
 
 function drawSides() {
+  if (sides[0] === ALONE && slider.value > 0) sides = [1, 2];
   figures.forEach((figure, number) => {
     figure.classList.toggle("left", number === sides[0]);
     figure.classList.toggle("right", number === sides[1]);
   });
-  const [left, right] = sides.map((number) => figures[number].querySelector("figcaption").textContent);
+  const [left, right] = sides.map((number) => figures[number]?.querySelector("figcaption").textContent ?? "");
   const names = every(".sides strong");
   names[0].textContent = slider.value > 0 ? left : "";
   names[1].textContent = slider.value < 100 ? right : "";
@@ -79,7 +83,8 @@ function drawSides() {
 const sidesOf = (button) => [Number(button.dataset.left), Number(button.dataset.right)];
 for (const button of every(".pairs button")) {
   button.onclick = () => {
-    [sides, slider.value] = [sidesOf(button), 50];
+    sides = sidesOf(button);
+    slider.value = sides[0] === ALONE ? 0 : 50;
     draw();
   };
 }
