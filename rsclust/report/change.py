@@ -184,11 +184,9 @@ def change_answer(
     if not change.pixels:
         return ["No change was mapped."]
     kinds = [entry for entry in classes if entry.pixels and entry.code not in unchanged]
-    what = (
-        f"a change in {figures['index'].partition('=')[0].upper()}"
-        if "index" in figures
-        else "change"
-    )
+    what = "change"
+    if index := figures.get("index", "").partition("=")[0].upper():
+        what = f"a change in the {'burn ' * bool(grades)}index {index}"
     size = f"{size_text(change.pixels, change.area_ha)} ({percent(change.share)} of the ground)"
     said = [f"The map shows {what} on {size}."]
     if grades and (burnt := [entry for entry in grades.classes if entry.pixels]):
@@ -241,7 +239,7 @@ def balance(sizes: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _figure(value: object) -> str:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(_figure, value))

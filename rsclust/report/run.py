@@ -343,7 +343,7 @@ def _training_blocks(training: TrainingRecord) -> list[Element]:
 
 
 def _figure(value: object) -> str:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
         return decimal(float(value), ",.6g")

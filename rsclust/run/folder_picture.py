@@ -41,7 +41,7 @@ def folder_pictures(
     members, windows = next(iter(lattices(grids)), ([0], [grids[0].window]))
     whole = reduce(Window.union, windows)
     grid = part_of(grids[members[0]], whole)
-    placed = [
+    placed: Placed = [
         (maps[n], at.moved(-whole.top, -whole.left)) for n, at in zip(members, windows, strict=True)
     ]
     mosaic, due = Thumbnail.of_map(grid, _NODATA, grid.window), placed

@@ -175,12 +175,15 @@ def test_a_class_is_highlighted_over_the_imagery_too(made, browser):
 
 def test_two_maps_show_both_dates_with_names_and_a_key(made, browser):
     with opened(browser, made.folder / "maps.report.html") as page:
-        page.get_by_role("button", name="Before | After").press("Enter")
+        change = seen(page, SHAPE)
+        page.locator("[type=range]").fill("50")
         sides = page.locator(".sides strong").all_inner_texts()
         assert sides == ["Before: before.tif", "After: after.tif"]
         colours = np.array([[0, 0, 0], *map(key_colours(page).get, NAMES)])
         expected = np.hstack([made.before[:, :48], made.after[:, 48:]])
         assert (seen(page, SHAPE) == colours[expected]).all()
+        page.get_by_role("button", name="Change", exact=True).press("Enter")
+        assert (seen(page, SHAPE) == change).all()
 
 
 def test_a_burn_shows_both_dates_alike_where_nothing_changed_and_its_severity(made, browser):
