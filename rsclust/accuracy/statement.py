@@ -357,9 +357,9 @@ def _caveats(
         notes.append(Note(said, "no-probability-sample"))
     elif statement.basis == "points":
         said = (
-            "The reference does not show its points to be a probability sample, so the figures may "
-            "be biased, and the intervals hold only if labels fell at random within each map class; "
-            "`rsclust sample` draws a sample that is one."
+            "These figures may be biased, and their intervals wrong, unless the reference's points "
+            "were placed at random within each map class; `rsclust sample` draws such a "
+            "probability sample."
         )
         notes.append(Note(said, "no-probability-sample"))
     elif statement.basis == "census" and statement.samples < mapped:

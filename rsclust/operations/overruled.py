@@ -48,11 +48,11 @@ class Watched(NamedTuple):
         if listed := self._worst(lost, self.checked, _TOLERATED_IF_CHECKED):
             doubt = f"The map overrules {lost[self.checked].mean():.1%} of the checked pixels"
             remedy = "look for labels that contradict them, or paint them in with `rsclust correct`"
-            notes.append(warning(f"{doubt}, with {listed}; {remedy}.", "labels-overruled"))
+            notes.append(warning(f"{doubt}, including {listed}; {remedy}.", "labels-overruled"))
         if listed := self._worst(lost, ~self.checked, _TOLERATED):
             said = (
-                f"The map overrules {lost.mean():.1%} of the training pixels, with {listed}; "
-                "if such a label is right, enter yes in a field named checked."
+                f"The map overrules {lost.mean():.1%} of the training pixels, including "
+                f"{listed}; if such a label is right, enter yes in a field named checked."
             )
             notes.append(Note(said, "labels-overruled"))
         return notes

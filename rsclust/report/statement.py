@@ -28,7 +28,7 @@ from rsclust.report.text import (
 _WIDTH = 100
 _MOST_MATRIX_CLASSES = 20
 _LONGEST_NAME = 28
-CHANGE_INTERVALS = "Quote these intervals: they allow for rare change better than ± can."
+CHANGE_INTERVALS = "Report these intervals. For rare change, they are more reliable than ± figures."
 _MATCHINGS = {
     "none": "map and reference classes were paired by name or code",
     "majority": "each map value took the reference class that it overlaps most",
@@ -225,7 +225,8 @@ def statement_text(statement: Statement) -> str:
         parts.append("Areas\n" + _class_table(areas, classes))
     if rows := change_rows(statement):
         shown = [[shortened(name, 2 * _LONGEST_NAME), *cells] for name, *cells in rows]
-        parts.append(f"Area of change\n{CHANGE_INTERVALS}\n{table(shown[: 1 + MOST_ROWS])}")
+        advice = "" if statement.basis == "census" else f"{CHANGE_INTERVALS}\n"
+        parts.append(f"Area of change\n{advice}{table(shown[: 1 + MOST_ROWS])}")
         parts[-1] += f"\n... and {more} more" if (more := len(rows) - 1 - MOST_ROWS) > 0 else ""
     return "\n\n".join(parts)
 

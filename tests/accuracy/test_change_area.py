@@ -77,6 +77,14 @@ def test_the_csv_holds_the_area_of_change(cli):
     assert "forest loss" in rows
 
 
+def test_intervals_are_advised_for_a_sample_but_not_for_a_census(cli):
+    labelled(cli, lambda a, b: f"{a} to {b}")
+    assert "Area of change\nReport these intervals" in cli.ok(*ASSESS[:-1]).stdout
+    cli.ok("change", "a.tif", named_map("true.tif", TRUE_AFTER), "-o", "truth.tif")
+    counted = cli.ok("assess", "change.tif", "--reference", "truth.tif").stdout
+    assert "Area of change" in counted and "these intervals" not in counted
+
+
 def test_plain_labels_give_the_total_alone(cli):
     points = labelled(cli, lambda a, b: "no change" if a == b else "Change")
     found = cli.ok(*ASSESS).json

@@ -98,7 +98,7 @@ def _dates(name: str, days: Sequence[date], timeline: Timeline, notes: list[Note
         notes.append(Note(f"Left out as no dates of the model: {_listed(others)}.", "dates-unused"))
     if clouded := [timeline.dates[position] for position in timeline.left_out]:
         named = ", ".join(map(str, clouded))
-        said = f"Left out for almost no clear ground at the fit: {named}."
+        said = f"The model leaves out dates that had almost no clear ground: {named}."
         notes.append(Note(said, "dates-unused"))
     steps = [used.index(position) for n in timeline.kept if (position := fitted[n]) is not None]
     return Schedule([days[position].toordinal() for position in used], [[n] for n in used], steps)
