@@ -37,7 +37,7 @@ _TWO_AREAS = (
     "map, while the mapped hectares, as in the legend, only add up its pixels."
 )
 _QUOTE_CHANGE = (
-    "Quote the estimate with its interval. It corrects for the errors that the reference found in "
+    "Quote the estimate{}. It corrects for the errors that the reference found in "
     "the map, while the mapped area only adds up its pixels."
 )
 _WHAT_TO_QUOTE = {
@@ -108,7 +108,8 @@ def change_section(statement: Statement | None) -> Section:
         return "Area of change", []
     assert statement.change
     totals = rows[: len(rows) - len(statement.change.transitions)]
-    return "Area of change", [("text", _QUOTE_CHANGE), html.table(totals, left=1)]
+    advice = _QUOTE_CHANGE.format("" if statement.basis == "census" else " with its interval")
+    return "Area of change", [("text", advice), html.table(totals, left=1)]
 
 
 def _occurring(statement: Statement) -> np.ndarray:
