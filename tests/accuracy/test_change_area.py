@@ -80,8 +80,13 @@ def test_the_csv_holds_the_area_of_change(cli):
 def test_intervals_are_advised_for_a_sample_but_not_for_a_census(cli):
     labelled(cli, lambda a, b: f"{a} to {b}")
     assert "Area of change\nReport these intervals" in cli.ok(*ASSESS[:-1]).stdout
+    cli.ok(*ASSESS, "--html", "sample.html")
+    assert "Quote the estimate with its interval." in Path("sample.html").read_text("utf-8")
     cli.ok("change", "a.tif", named_map("true.tif", TRUE_AFTER), "-o", "truth.tif")
-    counted = cli.ok("assess", "change.tif", "--reference", "truth.tif").stdout
+    counted = cli.ok(
+        "assess", "change.tif", "--reference", "truth.tif", "--html", "all.html"
+    ).stdout
+    assert "Quote the estimate. " in Path("all.html").read_text("utf-8")
     assert "Area of change" in counted and "these intervals" not in counted
 
 
