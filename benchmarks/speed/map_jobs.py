@@ -42,6 +42,15 @@ def polygonize_job(bench: Bench) -> dict[str, Command]:
     }
 
 
+def simplify_job(bench: Bench) -> dict[str, Command]:
+    """By a pixel and a half of the standard scene. No peer of `polygonize` simplifies."""
+    plain = polygonize_job(bench)["rsclust polygonize"]
+    return {
+        "rsclust polygonize --simplify": [*plain, "--simplify", 45],
+        "rsclust polygonize": plain,
+    }
+
+
 def map_tools_job(bench: Bench) -> dict[str, Command]:
     """Commands without a peer, run for their peak memory."""
     mapped, table, points = bench.class_map(), bench.work / "pairs.csv", bench.output("points.gpkg")
@@ -88,5 +97,6 @@ JOBS: dict[str, Callable[[Bench], dict[str, Command]]] = {
     "sieve-large": partial(sieve_job, smallest=1000),
     "change-maps": change_maps_job,
     "polygonize": polygonize_job,
+    "simplify": simplify_job,
     "map-tools": map_tools_job,
 }
