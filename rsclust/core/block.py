@@ -108,8 +108,12 @@ def flag_missing(
     wide = pixels.dtype.kind == "f" or pixels.itemsize == 8
     missing = None
     for plane, values in zip(pixels, nodata, strict=True):
-        # Two reductions clear most planes far sooner than a comparison a value would.
-        low, high = float(plane.min()), float(plane.max())
+        if not (wide or values):
+            continue
+        # Two reductions clear most planes far sooner than a comparison a value would. Nodata is
+        # mostly at the bottom of the range, and then one does.
+        low = float(plane.min())
+        high = float(plane.max()) if wide or any(value > low for value in values) else np.inf
         if wide and not -MAX_PIXEL_MAGNITUDE < low <= high < MAX_PIXEL_MAGNITUDE:
             measured = (plane > -MAX_PIXEL_MAGNITUDE) & (plane < MAX_PIXEL_MAGNITUDE)
             flag(status, ~measured, Status.NOT_FINITE)

@@ -67,7 +67,8 @@ class Findings(NamedTuple):
                 flag(status, where, _reason(value, len(pixels)))
         if self.border and status.any():
             found = (status == Status.FILL) | (status == Status.ALL_ZERO)
-            status[found & ~self.border.covers(window)] = Status.HOLE
+            if found.any():
+                status[found & ~self.border.covers(window)] = Status.HOLE
         for value, bands, margin in self.collars:
             if (where := in_every_band([pixels[band] for band in bands], value)).any():
                 flag(status, where & margin.covers(window), _reason(value, len(bands)))
