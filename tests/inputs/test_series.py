@@ -332,8 +332,8 @@ def test_some_rows_of_a_series_are_those_of_its_window(options):
 @pytest.mark.parametrize(("compress", "stay_open"), [("deflate", True), ("lzw", False)])
 def test_large_dates_are_closed_only_if_they_hold_tiles(monkeypatch, compress, stay_open):
     monkeypatch.setattr("rsclust.scenes.series.scene.SERIES_BLOCK_BYTES", 10_000)
-    monkeypatch.setattr("rsclust.formats.raster.deflate_tiles._LEAST_VALUES", 0)
-    monkeypatch.setattr("rsclust.formats.raster.deflate_tiles._LEAST_TILE_BYTES", 0)
+    monkeypatch.setattr("rsclust.formats.raster.direct_tiles._LEAST_VALUES", 0)
+    monkeypatch.setattr("rsclust.formats.raster.direct_tiles._LEAST_TILE_BYTES", 0)
     inputs = dated_files(**tiled(16) | {"compress": compress})
     with open_scene(find_sources(inputs), Request(rsclust.Reading())) as scene:
         scene.read(Window(0, 0, 16, 16))

@@ -29,7 +29,7 @@ from rsclust.core.urls import address, is_remote
 from rsclust.formats.crs import grid_of
 from rsclust.formats.raster.base import Raster
 from rsclust.formats.raster.checks import check_header, why_unreadable
-from rsclust.formats.raster.deflate_tiles import DeflateTiles
+from rsclust.formats.raster.direct_tiles import DirectTiles
 from rsclust.formats.raster.gdal import GDAL_ERRORS, cause_of, gdal_name
 from rsclust.formats.raster.tile_cache import TileReader
 from rsclust.formats.raster.vrt import Piece, plain_pieces, remote_sources, transparent
@@ -102,7 +102,7 @@ class RasterFile(Raster):
             tiled = costly and self.block_shape[1] < self.grid.width
             # GDAL's own options, such as an overview's level, change what is read.
             whole_tiles = (tiled or self.block_shape == dataset.shape) and not options
-            self._deflated = DeflateTiles.of(path, dataset) if whole_tiles else None
+            self._direct = DirectTiles.of(path, dataset) if whole_tiles else None
         if self.remote:
             self._forget_georeferencing()
         disk_limit = SLOW_DECODED_DISK_BYTES if slow else DECODED_DISK_BYTES
@@ -150,10 +150,10 @@ class RasterFile(Raster):
             raise why_unreadable(self.path, self.name, error) from None
 
     def read(self, numbers: Sequence[int], window: Window) -> np.ndarray:
-        if self._deflated and self._tiles and self._tiles.again:
+        if self._direct and self._tiles and self._tiles.again:
             # Keeping a whole tile for later would cost more than decoding a few rows twice.
             with self.handle() as dataset:
-                if (pixels := self._deflated.peek(dataset, numbers, window)) is not None:
+                if (pixels := self._direct.peek(dataset, numbers, window)) is not None:
                     return pixels
         return self._tiles.read(numbers, window) if self._tiles else self._decode(numbers, window)
 
@@ -186,7 +186,7 @@ class RasterFile(Raster):
 
     def _decode(self, numbers: Sequence[int], window: Window) -> np.ndarray:
         with self.handle() as dataset:
-            quick = self._deflated.read(dataset, numbers, window) if self._deflated else None
+            quick = self._direct.read(dataset, numbers, window) if self._direct else None
             if quick is not None:
                 return quick
             self._gdal_decoded = True  # And so the handle holds a tile.

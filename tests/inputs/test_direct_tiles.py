@@ -11,7 +11,7 @@ from support.rasters import assert_same, read, write
 
 from rsclust.core.errors import InputError
 from rsclust.core.grid import Window
-from rsclust.formats.raster import deflate_tiles
+from rsclust.formats.raster import direct_tiles
 from rsclust.formats.raster.file import RasterFile
 
 TILES = {"tiled": True, "blockxsize": 32, "blockysize": 16, "compress": "deflate"}
@@ -26,10 +26,10 @@ WINDOWS = [
 @pytest.fixture(autouse=True)
 def unpacked(monkeypatch):
     """Small files count as large. Lists the tiles that did not go through GDAL."""
-    calls, unpack = [], deflate_tiles.unpack_samples
-    monkeypatch.setattr(deflate_tiles, "_LEAST_VALUES", 0)
-    monkeypatch.setattr(deflate_tiles, "_LEAST_TILE_BYTES", 0)
-    monkeypatch.setattr(deflate_tiles, "unpack_samples", lambda *a: calls.append(unpack(*a)))
+    calls, unpack = [], direct_tiles.unpack_samples
+    monkeypatch.setattr(direct_tiles, "_LEAST_VALUES", 0)
+    monkeypatch.setattr(direct_tiles, "_LEAST_TILE_BYTES", 0)
+    monkeypatch.setattr(direct_tiles, "unpack_samples", lambda *a: calls.append(unpack(*a)))
     return calls
 
 
@@ -47,11 +47,16 @@ def assert_reads_as_gdal(path):
             assert found.dtype == wanted.dtype
 
 
+@pytest.fixture(params=["deflate", "zstd"])
+def tiles(request):
+    return TILES | {"compress": request.param}
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16", "float32"])
 @pytest.mark.parametrize(("interleave", "predictor"), [("pixel", 1), ("pixel", 2), ("band", 2)])
-def test_plain_files(unpacked, dtype, interleave, predictor):
+def test_plain_files(unpacked, tiles, dtype, interleave, predictor):
     assert_reads_as_gdal(
-        write("a.tif", noise(dtype), **TILES, interleave=interleave, predictor=predictor)
+        write("a.tif", noise(dtype), **tiles, interleave=interleave, predictor=predictor)
     )
     assert unpacked
 
@@ -64,7 +69,7 @@ def test_plain_files(unpacked, dtype, interleave, predictor):
         (noise("uint16") >> 4, {"nbits": 12}),
         (noise("float32") / 9, {"nbits": 16}),
         (noise("uint8", 4), {"photometric": "cmyk"}),
-        (noise("uint16"), {"compress": "zstd", "predictor": 2}),
+        (noise("uint16"), {"compress": "lzw", "predictor": 2}),
     ],
 )
 def test_other_storage_is_left_to_gdal(unpacked, pixels, options):
@@ -73,9 +78,9 @@ def test_other_storage_is_left_to_gdal(unpacked, pixels, options):
 
 
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
-def test_a_first_look_at_the_top_of_tiles_keeps_none(monkeypatch, interleave):
+def test_a_first_look_at_the_top_of_tiles_keeps_none(monkeypatch, tiles, interleave):
     pixels, windows = noise("int16"), [Window(16, 0, 2, 70), Window(33, 30, 1, 9)]
-    path = write("a.tif", pixels, **TILES, interleave=interleave, predictor=2)
+    path = write("a.tif", pixels, **tiles, interleave=interleave, predictor=2)
     with closing(RasterFile(str(path))) as file:
         file.keep_decoded(True)
         with monkeypatch.context() as patch:
@@ -92,9 +97,11 @@ def test_tiles_that_were_never_written_hold_nodata():
 
 
 @pytest.mark.parametrize("damage", [lambda rest: b"", lambda rest: bytes(40) + rest[40:]])
-def test_a_damaged_tile_is_refused(damage):
-    with rasterio.open(path := Path(write("a.tif", noise("uint16"), **TILES))) as dataset:
-        place = int(dataset.get_tag_item("BLOCK_OFFSET_1_1", "TIFF", 1)) + 100
+def test_a_damaged_tile_is_refused(tiles, damage):
+    with rasterio.open(path := Path(write("a.tif", noise("uint16"), **tiles))) as dataset:
+        # GDAL stores ZSTD without a checksum, so there only a broken header is sure to show.
+        depth = 100 if tiles["compress"] == "deflate" else 2
+        place = int(dataset.get_tag_item("BLOCK_OFFSET_1_1", "TIFF", 1)) + depth
     with closing(RasterFile(str(path))) as file, pytest.raises(InputError, match="or damaged"):
         path.write_bytes((content := path.read_bytes())[:place] + damage(content[place:]))
         file.read([1, 2, 3], WINDOWS[0])
@@ -107,6 +114,7 @@ def test_a_damaged_tile_is_refused(damage):
         ({"predictor": 2}, {"PREDICTOR": 1}),
         ({"predictor": 2, "interleave": "band"}, {"INTERLEAVE": "PIXEL"}),
         ({"compress": "lzw"}, {"COMPRESSION": "DEFLATE"}),
+        ({"compress": "zstd"}, {"COMPRESSION": "DEFLATE"}),
     ],
 )
 def test_a_stale_sidecar_does_not_say_how_tiles_are_stored(stored, stale):

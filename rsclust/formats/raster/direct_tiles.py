@@ -1,4 +1,4 @@
-"""The DEFLATE tiles of a large GeoTIFF, decoded in one pass where GDAL makes three.
+"""The DEFLATE or ZSTD tiles of a large GeoTIFF, decoded in one pass where GDAL makes three.
 
 GDAL says where each tile lies, and reads any that is missing or unusual.
 """
@@ -21,20 +21,22 @@ _LEAST_VALUES = 1 << 24
 _LEAST_TILE_BYTES = 1 << 17
 # zlib can stop early, but takes over twice as long for a row.
 _DEEPEST_PEEK = 0.15
+_ZSTD_BLOCK_BYTES = 1 << 17
 _PLAIN = {
-    "COMPRESSION": ["DEFLATE"],
+    "COMPRESSION": ["DEFLATE", "ZSTD"],
     "INTERLEAVE": ["PIXEL", "BAND"],
     "PREDICTOR": ["1", "2"],
     "LAYOUT": ["COG"],
 }
 
 
-class DeflateTiles:
+class DirectTiles:
     _values_met = 0
 
     def __init__(self, path: str, dataset: Any, structure: dict[str, str]) -> None:
         self._path, self._dtype = path, np.dtype(dataset.dtypes[0])
         self._shape: tuple[int, int] = dataset.block_shapes[0]
+        self._is_zstd = structure.get("COMPRESSION") == "ZSTD"
         self._differenced = structure.get("PREDICTOR") == "2"
         self._samples: int = dataset.count if structure["INTERLEAVE"] == "PIXEL" else 1
         self._bytes = self._shape[0] * self._shape[1] * self._samples * self._dtype.itemsize
@@ -91,7 +93,7 @@ class DeflateTiles:
             else:
                 layers = [(n, np.zeros(1, int), part[at : at + 1]) for at, n in enumerate(numbers)]
             for number, bands, target in layers:
-                if (content := self._inflated(dataset, number, tile, rows)) is None:
+                if (content := self._decompressed(dataset, number, tile, rows)) is None:
                     return None
                 samples = np.frombuffer(content, pixels.dtype).reshape(-1, width, self._samples)
                 whole = target if target.flags.c_contiguous else np.empty_like(target, order="C")
@@ -100,9 +102,9 @@ class DeflateTiles:
                     target[...] = whole
         return pixels.view(self._dtype)
 
-    def _inflated(
+    def _decompressed(
         self, dataset: Any, number: int, tile: Window, rows: int | None
-    ) -> bytearray | None:
+    ) -> bytearray | np.ndarray | None:
         position = f"{tile.left // tile.width}_{tile.top // tile.height}"
         offset, size = (
             int(dataset.get_tag_item(f"BLOCK_{item}_{position}", "TIFF", number) or 0)
@@ -112,8 +114,11 @@ class DeflateTiles:
             return None
         with open(self._path, "rb", 0) as file:
             file.seek(offset)
+            length = self._bytes // tile.height * (rows or tile.height)
+            if self._is_zstd:
+                return _start_of_zstd(file, length, size)
             if rows:
-                return _start_of(file, self._bytes // tile.height * rows)
+                return _start_of_deflate(file, length)
             packed = file.read(size)
         try:
             content = deflate.zlib_decompress(packed, self._bytes)
@@ -124,7 +129,23 @@ class DeflateTiles:
         return content if len(content) == self._bytes else None
 
 
-def _start_of(stream: BinaryIO, length: int) -> bytearray | None:
+def _start_of_deflate(stream: BinaryIO, length: int) -> bytearray | None:
     # DEFLATE seldom lengthens anything by more than an eighth.
     content = zlib.decompressobj().decompress(stream.read(length * 9 // 8 + 1024), length)
     return bytearray(content) if len(content) == length else None
+
+
+def _start_of_zstd(stream: BinaryIO, length: int, stored: int) -> np.ndarray | None:
+    from zstandard import ZstdDecompressor, ZstdError
+
+    # A block is decoded whole, and may reach so far past the rows that are wanted.
+    packed = stream.read(min(stored, length + 2 * _ZSTD_BLOCK_BYTES))
+    content = np.empty(length, np.uint8)
+    try:
+        return (
+            content
+            if ZstdDecompressor().stream_reader(packed).readinto(content) == length
+            else None
+        )
+    except ZstdError:
+        return None
