@@ -23,7 +23,7 @@ from rsclust.report.statement import (
     weighted_figures,
     weighted_rows,
 )
-from rsclust.report.text import Rows, field_used, hectares, percent
+from rsclust.report.text import field_used, hectares, percent
 from rsclust.report.viewer import Pictures
 
 _MOST_CONFUSIONS = 15
@@ -56,7 +56,7 @@ def statement_page(
     pictures: Pictures | None = None,
 ) -> str:
     """`classes` are the map's own, which the statement may have matched to others."""
-    if statement.change:
+    if statement.change:  # Its legend has every transition, and most never occur.
         classes = sorted((c for c in classes if c.pixels), key=lambda entry: -entry.pixels)
     drawn = map_section(classes, pictures, statement.unmapped_ha)
     sections = [change_section(statement), drawn, html.cautions(statement.notes)]
@@ -112,18 +112,6 @@ def change_section(statement: Statement | None) -> Section:
     return "Area of change", [("text", advice), html.table(totals, left=1)]
 
 
-def _occurring(statement: Statement) -> np.ndarray:
-    """Which classes to show. A map of change has one for every transition, and most never occur."""
-    counts = np.array(statement.matrix)
-    sizes = counts.sum(axis=0) + counts.sum(axis=1) + np.array(statement.mapped_pixels or 0)
-    return (sizes > 0) | (statement.change is None)
-
-
-def _class_table(statement: Statement, rows: Rows, total: bool = False) -> Element:
-    absent = {*(1 + np.flatnonzero(~_occurring(statement))).tolist()}
-    return html.table([row for n, row in enumerate(rows) if n not in absent], total=total)
-
-
 def accuracy_sections(statement: Statement | None) -> list[Section]:
     """The areas, and the accuracy that goes with the answer."""
     if statement is None:
@@ -136,7 +124,7 @@ def accuracy_sections(statement: Statement | None) -> list[Section]:
 
 
 def _by_class(statement: Statement) -> list[Section]:
-    areas = _class_table(statement, area_rows(statement), total=True)
+    areas = html.table(area_rows(statement), total=True)
     advice = "For change, quote the intervals above, which allow for rare change better than ± can."
     words = "text", areas[1] and (advice if statement.change else _WHAT_TO_QUOTE[statement.basis])
     if statement.basis == "patches":
@@ -148,7 +136,7 @@ def _by_class(statement: Statement) -> list[Section]:
             "for a random sample; ? marks one that the labels cannot give.",
         ),
         ("facts", weighted_figures(statement.area_weighted)),
-        _class_table(statement, weighted_rows(statement)),
+        html.table(weighted_rows(statement)),
     ]
     return [("Area estimates", [words, areas]), ("Area-weighted accuracy", weighted)]
 
@@ -175,23 +163,22 @@ def _count_based(statement: Statement) -> Section:
     return "Count-based accuracy", [
         ("text", f"Every sample counts once. {_TERMS}"),
         ("facts", count_figures(statement)),
-        _class_table(statement, count_rows(statement)),
+        html.table(count_rows(statement)),
         ("text", weakest_class(statement)),
     ]
 
 
 def _heat_map(statement: Statement) -> list[Element]:
     """A table of counts or, where that would be too large to read, a picture and the top errors."""
-    shown = np.flatnonzero(_occurring(statement))
-    counts, classes = np.array(statement.matrix)[np.ix_(shown, shown)], statement.classes
+    counts, classes = np.array(statement.matrix), statement.classes
     shading = "Darker cells hold more of their row."
-    if len(shown) > html.MOST_MATRIX_CLASSES:
+    if len(classes) > html.MOST_MATRIX_CLASSES:
         palette = np.linspace((255, 255, 255), _HEAT, 256).astype(np.uint8)
         picture = html.data_uri((255 * html.heat(counts)).astype(np.uint8), "png", palette)
         caption = f"Rows: {statement.rows}. Columns: {statement.columns}. Both in order of code."
         return [("pictures", [("crisp", picture, f"{caption} {shading}")]), _confusions(statement)]
     axes = statement.rows.capitalize(), statement.columns.capitalize()
-    names, codes = [classes[n].name for n in shown], [classes[n].code for n in shown]
+    names, codes = [entry.name for entry in classes], [entry.code for entry in classes]
     return [html.matrix(axes, names, codes, counts, "{:,}".format), ("text", shading)]
 
 
