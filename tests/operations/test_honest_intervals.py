@@ -25,7 +25,8 @@ def assert_counts_only(statement, printed, page, matrix):
     assert sum(statement["mapped_ha"]) == pytest.approx(72 * 96 * 0.09)
     for text in (printed.stdout + printed.stderr, Path(page).read_text("utf-8")):
         assert not re.search("±|Estimated|rea-weighted", text)
-        assert "rsclust sample" in text and "Mapped ha" in text
+        assert "no probability sample" in text and "Mapped ha" in text
+    assert "rsclust sample" in printed.stderr
     rows = [row for row in Path(matrix).read_text("utf-8").splitlines() if "estimated" in row]
     assert len(rows) == 4 and all(not row.partition(",")[2].strip(",") for row in rows)
 
