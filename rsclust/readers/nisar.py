@@ -1,11 +1,14 @@
 """NISAR's geocoded covariance (GCOV): a C3 matrix, or bands of backscatter power.
 
 GDAL's netCDF driver reads the HDF5 file, since its HDF5 driver loses the grid before GDAL 3.13.
+In rasterio's Windows wheels it does not see complex layers, so the HDF5 driver reads those.
 """
 
 import os
 import re
+import warnings
 from collections.abc import Collection, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from itertools import combinations_with_replacement
 
@@ -54,9 +57,11 @@ _ROOT_TWO = np.float32(np.sqrt(2))
 
 
 class NisarSource(Source, frozen=True):
-    """One HDF5 file. `layers` are the paths of the images in it."""
+    """One HDF5 file. `layers` are the paths of the images in it, and `unseen` those of them
+    that the netCDF driver misses."""
 
     layers: tuple[str, ...]
+    unseen: tuple[str, ...] = ()
 
     title = "a NISAR product"
     options = ("bands", "matrix", "looks", "phase_correction")
@@ -67,8 +72,9 @@ class NisarSource(Source, frozen=True):
         for entry in entries:
             if entry.address.lower().endswith((".h5", ".hdf5")):
                 try:
-                    layers = _gcov_layers(entry)
-                    found += [cls(entry.path, (entry.path,), layers)] if layers else []
+                    if layers := _gcov_layers(entry):
+                        unseen = tuple(sorted(_cross_terms(entry.path) - {*layers}))
+                        found.append(cls(entry.path, (entry.path,), layers + unseen, unseen))
                 except InputError as error:
                     found.append(Unreadable(entry.address, (entry.path,), error.note))
         return found
@@ -163,7 +169,13 @@ class NisarSource(Source, frozen=True):
         return Asset(band, file, nodata=nodata)
 
     def _layer(self, group: str, name: str) -> RasterFile:
-        file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
+        if f"{group}/{name}" in self.unseen:
+            with closing(self._layer(group, name[:2] * 2)) as power:
+                file = RasterFile(f'HDF5:"{os.path.abspath(self.place)}":/{group}/{name}')
+                if file.grid.window == power.grid.window:
+                    file.grid = power.grid
+        else:
+            file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
         file.name = self.place
         return file
 
@@ -208,6 +220,19 @@ def _gcov_layers(entry: InputPath) -> tuple[str, ...]:
             "get the GCOV of the same frame."
         )
     return tuple(match[1] for match in layers)
+
+
+def _cross_terms(path: str) -> set[str]:
+    """The complex layers that the HDF5 driver lists."""
+    crossed = tuple(f"/{term}" for term in _FOUR_BY_FOUR if term[:2] != term[2:])
+    with (
+        suppress(*GDAL_ERRORS),
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(os.path.abspath(path), driver="HDF5") as dataset,
+    ):
+        names = (name.rpartition(":/")[2] for name in dataset.subdatasets)
+        return {name for name in names if name.endswith(crossed)}
+    return set()
 
 
 def _as_netcdf(path: str) -> str:
