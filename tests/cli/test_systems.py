@@ -61,14 +61,14 @@ def test_a_pattern_stands_for_its_files_in_order(cli, land, folder, pattern, cou
     assert_same(rsclust.predict(listed.model_path, pattern), listed.codes)
 
 
-def test_patterns_give_tiles_labels_and_a_backdrop(process, land):
+def test_patterns_give_tiles_labels_and_a_backdrop(cli, land):
     cut(land.pixels, 72, 48)
     for name, half in (("west", 0), ("east", 1)):
         write(f"labels_{name}.tif", land.truth * ((land.truth > 2) == half), nodata=0)
-    process.ok("maxlik", "tiles/*.tif", "--training", "labels_*.tif", "--out-dir", "maps")
+    cli.ok("maxlik", "tiles/*.tif", "--training", "labels_*.tif", "--out-dir", "maps")
     assert_same(mosaic()[0], land.truth)
     band_files(land)
-    process.map("smooth", "maps/r0c?.tif", "--sieve", 2, "--imagery", "bands/*.tif")
+    cli.map("smooth", "maps/r0c?.tif", "--sieve", 2, "--imagery", "bands/*.tif")
 
 
 def test_only_a_tilde_before_a_separator_is_the_home_folder(process, land, tmp_path):

@@ -158,7 +158,7 @@ def test_files_past_their_limits(cli, land):
         result = cli(*words, *OUT)
         Path(path).unlink()
         assert result.status == 2
-        assert f"{path} is over the limit of {limit >> 20} MiB" in result.stderr
+        assert f"{Path(path).name} is over the limit of {limit >> 20} MiB" in result.stderr
     write("wide.tif", np.ones((limits.MAX_BANDS // 2 + 1, 2, 2), "uint8"))
     cli.fails("kmeans", "wide.tif", "wide.tif", *OUT, saying=f"{limits.MAX_BANDS:,} bands")
 

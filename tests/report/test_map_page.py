@@ -187,7 +187,9 @@ def test_imagery_may_be_a_pattern_of_band_files(cli):
     for scene in "band?.tif", write("scene.tif", bands + 10):
         words = "smooth", write("map.tif", CODES), *UNCHANGED, "-o", "final.tif", "--overwrite"
         cli.ok(*words, "--imagery", scene)
-        pages.append(re.findall(r"data:image/jpeg[^\"]+", Path("final.report.html").read_text()))
+        pages.append(
+            re.findall(r"data:image/jpeg[^\"]+", Path("final.report.html").read_text("utf-8"))
+        )
     assert pages[0] == pages[1] != []
 
 

@@ -32,11 +32,6 @@ def link(path, target):
         pytest.skip("Windows lets this user make no symbolic link")
 
 
-def native(text):
-    """The text with this system's separator between folders."""
-    return text.replace("/", os.sep)
-
-
 def words_of(line):
     """The words that a program gets when the line is typed into this system's shell."""
     if not WINDOWS:
