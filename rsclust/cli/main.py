@@ -225,6 +225,8 @@ class Stop:
             time.sleep(0.01)
             if not _Stopped.unwinding:
                 _signal_main_thread(self.number)
+                if WINDOWS:  # No other signal ends a sleep there.
+                    _signal_main_thread(signal.SIGINT)
         # The stall may be a pipe that nobody reads, which would hold the last words back too.
         threading.Timer(1, os._exit, [128 + self.number]).start()
         self._end(128 + self.number)

@@ -1,14 +1,14 @@
 """NISAR's geocoded covariance (GCOV): a C3 matrix, or bands of backscatter power.
 
 GDAL's netCDF driver reads the HDF5 file, since its HDF5 driver loses the grid before GDAL 3.13.
-In rasterio's Windows wheels it does not see complex layers, so the HDF5 driver reads those.
+In rasterio's Windows wheels it does not see complex layers, and using both drivers crashes a run.
 """
 
 import os
 import re
 import warnings
 from collections.abc import Collection, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import combinations_with_replacement
 
@@ -26,6 +26,7 @@ from rsclust.core.errors import (
     warning,
 )
 from rsclust.core.limits import MIB
+from rsclust.core.system import WINDOWS
 from rsclust.formats.raster.file import RasterFile
 from rsclust.formats.raster.gdal import GDAL_ERRORS
 from rsclust.formats.remote.library import limit_netcdf_cache
@@ -73,7 +74,8 @@ class NisarSource(Source, frozen=True):
             if entry.address.lower().endswith((".h5", ".hdf5")):
                 try:
                     if layers := _gcov_layers(entry):
-                        unseen = tuple(sorted(_cross_terms(entry.path) - {*layers}))
+                        crossed = _cross_terms(entry.path) if WINDOWS else set()
+                        unseen = tuple(sorted(crossed - {*layers}))
                         found.append(cls(entry.path, (entry.path,), layers + unseen, unseen))
                 except InputError as error:
                     found.append(Unreadable(entry.address, (entry.path,), error.note))
@@ -91,6 +93,11 @@ class NisarSource(Source, frozen=True):
         present = {os.path.basename(n) for n in self.layers if os.path.dirname(n) == group}
         terms = _FOUR_BY_FOUR if "VHVH" in present else _SYMMETRISED
         if present.issuperset(terms) and not options.powers_only:
+            if self.unseen:
+                raise UnsuitableError(
+                    f"{self.place} is a quad-pol matrix, whose complex layers this build of GDAL "
+                    "cannot read; run rsclust on Linux, or take powers, as with --bands HH,HV."
+                )
             item = self._matrix(group, terms, options)
         else:
             item = self._powers(group, present, options)
@@ -169,13 +176,7 @@ class NisarSource(Source, frozen=True):
         return Asset(band, file, nodata=nodata)
 
     def _layer(self, group: str, name: str) -> RasterFile:
-        if f"{group}/{name}" in self.unseen:
-            with closing(self._layer(group, name[:2] * 2)) as power:
-                file = RasterFile(f'HDF5:"{os.path.abspath(self.place)}":/{group}/{name}')
-                if file.grid.window == power.grid.window:
-                    file.grid = power.grid
-        else:
-            file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
+        file = RasterFile(f"{_as_netcdf(self.place)}:{group}/{name}")
         file.name = self.place
         return file
 

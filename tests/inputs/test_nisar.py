@@ -10,6 +10,7 @@ import pytest
 import rasterio
 from support import radar
 from support.rasters import CRS, TRANSFORM, placement, read, write
+from support.systems import WINDOWS
 
 import rsclust
 from rsclust.readers.find import find_sources
@@ -32,7 +33,9 @@ EMPTY[60:62, 70:80] = True
 VALID = np.isin(MASK, (1, 2)) & ~EMPTY
 
 
-def gcov(path, channels=QUAD, crossed=True, group=GROUP, mask=MASK):
+def gcov(path, channels=QUAD, crossed=True, group=GROUP, mask=MASK, anywhere=False):
+    if WINDOWS and crossed and len(channels) > 2 and not anywhere:
+        pytest.skip("rasterio's Windows wheels read no complex netCDF layer")
     layers = {"numberOfLooks": np.full(radar.SHAPE, 4, "f4")}
     layers |= {} if mask is None else {"mask": mask}
     for a, b in combinations_with_replacement(channels, 2):
@@ -222,3 +225,8 @@ def test_the_gcov_of_isce3_equals_a_numpy_conversion(cli, real_data):
             (t["xCoordinates"][0], t["yCoordinates"][0]), abs=1e-3
         )
         assert np.array_equal(made.read(1) > 0, valid)
+
+
+@pytest.mark.skipif(not WINDOWS, reason="elsewhere the matrix is read")
+def test_a_matrix_that_cannot_be_read_is_not_mapped_from_its_powers(cli):
+    cli.fails("wishart", gcov("a.h5", anywhere=True), "-o", "map.tif", saying="complex layers")

@@ -10,6 +10,7 @@ import rasterio
 from sklearn.metrics import confusion_matrix
 from support import ROOT, products, radar
 from support.rasters import assert_same, class_names, cut_at, landscape, placement, read, write
+from support.systems import WINDOWS
 from support.tiles import agreement, cut, mosaic, records, report, statuses
 from support.vectors import cells, write_points, write_vector
 
@@ -120,7 +121,13 @@ def test_sidecars_are_not_scenes(cli, land):
 
 
 def test_a_list_file_and_awkward_names(cli, land):
-    names = ["São Tomé/île 1.tif", "a/x.tif", "b/x.tif", "b/x.tiff", "b/<i>&.tif"]
+    names = [
+        "São Tomé/île 1.tif",
+        "a/x.tif",
+        "b/x.tif",
+        "b/x.tiff",
+        f"b/{'' if WINDOWS else '<i>'}&.tif",
+    ]
     for number, name in enumerate(names):
         write(f"in/{name}", land.pixels[:, :, : 90 - number], transform=cut_at(72 * number, 0))
     lines = ["# tonight", "", *names, f'"{Path("in", names[1]).absolute()}"']

@@ -2,11 +2,13 @@
 
 import functools
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 import rasterio
 from rasterio._err import CPLE_BaseError
@@ -17,6 +19,7 @@ from rasterio.session import DummySession
 
 from rsclust.core.errors import SetupError
 from rsclust.core.limits import GDAL_CACHE_BYTES
+from rsclust.core.system import WINDOWS
 from rsclust.core.wording import without_secrets
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, CRSError)
@@ -107,6 +110,10 @@ def _check_proj() -> None:
 
 def gdal_name(path: str) -> str:
     """A name for a file on disk that cannot pass for GDAL's syntax, as `zip:a` and `{a}.zip` do."""
+    if WINDOWS and re.match(
+        r"file:///[A-Za-z]:/", path
+    ):  # rasterio leaves a slash before the drive.
+        return unquote(path.removeprefix("file:///"))
     ambiguous = ":" in path or path.startswith("{")
     return os.path.join(os.curdir, path) if ambiguous and os.path.exists(path) else path
 
