@@ -13,6 +13,7 @@ from benchmarks.speed import (
     change_jobs,
     clustering_jobs,
     cube_jobs,
+    fast_path_jobs,
     map_jobs,
     notebook_jobs,
     pretrained_jobs,
@@ -44,6 +45,7 @@ JOBS = {
     **remote_jobs.JOBS,
     **batch_jobs.JOBS,
     **sweep_jobs.JOBS,
+    **fast_path_jobs.JOBS,
 }
 
 
