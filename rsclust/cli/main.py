@@ -21,7 +21,7 @@ from rsclust.cli.reply import Reply
 from rsclust.core.errors import InterruptError, OptionError, UnexpectedError, as_failure
 from rsclust.core.heap import reuse_freed_blocks
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
-from rsclust.core.system import STOP_SIGNALS, WINDOWS
+from rsclust.core.system import STOP_SIGNALS, WINDOWS, take_stdin
 from rsclust.core.version import __version__
 from rsclust.operations import COMMANDS, JOBS
 
@@ -171,9 +171,7 @@ def _signal_main_thread(number: int) -> None:
 
 def _stop_with_stdin() -> None:
     """Take the end of the input for SIGTERM, which Windows gives a front end no way to send."""
-    # On Windows, loading a library can block while a thread waits on the standard input itself.
-    watched = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    watched = take_stdin()
 
     def watch() -> None:
         while os.read(watched, 4096):

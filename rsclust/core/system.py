@@ -33,3 +33,13 @@ def _windows_word(word: str) -> str:
         return word
     # Backslashes are doubled only before a quote.
     return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
+
+
+def take_stdin() -> int:
+    """A descriptor of the standard input, in whose place the null device is put.
+
+    On Windows, loading a library blocks while a thread waits on the standard input itself.
+    """
+    taken = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return taken

@@ -19,6 +19,7 @@ from typing import IO, Any, TypeVar
 
 from rsclust.core.errors import InputError, WorkerError
 from rsclust.core.limits import COLLECTION_THRESHOLD, ONE_BLAS_THREAD
+from rsclust.core.system import take_stdin
 from rsclust.core.urls import is_remote
 from rsclust.core.version import __version__
 from rsclust.formats.raster.file import open_raster
@@ -156,14 +157,14 @@ def _send(pipe: IO[bytes], message: bytes) -> None:
 
 def serve(module: str) -> None:
     """A process's life. It ends when its input does, as it will however the run ends."""
-    answers = os.fdopen(os.dup(1), "wb")
+    asked, answers = os.fdopen(take_stdin(), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     jobs: queue.SimpleQueue[tuple[bytes | None, bytes]] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                jobs.put(pickle.load(sys.stdin.buffer))
+                jobs.put(pickle.load(asked))
         finally:
             os._exit(0)
 
@@ -171,7 +172,6 @@ def serve(module: str) -> None:
         importlib.import_module(module)
         load_linker_in_background().join()
         configure_thread()
-        # On Windows, loading a library can stall while another thread reads the input.
         threading.Thread(target=listen, daemon=True).start()
         _send(answers, _READY)
         while True:
