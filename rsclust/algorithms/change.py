@@ -12,6 +12,7 @@ _LEAST_REAL_VARIANCE = 0.3
 # The shares of pure noise that the floor may let through.
 _FALSE_ALARMS = np.geomspace(0.1, 1e-5, 200)
 _CORE = 0.9
+_FEWEST_IN_A_PEAK = 30
 
 
 class Alteration(NamedTuple):
@@ -136,7 +137,29 @@ def half_of_change(magnitudes: np.ndarray, floor: float, unchanged: float) -> fl
         changed = np.average(above, weights=above**2)
         # Change and noise add up as squares.
         threshold = max(floor, np.sqrt(unchanged**2 + (changed**2 - unchanged**2) / 4))
+    if _hides_weaker_change(magnitudes, floor, threshold):
+        return half_of_change(magnitudes[magnitudes <= threshold], floor, unchanged)
     return float(threshold)
+
+
+def _hides_weaker_change(magnitudes: np.ndarray, floor: float, threshold: float) -> bool:
+    """Whether the magnitudes between the floor and the threshold have a peak of their own.
+
+    The tail of unchanged ground is denser at half the magnitude, and the smoothed edges of
+    stronger patches have as many pixels just above the threshold.
+    """
+
+    def between(low: float, high: float) -> np.ndarray:
+        return magnitudes[(magnitudes > low) & (magnitudes <= high)]
+
+    weaker = between(floor, threshold)
+    if weaker.size <= np.count_nonzero(magnitudes > threshold) / 10:
+        return False
+    middle = np.median(weaker)
+    low, high = 0.85 * middle, min(1.15 * middle, threshold)
+    tail = between(low - middle / 2, high - middle / 2)
+    edges = between(threshold, 1.6 * threshold)
+    return between(low, high).size > max(3 * tail.size, 2 * edges.size, _FEWEST_IN_A_PEAK)
 
 
 def unchanged_level(ratios: np.ndarray) -> float:

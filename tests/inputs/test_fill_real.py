@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
+from scipy import ndimage
 from support.collars import filled, left_out, shapes, stretched
 from support.rasters import assert_same, read
 
@@ -104,8 +105,11 @@ def test_real_zeros_without_a_collar_are_mapped(cli, reported, name):
 def test_scan_line_gaps_are_no_change(cli, reported):
     folder = reported / "slc-off-stripes"
     made = cli.map("change", folder / "before.tif", folder / "after.tif")
-    assert_same(made.codes == 0, read(folder / "truth.tif")[0] == 0)
-    assert 34 <= 0.09 * (made.codes > 1).sum() < 35
+    truth = read(folder / "truth.tif")[0]
+    assert_same(made.codes == 0, truth == 0)
+    # The window spreads the strongest patch by a pixel.
+    assert not (made.codes > 1)[~ndimage.binary_dilation(truth > 1)].any()
+    assert 0.09 * (made.codes > 1).sum() == pytest.approx(34, rel=0.05)
     assert "Warning: 134.28 ha (1,492 pixels)" in made.notes
 
 

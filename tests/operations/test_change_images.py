@@ -74,6 +74,17 @@ def test_the_mapped_area_is_about_right_where_unchanged_ground_drifts(share, dec
     assert (codes > 1).sum() == pytest.approx(truth.sum(), rel=0.1, abs=0.003 * truth.size)
 
 
+@pytest.mark.parametrize("times", [2, 2.5, 4, 8])
+@pytest.mark.parametrize("side", [20, 45, 70])
+def test_strong_change_does_not_hide_a_weaker_kind(times, side):
+    strength = square(0.05).astype(float)
+    strength[110 : 110 + side, 100 : 100 + side] = times
+    noise = np.random.default_rng(0).normal(0, 30, (2, *GROUND.shape))
+    later = GROUND + strength * np.array([200, 150, 250, 300])[:, None, None]
+    codes = rsclust.change((GROUND + noise[0]).astype("f4"), (later + noise[1]).astype("f4"))
+    assert kappa(codes, strength > 0) > 0.92
+
+
 def test_a_small_cloud_does_not_hide_weaker_change():
     before, after = optical()
     after[:, -12:, -12:] = 30_000
