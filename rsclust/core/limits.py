@@ -28,6 +28,8 @@ SURVEY_BYTES = 8 * MIB
 BLOCK_BYTES = 4 * MIB
 # A halo makes blocks tall. Past this, they no longer span the width of a striped file.
 HALO_BLOCK_BYTES = 16 * MIB
+# Past this, the rims that a row of blocks leaves for the next wait on disk.
+RIM_BYTES = 32 * MIB
 SERIES_BLOCK_BYTES = 80 * MIB
 # A larger chunk of a Dask array is computed in parts.
 CHUNK_BYTES = 64 * MIB

@@ -14,10 +14,12 @@ from rsclust.core.limits import (
     HALO_BLOCK_BYTES,
     HALO_SLAB_BYTES,
     PART_BYTES,
+    RIM_BYTES,
     SLAB_BYTES,
 )
 from rsclust.core.workers import Cluster, Progress, Workers, available_cores, no_progress
 from rsclust.formats.raster.gdal import configure_thread, current_options, gdal_environment
+from rsclust.formats.raster.tile_cache import PutBy
 from rsclust.formats.remote.logins import forget_refusals
 from rsclust.scenes.resample import cropped
 from rsclust.scenes.scene import Scene
@@ -72,6 +74,7 @@ class Engine(Workers):
             # Blocks wait in two queues here, so those of many bands get short ones.
             block_bytes = windows[0].size * len(scene.bands) * scene.dtype.itemsize
             spare = 2 if block_bytes <= 2 * BLOCK_BYTES else 0
+            spare -= bool(halo) and block_bytes > HALO_BLOCK_BYTES
             read = fetched if scene.remote else self.map(scene.read, reaches, spare)
             blocks = (
                 _with_rims(scene, reaches, read, halo) if halo else zip(windows, read, strict=True)
@@ -196,7 +199,8 @@ def _with_rims(
     A halo on all sides would decode every tile nine times. Instead each result lags its block by
     one halo, so that only rims of blocks already read are needed.
     """
-    above: dict[int, tuple[Window, Block]] = {}
+    above: dict[int, tuple[Window, np.ndarray | PutBy, np.ndarray]] = {}
+    row_bytes = 2 * halo * scene.grid.width * len(scene.bands) * scene.dtype.itemsize
     before: list[tuple[Window, Block]] = []
     for reach, block in zip(reaches, blocks, strict=True):
         top, left = max(-halo, reach.top - 2 * halo), max(-halo, reach.left - 2 * halo)
@@ -204,12 +208,17 @@ def _with_rims(
         joined = scene.blank(outer, Status.OUTSIDE)
         rims = before if reach.left > 0 else []
         if reach.left in above:
-            rims = [*rims, above[reach.left]]
+            part, pixels, status = above.pop(reach.left)
+            rims = [
+                *rims,
+                (part, Block(pixels.pixels() if isinstance(pixels, PutBy) else pixels, status)),
+            ]
         for part, source in [*rims, (reach, block)]:
             joined.paste(source, part, outer)
         low = outer.overlap(Window(outer.bottom - 2 * halo, left, 2 * halo, outer.width))
         side = outer.overlap(Window(top, outer.right - 2 * halo, outer.height, 2 * halo))
-        above[reach.left] = low, joined.cut(low, outer).copy()
+        pixels, status = joined.cut(low, outer).copy()
+        above[reach.left] = low, PutBy(pixels) if row_bytes > RIM_BYTES else pixels, status
         before = [(side, joined.cut(side, outer).copy())]
         if min(outer.shape) > 2 * halo:
             yield outer.grown(-halo), joined

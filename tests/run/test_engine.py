@@ -1,6 +1,7 @@
 """The block loop and the sampler, on scenes that are computed and have no file."""
 
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -77,6 +78,24 @@ def test_blocks_cover_the_scene_once_with_true_halos(shape, block_size, origin, 
     assert (covered == 1).all()
     if compressed:
         assert sum(window.size for window in scene.reads) == covered.size
+
+
+def test_the_rims_of_a_wide_scene_wait_on_disk_and_come_back_whole(monkeypatch):
+    monkeypatch.setattr("rsclust.scenes.blocks.RIM_BYTES", 0)
+    scene, halo = Coordinates((200, 40_000)), 20
+    scene.compressed = True
+    row_of_rims = 2 * halo * scene.grid.width * 4
+
+    def is_true(window, block):
+        corner = block.pixels[:, 0, halo].tolist()
+        return window.top == 0 or corner == [window.top - halo, window.left]
+
+    tracemalloc.start()
+    with Engine(Execution(threads=1, block_size=100)) as engine:
+        verdicts = [verdict for _, verdict in engine.map_blocks("", scene, is_true, halo)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert all(verdicts) and peak < row_of_rims
 
 
 def test_a_small_scene_is_sampled_whole():

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import threading
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsclust.core.grid import Window
-from rsclust.core.limits import DECODED_MEMORY_BYTES
+from rsclust.core.limits import DECODED_DISK_BYTES, DECODED_MEMORY_BYTES
 
 
 class _Spilled(NamedTuple):
@@ -30,7 +31,7 @@ class _Shelf:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The collector may drop a `PutBy` at any time.
         self._in_memory = self._file_end = 0
         self._on_disk = Counter[int]()
         self._file: FileIO | None = None
@@ -83,6 +84,19 @@ class _Shelf:
 
 
 _shelf = _Shelf()
+
+
+class PutBy:
+    """Contiguous pixels that wait in the temporary file, or in memory if that has no room."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        kept = _shelf.put(pixels, DECODED_DISK_BYTES, memory_limit=-1)
+        self._kept = pixels if kept is None else kept
+        if kept is not None:
+            weakref.finalize(self, _shelf.drop, kept)
+
+    def pixels(self) -> np.ndarray:
+        return _shelf.get(self._kept)
 
 
 class _Tile:
