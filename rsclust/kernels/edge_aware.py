@@ -202,29 +202,29 @@ def restore_lines(
             side, steps = across[way], along[way]
             _ridges(features, start, side, ridges)
             kept = 0
-            for column in contested[:doubts]:
-                left_over[np.uint64(kept)] = column
-                kept += (ridges[column] > least) & (kinds[column] != smoothed[column])
+            for x in contested[:doubts]:
+                left_over[np.uint64(kept)] = x
+                kept += (ridges[x] > least) & (kinds[x] != smoothed[x])
             tried, kept = kept, 0
-            for column in left_over[:tried]:
-                here, claimed = smoothed[column] * own.shape[1] + start + column, np.float32(0)
+            for x in left_over[:tried]:
+                here, claimed = smoothed[x] * own.shape[1] + start + x, np.float32(0)
                 for step in range(length):
                     claimed += flat[np.uint64(here + steps[step])]
-                left_over[np.uint64(kept)] = column
-                kept += claimed < _FOOTHOLD * length
+                left_over[np.uint64(kept)] = x
+                kept += 1 if claimed < _FOOTHOLD * length else 0
             tried, kept = kept, 0
-            for column in left_over[:tried]:
-                here, beside = smoothed[column] * own.shape[1] + start + column, np.float32(0)
+            for x in left_over[:tried]:
+                here, beside = smoothed[x] * own.shape[1] + start + x, np.float32(0)
                 for step in range(length):
                     at = here + steps[step]
                     beside += flat[np.uint64(at - side)] + flat[np.uint64(at + side)]
-                left_over[np.uint64(kept)] = column
-                kept += beside >= 2 * _FOOTHOLD * length
-            for column in left_over[:kept]:
-                if _ridge(features, usable, start + column, steps, side) > contrast:
-                    smoothed[column] = kinds[column]
+                left_over[np.uint64(kept)] = x
+                kept += 1 if beside >= 2 * _FOOTHOLD * length else 0
+            for x in left_over[:kept]:
+                if _ridge(features, usable, start + x, steps, side) > contrast:
+                    smoothed[x] = kinds[x]
                     for plane in range(len(shares)):
-                        shares[plane, row, column] = own[plane, start + column]
+                        shares[plane, row, x] = own[plane, start + x]
 
 
 @kernel

@@ -74,11 +74,16 @@ class LinearMap(NamedTuple):
         padded_bias[:rows] = bias
         return cls(origin.astype(np.float32), padded_weights, padded_bias, rows)
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
+    def __call__(self, features: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Every row's value, (rows, pixels), for float32 features (features, pixels)."""
-        values = np.empty((self.rows, features.shape[1]), np.float32)
+        values = np.empty((self.rows, features.shape[1]), np.float32) if out is None else out
         _all_rows(np.ascontiguousarray(features), self, values)
         return values
+
+    def some(self, rows: range) -> "LinearMap":
+        """The map of these rows alone."""
+        chosen = slice(rows.start, rows.stop)
+        return self.of(self.origin, self.weights[chosen], self.bias[chosen])
 
     def lowest(self, features: np.ndarray, first: int = 0, end: int | None = None) -> np.ndarray:
         """The uint16 row with the lowest value for pixels `first` to `end`; ties go to the first."""
@@ -90,36 +95,16 @@ class LinearMap(NamedTuple):
 @kernel
 def _all_rows(features: np.ndarray, linear: LinearMap, values: np.ndarray) -> None:
     origin, weights, bias, _ = linear
-    chunk = np.zeros((len(features), _STRIDE), np.float32)
+    chunk = np.zeros((weights.shape[1], CHUNK), np.float32)
     sums = np.zeros((ROWS_AT_ONCE, CHUNK), np.float32)
     for start in range(0, features.shape[1], CHUNK):
         count = load_chunk(features, start, origin, chunk)
         for row in range(0, len(weights), ROWS_AT_ONCE):
-            for pixel in range(0, CHUNK, LANES):
-                four = _four_rows(chunk, pixel, weights, bias, row)
-                for offset in range(ROWS_AT_ONCE):
-                    lanes.store(sums, offset * CHUNK + pixel, four[offset])
+            weigh_chunk(chunk, weights, bias, row, 0, sums)
             for offset in range(min(ROWS_AT_ONCE, len(values) - row)):
                 target = values[row + offset, start : start + count]
                 for pixel in range(count):
                     target[pixel] = sums[offset, pixel]
-
-
-@kernel
-def _four_rows(
-    features: np.ndarray, first: int, weights: np.ndarray, bias: np.ndarray, row: int
-) -> tuple[object, object, object, object]:
-    """Four rows by 16 pixels are summed in registers."""
-    size, stride = features.shape
-    s0, s1 = lanes.spread(bias[row]), lanes.spread(bias[row + 1])
-    s2, s3 = lanes.spread(bias[row + 2]), lanes.spread(bias[row + 3])
-    for feature in range(size):
-        values = lanes.load(features, feature * stride + first)
-        s0 = lanes.plus_product(s0, values, lanes.spread(weights[np.uint64(row), feature]))
-        s1 = lanes.plus_product(s1, values, lanes.spread(weights[np.uint64(row + 1), feature]))
-        s2 = lanes.plus_product(s2, values, lanes.spread(weights[np.uint64(row + 2), feature]))
-        s3 = lanes.plus_product(s3, values, lanes.spread(weights[np.uint64(row + 3), feature]))
-    return s0, s1, s2, s3
 
 
 @kernel

@@ -162,7 +162,8 @@ def _lay_out(roots: np.ndarray, splits: np.ndarray, classes: int, nodes: Nodes) 
             _set_leaf(nodes, end, 1, ~root - classes, classes)
         end += sizes[root] if root >= 0 else 1
         nodes.ends[tree] = end * _FIELDS
-    for split, place in enumerate(places):
+    for split in range(len(splits)):
+        place = places[split]
         step, size = nodes.steps[place], sizes[split]
         step[_HIGH], step[_LOW] = splits[split, 0], splits[split, 1]
         step[_LENGTH], step[_PASSABLE] = size * _FIELDS, size > _SPLITS_NEVER_PASSED

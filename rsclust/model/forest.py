@@ -2,7 +2,7 @@
 surroundings at four scales."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ _EDGE_HALO = sum(_NEAR_STEPS) + _FAR_STEP
 
 Described = tuple[str, np.ndarray]
 """A feature's name, and the share that each band has in it."""
+_Rows = Callable[[np.ndarray, range, np.ndarray | None], np.ndarray]
+"""Gives some rows of the rotated bands, also in any array that is given, from bands or all rows."""
 # A hundred features of so many pixels stay in the processor's cache.
 _STRIP_PIXELS = 10 * PIXELS
 
@@ -193,27 +195,27 @@ class Multiscale(Part, frozen=True):
         return LinearMap.of(self.mean, weights, bias)
 
     @cached_property
-    def _guide(self) -> LinearMap:
-        return LinearMap.of(self.mean, self.components, np.zeros(len(self.components)))
+    def _spans(self) -> tuple[range, range, range]:
+        """The rows of `_linear` for all components, for the principal ones and for the ratio bands."""
+        first, end = len(self.noise_components), len(self.noise_components) + len(self.components)
+        return range(end), range(first, end), range(end, self._linear.rows)
 
-    def _rotated(self, bands: np.ndarray) -> np.ndarray:
-        return _mapped(self._linear, bands)
-
-    @cached_property
-    def _principal(self) -> slice:
-        return slice(len(self.noise_components), len(self.noise_components) + len(self.components))
-
-    def _spectral(self, rotated: np.ndarray, out: np.ndarray) -> None:
+    def _spectral(self, rows: _Rows, planes: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` with the principal components and the normalised differences."""
-        flat, planes = rotated.reshape(len(rotated), -1), out.reshape(len(out), -1)
-        planes[: len(self.components)] = flat[self._principal]
-        normalised_differences(flat[self._principal.stop :], planes[len(self.components) :])
+        _, principal, ratios = self._spans
+        flat = out.reshape(len(out), -1)
+        rows(planes, principal, flat[: len(principal)])
+        normalised_differences(rows(planes, ratios, None), flat[len(principal) :])
+
+    def _rotated(self, bands: np.ndarray, span: range, out: np.ndarray | None) -> np.ndarray:
+        """Those rows of `_linear`, (rows, pixels)."""
+        return self._linear.some(span)(bands.reshape(len(bands), -1), out)
 
     def own(self, bands: np.ndarray) -> np.ndarray:
         """The first `own_count` features, for scaled bands (bands, pixels)."""
         stack = np.empty((self.own_count, bands.shape[1]), np.float32)
         stack[: self.bands] = bands
-        self._spectral(self._rotated(bands), stack[self.bands :])
+        self._spectral(self._rotated, bands, stack[self.bands :])
         return stack
 
     def __call__(self, bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -223,20 +225,22 @@ class Multiscale(Part, frozen=True):
     def strips(self, bands: np.ndarray, valid: np.ndarray, rows: int) -> Iterator[np.ndarray]:
         """The same, so many rows at a time. Each strip is written over the one before."""
         # Means and rotation commute, so the fewer planes are averaged.
-        few = len(bands) < self._linear.rows
-        planes = bands if few else self._rotated(bands)
-        guide = _mapped(self._guide, bands) if few else planes[self._principal]
+        (components, principal, _), every = self._spans, range(self._linear.rows)
+        planes = bands
+        rotated: _Rows = self._rotated
+        if len(bands) >= len(every):
+            planes, rotated = rotated(bands, every, None).reshape(-1, *valid.shape), _copied
+        guide = rotated(planes, principal, None).reshape(-1, *valid.shape)
         near = trim(planes, HALO - _EDGE_HALO)
         near = edge_aware_mean(near, guide, valid, _NEAR_STEPS, self.limit)
         far = edge_aware_mean(near, guide, valid, [_FAR_STEP], self.limit)
-        scales = trim(planes, HALO), trim(near, _FAR_STEP), far
         textured, keys = guide[: max(_TEXTURES.values())], bands[list(self.key_bands)]
         if not valid.all():
             textured, keys = textured * valid, keys * valid
         height, width = far.shape[1:]
-        spectral, principal = self.own_count - self.bands, self._principal.stop
+        spectral = self.own_count - self.bands
         moments = [2 * len(textured[:count]) for count in _TEXTURES.values()]
-        ends = np.cumsum([0, self.bands, spectral, spectral, principal, *moments, len(keys)])
+        ends = np.cumsum([0, self.bands, spectral, spectral, len(components), *moments, len(keys)])
         spans = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]
         room = np.empty(self.count * min(rows, height) * width, np.float32)
         for top in range(0, height, rows):
@@ -244,10 +248,9 @@ class Multiscale(Part, frozen=True):
             stack = room[: self.count * far[strip][0].size].reshape(self.count, -1, width)
             own, at_pixel, at_near, at_far, *textures, at_keys = (stack[span] for span in spans)
             own[:] = trim(bands, HALO)[strip]
-            rotated = (self._rotated(each[strip]) if few else each[strip] for each in scales)
-            self._spectral(next(rotated), at_pixel)
-            self._spectral(next(rotated), at_near)
-            at_far[:] = next(rotated)[:principal]
+            self._spectral(rotated, own if planes is bands else trim(planes, HALO)[strip], at_pixel)
+            self._spectral(rotated, trim(near, _FAR_STEP)[strip].copy(), at_near)
+            rotated(far[strip], components, at_far.reshape(len(at_far), -1))
             for (side, count), out in zip(_TEXTURES.items(), textures, strict=True):
                 box_moments(textured[:count], valid, side, out, top)
             box_moments(keys, valid, _BAND_WINDOW, at_keys, top)
@@ -273,8 +276,11 @@ class Multiscale(Part, frozen=True):
         yield from _local("mean", _BAND_WINDOW, [bands[band] for band in self.key_bands])
 
 
-def _mapped(linear: LinearMap, bands: np.ndarray) -> np.ndarray:
-    return linear(bands.reshape(len(bands), -1)).reshape(-1, *bands.shape[1:])
+def _copied(rotated: np.ndarray, span: range, out: np.ndarray | None) -> np.ndarray:
+    chosen = rotated[span.start : span.stop].reshape(len(span), rotated[0].size)
+    if out is not None:
+        out[:] = chosen
+    return np.ascontiguousarray(chosen)
 
 
 def _numbered(kind: str, weights: np.ndarray) -> list[Described]:

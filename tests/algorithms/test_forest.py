@@ -68,6 +68,17 @@ def test_every_feature_is_what_its_name_says(count):
     assert np.array_equal(bank.own(bands[:, HALO, HALO:-HALO]), stack[: bank.own_count, 0])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_features_keep_their_bits_in_strips_and_in_blocks_of_any_width(seed):
+    rng = np.random.default_rng(seed)
+    count, width = (3, 9)[seed % 2], (1, 15, 17)[seed // 2]
+    bands, valid = rng.normal(size=(count, 41, 90)).astype("float32"), rng.random((41, 90)) > 0.001
+    mean, axes, fractions = (rng.normal(size=(*rows, count)) / 2 for rows in ((), (3,), (2,)))
+    bank, cut = Multiscale(mean, axes, fractions, (0, 2), 9.0), np.s_[..., 5 : 5 + width + 2 * HALO]
+    strips = [strip.copy() for strip in bank.strips(bands[cut], valid[cut], 4)]
+    assert np.array_equal(np.hstack(strips), bank(bands, valid)[..., 5 : 5 + width])
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_keep_polygons_and_squares_whole_and_spread_each_class(seed):
     rng = np.random.default_rng(seed)
