@@ -202,7 +202,7 @@ def _with_rims(
     above: dict[int, tuple[Window, np.ndarray | PutBy, np.ndarray]] = {}
     row_bytes = 2 * halo * scene.grid.width * len(scene.bands) * scene.dtype.itemsize
     before: list[tuple[Window, Block]] = []
-    for reach, block in zip(reaches, blocks, strict=True):
+    for reach in reaches:
         top, left = max(-halo, reach.top - 2 * halo), max(-halo, reach.left - 2 * halo)
         outer = Window(top, left, reach.bottom - top, reach.right - left)
         joined = scene.blank(outer, Status.OUTSIDE)
@@ -213,8 +213,9 @@ def _with_rims(
                 *rims,
                 (part, Block(pixels.pixels() if isinstance(pixels, PutBy) else pixels, status)),
             ]
-        for part, source in [*rims, (reach, block)]:
+        for part, source in rims:
             joined.paste(source, part, outer)
+        joined.paste(next(blocks), reach, outer)  # Under a name, it would stay until the next.
         low = outer.overlap(Window(outer.bottom - 2 * halo, left, 2 * halo, outer.width))
         side = outer.overlap(Window(top, outer.right - 2 * halo, outer.height, 2 * halo))
         pixels, status = joined.cut(low, outer).copy()
