@@ -27,7 +27,7 @@ def apply_edited(name, place, edit):
     *parents, key = place.split(".")
     part = reduce(getitem, parents, saved["model"])
     part[key] = edit(np.array(part[key])).tolist()
-    unhashed = ("provenance", "recoded")
+    unhashed = ("provenance", "recoded", "head", "doubt")
     fields = [field for field in msgspec.structs.fields(Model) if field.name not in unhashed]
     hashed = {field.name: saved["model"].get(field.encode_name, field.default) for field in fields}
     text = re.sub(rb"\.0(?=[,\]}])", b"", msgspec.json.encode(hashed))
