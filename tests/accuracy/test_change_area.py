@@ -23,7 +23,7 @@ def labelled(cli, wording):
     """The sample's rows, each with the true classes before and after."""
     cli.ok("change", named_map("a.tif", BEFORE), named_map("b.tif", AFTER), "-o", "change.tif")
     cli.ok("sample", "change.tif", "-n", 900, "-o", "points.csv")
-    points = list(csv.DictReader(Path("points.csv").read_text().splitlines()))
+    points = list(csv.DictReader(Path("points.csv").read_text("utf-8").splitlines()))
     for point in points:
         column, row = map(int, ~TRANSFORM * (float(point["x"]), float(point["y"])))
         point["ends"] = NAMES[BEFORE[row, column]], NAMES[TRUE_AFTER[row, column]]
@@ -70,7 +70,9 @@ def test_named_transitions_give_all_change_losses_and_each_transition(cli, wordi
 def test_the_csv_holds_the_area_of_change(cli):
     labelled(cli, lambda a, b: f"{a} to {b}")
     total = cli.ok(*ASSESS, "--csv", "accuracy.csv").json["change"]["total"]
-    rows = {row[0]: row[1:] for row in csv.reader(Path("accuracy.csv").read_text().splitlines())}
+    rows = {
+        row[0]: row[1:] for row in csv.reader(Path("accuracy.csv").read_text("utf-8").splitlines())
+    }
     found = dict(zip(rows["area of change"], rows["All change"], strict=True))
     assert float(found["estimated hectares"]) == total["area_ha"]
     assert float(found["hectares 95% to"]) == total["high_ha"]

@@ -68,7 +68,7 @@ def test_six_classes_are_numbered_and_coloured_by_mechanism(cli, scene):
     with rasterio.open(found.path) as dataset:
         colours = dataset.colormap(1)
     assert [np.argmax(colours[code][:3]) for code in range(1, 7)] == [2, 2, 1, 1, 1, 0]
-    page = found.path.with_suffix(".report.html").read_text()
+    page = found.path.with_suffix(".report.html").read_text("utf-8")
     assert "H/alpha plane" in page and "Pauli" in page
 
 

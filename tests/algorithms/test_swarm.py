@@ -47,7 +47,7 @@ def test_swarm_finds_nine_blobs(cli, seed, starts):
     made = cli.map("npso", write("blobs.tif", points[:, None]), "--starts", starts, "--seed", seed)
     assert agreement(truth, made) == 1
     assert made.figures["niches"] >= 9
-    page = made.path.with_suffix(".report.html").read_text()
+    page = made.path.with_suffix(".report.html").read_text("utf-8")
     assert "BIC" in page and "Clusters and niches" in page
 
 
@@ -76,7 +76,7 @@ def test_votes_join_clusters_into_arcs(cli, line):
         recalls = recall_score(expected, found, average=None)
         for share in (np.mean(found == expected), recalls.mean(), *recalls):
             assert f"{share:.1%}" in note
-        assert "Overall efficiency" in made.path.with_suffix(".report.html").read_text()
+        assert "Overall efficiency" in made.path.with_suffix(".report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("line", COUNTERS)

@@ -134,4 +134,4 @@ def test_report_draws_progress_and_axes(cli, land):
     made = cli.map("galsd", "scene.tif", "-k", 4, *QUICK)
     fitness = made.report["fit"]["curves"][0]["y"]
     assert fitness == sorted(fitness) and fitness[-1] == made.figures["fitness"]
-    assert "symmetry axes" in made.path.with_suffix(".report.html").read_text()
+    assert "symmetry axes" in made.path.with_suffix(".report.html").read_text("utf-8")

@@ -10,7 +10,7 @@ PRESETS = sorted((ROOT / "configs").glob("*.toml"))
 TABLES = [
     pytest.param(path, command, table, id=f"{path.stem}-{command}")
     for path in PRESETS
-    for command, table in tomllib.loads(path.read_text()).items()
+    for command, table in tomllib.loads(path.read_text("utf-8")).items()
 ]
 
 

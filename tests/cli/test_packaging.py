@@ -53,7 +53,9 @@ def test_the_runner_and_the_operations_name_no_method():
     paths = [*ROOT.glob("rsclust/run/*.py"), *ROOT.glob("rsclust/operations/[a-z]*.py")]
     assert len(paths) > 10
     for path in paths:
-        assert not re.findall(rf"(?i)\b({'|'.join(names)}|k-means)\b", path.read_text()), path
+        assert not re.findall(rf"(?i)\b({'|'.join(names)}|k-means)\b", path.read_text("utf-8")), (
+            path
+        )
 
 
 def test_the_conda_environment_has_the_bounds_of_the_package():

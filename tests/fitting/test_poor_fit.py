@@ -92,7 +92,9 @@ def test_a_class_that_takes_over_the_fitted_ground_is_a_warning(cli, model):
     document = json.loads(Path("out.report.json").read_bytes())
     assert_town_took_over(document)
     assert document["model_fit"]["unfamiliar_share"] < 0.05
-    assert "In the fit" in result.stdout and "In the fit" in Path("out.report.html").read_text()
+    assert "In the fit" in result.stdout and "In the fit" in Path("out.report.html").read_text(
+        "utf-8"
+    )
     for imagery in ("dry.tif", dry_season()):
         with pytest.warns(rsclust.RsclustWarning, match="from a share of"):
             rsclust.predict(model, imagery)
@@ -105,7 +107,9 @@ def test_tiles_show_it_together_however_small(cli, model, side):
     cut(dry_season(), side, side)
     result = cli.ok("apply", model, "tiles", "--out-dir", "maps")
     assert_town_took_over(report())
-    assert "In the fit" in result.stdout and "In the fit" in Path("maps/report.html").read_text()
+    assert "In the fit" in result.stdout and "In the fit" in Path("maps/report.html").read_text(
+        "utf-8"
+    )
 
 
 def test_the_fitted_ground_is_found_in_another_crs(cli, model):

@@ -96,7 +96,7 @@ def test_other_methods_pass_the_field_over_unless_it_is_named_as_the_class(cli):
 def test_resume_checks_the_field_also_where_the_folder_is_older_than_the_option(cli):
     batch = (*FIT, polygons(sure=MARKS), "--class-field", "kind", "--out-dir", "maps", "--resume")
     cli.ok(*batch)
-    report = json.loads((path := Path("maps/report.json")).read_text())
+    report = json.loads((path := Path("maps/report.json")).read_text("utf-8"))
     for fit in report["memo"]["fits"].values():
         del fit["settings"]["checked_field"]
     path.write_text(json.dumps(report))

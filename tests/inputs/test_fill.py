@@ -89,7 +89,9 @@ def test_a_band_that_is_empty_in_most_tiles_is_kept_as_in_the_uncut_scene(cli):
     pixels = filled(LAND.pixels, gap, 9, bands=1)
     batch = cli.ok("kmeans", cut_up(pixels, nodata=9), "-k", 4, "--out-dir", "maps")
     assert "holds nothing in band 2" in batch.stderr
-    assert len(json.loads(Path("maps/model.json").read_text())["model"]["recipe"]["bands"]) == 4
+    assert (
+        len(json.loads(Path("maps/model.json").read_text("utf-8"))["model"]["recipe"]["bands"]) == 4
+    )
     cli.fails("apply", "maps/model.json", "tiles/36_48.tif", "-o", "m.tif", saying="in band 2")
 
 

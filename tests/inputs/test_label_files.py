@@ -169,7 +169,7 @@ def test_keys_that_differ_in_case_or_spaces(assessed):
 
 def test_a_feature_that_gdal_would_skip(refused):
     path = Path(geojson("a.geojson", [{"class": name} for name in NAMES]))
-    path.write_text(path.read_text().replace('"Feature"', '"FEATURE"', 1))
+    path.write_text(path.read_text("utf-8").replace('"Feature"', '"FEATURE"', 1))
     refused(path, "47 of the 48")
 
 
@@ -218,7 +218,7 @@ def test_a_wrong_cpg_is_overridden(cli, land, cpg, encoding):
 
 def test_the_encoding_of_a_csv_leaves_a_cpg_alone(cli, land):
     path = Path(write_points("p.csv", TOPS, LEFTS, cover=NAMES))
-    path.write_text(path.read_text().replace("forest", "лес"), encoding="utf-16")
+    path.write_text(path.read_text("utf-8").replace("forest", "лес"), encoding="utf-16")
     words = *russian_shapefile("1251", "cp1251"), "--reference", path, "--encoding", "utf-16"
     assert "--encoding does not apply to a.shp" in cli.ok(*words, "-o", "m.tif").stderr
     assert class_names("m.tif")[4] == "лес"

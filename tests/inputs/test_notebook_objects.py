@@ -137,7 +137,7 @@ def test_a_map_keeps_its_classes_in_every_tool(mapped, cli):
     assert_same(rsclust.change(result, smooth).values, rsclust.change("map.tif", "smooth.tif"))
     for each, name in (result, "a.csv"), ("map.tif", "b.csv"):
         rsclust.sample(each, rsclust.SampleDesign(points=40, output=Path(name)))
-    assert len({Path(name).read_text() for name in ("a.csv", "b.csv")}) == 1
+    assert len({Path(name).read_text("utf-8") for name in ("a.csv", "b.csv")}) == 1
 
 
 def test_maps_are_delivered_from_objects(mapped):
@@ -194,7 +194,7 @@ def test_settings_hold_frames_and_data_arrays(mapped, cli):
     for output in {"output": "own.tif"}, {"out_dir": "maps"}, {"out_dir": "maps", "resume": True}:
         report = rsclust.classify("scene.tif", rsclust.MaxLik(), labels, rsclust.Output(**output))
         assert report.accuracy.samples > 1000
-    saved = json.loads(Path("own.report.json").read_text())
+    saved = json.loads(Path("own.report.json").read_text("utf-8"))
     assert saved["settings"]["training"] == saved["training"]["name"] == "the training GeoDataFrame"
     others = labels.changed(training=frame[1::2]), rsclust.Output(out_dir="maps", resume=True)
     with pytest.raises(rsclust.InputError, match="training"):

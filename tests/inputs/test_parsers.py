@@ -75,7 +75,7 @@ def test_metadata(cli, kind):
     path = file_of(folder, ".xml" if kind == "sentinel-2" else "MTL.txt")
 
     @examples(30)
-    @given(damaged(path.read_text()))
+    @given(damaged(path.read_text("utf-8")))
     def check(text):
         path.write_text(text, "utf-8")
         assert_clear(cli("info", folder, "--bands", "red,nir"))
@@ -108,7 +108,7 @@ def places(node):
 def test_models(cli, method):
     folder = landsat(ground((24, 24))[0])
     made = cli.map(method, folder, "-k", 3, "--index", "ndvi", "--pca", 3)
-    text = made.model_path.read_text()
+    text = made.model_path.read_text("utf-8")
 
     @examples(150)
     @given(st.data())
@@ -175,7 +175,7 @@ print([run(words) for words in json.loads(sys.argv[1])])
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address space limit")
 def test_absurd_sizes_are_refused_under_a_memory_cap(cli, land):
-    text = cli.map("kmeans", "scene.tif", "-k", 4, "--window", 3).model_path.read_text()
+    text = cli.map("kmeans", "scene.tif", "-k", 4, "--window", 3).model_path.read_text("utf-8")
     runs = {}
     for key in ("window", "offered"):
         Path(f"{key}.json").write_text(re.sub(rf'"{key}": \d+', f'"{key}": 2000000001', text))

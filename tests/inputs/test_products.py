@@ -94,7 +94,7 @@ def test_older_quality_layers(cli, name, layer, kept, masked):
     folder = landsat(BANDS, "LC08", level=1, qa=in_rows(kept + masked, kept[0]))
     file_of(folder, "RADSAT.TIF").unlink()
     text = file_of(folder, "MTL.txt")
-    text.write_text(text.read_text().replace(folder.name, name))
+    text.write_text(text.read_text("utf-8").replace(folder.name, name))
     renamed(folder, folder.name, name)
     renamed(folder, "QA_PIXEL", layer)
     assert kept_rows(cli, len(kept + masked), folder) == [1] * len(kept) + [0] * len(masked)
@@ -348,5 +348,5 @@ def test_real_missions_agree_and_their_folder_is_two_dates(cli, real_data):
     # Without reflectance factors, radiance and the sun's irradiance must come to much the same.
     copy = Path(shutil.copytree(next(parent.glob("LE07*")), "etm", copy_function=shutil.copyfile))
     text = file_of(copy, "MTL.txt")
-    text.write_text(text.read_text().replace("REFLECTANCE_", "UNUSED_"))
+    text.write_text(text.read_text("utf-8").replace("REFLECTANCE_", "UNUSED_"))
     assert means(cli, copy) == pytest.approx(etm, rel=0.05)

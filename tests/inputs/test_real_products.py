@@ -48,7 +48,7 @@ def test_real_landsat(cli, real_data, pattern):
     path, files = product(real_data, pattern)
     number = 4 if pattern.startswith("LC") else 3
     stored = plane(files, rf"_B{number}\.TIF")
-    text = next(file for file in files if file.name.endswith("MTL.txt")).read_text()
+    text = next(file for file in files if file.name.endswith("MTL.txt")).read_text("utf-8")
     keys = (f"REFLECTANCE_MULT_BAND_{number}", f"REFLECTANCE_ADD_BAND_{number}", "SUN_ELEVATION")
     scale, offset, sun = (float(re.search(rf"{key} = (\S+)", text)[1]) for key in keys)
     red = (stored * scale + offset) / (1 if "L2" in pattern else np.sin(np.radians(sun)))

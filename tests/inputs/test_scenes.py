@@ -149,7 +149,7 @@ def test_envi_in_capitals_and_big_endian(cli, land):
     land.pixels[:, *GAP] = 9
     write("scene.dat", land.pixels.byteswap(), driver="ENVI", nodata=9)
     Path("scene.dat.aux.xml").unlink(missing_ok=True)
-    header = Path("scene.hdr").read_text().replace("byte order = 0", "byte order = 1")
+    header = Path("scene.hdr").read_text("utf-8").replace("byte order = 0", "byte order = 1")
     Path("scene.hdr").write_text(re.sub(r"(?m)^[a-z ]+=", lambda key: key[0].upper(), header))
     assert_same(four_classes(cli, "scene.dat").codes, with_gap(land.truth))
 

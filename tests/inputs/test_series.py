@@ -157,7 +157,7 @@ def test_the_run_tells_what_was_filled_and_left_out(cli):
     assert re.search(f"no clear ground.*{DAYS[3]}", found.notes)
     assert "file names" in found.notes
     assert len(found.report["scene"]["series"]["places"]["ndvi"]) == 7
-    assert "Classes through time" in found.path.with_suffix(".report.html").read_text()
+    assert "Classes through time" in found.path.with_suffix(".report.html").read_text("utf-8")
     assert_same(cli.map("apply", found.model_path, *files[::-1]).codes, found.codes)
     assert_same(cli.map("apply", found.model_path, stack(cube=cube), "dem.tif").codes, found.codes)
     assert str(DAYS[0]) in cli.ok("info", *files).stdout

@@ -72,7 +72,7 @@ def test_the_grid_is_that_of_the_dim(cli):
     assert placement(cli.map(*FIT, path).path)[2] == OBLONG
     cli.ok(*FIT, ".", "--out-dir", "maps")
     assert placement("maps/in.tif")[2] == OBLONG
-    path.write_text(path.read_text().replace("0,-40", "0,0"))
+    path.write_text(path.read_text("utf-8").replace("0,-40", "0,0"))
     cli.fails(*FIT, path, *OUT, saying="in.dim is damaged")
 
 
@@ -137,7 +137,7 @@ def test_two_co_polarised_channels_keep_their_order(cli):
 def test_a_model_that_records_no_order_takes_the_channels_as_stored(cli):
     # Named HH/VV, the channels are fitted as stored, which is what 0.1.0 always did.
     cli.ok(*FIT, write_polsarpro("a", SWAPPED, polar_type="pp3"), *OUT)
-    assert "co-pol" not in Path("out.model.json").read_text()
+    assert "co-pol" not in Path("out.model.json").read_text("utf-8")
     found = cli.map("apply", "out.model.json", write_polsarpro("b", SWAPPED))
     assert_same(found.codes, read("out.tif")[0])
     assert "does not record" in found.notes

@@ -213,7 +213,7 @@ def test_a_nightly_search_redoes_only_new_and_changed_items(cli):
             if "20230615" in request.path and request.method != "HEAD"
         ]
     assert [path for path in written if path.stat().st_mtime_ns == written[path]] == [first]
-    tiles = json.loads(Path("maps/report.json").read_text())["tiles"]
+    tiles = json.loads(Path("maps/report.json").read_text("utf-8"))["tiles"]
     assert [tile["output"] for tile in tiles] == [f"{content['id']}.tif" for content in items]
     assert not [path for path in Path("maps").iterdir() if b"sig=" in path.read_bytes()]
 
@@ -258,7 +258,7 @@ def test_what_is_no_usable_item_gets_one_sentence(cli):
     like = write("photo.tif", TRUTH)
     aerial = save("aerial.json", item("naip", {"points": {"href": "./cloud.laz"}}, like))
     cli.fails("kmeans", aerial, *OUT, saying=["naip", "plain rasters"])
-    Path("cut.json").write_text(aerial.read_text()[:-9])
+    Path("cut.json").write_text(aerial.read_text("utf-8")[:-9])
     cli.fails("kmeans", "cut.json", *OUT, saying="truncated")
     save("catalog.json", {"type": "Catalog", "stac_version": "1.0.0"})
     cli.fails("info", "catalog.json", saying="stac-client")
@@ -311,7 +311,7 @@ def sentinel2_files(content, folder, real):
 def test_a_real_item_gives_the_map_of_its_files_in_a_folder(cli, real_data, name, fail_every):
     real = real_data / "products-real"
     (source,) = real.glob(f"stac/{name}*")
-    content = json.loads(source.read_text())
+    content = json.loads(source.read_text("utf-8"))
     folder = Path(content["id"])
     name_of = (landsat_files if name[0] == "L" else sentinel2_files)(content, folder, real)
     with serving(".", fail_every=fail_every) as host:

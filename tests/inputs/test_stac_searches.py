@@ -140,7 +140,7 @@ def test_reflectance_and_temperature_of_one_landsat_scene_are_joined(cli):
 
 
 def test_copernicus_is_read_from_its_free_store_and_never_by_whole_downloads(real_data):
-    content = json.loads(next(real_data.glob("products-real/stac/cdse_*")).read_text())
+    content = json.loads(next(real_data.glob("products-real/stac/cdse_*")).read_text("utf-8"))
     asked = content["assets"]["B04_10m"], content["properties"]
     assert choose_href(*asked, ["AWS_S3_ENDPOINT"], "Item").startswith("s3://eodata/")
     with pytest.raises(InputError, match=r"AWS_S3_ENDPOINT=eodata\.dataspace"):

@@ -145,5 +145,5 @@ def test_a_doubtful_band_is_not_guessed(cli, survey):
 
 def test_a_model_holds_only_arithmetic(cli, survey):
     model = cli.map("kmeans", *SURVEY, "-k", 2, "--index", "h=dsm-dtm").model_path
-    model.write_text(model.read_text().replace('"dsm-dtm"', '"dsm.dump(dtm)"'))
+    model.write_text(model.read_text("utf-8").replace('"dsm-dtm"', '"dsm.dump(dtm)"'))
     cli.fails("apply", model, *SURVEY, *OUT, saying="not plain arithmetic")

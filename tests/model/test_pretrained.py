@@ -55,7 +55,7 @@ def photo():
 @pytest.mark.parametrize(("quantised", "cosine"), [(False, 0.999), (True, 0.97)])
 def test_tokens_match_those_of_transformers(weights, quantised, cosine):
     """The stored values come from `python -m benchmarks.peers.pretrained torch --reference`."""
-    expected = np.array(json.loads((ROOT / "tests/fixtures/dinov2-tokens.json").read_text()))
+    expected = np.array(json.loads((ROOT / "tests/fixtures/dinov2-tokens.json").read_text("utf-8")))
     waves = np.sin(np.indices((3, 112, 112)).T @ [2.0, 0.11, 0.07]).T * np.linspace(0, 2, 112)
     picture = (bicubic(112, 224) @ waves @ bicubic(112, 224).T).astype("float32")
     found = Network(str(weights), quantised).tokens(picture, np.ones((16, 16), bool))[[0, 77, 255]]

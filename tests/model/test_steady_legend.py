@@ -153,7 +153,7 @@ def test_colours_name_no_class_and_may_come_in_a_later_file(cli, land):
 def test_a_colour_field_that_is_no_legend_gives_a_warning(cli, land):
     made = fit(cli, labels(land, colour=["10YR 4/3", "", "", ""]))
     assert "does not colour the map, since '10YR 4/3' is no colour" in made.notes
-    all_red = Path(labels(land, colour=["red"] * 4)).read_text()
+    all_red = Path(labels(land, colour=["red"] * 4)).read_text("utf-8")
     Path("two.csv").write_text(all_red.replace("red", "tan", 1))
     assert "class road has several colours" in fit(cli, "two.csv").notes
 

@@ -43,9 +43,9 @@ def test_the_map_the_json_the_csv_and_the_page_agree_with_numpy(cli, maps):
     names, codes = class_names("change.tif"), read("change.tif")[0]
     cleared = next(code for code, name in names.items() if name == "forest to cropland")
     assert np.array_equal(codes == cleared, (BEFORE == 1) & (AFTER == 2))
-    rows = list(csv.reader(Path("change.transitions.csv").read_text().splitlines()))
+    rows = list(csv.reader(Path("change.transitions.csv").read_text("utf-8").splitlines()))
     assert np.array([row[1:4] for row in rows[1:]], float) == pytest.approx(expected)
-    assert f"{expected[0, 1]:,.2f}" in Path("change.report.html").read_text()
+    assert f"{expected[0, 1]:,.2f}" in Path("change.report.html").read_text("utf-8")
     assert "--method maps was chosen" in result.stderr
 
 
@@ -222,10 +222,15 @@ def test_paired_tiles_share_their_codes_and_resume(cli, maps):
     assert report["written"] == 1
     assert report["transitions"]["hectares"] == pytest.approx(hectares(cli))
     assert np.array_equal(read("out/mosaic.vrt"), read("change.tif"))
-    assert Path("out/transitions.csv").read_text() == Path("change.transitions.csv").read_text()
+    assert Path("out/transitions.csv").read_text("utf-8") == Path(
+        "change.transitions.csv"
+    ).read_text("utf-8")
     cut("a", after, 40)
     assert cli.ok(*batch).json["written"] == 1
-    assert json.loads(Path("out/report.json").read_text())["transitions"] != report["transitions"]
+    assert (
+        json.loads(Path("out/report.json").read_text("utf-8"))["transitions"]
+        != report["transitions"]
+    )
 
 
 def test_python_takes_paths_and_arrays(cli, maps):

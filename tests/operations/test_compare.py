@@ -19,7 +19,7 @@ def test_ranks_by_the_accuracy_that_each_command_reaches(cli, land):
     alone = cli.map("kmeans", "scene.tif", "-k", 2, *labels)
     assert ranked[1]["overall_accuracy"] == alone.report["accuracy"]["overall_accuracy"] < 1
     assert_same(read("kept/kmeans.tif")[0], alone.codes)
-    assert Path("kept/compare.html").read_text().count("<img") == 3
+    assert Path("kept/compare.html").read_text("utf-8").count("<img") == 3
 
 
 def test_without_a_reference_it_scores_compactness_and_keeps_only_the_page(cli, land):

@@ -45,7 +45,7 @@ def assess(given, later, out):
 
 def sample(given, later, out):
     rsclust.sample(given, rsclust.SampleDesign(points=40, output=f"{out}.csv"))
-    return Path(f"{out}.csv").read_text()
+    return Path(f"{out}.csv").read_text("utf-8")
 
 
 def smooth(given, later, out):

@@ -63,7 +63,7 @@ def test_its_command_help_config_function_and_dialog_follow(land):
     shutil.copytree(ROOT / "rsclust", "site/rsclust")
     Path("site/rsclust/operations/brighten.py").write_text(FILE)
     listed = Path("site/rsclust/operations/__init__.py")
-    listed.write_text(listed.read_text().replace('"Check": [\n', f'"Check": [\n{LINE}'))
+    listed.write_text(listed.read_text("utf-8").replace('"Check": [\n', f'"Check": [\n{LINE}'))
 
     def python(*words):
         paths = os.pathsep.join([os.path.abspath("site"), str(ROOT / "qgis_plugin")])

@@ -153,7 +153,7 @@ def test_contradictory_tables_are_refused(cli, rows, saying):
 def test_estimates_in_part_of_the_sampled_area_sum_to_that_part(cli, land):
     write("truth.tif", land.truth, nodata=0)
     cli.ok("sample", "truth.tif", "-n", 150, "-o", "points.csv")
-    rows = [line.split(",") for line in Path("points.csv").read_text().splitlines()]
+    rows = [line.split(",") for line in Path("points.csv").read_text("utf-8").splitlines()]
     for row in rows[1:]:
         row[rows[0].index("reference")] = row[rows[0].index("stratum")]
     Path("points.csv").write_text("\n".join(map(",".join, rows)))

@@ -244,7 +244,7 @@ def test_without_a_crs_areas_are_in_pixels(cli):
     write_csv("zones.csv", name=["a"], wkt=[shapely.box(3, 0, 7, 1.5).wkt])
     for _ in range(2):
         cli.ok("zonal", source, "--zones", "zones.csv", "-o", "areas.csv", "--overwrite")
-    assert Path("areas.csv").read_text().split() == [
+    assert Path("areas.csv").read_text("utf-8").split() == [
         "zone,code,name,area_ha,share,pixels", "a,300,300,,0.5,3.0", "a,,unmapped,,0.5,3.0",
     ]  # fmt: skip
 
@@ -253,7 +253,7 @@ def test_a_table_that_the_user_added_to_is_kept(cli):
     zones = write_vector("zones.gpkg", [cells(9, 9, 5, 5)], name=["a"])
     words = "zonal", named_map("map.tif", CODES), "--zones", zones, "-o", "areas.csv", "--overwrite"
     cli.ok(*words)
-    Path("areas.csv").write_text(Path("areas.csv").read_text() + "total,,,2.25,1\n")
+    Path("areas.csv").write_text(Path("areas.csv").read_text("utf-8") + "total,,,2.25,1\n")
     assert "areas.edited.csv" in cli.ok(*words).stderr
 
 

@@ -87,7 +87,9 @@ def test_the_plugin_describes_the_present_commands():
     script = runpy.run_path(str(PLUGINS / "make_commands.py"))
     stored = script["TABLE"].read_text(encoding="utf-8")
     assert stored == script["table"](), "run python qgis_plugin/make_commands.py"
-    assert f"\nversion={__version__}\n" in (PLUGINS / "rsclust_qgis/metadata.txt").read_text()
+    assert f"\nversion={__version__}\n" in (PLUGINS / "rsclust_qgis/metadata.txt").read_text(
+        "utf-8"
+    )
 
 
 def test_progress_lines_go_to_stderr_and_leave_the_result_alone(cli, land):
@@ -170,7 +172,7 @@ def test_a_new_user_installs_the_zip_sets_up_and_makes_a_map(cli, qgis, tmp_path
         QGIS_PLUGINPATH=None,
         QT_QPA_PLATFORM="xcb",
     )
-    seen = json.loads(Path("seen.json").read_text())
+    seen = json.loads(Path("seen.json").read_text("utf-8"))
 
     assert "rsclust is not installed yet" in seen["offer"] and not seen["offers left"]
     assert "rsclust is ready" in seen["setup"]["log"] and len(seen["setup"]["progress"]) > 10
@@ -192,7 +194,7 @@ def test_the_plugin_in_a_project(cli, qgis):
     write("holes.tif", pixels, nodata=2000)
 
     qgis(Path(QGIS).with_name("python3"), Path(__file__).with_name("in_qgis.py"), PLUGINS)
-    seen = json.loads(Path("seen.json").read_text())
+    seen = json.loads(Path("seen.json").read_text("utf-8"))
 
     for name, command in COMMANDS.items():
         options = [f for groups in command.sections.values() for g in groups for f in fields_of(g)]

@@ -37,11 +37,11 @@ def test_polygons_are_counted_and_each_is_one_observation(cli, land, block):
     assert (found["low"], found["high"]) == pytest.approx(by_hand, abs=1e-4)
     text = cli.ok(*words, "--csv", "matrix.csv", "--html", "page.html").stdout
     weakest = f"Weakest class: road; {3 / by_class[0]:.1%} of it is mapped as building."
-    for shown in text, Path("page.html").read_text():
+    for shown in text, Path("page.html").read_text("utf-8"):
         assert "4,700 pixels in 47 polygons" in shown
         assert "82.2% to 98.4%" in shown
         assert weakest in shown
-    assert "polygons,,,,,47" in Path("matrix.csv").read_text()
+    assert "polygons,,,,,47" in Path("matrix.csv").read_text("utf-8")
 
 
 def test_a_class_may_be_weak_by_what_it_takes_from_others(cli, land):
@@ -74,7 +74,7 @@ def test_a_forest_names_its_weakest_class_without_a_reference(cli, land):
         pixels[:, top : top + 12, left : left + 12] = road
     options = "--training", fields(land), "-o", "map.tif"
     text = cli.ok("forest", write("alike.tif", pixels), *options).stdout
-    scores = json.loads(Path("map.report.json").read_text())["fit"]["cross_validation"]
+    scores = json.loads(Path("map.report.json").read_text("utf-8"))["fit"]["cross_validation"]
     weakest = min(scores["by_class"], key=scores["by_class"].get)
     rival, share = scores["taken_for"][weakest]
     assert {weakest, rival} == {"road", "building"}
@@ -89,11 +89,14 @@ def test_what_changed_goes_by_name_and_not_by_code(cli, land):
     before = np.array(["", "road", "tree", "water"])[read("map.tif")[0]]
     result = cli.ok(*words, fields(land))
     after = np.array(["", "building", "road", "tree", "water"])[read("map.tif")[0]]
-    found, changed = json.loads(Path("map.report.json").read_text())["replaced"], before != after
+    found, changed = (
+        json.loads(Path("map.report.json").read_text("utf-8"))["replaced"],
+        before != after,
+    )
     assert (found["pixels"], found["changed"]) == (before.size, changed.sum())
     for move in found["moves"]:
         assert move["pixels"] == ((before == move["before"]) & (after == move["after"])).sum()
-    for shown in result.stdout, Path("map.report.html").read_text():
+    for shown in result.stdout, Path("map.report.html").read_text("utf-8"):
         assert f"Since the map that was replaced, {changed.mean():.1%} changed class" in shown
     assert "--legend keeps the codes" in result.stderr
     again = cli.ok(*words, "fields.gpkg")

@@ -69,7 +69,7 @@ def test_smooth_recode_and_assess_draw_the_final_map_with_its_areas(cli):
 def test_a_users_own_page_is_kept(cli):
     Path("final.report.html").write_text("mine")
     cli.fails("smooth", class_map(), *UNCHANGED, "-o", "final.tif", "--overwrite", saying="report")
-    assert Path("final.report.html").read_text() == "mine" and not Path("final.tif").exists()
+    assert Path("final.report.html").read_text("utf-8") == "mine" and not Path("final.tif").exists()
 
 
 def test_a_batch_draws_its_mosaic_also_when_resumed(cli):

@@ -300,5 +300,5 @@ def test_cron_gives_no_environment_and_few_open_files(many):
         assert (
             start(*KMEANS, *options, env=env, preexec_fn=limit, stdout=log, stderr=log).wait() == 0
         )
-    assert Path("log").read_text() == ""
+    assert Path("log").read_text("utf-8") == ""
     assert count_maps() == 150 and statuses()["forêt 1.tif"] == "done"

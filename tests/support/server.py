@@ -33,7 +33,7 @@ class Host(str):
     log: Path
 
     def requests(self):
-        return [Request(*json.loads(line)) for line in self.log.read_text().splitlines()]
+        return [Request(*json.loads(line)) for line in self.log.read_text("utf-8").splitlines()]
 
     def bytes_sent(self):
         return sum(request.size for request in self.requests())
