@@ -1,5 +1,6 @@
 """The jobs of change between two images."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,11 +37,13 @@ def change_job(bench: Bench) -> dict[str, Command]:
     """Orfeo Toolbox makes one pass of MAD, and writes its variates without a threshold."""
     dates = bench.scene, later_date(bench.work, bench.scene)
     orfeo = ["otbcli_MultivariateAlterationDetector", "-in1", dates[0], "-in2", dates[1], "-out"]
-    return {
+    commands = {
         "rsclust change": bench.product("change", *dates),
         "decode": bench.peer("clustering", "decode", *dates),
-        "Orfeo Toolbox MAD": [*orfeo, bench.work / "peer-mad.tif"],
     }
+    if shutil.which(orfeo[0]):
+        commands["Orfeo Toolbox MAD"] = [*orfeo, bench.work / "peer-mad.tif"]
+    return commands
 
 
 def burn_job(bench: Bench) -> dict[str, Command]:
