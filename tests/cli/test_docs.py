@@ -35,13 +35,15 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix()
 
 
+@pytest.fixture(autouse=True)
+def _with_the_program_on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
 def bash(script):
     if WINDOWS:
         pytest.skip("Windows has no bash, for which this example is written")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        ["bash", "-ec", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
-    )
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
     assert done.returncode == 0, f"{script}\n{done.stderr}"
     return done.stdout
 
