@@ -19,6 +19,7 @@ from rasterio.env import GDALVersion
 
 # curl's codes for a write that GDAL refused, and for a file that is too large.
 _CURL_TOO_LONG = (23, 63)
+_MOST_OPENINGS = 5
 _Handler = ctypes.CFUNCTYPE(None, c_int, c_int, c_char_p)
 
 
@@ -149,11 +150,15 @@ def _get(url: str, limit: int) -> bytes:
 def _opened(name: str) -> Iterator[tuple[c_void_p, int]]:
     """The file and its size."""
     gdal = _gdal()
-    with on_this_thread(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-        file = c_void_p(gdal.VSIFOpenExL(name.encode(), b"rb", 1))
+    for _ in range(_MOST_OPENINGS):
+        with on_this_thread(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+            file = c_void_p(gdal.VSIFOpenExL(name.encode(), b"rb", 1))
+        if file or (cause := gdal.VSIGetLastErrorMsg() or gdal.CPLGetLastErrorMsg()):
+            break
+        # Another thread's request has failed, and GDAL remembers that but not why.
+        forget(name)
     if not file:
-        cause = gdal.VSIGetLastErrorMsg() or gdal.CPLGetLastErrorMsg() or b"no answer"
-        raise OSError(os.fsdecode(cause))
+        raise OSError(os.fsdecode(cause or b"no answer"))
     try:
         gdal.VSIFSeekL(file, c_uint64(0), os.SEEK_END)
         yield file, gdal.VSIFTellL(file)
