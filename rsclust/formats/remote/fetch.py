@@ -43,6 +43,7 @@ Result = TypeVar("Result")
 _COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg"), ".tab": (".dat", ".map", ".id")}
 # A bucket that may not be listed answers 403 for a file that it lacks.
 _ABSENT = (403, 404)
+_MOST_SILENT_FAILURES = 5
 
 
 def small_text(path: str, limit: int = MAX_METADATA_BYTES) -> str:
@@ -66,11 +67,16 @@ def fetch_part(path: str, start: int, length: int) -> bytes:
 
 
 def _fetched(path: str, request: Callable[[], bytes]) -> bytes:
-    try:
-        with nullcontext() if hasenv() else gdal_environment():
-            return with_second_try(path, request, OSError)
-    except OSError as error:
-        raise failure(path, str(error)) from None
+    for _ in range(_MOST_SILENT_FAILURES):
+        try:
+            with nullcontext() if hasenv() else gdal_environment():
+                return with_second_try(path, request, OSError)
+        except OSError as error:
+            if complaint := str(error):
+                break
+        # GDAL shares a failure between threads, but tells only one of them its cause.
+        library.forget(path)
+    raise failure(path, complaint)
 
 
 def with_second_try(path: str, request: Callable[[], Result], errors: Any) -> Result:

@@ -19,7 +19,6 @@ from rasterio.env import GDALVersion
 
 # curl's codes for a write that GDAL refused, and for a file that is too large.
 _CURL_TOO_LONG = (23, 63)
-_MOST_OPENINGS = 5
 _Handler = ctypes.CFUNCTYPE(None, c_int, c_int, c_char_p)
 
 
@@ -150,15 +149,11 @@ def _get(url: str, limit: int) -> bytes:
 def _opened(name: str) -> Iterator[tuple[c_void_p, int]]:
     """The file and its size."""
     gdal = _gdal()
-    for _ in range(_MOST_OPENINGS):
-        with on_this_thread(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-            file = c_void_p(gdal.VSIFOpenExL(name.encode(), b"rb", 1))
-        if file or (cause := gdal.VSIGetLastErrorMsg() or gdal.CPLGetLastErrorMsg()):
-            break
-        # Another thread's request has failed, and GDAL remembers that but not why.
-        forget(name)
+    with on_this_thread(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+        file = c_void_p(gdal.VSIFOpenExL(name.encode(), b"rb", 1))
     if not file:
-        raise OSError(os.fsdecode(cause or b"no answer"))
+        cause = gdal.VSIGetLastErrorMsg() or gdal.CPLGetLastErrorMsg() or b""
+        raise OSError(os.fsdecode(cause))
     try:
         gdal.VSIFSeekL(file, c_uint64(0), os.SEEK_END)
         yield file, gdal.VSIFTellL(file)
