@@ -3,9 +3,10 @@
 import os
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -43,6 +44,8 @@ from rsclust.scenes.scene import Scene
 from rsclust.scenes.timeline import Timeline
 
 VOTING_SCENES = 15
+
+Description = TypeVar("Description")
 # A cover that fills 1% of the scenes is then met about four times.
 _SAMPLED_SCENES = 400
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -69,27 +72,46 @@ def fit_scenes(scenes: ScenePool, options: FitOptions) -> FittedModel:
     return fitted._replace(model=surveyed(fitted.model, samples, fitted.classes, scenes.engine))
 
 
+def most_usual(
+    scenes: ScenePool,
+    opener: Opener,
+    describe: Callable[[Scene], tuple[Description, bool]],
+    kind_of: Callable[[Description], tuple[str, ...]],
+) -> dict[int, Description]:
+    """The descriptions, by number, of those among a few scenes that are of the most usual kind.
+
+    `describe` also says whether a scene is blank. Blank scenes vote only if there are no others.
+    """
+    full: dict[int, Description] = {}
+    blank: dict[int, Description] = {}
+    errors = []
+    for number in np.random.default_rng(0).permutation(len(scenes)).tolist():
+        try:
+            with scenes[number].open(opener) as scene:
+                description, is_blank = describe(scene)
+                (blank if is_blank else full)[number] = description
+        except (InputError, OSError) as error:
+            errors.append(error)
+        if len(full) == VOTING_SCENES:
+            break
+    if not (voters := full or blank):
+        raise errors[0]
+    votes = Counter(map(kind_of, voters.values()))
+    usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
+    return {number: own for number, own in voters.items() if kind_of(own) == usual}
+
+
 def _common_recipe(scenes: ScenePool, options: FitOptions) -> Recipe:
     """The recipe of the most usual kind of scene, so that one odd tile cannot set the bands.
 
     As in the uncut scene, fill that one tile shows is fill in all, and a band that one holds is used.
     """
-    recipes: dict[int, Recipe] = {}
-    blanks: dict[int, Recipe] = {}
-    errors, opener = [], partial(open_to_fit, options.method, options.reading)
-    for number in np.random.default_rng(0).permutation(len(scenes)):
-        try:
-            with scenes[number].open(opener) as scene:
-                (blanks if scene.plan.is_blank else recipes)[number] = make_recipe(scene, options)
-        except (InputError, OSError) as error:
-            errors.append(error)
-        if len(recipes) == VOTING_SCENES:
-            break
-    if not (recipes := recipes or blanks):
-        raise errors[0]
-    votes = Counter(map(_kind, recipes.values()))
-    usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
-    alike = {number: recipe for number, recipe in recipes.items() if _kind(recipe) == usual}
+
+    def recipe_of(scene: Scene) -> tuple[Recipe, bool]:
+        return make_recipe(scene, options), scene.plan.is_blank
+
+    opener = partial(open_to_fit, options.method, options.reading)
+    alike = most_usual(scenes, opener, recipe_of, _kind)
     number, fullest = max(alike.items(), key=lambda item: len(item[1].bands))
     if not fullest.series:
         bands = [band for recipe in alike.values() for band in recipe.bands]

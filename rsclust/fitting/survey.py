@@ -1,6 +1,5 @@
 """All the pairs of a run of `change` as one population, which a method samples."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -10,10 +9,10 @@ import numpy as np
 
 from rsclust.core.bands import Band, list_names
 from rsclust.core.dates import name_words
-from rsclust.core.errors import EmptySceneError, FewPixelsError, InputError, MismatchError
+from rsclust.core.errors import EmptySceneError, FewPixelsError, MismatchError
 from rsclust.fitting.sampler import FEWEST_SHARED_PIXELS, Measure, pair_sample_size, values_of
 from rsclust.fitting.samples import Samples
-from rsclust.fitting.scenes import VOTING_SCENES, pooled_sample
+from rsclust.fitting.scenes import most_usual, pooled_sample
 from rsclust.readers.source import Source
 from rsclust.scenes.blocks import Engine
 from rsclust.scenes.pairs import Pair
@@ -88,24 +87,12 @@ def _kind(bands: Sequence[Band]) -> list[str]:
 
 def _usual_pair(pool: ScenePool, opener: Opener) -> tuple[int, list[str]]:
     """The number and the kind of one that holds something, if any does."""
-    full: dict[int, tuple[str, ...]] = {}
-    blank: dict[int, tuple[str, ...]] = {}
-    errors = []
-    for number in np.random.default_rng(0).permutation(len(pool)).tolist():
-        try:
-            with pool[number].open(opener) as pair:
-                assert isinstance(pair, Pair)
-                is_blank = pair.before.plan.is_blank or pair.after.plan.is_blank
-                (blank if is_blank else full)[number] = tuple(_kind(pair.bands))
-        except (InputError, OSError) as error:
-            errors.append(error)
-        if len(full) == VOTING_SCENES:
-            break
-    if not (kinds := full or blank):
-        raise errors[0]
-    votes = Counter(kinds.values())
-    usual = max(votes, key=lambda kind: (votes[kind], len(kind), kind))
-    return min(number for number, kind in kinds.items() if kind == usual), list(usual)
+
+    def kind_of(pair: Scene) -> tuple[list[str], bool]:
+        assert isinstance(pair, Pair)
+        return _kind(pair.bands), pair.before.plan.is_blank or pair.after.plan.is_blank
+
+    return min(most_usual(pool, opener, kind_of, tuple).items())
 
 
 def open_alike(opener: Opener, kind: list[str], sources: Sequence[Source]) -> Scene:
